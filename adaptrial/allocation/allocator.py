@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -26,10 +27,14 @@ class Allocator:
         return self.limits.apply(self._starting_weights(active, control), active, control)[0]
 
     def update(
-        self, posterior: Posterior, active: Mask, control: Mask, last: Floats, randomized: int
+        self, posterior: Posterior, active: Mask, control: Mask, last: Floats, randomized: Any
     ) -> tuple[Floats, Integers]:
-        """The next allocation, and the limits that gave way to reach it."""
-        if randomized < self.rule.burn_in:
+        """The next allocation, and the limits that gave way to reach it.
+
+        `randomized` is one number, or one for each trial.
+        """
+        early = np.less(randomized, self.rule.burn_in)
+        if early.all():
             return self.limits.apply(self._starting_weights(active, control), active, control, last)
         weights = self.rule.weights(Situation(self.names, posterior, active, self._leading))
         usable = np.isfinite(weights)
@@ -41,6 +46,8 @@ class Allocator:
             waiting = (active & ~usable).any(axis=1, keepdims=True)
             weights = self._adjusted(np.where(active & usable, weights, 0.0), active, control)
             weights = np.where(waiting, normalized(last * active), weights)
+        if early.any():
+            weights = np.where(early[:, None], self._starting_weights(active, control), weights)
         return self.limits.apply(weights, active, control, last)
 
     def _starting_weights(self, active: Mask, control: Mask) -> Floats:

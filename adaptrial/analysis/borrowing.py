@@ -9,7 +9,10 @@ from adaptrial.base.display import Table
 from adaptrial.base.prose import number, probability
 from adaptrial.models import Mixture
 from adaptrial.models.borrowing import effective_size
-from adaptrial.models.outcome import Statistics
+from adaptrial.models.model import Model
+from adaptrial.models.predictive import mixture_check
+from adaptrial.models.rows import Known, Rows
+from adaptrial.models.statistics import Statistics
 from adaptrial.protocol import Protocol
 
 CONFLICT = 0.05
@@ -25,27 +28,33 @@ class Borrowing(NamedTuple):
     conflict_p_value: float  # of a mean as extreme as the arm's, if that component held
 
 
-def borrowing(protocol: Protocol, statistics: Statistics) -> tuple[Borrowing, ...]:
-    outcome, found = protocol.outcome, []
+def borrowing(protocol: Protocol, known: Known) -> tuple[Borrowing, ...]:
+    model, found = protocol.model, []
     for arm, prior in enumerate(protocol.priors):
         if isinstance(prior, Mixture):
-            which = prior.informative
-            count, mean = statistics.count[0, arm], statistics.moments()[0][0, arm]
-            tails = (
-                outcome.predictive_tails(prior.components[which], count, mean)
-                if count
-                else [np.nan]
-            )
+            if model.is_conjugate:
+                weight, p_value = _exact_check(model, model.sufficient(known), arm, prior)
+            else:
+                assert isinstance(known, Rows)
+                weight, p_value = mixture_check(model, known, arm)
+            size = effective_size(prior, protocol.outcome.known_sd)
             found.append(
-                Borrowing(
-                    protocol.arm_names[arm],
-                    effective_size(prior, outcome.known_sd),
-                    prior.weights[which],
-                    float(np.exp(outcome.log_weights(prior, statistics, arm)[which, 0])),
-                    float(np.minimum(2 * np.min(tails), 1)),
-                )
+                Borrowing(model.names[arm], size, prior.weights[prior.informative], weight, p_value)
             )
     return tuple(found)
+
+
+def _exact_check(
+    model: Model, statistics: Statistics, arm: int, prior: Mixture
+) -> tuple[float, float]:
+    own, which = (
+        type(statistics)(*(part[0, arm] for part in vars(statistics).values())),
+        prior.informative,
+    )
+    tails = model.outcome.predictive_tails(prior.components[which], own) if own.count else [np.nan]
+    return float(np.exp(model.log_weights(statistics, arm)[which, 0])), float(
+        np.minimum(2 * np.min(tails), 1)
+    )
 
 
 def conflicts(found: Sequence[Borrowing]) -> Iterator[str]:

@@ -6,14 +6,22 @@ from dataclasses import replace
 import numpy as np
 
 from adaptrial.analysis.departures import implausible_arms, log_agrees
+from adaptrial.analysis.placing import NEAR_LOOK, window
 from adaptrial.analysis.replay import Replay
-from adaptrial.analysis.timeline import NEAR_LOOK, window
 from adaptrial.decisions import Decisions
-from adaptrial.engine.design import design_of, stopping_sizes, thinned
+from adaptrial.engine.design import (
+    Rerun,
+    design_of,
+    information,
+    planned_size,
+    stopping_sizes,
+)
 from adaptrial.engine.events import Event, planned_events
 from adaptrial.estimators.boundary import ONE_LOOK, AnyTime, Boundary, repeated
 from adaptrial.estimators.estimator import Design
+from adaptrial.models.model import Inference
 from adaptrial.protocol import Protocol
+from adaptrial.protocol.accrual import Accrual
 
 # Reruns in each generation of the bias correction. A design that is costly to run gets fewer.
 MOST_RERUNS, FEWEST_RERUNS, RERUN_BUDGET = 2000, 250, 1_200_000
@@ -28,9 +36,10 @@ def seed_of(replay: Replay) -> int:
 def events_so_far(replay: Replay) -> list[Event]:
     """Those that the protocol held and then, if there are later participants, the present."""
     events, clock = replay.timeline.events[: len(replay.allocations) - 1], replay.timeline.clock
-    if events and events[-1].randomized == clock.randomized:
+    present, protocol = Event(clock.randomized, clock.outcomes), replay.protocol
+    if events and information(protocol, events[-1]) == information(protocol, present):
         return events
-    return [*events, Event(clock.randomized, clock.outcomes)]
+    return [*events, present]
 
 
 def design_as_run(replay: Replay) -> Design:
@@ -40,13 +49,17 @@ def design_as_run(replay: Replay) -> Design:
         events, last = events[: len(replay.allocations) - 1], replay.ended.event
         later = [e for e in planned_events(protocol) if e.look is None or e.look > (last.look or 0)]
         events += [
-            e for e in later if e.randomized >= last.randomized and e.outcomes > last.outcomes
+            e
+            for e in later
+            if information(protocol, e) >= information(protocol, last)
+            and e.outcomes > last.outcomes
         ]
     elif replay.ended:  # the rules were not followed, so they caused no bias
         protocol = protocol.replace(decisions=Decisions())
-    design = design_of(
-        protocol, events, _reruns(protocol, events), np.random.default_rng(seed_of(replay))
+    rerun = Rerun(
+        _closed(protocol, replay), events, _accrual(replay), np.random.default_rng(seed_of(replay))
     )
+    design = design_of(protocol, replay.inference, events, rerun, _reruns(rerun))
     log = replay.participants.log
     varies = log is not None and not log_agrees(replay) and _varies(replay)
     design = replace(
@@ -55,9 +68,33 @@ def design_as_run(replay: Replay) -> Design:
     return replace(design, boundary=_boundary(replay, design))
 
 
-def _reruns(protocol: Protocol, events: list[Event]) -> int:
+def _closed(protocol: Protocol, replay: Replay) -> Protocol:
+    """With no limit on participants, reruns take them at this trial's rate for each event."""
+    schedule, clock = protocol.schedule, replay.timeline.clock
+    last = max(schedule.looks[-1], clock.outcomes)
+    size = max(schedule.size, last)
+    if schedule.is_open_ended:
+        size = clock.randomized * last // max(clock.outcomes, last // 10, 1) + 1
+    return (
+        protocol.replace(schedule=schedule.replace(max_participants=max(size, last)))
+        if schedule.by == "events"
+        else protocol
+    )
+
+
+def _accrual(replay: Replay) -> Accrual | None:
+    people = replay.participants
+    if not replay.protocol.outcome.in_calendar:
+        return None
+    return Accrual([len(people) / max(float(np.ptp(people.entry)), 1e-9)])
+
+
+def _reruns(rerun: Rerun) -> int:
+    protocol, events = rerun.protocol, rerun.events
     integrals = 1 + protocol.against_control * len(protocol.decisions.rules)
-    cost = len(thinned(events)) * (10 * len(protocol.arms) * integrals + len(protocol.contrasts))
+    cost = len(events) * (10 * len(protocol.arms) * integrals + len(protocol.contrasts))
+    if Inference.of(protocol.model).reads_rows:
+        return FEWEST_RERUNS
     return min(max(RERUN_BUDGET // cost, FEWEST_RERUNS), MOST_RERUNS)
 
 
@@ -76,19 +113,21 @@ def _ended_as_planned(replay: Replay) -> bool:
 
 def _boundary(replay: Replay, design: Design) -> Boundary:
     """The plan's own boundary holds only where the plan ends a trial; elsewhere, a wider one."""
-    protocol, total = replay.protocol, len(replay.participants)
-    schedule = protocol.schedule
+    protocol, clock, schedule = replay.protocol, replay.timeline.clock, replay.protocol.schedule
+    total = clock.outcomes if schedule.by == "events" else clock.randomized
     if len(schedule.looks) == 1 and not design.adaptive:
         return ONE_LOOK  # nobody has looked, so the size cannot have followed the results
     if _closed_off_protocol(replay):
-        return AnyTime(schedule.size)
+        return AnyTime(planned_size(schedule))
     if _ended_as_planned(replay):
         return design.boundary
     sizes = [schedule.counts(look)[1] for look in range(len(schedule.looks))]
     near = any(abs(total - size) <= window(schedule, look) for look, size in enumerate(sizes))
     if near or (not replay.ended and replay.timeline.current is not None):
-        return repeated([*sizes, *stopping_sizes(protocol, planned_events(protocol))])
-    return AnyTime(schedule.size)
+        planned = planned_events(protocol)
+        at_looks = [information(protocol, event) for event in planned if event.look is not None]
+        return repeated([*at_looks, *stopping_sizes(protocol, planned)], planned_size(schedule))
+    return AnyTime(planned_size(schedule))
 
 
 def _closed_off_protocol(replay: Replay) -> bool:

@@ -37,7 +37,7 @@ def contradictions(replay: Replay) -> list[str]:
 def log_agrees(replay: Replay) -> bool:
     """Apart from a stray row here and there."""
     log, gap = replay.participants.log, replay.log_gap
-    return log is None or gap is None or bool((gap > log.tolerance).mean() <= STRAYS)
+    return log is None or gap is None or bool((gap > replay.tolerance).mean() <= STRAYS)
 
 
 def _overrun(replay: Replay) -> Iterator[str]:
@@ -81,7 +81,7 @@ def _log_differs(replay: Replay) -> Iterator[str]:
     log, gap = replay.participants.log, replay.log_gap
     if log is None or gap is None:
         return
-    if (differs := np.flatnonzero(gap > log.tolerance)).size:
+    if (differs := np.flatnonzero(gap > replay.tolerance)).size:
         yield (
             f"The logged propensities differ from the protocol's for "
             f"{counted(len(differs), 'participant')}, first in row "

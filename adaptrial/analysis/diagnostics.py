@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adaptrial.analysis.weighting import Weighting
+from adaptrial.base.arrays import Floats
 from adaptrial.base.display import Table
 from adaptrial.base.prose import listing, number, percent, probability
 from adaptrial.data.participants import Participants
@@ -47,7 +48,14 @@ class Diagnostics:
         replay = weighting.replay
         arms = tuple(_weights(weighting, cohorts, arm) for arm in range(len(cohorts.arms)))
         gap = replay.log_gap
-        return cls(arms, _trend(replay.participants), math.nan if gap is None else float(gap.max()))
+        return cls(
+            arms,
+            _trend(
+                replay.participants,
+                weighting.values(replay.protocol.outcome.measure(replay.protocol.scale)),
+            ),
+            math.nan if gap is None else float(gap.max()),
+        )
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -107,13 +115,13 @@ def _weights(weighting: Weighting, cohorts: Cohorts, arm: int) -> ArmWeights:
     )
 
 
-def _trend(people: Participants) -> Trend:
+def _trend(people: Participants, values: Floats) -> Trend:
     from scipy.special import ndtr
 
-    seen = people.has_outcome
+    seen = ~np.isnan(values)
     arm, time = people.arm[seen], np.linspace(0, 1, len(people))[seen]
     count = np.maximum(np.bincount(arm), 1)
-    time, outcome = (x - (np.bincount(arm, x) / count)[arm] for x in (time, people.outcome[seen]))
+    time, outcome = (x - (np.bincount(arm, x) / count)[arm] for x in (time, values[seen]))
     spread, variance = time @ time, ((time * outcome) ** 2).sum()
     if not (spread > 0 and variance > 0):
         return Trend(math.nan, math.nan, math.nan)

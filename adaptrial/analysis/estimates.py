@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from adaptrial.base.arrays import Floats
-from adaptrial.estimators.cohorts import Cohorts
-from adaptrial.estimators.estimator import Design, Estimator, Fit, Propensities
+from adaptrial.estimators.estimator import Design, Estimator, Fit, Propensities, Sample
 from adaptrial.estimators.wald import WaldEstimator
+from adaptrial.models.scales import is_ratio
 from adaptrial.protocol import Protocol
 
 NEEDS_EVERY_ARM = (
@@ -36,23 +37,26 @@ class Row(NamedTuple):
 
 
 def estimate_rows(
-    protocol: Protocol,
-    methods: Iterable[str],
-    cohorts: Cohorts,
-    design: Design,
-    known: Propensities,
+    protocol: Protocol, methods: Iterable[str], sample: Sample, design: Design, known: Propensities
 ) -> Iterator[Row]:
     plan, names = protocol.analysis, protocol.arm_names
     own: list[tuple[str, str | None]] = [(name, None) for name in names]
     pairs: list[tuple[str, str | None]] = [(names[a], names[b]) for a, b in design.pairs]
     for method in methods:
-        estimator = plan.estimator(method)(cohorts, design)
-        scales = [plan.scale] if method == "primary" else [plan.scale, *protocol.outcome.scales]
-        for scale in dict.fromkeys(["mean", *scales] if estimator.has_means else ["difference"]):
+        kind = plan.estimator(method)
+        estimator_of, scales = (
+            cache(partial(kind.of, sample, design)),
+            kind.scales(protocol.outcome),
+        )
+        scales = (
+            [protocol.scale] if method == "primary" else sorted(scales, key=protocol.scale.__ne__)
+        )
+        for scale in ["mean"] * kind.has_means + scales:
             targets = own if scale == "mean" else pairs
-            if estimator.needs > known:
+            if kind.needs > known:
                 yield from (absent(method, *t, scale, plan.level, NEEDS_EVERY_ARM) for t in targets)
             else:
+                estimator = estimator_of(protocol.outcome.measure(scale))
                 yield from rows_of(protocol, method, estimator, scale, targets)
 
 
@@ -64,7 +68,7 @@ def rows_of(
     targets: Sequence[tuple[str, str | None]],
 ) -> Iterator[Row]:
     plan = protocol.analysis
-    fit = estimator.means() if scale == "mean" else estimator.contrasts(scale)
+    fit = estimator.fit(scale)
     alone = estimator.summarize(fit, 1 - plan.level)
     absent_figure = np.full_like(fit.estimate, np.nan)
     p_value = absent_figure if scale == "mean" else estimator.boundary.p_value(fit.p_value())
@@ -84,7 +88,7 @@ def rows_of(
             estimator,
             fit,
             index if scale == "mean" else None,
-            scale.endswith("ratio"),
+            is_ratio(scale),
             value,
             lower,
             upper,
@@ -112,13 +116,19 @@ def _note(
 ) -> str | None:
     if math.isinf(value) or (math.isnan(value) and not math.isnan(lower)):
         return "the ratio divides by zero"
+    if math.isnan(value) and (reason := estimator.why_missing(ratio)):
+        return reason
     if math.isnan(value):
         return estimator.why_no_estimate + (", or the ratio divides by zero" if ratio else "")
     if math.isnan(lower):
         return f"no interval, as {fit.why_no_interval}"
     if math.isinf(upper):
         return "the data set no upper limit"
-    if arm is not None and isinstance(estimator, WaldEstimator):
+    if (
+        arm is not None
+        and isinstance(estimator, WaldEstimator)
+        and not estimator.design.measure.is_log
+    ):
         raw = estimator.raw_means[arm, 0]
         if abs(raw - value) > 1e-9 * abs(raw):
             return f"the weighted sum is {raw:.4g}, which is impossible, and is cut off"

@@ -14,10 +14,13 @@ from adaptrial.analysis.departures import departures
 from adaptrial.analysis.diagnostics import Diagnostics
 from adaptrial.analysis.estimates import Row, estimate_rows
 from adaptrial.analysis.evidence import Evidence
+from adaptrial.analysis.fitted import Fitted
 from adaptrial.analysis.held import ActualLooks
-from adaptrial.analysis.provenance import Provenance, TrialResult
+from adaptrial.analysis.provenance import Provenance
+from adaptrial.analysis.result import TrialResult, shared_notes
 from adaptrial.analysis.snapshot import Snapshot
 from adaptrial.analysis.tipping import Tipping
+from adaptrial.base.arrays import Mask
 from adaptrial.base.display import Block, as_json
 from adaptrial.base.errors import DataError
 from adaptrial.base.prose import counted, listing
@@ -25,6 +28,8 @@ from adaptrial.base.spec import PositiveCount, inside, parse
 from adaptrial.data.participants import read_participants
 from adaptrial.data.table import Data
 from adaptrial.estimators import choose_methods
+from adaptrial.estimators.cohorts import Cohorts
+from adaptrial.models.measure import Measure
 from adaptrial.protocol import Protocol
 
 DRAWS = 4999  # of a randomization test, by default
@@ -38,13 +43,15 @@ def analyze(
     looks: ActualLooks = None,
     randomization_test: bool | int = False,
     policy: off_policy.Policy | None = None,
+    approximation: str | None = None,
 ) -> "FinalAnalysis":
     """Estimate each arm's mean and each contrast. The `primary` rows are the ones to report.
 
     `data` is a DataFrame or the path of a file. `methods` picks estimators, or "all". `looks`
     gives the counts or dates at which looks were really held, if they were off schedule.
     `randomization_test` may be a number of draws. `policy` asks for the value of another
-    allocation: "uniform", or probabilities by arm name.
+    allocation: "uniform", or probabilities by arm name. `approximation` names a way to compute the
+    posterior, in place of the protocol's.
     """
     protocol, chosen = Protocol.given(protocol), choose_methods(methods)
     shares = (
@@ -57,23 +64,31 @@ def analyze(
     participants = read_participants(protocol, data)
     if not participants.has_outcome.any():
         raise DataError("the data hold no outcomes yet. Analyze them when some are known.")
-    evidence = Evidence.of(protocol, participants, looks)
+    evidence = Evidence.of(protocol, participants, looks, approximation)
     run, cohorts, design = evidence.replay, evidence.cohorts, evidence.design
-    known = evidence.weighting.known
-    rows = tuple(estimate_rows(protocol, chosen, cohorts, design, known))
+    known, sample = evidence.weighting.known, evidence.weighting.cohorts
+    rows = tuple(estimate_rows(protocol, chosen, sample, design, known))
     policy_rows = (
         () if shares is None else off_policy.policy_rows(protocol, shares, cohorts, design, known)
     )
     diagnostics = Diagnostics.of(evidence.weighting, cohorts)
     primary = [row for row in rows if row.method == "primary"]
-    borrowed = borrowing(protocol, run.statistics_of_all())
-    notes = [*departures(run), *_notes(evidence), *diagnostics.notes(), *conflicts(borrowed)]
+    borrowed = borrowing(protocol, run.known)
+    notes = [
+        *departures(run),
+        *_notes(evidence),
+        *diagnostics.notes(),
+        *conflicts(borrowed),
+        *shared_notes(run),
+    ]
     if primary and protocol.analysis.estimator().needs <= known:
-        notes += statements.disagreements(run, cohorts, design)
+        notes += statements.disagreements(run, sample, design)
     return FinalAnalysis(
         Provenance.of(protocol, participants),
         tuple(notes),
         borrowed,
+        run,
+        Fitted(run.inference, run.inference.posterior(run.known), lambda: run.rows),
         primary=statements.describe_primary(evidence),
         selected=statements.selected_arm(run, primary),
         selection=statements.describe_winner(run, primary),
@@ -125,13 +140,20 @@ class FinalAnalysis(TrialResult):
     def confidence_sequence(self, points: int = 20) -> pd.DataFrame:
         """Anytime-valid intervals, as they stood after each of `points` numbers of participants."""
         weighting, design = self._evidence.weighting, self._evidence.design
-        outcome, frames = weighting.replay.participants.outcome, []
-        points = min(inside("points", parse, PositiveCount, points), len(outcome))
-        for size in np.linspace(0, len(outcome), points + 1).astype(int)[1:]:
-            so_far = np.where(np.arange(len(outcome)) < size, outcome, np.nan)
-            if not np.isnan(so_far).all():
-                cohorts, method = weighting.cohorts(so_far), ["confidence_sequence"]
-                rows = estimate_rows(self.protocol, method, cohorts, design, weighting.known)
+        people, frames = weighting.replay.participants, []
+        points = min(inside("points", parse, PositiveCount, points), len(people))
+        for size in np.linspace(0, len(people), points + 1).astype(int)[1:]:
+            entered = np.arange(len(people)) < size
+
+            def so_far(measure: Measure, _: bool, entered: Mask = entered) -> Cohorts:
+                return weighting.cohorts_if(
+                    measure, np.where(entered, weighting.values(measure), np.nan)
+                )
+
+            if people.has_outcome[:size].any():
+                rows = estimate_rows(
+                    self.protocol, ["confidence_sequence"], so_far, design, weighting.known
+                )
                 frames.append(pd.DataFrame(rows).assign(randomized=size))
         return pd.concat(frames, ignore_index=True)[["randomized", *Row._fields[1:]]]
 
@@ -145,14 +167,12 @@ class FinalAnalysis(TrialResult):
                 "selected": self.selected,
                 "selection": self.selection,
                 "propensities": self.propensities,
-                "notes": self.notes,
                 "at_decision": self.at_decision and self.at_decision.to_dict(),
-                "borrowing": [each._asdict() for each in self.borrowing],
                 "diagnostics": self.diagnostics.to_dict(),
                 "randomization_test": test and asdict(test),
                 "policy_value": self.policy_value.to_dict("records"),
                 "seed": self.seed,
-                **self.provenance.to_dict(),
+                **self._shared(),
             }
         )
 

@@ -20,6 +20,7 @@ class Held(NamedTuple):
     number: int | None = None
     randomized: int | None = None
     before_day: float | None = None
+    time: float | None = None  # up to which times to an event were followed
 
 
 def read_looks(looks: ActualLooks) -> list[Held]:
@@ -30,8 +31,14 @@ def read_looks(looks: ActualLooks) -> list[Held]:
 
 
 def _read(text: str) -> Held:
-    if counts := re.fullmatch(r"(\d{1,12})(?:\.0)?(?:/(\d{1,12}))?", text):
-        return Held(int(counts[1]), int(counts[2]) if counts[2] else None)
+    if counts := re.fullmatch(
+        r"(\d{1,12})(?:\.0)?(?:/(\d{1,12})(?:@(-?\d+\.?\d*(?:e[+-]?\d+)?))?)?", text
+    ):
+        randomized, time = (
+            int(counts[2]) if counts[2] else None,
+            float(counts[3]) if counts[3] else None,
+        )
+        return Held(int(counts[1]), randomized, time=time)
     try:
         day = pd.to_datetime(text, format="ISO8601", utc=True).timestamp() / 86400
     except ValueError:
@@ -40,6 +47,6 @@ def _read(text: str) -> Held:
     return Held(before_day=day + (1 if day.is_integer() else 1e-6))  # a plain date is its whole day
 
 
-def cut_of(event: Event) -> str:
-    """How to give this look exactly: its outcomes, and those randomized by then."""
-    return f"{event.outcomes}/{event.randomized}"
+def cut_of(event: Event, time: float | None) -> str:
+    """How to give this look exactly: its outcomes, those randomized by then, and its time."""
+    return f"{event.outcomes}/{event.randomized}" + f"@{time!r}" * (time is not None)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,13 @@ import pandas as pd
 
 from adaptrial.analysis.borrowing import borrowing, borrowing_table, conflicts
 from adaptrial.analysis.departures import departures
+from adaptrial.analysis.fitted import Fitted
 from adaptrial.analysis.held import ActualLooks, cut_of
-from adaptrial.analysis.provenance import Provenance, TrialResult
+from adaptrial.analysis.placing import is_nearly_full
+from adaptrial.analysis.provenance import Provenance
 from adaptrial.analysis.replay import Replay, replay
+from adaptrial.analysis.result import TrialResult, shared_notes
 from adaptrial.analysis.snapshot import Reading, Snapshot
-from adaptrial.analysis.timeline import is_nearly_full
 from adaptrial.base.display import Block, Heading, Table, as_json
 from adaptrial.base.prose import counted, listing
 from adaptrial.data.participants import read_participants
@@ -24,35 +26,54 @@ from adaptrial.protocol import Protocol
 
 
 def interim(
-    protocol: Protocol, data: Data, *, looks: ActualLooks = None, final: bool = False
+    protocol: Protocol,
+    data: Data,
+    *,
+    looks: ActualLooks = None,
+    final: bool = False,
+    approximation: str | None = None,
 ) -> "Interim":
     """Replay the earlier looks from the data, then take the look that is due.
 
     `data` is a DataFrame or the path of a file. `looks` gives the counts or dates at which looks
     were really held, if they were off schedule. `final=True` says that follow-up is over, so that
     the last look is held although outcomes are missing. Between looks, no decision is taken.
+    `approximation` names a way to compute the posterior, in place of the protocol's.
     """
     protocol = Protocol.given(protocol)
     participants = read_participants(protocol, data)
-    run = replay(protocol, participants, looks, final)
+    run = replay(protocol, participants, looks, final, approximation)
     history = tuple(Snapshot.at_look(protocol, step) for step in run.looks)
     if run.ended or run.timeline.current is not None:
         now, seen = history[-1], run.looks[-1].after.known
+        fitted = Fitted(
+            run.inference, run.looks[-1].posterior, lambda: run.rows_at(run.looks[-1].event)
+        )
     else:
         randomized = np.bincount(participants.arm, minlength=len(protocol.arms))[None] * 1.0
-        seen = run.statistics_of_all()
-        posterior = protocol.outcome.posterior(protocol.priors, seen)
-        now = Snapshot.between_looks(protocol, posterior, run.state, randomized)
+        seen = run.known
+        fitted = Fitted(run.inference, run.inference.posterior(seen), lambda: run.rows)
+        now = Snapshot.between_looks(
+            protocol, fitted.posterior, replace(run.state, known=seen), randomized
+        )
     borrowed = borrowing(protocol, seen)
-    notes = (*departures(run), *_off_schedule(run), *_notes(run, now), *conflicts(borrowed))
+    notes = (
+        *departures(run),
+        *_off_schedule(run),
+        *_notes(run, now),
+        *conflicts(borrowed),
+        *shared_notes(run),
+    )
     return Interim(
         Provenance.of(protocol, participants),
         notes,
         borrowed,
+        run,
+        fitted,
         now,
         history,
         _explain(run, now),
-        _cuts(run.looks),
+        _cuts(run, run.looks),
     )
 
 
@@ -109,10 +130,8 @@ class Interim(TrialResult):
                 **self._now.to_dict(),
                 "cuts": self.cuts,
                 "explanation": self.explanation,
-                "notes": self.notes,
-                "borrowing": [each._asdict() for each in self.borrowing],
                 "history": [look.to_dict() for look in self._history],
-                **self.provenance.to_dict(),
+                **self._shared(),
             }
         )
 
@@ -126,6 +145,8 @@ class Interim(TrialResult):
             blocks.append(borrowing_table(self.borrowing))
         if closings := list(self._closings()):
             blocks.append(Table(["Closed earlier", "As", "Look"], closings, labels=2))
+        if about := " ".join(self.about_fit()):
+            blocks.append(about)
         again = f" To keep these looks as held, pass --looks {self.cuts} to later calls."
         return [*blocks, self.provenance.describe() + again * bool(self.cuts)]
 
@@ -137,13 +158,13 @@ class Interim(TrialResult):
 
 
 def _explain(run: Replay, now: Snapshot) -> str:
-    schedule, outcomes = run.protocol.schedule, sum(figures.n for figures in now.arms)
+    schedule, noun = run.protocol.schedule, _noun(run)
+    outcomes = _counted(now)
     if now.look is None:
         upcoming = len(run.looks)
-        unit = "outcomes" if schedule.by == "outcomes" else "participants"
         return (
-            f"Between looks, with {counted(outcomes, 'outcome')}: no decision is taken. Look "
-            f"{upcoming + 1} is due at {schedule.looks[upcoming]:,} {unit}."
+            f"Between looks, with {counted(outcomes, noun)}: no decision is taken. Look "
+            f"{upcoming + 1} is due at {schedule.looks[upcoming]:,} {schedule.unit}."
         )
     verdict = {"continue": "continue", "max": "the trial ends at its last look"}.get(
         now.decision, f"stop for {run.protocol.in_words(now.decision)}"
@@ -156,12 +177,22 @@ def _explain(run: Replay, now: Snapshot) -> str:
         run.protocol.arm_names.index(now.control)
     ):
         causes.append(f"{now.control} is now the control.")
-    head = f"Look {now.look} of {len(schedule.looks)}, with {counted(outcomes, 'outcome')}"
+    head = f"Look {now.look} of {len(schedule.looks)}, with {counted(outcomes, noun)}"
     return " ".join([f"{head}: {verdict}{winner}.", *causes])
 
 
-def _cuts(looks: list[Step]) -> str:
-    return ",".join(cut_of(step.event) for step in looks)
+def _noun(run: Replay) -> str:
+    return "event" if run.protocol.outcome.in_calendar else "outcome"
+
+
+def _counted(now: Snapshot) -> int:
+    """What the clock counts: events, for a time to an event, and otherwise outcomes."""
+    return sum(arm.n if arm.events is None else arm.events for arm in now.arms)
+
+
+def _cuts(run: Replay, looks: list[Step]) -> str:
+    times = run.timeline.times or {}
+    return ",".join(cut_of(step.event, times.get(step.event)) for step in looks)
 
 
 def _off_schedule(run: Replay) -> Iterator[str]:
@@ -170,14 +201,25 @@ def _off_schedule(run: Replay) -> Iterator[str]:
     if not (now and run.timeline.improvised and now.event.look == run.timeline.current):
         return
     yield (
-        f"If you act on this look, pass --looks {_cuts(run.looks)} from now on, to analyze too. "
+        f"If you act on this look, pass --looks {_cuts(run, run.looks)} from now on, to "
+        "analyze too. "
         "Without that, a later call may take it again, or replay it with other data."
     )
     schedule = run.protocol.schedule
     planned = schedule.looks[now.event.look or 0]
-    if planned < (now.event.outcomes if schedule.by == "outcomes" else now.event.randomized):
-        as_planned = f"{_cuts(run.looks[:-1])},{planned}"
-        other = replay(run.protocol, run.participants, as_planned, False).looks[len(run.looks) - 1]
+    can_recut = run.participants.enrolled is not None or not run.protocol.outcome.in_calendar
+    if (
+        planned < (now.event.outcomes if schedule.by != "randomized" else now.event.randomized)
+        and can_recut
+    ):
+        as_planned = f"{_cuts(run, run.looks[:-1])},{planned}"
+        other = replay(
+            run.protocol,
+            run.participants,
+            as_planned,
+            False,
+            run.inference.method if run.inference.method != "exact" else None,
+        ).looks[len(run.looks) - 1]
         then, standing = other.after.standing, now.after.standing
         if (then.status != standing.status).any() or then.reason != standing.reason:
             yield (
@@ -188,24 +230,29 @@ def _off_schedule(run: Replay) -> Iterator[str]:
 
 def _notes(run: Replay, now: Snapshot) -> Iterator[str]:
     clock, protocol = run.timeline.clock, run.protocol
-    if missing := clock.randomized - clock.outcomes:
+    if missing := int((~run.participants.has_outcome).sum()):
         yield (
             f"Outcomes are pending or lost for {counted(missing, 'participant')}, who count "
             "neither way."
         )
-    if not run.ended and is_nearly_full(protocol.schedule, clock.randomized):
-        yield (
-            f"The last look is planned at {protocol.schedule.looks[-1]:,} outcomes, and there are "
-            f"{clock.outcomes:,}. If no more will come, ask for it (--final)."
-        )
-    if unused := clock.outcomes - sum(figures.n for figures in now.arms):
-        yield f"The look leaves out {counted(unused, 'outcome')} that came after it."
+    if not run.ended and is_nearly_full(protocol.schedule, run.participants):
+        if protocol.outcome.in_calendar and protocol.schedule.by != "events":
+            yield "The last look comes when follow-up has ended. Ask for it then (--final)."
+        else:
+            planned = counted(protocol.schedule.looks[-1], _noun(run))
+            yield (
+                f"The last look is planned at {planned}, and there are {clock.outcomes:,}. If no "
+                "more will come, ask for it (--final)."
+            )
+    if unused := clock.outcomes - _counted(now):
+        yield f"The look leaves out {counted(unused, _noun(run))} that came after it."
     if unready := [
         a.arm for a in now.arms if math.isnan(a.posterior_mean) and a.status == "active"
     ]:
         yield (
-            f"There is no posterior yet for {listing(unready)}, as an arm needs "
-            f"{protocol.outcome.needs}. Until then no rule acts and the allocation does not adapt."
+            f"There is no posterior yet for {listing(unready)}, as each arm needs "
+            f"{protocol.outcome.needs(run.inference.method == 'exact')}. Until then no rule "
+            "acts and the allocation does not adapt."
         )
     suspended = [a.arm for a in now.arms if a.status == "active" and a.allocation == 0]
     if suspended and not run.ended:

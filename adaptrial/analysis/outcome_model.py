@@ -6,34 +6,38 @@ from typing import Any
 
 import numpy as np
 
+from adaptrial.analysis.clock import Clock
 from adaptrial.analysis.replay import Replay
 from adaptrial.base.arrays import Floats, Integers
 from adaptrial.data.covariates import Covariate
-from adaptrial.models import Binary
+from adaptrial.models.measure import Measure, Variance
 
 FITS = 25  # spaced geometrically, as a model changes fastest at first
 FEWEST_OUTCOMES = 10
 MOST_OUTCOMES = 20_000  # a fit uses the latest; more would not improve it
 
 
-def predict_from_covariates(replay: Replay) -> Floats:
+def predict_from_covariates(
+    replay: Replay, clock: Clock, values: Floats, measure: Measure
+) -> Floats:
     """(participants, arms). NaN for those who entered before there was enough to fit.
 
     The model is a regression on arm and covariates. The augmented estimators are unbiased whatever
     it predicts, provided that it never sees a later outcome; a good model only narrows them.
     """
-    people, clock, arms = replay.participants, replay.timeline.clock, len(replay.protocol.arms)
+    people, arms = replay.participants, len(replay.protocol.arms)
+    covariates = [people.covariates[name] for name in replay.protocol.predictors]
     result = np.full((len(people), arms), np.nan)
     starts = np.unique(
         np.geomspace(min(FEWEST_OUTCOMES, len(people)), len(people), FITS).astype(int)
     )
     for start, end in pairwise([*starts[:-1], len(people)]):
         known = clock.order[: clock.outcomes_by(start)][-MOST_OUTCOMES:]
-        if len(known) < FEWEST_OUTCOMES or np.ptp(people.outcome[known]) == 0:
+        if len(known) < FEWEST_OUTCOMES or np.ptp(values[known]) == 0:
             continue
-        fitting, coming = _columns(people.covariates.values(), known, np.arange(start, end))
+        fitting, coming = _columns(covariates, known, np.arange(start, end))
         fitting = np.c_[np.eye(arms)[people.arm[known]], fitting]
-        inverse_link, coefficients = _fit(replay, fitting, people.outcome[known])
+        inverse_link, coefficients = _fit(measure, fitting, values[known])
         linear = coefficients[0] + coming @ coefficients[1 + arms :]
         result[start:end] = inverse_link(linear[:, None] + coefficients[1 : 1 + arms])
     return result
@@ -54,7 +58,7 @@ def _columns(covariates: Iterable[Covariate], known: Integers, coming: Integers)
     return np.split(table, [len(known)])
 
 
-def _fit(replay: Replay, columns: Floats, outcome: Floats) -> tuple[Any, Floats]:
+def _fit(measure: Measure, columns: Floats, outcome: Floats) -> tuple[Any, Floats]:
     from statsmodels.genmod import families
     from statsmodels.genmod.generalized_linear_model import GLM
 
@@ -62,7 +66,7 @@ def _fit(replay: Replay, columns: Floats, outcome: Floats) -> tuple[Any, Floats]
     unit = np.eye(columns.shape[1])
     columns = np.r_[columns, unit, -unit]
     outcome = np.r_[outcome, np.full(2 * len(unit), outcome.mean())]
-    is_binary = isinstance(replay.protocol.outcome, Binary)
+    is_binary = measure.variance is Variance.BINOMIAL
     family = families.Binomial() if is_binary else families.Gaussian()
     fit = GLM(outcome, np.c_[np.ones(len(columns)), columns], family).fit()
     return family.link.inverse, fit.params

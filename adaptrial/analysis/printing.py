@@ -8,16 +8,24 @@ from adaptrial.analysis.borrowing import borrowing_table
 from adaptrial.analysis.estimates import NEEDS_EVERY_ARM, Row
 from adaptrial.base.display import Block, Heading, Table
 from adaptrial.base.prose import counted, decimals_for, listing, number, percent, probability
+from adaptrial.models.scales import is_ratio
 
 if TYPE_CHECKING:
     from adaptrial.analysis.final import FinalAnalysis
 
 MOST_ROWS = 40  # of the other methods' estimates
+COMPARED = {
+    "risk_ratio": "risks",
+    "odds_ratio": "odds",
+    "rate_ratio": "rates",
+    "hazard_ratio": "hazards",
+    "rmst_difference": "RMST",
+}
 
 
 def blocks(result: "FinalAnalysis") -> Iterator[Block]:
     yield Heading(result.protocol.name)
-    scales = ("mean", result.protocol.analysis.scale)
+    scales = ("mean", result.protocol.scale)
     rows = [row for row in result.rows if row.scale in scales or row.method == "batched_ols"]
     rows = [row for row in rows if row.note != NEEDS_EVERY_ARM] or rows
     primary = [row for row in rows if row.method == "primary"]
@@ -46,6 +54,8 @@ def blocks(result: "FinalAnalysis") -> Iterator[Block]:
     if snapshot and sum(arm.n for arm in snapshot.arms) < seen:
         yield "The estimates use late outcomes too. At the decision, the trial stood so:"
         yield snapshot.arm_table(result.protocol)
+    if about := " ".join(result.about_fit()):
+        yield about
     yield f"Propensities: {result.propensities}. {result.provenance.describe()}"
 
 
@@ -66,8 +76,8 @@ def _p(value: float) -> str:
 def _target(row: Row) -> str:
     if row.versus is None:
         return row.arm
-    name = {"difference": "", "risk_ratio": " (risks)", "odds_ratio": " (odds)"}.get(row.scale, "")
-    return f"{row.arm} {'−' if row.scale == 'difference' else '÷'} {row.versus}{name}"
+    name = f" ({COMPARED[row.scale]})" if row.scale in COMPARED else ""
+    return f"{row.arm} {'÷' if is_ratio(row.scale) else '−'} {row.versus}{name}"
 
 
 def _estimates(rows: Sequence[Row], title: str) -> Iterator[Block]:

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from adaptrial.analysis.borrowing import Borrowing
-from adaptrial.base.display import Result, versions
+from adaptrial.base.display import versions
 from adaptrial.base.spec import FrozenMap
 from adaptrial.data.participants import Participants
 from adaptrial.protocol import Protocol
@@ -33,24 +32,3 @@ class Provenance:
 
     def describe(self) -> str:
         return f"Protocol {self.protocol.fingerprint[:12]}, data {self.data_hash[:12]}."
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class TrialResult(Result):
-    """A result about one trial's data."""
-
-    provenance: Provenance
-    notes: tuple[str, ...]
-    borrowing: tuple[Borrowing, ...]  # for each arm with a mixture prior
-
-    @property
-    def protocol(self) -> Protocol:
-        return self.provenance.protocol
-
-    @property
-    def fingerprint(self) -> str:
-        return self.protocol.fingerprint
-
-    @property
-    def versions(self) -> Mapping[str, str]:
-        return self.provenance.versions

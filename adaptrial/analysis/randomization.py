@@ -7,14 +7,15 @@ import numpy as np
 
 from adaptrial.analysis.conduct import events_so_far, seed_of
 from adaptrial.analysis.departures import contradictions
-from adaptrial.analysis.replay import Recorded, Replay
-from adaptrial.analysis.timeline import Timeline
+from adaptrial.analysis.recorded import Recorded, RecordedRows, recorded
+from adaptrial.analysis.replay import Replay
 from adaptrial.base.arrays import Floats, Integers
 from adaptrial.base.errors import InputError
 from adaptrial.base.prose import probability
 from adaptrial.decisions.standing import Reason
-from adaptrial.engine.driver import run
+from adaptrial.engine.driver import Source, run
 from adaptrial.engine.history import History
+from adaptrial.engine.roster import RowSource, draw_arms
 from adaptrial.engine.state import Cohort, State
 from adaptrial.estimators import ConcurrentIpw
 from adaptrial.estimators.estimator import Design
@@ -47,27 +48,45 @@ class RandomizationTest:
 class Redrawn(Recorded):
     """The same outcomes in the same order, each given to an arm drawn by the protocol."""
 
-    def __init__(
-        self, replay: Replay, timeline: Timeline, trials: int, rng: np.random.Generator
-    ) -> None:
-        super().__init__(replay.protocol, replay.participants, timeline)
+    rng: np.random.Generator
+
+    def copied(self, trials: int, rng: np.random.Generator) -> "Redrawn":
         self.trials, self.rng = trials, rng
+        return self
 
     def spared(self, index: int) -> None:
         return None
 
     def _cohort(self, rows: Integers, known_at: int, state: State) -> Cohort:
         trials = len(state.trials)
-        edges = np.cumsum(state.allocation, axis=1)
-        draws = self.rng.random((trials, len(rows))) * edges[:, -1:]
-        cell = np.repeat(np.arange(trials)[:, None] * self.arms, len(rows), axis=1)
-        for edge in edges.T[:-1]:
-            cell += draws >= edge[:, None]
+        cell = (
+            draw_arms(self.rng, state.allocation, len(rows))
+            + np.arange(trials)[:, None] * self.arms
+        )
         seen, shape = self.participants.has_outcome[rows], (trials, self.arms)
         outcomes = np.tile(self.participants.outcome[rows][seen], trials)
         statistics = self.outcome.summarize(outcomes, cell[:, seen].ravel(), shape)
         count = np.bincount(cell.ravel(), minlength=trials * self.arms).reshape(shape)
         return Cohort(state.trials, state.allocation, count.astype(float), statistics, known_at)
+
+
+class RedrawnRows(RecordedRows):
+    rng: np.random.Generator
+
+    def copied(self, trials: int, rng: np.random.Generator) -> "RedrawnRows":
+        self.rng = rng
+        RowSource.__init__(self, self.inference, self.events, self.roster.copied(trials))
+        return self
+
+    def spared(self, index: int) -> None:
+        return None
+
+    def advance(self, index: int, state: State) -> tuple[Integers | int, Floats | float]:
+        first, stop = self.entered[state.trials[0]], self.events[index].randomized
+        self.roster.arm[state.trials, first:stop] = draw_arms(
+            self.rng, state.allocation, stop - first
+        )
+        return super().advance(index, state)
 
 
 def randomization_test(replay: Replay, design: Design, draws: int) -> RandomizationTest:
@@ -80,17 +99,28 @@ def randomization_test(replay: Replay, design: Design, draws: int) -> Randomizat
     if contradictions(replay):
         note = "the assignments did not follow the protocol, so it cannot draw them again"
         return RandomizationTest(np.nan, np.nan, 0, note)
-    timeline = replace(replay.timeline, events=events_so_far(replay))
-    recorded, rng = (
-        Recorded(replay.protocol, people, timeline),
+    if replay.protocol.outcome.pymc_model:
+        note = "a PyMC model of your own is too slow to fit again for every draw"
+        return RandomizationTest(np.nan, np.nan, 0, note)
+    timeline, inference = (
+        replace(replay.timeline, events=events_so_far(replay)),
+        replay.inference.quick,
+    )
+    trial = replay.protocol, replace(inference, is_real=False), people, timeline
+    kind, rng = (
+        RedrawnRows if inference.reads_rows else Redrawn,
         np.random.default_rng([seed_of(replay), 1]),
     )
-    stage, statistic = _extremity(replay, design, recorded)
-    at_once = max(AT_ONCE // max(len(people), len(timeline.events) * recorded.arms), 1)
+    stage, statistic = _extremity(replay, design, recorded(*trial))
+    width = max(
+        len(people) * (10 if inference.reads_rows else 1),
+        len(timeline.events) * len(replay.protocol.arms),
+    )
+    at_once = max(AT_ONCE // width, 1)
     as_extreme = 0
     for start in range(0, draws, at_once):
         stages, statistics = _extremity(
-            replay, design, Redrawn(replay, timeline, min(at_once, draws - start), rng)
+            replay, design, kind(*trial).copied(min(at_once, draws - start), rng)
         )
         ties = (stages == stage) & (statistics >= statistic - 1e-9)
         as_extreme += int(np.count_nonzero((stages > stage) | ties))
@@ -98,14 +128,14 @@ def randomization_test(replay: Replay, design: Design, draws: int) -> Randomizat
     return RandomizationTest(p_value, sqrt(p_value * (1 - p_value) / draws), draws)
 
 
-def _extremity(replay: Replay, design: Design, source: Recorded) -> tuple[Integers, Floats]:
+def _extremity(replay: Replay, design: Design, source: Source) -> tuple[Integers, Floats]:
     """Each trial's rank by how it ended, and its largest concurrent contrast.
 
     An earlier stop for a difference is more extreme, and an earlier stop for none is less so.
     That ordering never needs an outcome from after the real trial ended.
     """
     events = len(source.events)
-    history, stage = History(source.trials, events, source.arms), np.zeros(source.trials, int)
+    history, stage = History.following(source), np.zeros(source.trials, int)
     for index, period in enumerate(run(replay.protocol, source)):
         history.add(period)
         if period.ended is not None:
@@ -113,5 +143,10 @@ def _extremity(replay: Replay, design: Design, source: Recorded) -> tuple[Intege
             found = np.isin(reason, (Reason.SUPERIORITY, Reason.INFERIORITY))
             absent = np.isin(reason, (Reason.EQUIVALENCE, Reason.FUTILITY))
             stage[period.ended.trials] = (found * 1 - absent) * (events - index)
-    p_values = ConcurrentIpw(history.cohorts(), design).contrasts("difference").p_value()
+    scale = replay.protocol.outcome.scales[0]
+    p_values = (
+        ConcurrentIpw.of(history.cohorts, design, design.outcome.measure(scale))
+        .fit(scale)
+        .p_value()
+    )
     return stage, -np.log(np.nan_to_num(p_values, nan=1.0).min(axis=0) + 1e-300)

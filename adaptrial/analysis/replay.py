@@ -3,69 +3,32 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from adaptrial.analysis.clock import Clock
 from adaptrial.analysis.held import ActualLooks, read_looks
-from adaptrial.analysis.timeline import Placer, Timeline
-from adaptrial.base.arrays import Floats, Integers, Mask, take
+from adaptrial.analysis.placing import Placer
+from adaptrial.analysis.recorded import Recorded, RecordedRows, recorded, roster_of, rows_at
+from adaptrial.analysis.timeline import Timeline
+from adaptrial.base.arrays import Floats, Integers, take
 from adaptrial.data.participants import Participants
 from adaptrial.decisions.standing import REASONS
-from adaptrial.engine.driver import Source, run
+from adaptrial.engine.driver import run
 from adaptrial.engine.events import Event
-from adaptrial.engine.state import Cohort, State
+from adaptrial.engine.roster import Roster
+from adaptrial.engine.state import State
 from adaptrial.engine.step import Step
-from adaptrial.models.outcome import Statistics
+from adaptrial.models.model import Inference, read_method
+from adaptrial.models.rows import Known, Rows
+from adaptrial.models.statistics import Statistics
 from adaptrial.protocol import Protocol
 
-UPDATES_AT_ONCE = 4096
+UPDATES_AT_ONCE, ROWS_AT_ONCE = 4096, 200_000
+# A sampler draws otherwise on another machine, and a simulated trial logs what Laplace gave.
+SAMPLING_SLACK = 0.05
 MOST_RECUTS = 50  # each is a whole replay
-
-
-class Recorded(Source):
-    """The one trial that happened: its participants enter whatever the allocation says."""
-
-    trials = 1
-
-    def __init__(self, protocol: Protocol, participants: Participants, timeline: Timeline) -> None:
-        self.outcome, self.participants = protocol.outcome, participants
-        self.arms, self.events = len(protocol.arms), timeline.events
-        self.known_at, self.looks = known_at(timeline), protocol.schedule.looks
-        self.last_row = np.full(self.arms, -1)
-        np.maximum.at(self.last_row, participants.arm, np.arange(len(participants)))
-
-    def enroll(self, index: int, state: State) -> list[Cohort]:
-        first = self.events[index - 1].randomized if index else 0
-        rows = np.arange(first, self.events[index].randomized)
-        arrivals = self.known_at[rows]
-        return [
-            self._cohort(rows[arrivals == at], at, state) for at in np.unique(arrivals).tolist()
-        ]
-
-    def spared(self, index: int) -> Mask | None:
-        """An arm that still got participants halfway to the next look was evidently not closed.
-
-        Earlier ones may have been randomized before the verdict was known.
-        """
-        event = self.events[index]
-        gap = np.diff(self.looks[event.look or 0 :][:2]).sum()
-        return (self.last_row >= event.randomized + (gap / 2 if gap else np.inf))[None]
-
-    def _cohort(self, rows: Integers, known_at: int, state: State) -> Cohort:
-        arm, outcome = self.participants.arm[rows], self.participants.outcome[rows]
-        seen = self.participants.has_outcome[rows]
-        statistics = self.outcome.summarize(outcome[seen], arm[seen], (1, self.arms))
-        count = np.bincount(arm, minlength=self.arms)[None].astype(float)
-        return Cohort(state.trials, state.allocation, count, statistics, known_at)
-
-
-def known_at(timeline: Timeline) -> Integers:
-    """For each participant, the first event that sees the outcome; past the last, if none does."""
-    clock, seen = timeline.clock, [event.outcomes for event in timeline.events]
-    result = np.full(clock.randomized, len(seen))
-    result[clock.order] = np.searchsorted(seen, np.arange(clock.outcomes), side="right")
-    return result
 
 
 @dataclass(frozen=True)
@@ -73,6 +36,7 @@ class Replay:
     """What the protocol makes of the data."""
 
     protocol: Protocol
+    inference: Inference
     participants: Participants
     timeline: Timeline
     looks: list[Step]
@@ -104,27 +68,55 @@ class Replay:
             return np.abs(log.assigned - self.assigned)[within]
         return np.abs(log.every_arm[within] - self.allocations[self.period[within]]).max(axis=1)
 
-    def statistics_of_all(self) -> Statistics:
-        """Of every outcome in the data, whether or not a look has seen it."""
+    @cached_property
+    def roster(self) -> Roster:
+        return roster_of(self.protocol, self.participants, self.timeline.clock)
+
+    def rows_at(self, event: Event) -> Rows:
+        return rows_at(self.roster, self.timeline, [event])
+
+    @cached_property
+    def rows(self) -> Rows:
+        """With every outcome in the data, whether or not a look has seen it."""
+        return self.roster.as_of(
+            np.zeros(1, int), np.array([len(self.participants)]), np.full(1, np.inf)
+        )
+
+    @cached_property
+    def known(self) -> Known:
+        """The same, as the model reads it."""
+        if self.inference.reads_rows:
+            return self.rows
         people, family = self.participants, self.protocol.outcome
         seen, shape = people.has_outcome, (1, len(self.protocol.arms))
         return family.summarize(people.outcome[seen], people.arm[seen], shape)
 
+    @property
+    def tolerance(self) -> float:
+        """How far a logged propensity may lie from the replayed one, and still be the same."""
+        log, is_sampled = self.participants.log, self.inference.method in ("nuts", "bootstrap")
+        return (log.tolerance if log else 0.0) + SAMPLING_SLACK * is_sampled
+
 
 def replay(
-    protocol: Protocol, participants: Participants, actual: ActualLooks, final: bool
+    protocol: Protocol,
+    participants: Participants,
+    actual: ActualLooks,
+    final: bool,
+    approximation: str | None = None,
 ) -> Replay:
     """Where a log shows a look off schedule, its data cut is the one that explains the log.
 
     The new allocation may merely have come into use late, so the planned cut is tried first.
     """
+    inference = Inference.of(protocol.model, read_method(approximation), is_real=True)
     placer, recut = Placer(protocol, participants, read_looks(actual), final), set[int]()
-    best, tries = _follow(protocol, participants, placer.timeline()), 0
+    best, tries = _follow(protocol, inference, participants, placer.timeline()), 0
     for look, row in placer.changes.items():
         if tries < MOST_RECUTS and not _explains(best, look, row):
             timeline = placer.timeline({*recut, look})
             if timeline.events != best.timeline.events:
-                other, tries = _follow(protocol, participants, timeline), tries + 1
+                other, tries = _follow(protocol, inference, participants, timeline), tries + 1
                 if _explains(other, look, row):
                     best, recut = other, {*recut, look}
     return best
@@ -138,20 +130,24 @@ def _explains(found: Replay, look: int, row: int) -> bool:
         step for step in found.looks if step.event.look == look and step.event.randomized == row
     ]
     gaps = [np.abs(step.after.allocation[0] - log.logged[row]).max() for step in steps]
-    return bool(gaps) and gaps[0] <= log.tolerance
+    return bool(gaps) and gaps[0] <= found.tolerance
 
 
-def _follow(protocol: Protocol, participants: Participants, timeline: Timeline) -> Replay:
+def _follow(
+    protocol: Protocol, inference: Inference, participants: Participants, timeline: Timeline
+) -> Replay:
     events, in_turn = timeline.events, protocol.allocation.max_step is not None
     # Unless each update builds on the last, those between two looks are computed all at once.
     driven = [
         i for i, e in enumerate(events) if in_turn or e.look is not None or i == len(events) - 1
     ]
-    source = Recorded(protocol, participants, replace(timeline, events=[events[i] for i in driven]))
+    source = recorded(
+        protocol, inference, participants, replace(timeline, events=[events[i] for i in driven])
+    )
     state, done = State.start(protocol, 1), 0
     looks, allocations = [], [state.allocation]
     for index, period in zip(driven, run(protocol, source), strict=False):
-        allocations += _updates(protocol, participants, timeline.clock, state, events[done:index])
+        allocations += _updates(protocol, source, timeline, state, events[done:index])
         state, done = period.step.after, index + 1
         allocations.append(state.allocation)
         if period.step.event.look is not None:
@@ -159,26 +155,47 @@ def _follow(protocol: Protocol, participants: Participants, timeline: Timeline) 
     starts = [event.randomized for event in events[:done]]
     in_force = np.searchsorted(starts, np.arange(len(participants)), side="right")
     return Replay(
-        protocol, participants, timeline, looks, state, np.concatenate(allocations), in_force
+        protocol,
+        inference,
+        participants,
+        timeline,
+        looks,
+        state,
+        np.concatenate(allocations),
+        in_force,
     )
 
 
 def _updates(
-    protocol: Protocol, participants: Participants, clock: Clock, state: State, events: list[Event]
+    protocol: Protocol,
+    source: Recorded | RecordedRows,
+    timeline: Timeline,
+    state: State,
+    events: list[Event],
 ) -> Iterator[Floats]:
     """The allocations after some updates that follow `state`, each as a trial of its own."""
-    family, arms, known = protocol.outcome, len(protocol.arms), state.known
-    for first in range(0, len(events), UPDATES_AT_ONCE):
-        seen = np.array([event.outcomes for event in events[first : first + UPDATES_AT_ONCE]])
-        arriving = np.arange(int(known.count.sum()), seen[-1])
-        rows, update = clock.order[arriving], np.searchsorted(seen, arriving, side="right")
-        cells = update * arms + participants.arm[rows]
-        new = family.summarize(participants.outcome[rows], cells, (len(seen), arms))
-        same = np.zeros(len(seen), int)
-        totals, standing = known.take(same) + new.accumulated(), state.standing.take(same)
+    rows = timeline.clock.randomized if isinstance(source, RecordedRows) else 0
+    step, known = min(UPDATES_AT_ONCE, max(ROWS_AT_ONCE // max(rows, 1), 1)), state.known
+    for first in range(0, len(events), step):
+        some = events[first : first + step]
+        if isinstance(source, RecordedRows):
+            totals: Known = rows_at(source.roster, timeline, some)
+        else:
+            totals = _running_totals(source, timeline.clock, known, some)
+        same = np.zeros(len(some), int)
+        standing = state.standing.take(same)
         yield protocol.allocator.update(
-            family.posterior(protocol.priors, totals),
+            source.inference.quick.posterior(totals),
             *(standing.active, standing.control, take(state.allocation, same)),
-            randomized=events[first].randomized,
+            randomized=some[0].randomized,
         )[0]
         known = totals.take(np.array([-1]))
+
+
+def _running_totals(source: Recorded, clock: Clock, known: Any, events: list[Event]) -> Statistics:
+    people, seen = source.participants, np.array([event.outcomes for event in events])
+    arriving = np.arange(int(known.count.sum()), seen[-1])
+    rows, update = clock.order[arriving], np.searchsorted(seen, arriving, side="right")
+    cells = update * source.arms + people.arm[rows]
+    new = source.outcome.summarize(people.outcome[rows], cells, (len(seen), source.arms))
+    return known.take(np.zeros(len(seen), int)) + new.accumulated()

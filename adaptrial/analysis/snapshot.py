@@ -14,6 +14,7 @@ from adaptrial.decisions.standing import REASONS, STATUSES
 from adaptrial.engine.state import State
 from adaptrial.engine.step import Step
 from adaptrial.models import Posterior
+from adaptrial.models.rows import Rows
 from adaptrial.protocol import Protocol
 
 # No open arm's P(best) is exactly 0 or 1, though a float may round it so.
@@ -30,6 +31,7 @@ class ArmFigures(NamedTuple):
     p_best: float  # among the arms that were open as the look began
     allocation: float  # from now on
     status: str
+    events: int | None = None  # for a time to an event
 
 
 class Reading(NamedTuple):
@@ -109,7 +111,12 @@ class Snapshot:
         decimals = decimals_for(min(widths, default=0.1)) + 1
         rows = [
             [
-                *(a.arm, protocol.in_words(a.status), f"{a.randomized:,}", f"{a.n:,}"),
+                *(
+                    a.arm,
+                    protocol.in_words(a.status),
+                    f"{a.randomized:,}",
+                    f"{a.n if a.events is None else a.events:,}",
+                ),
                 number(a.posterior_mean, decimals),
                 f"{number(a.lower, decimals)} to {number(a.upper, decimals)}",
                 *(probability(a.p_best), probability(a.allocation)),
@@ -117,7 +124,16 @@ class Snapshot:
             for a in self.arms
         ]
         interval = f"{100 * protocol.analysis.level:g}% credible"
-        columns = ["Arm", "Status", "Randomized", "Outcomes", "Mean", interval, "P(best)", "Next"]
+        columns = [
+            "Arm",
+            "Status",
+            "Randomized",
+            "Events" if protocol.outcome.in_calendar else "Outcomes",
+            "Mean",
+            interval,
+            "P(best)",
+            "Next",
+        ]
         return Table(columns, rows, labels=2)
 
     def rule_table(self) -> Table:
@@ -151,8 +167,15 @@ def _arms(
         *(counts[0].astype(int).tolist() for counts in (randomized, posterior.count)),
         *(values.tolist() for values in (mean, lower, upper, p_best, state.allocation[0])),
         [STATUSES[status] for status in state.standing.status[0]],
+        *_events(protocol, state),
     )
     return [ArmFigures(*row) for row in zip(*columns, strict=True)]
+
+
+def _events(protocol: Protocol, state: State) -> list[list[int]]:
+    rows = state.known
+    is_timed = protocol.outcome.in_calendar and isinstance(rows, Rows)
+    return [rows.total(rows.outcome)[0].astype(int).tolist()] if is_timed else []  # type: ignore[union-attr]
 
 
 def _readings(protocol: Protocol, finding: Finding) -> Iterator[Reading]:

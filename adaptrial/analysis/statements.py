@@ -14,8 +14,8 @@ from adaptrial.decisions import Equivalence, Inferiority, Superiority
 from adaptrial.decisions.rule import MarginRule
 from adaptrial.decisions.standing import Reason, Status
 from adaptrial.estimators import ConcurrentIpw
-from adaptrial.estimators.cohorts import Cohorts
-from adaptrial.estimators.estimator import Design
+from adaptrial.estimators.estimator import Design, Sample
+from adaptrial.models.scales import is_ratio, relink
 
 
 def describe_primary(evidence: Evidence) -> str:
@@ -25,16 +25,23 @@ def describe_primary(evidence: Evidence) -> str:
         return f"The primary analysis cannot be made: {NEEDS_EVERY_ARM}."
     if not issubclass(kind, ConcurrentIpw):
         return f"The primary analysis is {kind.summary}, as the protocol prespecifies."
+    protocol = evidence.replay.protocol
+    compared = protocol.outcome.measure(protocol.scale).compares
+    unadjusted = " It does not adjust for the covariates; posterior and aipw do." * bool(
+        protocol.outcome.covariates
+    )
     if design.is_fixed:
         return (
-            "The primary analysis is the ordinary comparison of means, as allocation was fixed and "
-            "there was one analysis."
+            f"The primary analysis is the ordinary comparison of {compared}, as allocation was "
+            f"fixed and there was one analysis.{unadjusted}"
         )
     summary = kind.summary if design.rerun else ConcurrentIpw.summary
     allowance = f", and allow for {design.boundary.description}" if design.stops_early else ""
     return (
-        f"The primary analysis is {summary}. Its {percent(plan.level)} intervals and its p-values "
-        f"come from one score test{allowance}."
+        "The primary analysis is "
+        f"{summary}.{f' It compares {compared}.' * (compared != 'means')} Its "
+        f"{percent(plan.level)} "
+        f"intervals and its p-values come from one score test{allowance}.{unadjusted}"
     )
 
 
@@ -59,10 +66,10 @@ def describe_winner(replay: Replay, primary: Sequence[Row]) -> str:
     own = next((row for row in primary if row.arm == name and row.versus is None), None)
     if own is None or not own.valid or np.isnan(own.simultaneous_lower):
         return ""
-    null, beaten = float(protocol.analysis.scale != "difference"), []
+    null, beaten = float(is_ratio(protocol.scale)), []
     for row in primary:
         if row.versus is not None and name in (row.arm, row.versus):
-            wants_higher = (protocol.outcome.direction > 0) == (row.arm == name)
+            wants_higher = (protocol.outcome.direction_on(protocol.scale) > 0) == (row.arm == name)
             if row.simultaneous_lower > null if wants_higher else row.simultaneous_upper < null:
                 beaten.append(row.versus if row.arm == name else row.arm)
     how = (
@@ -80,13 +87,13 @@ def describe_winner(replay: Replay, primary: Sequence[Row]) -> str:
     )
 
 
-def disagreements(replay: Replay, cohorts: Cohorts, design: Design) -> Iterator[str]:
+def disagreements(replay: Replay, sample: Sample, design: Design) -> Iterator[str]:
     """Where the design's verdict on two arms and the primary interval for them part ways."""
     protocol, claims = replay.protocol, _claims(replay)
     superiority, names = protocol.decisions.rule(Superiority), protocol.arm_names
     level = f"the {percent(protocol.analysis.level)} primary interval"
     for rule, pairs in claims.items():
-        low, high = _benefits(replay, cohorts, replace(design, pairs=pairs), rule)
+        low, high = _benefits(replay, sample, replace(design, pairs=pairs), rule)
         size = rule.benefit(protocol.outcome).size
         confirmed = low > size if rule is superiority else high < size
         if isinstance(rule, Equivalence):
@@ -103,17 +110,17 @@ def disagreements(replay: Replay, cohorts: Cohorts, design: Design) -> Iterator[
                 f"{listing(doubted)}. The design's threshold is the laxer test here."
             )
     if superiority and replay.ended and replay.state.standing.reason[0] != Reason.SUPERIORITY:
-        yield from _undeclared(replay, cohorts, design, superiority, level)
+        yield from _undeclared(replay, sample, design, superiority, level)
 
 
 def _undeclared(
-    replay: Replay, cohorts: Cohorts, design: Design, rule: Superiority, level: str
+    replay: Replay, sample: Sample, design: Design, rule: Superiority, level: str
 ) -> Iterator[str]:
     protocol, pairs = replay.protocol, list(design.pairs)
     if not protocol.against_control:
         arms = range(len(protocol.arms))
         pairs = [(arm, versus) for arm in arms for versus in arms if arm != versus]
-    low, _ = _benefits(replay, cohorts, replace(design, pairs=pairs), rule)
+    low, _ = _benefits(replay, sample, replace(design, pairs=pairs), rule)
     ahead, arm = low > rule.benefit(protocol.outcome).size, np.array(pairs)[:, 0]
     for index in np.unique(arm):
         if ahead[arm == index].all() and not replay.state.standing.superior[0, index]:
@@ -145,14 +152,11 @@ def _claims(replay: Replay) -> dict[MarginRule, list[tuple[int, int]]]:
     return {rule: pairs for rule, pairs in claims.items() if pairs}
 
 
-def _benefits(replay: Replay, cohorts: Cohorts, design: Design, rule: MarginRule) -> Floats:
+def _benefits(replay: Replay, sample: Sample, design: Design, rule: MarginRule) -> Floats:
     """Each pair's primary interval, as a benefit on the rule's linked axis."""
     protocol = replay.protocol
-    estimator = protocol.analysis.estimator()(cohorts, replace(design, rerun=None))
-    scale = rule.benefit(protocol.outcome).scale if estimator.has_means else "difference"
-    ends = np.array(
-        estimator.summarize(estimator.contrasts(scale), 1 - protocol.analysis.level)[1:]
-    )
-    with np.errstate(divide="ignore"):
-        linked = ends if scale == "difference" else np.log(ends)
-    return np.sort(protocol.outcome.direction * linked[:, :, 0], axis=0)
+    kind, outcome = protocol.analysis.estimator(), protocol.outcome
+    scale = rule.on if rule.margin is not None and kind.has_means else protocol.scale
+    estimator = kind.of(sample, replace(design, rerun=None), outcome.measure(scale))
+    ends = np.array(estimator.summarize(estimator.fit(scale), 1 - protocol.analysis.level)[1:])
+    return np.sort(outcome.direction_on(scale) * relink(ends[:, :, 0], scale), axis=0)

@@ -12,7 +12,9 @@ from adaptrial.base.arrays import Floats
 from adaptrial.estimators import ConcurrentIpw, SampleMean
 from adaptrial.estimators.cohorts import Cohorts
 from adaptrial.estimators.estimator import Fit
-from adaptrial.estimators.score import ScoreEstimator, Side, contrast_fit
+from adaptrial.estimators.score import ScoreEstimator, contrast_fit
+from adaptrial.estimators.side import Side
+from adaptrial.models.scales import is_ratio
 
 STEPS = 21  # assumed means for each arm
 REACH = 2.0  # of an unbounded outcome's assumed means, in standard deviations either way
@@ -24,18 +26,29 @@ class Tipping:
 
     evidence: Evidence
 
+    @property
+    def _scale(self) -> str:
+        """The primary scale, if it compares the arms' means; otherwise one that does."""
+        measure, scale = self.evidence.design.measure, self.evidence.replay.protocol.scale
+        return measure.plain(scale if scale in measure.scales else measure.scales[1])
+
+    def _shown(self, values: Floats) -> Floats:
+        return np.exp(values) if self.evidence.design.measure.is_log else values
+
     def table(self) -> pd.DataFrame:
         plan, names = (
             self.evidence.replay.protocol.analysis,
             self.evidence.replay.protocol.arm_names,
         )
-        estimate, lower, upper = self._observed.summarize(self._fit, 1 - plan.level)
+        estimate, lower, upper = map(
+            self._shown, self._observed.summarize(self._fit, 1 - plan.level)
+        )
         arm, versus = np.repeat(self.evidence.design.pairs, STEPS**2, axis=0).T
         columns = {
             "arm": np.array(names)[arm],
             "versus": np.array(names)[versus],
-            "assumed_arm": self._grid[0].ravel(),
-            "assumed_versus": self._grid[1].ravel(),
+            "assumed_arm": self._shown(self._grid[0]).ravel(),
+            "assumed_versus": self._shown(self._grid[1]).ravel(),
             "estimate": estimate.ravel(),
             "lower": lower.ravel(),
             "upper": upper.ravel(),
@@ -47,10 +60,10 @@ class Tipping:
         """For each contrast that shows a difference, the nearest assumption that would undo it."""
         protocol = self.evidence.replay.protocol
         names, alpha, observed = protocol.arm_names, 1 - protocol.analysis.level, self._observed
-        found = observed.contrasts(protocol.analysis.scale)
+        found = observed.contrasts(self._scale)
         significant = observed.boundary.p_value(found.p_value())[:, 0] < alpha
         null, means = (
-            float(protocol.analysis.scale != "difference"),
+            float(is_ratio(self._scale)),
             self.evidence.cohorts.moments()[1, :, 0],
         )
         undone = (self._p_values >= alpha) | (
@@ -66,14 +79,14 @@ class Tipping:
             if not undone[index].any():
                 yield (
                     f"{subject} stays significant whatever their missing outcomes average, from "
-                    f"{grid.min():.3g} to {grid.max():.3g}."
+                    f"{self._shown(grid).min():.3g} to {self._shown(grid).max():.3g}."
                 )
                 continue
             distance = ((grid - means[list(pair), None]) ** 2).sum(axis=0)
             nearest = grid[:, np.where(undone[index], distance, np.inf).argmin()]
             parts = (
-                f"{assumed:.3g} on {names[arm]} (observed {means[arm]:.3g})"
-                for arm, assumed in zip(pair, nearest, strict=True)
+                f"{assumed:.3g} on {names[arm]} (observed {self._shown(means)[arm]:.3g})"
+                for arm, assumed in zip(pair, self._shown(nearest), strict=True)
                 if arm in incomplete
             )
             yield (
@@ -90,10 +103,13 @@ class Tipping:
 
     @cached_property
     def _range(self) -> tuple[float, float]:
-        low, high = self.evidence.design.outcome.bounds
-        outcome = self.evidence.replay.participants.outcome
+        low, high = self.evidence.design.measure.bounds
+        outcome = self.evidence.weighting.values(self.evidence.design.measure)
+        outcome = np.zeros(1) if np.isnan(outcome).all() else outcome
         middle, reach = np.nanmean(outcome), REACH * np.nanstd(outcome)
-        return (low, high) if np.isfinite(high - low) else (middle - reach, middle + reach)
+        return (
+            (low, high) if np.isfinite(high - low) else (max(middle - reach, low), middle + reach)
+        )
 
     @cached_property
     def _steps(self) -> Floats:
@@ -109,25 +125,23 @@ class Tipping:
     @cached_property
     def _fit(self) -> Fit:
         """Means are linear in the assumed value, so the two ends of the range give them all."""
-        outcome = self.evidence.replay.participants.outcome
+        weighting, measure = self.evidence.weighting, self.evidence.design.measure
+        values, seen = weighting.values(measure), weighting.replay.participants.has_outcome
         low, high = (
-            self._estimator(
-                self.evidence.weighting.cohorts(np.nan_to_num(outcome, nan=end))
-            ).paired_sides
+            self._estimator(weighting.cohorts_if(measure, np.where(seen, values, end))).paired_sides
             for end in self._range
         )
         # An assumed outcome is not an observed one, so the precision stays that of the data.
         sides = [
-            Side(*np.broadcast_arrays(*seen, step)[:-1])._replace(
+            Side(*np.broadcast_arrays(*side, step)[:-1])._replace(
                 mean=a.mean + (b.mean - a.mean) * step,
                 plain_mean=a.plain_mean + (b.plain_mean - a.plain_mean) * step,
             )
-            for a, b, seen, step in zip(
+            for a, b, side, step in zip(
                 low, high, self._observed.paired_sides, self._steps, strict=True
             )
         ]
-        scale = self.evidence.replay.protocol.analysis.scale
-        return contrast_fit(self.evidence.design.outcome, sides[0], sides[1], scale)
+        return contrast_fit(measure, sides[0], sides[1], self._scale)
 
     @cached_property
     def _p_values(self) -> Floats:

@@ -1,16 +1,18 @@
 """A real trial's propensities and cohorts, as the estimators read them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from adaptrial.analysis.clock import Clock
 from adaptrial.analysis.departures import IMPOSSIBLE, log_agrees
 from adaptrial.analysis.outcome_model import predict_from_covariates
 from adaptrial.analysis.replay import Replay
 from adaptrial.base.arrays import Floats, Integers, Mask
 from adaptrial.estimators.cohorts import ArmHistory, Cells, Cohorts, predictions
 from adaptrial.estimators.estimator import Propensities
+from adaptrial.models.measure import Measure, Measured
 
 
 @dataclass(frozen=True)
@@ -42,18 +44,59 @@ class Weighting:
         replayed = self._allocations[self.replay.period, people.arm]
         return (people.log.assigned if people.log else replayed) * (replayed >= IMPOSSIBLE)
 
-    def cohorts(self, outcome: Floats | None = None) -> Cohorts:
-        """Of the trial's outcomes, or of others given in their place.
+    @cached_property
+    def _made(self) -> dict[tuple[Measure, bool], tuple[Measured, Floats | None, Cohorts]]:
+        return {}
 
-        Missing outcomes are taken to be like the others in their arm, so the chance of being seen
-        is part of each propensity. Participants after the last outcome are left out.
-        """
+    def _measure(self, measure: Measure, weighted: bool) -> tuple[Measured, Floats | None, Cohorts]:
+        """Its values, what the covariates predict of them, and their cohorts."""
+        replay, key = self.replay, (measure, weighted and measure.is_fitted)
+        if key not in self._made:
+            found = Measured(
+                replay.participants.outcome[None], np.ones((1, len(replay.protocol.arms)))
+            )
+            if not replay.protocol.outcome.draws_sums:
+                found = measure.of(
+                    replay.rows.weighted_by(self.assigned[None]) if key[1] else replay.rows
+                )
+            predicted = None
+            if replay.protocol.predictors:
+                predicted = predict_from_covariates(
+                    replay, self._clock(found.values[0]), found.values[0], measure
+                )
+            self._made[key] = found, predicted, self._cohorts(found, predicted, found.values[0])
+        return self._made[key]
+
+    def values(self, measure: Measure) -> Floats:
+        """For each participant; NaN where there is none."""
+        return self._measure(measure, True)[0].values[0]
+
+    def cohorts(self, measure: Measure, weighted: bool = True) -> Cohorts:
+        return self._measure(measure, weighted)[2]
+
+    def cohorts_if(self, measure: Measure, values: Floats) -> Cohorts:
+        """With other values in place of the measure's own."""
+        return self._cohorts(*self._measure(measure, True)[:2], values)
+
+    def _clock(self, values: Floats) -> Clock:
+        """A time to an event has its value from the start, as far as predictions go."""
+        replay = self.replay
+        if (
+            not replay.protocol.outcome.in_calendar
+            and not np.isnan(values[replay.timeline.clock.order]).any()
+        ):
+            return replay.timeline.clock
+        return Clock(replay.protocol.schedule, replace(replay.participants, outcome=values))
+
+    def _cohorts(self, measured: Measured, predicted: Floats | None, outcome: Floats) -> Cohorts:
+        """Missing outcomes are taken to be like the others in their arm, so the chance of being
+        seen
+        is part of each propensity. Participants after the last outcome are left out."""
         people = self.replay.participants
-        outcome = people.outcome if outcome is None else outcome
         seen = ~np.isnan(outcome)
         counted = np.arange(len(seen)) <= np.flatnonzero(seen).max(initial=-1)
         size = np.bincount(self._cohort, counted)[None]
-        prediction = self._predictions(outcome, seen)
+        prediction = self._predictions(measured.values[0], predicted, outcome)
         arms = []
         for arm in range(prediction.shape[1]):
             own = people.arm == arm
@@ -63,7 +106,9 @@ class Weighting:
             arms.append(
                 ArmHistory(self.is_open(arm)[None], chance, prediction[None, :, arm], cells)
             )
-        return Cohorts(size, np.cumsum(self._new_batch)[self._starts] - 1, arms)
+        rows = self.replay.rows if self.replay.inference.reads_rows else None
+        batch = np.cumsum(self._new_batch)[self._starts] - 1
+        return Cohorts(size, batch, arms, measured.exposure, rows)
 
     def is_open(self, arm: int) -> Mask:
         """For each cohort."""
@@ -87,27 +132,22 @@ class Weighting:
         divisor = np.where(propensity > 0, propensity, 1.0)[None]
         return Cells(cohort, divisor, prediction[None, cohort], cells.count, *cells.moments())
 
-    def _predictions(self, outcome: Floats, seen: Mask) -> Floats:
+    def _predictions(self, actual: Floats, predicted: Floats | None, outcome: Floats) -> Floats:
         """(cohorts, arms). Those who entered before any outcome was known get their own mean."""
-        clock, arm = self.replay.timeline.clock, self.replay.participants.arm
+        clock, arm = self._clock(actual), self.replay.participants.arm
         known = np.searchsorted(clock.entered, self._starts, side="right")
-        values = self.replay.participants.outcome[clock.order]
+        values = actual[clock.order]
+        first = values[:1].sum()
         count, total = np.zeros((2, len(self.replay.protocol.arms), len(known)))
         for index in range(len(count)):
             own = arm[clock.order] == index
             count[index] = np.r_[0, np.cumsum(own)][known]
-            total[index] = np.r_[0, np.cumsum((values - values[0]) * own)][known]
-        prediction = predictions(count.T, values[0] + (total / np.maximum(count, 1)).T)
-        if self._from_covariates is not None:
-            prediction = np.where(
-                np.isnan(self._from_covariates), prediction, self._from_covariates
-            )
-        blind = np.isnan(prediction[self._cohort, 0]) & seen
+            total[index] = np.r_[0, np.cumsum((values - first) * own)][known]
+        prediction = predictions(count.T, first + (total / np.maximum(count, 1)).T)
+        if predicted is not None:
+            prediction = np.where(np.isnan(predicted), prediction, predicted)
+        blind = np.isnan(prediction[self._cohort, 0]) & ~np.isnan(outcome)
         return np.nan_to_num(prediction, nan=outcome[blind].mean() if blind.any() else 0.0)
-
-    @cached_property
-    def _from_covariates(self) -> Floats | None:
-        return predict_from_covariates(self.replay) if self.replay.protocol.covariates else None
 
     @cached_property
     def _allocations(self) -> Floats:
@@ -139,7 +179,7 @@ class Weighting:
     @cached_property
     def _starts(self) -> Integers:
         """Each cohort's first row. With covariates, no two participants are alike."""
-        is_new = self._new_batch | bool(self.replay.protocol.covariates)
+        is_new = self._new_batch | bool(self.replay.protocol.predictors)
         if self.known == Propensities.ASSIGNED:  # the updates are unknown, so predict now and then
             is_new[np.geomspace(1, len(is_new), 50).astype(int) - 1] = True
         return np.flatnonzero(is_new)

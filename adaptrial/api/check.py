@@ -26,7 +26,10 @@ class Check(Result):
         return [
             Heading(protocol.name),
             *protocol.describe().split("\n\n"),
-            *(f"Scenario {name}: {s.describe()}." for name, s in protocol.scenarios.items()),
+            *(
+                f"Scenario {name}: {s.describe(protocol.covariates)}."
+                for name, s in protocol.scenarios.items()
+            ),
             *(f"Note: {note}" for note in protocol.notes()),
             f"Fingerprint: {protocol.fingerprint}",
         ]

@@ -37,6 +37,11 @@ def some(arms: Mask) -> Mask:
     return arms.any(axis=1)  # type: ignore[return-value]
 
 
+def every(arms: Mask) -> Mask:
+    """The trials in which all arms are marked."""
+    return arms.all(axis=1)  # type: ignore[return-value]
+
+
 def normalized(weights: Floats) -> Floats:
     """Rows that sum to one. A row of zeros stays as it is."""
     totals = weights.sum(axis=1, keepdims=True)

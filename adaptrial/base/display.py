@@ -7,6 +7,7 @@ import textwrap
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from importlib.metadata import version
 from io import StringIO
 from platform import python_version
@@ -18,6 +19,9 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from adaptrial import __version__
+
+LIBRARIES = ("numpy", "scipy", "numba", "pandas", "pymc", "pytensor", "nutpie", "arviz")
+_version = cache(version)
 
 
 @dataclass(frozen=True)
@@ -105,5 +109,5 @@ def as_json(value: Any) -> Any:
 
 def versions() -> dict[str, str]:
     """The software that a number depends on."""
-    libraries = {name: version(name) for name in ("numpy", "scipy", "numba", "pandas")}
+    libraries = {name: _version(name) for name in LIBRARIES}
     return {"adaptrial": __version__, "python": python_version(), **libraries}

@@ -9,6 +9,22 @@ class DataError(InputError):
     """A trial's data cannot be read as they stand."""
 
 
+class FitError(RuntimeError):
+    """A real trial's posterior could not be computed reliably. The command line exits with 1."""
+
+    def __init__(self, problem: str) -> None:
+        super().__init__(problem)
+        self.problem = problem
+
+    def __str__(self) -> str:
+        return (
+            f"The model could not be fitted: {self.problem}. No decision or allocation "
+            "follows from "
+            "it. Keep the allocation in force, and check the data for slips and the priors for "
+            "conflict with them."
+        )
+
+
 class ProtocolError(InputError):
     """A protocol is misspelled or contradicts itself."""
 

@@ -3,7 +3,7 @@
 import io
 import sys
 
-from adaptrial.base.errors import InputError
+from adaptrial.base.errors import FitError, InputError
 from adaptrial.cli.commands import app
 
 
@@ -13,6 +13,6 @@ def main() -> None:
             stream.reconfigure(errors="replace")  # an old console may lack a character
     try:
         app(prog_name="adaptrial")
-    except InputError as error:
+    except (InputError, FitError) as error:
         print(f"Error: {error}", file=sys.stderr)
-        sys.exit(2)
+        sys.exit(1 if isinstance(error, FitError) else 2)

@@ -1,7 +1,9 @@
 """The commands."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
@@ -10,15 +12,25 @@ import adaptrial as at
 from adaptrial.base.errors import InputError, ProtocolError
 from adaptrial.base.files import write_text
 from adaptrial.cli.options import (
+    Approximation,
     AsJson,
+    Checks,
     DataFile,
+    Effect,
     Looks,
     Overwrite,
     ProtocolFile,
+    Scenarios,
+    Seed,
     check_outputs,
     show,
     split,
 )
+from adaptrial.cli.user_model import ModelFile, load
+
+if TYPE_CHECKING:
+    from adaptrial.analysis.result import TrialResult
+    from adaptrial.base.display import Result
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 
@@ -64,19 +76,19 @@ def init(
 
 
 @app.command()
-def check(protocol: ProtocolFile, as_json: AsJson = False) -> None:
+def check(protocol: ProtocolFile, model: ModelFile = None, as_json: AsJson = False) -> None:
     """Check a protocol, and read it back in plain words."""
     from adaptrial.api.check import Check
 
-    show(Check(at.Protocol.load(protocol)), as_json)
+    show(Check(load(protocol, model)), as_json)
 
 
 @app.command()
 def simulate(
     protocol: ProtocolFile,
-    scenario: Annotated[list[str] | None, Option(help="Only this one. May be repeated.")] = None,
+    scenario: Scenarios = None,
     trials: Annotated[int, Option(help="For each scenario.")] = 10_000,
-    seed: Annotated[int | None, Option(help="By default one is drawn, and shown.")] = None,
+    seed: Seed = None,
     workers: Annotated[int | None, Option(help="By default all cores.")] = None,
     estimators: Annotated[
         bool, Option("--estimators", help="Also measure each estimator's bias and coverage.")
@@ -88,17 +100,19 @@ def simulate(
     per_trial: Annotated[Path | None, Option(help="Write a CSV row for each trial here.")] = None,
     trial_data: Annotated[Path | None, Option(help="Write one trial's participants here.")] = None,
     trial: Annotated[int, Option(help="Which trial to write, counted from 0.")] = 0,
+    approximation: Approximation = None,
+    model: ModelFile = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Find a protocol's type I error, power and size."""
-    design = at.Protocol.load(protocol)
+    design = load(protocol, model)
     check_outputs((per_trial, trial_data), protocol, overwrite)
     if trial_data and len(scenario or design.scenarios) > 1:
         raise InputError("--trial-data: draws from one scenario. Name it with --scenario.")
     if trial_data and not 0 <= trial < trials:
         raise InputError(f"--trial: must be from 0 to {trials - 1} (got {trial}).")
-    try:
+    with _naming(protocol):
         result = at.simulate(
             design,
             scenario,
@@ -107,10 +121,8 @@ def simulate(
             workers=workers,
             estimators=split(method) or estimators,
             resimulate=resimulate,
+            approximation=approximation,
         )
-    except ProtocolError as error:
-        file = str(protocol) if error.field.startswith("scenarios") else ""
-        raise ProtocolError(error.field, error.problem, file) from None
     if per_trial or trial_data:
         from adaptrial.data.export import to_csv
 
@@ -122,6 +134,34 @@ def simulate(
     show(result, as_json)
 
 
+@contextmanager
+def _naming(protocol: Path) -> Iterator[None]:
+    """Names the file in an error that is about one of its fields, and not about an option."""
+    try:
+        yield
+    except ProtocolError as error:
+        is_field = error.field.startswith(("scenarios", "schedule", "outcome"))
+        raise ProtocolError(error.field, error.problem, str(protocol) * is_field) from None
+
+
+@app.command()
+def check_approximation(
+    protocol: ProtocolFile,
+    scenario: Scenarios = None,
+    approximation: Annotated[str, Option(help="laplace, variational or bootstrap.")] = "laplace",
+    looks: Annotated[int, Option(help="How many simulated looks to hold again.")] = 200,
+    seed: Seed = None,
+    as_json: AsJson = False,
+) -> None:
+    """Compare a simulation's approximation with NUTS."""
+    design = at.Protocol.load(protocol)
+    with _naming(protocol):
+        result = at.check_approximation(
+            design, scenario, approximation=approximation, looks=looks, seed=seed
+        )
+    show(result, as_json)
+
+
 @app.command()
 def interim(
     protocol: ProtocolFile,
@@ -130,10 +170,23 @@ def interim(
     final: Annotated[
         bool, Option("--final", help="Follow-up is over: hold the last look.")
     ] = False,
+    checks: Checks = False,
+    effect: Effect = None,
+    approximation: Approximation = None,
+    model: ModelFile = None,
     as_json: AsJson = False,
 ) -> None:
     """Take a look: the decision and the next allocation."""
-    show(at.interim(at.Protocol.load(protocol), data, looks=looks, final=final), as_json)
+    design = load(protocol, model)
+    with _naming(protocol):
+        result = at.interim(design, data, looks=looks, final=final, approximation=approximation)
+    show(_checked(result, checks, effect), as_json)
+
+
+def _checked(result: "TrialResult", checks: bool, effect: float | None) -> "Result":
+    from adaptrial.api.checked import Checked
+
+    return Checked.of(result, effect) if checks or effect is not None else result
 
 
 @app.command()
@@ -151,25 +204,31 @@ def analyze(
     tipping_points: Annotated[
         Path | None, Option(help="Write the grid of assumed missing outcomes here, as CSV.")
     ] = None,
+    checks: Checks = False,
+    effect: Effect = None,
+    approximation: Approximation = None,
+    model: ModelFile = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Estimate the effects, corrected for adaptation."""
-    design = at.Protocol.load(protocol)
+    design = load(protocol, model)
     check_outputs([tipping_points], data, overwrite)
-    result = at.analyze(
-        design,
-        data,
-        methods=split(method),
-        looks=looks,
-        randomization_test=randomization_test,
-        policy=_policy(policy),
-    )
+    with _naming(protocol):
+        result = at.analyze(
+            design,
+            data,
+            methods=split(method),
+            looks=looks,
+            randomization_test=randomization_test,
+            policy=_policy(policy),
+            approximation=approximation,
+        )
     if tipping_points:
         from adaptrial.data.export import to_csv
 
         write_text(tipping_points, to_csv(result.tipping_points()), overwrite=overwrite)
-    show(result, as_json)
+    show(_checked(result, checks, effect), as_json)
 
 
 def _policy(text: str | None) -> dict[str, float] | str | None:

@@ -22,6 +22,17 @@ Looks = Annotated[
         help="When looks were really held, as counts or dates: 98,203 or 2024-03-01,2024-09-02."
     ),
 ]
+Approximation = Annotated[
+    str | None, Option(help="Compute posteriors by: nuts, laplace, variational or bootstrap.")
+]
+Checks = Annotated[
+    bool, Option("--checks", help="Add predictive checks, and the look under other priors.")
+]
+Effect = Annotated[
+    float | None, Option(help="With --checks: the effect that an enthusiast expects.")
+]
+Scenarios = Annotated[list[str] | None, Option(help="Only this one. May be repeated.")]
+Seed = Annotated[int | None, Option(help="By default one is drawn, and shown.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier output file.")]
 
 

@@ -74,17 +74,26 @@ def _with_decimal_point(table: Table, role: str, codes: Integers, spelled: pd.In
     return spelled.str.replace(",", ".") if comma else spelled
 
 
+def are_dates(table: Table, role: str) -> bool:
+    """Or else plain numbers."""
+    column, types = table.columns[role], pd.api.types
+    if types.is_numeric_dtype(column) or types.is_datetime64_any_dtype(column):
+        return not types.is_numeric_dtype(column)
+    spelled = texts(table, role)[1].str.lower()
+    return not np.all(
+        spelled.isin(MISSING) | spelled.str.fullmatch(r"[+-]?\d+(?:[.,]\d*)?(?:e[+-]?\d+)?")
+    )
+
+
 def times(table: Table, role: str) -> Floats:
     """Dates as days since 1970, with NaN where empty. Plain numbers are taken as days already."""
     column = table.columns[role]
-    if pd.api.types.is_numeric_dtype(column):
-        return column.to_numpy(dtype=float, na_value=np.nan)
+    if not are_dates(table, role):
+        return numbers(table, role, "a date or a number of days")
     if pd.api.types.is_datetime64_any_dtype(column):
         return _days(pd.DatetimeIndex(pd.to_datetime(column, utc=True)))
     codes, spelled = texts(table, role)
     missing = spelled.str.lower().isin(MISSING)
-    if np.all(missing | spelled.str.fullmatch(r"[+-]?\d+(?:[.,]\d*)?")):
-        return numbers(table, role, "a date or a number of days")
     days = _days(pd.to_datetime(spelled, format="ISO8601", errors="coerce", utc=True))
     # Without a year, the parser would supply one.
     dated = np.asarray(spelled.str.contains(r"\d{4}|\d+\W+\w+\W+\d\d"))

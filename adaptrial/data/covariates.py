@@ -9,7 +9,7 @@ from adaptrial.base.prose import key
 from adaptrial.data import cells
 from adaptrial.data.table import Table
 
-MOST_LEVELS = 200
+MOST_LEVELS, MOST_COLUMNS = 200, 500
 
 
 class Covariate(NamedTuple):
@@ -17,12 +17,12 @@ class Covariate(NamedTuple):
     levels: tuple[str, ...] | None
 
 
-def read_covariate(table: Table, name: str) -> Covariate:
+def read_covariate(table: Table, name: str, is_categorical: bool = False) -> Covariate:
     """Numeric if most of its values are, so that one slip is refused and makes no category."""
     codes, spelled = cells.texts(table, name)
     missing = np.asarray(spelled.str.lower().isin(cells.MISSING))
     numeric = np.asarray(spelled.str.fullmatch(r"[+−-]?[\d.,\s]*\d[.,]?(?:[eE][+-]?\d+)?"))
-    if numeric[codes].sum() * 2 > (~missing[codes]).sum():
+    if not is_categorical and numeric[codes].sum() * 2 > (~missing[codes]).sum():
         values = cells.numbers(table, name, "a number, like the rest of the column")
         table.complain(name, np.isinf(values), "must be finite. Correct it, or leave it empty.")
         return Covariate(values, None)

@@ -2,8 +2,9 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,9 +13,12 @@ from adaptrial.base.arrays import Floats, Integers, Mask
 from adaptrial.base.errors import DataError
 from adaptrial.base.prose import key, suggestion
 from adaptrial.data import cells
-from adaptrial.data.covariates import Covariate, read_covariate
+from adaptrial.data.covariates import MOST_COLUMNS, Covariate, read_covariate
+from adaptrial.data.outcomes import read_outcomes
 from adaptrial.data.propensities import Log, read_log
 from adaptrial.data.table import Data, Table, read_table
+from adaptrial.models import Outcome, TimeToEvent
+from adaptrial.models.families.time_to_event import DAYS
 from adaptrial.protocol import Protocol
 
 LONGEST_FOLLOW_UP = 10_000  # days; a longer one is a date set beside a day's number
@@ -27,26 +31,33 @@ class Participants:
     rows: Integers  # in the user's file
     arm: Integers
     outcome: Floats  # NaN while pending, or if lost
+    exposure: Floats | None  # a count's, or the time followed
     log: Log | None
-    enrolled: Floats | None  # in days
+    enrolled: Floats | None  # in days, or in the unit of the times to an event
     observed: Floats | None
     covariates: Mapping[str, Covariate]
     file_hash: str | None
+    clipped: tuple[int, ...] = ()  # the rows whose scores lay outside the range
+    days_in_unit: float | None = None  # if times to an event go with dates
 
     def __len__(self) -> int:
         return len(self.arm)
 
     def take(self, order: Integers) -> "Participants":
-        return Participants(
-            self.rows[order],
-            self.arm[order],
-            self.outcome[order],
-            self.log and self.log.take(order),
-            None if self.enrolled is None else self.enrolled[order],
-            None if self.observed is None else self.observed[order],
-            {name: c._replace(values=c.values[order]) for name, c in self.covariates.items()},
-            self.file_hash,
-        )
+        arrays: dict[str, Any] = {
+            name: v[order]
+            for name, v in vars(self).items()
+            if isinstance(v, np.ndarray) and name != "has_outcome"
+        }
+        covariates = {
+            name: c._replace(values=c.values[order]) for name, c in self.covariates.items()
+        }
+        return replace(self, **arrays, log=self.log and self.log.take(order), covariates=covariates)
+
+    @property
+    def entry(self) -> Floats:
+        """Without dates, everyone is taken to have entered at once."""
+        return np.zeros(len(self)) if self.enrolled is None else self.enrolled
 
     @cached_property
     def has_outcome(self) -> Mask:
@@ -57,7 +68,8 @@ class Participants:
         """SHA-256 of the table after mapping, so the same however the file spelled it."""
         log = self.log.logged if self.log else None
         digest = hashlib.sha256()
-        covariates = (covariate.values for covariate in self.covariates.values())
+        covariates = [covariate.values for covariate in self.covariates.values()]
+        covariates += [] if self.exposure is None else [self.exposure]
         for part in (self.arm, self.outcome, log, self.enrolled, self.observed, *covariates):
             values = np.empty(0) if part is None else np.where(np.isnan(part), np.nan, part + 0.0)
             digest.update(f"{values.shape}".encode() + values.astype("<f8").tobytes())
@@ -65,17 +77,29 @@ class Participants:
 
 
 def read_participants(protocol: Protocol, data: Data) -> Participants:
-    table = read_table(data, protocol.column_names, ("arm", "outcome", *protocol.covariates))
+    family = protocol.outcome
+    needed = [column for column in family.columns if column != "exposure"]
+    table = read_table(data, protocol.column_names, ("arm", *needed, *protocol.covariates))
     if not len(table.rows):
         raise DataError(f"{table.source}: has no participants. Add a row for each.")
-    arm, outcome = _arms(table, protocol.arm_names), _outcomes(table, protocol)
+    arm, outcomes = _arms(table, protocol.arm_names), read_outcomes(table, family)
     log = read_log(table, protocol.arm_names, arm)
-    enrolled, observed = _dates(table, outcome)
-    covariates = {name: read_covariate(table, name) for name in protocol.covariates}
+    enrolled, observed = _dates(table, outcomes.values)
+    covariates, days = _covariates(table, protocol), _days_in_unit(table, family)
     _check_identifiers(table)
     table.raise_problems()
     people = Participants(
-        table.rows, arm, outcome, log, enrolled, observed, covariates, table.file_hash
+        table.rows,
+        arm,
+        outcomes.values,
+        outcomes.exposure,
+        log,
+        None if enrolled is None else enrolled / (days or 1),
+        observed,
+        covariates,
+        table.file_hash,
+        () if outcomes.clipped is None else tuple(table.rows[outcomes.clipped].tolist()),
+        days,
     )
     return people if enrolled is None else people.take(np.argsort(enrolled, kind="stable"))
 
@@ -91,12 +115,30 @@ def _arms(table: Table, names: Sequence[str]) -> Integers:
     return arm
 
 
-def _outcomes(table: Table, protocol: Protocol) -> Floats:
-    family = protocol.outcome
-    values = cells.numbers(table, "outcome", family.expects, family.words)
-    impossible = ~np.isnan(values) & ~family.is_valid(values)
-    table.complain("outcome", impossible, f"must be {family.expects}, or empty if it is not known.")
-    return values
+def _covariates(table: Table, protocol: Protocol) -> dict[str, Covariate]:
+    numbered = protocol.outcome.categorical or ()
+    found = {name: read_covariate(table, name, name in numbered) for name in protocol.covariates}
+    columns = sum(len(covariate.levels or [0]) for covariate in found.values())
+    if columns > MOST_COLUMNS and not table.problems:
+        problem = f"the covariates have {columns:,} categories, and the limit is {MOST_COLUMNS}."
+        table.problems.append(f"{problem} Group them.")
+    return found
+
+
+def _days_in_unit(table: Table, outcome: Outcome) -> float | None:
+    """Of the times to an event, if they have to be set beside dates."""
+    if not (
+        isinstance(outcome, TimeToEvent)
+        and "enrolled" in table.columns
+        and cells.are_dates(table, "enrolled")
+    ):
+        return None
+    if outcome.unit is None:
+        table.problems.append(
+            f"column {table.columns['enrolled'].name!r} holds dates, so the times need a unit. "
+            'State it in the protocol\'s [outcome], as in unit = "days".'
+        )
+    return DAYS[outcome.unit or "days"]
 
 
 def _dates(table: Table, outcome: Floats) -> tuple[Floats | None, Floats | None]:

@@ -8,7 +8,7 @@ from adaptrial.base.spec import spec
 from adaptrial.decisions.rule import Contest, MarginRule
 from adaptrial.decisions.standing import Reason, Status
 from adaptrial.models import Outcome
-from adaptrial.models.scales import Margin
+from adaptrial.models.scales import Margin, in_words, is_ratio
 
 
 @spec
@@ -26,25 +26,23 @@ class Equivalence(MarginRule):
     def probabilities(self, contest: Contest) -> Floats:
         size = abs(self.benefit(contest.outcome).size)
         if contest.control is None:
-            within = contest.posterior.p_within(contest.active, Margin(size, self.scale))
+            within = contest.posterior.p_within(contest.active, Margin(size, self.on))
             return contest.active * within[:, None]
-        not_worse = contest.p_leads(Margin(-size, self.scale))
-        return np.maximum(not_worse - contest.p_leads(Margin(size, self.scale)), 0.0)
+        not_worse = contest.p_leads(Margin(-size, self.on))
+        return np.maximum(not_worse - contest.p_leads(Margin(size, self.on)), 0.0)
 
     def event(self, outcome: Outcome, against_control: bool) -> str:
         arms = "it and the control" if against_control else "all active arms"
         margin = self.margin or 1
-        if self.scale == "difference":
-            return f"{arms} differ by less than {margin:g}"
+        if not is_ratio(self.on):
+            return f"{arms} differ by less than {margin:g}{self.unit(outcome)}"
         low, high = sorted([margin, 1 / margin])
-        return (
-            f"the {self.scale.replace('_', ' ')} between {arms} is within {low:.4g} to {high:.4g}"
-        )
+        return f"the {in_words(self.on)} between {arms} is within {low:.4g} to {high:.4g}"
 
     def check(self, outcome: Outcome, looks: int) -> None:
         super().check(outcome, looks)
         size = self.benefit(outcome).size
-        if size == 0 or (self.scale == "difference" and size < 0):
+        if size == 0 or (not is_ratio(self.on) and size < 0):
             raise ProtocolError(
                 "margin",
                 "equivalence needs a difference above 0 or a ratio other than 1, as in "

@@ -8,6 +8,7 @@ from adaptrial.base.spec import Flag, spec
 from adaptrial.decisions.rule import Contest, MarginRule
 from adaptrial.decisions.standing import Reason, Status
 from adaptrial.models import Outcome
+from adaptrial.models.scales import in_words, is_ratio
 
 
 @spec
@@ -29,15 +30,18 @@ class Futility(MarginRule):
         return 1 - contest.p_leads(self.benefit(contest.outcome))
 
     def event(self, outcome: Outcome, against_control: bool) -> str:
-        if self.scale == "difference" or self.margin is None:
-            return f"its benefit over the control is less than {self.margin or 0:g}"
-        side = "below" if outcome.direction > 0 else "above"
-        return f"its {self.scale.replace('_', ' ')} against the control is {side} {self.margin:g}"
+        if not is_ratio(self.on) or self.margin is None:
+            return (
+                "its benefit over the control is less than "
+                f"{self.margin or 0:g}{self.unit(outcome)}"
+            )
+        side = "below" if outcome.direction_on(self.on) > 0 else "above"
+        return f"its {in_words(self.on)} against the control is {side} {self.margin:g}"
 
     def notes(self, outcome: Outcome) -> Iterator[str]:
         yield from super().notes(outcome)
         if self.margin and self.benefit(outcome).size < 0:
-            opposite = -self.margin if self.scale == "difference" else 1 / self.margin
+            opposite = 1 / self.margin if is_ratio(self.on) else -self.margin
             yield (
                 f"The futility margin of {self.margin:g} lies on the side of harm, as suits a "
                 f"non-inferiority trial. For a benefit of that size, write {opposite:.4g}."

@@ -18,6 +18,7 @@ from adaptrial.decisions.worst import Worst
 from adaptrial.models import Outcome, Posterior
 
 TIE = 1e-7  # probabilities closer than this cannot be told apart
+CLEAR = 3.0  # Monte Carlo standard errors between a probability and a threshold that it clears
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,13 @@ class Finding:
     met: Mask
     control: Mask | None  # what the arms were compared with
 
+    def within_error(self, posterior: Posterior) -> Mask | None:
+        """The arms whose verdict Monte Carlo error could turn. None if there is no such error."""
+        error = posterior.error_at(self.threshold)
+        if error is None:
+            return None
+        return self.judged & (np.abs(self.probabilities - self.threshold) < CLEAR * error[:, None])
+
 
 @dataclass(frozen=True)
 class Occasion:
@@ -43,6 +51,7 @@ class Occasion:
     first_control: Mask | None  # (arms,); None to compare all arms with each other
     draw_lots: Callable[[], Floats]  # (trials, arms); the largest lot wins a tie
     spared: Mask | None = None  # arms for which non-binding futility is overruled
+    reached: Mask | None = None  # (trials,), if follow-up ended in some before the look was due
 
 
 def hold_look(
@@ -74,6 +83,8 @@ class _Look:
         self.control, self.superior = standing.control, standing.superior
         self.winner, self.active = standing.winner, standing.active
         self.deciding: Mask = ~some(self.active & ~occasion.posterior.ready)
+        if occasion.reached is not None:
+            self.deciding &= occasion.reached
         self.last_drop = np.zeros_like(self.reason)
         self.findings: list[Finding] = []
         self.nobody = np.zeros_like(self.active)

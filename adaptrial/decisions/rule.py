@@ -16,7 +16,7 @@ from adaptrial.base.prose import listing
 from adaptrial.base.spec import Number, Probability, Spec, inside, parse, spec
 from adaptrial.decisions.standing import Reason, Status
 from adaptrial.models import Outcome, Posterior
-from adaptrial.models.scales import NO_MARGIN, Margin, Scale
+from adaptrial.models.scales import NO_MARGIN, Margin, Scale, in_words, is_ratio
 
 
 @dataclass(frozen=True)
@@ -133,31 +133,55 @@ class MarginRule(DecisionRule, ABC):
 
     _: KW_ONLY
     margin: Number | None = None
-    scale: Scale = "difference"
+    scale: Scale | None = None
+
+    @property
+    def on(self) -> str:
+        """The scale. `check` sees to it that only a difference goes without saying."""
+        return self.scale or "difference"
 
     def __post_init__(self) -> None:
-        if self.scale != "difference" and self.margin is not None and not 1e-6 < self.margin < 1e6:
+        if is_ratio(self.on) and self.margin is not None and not 1e-6 < self.margin < 1e6:
             raise ProtocolError("margin", f"a ratio must be above 0 (got {self.margin:g}).")
 
     def benefit(self, outcome: Outcome) -> Margin:
         if self.margin is None:
             return NO_MARGIN
-        if self.scale == "difference":
-            return Margin(self.margin)
-        return Margin(outcome.direction * math.log(self.margin), self.scale)
+        if not is_ratio(self.on):
+            return Margin(self.margin, self.on)
+        return Margin(outcome.direction_on(self.on) * math.log(self.margin), self.on)
 
     def check(self, outcome: Outcome, looks: int) -> None:
         super().check(outcome, looks)
-        if self.scale not in outcome.scales:
-            choices = listing(outcome.scales, "or")
+        choices = listing(outcome.scales, "or")
+        if self.scale not in (None, *outcome.scales):
             raise ProtocolError("scale", f"{self.scale} does not suit this outcome. Use {choices}.")
+        if self.margin is None:
+            return
+        if self.scale is None and outcome.scales[0] != "difference":
+            raise ProtocolError("scale", f"is required with a margin. Use {choices}.")
+        inside("scale", outcome.check_scale, self.on)
+        if outcome.pymc_model and self.on == outcome.level_scale and not outcome.means_give_levels:
+            problem = (
+                f"your model returns means, which give no {in_words(self.on)}. Use "
+                f"{outcome.scales[1]}."
+            )
+            raise ProtocolError("scale", problem)
         span = outcome.bounds[1] - outcome.bounds[0]
-        if self.scale == "difference" and abs(self.margin or 0) >= span:
+        if not is_ratio(self.on) and abs(self.margin) >= span:
             raise ProtocolError(
                 "margin",
-                f"no difference in {outcome.quantity}s is as large as {self.margin:g}. Write 0.05 "
-                "for five percentage points, or give the scale of a ratio.",
+                f"no difference in {outcome.quantity}s is as large as {self.margin:g}. "
+                + (
+                    "Write 0.05 for five percentage points, or give the scale of a ratio."
+                    if span == 1
+                    else "Lower it."
+                ),
             )
+
+    def unit(self, outcome: Outcome) -> str:
+        """What a difference is in, where that is not the outcome's usual scale."""
+        return f" in {outcome.quantity}" if self.on != outcome.scales[0] and self.margin else ""
 
     def lead(self, outcome: Outcome, against_control: bool) -> str:
         """The event that the benefit exceeds the margin, in words."""
@@ -165,9 +189,9 @@ class MarginRule(DecisionRule, ABC):
         size = self.benefit(outcome).size
         if size == 0:
             return f"it is better than {rival}"
-        if self.scale == "difference":
+        if not is_ratio(self.on):
             if size > 0:
-                return f"it is better than {rival} by more than {size:g}"
-            return f"it is not worse than {rival} by {-size:g} or more"
-        side = "above" if outcome.direction > 0 else "below"
-        return f"its {self.scale.replace('_', ' ')} against {rival} is {side} {self.margin:g}"
+                return f"it is better than {rival} by more than {size:g}{self.unit(outcome)}"
+            return f"it is not worse than {rival} by {-size:g} or more{self.unit(outcome)}"
+        side = "above" if outcome.direction_on(self.on) > 0 else "below"
+        return f"its {in_words(self.on)} against {rival} is {side} {self.margin:g}"

@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY
 
 from adaptrial.base.arrays import Floats
 from adaptrial.base.errors import ProtocolError
-from adaptrial.base.spec import Number, spec
+from adaptrial.base.spec import Number, inside, spec
 from adaptrial.decisions.rule import Contest, DecisionRule
 from adaptrial.decisions.standing import Reason, Status
 from adaptrial.models import Outcome
@@ -30,6 +30,7 @@ class Target(DecisionRule):
 
     def check(self, outcome: Outcome, looks: int) -> None:
         super().check(outcome, looks)
+        inside("value", outcome.check_scale, "mean")
         low, high = outcome.bounds
         if not low < self.value < high:
             raise ProtocolError(

@@ -1,53 +1,109 @@
 """What the estimators need to know of a protocol, including how to run it again."""
 
+import hashlib
+from functools import cached_property
+
 import numpy as np
 
-from adaptrial.engine.driver import run
 from adaptrial.engine.events import Event
 from adaptrial.engine.history import History
-from adaptrial.engine.sampler import Plan, Sampler
+from adaptrial.engine.plan import Plan
+from adaptrial.engine.sampler import sampler_for
+from adaptrial.estimators.bias_corrected import GENERATIONS
 from adaptrial.estimators.boundary import repeated
 from adaptrial.estimators.cohorts import Cohorts
 from adaptrial.estimators.estimator import Design
-from adaptrial.models.outcome import Truth
-from adaptrial.protocol import Protocol
+from adaptrial.models.measure import Measure
+from adaptrial.models.model import Inference
+from adaptrial.models.truth import Truth
+from adaptrial.protocol import Protocol, Schedule
+from adaptrial.protocol.accrual import Accrual
 
 # More frequent updates than this hardly change the bias, and would only make it slow to find.
 MOST_RERUN_UPDATES = 50
 
 
+def information(protocol: Protocol, event: Event) -> int:
+    """About how much a final analysis knows if the trial ends there, in any unit."""
+    if protocol.schedule.by == "events":
+        return event.outcomes
+    # In calendar time, both the participants and their follow-up grow.
+    return event.randomized ** (2 if protocol.outcome.in_calendar else 1)
+
+
 def stopping_sizes(protocol: Protocol, events: list[Event]) -> list[int]:
-    """The size at the end, and wherever the trial or an arm could stop for its results."""
+    """The information at the end, and wherever the trial or an arm could stop for its results."""
     rules, allocation = protocol.decisions.rules, protocol.allocation
     # A suspended arm may never return, which is stopping by another name.
     protected = allocation.uniform_mix or protocol.allocator.limits.floor.all()
     suspends = allocation.adaptive and allocation.suspend_below and not protected
+    burn_in = 0 if protocol.schedule.by == "events" else allocation.burn_in
 
     def can_stop(event: Event) -> bool:
         decides = event.look is not None and any(rule.threshold(event.look) for rule in rules)
-        return bool(decides or (suspends and event.randomized >= allocation.burn_in))
+        return bool(decides or (suspends and event.randomized >= burn_in))
 
-    return [event.randomized for event in (*filter(can_stop, events), events[-1])]
+    return [information(protocol, event) for event in (*filter(can_stop, events), events[-1])]
+
+
+def planned_size(schedule: Schedule) -> int:
+    """In participants. It tunes a boundary, which holds whatever it is, so a guess will do."""
+    return 2 * schedule.looks[-1] if schedule.is_open_ended else schedule.size
+
+
+class Rerun:
+    """Runs a design once under each row of a truth, with the quickest model that is like its own.
+
+    That has no covariates, as a fitted truth allows for them in its spread, and it is the
+    family's built-in model in place of a user's.
+    """
+
+    def __init__(
+        self,
+        protocol: Protocol,
+        events: list[Event],
+        accrual: Accrual | None,
+        rng: np.random.Generator,
+    ) -> None:
+        self.original, self.events, self.accrual, self.rng = protocol, thinned(events), accrual, rng
+        self._recent: dict[bytes, History] = {}
+
+    @cached_property
+    def protocol(self) -> Protocol:
+        outcome = self.original.outcome
+        if not (outcome.covariates or outcome.pymc_model):
+            return self.original
+        slope_prior = outcome.slope_prior if outcome.periods else None
+        plain = outcome.replace(
+            covariates=None, categorical=None, pymc_model=None, slope_prior=slope_prior
+        )
+        return self.original.replace(outcome=plain, scenarios={}, data={})
+
+    def __call__(self, truth: Truth, measure: Measure) -> Cohorts:
+        """Each measure asks for the same truths in turn, and they share the runs."""
+        key = hashlib.sha256(self.protocol.outcome.true_levels(truth).tobytes()).digest()
+        if key not in self._recent:
+            inference = Inference.of(self.protocol.model).quick
+            plan = Plan(self.protocol, inference, truth, self.events, accrual=self.accrual)
+            history = History.of(self.protocol, sampler_for(plan, len(truth.mean), self.rng))
+            if len(self.protocol.outcome.measures) == 1:
+                return history.cohorts(measure)
+            self._recent = dict([*self._recent.items(), (key, history)][-len(GENERATIONS) :])
+        return self._recent[key].cohorts(measure)
 
 
 def design_of(
-    protocol: Protocol, events: list[Event], reruns: int, rng: np.random.Generator
+    protocol: Protocol, inference: Inference, events: list[Event], rerun: Rerun, reruns: int
 ) -> Design:
     """The design that follows these events."""
-    kept = thinned(events)
-
-    def rerun(truth: Truth) -> Cohorts:
-        sampler = Sampler(Plan.following(protocol, kept, truth), len(truth.mean), rng)
-        return History.of(run(protocol, sampler), sampler.trials, len(kept), len(protocol.arms))
-
     biased = len(events) > 1 and (protocol.allocation.adaptive or bool(protocol.decisions.rules))
     return Design(
-        outcome=protocol.outcome,
-        priors=protocol.priors,
+        inference=inference,
+        measure=protocol.outcome.measures[0],
         pairs=protocol.contrasts,
-        planned_size=protocol.schedule.size,
+        planned_size=planned_size(protocol.schedule),
         adaptive=protocol.allocation.adaptive,
-        boundary=repeated(stopping_sizes(protocol, events)),
+        boundary=repeated(stopping_sizes(protocol, events), planned_size(protocol.schedule)),
         rerun=rerun if biased else None,
         reruns=reruns,
     )

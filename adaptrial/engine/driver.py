@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain
 
 import numpy as np
@@ -12,22 +13,53 @@ from adaptrial.base.arrays import Mask
 from adaptrial.engine.events import Event
 from adaptrial.engine.state import Cohort, State
 from adaptrial.engine.step import Step, take_step
+from adaptrial.models.model import Inference
+from adaptrial.models.rows import Known
 from adaptrial.protocol import Protocol
 
 
 class Source(ABC):
-    """Where participants come from."""
+    """Where participants come from, and how their outcomes are fitted."""
 
     trials: int
     events: Sequence[Event]
+    inference: Inference
 
     @abstractmethod
     def enroll(self, index: int, state: State) -> list[Cohort]:
         """The cohorts that enter between the previous event and event `index`."""
 
+    @abstractmethod
+    def known(self, index: int, state: State, entered: list[Cohort]) -> Known:
+        """The outcomes that the event sees."""
+
+    @abstractmethod
+    def followed_up(self, state: State) -> Known:
+        """Those of some trials that have just ended, with the outcomes that come late."""
+
     def spared(self, index: int) -> Mask | None:
         """The arms for which non-binding futility is overruled at this event."""
         return None
+
+    def reached(self, state: State) -> Mask | None:
+        """The trials in which the latest event took place, if it did not in all."""
+        return None
+
+
+class SummedSource(Source):
+    """Keeps only the cohorts that are awaited, so memory does not grow with a trial's length."""
+
+    @cached_property
+    def _awaited(self) -> defaultdict[int, list[Cohort]]:
+        return defaultdict(list)
+
+    def known(self, index: int, state: State, entered: list[Cohort]) -> Known:
+        for cohort in entered:
+            self._awaited[cohort.known_at].append(cohort)
+        return state.including(self._awaited.pop(index, ()))
+
+    def followed_up(self, state: State) -> Known:
+        return state.including(chain(*self._awaited.values()))
 
 
 @dataclass(frozen=True)
@@ -41,24 +73,19 @@ class Period:
 
 
 def run(protocol: Protocol, source: Source) -> Iterator[Period]:
-    """Run the source's trials side by side, until each has ended or the events are used up.
-
-    The cohorts yielded, in order, are the whole history. The driver keeps only those whose
-    outcomes are still awaited, so memory does not grow with a trial's length.
-    """
+    """Run the source's trials side by side, until each has ended or the events are used up."""
     state = State.start(protocol, source.trials)
-    awaited: defaultdict[int, list[Cohort]] = defaultdict(list)
     for index, event in enumerate(source.events):
         cohorts = source.enroll(index, state)
-        for cohort in cohorts:
-            awaited[cohort.known_at].append(cohort)
         randomized = sum((cohort.count for cohort in cohorts), state.randomized)
-        state = replace(state, randomized=randomized, known=state.including(awaited.pop(index, ())))
-        step = take_step(protocol, state, event, source.spared(index))
+        state = replace(state, randomized=randomized, known=source.known(index, state, cohorts))
+        step = take_step(
+            protocol, source.inference, state, event, source.spared(index), source.reached(state)
+        )
         state, ended = step.after, None
         if state.standing.reason.any():
             ended = state.take(np.flatnonzero(state.standing.reason))
-            ended = replace(ended, known=ended.including(chain(*awaited.values())))
+            ended = replace(ended, known=source.followed_up(ended))
             state = state.take(np.flatnonzero(state.standing.reason == 0))
         yield Period(cohorts, step, ended)
         if not len(state.trials):

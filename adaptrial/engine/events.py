@@ -11,17 +11,18 @@ class Event(NamedTuple):
     """An update of the allocation and, if `look` is set, a look."""
 
     randomized: int  # participants so far
-    outcomes: int  # how many of their outcomes are known
+    outcomes: int  # how many of their outcomes are known; for a time to an event, the events
     look: int | None = None  # counted from 0
 
 
 def planned_events(protocol: Protocol) -> list[Event]:
     schedule, rule = protocol.schedule, protocol.allocation
-    every, lag = rule.update_every or schedule.size, schedule.lag
-    seen = range(every, schedule.size - lag, every)
-    updates = (
-        Event(outcomes + lag, outcomes) for outcomes in seen if outcomes + lag >= rule.burn_in
+    size, burn_in = (
+        (schedule.looks[-1], 0) if schedule.by == "events" else (schedule.size, rule.burn_in)
     )
+    every, lag = rule.update_every or size, schedule.lag
+    seen = range(every, size - lag, every)
+    updates = (Event(outcomes + lag, outcomes) for outcomes in seen if outcomes + lag >= burn_in)
     looks = [Event(*schedule.counts(look)[::-1], look) for look in range(len(schedule.looks))]
     return in_order(updates, looks)
 

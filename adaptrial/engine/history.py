@@ -1,57 +1,107 @@
 """Simulated trials' cohorts, gathered as the estimators read them."""
 
-from collections.abc import Iterable
-from functools import reduce
+from functools import cached_property, reduce
 from operator import add
 
 import numpy as np
 
-from adaptrial.base.arrays import ratio
-from adaptrial.engine.driver import Period
+from adaptrial.base.arrays import Floats, ratio
+from adaptrial.engine.driver import Period, Source, run
+from adaptrial.engine.roster import RowSource
 from adaptrial.estimators.cohorts import ArmHistory, Cells, Cohorts, predictions
+from adaptrial.models.measure import Measure
+from adaptrial.models.rows import Rows
+from adaptrial.models.statistics import Moments
+from adaptrial.protocol import Protocol
 
 
 class History:
     """One cohort for each period. A trial that has ended has empty ones."""
 
-    def __init__(self, trials: int, periods: int, arms: int) -> None:
-        tables = np.zeros((5, arms, periods, trials)).transpose(0, 3, 2, 1)
-        self.propensity, self.prediction, self.count, self.mean, self.squares = tables
+    def __init__(self, source: Source) -> None:
+        shape = (5, len(source.inference.model.names), len(source.events), source.trials)
+        self.propensity, self.prediction, *self.moments = np.zeros(shape).transpose(0, 3, 2, 1)
         self.prediction[:, 0] = np.nan
         self.index = 0
 
-    @classmethod
-    def of(cls, periods: Iterable[Period], trials: int, events: int, arms: int) -> Cohorts:
-        history = cls(trials, events, arms)
-        for period in periods:
+    @staticmethod
+    def following(source: Source) -> "History":
+        return RowHistory(source) if isinstance(source, RowSource) else History(source)
+
+    @staticmethod
+    def of(protocol: Protocol, source: Source) -> "History":
+        history = History.following(source)
+        for period in run(protocol, source):
             history.add(period)
-        return history.cohorts()
+        return history
 
     def add(self, period: Period) -> None:
-        state, now = period.step.before, self.index
-        rows = state.trials if len(state.trials) < len(self.count) else slice(None)
+        state, now, (count, mean, squares) = period.step.before, self.index, self.moments
+        rows = state.trials if len(state.trials) < len(count) else slice(None)
         if period.cohorts:
-            entered = reduce(add, (cohort.statistics for cohort in period.cohorts))
-            self.propensity[rows, now], self.count[rows, now] = state.allocation, entered.count
-            self.mean[rows, now], self.squares[rows, now] = entered.moments()
+            entered = reduce(add, (cohort.statistics_of(state.trials) for cohort in period.cohorts))
+            self.propensity[rows, now], count[rows, now] = state.allocation, entered.count
+            mean[rows, now], squares[rows, now] = entered.moments()
         self.index += 1
-        if self.index < self.count.shape[1]:
+        if self.index < count.shape[1]:
             known = state.known
             self.prediction[rows, self.index] = predictions(known.count, known.moments()[0])
 
-    def cohorts(self) -> Cohorts:
-        # Those who entered before any outcome was known are given their own mean over all arms.
-        blind = np.isnan(self.prediction)
-        count = self.count * blind
-        own = ratio((count * self.mean).sum(axis=(1, 2)), count.sum(axis=(1, 2)))
-        np.copyto(self.prediction, own[:, None, None], where=blind)
-        arms = [self._arm(arm) for arm in range(self.count.shape[2])]
-        return Cohorts(self.count.sum(axis=2), np.arange(self.count.shape[1]), arms)
+    def cohorts(self, measure: Measure, weighted: bool = True) -> Cohorts:
+        return self._cohorts
 
-    def _arm(self, arm: int) -> ArmHistory:
-        propensity, prediction = self.propensity[..., arm], self.prediction[..., arm]
-        moments = self.count[..., arm], self.mean[..., arm], self.squares[..., arm]
-        divisor = np.where(moments[0] > 0, propensity, 1.0)
-        return ArmHistory(
-            propensity > 0, propensity, prediction, Cells(None, divisor, prediction, *moments)
+    @cached_property
+    def _cohorts(self) -> Cohorts:
+        arms = self._arms(self.prediction, *self.moments)
+        return Cohorts(self.moments[0].sum(axis=2), np.arange(self.propensity.shape[1]), arms)
+
+    def _arms(
+        self, prediction: Floats, count: Floats, mean: Floats, squares: Floats
+    ) -> list[ArmHistory]:
+        # Those who entered before any outcome was known are given their own mean over all arms.
+        blind = np.isnan(prediction)
+        own = ratio((count * blind * mean).sum(axis=(1, 2)), (count * blind).sum(axis=(1, 2)))
+        np.copyto(prediction, own[:, None, None], where=blind)
+        tables = (self.propensity, prediction, count, mean, squares)
+        return [
+            ArmHistory(e > 0, e, m, Cells(None, np.where(moments[0] > 0, e, 1.0), m, *moments))
+            for e, m, *moments in zip(*(np.moveaxis(table, 2, 0) for table in tables), strict=True)
+        ]
+
+
+class RowHistory(History):
+    """Of a source that keeps its participants, whose values depend on the measure."""
+
+    def __init__(self, source: RowSource) -> None:
+        super().__init__(source)
+        self.source, self._made = source, dict[tuple[Measure, bool], Cohorts]()
+
+    def add(self, period: Period) -> None:
+        state = period.step.before
+        self.propensity[state.trials, self.index] = state.allocation
+        self.index += 1
+
+    @cached_property
+    def rows(self) -> Rows:
+        return self.source.final(np.arange(self.source.trials))
+
+    def cohorts(self, measure: Measure, weighted: bool = True) -> Cohorts:
+        key = measure, weighted and measure.is_fitted
+        if key not in self._made:
+            self._made[key] = self._measured(*key)
+        return self._made[key]
+
+    def _measured(self, measure: Measure, weighted: bool) -> Cohorts:
+        rows, shape = self.rows, self.propensity.shape
+        cell = np.ravel_multi_index(
+            (np.arange(rows.trials)[:, None], self.source.periods(), rows.arm), shape
         )
+        propensity = self.propensity.ravel()[cell]
+        values, exposure = measure.of(rows.weighted_by(propensity) if weighted else rows)
+        seen = ~np.isnan(values)
+        found = Moments.of(values[seen], cell[seen], shape)
+        # Whoever entered earlier may predict: an assignment says nothing more of their outcomes.
+        count, total = (np.cumsum(x, axis=1) - x for x in (found.count, found.count * found.mean))
+        arms = self._arms(predictions(count, total / np.maximum(count, 1)), *vars(found).values())
+        size = np.bincount((cell // rows.arms).ravel(), rows.weight.ravel(), shape[0] * shape[1])
+        return Cohorts(size.reshape(shape[:2]), np.arange(shape[1]), arms, exposure, rows)

@@ -8,7 +8,8 @@ import numpy as np
 
 from adaptrial.base.arrays import Batch, Floats, Integers
 from adaptrial.decisions.standing import Standing
-from adaptrial.models.outcome import Statistics
+from adaptrial.models.rows import Known
+from adaptrial.models.statistics import Statistics
 from adaptrial.protocol import Protocol
 
 
@@ -22,11 +23,12 @@ class Cohort:
     trials: Integers  # those trials' numbers, in rising order
     propensity: Floats
     count: Floats  # randomized to each arm
-    statistics: Statistics  # of their outcomes
-    known_at: int  # the first event that sees the outcomes
+    statistics: Statistics | None = None  # of their outcomes, unless the source keeps rows
+    known_at: int = 0  # the first event that sees the outcomes
 
     def statistics_of(self, trials: Integers) -> Statistics:
         """The statistics for some of its trials."""
+        assert self.statistics is not None
         if len(trials) == len(self.trials):
             return self.statistics
         return self.statistics.take(np.searchsorted(self.trials, trials))
@@ -38,7 +40,7 @@ class State(Batch):
 
     trials: Integers
     randomized: Floats
-    known: Statistics
+    known: Known
     standing: Standing
     allocation: Floats
 
@@ -52,4 +54,5 @@ class State(Batch):
 
     def including(self, cohorts: Iterable[Cohort]) -> Statistics:
         """What is known, plus these cohorts' outcomes."""
+        assert isinstance(self.known, Statistics)
         return sum((cohort.statistics_of(self.trials) for cohort in cohorts), self.known)

@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from adaptrial.base.arrays import Floats, Integers, Mask
+from adaptrial.base.arrays import Floats, Integers, Mask, some
 from adaptrial.decisions.look import Finding, Occasion, hold_look
+from adaptrial.decisions.standing import Standing
 from adaptrial.engine.events import Event
 from adaptrial.engine.state import State
 from adaptrial.models import Posterior
+from adaptrial.models.model import Inference
 from adaptrial.protocol import Protocol
 
 
@@ -25,30 +27,59 @@ class Step:
     gave_way: Integers  # (trials,), as `GaveWay` flags
 
 
-def take_step(protocol: Protocol, state: State, event: Event, spared: Mask | None = None) -> Step:
-    posterior = protocol.outcome.posterior(protocol.priors, state.known)
-    standing, findings = state.standing, list[Finding]()
-    if event.look is not None:
+def take_step(
+    protocol: Protocol,
+    inference: Inference,
+    state: State,
+    event: Event,
+    spared: Mask | None = None,
+    reached: Mask | None = None,
+) -> Step:
+    if event.look is None:
+        posterior, standing, findings = (
+            inference.quick.posterior(state.known),
+            state.standing,
+            list[Finding](),
+        )
+    else:
         occasion = Occasion(
             look=event.look,
             is_last=event.look == len(protocol.schedule.looks) - 1,
             outcome=protocol.outcome,
-            posterior=posterior,
+            posterior=inference.posterior(state.known),
             first_control=protocol.is_control if protocol.against_control else None,
             draw_lots=lambda: _lots(protocol, state),
             spared=spared,
+            reached=reached,
         )
-        standing, findings = hold_look(protocol.decisions, occasion, standing)
+        posterior, standing, findings = _settle(protocol, occasion, state.standing)
     going_on = standing.reason == 0
     allocation, gave_way = np.zeros_like(state.allocation), np.zeros_like(standing.reason)
     if going_on.any():
+        randomized = (
+            state.randomized.sum(axis=1) if protocol.schedule.by == "events" else event.randomized
+        )
         allocation, gave_way = protocol.allocator.update(
-            posterior, standing.active, standing.control, state.allocation, event.randomized
+            posterior, standing.active, standing.control, state.allocation, randomized
         )
         if not going_on.all():
             allocation, gave_way = allocation * going_on[:, None], gave_way * going_on
     after = replace(state, standing=standing, allocation=allocation)
     return Step(event, state, after, posterior, findings, gave_way)
+
+
+def _settle(
+    protocol: Protocol, occasion: Occasion, before: Standing
+) -> tuple[Posterior, Standing, list[Finding]]:
+    """Hold the look, with more draws for as long as Monte Carlo error could turn it."""
+    while True:
+        posterior = occasion.posterior
+        standing, findings = hold_look(protocol.decisions, occasion, before)
+        doubts = [some(doubt) for f in findings if (doubt := f.within_error(posterior)) is not None]
+        finer = posterior.refined(np.any(doubts, axis=0)) if np.any(doubts) else None
+        if finer is None:
+            return posterior, standing, findings
+        occasion = replace(occasion, posterior=finer)
 
 
 def _lots(protocol: Protocol, state: State) -> Floats:

@@ -6,7 +6,7 @@ from adaptrial.base.arrays import Floats, ratio
 from adaptrial.estimators.cohorts import Cells
 from adaptrial.estimators.estimator import Estimator, Fit, Propensities
 from adaptrial.estimators.wald import WaldFit, contrast_bounds
-from adaptrial.models import Binary
+from adaptrial.models.measure import Variance
 
 FEWEST_IN_BATCH, FEWEST_EVENTS_IN_BATCH = 20, 5  # on each arm
 
@@ -29,9 +29,10 @@ class BatchedOls(Estimator):
         """It is asymptotic in the size of each batch, and covered 92% with small ones."""
         count = np.array([self._by_batch(arm.cells)[0] for arm in self.cohorts.arms])
         enough = count >= FEWEST_IN_BATCH
-        if isinstance(self.design.outcome, Binary):
-            rate = self.cohorts.moments()[1, :, :, None]
-            enough &= count * np.minimum(rate, 1 - rate) >= FEWEST_EVENTS_IN_BATCH
+        rate, variance = self.cohorts.moments()[1, :, :, None], self.design.measure.variance
+        if variance is not Variance.FREE:
+            rarer = np.minimum(rate, 1 - rate) if variance is Variance.BINOMIAL else rate
+            enough &= count * rarer * self.cohorts.exposures()[..., None] >= FEWEST_EVENTS_IN_BATCH
         return not self.design.stops_early and bool(enough.all())
 
     def means(self) -> Fit:
@@ -41,7 +42,7 @@ class BatchedOls(Estimator):
         batches = [self._by_batch(arm.cells) for arm in self.cohorts.arms]
         combined = [_combine(batches[a], batches[b]) for a, b in self.design.pairs]
         center, error, freedom = np.array(combined).swapaxes(0, 1)
-        bounds = contrast_bounds(self.design.outcome.bounds, scale)
+        bounds = contrast_bounds(self.design.measure.bounds, scale)
         return WaldFit(center, error, bounds, freedom=freedom)
 
     def _by_batch(self, cells: Cells) -> tuple[Floats, Floats, Floats]:

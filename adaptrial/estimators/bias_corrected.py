@@ -6,12 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from adaptrial.base.arrays import Floats
+from adaptrial.estimators.cohorts import Cohorts
 from adaptrial.estimators.concurrent_ipw import ConcurrentIpw
 from adaptrial.estimators.estimator import Fit
-from adaptrial.estimators.score import Side
+from adaptrial.estimators.side import Side
 from adaptrial.estimators.wald import contrast
-from adaptrial.models.outcome import Truth
+from adaptrial.models.outcome import SummedOutcome
 from adaptrial.models.scales import unlink
+from adaptrial.models.truth import Truth
 
 # The bias at fitted means is not the bias at the true ones. Each generation of reruns starts from
 # the fitted means of the last, which shows how that error grows; these weights extrapolate it away.
@@ -46,9 +48,9 @@ class BiasCorrected(ConcurrentIpw):
         """Each arm's own mean, and the two weighted means of each pair."""
         estimates = np.concatenate([side.estimate for side in _sides(self)])
         # A correction goes at most halfway to a bound, so that no rate becomes 0 or 1 through it.
-        low, high = ((estimates + bound) / 2 for bound in self.design.outcome.bounds)
+        low, high = ((estimates + bound) / 2 for bound in self.design.measure.bounds)
         # One that is 0 or 1 already stays, or a ratio would be made of nothing but the correction.
-        bias = self._bias() * ~np.isin(estimates, self.design.outcome.bounds)
+        bias = self._bias() * ~np.isin(estimates, self.design.measure.bounds)
         arms, pairs = len(self.cohorts.arms), len(self.design.pairs)
         return np.split(np.clip(estimates - bias, low, high), [arms, arms + pairs])
 
@@ -57,20 +59,28 @@ class BiasCorrected(ConcurrentIpw):
         design = replace(self.design, adaptive=True)
         assert design.rerun is not None
         arms = np.r_[np.arange(len(self.cohorts.arms)), np.array(design.pairs).T.ravel()]
-        moments = np.repeat(self.cohorts.moments(), design.reruns, axis=2)
+        truth = self._fitted(self.cohorts).of(
+            np.repeat(np.arange(len(self.cohorts.size)), design.reruns)
+        )
         bias = np.zeros((len(arms), len(self.cohorts.size)))
-        for weight in GENERATIONS:
-            truth = self._fitted(*moments.swapaxes(1, 2))
-            again = ConcurrentIpw(design.rerun(truth), design)
+        for generation, weight in enumerate(GENERATIONS, start=1):
+            again = ConcurrentIpw(design.rerun(truth, design.measure), design)
             sides = Side(*map(np.concatenate, zip(*_sides(again), strict=True)))
-            errors, shape = sides.mean - truth.mean.T[arms], (*bias.shape, design.reruns)
-            bias += weight * _mean_error(errors.reshape(shape), sides.weight.reshape(shape))
-            moments = again.cohorts.moments()
-        return bias
+            errors, shape = (
+                sides.mean - design.measure.truth(truth).T[arms],
+                (*bias.shape, design.reruns),
+            )
+            told = (sides.weight * sides.exposure).reshape(shape)
+            bias += weight * _mean_error(errors.reshape(shape), told)
+            truth = self._fitted(again.cohorts) if generation < len(GENERATIONS) else truth
+        return np.nan_to_num(bias)
 
-    def _fitted(self, count: Floats, mean: Floats, squares: Floats) -> Truth:
-        overall = (count * mean).sum(axis=-1, keepdims=True) / count.sum(axis=-1, keepdims=True)
-        return self.design.outcome.fitted_truth(count, np.where(count > 0, mean, overall), squares)
+    def _fitted(self, cohorts: Cohorts) -> Truth:
+        outcome = self.design.outcome
+        if cohorts.rows is not None:
+            return outcome.fit_truth(cohorts.rows)
+        assert isinstance(outcome, SummedOutcome)
+        return outcome.truth_near(*cohorts.moments().swapaxes(1, 2))
 
 
 def _sides(estimator: ConcurrentIpw) -> tuple[Side, Side, Side]:

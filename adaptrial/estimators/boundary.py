@@ -91,11 +91,14 @@ class _Constant(Boundary):
         return looks * ONE_LOOK._crossing(z)
 
 
-def repeated(sizes: Sequence[int]) -> Boundary:
-    """For a trial that can end after any of these numbers of participants."""
+def repeated(sizes: Sequence[int], planned: int | None = None) -> Boundary:
+    """For a trial that can end with any of these amounts of information.
+
+    `planned` is its number of participants, if that is not the largest of them.
+    """
     distinct = tuple(sorted(set(sizes) - {0}))
     if len(distinct) > MOST_LOOKS:
-        return AnyTime(distinct[-1])
+        return AnyTime(planned or distinct[-1])
     return _Constant(distinct) if len(distinct) > 1 else ONE_LOOK
 
 

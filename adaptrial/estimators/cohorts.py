@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from adaptrial.base.arrays import Floats, Integers, Mask, ratio, take
+from adaptrial.models.rows import Rows
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,14 @@ class Cohorts:
     size: Floats  # participants randomized
     batch: Integers  # (cohorts,); the same for cohorts with no update between them
     arms: list[ArmHistory]
+    exposure: Floats | None = None  # (trials, arms), as the measure gives it
+    rows: Rows | None = None  # the participants themselves, where the model reads them
+
+    def exposures(self) -> Floats:
+        """(arms, trials)."""
+        return (
+            np.ones((len(self.arms), len(self.size))) if self.exposure is None else self.exposure.T
+        )
 
     def moments(self) -> Floats:
         """Each arm's plain count, mean and sum of squares, as (3, arms, trials)."""
@@ -76,7 +85,13 @@ class Cohorts:
                 take(history.is_open, trials), chance, take(history.prediction, trials), cells
             )
 
-        return Cohorts(take(self.size, trials), self.batch, [arm(history) for history in self.arms])
+        return Cohorts(
+            take(self.size, trials),
+            self.batch,
+            [arm(history) for history in self.arms],
+            None if self.exposure is None else self.exposure[trials],
+            self.rows and self.rows.take(trials),
+        )
 
 
 def predictions(count: Floats, mean: Floats) -> Floats:

@@ -7,7 +7,9 @@ import numpy as np
 from adaptrial.base.arrays import Floats, ratio
 from adaptrial.estimators.boundary import Boundary
 from adaptrial.estimators.estimator import Propensities
-from adaptrial.estimators.score import ScoreEstimator, Side
+from adaptrial.estimators.score import ScoreEstimator
+from adaptrial.estimators.side import Side, dispersions
+from adaptrial.models.measure import Variance
 
 # How many of its standard errors a run of bad luck may have taken off an arm's variance.
 VARIANCE_REACH = 3.0
@@ -68,22 +70,30 @@ class ConcurrentIpw(ScoreEstimator):
             weight, information = weight * scale, realized * scale**2
         # The common level is fitted evenly over time, or a trend would distort the variance.
         count, plain_mean = cells.average((weights > 0) / np.maximum(cells.of(share), 1e-12))
-        variance, freedom = self._variances
-        return Side(weight, mean, information, count, plain_mean, variance[arm], freedom[arm])
+        return Side(weight, mean, information, count, plain_mean, *self._spreads[:, arm])
 
     @cached_property
-    def _variances(self) -> tuple[Floats, Floats]:
-        """Each arm's variance, and its degrees of freedom.
+    def _spreads(self) -> Floats:
+        """Each arm's variance, its degrees of freedom, its exposure and its dispersion.
 
         With a skewed outcome, bad luck understates an arm's variance along with its mean, and
-        adaptation then keeps it from recovering. So a variance below that of all arms is raised
-        toward it, as far as chance could have lowered it.
+        adaptation then keeps it from recovering. So a variance below what all arms suggest is
+        raised toward that, as far as chance could have lowered it.
         """
-        count, _, squares = self.cohorts.moments()
-        freedom = np.maximum(count - 1, 1)
-        variance = squares / freedom
+        (count, mean, squares), exposure = self.cohorts.moments(), self.cohorts.exposures()
+        freedom, has_excess = (
+            np.maximum(count - 1, 1),
+            self.design.measure.variance is Variance.OVERDISPERSED,
+        )
+        variance, shares = squares / freedom, freedom * (count > 1)
         if self.design.adaptive:
-            pooled = squares.sum(axis=0) / (freedom * (count > 1)).sum(axis=0).clip(1)
+            pooled = squares.sum(axis=0) / shares.sum(axis=0).clip(1)
+            if has_excess:
+                excess = (shares * (variance - mean / exposure)).sum(axis=0)
+                pooled = mean / exposure + mean**2 * excess / (shares * mean**2).sum(axis=0).clip(
+                    1e-300
+                )
             highest = variance * np.exp(VARIANCE_REACH * np.sqrt(2 / freedom))
             variance = np.clip(pooled, variance, highest)
-        return variance, freedom
+        dispersion = dispersions(mean, variance, exposure) if has_excess else np.zeros_like(mean)
+        return np.array([variance, freedom, exposure, dispersion])

@@ -2,9 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -12,8 +12,9 @@ from adaptrial.base.arrays import Floats
 from adaptrial.estimators.boundary import ONE_LOOK, Boundary
 from adaptrial.estimators.cohorts import Cohorts
 from adaptrial.models import Outcome
-from adaptrial.models.outcome import Truth
-from adaptrial.models.priors import Prior
+from adaptrial.models.measure import Measure
+from adaptrial.models.model import Inference
+from adaptrial.models.truth import Truth
 
 
 class Propensities(IntEnum):
@@ -28,15 +29,20 @@ class Propensities(IntEnum):
 class Design:
     """What an estimator must know of how the data came about."""
 
-    outcome: Outcome
-    priors: Sequence[Prior]
+    inference: Inference
+    measure: Measure  # what the cohorts' values are
     pairs: Sequence[tuple[int, int]]  # each contrast's arm, and what it is compared with
     planned_size: int
     adaptive: bool  # propensities followed the outcomes
     boundary: Boundary  # covers every time at which the trial or an arm could have ended
-    rerun: Callable[[Truth], Cohorts] | None  # runs the design once under each row of a truth
+    # Runs the design once under each row of a truth.
+    rerun: Callable[[Truth, Measure], Cohorts] | None
     reruns: int  # for each trial, in each generation of the bias correction
     credible: bool = True  # the assignments look drawn from the propensities
+
+    @property
+    def outcome(self) -> Outcome:
+        return self.inference.model.outcome
 
     @property
     def stops_early(self) -> bool:
@@ -64,6 +70,23 @@ class Fit(ABC):
         """Two-sided, for no difference between a contrast's arms."""
 
 
+class _Exponential(Fit):
+    def __init__(self, logs: Fit) -> None:
+        self.logs, self.estimate = logs, np.exp(logs.estimate)
+
+    def interval(self, alpha: float) -> tuple[Floats, Floats]:
+        with np.errstate(over="ignore"):
+            lower, upper = np.exp(self.logs.interval(alpha))
+        return lower, upper
+
+    def p_value(self) -> Floats:
+        return self.logs.p_value()
+
+
+# The cohorts of a measure's values, which were fitted with or without inverse-propensity weights.
+Sample = Callable[[Measure, bool], Cohorts]
+
+
 class Estimator(ABC):
     name: ClassVar[str]
     summary: ClassVar[str]  # completes "It is ..."
@@ -75,6 +98,23 @@ class Estimator(ABC):
 
     def __init__(self, cohorts: Cohorts, design: Design) -> None:
         self.cohorts, self.design = cohorts, design
+
+    @classmethod
+    def of(cls, sample: Sample, design: Design, measure: Measure) -> Self:
+        return cls(sample(measure, cls.needs > Propensities.NONE), replace(design, measure=measure))
+
+    @classmethod
+    def scales(cls, outcome: Outcome) -> list[str]:
+        """Those on which it gives contrasts, with the default first."""
+        first = outcome.measures[0]
+        plain = [scale for scale in first.scales[1:] if first.plain(scale) == "difference"]
+        return list(outcome.scales) if cls.has_means else plain
+
+    def fit(self, scale: str) -> Fit:
+        """On one of the measure's scales, as it is reported."""
+        measure = self.design.measure
+        found = self.means() if scale == "mean" else self.contrasts(measure.plain(scale))
+        return _Exponential(found) if measure.is_log else found
 
     @abstractmethod
     def means(self) -> Fit:
@@ -88,6 +128,13 @@ class Estimator(ABC):
         lower, upper = fit.interval(self.boundary.nominal(alpha))
         inside = np.clip(fit.estimate, lower, upper)
         return np.where(np.isnan(inside), fit.estimate, inside), lower, upper
+
+    def why_missing(self, is_ratio: bool) -> str | None:
+        """A reason for a missing estimate that comes from the outcome family."""
+        rows = self.cohorts.rows
+        if rows is not None and (rows.count.T > 0)[self.cohorts.moments()[0] == 0].any():
+            return self.design.measure.why_none
+        return None
 
     def holds(self) -> bool:
         """Whether the intervals keep their level under this design."""

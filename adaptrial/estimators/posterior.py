@@ -10,15 +10,18 @@ from adaptrial.estimators.estimator import Design, Estimator, Fit, Propensities
 from adaptrial.estimators.roots import search_limit, solve_falling
 from adaptrial.estimators.wald import contrast
 from adaptrial.models import Posterior
-from adaptrial.models.outcome import Statistics
-from adaptrial.models.scales import Margin, unlink
+from adaptrial.models.outcome import SummedOutcome
+from adaptrial.models.posterior import FittedPosterior
+from adaptrial.models.rows import Known
+from adaptrial.models.scales import Margin, is_ratio, unlink
 
 
 class PosteriorSummary(Estimator):
     """Posterior means (medians, for ratios) and equal-tailed credible intervals.
 
-    As statements of belief they need no correction for adaptation. As confidence intervals they
-    do no better than the sample mean's, and the model knows of no time trend.
+    A regression's odds and hazard ratios are conditional on its covariates. As statements of belief
+    they need no correction for adaptation. As confidence intervals they do no better than the
+    sample mean's, and the model knows of no time trend.
     """
 
     name = "posterior"
@@ -27,23 +30,37 @@ class PosteriorSummary(Estimator):
     why_no_estimate = "an arm has too few outcomes for a posterior"
 
     def holds(self) -> bool:
-        priors_are_weak = all(prior.is_weak for prior in self.design.priors)
-        return super().holds() and priors_are_weak and bool(self._statistics.count.all())
+        is_weak = self.design.inference.model.is_weak
+        return super().holds() and is_weak and bool(self._known.count.all())
 
     @cached_property
-    def _statistics(self) -> Statistics:
-        return self.design.outcome.from_moments(*(part.T for part in self.cohorts.moments()))
+    def _known(self) -> Known:
+        inference, rows, outcome = self.design.inference, self.cohorts.rows, self.design.outcome
+        if rows is not None:
+            return inference.model.sufficient(rows) if inference.method == "exact" else rows
+        assert isinstance(outcome, SummedOutcome)
+        return outcome.from_moments(*(part.T for part in self.cohorts.moments()))
 
     @cached_property
     def _posterior(self) -> Posterior:
-        return self.design.outcome.posterior(self.design.priors, self._statistics)
+        return self.design.inference.posterior(self._known)
+
+    def why_missing(self, is_ratio: bool) -> str | None:
+        outcome = self.design.outcome
+        lacks_levels = is_ratio and outcome.pymc_model and not outcome.means_give_levels
+        return (
+            "the PyMC model returns means, which do not give this ratio" if lacks_levels else None
+        )
+
+    def fit(self, scale: str) -> Fit:
+        return self.means() if scale == "mean" else self.contrasts(scale)
 
     def means(self) -> Fit:
         return _ArmFit(self._posterior)
 
     def contrasts(self, scale: str) -> Fit:
         arm, versus = np.array(self.design.pairs).T
-        return _ContrastFit(self.design, self._statistics, self.means(), arm, versus, scale)
+        return _ContrastFit(self.design, self._known, self._posterior, arm, versus, scale)
 
 
 class _ArmFit(Fit):
@@ -65,17 +82,18 @@ class _ArmFit(Fit):
 @dataclass
 class _ContrastFit(Fit):
     design: Design
-    statistics: Statistics
-    arms: Fit
+    known: Known
+    posterior: Posterior
     arm: Integers
     versus: Integers
     scale: str
 
     def __post_init__(self) -> None:
-        if self.scale == "difference":
-            self.estimate = self.arms.estimate[self.arm] - self.arms.estimate[self.versus]
-        else:  # a ratio's mean may be infinite
+        if is_ratio(self.scale):  # its mean may be infinite
             self.estimate = self._quantiles(0.5)[0]
+        else:
+            means = _ArmFit(self.posterior).estimate
+            self.estimate = means[self.arm] - means[self.versus]
 
     def interval(self, alpha: float) -> tuple[Floats, Floats]:
         lower, upper = self._quantiles(alpha / 2, 1 - alpha / 2)
@@ -85,29 +103,41 @@ class _ContrastFit(Fit):
         return np.full_like(self.estimate, np.nan)
 
     def _quantiles(self, *levels: float) -> Floats:
+        posterior, pairs = self.posterior, (self.arm, self.versus)
+        if isinstance(posterior, FittedPosterior):
+            found = np.array([posterior.contrast_quantile(*pairs, self.scale, p).T for p in levels])
+        else:
+            found = self._solved(levels)
+        with np.errstate(over="ignore"):
+            exists = (posterior.ready[:, self.arm] & posterior.ready[:, self.versus]).T
+            return np.where(exists, unlink(found, self.scale), np.nan)
+
+    def _solved(self, levels: tuple[float, ...]) -> Floats:
         from scipy.special import ndtri
 
         # By Bonferroni's inequality, the quantiles lie within what the arms' intervals span.
-        low, high = self.arms.interval(min(levels))
+        low, high = _ArmFit(self.posterior).interval(min(levels))
         start = contrast(low[self.arm], high[self.versus], self.scale)
         end = contrast(high[self.arm], low[self.versus], self.scale)
-        exists, limit = ~np.isnan(start), search_limit(self.design.outcome.bounds, self.scale)
+        limit = search_limit(self.design.outcome.bounds, self.scale)
+        if self.scale == "hazard_ratio":  # which the arms' means do not give
+            start, end = np.full_like(start, -limit), np.full_like(end, limit)
         start, end = np.clip(np.nan_to_num([start, end]), -limit, limit)
-        trial = np.arange(exists.shape[1])
+        trial = np.arange(start.shape[1])
         indexes = (trial, self.arm[:, None], self.versus[:, None])
         found = solve_falling(self._excess, start, end, ndtri(levels)[:, None, None], *indexes)
-        if self.scale != "difference":  # a ratio that runs to the limit has none
+        if is_ratio(self.scale):  # a ratio that runs to the limit has none
             found = np.where(np.abs(found) < limit, found, np.copysign(np.inf, found))
-        return np.where(exists, unlink(found, self.scale), np.nan)
+        return found
 
     def _excess(self, value: Floats, target: Floats, *indexes: Floats) -> Floats:
         """How far P(contrast < value) falls short of its target, in normal quantiles."""
         from scipy.special import ndtri
 
         trial, arm, versus = (index.ravel().astype(int) for index in indexes)
-        outcome, slots = self.design.outcome, np.arange(len(self.design.priors))[:, None]
-        posterior = outcome.posterior(self.design.priors, self.statistics.take(trial))
-        if outcome.direction > 0:
+        slots = np.arange(self.known.count.shape[1])[:, None]
+        posterior = self.design.inference.posterior(self.known.take(trial))
+        if self.design.outcome.direction_on(self.scale) > 0:
             arm, versus = versus, arm
         below = posterior.p_leads(
             (slots == arm).T, (slots == versus).T, Margin(-value.ravel(), self.scale)

@@ -5,7 +5,9 @@ from functools import cached_property
 import numpy as np
 
 from adaptrial.estimators.estimator import Propensities
-from adaptrial.estimators.score import ScoreEstimator, Side
+from adaptrial.estimators.score import ScoreEstimator
+from adaptrial.estimators.side import Side, dispersions
+from adaptrial.models.measure import Variance
 
 
 class SampleMean(ScoreEstimator):
@@ -22,7 +24,12 @@ class SampleMean(ScoreEstimator):
     def own_sides(self) -> Side:
         count, mean, squares = self.cohorts.moments()
         variance, ones = squares / np.maximum(count - 1, 1), (count > 0) * 1.0
-        return Side(ones, mean, ones / np.maximum(count, 1), count, mean, variance, count - 1)
+        exposure, has_excess = (
+            self.cohorts.exposures(),
+            self.design.measure.variance is Variance.OVERDISPERSED,
+        )
+        spread = variance, count - 1, exposure, dispersions(mean, variance, exposure) * has_excess
+        return Side(ones, mean, ones / np.maximum(count, 1), count, mean, *spread)
 
     @cached_property
     def paired_sides(self) -> tuple[Side, Side]:

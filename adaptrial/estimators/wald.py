@@ -79,10 +79,10 @@ class WaldEstimator(Estimator):
 
     @property
     def _means(self) -> Floats:
-        return np.clip(self.raw_means, *self.design.outcome.bounds)
+        return np.clip(self.raw_means, *self.design.measure.bounds)
 
     def means(self) -> Fit:
-        return WaldFit(self._means, np.sqrt(self._variances), self.design.outcome.bounds)
+        return WaldFit(self._means, np.sqrt(self._variances), self.design.measure.bounds)
 
     def contrasts(self, scale: str) -> WaldFit:
         a, b = np.array(self.design.pairs).T
@@ -90,7 +90,7 @@ class WaldEstimator(Estimator):
         own = slope**2 * self._variances
         shared = slope[a] * slope[b] * self._covariances
         error = np.sqrt(np.maximum(own[a] + own[b] - 2 * shared, 0))
-        bounds = contrast_bounds(self.design.outcome.bounds, scale)
+        bounds = contrast_bounds(self.design.measure.bounds, scale)
         return WaldFit(contrast(self._means[a], self._means[b], scale), error, bounds, scale)
 
     @cached_property

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from adaptrial.base.arrays import Floats
-from adaptrial.models.priors import Beta, Mixture, NormalPrior
+from adaptrial.models.priors import Beta, Gamma, Mixture, NormalPrior, StudentPrior
 
 POINTS = 200  # of each component's distribution, on each axis
 
 
 def effective_size(mixture: Mixture, known_sd: float | None) -> float:
-    """The prior's expected information on the arm's mean, over that of one outcome.
+    """The prior's expected information on the arm's mean, over that of one outcome (or event).
 
     For one component it is the usual prior sample size. A mixture is worth its components' average,
     less the variance of their scores where it is unsure which of them holds. On average, n outcomes
@@ -19,7 +19,10 @@ def effective_size(mixture: Mixture, known_sd: float | None) -> float:
     """
     from scipy.special import roots_legendre, softmax
 
-    if isinstance(mixture.components[0], Beta):
+    first = mixture.components[0]
+    if isinstance(first, StudentPrior) or (isinstance(first, NormalPrior) and not known_sd):
+        return np.nan
+    if isinstance(first, Beta):
         shapes = np.array([(prior.alpha, prior.beta) for prior in mixture.components]).T
         if any(len(np.unique(side[side <= 1])) > 1 for side in shapes):
             return np.nan
@@ -40,11 +43,13 @@ def effective_size(mixture: Mixture, known_sd: float | None) -> float:
 
 def _points(prior: Any, levels: Floats, known_sd: float | None) -> tuple[Floats, Any]:
     """An arm's mean and one outcome's standard deviation, at these quantiles of the prior."""
-    from scipy.special import betaincinv, gammainccinv, ndtri
+    from scipy.special import betaincinv, gammainccinv, gammaincinv, ndtri
 
     if isinstance(prior, Beta):
         rate = np.clip(betaincinv(prior.alpha, prior.beta, levels), 1e-100, 1 - 1e-16)
         return rate, np.sqrt(rate * (1 - rate))
+    if isinstance(prior, Gamma):
+        return np.maximum(gammaincinv(prior.shape, levels), 1e-100) / prior.rate, 1.0
     if isinstance(prior, NormalPrior):
         return prior.mean + prior.sd * ndtri(levels), known_sd
     sd = np.sqrt(prior.scale / np.maximum(gammainccinv(prior.shape, levels), 1e-100))[:, None]
@@ -59,6 +64,10 @@ def _terms(prior: Any, mean: Floats, sd: Any) -> tuple[float, Floats, Floats]:
         a, b = prior.alpha, prior.beta
         log = a * np.log(mean) + b * np.log1p(-mean) - betaln(a, b)
         return a + b, log, (a - (a + b) * mean) / sd
+    if isinstance(prior, Gamma):
+        events = prior.rate * mean
+        log = prior.shape * np.log(events) - events - gammaln(prior.shape)
+        return prior.shape, log, prior.shape - events
     size = (sd / prior.sd) ** 2 if isinstance(prior, NormalPrior) else prior.size
     gap = (prior.mean - mean) / sd
     log = 0.5 * (np.log(size) - size * gap**2)

@@ -1,156 +1,234 @@
-"""What an outcome family provides: statistics, a posterior, and a way to simulate."""
+"""What an outcome family provides: a likelihood, a way to simulate, and measures to estimate."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
-from itertools import product
-from typing import Annotated, Any, ClassVar, Literal, Self
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
+from pydantic import PlainValidator
 
-from adaptrial.base.arrays import Batch, Floats, Integers, Mask, take
-from adaptrial.base.spec import Names, Spec, one_of, spec
-from adaptrial.models.mixture import MixturePosterior
+from adaptrial.base.arrays import Floats, Integers, Mask
+from adaptrial.base.errors import ProtocolError
+from adaptrial.base.spec import Names, Positive, PositiveCount, Spec, one_of, parse, pick, spec
+from adaptrial.models.custom import OptionalModel
+from adaptrial.models.measure import Measure
 from adaptrial.models.posterior import Posterior
-from adaptrial.models.priors import Mixture, OptionalPrior, Prior
+from adaptrial.models.priors import Mixture, NormalPrior, OptionalPrior, Prior, StudentPrior
+from adaptrial.models.regression.likelihood import Likelihood
+from adaptrial.models.rows import Rows
+from adaptrial.models.statistics import Moments, Statistics
+from adaptrial.models.truth import Supposition, Truth
 
 Better = Literal["higher", "lower"]
+Method = Literal["nuts", "laplace", "variational", "bootstrap"]
 
 
-@dataclass(frozen=True)
-class Statistics(Batch, ABC):
-    """All that a model needs to know of some outcomes, for each (trial, arm). They add up."""
-
-    count: Floats
-
-    @abstractmethod
-    def __add__(self, other: Self) -> Self: ...
-
-    @abstractmethod
-    def moments(self) -> tuple[Floats, Floats]:
-        """The outcomes' mean (0 if there are none) and their sum of squares about it."""
-
-    def accumulated(self) -> Self:
-        """Running totals down the leading axis, by doubling the span that each row covers."""
-        totals, rows, span = self, np.arange(len(self.count)), 1
-        while span < len(rows):
-            earlier, reaches = totals.take(np.maximum(rows - span, 0)), (rows >= span)[:, None]
-            totals += type(self)(*(part * reaches for part in vars(earlier).values()))
-            span *= 2
-        return totals
+def _periods(value: Any) -> int | str:
+    return pick(value, ("looks",)) if isinstance(value, str) else parse(PositiveCount, value)
 
 
-@dataclass(frozen=True)
-class Truth:
-    """How outcomes are distributed in a simulation: by arm, or by (trial, arm)."""
-
-    mean: Floats
-    sd: Floats | None = None
-    skew: float = 0.0
-
-    def of(self, trials: Integers) -> "Truth":
-        if self.mean.ndim == 1 or len(self.mean) == len(trials):
-            return self
-        return Truth(take(self.mean, trials), None if self.sd is None else take(self.sd, trials))
+def _hierarchical(value: Any) -> bool | float | None:
+    return (value or None) if isinstance(value, bool) else parse(Positive, value)
 
 
 @spec
 class Outcome(Spec, ABC):
     """An outcome family. `prior` applies to each arm that has none of its own.
 
-    `covariates` name baseline columns. They adjust the augmented estimates, and not the posterior.
+    `covariates` name baseline columns to adjust for; those in `categorical` are categories even
+    if they are numbered. `periods` adds the period of entry to
+    them. `hierarchical` draws the arms, apart from the control, toward their average. `inference`
+    is how a real look computes the posterior: by default exactly, or else by NUTS.
     """
 
     _: KW_ONLY
     better: Annotated[Better, one_of(Better)]
     prior: OptionalPrior = None
     covariates: Names | None = None
+    categorical: Names | None = None
+    periods: Annotated[int | str, PlainValidator(_periods)] | None = None
+    hierarchical: Annotated[bool | float, PlainValidator(_hierarchical)] | None = None
+    slope_prior: OptionalPrior = None
+    nuisance_prior: OptionalPrior = None
+    inference: Annotated[Method, one_of(Method)] | None = None
+    pymc_model: OptionalModel = None
 
-    scales: ClassVar[tuple[str, ...]] = ("difference",)
-    bounds: ClassVar[tuple[float, float]] = (-np.inf, np.inf)  # of an arm's mean
+    scales: ClassVar[tuple[str, ...]] = ("difference",)  # the first is the default
     quantity: ClassVar[str] = "mean"
+    # The regression's axis, an effect on it, and the scale on which that effect is reported.
+    axis: ClassVar[str | None] = None
+    effect_axis: ClassVar[str] = "difference"
+    level_scale: ClassVar[str] = "difference"
+    means_give_levels: ClassVar[bool] = True
+    regression: ClassVar[str]  # its name
+    own_priors: ClassVar[tuple[type[Prior], ...]]  # besides normal and t priors
     expects: ClassVar[str]  # what a valid outcome is, for error messages
     words: ClassVar[Mapping[str, float]] = {}  # outcomes that a data file may spell out
-    needs: ClassVar[str] = ""  # what an arm needs before it has a posterior
+    columns: ClassVar[tuple[str, ...]] = ("outcome",)
+    scenario_fields: ClassVar[tuple[str, ...]] = ()
+    checked: ClassVar[tuple[str, ...]] = ("mean",)  # the statistics of a predictive check
+    is_discrete: ClassVar[bool] = False
+    draws_sums: ClassVar[bool] = False  # its conjugate model needs no rows, even to simulate
+    in_calendar: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        for name in ("slope_prior", "nuisance_prior"):
+            prior = getattr(self, name)
+            if prior and (not isinstance(prior, NormalPrior | StudentPrior) or prior.on):
+                raise ProtocolError(name, "give a normal or student_t prior, without `on`.")
+        if stray := [
+            name for name in self.categorical or () if name not in (self.covariates or ())
+        ]:
+            raise ProtocolError(
+                "categorical", f"{stray[0]!r} is not in covariates. List it in both."
+            )
+        if self.slope_prior and not (self.covariates or self.periods):
+            raise ProtocolError("slope_prior", "there are no covariates. Add some, or remove this.")
+        if self.nuisance_prior and not self.nuisance:
+            raise ProtocolError("nuisance_prior", "this model has no such parameter. Remove it.")
 
     @property
     def direction(self) -> int:
         return 1 if self.better == "higher" else -1
 
+    def direction_on(self, scale: str) -> int:
+        """1 if a higher contrast on this scale is better, and otherwise -1."""
+        return -self.direction if scale == "hazard_ratio" else self.direction
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """Of an arm's mean."""
+        return -np.inf, np.inf
+
     @property
     def known_sd(self) -> float | None:
         return None
 
+    @property
+    def nuisance(self) -> str:
+        """What the model's own parameters are, if it has any."""
+        return ""
+
+    def needs(self, exact: bool) -> str:
+        """What an arm needs before it has a posterior."""
+        return "an outcome"
+
     @abstractmethod
     def describe(self) -> str: ...
 
-    def resolve_prior(self, prior: Any) -> Prior:
-        """The default for None; otherwise the prior itself, if it suits this family."""
-        if not isinstance(prior, Mixture):
-            return self.resolve_conjugate(prior)
-        for component in prior.components:
-            self.resolve_conjugate(component)
-        return prior.simplified()
+    def notes(self) -> Iterator[str]:
+        yield from ()
 
-    def posterior(self, priors: Sequence[Any], statistics: Statistics) -> Posterior:
-        mixed = {arm: prior for arm, prior in enumerate(priors) if isinstance(prior, Mixture)}
-        if not mixed:
-            return self.conjugate_posterior(priors, statistics)
-        choices = [
-            [
-                (arm, *pair)
-                for pair in zip(
-                    prior.components, self.log_weights(prior, statistics, arm), strict=True
-                )
-            ]
-            for arm, prior in mixed.items()
-        ]
-        parts, log_weights = [], []
-        for choice in product(*choices):
-            chosen = {arm: component for arm, component, _ in choice}
-            own = [chosen.get(arm, prior) for arm, prior in enumerate(priors)]
-            parts.append(self.conjugate_posterior(own, statistics))
-            log_weights.append(np.sum([log_weight for *_, log_weight in choice], axis=0))
-        return MixturePosterior(parts, np.array(log_weights), self.direction)
-
-    def log_weights(self, prior: Mixture, statistics: Statistics, arm: int) -> Floats:
-        """The posterior weights of an arm's components, as (components, trials)."""
-        own = type(statistics)(*(part[:, arm] for part in vars(statistics).values()))
-        evidence = np.array([self.log_evidence(component, own) for component in prior.components])
-        logs = np.log(prior.weights)[:, None] + evidence
-        return logs - np.logaddexp.reduce(logs, axis=0)
-
-    @abstractmethod
-    def resolve_conjugate(self, prior: Any) -> Prior: ...
-
-    @abstractmethod
-    def log_evidence(self, prior: Any, statistics: Any) -> Floats:
-        """The log marginal likelihood under a proper prior, up to a term that all priors share."""
-
-    @abstractmethod
-    def predictive_tails(self, prior: Any, count: float, mean: float) -> tuple[float, float]:
-        """The prior's chances that this many outcomes have a mean as low, and as high."""
+    def check_scale(self, scale: str) -> None:
+        """Raise a `ProtocolError` if a rule cannot state a value on this scale."""
 
     @abstractmethod
     def is_valid(self, values: Floats) -> Mask: ...
 
+    # Priors
+
+    @property
     @abstractmethod
+    def default_prior(self) -> Prior: ...
+
+    def resolve_prior(self, prior: Any) -> Prior:
+        """The default for None; otherwise the prior itself, if it suits this family."""
+        if prior is None:
+            return self.default_prior
+        for part in prior.components if isinstance(prior, Mixture) else [prior]:
+            self.check_prior(part)
+        return prior.simplified() if isinstance(prior, Mixture) else prior
+
+    def check_prior(self, prior: Prior) -> None:
+        if not isinstance(prior, NormalPrior | StudentPrior):
+            if not isinstance(prior, self.own_priors):
+                families = ", ".join(kind.tag[1] for kind in self.own_priors if kind.tag)
+                problem = f"this outcome takes a {families}, normal or student_t prior."
+                raise ProtocolError("", problem)
+        elif prior.on not in (self.axis, self.effect_axis):
+            own = f'"{self.axis}"' if self.axis else "nothing"
+            problem = (
+                f"say what the prior is on: {own} for the arm itself, or "
+                f'"{self.effect_axis}" for its effect against the control.'
+            )
+            raise ProtocolError("on", problem)
+
+    # The posterior
+
+    @abstractmethod
+    def likelihood(self, rows: Rows, columns: Floats) -> Likelihood:
+        """`columns` counts each trial's covariate columns, as (trials, 1)."""
+
+    def is_conjugate(self, prior: Prior) -> bool:
+        """If so, the family has the methods that follow."""
+        return False
+
     def summarize(self, values: Floats, groups: Integers, shape: tuple[int, int]) -> Statistics:
         """Statistics of individual outcomes. `groups` holds flat indexes into `shape`."""
+        return Moments.of(values, groups, shape)
+
+    def sufficient(self, rows: Rows) -> Statistics:
+        raise NotImplementedError
+
+    def conjugate_posterior(self, priors: Sequence[Any], statistics: Any) -> Posterior:
+        raise NotImplementedError
+
+    def log_evidence(self, prior: Any, statistics: Any) -> Floats:
+        """The log marginal likelihood under a proper prior, up to a term that all priors share."""
+        raise NotImplementedError
+
+    def predictive_tails(self, prior: Any, statistics: Any) -> tuple[float, float]:
+        """The prior's chances that one arm's outcomes have a mean as low, and as high."""
+        raise NotImplementedError
+
+    # Estimation
+
+    @property
+    def measures(self) -> Sequence[Measure]:
+        """The first gives each arm's own mean."""
+        return [Measure(("mean", *self.scales), self.bounds, known_sd=self.known_sd)]
+
+    def measure(self, scale: str) -> Measure:
+        return next(measure for measure in self.measures if scale in measure.scales)
+
+    # Simulation
+
+    @abstractmethod
+    def truth(self, supposed: Supposition) -> Truth:
+        """A scenario's values, checked and completed."""
+
+    @abstractmethod
+    def fit_truth(self, rows: Rows) -> Truth:
+        """For each trial, a truth without covariates that is near its data and has room to vary."""
+
+    @abstractmethod
+    def true_levels(self, truth: Truth, drift: Floats | float = 0.0) -> Floats:
+        """Each arm's true level on the regression's axis, once the drift is added."""
+
+    @abstractmethod
+    def draw_each(
+        self, rng: np.random.Generator, truth: Any, arm: Integers, eta: Floats
+    ) -> tuple[Floats, Floats | float]:
+        """Outcomes and exposures, for participants with these arms and values on that axis."""
+
+
+class SummedOutcome(Outcome):
+    """A family whose outcomes can be drawn as sums, so that cost follows looks and not people."""
+
+    draws_sums = True
 
     @abstractmethod
     def from_moments(self, count: Floats, mean: Floats, squares: Floats) -> Statistics: ...
 
     @abstractmethod
-    def conjugate_posterior(self, priors: Sequence[Any], statistics: Any) -> Posterior: ...
-
-    @abstractmethod
-    def check_truth(self, truth: Truth) -> Truth:
-        """A scenario's values, checked and completed."""
-
-    @abstractmethod
     def fitted_truth(self, count: Floats, mean: Floats, squares: Floats) -> Truth:
         """A truth near these moments, which has room to vary even if the data did not."""
+
+    def truth_near(self, count: Floats, mean: Floats, squares: Floats) -> Truth:
+        """The same, with the mean of all arms for one that has no outcome."""
+        overall = (count * mean).sum(axis=-1, keepdims=True) / count.sum(axis=-1, keepdims=True)
+        return self.fitted_truth(count, np.where(count > 0, mean, overall), squares)
 
     @abstractmethod
     def spread(self, truth: Truth) -> Floats:

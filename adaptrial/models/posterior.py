@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from adaptrial.base.arrays import Floats, Mask
+from adaptrial.base.arrays import Floats, Integers, Mask
 from adaptrial.models.scales import Margin
 
 
@@ -17,6 +17,7 @@ class Posterior(ABC):
 
     count: Floats  # outcomes seen
     ready: Mask  # False where the data are too few for a posterior; results there mean nothing
+    failed: Mask | None = None  # (trials,): there were data enough, but the fit did not converge
     _last_best: tuple[Mask, Floats] | None = None
 
     @property
@@ -68,3 +69,19 @@ class Posterior(ABC):
     @abstractmethod
     def p_reaches(self, value: Floats | float) -> Floats:
         """P(arm's mean is this value or better)."""
+
+    def error_at(self, probability: float) -> Floats | None:
+        """Each trial's Monte Carlo standard error for such a probability. None if there is none."""
+        return None
+
+    def refined(self, trials: Mask) -> "Posterior | None":
+        """The same posterior with less Monte Carlo error in these trials, if that may be had."""
+        return None
+
+
+class FittedPosterior(Posterior):
+    """One that was fitted or sampled, and so knows the arms' joint distribution directly."""
+
+    @abstractmethod
+    def contrast_quantile(self, arm: Integers, versus: Integers, scale: str, p: float) -> Floats:
+        """Of each pair's contrast on the scale's linked axis, as (trials, pairs)."""

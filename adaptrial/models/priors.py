@@ -2,7 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Annotated, Any
+from dataclasses import KW_ONLY
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, PlainValidator
 
@@ -17,6 +18,7 @@ from adaptrial.base.spec import (
     from_tagged,
     inside,
     keys_of,
+    one_of,
     parse,
     pick,
     refusal,
@@ -24,6 +26,20 @@ from adaptrial.base.spec import (
 )
 
 Shape = Annotated[Number, Field(ge=1e-4, le=1e8)]
+
+# What a normal or t prior is on: an arm's own level, or else its effect against the control.
+AxisName = Literal[
+    "log",
+    "log_odds",
+    "log_rate",
+    "log_hazard",
+    "difference",
+    "log_ratio",
+    "log_odds_ratio",
+    "log_rate_ratio",
+    "log_hazard_ratio",
+]
+Axis = Annotated[AxisName, one_of(AxisName)]
 
 
 class Prior(Spec):
@@ -34,6 +50,16 @@ class Prior(Spec):
     def is_weak(self) -> bool:
         """Whether its credible intervals are close to confidence intervals."""
         return False
+
+    @property
+    def is_effect(self) -> bool:
+        """Whether it is on the arm's effect against the control."""
+        return str(getattr(self, "on", None)).endswith(("ratio", "difference"))
+
+    def _placed(self) -> str:
+        on = getattr(self, "on", None)
+        against = " against the control" * self.is_effect
+        return f", on the {on.replace('_', ' ')}{against}" if on else ""
 
 
 @spec
@@ -64,8 +90,34 @@ class Beta(Prior):
 
 
 @spec
+class Gamma(Prior):
+    """For a rate or a hazard: as if `shape` events had been seen in an exposure of `rate`."""
+
+    tag = ("family", "gamma")
+    shape: Shape
+    rate: Positive
+
+    def describe(self) -> str:
+        return f"gamma with shape {self.shape:g} and rate {self.rate:g}"
+
+
+@spec
+class Weak(Prior):
+    """Normal on the arm's level, with a standard deviation of 2, about that of all arms."""
+
+    tag = ("family", "weak")
+
+    @property
+    def is_weak(self) -> bool:
+        return True
+
+    def describe(self) -> str:
+        return "weakly informative, and does not depend on the units"
+
+
+@spec
 class Reference(Prior):
-    """Flat on a normal mean and on the log of its variance, so that units do not matter."""
+    """Flat on a mean and on the log of its variance, or Jeffreys' for a rate: free of units."""
 
     tag = ("family", "reference")
 
@@ -74,19 +126,39 @@ class Reference(Prior):
         return True
 
     def describe(self) -> str:
-        return "the reference prior, which is flat and does not depend on the units"
+        return "the reference prior, which does not depend on the units"
 
 
 @spec
 class NormalPrior(Prior):
-    """A normal prior on the mean of a normal outcome whose standard deviation is known."""
+    """A normal prior on an arm's mean or, as `on` says, on its log odds, its effect and so on."""
 
     tag = ("family", "normal")
     mean: Number
     sd: Positive
+    _: KW_ONLY
+    on: Axis | None = None
 
     def describe(self) -> str:
-        return f"normal with mean {self.mean:g} and standard deviation {self.sd:g}"
+        return f"normal with mean {self.mean:g} and standard deviation {self.sd:g}{self._placed()}"
+
+
+@spec
+class StudentPrior(Prior):
+    """Like `NormalPrior`, with heavy tails: data that are far from it soon outweigh it."""
+
+    tag = ("family", "student_t")
+    mean: Number
+    scale: Positive
+    freedom: Annotated[Number, Field(ge=1, le=1e6)] = 3.0
+    _: KW_ONLY
+    on: Axis | None = None
+
+    def describe(self) -> str:
+        return (
+            f"Student's t with center {self.mean:g}, scale {self.scale:g} and {self.freedom:g} "
+            f"degrees of freedom{self._placed()}"
+        )
 
 
 @spec
@@ -110,11 +182,11 @@ def _components(value: Any) -> tuple[Prior, ...]:
     if isinstance(value, str | Mapping) or not isinstance(value, Iterable):
         raise refusal("a list of priors", value)
     priors = [inside(f"entry {i}", _read, item) for i, item in enumerate(value, start=1)]
-    proper = tuple(
-        prior for prior in priors if isinstance(prior, Beta | NormalPrior | NormalInverseGamma)
-    )
+    proper = tuple(p for p in priors if p and not isinstance(p, Mixture | Reference | Weak))
     if len(proper) < len(priors):
         raise ProtocolError("", "each must be a proper prior: not a mixture, nor the reference.")
+    if len({(type(prior), getattr(prior, "on", None)) for prior in proper}) > 1:
+        raise ProtocolError("", "all must be of one family, and on the same quantity.")
     return proper
 
 
@@ -146,9 +218,15 @@ class Mixture(Prior):
         def size(prior: Any) -> float:
             if isinstance(prior, Beta):
                 return prior.alpha + prior.beta
+            if isinstance(prior, Gamma | StudentPrior):
+                return prior.shape if isinstance(prior, Gamma) else prior.scale**-2
             return prior.sd**-2 if isinstance(prior, NormalPrior) else prior.size
 
         return self.components.index(max(self.components, key=size))
+
+    @property
+    def is_effect(self) -> bool:
+        return self.components[0].is_effect
 
     def simplified(self) -> Prior:
         """Without the components that have no weight."""
@@ -160,8 +238,13 @@ class Mixture(Prior):
         return f"a mixture of {listing(f'{percent(w)} {prior.describe()}' for w, prior in pairs)}"
 
 
-_FAMILIES = (Beta, Reference, NormalPrior, NormalInverseGamma, Mixture)
-_NAMED = {"uniform": lambda: Beta(1, 1), "jeffreys": Beta.jeffreys, "reference": Reference}
+_FAMILIES = (Beta, Gamma, Weak, Reference, NormalPrior, StudentPrior, NormalInverseGamma, Mixture)
+_NAMED = {
+    "uniform": lambda: Beta(1, 1),
+    "jeffreys": Beta.jeffreys,
+    "reference": Reference,
+    "weak": Weak,
+}
 
 
 def _read(value: Any) -> Prior | None:

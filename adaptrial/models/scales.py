@@ -7,7 +7,15 @@ import numpy as np
 from adaptrial.base.arrays import Floats
 from adaptrial.base.spec import one_of
 
-ScaleName = Literal["difference", "risk_ratio", "odds_ratio"]
+ScaleName = Literal[
+    "difference",
+    "risk_ratio",
+    "odds_ratio",
+    "rate_ratio",
+    "hazard_ratio",
+    "rmst_difference",
+    "geometric_mean_ratio",
+]
 Scale = Annotated[ScaleName, one_of(ScaleName)]
 
 
@@ -21,21 +29,37 @@ class Margin(NamedTuple):
 NO_MARGIN = Margin()
 
 
+def is_ratio(scale: str) -> bool:
+    return scale.endswith("ratio")
+
+
+def in_words(scale: str) -> str:
+    return scale.replace("_", " ").replace("rmst", "RMST")
+
+
 def unlink(contrast: Floats, scale: str) -> Floats:
     """A difference on the linked axis, as the scale reports it."""
-    return contrast if scale == "difference" else np.exp(contrast)
+    return np.exp(contrast) if is_ratio(scale) else contrast
+
+
+def relink(contrast: Floats, scale: str) -> Floats:
+    """The inverse of `unlink`."""
+    with np.errstate(divide="ignore"):
+        return np.log(contrast) if is_ratio(scale) else contrast
 
 
 def stretch(means: Floats, scale: str) -> Floats:
     """How far a mean moves for a unit step on the linked axis."""
-    if scale == "difference":
+    if not is_ratio(scale):
         return np.ones_like(means)
     return means * (1 - means) if scale == "odds_ratio" else means
 
 
 def link(means: Floats, scale: str) -> Floats:
     """The axis on which this scale's comparison is a plain difference."""
-    if scale == "difference":
-        return means
     with np.errstate(divide="ignore"):
-        return np.log(means) - (np.log1p(-means) if scale == "odds_ratio" else 0.0)
+        return relink(means, scale) - (np.log1p(-means) if scale == "odds_ratio" else 0.0)
+
+
+def expit(log_odds: Floats) -> Floats:
+    return 1 / (1 + np.exp(np.minimum(-log_odds, 700)))

@@ -10,7 +10,7 @@ from adaptrial.base.prose import listing, percent
 from adaptrial.base.spec import Names, Probability, Spec, one_of, pick, spec
 from adaptrial.estimators import ESTIMATORS, Estimator
 from adaptrial.models import Outcome
-from adaptrial.models.scales import Scale
+from adaptrial.models.scales import Scale, in_words
 
 Multiplicity = Literal["sidak", "bonferroni", "none"]
 
@@ -25,7 +25,7 @@ class Analysis(Spec):
 
     _: KW_ONLY
     primary: Annotated[str, PlainValidator(lambda name: pick(name, ESTIMATORS))] = "bias_corrected"
-    scale: Scale = "difference"
+    scale: Scale | None = None
     level: Annotated[Probability, Field(ge=0.5, le=0.99999)] = 0.95
     multiplicity: Annotated[Multiplicity, one_of(Multiplicity)] = "sidak"
     covariates: Names | None = None
@@ -34,14 +34,14 @@ class Analysis(Spec):
         return ESTIMATORS[self.primary if method == "primary" else method]
 
     def check(self, outcome: Outcome) -> None:
-        scales = outcome.scales if self.estimator().has_means else ("difference",)
-        if self.scale not in scales:
+        scales = self.estimator().scales(outcome)
+        if self.scale not in (None, *scales):
             problem = f"{self.scale} does not suit this outcome and method."
             raise ProtocolError("scale", f"{problem} Use {listing(scales, 'or')}.")
 
-    def describe(self) -> str:
+    def describe(self, scale: str) -> str:
         text = (
             f"The primary analysis is {self.estimator().summary}. It gives each contrast "
-            f"as a {self.scale.replace('_', ' ')}, with a {percent(self.level)} interval."
+            f"as a {in_words(scale)}, with a {percent(self.level)} interval."
         )
-        return text.replace("a odds", "an odds")
+        return text.replace("a odds", "an odds").replace("a RMST", "an RMST")

@@ -7,8 +7,13 @@ from typing import Annotated
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import suggestion
 from adaptrial.base.spec import Frozen, Name, Spec, spec
+from adaptrial.models import Outcome
 
-ROLES = ("participant", "arm", "outcome", "enrolled", "observed", "propensity")
+
+def roles(outcome: Outcome) -> list[str]:
+    """The columns that have a meaning, apart from covariates and each arm's propensity."""
+    dates = ["enrolled"] if outcome.in_calendar else ["enrolled", "observed"]
+    return ["participant", "arm", *outcome.columns, *dates, "propensity"]
 
 
 def propensity_column(arm: str) -> str:
@@ -22,10 +27,12 @@ class DataMap(Spec):
     _: KW_ONLY
     columns: Annotated[Mapping[Name, Name], Frozen] | None = None
 
-    def column_names(self, arms: Sequence[str], covariates: Sequence[str]) -> dict[str, str]:
+    def column_names(
+        self, outcome: Outcome, arms: Sequence[str], covariates: Sequence[str]
+    ) -> dict[str, str]:
         """The file's name for every column that has a meaning."""
-        roles = [*ROLES, *map(propensity_column, arms), *covariates]
+        known = [*roles(outcome), *map(propensity_column, arms), *covariates]
         for role in self.columns or ():
-            if role not in roles:
-                raise ProtocolError(f"columns.{role}", f"no such column. {suggestion(role, roles)}")
-        return {role: (self.columns or {}).get(role, role) for role in roles}
+            if role not in known:
+                raise ProtocolError(f"columns.{role}", f"no such column. {suggestion(role, known)}")
+        return {role: (self.columns or {}).get(role, role) for role in known}

@@ -4,9 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from adaptrial.base.prose import counted, listing
-from adaptrial.models import Mixture
-from adaptrial.models.borrowing import effective_size
-from adaptrial.protocol import limits
+from adaptrial.protocol import limits, modeling
 
 if TYPE_CHECKING:
     from adaptrial.protocol.protocol import Protocol
@@ -16,32 +14,20 @@ def paragraphs(protocol: "Protocol") -> list[str]:
     arms = (f"{arm.name} (the control)" if arm.control else arm.name for arm in protocol.arms)
     trial = f"The trial has {counted(len(protocol.arms), 'arm')}: {listing(arms, most=200)}."
     parts = [
-        [trial, protocol.schedule.describe()],
-        [protocol.outcome.describe(), *_priors(protocol)],
+        [trial, protocol.schedule.describe(protocol.outcome.in_calendar)],
+        modeling.describe(protocol.model),
         [protocol.allocation.describe(), *limits.describe(protocol.arms)],
         protocol.decisions.describe(protocol.outcome, protocol.against_control),
-        [protocol.analysis.describe(), *_covariates(protocol)],
+        [protocol.analysis.describe(protocol.scale), *_covariates(protocol)],
     ]
     return [" ".join(sentences) for sentences in parts]
 
 
 def _covariates(protocol: "Protocol") -> Iterator[str]:
-    if protocol.covariates:
-        yield (
-            f"The augmented estimates are adjusted for {listing(protocol.covariates)}. The "
-            "posterior is not, and so neither are allocation and decisions."
-        )
-
-
-def _priors(protocol: "Protocol") -> Iterator[str]:
-    for prior in dict.fromkeys(protocol.priors):
-        arms = [a.name for a, p in zip(protocol.arms, protocol.priors, strict=True) if p == prior]
-        who = "every arm" if len(arms) == len(protocol.arms) else listing(arms, most=200)
-        yield f"The prior for {who} is {prior.describe()}."
-        if isinstance(prior, Mixture):
-            size = effective_size(prior, protocol.outcome.known_sd)
-            if size > 0:
-                yield f"It is worth about {counted(round(size), 'participant')}."
+    if protocol.predictors:
+        yield f"The augmented estimates are adjusted for {listing(protocol.predictors)}."
+    if protocol.analysis.covariates and not protocol.outcome.covariates:
+        yield "The posterior is not, and so neither are allocation and decisions."
 
 
 def notes(protocol: "Protocol") -> Iterator[str]:
@@ -49,8 +35,11 @@ def notes(protocol: "Protocol") -> Iterator[str]:
     stops_at_once = decisions.on_superiority == "stop"
     closing = [r for r in decisions.rules if not (r.name == "superiority" and stops_at_once)]
     yield from limits.notes(protocol.arms, rule, arms_can_close=bool(closing))
+    yield from protocol.outcome.notes()
     yield from rule.notes(protocol.arm_names)
     yield from decisions.notes(protocol.outcome)
+    if schedule.by == "events":  # how many are randomized by then depends on the scenario
+        return
     updates = [schedule.counts(look)[1] for look in range(len(schedule.looks))]
     if rule.update_every:
         last = (schedule.size - schedule.lag - 1) // rule.update_every * rule.update_every

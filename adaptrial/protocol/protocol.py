@@ -1,8 +1,7 @@
 """The protocol itself."""
 
 import dataclasses
-import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -30,17 +29,19 @@ from adaptrial.base.spec import (
     table,
 )
 from adaptrial.decisions import Decisions, Superiority
+from adaptrial.decisions.rule import MarginRule
 from adaptrial.models import OUTCOMES, Outcome
-from adaptrial.models.priors import Mixture, Prior
-from adaptrial.protocol import limits, prose, storage
+from adaptrial.models.model import Model
+from adaptrial.models.priors import Prior
+from adaptrial.models.truth import Truth
+from adaptrial.protocol import limits, modeling, prose, storage
 from adaptrial.protocol.analysis import Analysis
 from adaptrial.protocol.arm import Arm
-from adaptrial.protocol.data_map import ROLES, DataMap
+from adaptrial.protocol.data_map import DataMap, roles
 from adaptrial.protocol.scenario import Scenario
 from adaptrial.protocol.schedule import Schedule
 
 MOST_ARMS = 200
-MOST_MIXED = 64  # ways of choosing a mixture's component for every arm
 MOST_UPDATES = 1_000_000
 
 
@@ -97,23 +98,35 @@ class Protocol(Spec):
     )
 
     def __post_init__(self) -> None:
+        schedule = inside("schedule", self.schedule.suited_to, self.outcome.in_calendar)
+        object.__setattr__(self, "schedule", schedule)
         self._check_arms()
         self._check_allocation()
-        self._check_priors()
+        self.model  # noqa: B018
         counts = len(self.arms), len(self.schedule.looks)
         inside("decisions", self.decisions.check, self.outcome, *counts, self.against_control)
         inside("analysis", self.analysis.check, self.outcome)
         self.column_names  # noqa: B018
         for name, scenario in self.scenarios.items():
-            inside(f"scenarios.{name}", scenario.resolve, self.outcome, self.arm_names)
+            inside(f"scenarios.{name}", self.truth, scenario)
 
     @classmethod
-    def load(cls, path: str | PathLike[str]) -> Self:
-        """Read a TOML file."""
+    def load(cls, path: str | PathLike[str], *, model: Callable[..., Any] | None = None) -> Self:
+        """Read a TOML file. If it names a PyMC model of your own, pass that function as `model`."""
         try:
-            return cls.from_toml(storage.read_text(Path(path)))
+            protocol = cls.from_toml(storage.read_text(Path(path)))
+            return protocol if model is None else protocol.with_model(model)
         except ProtocolError as error:
             raise ProtocolError(error.field, error.problem, str(path)) from None
+
+    def with_model(self, function: Callable[..., Any]) -> Self:
+        """With the function that the protocol names, if its source is still the one recorded."""
+        named = self.outcome.pymc_model
+        if named is None:
+            problem = "a model was passed, but the protocol names none. Name it here, or pass none."
+            raise ProtocolError("outcome.pymc_model", problem)
+        bound = inside("outcome.pymc_model", named.bound_to, function)
+        return self.replace(outcome=self.outcome.replace(pymc_model=bound))
 
     @classmethod
     def given(cls, protocol: Any) -> Self:
@@ -144,11 +157,15 @@ class Protocol(Spec):
         design["outcome"].pop("prior", None)
         for arm, prior in zip(design["arms"], self.priors, strict=True):
             arm["prior"] = prior.to_table()
-        design["schedule"]["max_participants"] = self.schedule.size
+        if not self.schedule.is_open_ended:
+            design["schedule"]["max_participants"] = self.schedule.size
+        design["analysis"]["scale"] = self.scale
         design["decisions"]["compare"] = "control" if self.against_control else "best"
         for rule in self.decisions.rules:
             thresholds = [rule.threshold(look) for look in range(len(self.schedule.looks))]
             design["decisions"][rule.name]["probability"] = thresholds
+            if isinstance(rule, MarginRule):
+                design["decisions"][rule.name]["scale"] = rule.on
         return design
 
     @cached_property
@@ -179,24 +196,42 @@ class Protocol(Spec):
         return tuple(arm.name for arm in self.arms)
 
     @cached_property
+    def model(self) -> Model:
+        return modeling.build(self.outcome, self.arms, self.schedule)
+
+    @property
     def priors(self) -> tuple[Prior, ...]:
         """Each arm's own prior, or else the outcome's, or else the default."""
-        resolve = self.outcome.resolve_prior
-        common = inside("outcome.prior", resolve, self.outcome.prior)
-        return tuple(inside(f"arms.{a.name}.prior", resolve, a.prior or common) for a in self.arms)
+        return self.model.priors
+
+    def truth(self, scenario: Scenario) -> Truth:
+        return scenario.resolve(self.model, self.covariates)
+
+    @property
+    def scale(self) -> str:
+        """Of the primary analysis."""
+        return self.analysis.scale or self.analysis.estimator().scales(self.outcome)[0]
+
+    @property
+    def predictors(self) -> Sequence[str]:
+        """The covariates of the augmented estimators."""
+        return self.analysis.covariates or self.outcome.covariates or ()
 
     @property
     def covariates(self) -> Sequence[str]:
-        return self.analysis.covariates or self.outcome.covariates or ()
+        """All that the data need, with the model's first."""
+        return tuple(dict.fromkeys([*(self.outcome.covariates or ()), *self.predictors]))
 
     @cached_property
     def column_names(self) -> Mapping[str, str]:
         """What the user's files call each column that has a meaning."""
-        if reserved := [name for name in self.covariates if name.casefold() in ROLES]:
+        taken = [*roles(self.outcome), *["period"] * bool(self.outcome.periods)]
+        if reserved := [name for name in self.covariates if name.casefold() in taken]:
             problem = f"{reserved[0]!r} has a meaning of its own. List baseline columns only."
-            table = "analysis" if self.analysis.covariates else "outcome"
+            table = "outcome" if reserved[0] in (self.outcome.covariates or ()) else "analysis"
             raise ProtocolError(f"{table}.covariates", problem)
-        return FrozenMap(inside("data", self.data.column_names, self.arm_names, self.covariates))
+        names = self.outcome, self.arm_names, self.covariates
+        return FrozenMap(inside("data", self.data.column_names, *names))
 
     @property
     def contrasts(self) -> list[tuple[int, int]]:
@@ -232,15 +267,6 @@ class Protocol(Spec):
             problem = 'no arm is the control. Mark one with control = true, or use "best".'
             raise ProtocolError("decisions.compare", problem)
 
-    def _check_priors(self) -> None:
-        ways = math.prod(len(p.components) for p in self.priors if isinstance(p, Mixture))
-        if ways > MOST_MIXED:
-            raise ProtocolError(
-                "arms",
-                f"the mixture priors combine in {ways:,} ways, and the limit is {MOST_MIXED}. Use "
-                "fewer components, or keep them to the arms that have earlier data.",
-            )
-
     def _check_allocation(self) -> None:
         rule, size = self.allocation, self.schedule.size
         inside("allocation", rule.check_arms, self.arm_names)
@@ -248,6 +274,10 @@ class Protocol(Spec):
         if rule.burn_in > size:
             problem = f"{rule.burn_in:,} is more than the trial's {size:,} participants. Lower it."
             raise ProtocolError("allocation.burn_in", problem)
+        if rule.update_every and self.outcome.in_calendar and self.schedule.by != "events":
+            problem = 'counts events for this outcome, so the looks must too. Add by = "events".'
+            raise ProtocolError("allocation.update_every", problem)
+        size = self.schedule.looks[-1] if self.schedule.by == "events" else size
         if rule.update_every and size // rule.update_every > MOST_UPDATES:
             least = -(-size // MOST_UPDATES)
             problem = f"gives over {MOST_UPDATES:,} updates, the limit. Use {least:,} or more."

@@ -11,6 +11,7 @@ from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import counted, listing
 from adaptrial.base.spec import (
     Count,
+    Positive,
     PositiveCount,
     Spec,
     from_table,
@@ -24,7 +25,7 @@ from adaptrial.base.spec import (
 MOST_LOOKS = 10_000
 MOST_PARTICIPANTS = 100_000_000
 
-By = Literal["outcomes", "randomized"]
+By = Literal["outcomes", "randomized", "events"]
 Size = Annotated[PositiveCount, Field(le=MOST_PARTICIPANTS)]
 
 
@@ -62,9 +63,10 @@ def _looks(value: Any) -> tuple[int, ...]:
 
 @spec
 class Schedule(Spec):
-    """Looks at running totals of outcomes seen or, with `by="randomized"`, of participants.
+    """Looks at running totals of outcomes seen or, as `by` says, of those randomized or events.
 
-    `lag` is how many more participants are randomized while an outcome is awaited.
+    `lag` is how many more participants are randomized while an outcome is awaited. For a time to
+    an event, `follow_up` is the longest that anyone is followed.
     """
 
     looks: Annotated[Sequence[int], PlainValidator(_looks)]
@@ -72,27 +74,53 @@ class Schedule(Spec):
     by: Annotated[By, one_of(By)] = "outcomes"
     lag: Annotated[Count, Field(le=MOST_PARTICIPANTS)] = 0
     max_participants: Size | None = None
+    follow_up: Positive | None = None
 
     def __post_init__(self) -> None:
         last = self.looks[-1]
         reach = last + (self.lag if self.by == "outcomes" else 0)
-        if not last <= self.size <= reach:
+        if self.by == "events":
+            if self.size < last:
+                problem = f"{self.size:,} participants cannot have {last:,} events. Raise it."
+                raise ProtocolError("max_participants", problem)
+        elif not last <= self.size <= reach:
             raise ProtocolError(
                 "max_participants",
                 f"{self.size:,} does not fit the last look, by which "
                 f"{f'{last:,} to {reach:,}' if reach > last else f'{last:,}'} are randomized. "
-                f"Remove it, or make the last look {self.size:,}.",
+                f"Remove it, or make the last look {self.size:,}. If the looks count events, add "
+                'by = "events".',
             )
 
     @property
     def size(self) -> int:
         """The most participants that are randomized."""
-        return self.max_participants or self.looks[-1]
+        return MOST_PARTICIPANTS if self.is_open_ended else self.max_participants or self.looks[-1]
+
+    @property
+    def is_open_ended(self) -> bool:
+        return self.by == "events" and self.max_participants is None
+
+    @property
+    def unit(self) -> str:
+        return "participants" if self.by == "randomized" else self.by
+
+    def suited_to(self, in_calendar: bool) -> "Schedule":
+        """Everyone randomized has some follow-up, so in calendar time each has an outcome."""
+        if in_calendar and self.lag:
+            raise ProtocolError("lag", "a time to an event has its own delay. Remove this.")
+        if not in_calendar and (self.by == "events" or self.follow_up):
+            field = "follow_up" if self.follow_up else "by"
+            raise ProtocolError(field, 'is for type = "time_to_event". Remove it.')
+        return self.replace(by="randomized") if in_calendar and self.by == "outcomes" else self
 
     def counts(self, look: int) -> tuple[int, int]:
-        """The outcomes seen and the participants randomized at a look, counted from 0."""
+        """The outcomes seen and the participants randomized at a look, counted from 0.
+
+        By events, those are the events and the fewest who could have had them.
+        """
         planned = self.looks[look]
-        if self.by == "outcomes":
+        if self.by != "randomized":
             return planned, min(planned + self.lag, self.size)
         return (planned if planned == self.size else max(planned - self.lag, 0)), planned
 
@@ -102,20 +130,26 @@ class Schedule(Spec):
             table["looks"] = regular.to_table()
         return table
 
-    def describe(self) -> str:
+    def describe(self, in_calendar: bool = False) -> str:
         if regular := self._as_regular():
             when = f"{regular.first:,}, then every {regular.every:,}, and last at {regular.last:,}"
         else:
             when = listing((f"{look:,}" for look in self.looks), most=40)
-        unit = "outcomes" if self.by == "outcomes" else "participants randomized"
-        text = (
-            f"It randomizes at most {counted(self.size, 'participant')} and has "
-            f"{counted(len(self.looks), 'look')}, at {when} {unit}."
+        unit = self.unit + " randomized" * (self.by == "randomized")
+        size = (
+            "until the last look"
+            if self.is_open_ended
+            else f"at most {counted(self.size, 'participant')}"
         )
+        text = f"It randomizes {size} and has {counted(len(self.looks), 'look')}, at {when} {unit}."
         if self.lag:
             text += f" An outcome is known after {self.lag:,} more have been randomized."
         if self.lag and self.by == "randomized":
             text += " The last look waits for all outcomes."
+        if self.follow_up:
+            text += f" Each participant is followed for a time of at most {self.follow_up:g}."
+        if in_calendar and self.by == "randomized":
+            text += " The last look waits until everyone's follow-up has ended."
         return text
 
     def _as_regular(self) -> _Regular | None:

@@ -2,15 +2,19 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from adaptrial.base.arrays import Floats, Integers
-from adaptrial.estimators import BiasCorrected, ConcurrentIpw
+from adaptrial.engine.plan import Plan
+from adaptrial.estimators import BiasCorrected, ConcurrentIpw, PosteriorSummary
 from adaptrial.estimators.cohorts import Cohorts
-from adaptrial.estimators.estimator import Design, Estimator
+from adaptrial.estimators.estimator import Design, Estimator, Sample
 from adaptrial.estimators.wald import contrast
+from adaptrial.models.measure import Measure
+from adaptrial.models.scales import relink
 from adaptrial.protocol import Protocol
 from adaptrial.simulation.figures import Figure
 
@@ -82,66 +86,86 @@ class Target(NamedTuple):
 def by_target(
     protocol: Protocol, sums: Sums, method: str
 ) -> list[tuple[Target, dict[str, Figure]]]:
-    kind, scale = _kind(protocol, method)
-    names = protocol.arm_names
-    targets = [Target(method, name, None, "mean") for name in names]
-    targets += [Target(method, names[a], names[b], scale) for a, b in protocol.contrasts]
-    return list(zip(targets, sums.figures(method), strict=True))[
-        0 if kind.has_means else len(names) :
+    names, targets = protocol.arm_names, list[Target]()
+    for scale in _scales(protocol, method):
+        if scale == "mean":
+            targets += [Target(method, name, None, scale) for name in names]
+        else:
+            targets += [Target(method, names[a], names[b], scale) for a, b in protocol.contrasts]
+    return list(zip(targets, sums.figures(method), strict=True))
+
+
+def _scales(protocol: Protocol, method: str) -> list[str]:
+    """With no horizon, a restricted mean's would move with the data, so none is measured."""
+    kind, outcome = protocol.analysis.estimator(method), protocol.outcome
+    has_truth = not outcome.in_calendar or np.isfinite(outcome.bounds[1])
+    return ["mean"] * (kind.has_means and has_truth) + [
+        protocol.scale if kind.has_means else kind.scales(outcome)[0]
     ]
 
 
-def _kind(protocol: Protocol, method: str) -> tuple[type[Estimator], str]:
-    kind = protocol.analysis.estimator(method)
-    return kind, protocol.analysis.scale if kind.has_means else "difference"
-
-
-def measure(
-    protocol: Protocol,
-    request: Request,
-    cohorts: Cohorts,
-    design: Design,
-    means: Floats,
-    cancelled: Callable[[], bool],
+def assess(
+    plan: Plan, request: Request, sample: Sample, design: Design, cancelled: Callable[[], bool]
 ) -> Sums:
     """Here `request.resimulate` counts this block's trials."""
-    sums, plan = Sums(), protocol.analysis
-    arm, versus = np.array(design.pairs).T
+    sums, protocol = Sums(), plan.protocol
     for method in request.methods:
-        kind, scale = _kind(protocol, method)
-        truth = np.r_[means, contrast(means[arm], means[versus], scale)][:, None]
+        kind, scales = protocol.analysis.estimator(method), _scales(protocol, method)
+        truth = np.concatenate([_truth(plan, kind, scale) for scale in scales])[:, None]
         corrects = kind is BiasCorrected and design.rerun is not None
-        estimator = (ConcurrentIpw if corrects else kind)(cohorts, design)
         with np.errstate(invalid="ignore"):
-            error, lower, upper = _linked(estimator, scale, plan.level) - truth
+            error, lower, upper = (
+                _linked(protocol, ConcurrentIpw if corrects else kind, sample, design, scales)
+                - truth
+            )
             width = upper - lower
+        unknown = np.where(np.isnan(truth), np.nan, 0)  # the scenario has no one true value
         sums.add(method, "bias", error)
         sums.add(method, "rmse", error**2)
         sums.add(method, "coverage", np.where(np.isnan(lower), np.nan, (lower <= 0) & (upper >= 0)))
         sums.add(method, "width", width)
-        sums.add(method, "p_no_estimate", ~np.isfinite(error) * 1.0)
-        sums.add(method, "p_no_interval", np.isnan(lower) * 1.0)
+        sums.add(method, "p_no_estimate", ~np.isfinite(error) + unknown)
+        sums.add(method, "p_no_interval", np.isnan(lower) + unknown)
         # The correction is small beside the error, so a subsample measures its effect well.
-        for trials in _chunks(request.resimulate if corrects else 0, cancelled):
-            corrected = BiasCorrected(cohorts.take(trials), design)
+        at_once = 1 if plan.by_row else AT_ONCE
+        for trials in _chunks(request.resimulate if corrects else 0, at_once, cancelled):
+
+            def some(measure: Measure, weighted: bool, trials: Integers = trials) -> Cohorts:
+                return sample(measure, weighted).take(trials)
+
             with np.errstate(invalid="ignore"):
-                better = _linked(corrected, scale, plan.level)[0] - truth
+                better = _linked(protocol, kind, some, design, scales)[0] - truth
                 sums.add(method, "bias change", better - error[:, trials])
                 sums.add(method, "rmse change", better**2 - error[:, trials] ** 2)
     return sums
 
 
-def _linked(estimator: Estimator, scale: str, level: float) -> Floats:
-    """Estimates and limits as (3, arms + contrasts, trials), with ratios as their logs."""
-    contrasts = np.array(estimator.summarize(estimator.contrasts(scale), 1 - level))
-    means = np.full((3, len(estimator.cohorts.arms), contrasts.shape[2]), np.nan)
-    if estimator.has_means:
-        means = np.array(estimator.summarize(estimator.means(), 1 - level))
-    with np.errstate(divide="ignore"):
-        return np.concatenate([means, contrasts if scale == "difference" else np.log(contrasts)], 1)
+def _truth(plan: Plan, kind: type[Estimator], scale: str) -> Floats:
+    """Of the arms' means, or of their contrasts on the linked axis."""
+    outcome, (arm, versus) = plan.protocol.outcome, np.array(plan.protocol.contrasts).T
+    if scale == "mean":
+        return plan.truth.mean
+    if kind is PosteriorSummary and scale == outcome.level_scale and outcome.covariates:
+        levels = outcome.true_levels(plan.truth)
+        return levels[arm] - levels[versus]
+    measure = outcome.measure(scale)
+    values = measure.truth(plan.truth)
+    return contrast(values[arm], values[versus], measure.plain(scale))
 
 
-def _chunks(count: int, cancelled: Callable[[], bool]) -> Iterator[Integers]:
-    for start in range(0, count, AT_ONCE):
+def _linked(
+    protocol: Protocol, kind: type[Estimator], sample: Sample, design: Design, scales: list[str]
+) -> Floats:
+    """Estimates and limits as (3, targets, trials), with ratios as their logs."""
+    estimator_of, parts = cache(partial(kind.of, sample, design)), []
+    for scale in scales:
+        estimator = estimator_of(protocol.outcome.measure(scale))
+        found = estimator.summarize(estimator.fit(scale), 1 - protocol.analysis.level)
+        parts.append(relink(np.array(found), scale))
+    return np.concatenate(parts, axis=1)
+
+
+def _chunks(count: int, at_once: int, cancelled: Callable[[], bool]) -> Iterator[Integers]:
+    for start in range(0, count, at_once):
         if not cancelled():
-            yield np.arange(start, min(start + AT_ONCE, count))
+            yield np.arange(start, min(start + at_once, count))

@@ -4,20 +4,25 @@ import hashlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from functools import cache
 
 import numpy as np
 
-from adaptrial.engine.design import design_of
-from adaptrial.engine.driver import Period, run
+from adaptrial.engine.design import Rerun, design_of
+from adaptrial.engine.driver import Period, Source, run
 from adaptrial.engine.history import History
-from adaptrial.engine.sampler import Plan, Sampler
-from adaptrial.protocol import Protocol
-from adaptrial.simulation.accuracy import RERUNS, Request, Sums, measure
+from adaptrial.engine.plan import Plan
+from adaptrial.engine.sampler import sampler_for
+from adaptrial.estimators.cohorts import Cohorts
+from adaptrial.models.measure import Measure
+from adaptrial.simulation.accuracy import RERUNS, Request, Sums, assess
 from adaptrial.simulation.tally import Tally, TrialRecords
 
 # These divide the round numbers of trials that people ask for, so that little is thrown away.
-BLOCK_SIZES = (5000, 2500, 1250, 500, 250, 125, 50)
+BLOCK_SIZES = (5000, 2500, 1250, 500, 250, 125, 50, 25, 10, 5, 2)
 CELLS_PER_BLOCK = 4_000_000  # trials × arms × events, which is about a second's work
+SMALLEST_SUMMED, ROWS_PER_BLOCK = 50, 200_000
+SAMPLED = {"nuts": 0, "bootstrap": 0, "variational": 0.2}  # slower methods get smaller blocks
 
 
 class Purpose(IntEnum):
@@ -27,14 +32,16 @@ class Purpose(IntEnum):
     TIES = 1
     PARTICIPANTS = 2
     RERUNS = 3
+    LOOKS = 4
 
 
-def block_size(protocol: Protocol) -> int:
-    """Depends on the protocol alone, so the first n trials are the same in any longer run."""
-    every = protocol.allocation.update_every
-    events = len(protocol.schedule.looks) + (protocol.schedule.size // every if every else 0)
-    fitting = CELLS_PER_BLOCK // (events * len(protocol.arms))
-    return next((size for size in BLOCK_SIZES if size <= fitting), BLOCK_SIZES[-1])
+def block_size(plan: Plan) -> int:
+    """Depends on the protocol and the approximation alone, so the first n trials never change."""
+    arms = len(plan.protocol.arms)
+    fitting = max(CELLS_PER_BLOCK // (len(plan.events) * arms), SMALLEST_SUMMED)
+    if plan.by_row:
+        fitting = int(ROWS_PER_BLOCK / plan.size * SAMPLED.get(plan.inference.method, 1))
+    return next((size for size in BLOCK_SIZES if size <= fitting), 1)
 
 
 @dataclass(frozen=True)
@@ -49,22 +56,20 @@ class Block:
         key = (*name.tolist(), self.number, int(purpose), *more)
         return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=key))
 
+    def source(self) -> Source:
+        return sampler_for(self.plan, block_size(self.plan), self.stream(Purpose.TRIALS))
+
     def periods(self) -> Iterator[Period]:
-        protocol = self.plan.protocol
-        return run(protocol, Sampler(self.plan, block_size(protocol), self.stream(Purpose.TRIALS)))
+        return run(self.plan.protocol, self.source())
 
     def run(
         self, wanted: int, request: Request | None, cancelled: Callable[[], bool]
     ) -> tuple[TrialRecords, Sums]:
         """How each trial went and, on request, how the estimators did in the first `wanted`."""
-        protocol, size, events = (
-            self.plan.protocol,
-            block_size(self.plan.protocol),
-            self.plan.events,
-        )
-        tally = Tally(self.plan, size, self.stream(Purpose.TIES))
-        history = History(size, len(events), len(protocol.arms)) if request else None
-        for period in self.periods():
+        plan, source = self.plan, self.source()
+        tally = Tally(plan, source, self.stream(Purpose.TIES))
+        history = History.following(source) if request else None
+        for period in run(plan.protocol, source):
             if cancelled():
                 return tally.records, Sums()
             tally.add(period)
@@ -72,11 +77,14 @@ class Block:
                 history.add(period)
         if not (request and history):
             return tally.records, Sums()
-        cohorts = history.cohorts() if wanted == size else history.cohorts().take(np.arange(wanted))
-        design = design_of(protocol, events, RERUNS, self.stream(Purpose.RERUNS))
-        own = replace(
-            request, resimulate=min(max(request.resimulate - self.number * size, 0), wanted)
-        )
-        return tally.records, measure(
-            protocol, own, cohorts, design, self.plan.truth.mean, cancelled
-        )
+
+        @cache
+        def sample(measure: Measure, weighted: bool) -> Cohorts:
+            cohorts = history.cohorts(measure, weighted)
+            return cohorts if wanted == source.trials else cohorts.take(np.arange(wanted))
+
+        rerun = Rerun(plan.protocol, plan.events, plan.accrual, self.stream(Purpose.RERUNS))
+        design = design_of(plan.protocol, plan.inference, plan.events, rerun, RERUNS)
+        left = request.resimulate - self.number * source.trials
+        own = replace(request, resimulate=min(max(left, 0), wanted))
+        return tally.records, assess(plan, own, sample, design, cancelled)

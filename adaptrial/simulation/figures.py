@@ -60,6 +60,12 @@ def _for_trial(records: TrialRecords, size: Integers, deserving: Mask) -> dict[s
         **dict(zip(QUANTILES, quantiles(size, list(QUANTILES.values())), strict=True)),
         "total_outcome": mean(total),
         "mean_outcome": mean(total / size),
+        **(
+            {"mean_duration": mean(records.duration.astype(float))}
+            if records.duration.any()
+            else {}
+        ),
+        "p_failed_fit": chance(records.failed),
         "p_undecided_look": chance(records.undecided),
         "p_limits_gave_way": chance(records.gave_way > 0),
     }

@@ -1,10 +1,13 @@
 """A simulation's figures, laid out for reading."""
 
+import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from adaptrial.base.display import Block, Heading, Table
 from adaptrial.base.prose import counted, decimals_for, number
+from adaptrial.models.model import METHODS
+from adaptrial.models.scales import is_ratio
 from adaptrial.protocol import Protocol
 from adaptrial.simulation.accuracy import Target
 from adaptrial.simulation.figures import Characteristics, Figure
@@ -26,6 +29,8 @@ TRIAL_LABELS = {
     "size_median": "Participants, median",
     "size_p90": "Participants, 90th percentile",
     "total_outcome": "Sum of outcomes, mean",
+    "mean_duration": "Duration, mean",
+    "p_failed_fit": "Has a fit that failed, and so decided nothing",
     "p_undecided_look": "Has a look with too few data to decide",
     "p_limits_gave_way": "Has allocation limits that give way",
 }
@@ -51,17 +56,22 @@ def heading(simulation: "Simulation") -> Iterator[Block]:
         f"{counted(simulation.trials, 'trial')} a scenario, seed {simulation.seed}, protocol "
         f"{simulation.fingerprint[:12]}. Monte Carlo standard errors are in parentheses."
     )
+    if simulation.approximation != "exact":
+        yield f"Posteriors are by {METHODS[simulation.approximation]}."
     if (meaning := simulation.protocol.in_words("superior")) != "superior":
         yield f"With this protocol's margin, superior means {meaning}."
 
 
 def scenario(simulation: "Simulation", name: str, found: Characteristics) -> Iterator[Block]:
-    yield f"Scenario {name}: {simulation.scenarios[name].describe()}."
+    yield f"Scenario {name}: {simulation.scenarios[name].describe(simulation.protocol.covariates)}."
     trial = dict(found.trial)
     if trial.get("power_all") == trial.get("power_any"):
         trial.pop("power_all", None)
     shown = [k for k in TRIAL_LABELS if k in trial and (trial[k].value or k in ALWAYS_SHOWN)]
-    yield Table(["Trial", "Value"], [[TRIAL_LABELS[k], _cell(k, trial[k])] for k in shown])
+    labels = TRIAL_LABELS | (
+        {"total_outcome": "Events, mean"} if simulation.protocol.outcome.in_calendar else {}
+    )
+    yield Table(["Trial", "Value"], [[labels[k], _cell(k, trial[k])] for k in shown])
     rows = [
         [arm, *(_cell(key, values[key]) for key in ARM_LABELS)]
         for arm, values in zip(simulation.protocol.arm_names, found.arms, strict=True)
@@ -82,10 +92,12 @@ def estimates(
     rows.sort(key=lambda row: order.index(row[0]))
     yield Table(["Contrast", "Method", *labels.values()], rows, labels=2)
     if protocol.covariates:
-        yield "A scenario has no covariates, so these estimates are not adjusted for any."
+        yield "Here the augmented estimates do not adjust for the covariates, as `analyze` does."
+    if any(math.isnan(figures["p_no_estimate"].value) for _, figures in contrasts):
+        yield "A dash marks a contrast that has no one true value in this scenario."
     if resimulated:
         yield f"The bias correction is measured on the first {counted(resimulated, 'trial')}."
-    if any(target.scale != "difference" for target, _ in contrasts):
+    if any(is_ratio(target.scale) for target, _ in contrasts):
         yield "For a ratio, bias, error and width are those of its logarithm."
 
 

@@ -13,7 +13,7 @@ from adaptrial.base.errors import InputError
 from adaptrial.base.prose import suggestion
 from adaptrial.base.spec import Count, FrozenMap, inside, parse
 from adaptrial.decisions.standing import REASONS, STATUSES
-from adaptrial.engine.sampler import Plan
+from adaptrial.engine.plan import Plan
 from adaptrial.protocol import Protocol, Scenario
 from adaptrial.simulation import block, printing
 from adaptrial.simulation.accuracy import Request, Sums, Target, by_target
@@ -32,6 +32,7 @@ class Simulation(Result):
     scenarios: Mapping[str, Scenario]
     trials: int
     seed: int
+    _plans: Mapping[str, Plan]
     _records: Mapping[str, TrialRecords]
     _request: Request | None
     _accuracy: Mapping[str, Sums]
@@ -40,6 +41,11 @@ class Simulation(Result):
     @property
     def fingerprint(self) -> str:
         return self.protocol.fingerprint
+
+    @property
+    def approximation(self) -> str:
+        """How the posteriors were computed: "exact", "laplace" and so on."""
+        return next(iter(self._plans.values())).inference.method
 
     def summary(self) -> "pd.DataFrame":
         """Every figure and its Monte Carlo error. `arm` is empty for the trial as a whole."""
@@ -60,7 +66,13 @@ class Simulation(Result):
             for figure, value in figures.items()
         ]
         columns = ["scenario", "look", "outcomes", "randomized", "figure", "value", "mcse"]
-        return _frame(rows, columns=columns)
+        frame, by = _frame(rows, columns=columns), self.protocol.schedule.by
+        if not self.protocol.outcome.in_calendar:
+            return frame
+        # The count that does not set the looks differs from trial to trial.
+        return frame.rename(columns={"outcomes": "events"}).drop(
+            columns="randomized" if by == "events" else "events"
+        )
 
     def estimates(self) -> "pd.DataFrame":
         """Each estimator's bias, error, coverage and width, if `estimators` asked for them.
@@ -92,8 +104,8 @@ class Simulation(Result):
             hint = suggestion(scenario, self.scenarios)
             raise InputError(f"scenario: {scenario!r} was not simulated. {hint}")
         trial = inside("trial", parse, Annotated[Count, Field(lt=self.trials)], trial)
-        number, row = divmod(trial, block.block_size(self.protocol))
-        plan = Plan.of(self.protocol, self.scenarios[scenario])
+        plan = self._plans[scenario]
+        number, row = divmod(trial, block.block_size(plan))
         return draw_out(block.Block(plan, scenario, self.seed, number), row)
 
     def to_dict(self) -> dict[str, Any]:
@@ -116,6 +128,7 @@ class Simulation(Result):
                 "fingerprint": self.fingerprint,
                 "seed": self.seed,
                 "trials": self.trials,
+                "approximation": self.approximation,
                 "resimulated_trials": self._resimulated,
                 "scenarios": scenarios,
                 "versions": dict(self.versions),
@@ -148,9 +161,8 @@ class Simulation(Result):
     @cached_property
     def _characteristics(self) -> Mapping[str, Characteristics]:
         protocol, found = self.protocol, {}
-        for name, scenario in self.scenarios.items():
-            means = scenario.resolve(protocol.outcome, protocol.arm_names).mean
-            deserving, looks = truly_superior(protocol, means), len(protocol.schedule.looks)
+        for name, plan in self._plans.items():
+            deserving, looks = truly_superior(protocol, plan.truth), len(protocol.schedule.looks)
             found[name] = Characteristics.of(self._records[name], deserving, looks)
         return FrozenMap(found)
 
@@ -168,6 +180,8 @@ class Simulation(Result):
         yield "look", records.look
         yield "size", records.size.sum(axis=1)
         yield "total_outcome", records.total.sum(axis=1)
+        if self.protocol.outcome.in_calendar:
+            yield "duration", records.duration
         for name, marked in (("winner", records.winner), ("selected", records.selected)):
             codes = np.where(marked.any(axis=1), marked.argmax(axis=1), -1)
             yield name, Categorical.from_codes(codes, arms)

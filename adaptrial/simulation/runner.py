@@ -16,8 +16,9 @@ from rich.progress import MofNCompleteColumn, Progress
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import suggestion
 from adaptrial.base.spec import Count, FrozenMap, Name, PositiveCount, from_table, inside, parse
-from adaptrial.engine.sampler import Plan
+from adaptrial.engine.plan import Plan
 from adaptrial.estimators import choose_methods
+from adaptrial.models.model import Inference, read_method
 from adaptrial.protocol import Protocol, Scenario
 from adaptrial.simulation.accuracy import Request, Sums
 from adaptrial.simulation.block import Block, block_size
@@ -25,6 +26,7 @@ from adaptrial.simulation.result import Simulation
 from adaptrial.simulation.tally import TrialRecords
 
 MOST_RECORDS = 400_000_000  # trials × scenarios × arms, which take about 7 GB
+MOST_ROWS = 2_000_000  # in a trial that is simulated participant by participant
 
 Scenarios = Mapping[str, Scenario] | Scenario | Iterable[str] | str | None
 
@@ -38,6 +40,7 @@ def simulate(
     workers: int | None = None,
     estimators: bool | Iterable[str] | str = False,
     resimulate: int = 200,
+    approximation: str | None = None,
     progress: bool = True,
 ) -> Simulation:
     """Run a protocol many times under each scenario, to find its operating characteristics.
@@ -48,18 +51,37 @@ def simulate(
 
     `estimators` (True, or some methods' names) also analyzes every trial, to measure bias, error
     and coverage. The primary estimate's bias correction runs on the first `resimulate` trials.
+
+    A posterior that has no closed form gets the Laplace approximation, unless `approximation` is
+    "nuts", "variational" or "bootstrap".
     """
     protocol = Protocol.given(protocol)
-    chosen = _choose(protocol, scenarios)
+    chosen = choose_scenarios(protocol, scenarios)
     most = MOST_RECORDS // (len(chosen) * len(protocol.arms))
     trials = inside("trials", parse, Annotated[PositiveCount, Field(le=most)], trials)
     seed = secrets.randbits(32) if seed is None else inside("seed", parse, Count, seed)
     workers = _cores() if workers is None else inside("workers", parse, PositiveCount, workers)
     request = _request(estimators, resimulate, trials)
-    plans = {name: inside(f"scenarios.{name}", Plan.of, protocol, s) for name, s in chosen.items()}
-    with _bar(trials * len(plans), progress) as advance:
+    plans = plan_scenarios(protocol, chosen, read_method(approximation))
+    with progress_bar(trials * len(plans), progress) as advance:
         records, accuracy = _run(protocol, plans, trials, seed, workers, request, advance)
-    return Simulation(protocol, FrozenMap(chosen), trials, seed, records, request, accuracy)
+    return Simulation(protocol, FrozenMap(chosen), trials, seed, plans, records, request, accuracy)
+
+
+def plan_scenarios(
+    protocol: Protocol, scenarios: Mapping[str, Scenario], method: str | None
+) -> dict[str, Plan]:
+    inference = Inference.of(protocol.model, method)
+    if protocol.schedule.is_open_ended:
+        problem = "is needed to simulate looks by events. Add it to [schedule]."
+        raise ProtocolError("schedule.max_participants", problem)
+    if (inference.reads_rows or protocol.covariates) and protocol.schedule.size > MOST_ROWS:
+        problem = f"this model is simulated for at most {MOST_ROWS:,} participants. Plan fewer."
+        raise ProtocolError("schedule", problem)
+    return {
+        name: inside(f"scenarios.{name}", Plan.of, protocol, s, inference)
+        for name, s in scenarios.items()
+    }
 
 
 def _request(
@@ -82,7 +104,7 @@ def _run(
     request: Request | None,
     advance: Callable[[int], None],
 ) -> tuple[dict[str, TrialRecords], dict[str, Sums]]:
-    size = block_size(protocol)
+    size = block_size(next(iter(plans.values())))
     records = {name: TrialRecords.blank(trials, len(protocol.arms)) for name in plans}
     blocks = [
         Block(plans[name], name, seed, n) for name in plans for n in range(-(-trials // size))
@@ -107,7 +129,7 @@ def _run(
     return records, accuracy
 
 
-def _choose(protocol: Protocol, scenarios: Scenarios) -> dict[str, Scenario]:
+def choose_scenarios(protocol: Protocol, scenarios: Scenarios) -> dict[str, Scenario]:
     if isinstance(scenarios, Scenario):
         scenarios = {"scenario": scenarios}
     if isinstance(scenarios, Mapping):
@@ -138,10 +160,12 @@ def _cores() -> int:
 
 
 @contextmanager
-def _bar(total: int, wanted: bool) -> Iterator[Callable[[int], None]]:
+def progress_bar(
+    total: int, wanted: bool, title: str = "Simulating"
+) -> Iterator[Callable[[int], None]]:
     console = Console(file=sys.stderr)
     shown = wanted and (console.is_terminal or console.is_jupyter)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(*columns, console=console, transient=True, disable=not shown) as bar:
-        task = bar.add_task("Simulating", total=total)
+        task = bar.add_task(title, total=total)
         yield lambda done: bar.advance(task, done)

@@ -8,10 +8,12 @@ import numpy as np
 from adaptrial.base.arrays import Batch, Floats, Integers, Mask, some
 from adaptrial.decisions import Superiority
 from adaptrial.decisions.look import most_likely_best
-from adaptrial.engine.driver import Period
-from adaptrial.engine.sampler import Plan
+from adaptrial.engine.driver import Period, Source
+from adaptrial.engine.plan import Plan
+from adaptrial.engine.roster import RowSource
 from adaptrial.engine.step import Step
 from adaptrial.models.scales import NO_MARGIN, link
+from adaptrial.models.truth import Truth
 from adaptrial.protocol import Protocol
 
 
@@ -23,7 +25,9 @@ class TrialRecords(Batch):
     look: Integers  # the one that ended the trial, counted from 1
     false_superiority: Mask
     undecided: Mask  # some look had too few data to decide on
+    failed: Mask  # some fit did not converge, and so that look or update did nothing
     gave_way: Integers  # the limits that ever did, as `GaveWay` flags
+    duration: Floats  # in calendar time; otherwise 0
     # With a column for each arm:
     size: Integers
     total: Floats  # the sum of the outcomes
@@ -34,7 +38,7 @@ class TrialRecords(Batch):
 
     @classmethod
     def blank(cls, trials: int, arms: int) -> Self:
-        whole = (np.int8, np.int16, bool, bool, np.int8)
+        whole = (np.int8, np.int16, bool, bool, bool, np.int8, np.float32)
         by_arm = (np.int32, float, np.int8, bool, bool, bool)
         return cls(
             *(np.zeros(trials, kind) for kind in whole),
@@ -47,33 +51,42 @@ class TrialRecords(Batch):
             target[start : start + len(source)] = source[: len(target) - start]
 
 
-def truly_ahead(protocol: Protocol, means: Floats) -> Mask:
+def truly_ahead(protocol: Protocol, truth: Truth) -> Mask:
     """Whether arm i truly leads arm j by more than the superiority margin, at [i, j]."""
     rule = protocol.decisions.rule(Superiority)
     margin = rule.benefit(protocol.outcome) if rule else NO_MARGIN
-    values = protocol.outcome.direction * link(means, margin.scale)
+    outcome = protocol.outcome
+    scale = margin.scale if margin.size else outcome.level_scale
+    by_level = scale == outcome.level_scale and (
+        outcome.covariates or not outcome.means_give_levels
+    )
+    if not (by_level or margin.size):
+        scale = "difference"
+    values = outcome.direction_on(scale) * (
+        outcome.true_levels(truth) if by_level else link(truth.mean, scale)
+    )
     with np.errstate(invalid="ignore"):
         leads = np.where(values[:, None] == values, 0.0, values[:, None] - values)
     # A truth that is typed to lie on the margin may miss it by a rounding error.
-    return leads > margin.size + 1e-9 * abs(margin.size)
+    return leads > margin.size + 1e-9 * (abs(margin.size) + bool(by_level))
 
 
-def truly_superior(protocol: Protocol, means: Floats) -> Mask:
+def truly_superior(protocol: Protocol, truth: Truth) -> Mask:
     """The arms that it would be right to declare superior."""
-    ahead = truly_ahead(protocol, means)
+    ahead = truly_ahead(protocol, truth)
     if protocol.against_control:
         return ahead[:, protocol.is_control][:, 0] & ~protocol.is_control
-    return ~some(~ahead & ~np.eye(len(means), dtype=bool))
+    return ~some(~ahead & ~np.eye(len(ahead), dtype=bool))
 
 
 class Tally:
     """Follows a block's periods and fills in its records."""
 
-    def __init__(self, plan: Plan, trials: int, rng: np.random.Generator) -> None:
-        self.records = TrialRecords.blank(trials, len(plan.protocol.arms))
-        self.rng = rng
-        self.ahead = truly_ahead(plan.protocol, plan.truth.mean)
-        self.deserving = truly_superior(plan.protocol, plan.truth.mean)
+    def __init__(self, plan: Plan, source: Source, rng: np.random.Generator) -> None:
+        self.records = TrialRecords.blank(source.trials, len(plan.protocol.arms))
+        self.rng, self.source = rng, source
+        self.ahead = truly_ahead(plan.protocol, plan.truth)
+        self.deserving = truly_superior(plan.protocol, plan.truth)
         self.against_control = plan.protocol.against_control
         self.has_rules = bool(plan.protocol.decisions.rules)
 
@@ -82,6 +95,8 @@ class Tally:
         trials = step.after.trials
         if step.gave_way.any():
             records.gave_way[trials] |= step.gave_way
+        if step.posterior.failed is not None:
+            records.failed[trials] |= step.posterior.failed
         if step.event.look is None:
             return
         if self.has_rules and not step.posterior.ready.all():
@@ -94,6 +109,8 @@ class Tally:
             records.size[done] = period.ended.randomized
             records.total[done] = period.ended.known.moments()[0] * period.ended.known.count
             records.status[done], records.superior[done] = standing.status, standing.superior
+            if isinstance(self.source, RowSource) and self.source.roster.entry is not None:
+                records.duration[done] = self.source.moment[done]
             records.winner[done] = standing.winner
             records.selected[done] = standing.winner | self._select(step)
 

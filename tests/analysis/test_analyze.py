@@ -220,18 +220,24 @@ def test_covariates_narrow_the_augmented_estimates(outcome):
 def test_the_outcome_may_name_the_covariates():
     design, data = with_covariates(at.Normal(better="higher"))
     moved = design.replace(analysis={}, outcome=design.outcome.replace(covariates=["age", "site"]))
-    found, expected = (at.analyze(each, data, methods="aipw") for each in (moved, design))
+    found, expected = (
+        at.analyze(each, data, methods="aipw", approximation="laplace") for each in (moved, design)
+    )
     assert row(found, "aipw", "B", "A") == row(expected, "aipw", "B", "A")
-    assert "The posterior is not" in moved.describe()
+    assert "The posterior is not" in design.describe()
+    assert "linear regression, adjusted for age and site" in moved.describe()
 
 
 def test_the_outcome_model_sees_nothing_from_after_an_assignment():
     design, data = with_covariates(at.Normal(better="higher"))
     design = design.replace(schedule=at.Schedule([600], lag=25))
     changed = data.assign(outcome=data.outcome.where(data.index < 300, 99.0))
+    runs = [replay(design, read_participants(design, d), (), True) for d in (data, changed)]
     before, after = (
-        predict_from_covariates(replay(design, read_participants(design, d), (), True))
-        for d in (data, changed)
+        predict_from_covariates(
+            r, r.timeline.clock, r.participants.outcome, design.outcome.measures[0]
+        )
+        for r in runs
     )
     np.testing.assert_array_equal(before[:326], after[:326])
     assert (before[-1] != after[-1]).all()

@@ -8,7 +8,8 @@ import adaptrial as at
 from adaptrial.allocation.limits import GaveWay
 from adaptrial.decisions.standing import Reason
 from adaptrial.engine.driver import run
-from adaptrial.engine.sampler import Plan, Sampler
+from adaptrial.engine.plan import Plan
+from adaptrial.engine.sampler import Sampler
 from tests.helpers import protocol
 
 

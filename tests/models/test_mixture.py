@@ -162,7 +162,7 @@ def test_it_is_saved_simulated_and_replayed():
             "weights: give one for each",
         ),
         ({"components": ["uniform", "reference"], "weights": [0.5, 0.5]}, "proper prior"),
-        ({"components": [at.NormalPrior(0, 1), "uniform"], "weights": [0.5, 0.5]}, "beta prior"),
+        ({"components": [at.NormalPrior(0, 1), "uniform"], "weights": [0.5, 0.5]}, "of one family"),
         ({"components": ["uniform"] * 5, "weights": [0.2] * 5}, "125 ways"),
     ],
 )

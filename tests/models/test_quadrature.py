@@ -6,8 +6,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy import special
 
-from adaptrial.models.binary import BetaPosterior
-from adaptrial.models.normal import NORMAL_FREEDOM, StudentPosterior
+from adaptrial.models.families.binary import BetaPosterior
+from adaptrial.models.families.normal import NORMAL_FREEDOM, StudentPosterior
 from adaptrial.models.scales import Margin
 from tests import integrals
 

@@ -70,7 +70,7 @@ LOOKS = "{ first = 100, every = 100, last = 2000 }"
         (BEST, 'name = "B"', "name = 2", "arms.arm 2.name", "in quotes"),
         (BEST, 'name = "B"', 'name = "B"\nshare = "sqrt"', "arms.B.share", "control = true"),
         (BEST, 'name = "B"', 'name = "B"\nprior = "jefreys"', "arms.B.prior", "'jeffreys'?"),
-        (BEST, 'name = "B"', 'name = "B"\nprior = "reference"', "arms.B.prior", "beta prior"),
+        (BEST, 'name = "B"', 'name = "B"\nprior = "reference"', "arms.B.prior", "takes a beta"),
         (BEST, "D = 0.38", "E = 0.38", "scenarios.effect.truth.E", "A, B, C or D"),
         (BEST, ", D = 0.38", "", "scenarios.effect.truth", "no value for D"),
         (BEST, "D = 0.38", "D = 38", "scenarios.effect.truth.D", "between 0 and 1"),

@@ -6,10 +6,12 @@ import pytest
 from scipy import stats
 
 import adaptrial as at
+from adaptrial.engine.plan import Plan
 from adaptrial.simulation.block import block_size
 from tests.helpers import assert_near, case, figures, one_trial, protocol, with_control
 
 DESIGN = case("common_control")
+BLOCK = block_size(Plan.of(DESIGN, DESIGN.scenarios["effect"]))
 
 
 def trials(count=300, **options):
@@ -17,7 +19,7 @@ def trials(count=300, **options):
 
 
 def test_workers_and_the_number_of_trials_change_no_trial():
-    count = 2 * block_size(DESIGN) + 7
+    count = 2 * BLOCK + 7
     one = trials(count, workers=1)
     pd.testing.assert_frame_equal(one, trials(count, workers=3))
     pd.testing.assert_frame_equal(one.head(300), trials(300))
@@ -31,7 +33,7 @@ def test_asking_for_estimators_changes_no_trial_and_workers_no_estimate():
 
 
 def test_seeds_scenarios_and_blocks_are_independent_streams():
-    same, count = DESIGN.scenarios["effect"], block_size(DESIGN)
+    same, count = DESIGN.scenarios["effect"], BLOCK
     both = trials(2 * count, scenarios={"effect": same, "twin": same}).total_outcome.to_numpy()
     streams = [*both.reshape(4, count), trials(count, seed=2).total_outcome]
     assert np.abs(np.corrcoef(streams) - np.eye(5)).max() < 4.5 / np.sqrt(count)

@@ -15,7 +15,7 @@ from numba import types
 from numba.extending import overload_method
 
 from adaptrial.base.compiled import INTERNAL, inlined
-from adaptrial.models.quadrature.lanes import Lanes, log1p, softplus
+from adaptrial.models.quadrature.lanes import Lanes, exp, log1p, minimum, softplus
 
 Curve = Any  # one record of CURVE
 
@@ -70,6 +70,31 @@ class LogitBeta(NamedTuple):
     def log_density(self, curve: Curve, y: Lanes, shared: Lanes) -> Lanes:
         a, b = curve.parameters[0], curve.parameters[1]
         return a * y - (a + b) * shared + curve.log_constant
+
+
+class LogGamma(NamedTuple):
+    """The log of a gamma variable. Parameters: shape, log of the mean, and -1 to mirror it."""
+
+    parameters: int = 3
+
+    def outline(self, curve: Curve, depth: float) -> None:
+        shape, log_mean, sign = curve.parameters[0], curve.parameters[1], curve.parameters[2]
+        curve.log_constant = 0.5 * math.log(shape) - _LOG_SQRT_2PI - _stirling_error(shape)
+        curve.mode = sign * log_mean
+        down, up = _log_gamma_reach(depth / shape)
+        curve.low = curve.mode - (down if sign > 0 else up)
+        curve.high = curve.mode + (up if sign > 0 else down)
+        bend = curve.mode - sign * math.log(min(shape, 1.0))
+        curve.core_low = max(curve.low, bend - 2) if sign > 0 else curve.low
+        curve.core_high = curve.high if sign > 0 else min(curve.high, bend + 2)
+        curve.scale = 1 / math.sqrt(shape + 4)
+
+    def shared(self, y: Lanes) -> Lanes:
+        return y
+
+    def log_density(self, curve: Curve, y: Lanes, shared: Lanes) -> Lanes:
+        z = curve.parameters[2] * y - curve.parameters[1]
+        return curve.log_constant + curve.parameters[0] * (z + 1.0 - exp(minimum(z, 600.0), 14))
 
 
 class StudentT(NamedTuple):

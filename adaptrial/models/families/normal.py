@@ -3,39 +3,25 @@
 import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from adaptrial.base.arrays import Floats, Integers, Mask
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.spec import Positive, spec
+from adaptrial.models.families.location import FEWEST_OUTCOMES, ROUNDING, Gaussian
 from adaptrial.models.independent import IndependentPosterior, Warp, stacked
-from adaptrial.models.outcome import Outcome, Statistics, Truth
+from adaptrial.models.model import fit_plainly
+from adaptrial.models.outcome import SummedOutcome
+from adaptrial.models.posterior import Posterior
 from adaptrial.models.priors import NormalInverseGamma, NormalPrior, Prior, Reference
+from adaptrial.models.rows import Rows
+from adaptrial.models.statistics import Moments
+from adaptrial.models.truth import Supposition, Truth, assigned
 
 # With this many degrees of freedom, t and normal agree to every digit that a float holds.
 NORMAL_FREEDOM = 1e20
-# A spread this small beside the mean is the rounding error of equal values.
-ROUNDING = 1e-14
-
-
-@dataclass(frozen=True)
-class Moments(Statistics):
-    """Kept about the mean, as raw sums of squares lose their digits far from zero."""
-
-    mean: Floats
-    squares: Floats
-
-    def __add__(self, other: "Moments") -> "Moments":
-        count = self.count + other.count
-        gap = other.mean - self.mean
-        move = gap * (other.count / (count + (count == 0)))
-        squares = self.squares + other.squares + self.count * move * gap
-        return Moments(count, self.mean + move, squares)
-
-    def moments(self) -> tuple[Floats, Floats]:
-        return self.mean, self.squares
 
 
 @dataclass(frozen=True)
@@ -92,7 +78,7 @@ class StudentPosterior(IndependentPosterior):
 
 
 @spec
-class Normal(Outcome):
+class Normal(SummedOutcome):
     """A measurement. Each arm has its own unknown variance, unless `sd` states a known one."""
 
     _: KW_ONLY
@@ -100,11 +86,23 @@ class Normal(Outcome):
 
     tag = ("type", "normal")
     expects = "a finite number"
-    needs = "two different outcomes (one outcome, if the standard deviation is known)"
+    regression = "linear regression"
+    own_priors: ClassVar[tuple[type[Prior], ...]] = (Reference, NormalInverseGamma)
+    scenario_fields: ClassVar[tuple[str, ...]] = ("sd", "skew")
+    checked = ("mean", "sd", "smallest", "largest")
 
     @property
     def known_sd(self) -> float | None:
         return self.sd
+
+    @property
+    def nuisance(self) -> str:
+        return "" if self.sd else "the log of each arm's standard deviation"
+
+    def needs(self, exact: bool) -> str:
+        if self.sd or exact:
+            return "an outcome" if self.sd else "two different outcomes"
+        return f"{FEWEST_OUTCOMES} outcomes that differ (and the trial two more for each slope)"
 
     def describe(self) -> str:
         spread = (
@@ -114,30 +112,39 @@ class Normal(Outcome):
         )
         return f"The outcome is normal, with {spread}, and a {self.better} mean is better."
 
-    def resolve_conjugate(self, prior: Any) -> Prior:
-        if prior is None:
-            return Reference()
-        if self.sd is None and not isinstance(prior, Reference | NormalInverseGamma):
-            raise ProtocolError(
-                "",
-                'with an unknown variance the prior is "reference" or normal_inverse_gamma. '
-                "For a normal prior, give the outcome a known sd.",
+    @property
+    def default_prior(self) -> Prior:
+        return Reference()
+
+    def check_prior(self, prior: Prior) -> None:
+        super().check_prior(prior)
+        if isinstance(prior, NormalInverseGamma) and (
+            self.sd or self.hierarchical or self.nuisance_prior
+        ):
+            problem = (
+                "this prior is on the variance too, so it cannot go with a known sd, a "
+                "nuisance_prior or a hierarchical model. Use a normal prior."
             )
-        if self.sd is not None and not isinstance(prior, Reference | NormalPrior):
-            raise ProtocolError("", 'with a known sd the prior is "reference" or normal.')
-        return prior
+            raise ProtocolError("", problem)
+
+    def is_conjugate(self, prior: Prior) -> bool:
+        proper = NormalPrior if self.sd else NormalInverseGamma
+        return isinstance(prior, Reference | proper) and not prior.is_effect
 
     def is_valid(self, values: Floats) -> Mask:
         return np.abs(values) < 1e100
 
-    def summarize(self, values: Floats, groups: Integers, shape: tuple[int, int]) -> Moments:
-        cells = math.prod(shape)
-        count = np.bincount(groups, minlength=cells).astype(float)
-        mean = np.zeros(cells)
-        for _ in range(2):  # the second pass removes the rounding error of the first
-            mean += np.bincount(groups, values - mean[groups], cells) / np.maximum(count, 1)
-        squares = np.bincount(groups, (values - mean[groups]) ** 2, cells).astype(float)
-        return Moments(count.reshape(shape), mean.reshape(shape), squares.reshape(shape))
+    def on_axis(self, rows: Rows) -> Floats:
+        return rows.outcome
+
+    def off_axis(self, values: Floats) -> Floats:
+        return values
+
+    def likelihood(self, rows: Rows, columns: Floats) -> Gaussian:
+        return Gaussian(self, rows, columns)
+
+    def sufficient(self, rows: Rows) -> Moments:
+        return rows.summed(self.on_axis(rows))
 
     def from_moments(self, count: Floats, mean: Floats, squares: Floats) -> Moments:
         return Moments(count, mean, squares)
@@ -154,15 +161,16 @@ class Normal(Outcome):
         spread = before * np.log(squares) - after * np.log(pooled.squares)
         return shrinkage + spread + gammaln(after) - gammaln(before)
 
-    def predictive_tails(self, prior: Prior, count: float, mean: float) -> tuple[float, float]:
+    def predictive_tails(self, prior: Prior, statistics: Any) -> tuple[float, float]:
         from scipy.special import stdtr
 
+        count, mean = statistics.count, statistics.mean
         size, center, squares, freedom = self._as_data(prior)
         sd = self.sd or math.sqrt(squares / freedom)
         z = (mean - center) / (sd * math.sqrt(1 / size + 1 / count))
         return stdtr(freedom or NORMAL_FREEDOM, z), stdtr(freedom or NORMAL_FREEDOM, -z)
 
-    def conjugate_posterior(self, priors: Sequence[Prior], statistics: Moments) -> StudentPosterior:
+    def conjugate_posterior(self, priors: Sequence[Prior], statistics: Moments) -> Posterior:
         size, mean, squares, freedom = np.array([self._as_data(prior) for prior in priors]).T
         pooled = Moments(size, mean, squares) + statistics if size.any() else statistics
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -183,10 +191,29 @@ class Normal(Outcome):
             return (self.sd / prior.sd) ** 2, prior.mean, 0.0, 0.0
         return 0.0, 0.0, 0.0, -1.0
 
-    def check_truth(self, truth: Truth) -> Truth:
-        if truth.sd is None and self.sd is None:
-            raise ProtocolError("sd", "is required to simulate a normal outcome, as in sd = 1.0.")
-        return replace(truth, sd=np.full_like(truth.mean, self.sd)) if truth.sd is None else truth
+    def truth(self, supposed: Supposition) -> Truth:
+        means, skew = supposed.means(self.bounds), supposed.fields.get("skew", 0.0)
+        sd = supposed.by_arm("sd", self.sd, "1.0")
+        return Truth(means, sd, skew if abs(skew) > 1e-4 else 0.0, population=supposed.population)
+
+    def fit_truth(self, rows: Rows) -> Truth:
+        """Decisions see only the spread that the covariates leave."""
+        sums = self.sufficient(rows)
+        truth = self.truth_near(sums.count, sums.mean, sums.squares)
+        if self.covariates and not self.sd:
+            plain = replace(rows, outcome=self.on_axis(rows))
+            adjusted = fit_plainly(Normal(better="higher", covariates=self.covariates), plain)[1]
+            truth = replace(truth, sd=np.minimum(np.exp(adjusted), self.spread(truth)))
+        return replace(truth, mean=self.off_axis(truth.mean))
+
+    def true_levels(self, truth: Truth, drift: Floats | float = 0.0) -> Floats:
+        return truth.mean + drift
+
+    def draw_each(
+        self, rng: np.random.Generator, truth: Any, arm: Integers, eta: Floats
+    ) -> tuple[Floats, float]:
+        noise = assigned(self.spread(truth), arm) * _standard(rng, truth.skew, eta.shape)
+        return self.off_axis(eta + noise), 1.0
 
     def fitted_truth(self, count: Floats, mean: Floats, squares: Floats) -> Truth:
         if self.sd is not None:
@@ -210,13 +237,12 @@ class Normal(Outcome):
         return Moments(counts, mean * (counts > 0), squares)
 
     def _draw_skewed(self, rng: np.random.Generator, counts: Floats, truth: Truth) -> "Values":
-        """A gamma distribution, shifted and scaled. It has no shortcut, so each value is drawn."""
+        """A skewed distribution has no shortcut, so each value is drawn."""
         trials, arms = counts.shape
         groups = np.repeat(np.arange(trials * arms), counts.astype(int).ravel())
-        shape, arm = 4 / truth.skew**2, groups % arms
-        standard = (rng.standard_gamma(shape, len(groups)) - shape) * truth.skew / 2
+        arm, standard = groups % arms, _standard(rng, truth.skew, groups.shape)
         values = truth.mean[arm] + self.spread(truth)[arm] * standard
-        moments = self.summarize(values, groups, (trials, arms))
+        moments = Moments.of(values, groups, (trials, arms))
         parts = map(np.asfortranarray, (moments.count, moments.mean, moments.squares))
         return Values(*parts, values=values.reshape(trials, -1))  # type: ignore[misc]
 
@@ -231,3 +257,11 @@ class Normal(Outcome):
         residuals -= residuals.mean()
         radius = math.sqrt(statistics.squares[0, arm] / (residuals @ residuals))
         return statistics.mean[0, arm] + radius * residuals
+
+
+def _standard(rng: np.random.Generator, skew: float, size: tuple[int, ...]) -> Floats:
+    """With mean 0 and variance 1: normal, or else gamma, shifted and scaled."""
+    if not skew:
+        return rng.standard_normal(size)
+    shape = 4 / skew**2
+    return (rng.standard_gamma(shape, size) - shape) * skew / 2

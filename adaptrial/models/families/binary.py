@@ -8,11 +8,17 @@ from typing import Any
 import numpy as np
 
 from adaptrial.base.arrays import Floats, Integers, Mask
-from adaptrial.base.errors import ProtocolError
 from adaptrial.base.spec import FrozenMap, spec
+from adaptrial.models.families.logistic import Logistic, log_odds_for
 from adaptrial.models.independent import IndependentPosterior, Warp, stacked
-from adaptrial.models.outcome import Outcome, Statistics, Truth
-from adaptrial.models.priors import Beta
+from adaptrial.models.measure import Measure, Variance
+from adaptrial.models.outcome import Outcome, SummedOutcome
+from adaptrial.models.posterior import Posterior
+from adaptrial.models.priors import Beta, Prior
+from adaptrial.models.rows import Rows
+from adaptrial.models.scales import expit
+from adaptrial.models.statistics import Statistics
+from adaptrial.models.truth import Supposition, Truth
 
 
 @dataclass(frozen=True)
@@ -69,26 +75,59 @@ class BetaPosterior(IndependentPosterior):
         return lower, lower.mirrored()
 
 
+class BetaPrior(Outcome):
+    """A family whose mean is a share of successes. The default prior is uniform."""
+
+    axis, effect_axis, level_scale = "log_odds", "log_odds_ratio", "odds_ratio"
+    own_priors = (Beta,)
+
+    @property
+    def default_prior(self) -> Prior:
+        return Beta(1, 1)
+
+    def is_conjugate(self, prior: Prior) -> bool:
+        return isinstance(prior, Beta)
+
+    def likelihood(self, rows: Rows, columns: Floats) -> Logistic:
+        return Logistic(self, rows)
+
+    def log_evidence(self, prior: Beta, statistics: Events) -> Floats:
+        from scipy.special import betaln
+
+        a, b, events = prior.alpha, prior.beta, statistics.events
+        return betaln(a + events, b + statistics.count - events) - betaln(a, b)
+
+    def predictive_tails(self, prior: Beta, statistics: Any) -> tuple[float, float]:
+        from scipy.stats import betabinom
+
+        count, events = int(statistics.count), round(statistics.events)
+        chances = betabinom.pmf(np.arange(count + 1), count, prior.alpha, prior.beta)
+        return chances[: events + 1].sum(), chances[events:].sum()
+
+    def conjugate_posterior(self, priors: Sequence[Beta], statistics: Events) -> Posterior:
+        alpha, beta = np.array([(prior.alpha, prior.beta) for prior in priors]).T
+        count, events = statistics.count, statistics.events
+        return BetaPosterior(events + alpha, count - events + beta, count, self.better == "higher")
+
+
 @spec
-class Binary(Outcome):
-    """An event that happens (1) or does not (0). The default prior is uniform."""
+class Binary(BetaPrior, SummedOutcome):
+    """An event that happens (1) or does not (0)."""
 
     tag = ("type", "binary")
     scales = ("difference", "risk_ratio", "odds_ratio")
-    bounds = (0.0, 1.0)
     quantity = "event rate"
+    regression = "logistic regression"
     expects = "1 or 0 (or yes or no, true or false)"
     words = FrozenMap({"yes": 1, "y": 1, "true": 1, "no": 0, "n": 0, "false": 0})
+    is_discrete = True
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return 0.0, 1.0
 
     def describe(self) -> str:
         return f"The outcome is binary, and a {self.better} event rate is better."
-
-    def resolve_conjugate(self, prior: Any) -> Beta:
-        if prior is None:
-            return Beta(1, 1)
-        if not isinstance(prior, Beta):
-            raise ProtocolError("", 'a binary outcome takes a beta prior, "uniform" or "jeffreys".')
-        return prior
 
     def is_valid(self, values: Floats) -> Mask:
         return (values == 0) | (values == 1)
@@ -98,32 +137,29 @@ class Binary(Outcome):
         count, events = np.bincount(groups, minlength=cells), np.bincount(groups, values, cells)
         return Events(count.reshape(shape).astype(float), events.reshape(shape).astype(float))
 
+    def sufficient(self, rows: Rows) -> Events:
+        return Events(rows.count, rows.total(rows.outcome))
+
     def from_moments(self, count: Floats, mean: Floats, squares: Floats) -> Events:
         return Events(count, count * mean)
 
-    def log_evidence(self, prior: Beta, statistics: Events) -> Floats:
-        from scipy.special import betaln
+    @property
+    def measures(self) -> Sequence[Measure]:
+        return [Measure(("mean", *self.scales), self.bounds, Variance.BINOMIAL)]
 
-        a, b, events = prior.alpha, prior.beta, statistics.events
-        return betaln(a + events, b + statistics.count - events) - betaln(a, b)
+    def truth(self, supposed: Supposition) -> Truth:
+        return Truth(supposed.means(self.bounds), population=supposed.population)
 
-    def predictive_tails(self, prior: Beta, count: float, mean: float) -> tuple[float, float]:
-        from scipy.stats import betabinom
+    def fit_truth(self, rows: Rows) -> Truth:
+        return self.truth_near(rows.count, *self.sufficient(rows).moments())
 
-        chances = betabinom.pmf(np.arange(count + 1), int(count), prior.alpha, prior.beta)
-        events = round(count * mean)
-        return chances[: events + 1].sum(), chances[events:].sum()
+    def true_levels(self, truth: Truth, drift: Floats | float = 0.0) -> Floats:
+        return log_odds_for(truth.mean + drift, truth.population)
 
-    def conjugate_posterior(self, priors: Sequence[Beta], statistics: Events) -> BetaPosterior:
-        alpha, beta = np.array([(prior.alpha, prior.beta) for prior in priors]).T
-        count, events = statistics.count, statistics.events
-        return BetaPosterior(events + alpha, count - events + beta, count, self.better == "higher")
-
-    def check_truth(self, truth: Truth) -> Truth:
-        if truth.sd is not None or truth.skew:
-            field = "skew" if truth.skew else "sd"
-            raise ProtocolError(field, "a binary outcome has only a rate. Remove this.")
-        return truth
+    def draw_each(
+        self, rng: np.random.Generator, truth: Truth, arm: Integers, eta: Floats
+    ) -> tuple[Floats, float]:
+        return (rng.random(eta.shape) < expit(eta)) * 1.0, 1.0
 
     def fitted_truth(self, count: Floats, mean: Floats, squares: Floats) -> Truth:
         edge = 0.5 / (count + 1)

@@ -1,0 +1,127 @@
+"""The one trial that happened, as a source for the engine."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from adaptrial.analysis.clock import Clock
+from adaptrial.analysis.timeline import Timeline
+from adaptrial.base.arrays import Floats, Integers, Mask
+from adaptrial.data.participants import Participants
+from adaptrial.engine.driver import Source, SummedSource
+from adaptrial.engine.events import Event
+from adaptrial.engine.roster import Roster, RowSource
+from adaptrial.engine.state import Cohort, State
+from adaptrial.models.model import Inference
+from adaptrial.models.rows import Rows, Variable
+from adaptrial.protocol import Protocol
+
+
+class _Overruling(Source):
+    """Participants enter whatever the allocation says."""
+
+    looks: Sequence[int]
+    last_count: Floats  # for each arm, in the looks' units: when it last got a participant
+    by_events: bool
+
+    def follow(self, protocol: Protocol, participants: Participants, timeline: Timeline) -> None:
+        self.looks, self.by_events = protocol.schedule.looks, protocol.schedule.by == "events"
+        last = np.full(len(protocol.arms), -1)
+        np.maximum.at(last, participants.arm, np.arange(len(participants)))
+        self.last_count = (
+            np.searchsorted(timeline.clock.entered, last, "right") if self.by_events else last
+        )
+
+    def spared(self, index: int) -> Mask | None:
+        """An arm that still got participants halfway to the next look was evidently not closed.
+
+        Earlier ones may have been randomized before the verdict was known.
+        """
+        event = self.events[index]
+        gap = np.diff(self.looks[event.look or 0 :][:2]).sum()
+        count = event.outcomes if self.by_events else event.randomized
+        return (self.last_count >= count + (gap / 2 if gap else np.inf))[None]
+
+
+class Recorded(_Overruling, SummedSource):
+    trials = 1
+
+    def __init__(
+        self,
+        protocol: Protocol,
+        inference: Inference,
+        participants: Participants,
+        timeline: Timeline,
+    ) -> None:
+        self.outcome, self.participants, self.inference = protocol.outcome, participants, inference
+        self.arms, self.events = len(protocol.arms), timeline.events
+        seen = [event.outcomes for event in timeline.events]
+        self.known_at = np.searchsorted(seen, timeline.clock.ranks)
+        self.follow(protocol, participants, timeline)
+
+    def enroll(self, index: int, state: State) -> list[Cohort]:
+        first = self.events[index - 1].randomized if index else 0
+        rows = np.arange(first, self.events[index].randomized)
+        arrivals = self.known_at[rows]
+        return [
+            self._cohort(rows[arrivals == at], at, state) for at in np.unique(arrivals).tolist()
+        ]
+
+    def _cohort(self, rows: Integers, known_at: int, state: State) -> Cohort:
+        arm, outcome = self.participants.arm[rows], self.participants.outcome[rows]
+        seen = self.participants.has_outcome[rows]
+        statistics = self.outcome.summarize(outcome[seen], arm[seen], (1, self.arms))
+        count = np.bincount(arm, minlength=self.arms)[None].astype(float)
+        return Cohort(state.trials, state.allocation, count, statistics, known_at)
+
+
+class RecordedRows(_Overruling, RowSource):
+    def __init__(
+        self,
+        protocol: Protocol,
+        inference: Inference,
+        participants: Participants,
+        timeline: Timeline,
+    ) -> None:
+        super().__init__(
+            inference, timeline.events, roster_of(protocol, participants, timeline.clock)
+        )
+        self.timeline = timeline
+        self.follow(protocol, participants, timeline)
+
+    def advance(self, index: int, state: State) -> tuple[Integers | int, Floats | float]:
+        return self.events[index].randomized, self.timeline.moment(self.events[index])
+
+
+def recorded(
+    protocol: Protocol, inference: Inference, participants: Participants, timeline: Timeline
+) -> Recorded | RecordedRows:
+    return (RecordedRows if inference.reads_rows else Recorded)(
+        protocol, inference, participants, timeline
+    )
+
+
+def roster_of(protocol: Protocol, people: Participants, clock: Clock) -> Roster:
+    covariates = {name: people.covariates[name] for name in protocol.outcome.covariates or ()}
+    values = np.array([covariate.values for covariate in covariates.values()]).reshape(
+        1, -1, len(people)
+    )
+    return Roster(
+        people.arm[None],
+        people.outcome[None],
+        np.ones((1, len(people))) if people.exposure is None else people.exposure[None],
+        values,
+        tuple(Variable(name, covariate.levels) for name, covariate in covariates.items()),
+        len(protocol.arms),
+        clock.ranks,
+        people.entry[None] if protocol.outcome.in_calendar else None,
+    )
+
+
+def rows_at(roster: Roster, timeline: Timeline, events: Sequence[Event]) -> Rows:
+    """What each of some events saw, as if they were so many trials."""
+    entered, moments = (
+        np.array([e.randomized for e in events]),
+        [timeline.moment(e) for e in events],
+    )
+    return roster.as_of(np.zeros(len(events), int), entered, np.array(moments, float))

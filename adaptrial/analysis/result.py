@@ -1,0 +1,107 @@
+"""What an interim look and a final analysis have in common."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from adaptrial.analysis.borrowing import Borrowing
+from adaptrial.analysis.fitted import Fitted, doubts
+from adaptrial.analysis.provenance import Provenance
+from adaptrial.analysis.replay import Replay
+from adaptrial.analysis.sensitivity import Sensitivity, sensitivity
+from adaptrial.base.display import Result
+from adaptrial.base.prose import counted, listing
+from adaptrial.models import TimeToEvent
+from adaptrial.protocol import Protocol
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class TrialResult(Result):
+    """A result about one trial's data."""
+
+    provenance: Provenance
+    notes: tuple[str, ...]
+    borrowing: tuple[Borrowing, ...]  # for each arm with a mixture prior
+    _replay: Replay
+    _fitted: Fitted
+
+    @property
+    def protocol(self) -> Protocol:
+        return self.provenance.protocol
+
+    @property
+    def fingerprint(self) -> str:
+        return self.protocol.fingerprint
+
+    @property
+    def versions(self) -> Mapping[str, str]:
+        return self.provenance.versions
+
+    @property
+    def approximation(self) -> str:
+        """How the posterior was computed: "exact", "nuts", "laplace" and so on."""
+        return self._fitted.inference.method
+
+    @property
+    def inference_data(self) -> Any:
+        """NUTS's draws, as ArviZ holds them."""
+        return self._fitted.inference_data()
+
+    def predictive_checks(self) -> pd.DataFrame:
+        """Statistics of each arm's outcomes, beside those that the prior and posterior predict."""
+        return self._fitted.predictive_checks()
+
+    def sensitivity(self, effect: float | None = None) -> Sensitivity:
+        """The latest look again, under a skeptical and an enthusiastic prior.
+
+        `effect` is what the enthusiast expects, written as a margin is. By default it is the
+        effect for which the whole trial would have a power of 90%.
+        """
+        return sensitivity(self._replay, effect)
+
+    @property
+    def horizon(self) -> float | None:
+        """To which restricted mean survival times run."""
+        outcome = self.protocol.outcome
+        return (
+            float(outcome.horizon_of(self._fitted.rows())[0, 0])
+            if isinstance(outcome, TimeToEvent)
+            else None
+        )
+
+    def about_fit(self) -> Iterator[str]:
+        if self.horizon:
+            yield f"An arm's mean is its restricted mean survival time, up to {self.horizon:.6g}."
+        elif self.protocol.outcome.quantity not in ("mean", "event rate"):
+            yield f"An arm's figure is its {self.protocol.outcome.quantity}."
+        yield from self._fitted.describe()
+
+    def _shared(self) -> dict[str, Any]:
+        """Its part of the JSON."""
+        return {
+            "notes": self.notes,
+            "borrowing": [each._asdict() for each in self.borrowing],
+            **self._fitted.to_dict(),
+            "horizon": self.horizon,
+            "clipped_rows": self._replay.participants.clipped,
+            **self.provenance.to_dict(),
+        }
+
+
+def shared_notes(replay: Replay) -> Iterator[str]:
+    people = replay.participants
+    if people.clipped:
+        yield (
+            "Outside the range, and counted as its nearer end: "
+            f"{counted(len(people.clipped), 'score')} "
+            f"(row {listing(people.clipped, most=8)})."
+        )
+    for name in replay.protocol.outcome.covariates or ():
+        if missing := int(pd.isna(people.covariates[name].values).sum()):
+            yield (
+                f"{name} is missing for {counted(missing, 'participant')}. The model gives that "
+                "an effect of its own."
+            )
+    yield from doubts(replay.protocol, replay.looks)

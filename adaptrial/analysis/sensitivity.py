@@ -1,0 +1,161 @@
+"""A look, held again under a skeptic's prior and an enthusiast's."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from adaptrial.analysis.replay import Replay
+from adaptrial.analysis.snapshot import Snapshot
+from adaptrial.base.display import Block, Result, Table, as_json
+from adaptrial.base.errors import InputError
+from adaptrial.base.prose import probability
+from adaptrial.base.spec import Positive, inside, parse
+from adaptrial.engine.step import Step, take_step
+from adaptrial.models import NormalPrior
+from adaptrial.models.model import METHODS, Inference, Model
+from adaptrial.models.regression.approximations import laplace
+from adaptrial.models.rows import Rows
+from adaptrial.models.scales import in_words, is_ratio, unlink
+from adaptrial.protocol import Protocol
+
+ONE_IN_TWENTY = 1.6449  # standard deviations
+NINETY_PERCENT_POWER = 3.2415  # standard errors, at a two-sided level of 5%
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Sensitivity(Result):
+    """The skeptic expects no effect and the enthusiast expects `effect`. Each gives the other's
+    view, or one beyond it, a probability of 5%."""
+
+    protocol: Protocol
+    effect: float
+    comparison: str
+    method: str
+    _looks: dict[str, Snapshot]
+
+    @property
+    def decisions(self) -> dict[str, str]:
+        return {prior: look.decision for prior, look in self._looks.items()}
+
+    @property
+    def arms(self) -> pd.DataFrame:
+        """Each arm's figures under each prior."""
+        rows = [
+            {"prior": prior, "decision": look.decision, **arm._asdict()}
+            for prior, look in self._looks.items()
+            for arm in look.arms
+        ]
+        return pd.DataFrame(rows)
+
+    def to_dict(self) -> dict[str, Any]:
+        priors = {prior: look.to_dict() for prior, look in self._looks.items()}
+        about = {"effect": self.effect, "scale": self.protocol.outcome.level_scale}
+        return as_json(
+            {**about, "comparison": self.comparison, "approximation": self.method, "priors": priors}
+        )
+
+    def blocks(self) -> list[Block]:
+        protocol, look = self.protocol, self._looks["protocol"].look
+        rows = [
+            [
+                prior,
+                protocol.in_words(found.decision),
+                a.arm,
+                protocol.in_words(a.status),
+                probability(a.p_best),
+                probability(a.allocation),
+            ]
+            for prior, found in self._looks.items()
+            for a in found.arms
+        ]
+        return [
+            f"Look {look} under other priors, by {METHODS[self.method]}. For "
+            f"{self.comparison}, the "
+            "skeptic expects no effect, and the enthusiast's "
+            f"{in_words(protocol.outcome.level_scale)} "
+            f"is {self.effect:.3g}. Each gives the other's view a probability of 5%.",
+            Table(["Prior", "Decision", "Arm", "Status", "P(best)", "Next"], rows, labels=4),
+        ]
+
+
+def why_no_sensitivity(replay: Replay) -> str:
+    """Empty if it can be had."""
+    model = replay.protocol.model
+    if model.outcome.pymc_model:
+        return "your PyMC model states its own priors. Vary them there."
+    if not replay.looks or not model.density(replay.rows_at(replay.looks[-1].event)).ready.all():
+        return "no look has had data enough yet. Ask again after one has."
+    return ""
+
+
+def sensitivity(replay: Replay, effect: float | None) -> Sensitivity:
+    protocol, model = replay.protocol, replay.protocol.model
+    if problem := why_no_sensitivity(replay):
+        raise InputError(f"sensitivity: {problem}")
+    step, scale = replay.looks[-1], model.outcome.level_scale
+    rows, direction = replay.rows_at(step.event), model.outcome.direction_on(scale)
+    size = _detectable(replay, rows) if effect is None else _benefit(effect, scale, direction)
+    # With no control, the claim is that the leader is better than each of the others.
+    leader = int(step.posterior.p_best(step.before.standing.active).argmax())
+    reference, sign = (
+        (leader, -direction) if model.reference is None else (model.reference, direction)
+    )
+    method = "laplace" if replay.inference.method == "exact" else replay.inference.method
+    looks = {"protocol": step}
+    for name, mean in (("skeptical", 0.0), ("enthusiastic", sign * size)):
+        other = _with_effects(model, reference, mean, size / ONE_IN_TWENTY)
+        looks[name] = take_step(
+            protocol, Inference(other, method, True), replace(step.before, known=rows), step.event
+        )
+    name = protocol.arm_names[reference]
+    return Sensitivity(
+        protocol,
+        float(unlink(np.array(direction * size), scale)) if is_ratio(scale) else size,
+        f"{name} against each other arm" if model.reference is None else f"each arm against {name}",
+        method,
+        dict(_snapshots(protocol, looks)),
+    )
+
+
+def _snapshots(protocol: Protocol, looks: dict[str, Step]) -> Iterator[tuple[str, Snapshot]]:
+    return ((name, Snapshot.at_look(protocol, step)) for name, step in looks.items())
+
+
+def _benefit(effect: float, scale: str, direction: int) -> float:
+    """Like a margin: a difference is a benefit, and a ratio is arm ÷ comparator."""
+    effect = inside("effect", parse, Positive, effect)
+    size = direction * math.log(effect) if is_ratio(scale) else effect
+    if size <= 0:
+        side = "above" if direction > 0 else "below"
+        raise InputError(f"effect: give the {in_words(scale)} of a benefit, which is {side} 1.")
+    return size
+
+
+def _detectable(replay: Replay, rows: Rows) -> float:
+    """The effect that the whole trial would find nine times in ten, at the precision so far."""
+    protocol, event = replay.protocol, replay.looks[-1].event
+    arm, versus = np.array(protocol.contrasts).T
+    covariance = laplace(protocol.model.density(rows)).levels.moments()[1][0]
+    variance = np.median(
+        covariance[arm, arm] + covariance[versus, versus] - 2 * covariance[arm, versus]
+    )
+    done = (
+        event.randomized
+        if protocol.outcome.in_calendar and protocol.schedule.by != "events"
+        else event.outcomes
+    )
+    return NINETY_PERCENT_POWER * math.sqrt(variance * min(done / protocol.schedule.looks[-1], 1))
+
+
+def _with_effects(model: Model, reference: int, mean: float, sd: float) -> Model:
+    axis: Any = model.outcome.effect_axis
+    priors = [
+        NormalPrior(mean, sd, on=axis) if arm != reference else own
+        for arm, own in enumerate(model.priors)
+    ]
+    outcome = model.outcome.replace(hierarchical=None)
+    return replace(model, outcome=outcome, priors=tuple(priors), reference=reference)

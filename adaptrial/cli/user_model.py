@@ -1,0 +1,33 @@
+"""Loading a protocol, with a PyMC model from a file that the user names on the command line."""
+
+import importlib.util
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import adaptrial as at
+from adaptrial.base.errors import InputError
+
+ModelFile = Annotated[
+    Path | None,
+    Option("--model", help="A Python file to run, which defines the protocol's pymc_model."),
+]
+
+
+def load(protocol: Path, model: Path | None) -> "at.Protocol":
+    design = at.Protocol.load(protocol)
+    if model is None:
+        return design
+    named = design.outcome.pymc_model
+    if named is None:
+        raise InputError(f"--model: {protocol} has no pymc_model. Name one there, or drop this.")
+    spec = importlib.util.spec_from_file_location("adaptrial_user_model", model)
+    if not (model.is_file() and spec and spec.loader):
+        raise InputError(f"{model}: is not a Python file. Give the one that defines {named.name}.")
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    if not hasattr(module, named.name):
+        raise InputError(f"{model}: defines no {named.name}. Give the file that does.")
+    return at.Protocol.load(protocol, model=getattr(module, named.name))

@@ -1,0 +1,75 @@
+"""The outcome columns of a data file, as the protocol's family defines them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from adaptrial.base.arrays import Floats, Mask
+from adaptrial.base.prose import key
+from adaptrial.data import cells
+from adaptrial.data.table import Table
+from adaptrial.models import Bounded, Ordinal, Outcome, TimeToEvent
+
+
+class Outcomes(NamedTuple):
+    values: Floats  # NaN while pending, or if lost
+    exposure: Floats | None = None  # a count's, or the time followed
+    clipped: Mask | None = None
+
+
+def read_outcomes(table: Table, family: Outcome) -> Outcomes:
+    role, before = family.columns[0], len(table.problems)
+    if isinstance(family, Ordinal) and family.has_words:
+        values = _levels(table, family)
+    else:
+        values = cells.numbers(table, role, family.expects, family.words)
+    impossible = ~np.isnan(values) & ~family.is_valid(values)
+    table.complain(role, impossible, f"must be {family.expects}, or empty if it is not known.")
+    if isinstance(family, Bounded):
+        within = np.clip(values, *family.bounds)
+        return Outcomes(within, clipped=np.abs(values - within) > 0)
+    if isinstance(family, TimeToEvent):
+        return Outcomes(values, _times(table, family, values, before))
+    return Outcomes(values, _exposures(table, values) if "exposure" in table.columns else None)
+
+
+def _levels(table: Table, family: Ordinal) -> Floats:
+    """Infinite for a word that is no level."""
+    codes, spelled = cells.texts(table, "outcome")
+    ranks = dict.fromkeys(cells.MISSING, np.nan)
+    for prefix in ("'", ""):  # an apostrophe is how a spreadsheet keeps a name as text
+        ranks |= {key(prefix + name): rank for rank, name in enumerate(family.levels, start=1)}
+    return np.array([ranks.get(key(text), np.inf) for text in spelled], dtype=float)[codes]
+
+
+def _exposures(table: Table, counts: Floats) -> Floats:
+    before, exposure = len(table.problems), cells.numbers(table, "exposure", "a number above 0")
+    if len(table.problems) == before:
+        impossible = ~np.isnan(counts) & ~((exposure > 0) & (exposure < 1e100))
+        problem = "must be above 0 where there is a count. With no exposure, leave the count empty."
+        table.complain("exposure", impossible, problem)
+    return np.where(np.isnan(counts), np.nan, exposure)
+
+
+def _times(table: Table, family: TimeToEvent, event: Floats, before: int) -> Floats:
+    """`before` counts the problems that other columns have."""
+    time = cells.numbers(table, "time", "the time from randomization, 0 or more")
+    if len(table.problems) > before:
+        return time
+    table.complain(
+        "time", (time < 0) | (time > 1e100), "must be the time from randomization, 0 or more."
+    )
+    table.complain(
+        "time",
+        np.isnan(time) & ~np.isnan(event),
+        "is needed beside the event. Fill it in, or leave both empty.",
+    )
+    table.complain(
+        "event",
+        np.isnan(event) & ~np.isnan(time),
+        "is needed beside the time. Write 0 for someone who is still followed.",
+    )
+    if family.model == "weibull":
+        problem = "a Weibull model has no events at time 0. Give a fraction of a unit, such as 0.5."
+        table.complain("time", (time == 0) & (event == 1), problem)
+    return time

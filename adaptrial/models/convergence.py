@@ -1,0 +1,52 @@
+"""What NUTS must achieve before a decision may rest on it, and how hard it tries."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from adaptrial.base.arrays import Floats
+from adaptrial.base.prose import counted, listing
+
+CHAINS, LARGEST_R_HAT, FEWEST_EFFECTIVE = 4, 1.01, 400
+
+
+class Effort(NamedTuple):
+    """For each chain."""
+
+    tune: int
+    draws: int
+    acceptance: float
+
+
+PLAN = (Effort(300, 1000, 0.8), Effort(1000, 2000, 0.95), Effort(2000, 4000, 0.99))
+LENGTHS = (1, 4, 16)  # multiples of those draws, while a probability is too near a threshold
+
+
+class Convergence(NamedTuple):
+    """The worst over all parameters, and over the differences between arms."""
+
+    draws: int
+    r_hat: float
+    bulk_ess: float
+    tail_ess: float
+    divergences: int
+    effective_size: float  # of those differences; it gives a probability's Monte Carlo error
+    attempt: int
+    seed: int
+
+    def problem(self) -> str:
+        """Empty if it passes."""
+        fewest = min(self.bulk_ess, self.tail_ess)
+        failed = {
+            f"R-hat was {self.r_hat:.3f} (at most {LARGEST_R_HAT})": not self.r_hat
+            <= LARGEST_R_HAT,
+            f"the effective sample size was {fewest:.0f} (at least {FEWEST_EFFECTIVE})": not fewest
+            >= FEWEST_EFFECTIVE,
+            f"there were {counted(self.divergences, 'divergence')}": self.divergences > 0,
+        }
+        return listing(text for text, is_failed in failed.items() if is_failed)
+
+
+class Run(NamedTuple):
+    convergence: Convergence
+    inference_data: Callable[[], Any]
+    points: Floats | None  # (draws, parameters) of a built-in model

@@ -1,0 +1,105 @@
+"""A user's PyMC model. A protocol holds its name and its source's hash, and never loads it."""
+
+import dataclasses
+import hashlib
+import inspect
+import textwrap
+from collections.abc import Callable, Iterator
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field, PlainValidator
+
+from adaptrial.base.errors import ProtocolError
+from adaptrial.base.spec import Name, Spec, from_table, refusal, spec
+
+PLAIN = (bool, int, float, str, bytes, type(None), np.generic)
+
+
+@spec
+class UserModel(Spec):
+    name: Name
+    sha256: Annotated[str, Field(pattern="^[0-9a-f]{64}$")] | None = None
+    function: Callable[..., Any] | None = dataclasses.field(default=None, compare=False, repr=False)
+
+    @classmethod
+    def of(cls, function: Any) -> "UserModel":
+        if not inspect.isfunction(function):
+            raise refusal("a function that takes the data and returns the arms' means", function)
+        text = "\n".join(_sources(function, set()))
+        return cls(function.__name__, hashlib.sha256(text.encode()).hexdigest(), function)
+
+    def bound_to(self, function: Any) -> "UserModel":
+        given = UserModel.of(function)
+        if given.name != self.name:
+            raise ProtocolError(
+                "name",
+                f"is {self.name!r}, and the function given is {given.name!r}. Pass that one.",
+            )
+        if self.sha256 not in (None, given.sha256):
+            problem = (
+                f"the source of {self.name} has changed: its hash is now {given.sha256}. Restore "
+                "it or, to amend the protocol, write the new hash."
+            )
+            raise ProtocolError("sha256", problem)
+        return given
+
+    def to_table(self, *, defaults: bool = True) -> dict[str, Any]:
+        return {"name": self.name} | ({"sha256": self.sha256} if self.sha256 else {})
+
+
+def _sources(function: Any, seen: set[Any]) -> Iterator[str]:
+    """Its text, then the values of the names that it uses, and the text of its module's helpers."""
+    seen.add(function)
+    try:
+        yield textwrap.dedent(inspect.getsource(function)).strip()
+    except OSError:
+        problem = (
+            f"the source of {function.__name__} cannot be read. Define it in a file or a notebook."
+        )
+        raise ProtocolError("", problem) from None
+    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+    scope = function.__globals__
+    used = {name: scope[name] for name in _names(function.__code__) if name in scope}
+    used |= {name: cell.cell_contents for name, cell in cells}
+    used |= {"defaults": (function.__defaults__, function.__kwdefaults__)}
+    for name, value in sorted(used.items()):
+        if inspect.isfunction(value) and value.__module__ == function.__module__:
+            yield from () if value in seen else _sources(value, seen)
+        elif not (inspect.ismodule(value) or callable(value)):
+            yield f"{name} = {_spelled(name, value)}"
+
+
+def _names(code: Any) -> Iterator[str]:
+    import dis
+
+    yield from (op.argval for op in dis.get_instructions(code) if op.opname == "LOAD_GLOBAL")
+    for inner in filter(inspect.iscode, code.co_consts):
+        yield from _names(inner)
+
+
+def _spelled(name: str, value: Any) -> str:
+    if isinstance(value, np.ndarray | np.generic):
+        return _spelled(name, value.tolist())
+    if isinstance(value, dict):
+        return _spelled(name, list(value.items()))
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(_spelled(name, item) for item in value)}]"
+    if isinstance(value, PLAIN):
+        return repr(value)
+    problem = (
+        f"it uses {name}, a {type(value).__name__}, which cannot enter the fingerprint. Use "
+        "numbers, text, lists, dictionaries or arrays."
+    )
+    raise ProtocolError("", problem)
+
+
+def _read(value: Any) -> UserModel | None:
+    if isinstance(value, str):
+        return UserModel(value)
+    if callable(value):
+        return UserModel.of(value)
+    return None if value is None else from_table(UserModel, value)
+
+
+OptionalModel = Annotated[Any, PlainValidator(_read)]

@@ -1,0 +1,159 @@
+"""Counts of events, each in an exposure."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated, Any, Literal
+
+import numpy as np
+
+from adaptrial.base.arrays import Floats, Integers, Mask
+from adaptrial.base.spec import one_of, spec
+from adaptrial.models.families.rates import Poisson, RateOutcome, counts
+from adaptrial.models.gamma import Exposed
+from adaptrial.models.measure import Measure, Variance, rate_values
+from adaptrial.models.model import fit_plainly
+from adaptrial.models.regression.beliefs import Belief
+from adaptrial.models.regression.terms import Linear, Term
+from adaptrial.models.rows import Rows
+from adaptrial.models.truth import Supposition, Truth, assigned
+
+CountModel = Literal["negative_binomial", "poisson"]
+MOST_EVENTS = 1e9
+LOG_DISPERSION = np.log(0.5), 1.5  # the default prior's mean and SD: 95% from 0.03 to 10
+
+
+def log_density(m: Any, eta: Any, log_dispersion: Any, events: Any, log_exposure: Any) -> Any:
+    size, odds = m.exp(-log_dispersion), eta + log_exposure + log_dispersion
+    ways = m.gammaln(size + events) - m.gammaln(size)
+    return ways + events * odds - (size + events) * m.softplus(odds)
+
+
+class NegativeBinomial(Poisson):
+    """The variance is mean + dispersion × mean², with one dispersion for all arms."""
+
+    def __init__(self, outcome: Any, rows: Rows, columns: Floats) -> None:
+        super().__init__(outcome, rows)
+        expected = rows.own(np.exp(self.levels)) * rows.exposure
+        excess = np.vecdot(rows.weight, (rows.outcome - expected) ** 2 - expected)
+        self.own = np.log((excess / (np.vecdot(rows.weight, expected**2) + 1e-9)).clip(0.1, 3))[
+            :, None
+        ]
+        self.tilt = (rows.arms + columns) / 4
+
+    def names(self, arms: Sequence[str]) -> Sequence[str]:
+        return ["log dispersion"]
+
+    def term(self, eta: Linear, own: slice) -> Term:
+        rows = self.rows
+        offset = np.log(np.where(rows.exposure > 0, rows.exposure, 1.0))
+        dispersion = Linear(np.ones((1, 1, rows.arm.shape[1])), own)
+        return Term(log_density, [eta, dispersion], [rows.outcome, offset], rows.weight)
+
+    def beliefs(self, own: Floats, priors: Sequence[Any]) -> list[Belief]:
+        return [Belief.normal(own, *LOG_DISPERSION)]
+
+    def draw(self, rng: np.random.Generator, eta: Floats, own: Floats) -> Floats:
+        return _draw(rng, np.exp(eta) * self.rows.exposure, np.exp(own))
+
+
+def _draw(rng: np.random.Generator, means: Floats, dispersion: Floats) -> Floats:
+    dispersion = np.maximum(dispersion, 1e-12)
+    return counts(rng, means * dispersion * rng.standard_gamma(1 / dispersion, means.shape))
+
+
+@dataclass(frozen=True)
+class Rate(Measure):
+    compares = "rates"
+    is_fitted = True
+
+    def _of(self, rows: Rows) -> tuple[Floats, Floats]:
+        return rate_values(rows, rows.exposure)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CountTruth(Truth):
+    dispersion: Floats
+    exposure: Floats  # the least and the most, by arm; in between it is uniform
+    most_exposure: Floats
+
+
+@spec
+class Count(RateOutcome):
+    """How many events a participant has, in the time or other `exposure` that the data give.
+
+    An arm's mean is its rate: events for one unit of exposure.
+    """
+
+    _: KW_ONLY
+    model: Annotated[CountModel, one_of(CountModel)] = "negative_binomial"
+
+    tag = ("type", "count")
+    scales = ("rate_ratio", "difference")
+    quantity = "rate"
+    axis, effect_axis, level_scale = "log_rate", "log_rate_ratio", "rate_ratio"
+    regression = "log-linear regression"
+    expects = "a whole number of events, 0 or more"
+    columns = ("outcome", "exposure")
+    scenario_fields = ("dispersion", "exposure")
+    checked = ("mean", "sd", "share of zeros", "largest")
+    is_discrete = True
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return 0.0, np.inf
+
+    @property
+    def nuisance(self) -> str:
+        return "the log of the dispersion" if self.model == "negative_binomial" else ""
+
+    def describe(self) -> str:
+        kind = "a negative binomial" if self.nuisance else "a Poisson"
+        return f"The outcome is {kind} count, and a {self.better} rate is better."
+
+    def notes(self) -> Iterator[str]:
+        if not self.nuisance and not self.pymc_model:
+            yield (
+                "Counts usually vary more than a Poisson model allows, which makes its posterior "
+                "too sure. Simulate a scenario with a dispersion to see the type I error then."
+            )
+
+    def is_valid(self, values: Floats) -> Mask:
+        return (values >= 0) & (values <= MOST_EVENTS) & (values == np.rint(values))
+
+    def likelihood(self, rows: Rows, columns: Floats) -> Poisson:
+        return NegativeBinomial(self, rows, columns) if self.nuisance else Poisson(self, rows)
+
+    @property
+    def measures(self) -> Sequence[Measure]:
+        return [Rate(("mean", *self.scales), self.bounds, Variance.OVERDISPERSED)]
+
+    def truth(self, supposed: Supposition) -> CountTruth:
+        means = supposed.means((0.0, MOST_EVENTS))
+        least, most = np.broadcast_to(supposed.fields.get("exposure", 1.0), 2)
+        return CountTruth(
+            means,
+            population=supposed.population,
+            dispersion=supposed.by_arm("dispersion", None if self.nuisance else 0.0, "0.5"),
+            exposure=np.full_like(means, least),
+            most_exposure=np.full_like(means, most),
+        )
+
+    def fit_truth(self, rows: Rows) -> CountTruth:
+        sums, plain = Exposed.of(rows), Count(better="higher", covariates=self.covariates)
+        rates = np.where(
+            sums.events > 0, sums.events / (sums.exposure + 1e-300), np.exp(sums.log_rates()[1])
+        )
+        exposure = sums.exposure.sum(axis=1, keepdims=True) / sums.count.sum(axis=1, keepdims=True)
+        dispersion = np.exp(fit_plainly(plain, rows)[1])
+        dispersion, exposure = dispersion + 0 * rates, exposure + 0 * rates
+        return CountTruth(rates, dispersion=dispersion, exposure=exposure, most_exposure=exposure)
+
+    def true_levels(self, truth: Truth, drift: Floats | float = 0.0) -> Floats:
+        effects, chances = truth.population.points
+        return np.log(np.maximum(truth.mean + drift, 1e-100) / (np.exp(effects) @ chances))
+
+    def draw_each(
+        self, rng: np.random.Generator, truth: CountTruth, arm: Integers, eta: Floats
+    ) -> tuple[Floats, Floats]:
+        exposure = rng.uniform(assigned(truth.exposure, arm), assigned(truth.most_exposure, arm))
+        return _draw(rng, np.exp(eta) * exposure, assigned(truth.dispersion, arm)), exposure

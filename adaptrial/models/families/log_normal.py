@@ -1,0 +1,80 @@
+"""Positive measurements whose logs are normal. Arms are compared by their geometric means."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from adaptrial.base.arrays import Floats, Mask
+from adaptrial.base.spec import spec
+from adaptrial.models.families.normal import Normal
+from adaptrial.models.mapped import MappedPosterior
+from adaptrial.models.measure import Measure
+from adaptrial.models.posterior import Posterior
+from adaptrial.models.rows import Rows
+from adaptrial.models.scales import Margin
+from adaptrial.models.truth import Supposition, Truth
+
+
+def _logs(rows: Rows) -> Floats:
+    return np.log(np.where(rows.weight > 0, rows.outcome, 1.0))
+
+
+@dataclass(frozen=True)
+class LogMean(Measure):
+    compares = "geometric means"
+    is_log = True
+
+    def _of(self, rows: Rows) -> tuple[Floats, float]:
+        return _logs(rows), 1.0
+
+    def truth(self, truth: Truth) -> Floats:
+        return np.log(truth.mean)
+
+
+@spec
+class LogNormal(Normal):
+    """`Normal`, on the logs. So `sd`, a drift and a conjugate prior are those of the logs."""
+
+    tag = ("type", "log_normal")
+    scales = ("geometric_mean_ratio",)
+    quantity = "geometric mean"
+    axis, effect_axis, level_scale = "log", "log_ratio", "geometric_mean_ratio"
+    regression = "linear regression of the logs"
+    expects = "a number above 0"
+    draws_sums = False
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return 0.0, np.inf
+
+    def describe(self) -> str:
+        text = super().describe().replace("The outcome", "The outcome's log")
+        return text.replace("mean is", "geometric mean is")
+
+    def is_valid(self, values: Floats) -> Mask:
+        return (values > 0) & (values < 1e100)
+
+    def on_axis(self, rows: Rows) -> Floats:
+        return _logs(rows)
+
+    def off_axis(self, values: Floats) -> Floats:
+        return np.exp(np.minimum(values, 300))
+
+    def conjugate_posterior(self, priors: Sequence[Any], statistics: Any) -> Posterior:
+        logs = super().conjugate_posterior(priors, statistics)
+        return MappedPosterior(logs, self.off_axis, np.log, lambda margin: Margin(margin.size))
+
+    @property
+    def measures(self) -> Sequence[Measure]:
+        return [LogMean(("mean", *self.scales), known_sd=self.sd)]
+
+    def truth(self, supposed: Supposition) -> Truth:
+        fields = {name: value for name, value in supposed.fields.items() if name != "drift"}
+        steady = replace(supposed, fields=fields)
+        steady.means((1e-100, np.inf))
+        return super().truth(steady)
+
+    def true_levels(self, truth: Truth, drift: Floats | float = 0.0) -> Floats:
+        return np.log(truth.mean) + drift

@@ -1,0 +1,242 @@
+"""Ordered categories, under proportional odds."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from itertools import pairwise
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import PlainValidator
+
+from adaptrial.base.arrays import Floats, Integers, Mask
+from adaptrial.base.errors import ProtocolError
+from adaptrial.base.prose import listing
+from adaptrial.base.spec import Names, Number, Positive, Proportion, inside, parse, refusal, spec
+from adaptrial.models.measure import Measure
+from adaptrial.models.model import fit_plainly
+from adaptrial.models.outcome import Outcome
+from adaptrial.models.priors import Prior, Weak
+from adaptrial.models.regression.beliefs import Belief
+from adaptrial.models.regression.likelihood import Likelihood, indicators
+from adaptrial.models.regression.terms import Linear, Term
+from adaptrial.models.rows import Rows
+from adaptrial.models.scales import expit, link
+from adaptrial.models.truth import Supposition, Truth, assigned
+
+MOST_LEVELS = 100
+LOG_GAP_SD = 1.5  # of the default prior, about the gaps that make all levels equally likely
+
+
+def log_density(m: Any, eta: Any, cut: Any, gap: Any, has_lower: Any, has_upper: Any) -> Any:
+    """expit(η − cut) − expit(η − cut − gap), as three factors that keep their digits."""
+    above, inner = eta - cut, has_lower * has_upper
+    ends = has_lower * m.softplus(-above) + has_upper * m.softplus(above - gap)
+    return inner * m.log1mexp(inner - 1 - gap) - ends
+
+
+def _from_gaps(levels: int) -> Floats:
+    """(gaps, cut points): each cut point as a sum of gaps. The middle one is 0."""
+    gap, cut, middle = np.arange(levels - 2)[:, None], np.arange(levels - 1), (levels - 2) // 2
+    return (gap < cut) * 1.0 - (gap < middle)
+
+
+class ProportionalOdds(Likelihood):
+    """P(above level j) = expit(η − cut point j). Its own parameters are the logs of their gaps."""
+
+    def __init__(self, outcome: "Ordinal", rows: Rows) -> None:
+        super().__init__(outcome, rows)
+        self.scores, self.place = outcome.scores, outcome.places(rows.outcome)
+        count = len(self.scores)
+        self.sums, self.at = _from_gaps(count), indicators(self.place, count)
+        totals = np.cumsum((self.at @ rows.weight[:, :, None])[:, :, 0] + 0.5, axis=1)
+        cuts = link(totals[:, :-1] / totals[:, -1:], "odds_ratio")
+        self.center = -cuts[:, (count - 2) // 2, None]
+        self.levels, self.own = self.center + 0 * rows.count, np.log(np.diff(cuts))
+
+    def names(self, arms: Sequence[str]) -> Sequence[str]:
+        return [f"log gap: {level}" for level in self.outcome.levels[1:-1]]
+
+    def term(self, eta: Linear, own: slice) -> Term:
+        lower = Linear(np.c_[self.sums[:, 0], self.sums] @ self.at, own, exp=True)
+        gap = Linear(self.at[:, 1:-1], own, exp=True)
+        ends = [1 - self.at[:, 0], 1 - self.at[:, -1]]
+        return Term(log_density, [eta, lower, gap], ends, self.rows.weight)
+
+    def beliefs(self, own: Floats, priors: Sequence[Any]) -> list[Belief]:
+        even = link(np.arange(1, len(self.scores)) / len(self.scores), "odds_ratio")
+        return [Belief.normal(own, np.log(np.diff(even)), LOG_GAP_SD)]
+
+    def mean(self, eta: Floats, own: Floats) -> Floats:
+        return _mean_score(self.scores, eta, (np.exp(own) @ self.sums)[..., None, :])
+
+    def draw(self, rng: np.random.Generator, eta: Floats, own: Floats) -> Floats:
+        latent, cuts = eta + rng.logistic(size=eta.shape), np.exp(own) @ self.sums
+        return self.scores[sum(latent > cut[:, None] for cut in cuts.T)]
+
+
+def _mean_score(scores: Floats, eta: Floats, cuts: Floats) -> Floats:
+    """The cut points are on the last axis of `cuts`."""
+    return scores[0] + sum(
+        step * expit(eta - cuts[..., j]) for j, step in enumerate(np.diff(scores))
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class OrdinalTruth(Truth):
+    level: Floats
+    cuts: Floats  # with a further axis. They differ by arm if the odds are not proportional
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogOdds(Measure):
+    outcome: "Ordinal"
+
+    compares = "proportional odds"
+    is_log = is_fitted = True
+
+    def _of(self, rows: Rows) -> tuple[Floats, float]:
+        level, cuts = self.outcome.fit(rows)
+        below = expit(cuts[:, None] - level[..., None])
+        below = np.concatenate([0 * below[..., :1], below, 1 + 0 * below[..., :1]], axis=-1)
+        information = (1 - (np.diff(below) ** 3).sum(axis=-1, keepdims=True)) / 3
+        values = level[..., None] + (below[..., 1:] + below[..., :-1] - 1) / information
+        return values[
+            np.arange(rows.trials)[:, None], rows.arm, self.outcome.places(rows.outcome)
+        ], 1.0
+
+    def truth(self, truth: Any) -> Floats:
+        proportional = np.ptp(truth.cuts, axis=-2).max() < 1e-6
+        return truth.level + (0 if proportional and not truth.population.has_effects else np.nan)
+
+
+def _levels(value: Any) -> tuple[Any, ...]:
+    if isinstance(value, str | Mapping) or not isinstance(value, Iterable):
+        raise refusal('a list, lowest first, such as [1, 2, 3] or ["poor", "fair", "good"]', value)
+    levels = list(value)
+    if not 3 <= len(levels) <= MOST_LEVELS:
+        raise ProtocolError("", f'give 3 to {MOST_LEVELS}. With two, use type = "binary".')
+    if any(isinstance(level, str) for level in levels):
+        return parse(Names, [str(level) for level in levels])
+    numbers = [parse(Number, level) for level in levels]
+    if any(later <= earlier for earlier, later in pairwise(numbers)):
+        raise ProtocolError("", "must rise. List the lowest first, and say which end is `better`.")
+    return tuple(int(number) if number.is_integer() else number for number in numbers)
+
+
+@spec
+class Ordinal(Outcome):
+    """One of some ordered `levels`, listed from lowest to highest.
+
+    An odds ratio is that of being at a higher level. An arm's mean is that of the levels'
+    numbers, or of their ranks from 1 if they are words.
+    """
+
+    _: KW_ONLY
+    levels: Annotated[Sequence[Any], PlainValidator(_levels)]
+
+    tag = ("type", "ordinal")
+    scales = ("odds_ratio", "difference")
+    quantity = "mean level"
+    axis, effect_axis, level_scale = "log_odds", "log_odds_ratio", "odds_ratio"
+    means_give_levels = False
+    regression = "proportional-odds regression"
+    own_priors = (Weak,)
+    checked = ("mean", "share at the lowest level", "share at the highest level")
+    is_discrete = True
+
+    @property
+    def has_words(self) -> bool:
+        return isinstance(self.levels[0], str)
+
+    @property
+    def scores(self) -> Floats:
+        return np.array(range(1, len(self.levels) + 1) if self.has_words else self.levels, float)
+
+    def places(self, scores: Floats) -> Integers:
+        return np.searchsorted(self.scores, scores).clip(max=len(self.levels) - 1)
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return float(self.scores[0]), float(self.scores[-1])
+
+    @property
+    def nuisance(self) -> str:
+        return "the log of each gap between cut points"
+
+    @property
+    def expects(self) -> str:  # type: ignore[override]
+        return f"one of the levels {listing(self.levels, 'or')}"
+
+    @property
+    def default_prior(self) -> Prior:
+        return Weak()
+
+    def describe(self) -> str:
+        return (
+            f"The outcome is ordinal, with the levels {listing(self.levels)} from lowest to "
+            f"highest, and {self.better} is better. The model takes the odds to be proportional, "
+            "and an odds ratio above 1 means higher levels."
+        )
+
+    def is_valid(self, values: Floats) -> Mask:
+        return np.isin(values, self.scores)
+
+    def likelihood(self, rows: Rows, columns: Floats) -> ProportionalOdds:
+        return ProportionalOdds(self, rows)
+
+    def fit(self, rows: Rows) -> tuple[Floats, Floats]:
+        """The arms' levels and the cut points, without covariates."""
+        level, gaps = fit_plainly(Ordinal(better="higher", levels=self.levels), rows)
+        return level, np.exp(gaps) @ _from_gaps(len(self.levels))
+
+    @property
+    def measures(self) -> Sequence[Measure]:
+        return [
+            Measure(("mean", "difference"), self.bounds),
+            LogOdds(("odds_ratio",), outcome=self),
+        ]
+
+    def truth(self, supposed: Supposition) -> OrdinalTruth:
+        even = ", ".join([f"{1 / len(self.levels):.3g}"] * len(self.levels))
+        tables = supposed.named([("probabilities",), ("odds_ratio",)], f"probabilities = [{even}]")
+        reference = inside(
+            f"truth.{supposed.arms[supposed.reference]}",
+            self._cuts,
+            tables[supposed.reference],
+            None,
+        )
+        named = zip(supposed.arms, tables, strict=True)
+        cuts = np.array(
+            [inside(f"truth.{arm}", self._cuts, table, reference) for arm, table in named]
+        )
+        level = reference.mean() - cuts.mean(axis=1) - reference[(len(self.levels) - 2) // 2]
+        effects, chances = supposed.population.points
+        means = chances @ _mean_score(self.scores, effects[:, None], cuts)
+        cuts = cuts + level[:, None]
+        return OrdinalTruth(means, population=supposed.population, level=level, cuts=cuts)
+
+    def _cuts(self, table: Mapping[str, Any], reference: Any) -> Floats:
+        if "odds_ratio" in table:
+            return reference - np.log(inside("odds_ratio", parse, Positive, table["odds_ratio"]))
+        chances = np.array(
+            inside("probabilities", parse, tuple[Proportion, ...], table["probabilities"])
+        )
+        if len(chances) != len(self.levels) or abs(chances.sum() - 1) > 0.005:
+            problem = f"give one for each of the {len(self.levels)} levels, adding up to 1."
+            raise ProtocolError("probabilities", problem)
+        return link(np.clip(np.cumsum(chances / chances.sum())[:-1], 1e-9, 1 - 1e-9), "odds_ratio")
+
+    def fit_truth(self, rows: Rows) -> OrdinalTruth:
+        level, cuts = self.fit(rows)
+        cuts = np.repeat(cuts[:, None], rows.arms, axis=1)
+        return OrdinalTruth(_mean_score(self.scores, level, cuts), level=level, cuts=cuts)
+
+    def true_levels(self, truth: Any, drift: Floats | float = 0.0) -> Floats:
+        return truth.level + drift
+
+    def draw_each(
+        self, rng: np.random.Generator, truth: OrdinalTruth, arm: Integers, eta: Floats
+    ) -> tuple[Floats, float]:
+        latent = eta + rng.logistic(size=eta.shape)
+        passed = sum(latent > assigned(cut, arm) for cut in np.moveaxis(truth.cuts, -1, 0))
+        return self.scores[passed], 1.0

@@ -1,0 +1,109 @@
+"""Measurements with outliers, which a t likelihood discounts."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from adaptrial.base.arrays import Floats, Integers
+from adaptrial.base.errors import ProtocolError
+from adaptrial.base.spec import Number, spec
+from adaptrial.models.families.location import Gaussian
+from adaptrial.models.families.normal import Normal
+from adaptrial.models.priors import Prior, Reference
+from adaptrial.models.regression.terms import Linear, Term
+from adaptrial.models.rows import Rows
+from adaptrial.models.truth import Supposition, Truth, assigned
+
+
+def log_density(m: Any, eta: Any, log_scale: Any, value: Any, freedom: Any) -> Any:
+    gap = value - eta
+    return -0.5 * (freedom + 1) * m.log1p(gap * gap * m.exp(-2 * log_scale) / freedom) - log_scale
+
+
+class Robust(Gaussian):
+    def __init__(self, outcome: Any, rows: Rows, columns: Floats) -> None:
+        super().__init__(outcome, rows, columns)
+        # With more ties than this, the density grows without bound as the scale shrinks to nothing.
+        self.ready &= _commonest(rows) < rows.count * outcome.freedom / (outcome.freedom + 1)
+
+    def term(self, eta: Linear, own: slice) -> Term:
+        data = [self.values, np.full((1, 1), self.outcome.freedom)]
+        return replace(super().term(eta, own), function=log_density, data=data)
+
+    def _noise(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Floats:
+        return rng.standard_t(self.outcome.freedom, shape)
+
+
+def _commonest(rows: Rows) -> Floats:
+    """How many of each arm's outcomes equal the one that lies nearest to its mean."""
+    distance = np.abs(rows.outcome - rows.own(rows.average(rows.outcome)))
+    counts = np.zeros(rows.count.shape)
+    for arm in range(rows.arms if distance.size else 0):
+        own = (rows.arm == arm) & (rows.weight > 0)
+        nearest = np.where(own, distance, np.inf).argmin(axis=1)[:, None]
+        counts[:, arm] = (own & (rows.outcome == np.take_along_axis(rows.outcome, nearest, 1))).sum(
+            1
+        )
+    return counts
+
+
+@dataclass(frozen=True)
+class HeavyTails(Truth):
+    freedom: float = 4.0
+
+
+@spec
+class StudentT(Normal):
+    """A measurement whose errors follow Student's t, with `freedom` degrees of freedom.
+
+    It compares centers, which are means only if the distribution is symmetric.
+    """
+
+    _: KW_ONLY
+    freedom: Annotated[Number, Field(gt=2, le=1000)] = 4.0
+
+    tag = ("type", "student_t")
+    regression = "robust linear regression"
+    own_priors = (Reference,)
+    scenario_fields = ("sd", "skew", "freedom")
+    draws_sums = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.sd is not None:
+            raise ProtocolError("sd", "this model estimates each arm's scale. Remove it.")
+
+    def describe(self) -> str:
+        return (
+            f"The outcome follows Student's t with {self.freedom:g} degrees of freedom, so that "
+            f"outliers count for little, and a {self.better} mean is better."
+        )
+
+    def needs(self, exact: bool) -> str:
+        return f"{super().needs(exact)}, of which most are not the same"
+
+    def is_conjugate(self, prior: Prior) -> bool:
+        return False
+
+    def likelihood(self, rows: Rows, columns: Floats) -> Robust:
+        return Robust(self, rows, columns)
+
+    def truth(self, supposed: Supposition) -> Truth:
+        plain = super().truth(supposed)
+        if plain.skew and "freedom" in supposed.fields:
+            raise ProtocolError("freedom", "a distribution has this or a skew. Remove one.")
+        freedom = supposed.fields.get("freedom", self.freedom)
+        return plain if plain.skew else HeavyTails(**vars(plain), freedom=freedom)
+
+    def fit_truth(self, rows: Rows) -> Truth:
+        return HeavyTails(**vars(super().fit_truth(rows)), freedom=self.freedom)
+
+    def draw_each(
+        self, rng: np.random.Generator, truth: Any, arm: Integers, eta: Floats
+    ) -> tuple[Floats, float]:
+        if not isinstance(truth, HeavyTails):
+            return super().draw_each(rng, truth, arm, eta)
+        scale = self.spread(truth) * np.sqrt(1 - 2 / truth.freedom)
+        return eta + assigned(scale, arm) * rng.standard_t(truth.freedom, eta.shape), 1.0

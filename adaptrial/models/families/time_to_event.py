@@ -1,0 +1,252 @@
+"""Times to an event, which may be censored on the right."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from itertools import pairwise
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import AfterValidator, Field
+
+from adaptrial.base.arrays import Floats, Integers, Mask
+from adaptrial.base.errors import ProtocolError
+from adaptrial.base.prose import listing
+from adaptrial.base.spec import FrozenMap, Positive, Probability, inside, one_of, parse, spec
+from adaptrial.models.families import hazards
+from adaptrial.models.families.binary import Binary
+from adaptrial.models.families.exponential import ExponentialPosterior, Followed
+from adaptrial.models.families.rates import RateOutcome
+from adaptrial.models.gamma import Exposed
+from adaptrial.models.measure import Measure, Variance, rate_values
+from adaptrial.models.population import Population
+from adaptrial.models.rows import Rows
+from adaptrial.models.survival import baseline_exposure, restricted_means
+from adaptrial.models.truth import Supposition, Truth, assigned
+
+Better = Literal["longer", "shorter"]
+Baseline = Literal["piecewise", "weibull", "exponential"]
+Unit = Literal["hours", "days", "weeks", "months", "years"]
+
+DAYS = {"hours": 1 / 24, "days": 1.0, "weeks": 7.0, "months": 365.25 / 12, "years": 365.25}
+MOST_CUTS = 50
+_LIKELIHOODS = {
+    "piecewise": hazards.Piecewise,
+    "weibull": hazards.Weibull,
+    "exponential": hazards.Exponential,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class SurvivalTruth(Truth):
+    """The cumulative hazard at time t is exp(level) × t ** shape."""
+
+    level: Floats
+    shape: float
+    dropout: Floats  # a hazard
+
+
+@dataclass(frozen=True, kw_only=True)
+class RestrictedMean(Measure):
+    outcome: "TimeToEvent"
+
+    compares = "areas under the Kaplan–Meier curves"
+    why_none = "follow-up on an arm does not reach the horizon"
+    is_fitted = True
+
+    def _of(self, rows: Rows) -> tuple[Floats, Floats]:
+        horizon = self.outcome.horizon_of(rows)
+        areas, influence = restricted_means(rows, horizon)
+        complete = rows.average(np.minimum(rows.exposure, horizon)) / np.where(areas > 0, areas, 1)
+        return rows.own(areas) + influence, complete
+
+
+@dataclass(frozen=True)
+class Hazard(Measure):
+    compares = "hazards under Cox's model"
+    is_fitted = True
+
+    def _of(self, rows: Rows) -> tuple[Floats, Floats]:
+        return rate_values(rows, baseline_exposure(rows))
+
+    def truth(self, truth: Any) -> Floats:
+        return np.exp(truth.level) + (np.nan if truth.population.has_effects else 0)
+
+
+@spec
+class TimeToEvent(RateOutcome):
+    """A `time` and whether it ended in the `event`, under proportional hazards.
+
+    An arm's mean is its restricted mean survival time: the mean time free of the event, up to
+    `horizon`. `cuts` are the times at which a piecewise baseline hazard may change. `unit` is
+    that of all times, and is needed to set them beside dates.
+    """
+
+    _: KW_ONLY
+    better: Annotated[Better, one_of(Better)]  # type: ignore[assignment]
+    model: Annotated[Baseline, one_of(Baseline)] = "piecewise"
+    horizon: Positive | None = None
+    cuts: (
+        Annotated[
+            Sequence[Positive], Field(min_length=1, max_length=MOST_CUTS), AfterValidator(tuple)
+        ]
+        | None
+    ) = None
+    unit: Annotated[Unit, one_of(Unit)] | None = None
+
+    tag = ("type", "time_to_event")
+    scales = ("hazard_ratio", "rmst_difference")
+    quantity = "restricted mean survival time"
+    axis, effect_axis, level_scale = "log_hazard", "log_hazard_ratio", "hazard_ratio"
+    means_give_levels = False
+    regression = "proportional-hazards regression"
+    expects = "1 for an event or 0 if censored (or yes or no)"
+    words = FrozenMap({**Binary.words, "event": 1, "censored": 0})
+    columns = ("event", "time")
+    scenario_fields = ("shape", "accrual", "dropout")
+    in_calendar = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.cuts and self.model != "piecewise":
+            raise ProtocolError("cuts", 'only model = "piecewise" has them. Remove them.')
+        if any(later <= earlier for earlier, later in pairwise(self.cuts or ())):
+            raise ProtocolError("cuts", "must rise. List the earliest first.")
+        if self.pymc_model:
+            self.check_scale("rmst_difference")
+
+    @property
+    def direction(self) -> int:
+        return 1 if self.better == "longer" else -1
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return 0.0, self.horizon or np.inf
+
+    @property
+    def nuisance(self) -> str:
+        names = {
+            "piecewise": "the log of each later piece's hazard over the first's",
+            "weibull": "the log of the shape",
+        }
+        return names.get(self.model, "")
+
+    def needs(self, exact: bool) -> str:
+        return "some follow-up"
+
+    def describe(self) -> str:
+        steps = (
+            f"at {listing(f'{cut:g}' for cut in self.cuts)}"
+            if self.cuts
+            else f"after each 1/{hazards.PIECES} of the events"
+        )
+        baseline = {"piecewise": f"may change {steps}", "weibull": "is Weibull"}.get(
+            self.model, "is constant"
+        )
+        horizon = (
+            f"{self.horizon:g}" if self.horizon else "the longest time that every arm has reached"
+        )
+        return (
+            f"The outcome is a time to an event{f', in {self.unit}' * bool(self.unit)}, and "
+            f"{self.better} is better. Hazards are taken to be proportional, and the baseline "
+            f"hazard {baseline}. Restricted means run to {horizon}."
+        )
+
+    def check_scale(self, scale: str) -> None:
+        if scale != "hazard_ratio" and self.horizon is None:
+            problem = (
+                "a restricted mean needs a horizon. Give one in [outcome], as in horizon = 24."
+            )
+            raise ProtocolError("", problem)
+
+    def is_valid(self, values: Floats) -> Mask:
+        return (values == 0) | (values == 1)
+
+    def horizon_of(self, rows: Rows) -> Floats:
+        """(trials, 1)."""
+        if self.horizon:
+            return np.full((rows.trials, 1), self.horizon)
+        longest = np.array(
+            [(rows.exposure * (rows.arm == k)).max(axis=1, initial=0) for k in range(rows.arms)]
+        )
+        shared = np.where(longest > 0, longest, np.inf).min(axis=0)
+        return np.where(np.isinf(shared), 1.0, shared)[:, None]
+
+    def likelihood(self, rows: Rows, columns: Floats) -> hazards.Exponential:
+        return _LIKELIHOODS[self.model](self, rows)
+
+    def sufficient(self, rows: Rows) -> Followed:
+        return Followed(**vars(Exposed.of(rows)), horizon=self.horizon_of(rows) + 0 * rows.count)
+
+    def conjugate_posterior(
+        self, priors: Sequence[Any], statistics: Followed
+    ) -> ExponentialPosterior:
+        return ExponentialPosterior(
+            super().conjugate_posterior(priors, statistics), statistics.horizon
+        )
+
+    @property
+    def measures(self) -> Sequence[Measure]:
+        area = RestrictedMean(("mean", "rmst_difference"), self.bounds, outcome=self)
+        return [area, Hazard(("hazard_ratio",), (0.0, np.inf), Variance.POISSON)]
+
+    def truth(self, supposed: Supposition) -> SurvivalTruth:
+        forms = [("median",), ("hazard",), ("survival", "at"), ("hazard_ratio",)]
+        named = list(zip(supposed.arms, supposed.named(forms, "median = 12"), strict=True))
+        shape, (name, table) = supposed.fields.get("shape", 1.0), named[supposed.reference]
+        reference = inside(f"truth.{name}", _level, table, shape, 0.0)
+        level = np.array([inside(f"truth.{arm}", _level, t, shape, reference) for arm, t in named])
+        if "accrual" not in supposed.fields:
+            problem = "is required, as the participants who enter in a unit of time: accrual = 20."
+            raise ProtocolError("accrual", problem)
+        return SurvivalTruth(
+            self._areas(level, shape, supposed.population),
+            population=supposed.population,
+            level=level,
+            shape=shape,
+            dropout=supposed.by_arm("dropout", 0.0),
+        )
+
+    def _areas(self, level: Floats, shape: float, population: Population) -> Floats:
+        if self.horizon is None:
+            return level * np.nan
+        effects, chances = population.points
+        hazard = np.exp(level[..., None] + effects) * self.horizon**shape
+        return self.horizon * hazards.weibull_mean_survival(hazard, shape) @ chances
+
+    def fit_truth(self, rows: Rows) -> SurvivalTruth:
+        sums = Exposed(rows.count, rows.total(rows.outcome), rows.total(baseline_exposure(rows)))
+        level = sums.log_rates()[1]
+        np.log(
+            sums.events / (sums.exposure + 1e-300), out=level, where=sums.events * sums.exposure > 0
+        )
+        return SurvivalTruth(
+            self._areas(level, 1.0, Population()), level=level, shape=1.0, dropout=0 * level
+        )
+
+    def true_levels(self, truth: Any, drift: Floats | float = 0.0) -> Floats:
+        return truth.level + drift
+
+    def draw_each(
+        self, rng: np.random.Generator, truth: SurvivalTruth, arm: Integers, eta: Floats
+    ) -> tuple[Floats, Floats]:
+        time = (rng.standard_exponential(eta.shape) * np.exp(-eta)) ** (1 / truth.shape)
+        if not truth.dropout.any():
+            return np.ones(eta.shape), time
+        lost = rng.standard_exponential(eta.shape) / assigned(truth.dropout + 1e-100, arm)
+        return (time <= lost) * 1.0, np.minimum(time, lost)
+
+
+def _level(table: Mapping[str, Any], shape: float, reference: float) -> float:
+    given = {
+        key: inside(key, parse, Probability if key == "survival" else Positive, v)
+        for key, v in table.items()
+    }
+    if "hazard_ratio" in given:
+        return reference + math.log(given["hazard_ratio"])
+    if "hazard" in given:
+        if shape != 1:
+            raise ProtocolError("hazard", "with this shape it is not constant. Give a median.")
+        return math.log(given["hazard"])
+    time = given.get("median") or given["at"]
+    return math.log(-math.log(given.get("survival", 0.5))) - shape * math.log(time)

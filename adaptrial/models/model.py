@@ -1,0 +1,183 @@
+"""An outcome family with its priors, and the ways to compute its posterior."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+from typing import Any, get_args
+
+import numpy as np
+
+from adaptrial.base.arrays import Floats, some
+from adaptrial.base.errors import FitError, ProtocolError
+from adaptrial.base.spec import inside, pick
+from adaptrial.models.draws import Draws, SampledPosterior
+from adaptrial.models.mixture import MixturePosterior
+from adaptrial.models.outcome import Method, Outcome
+from adaptrial.models.posterior import Posterior
+from adaptrial.models.priors import Mixture, Prior
+from adaptrial.models.regression import approximations
+from adaptrial.models.regression.density import Density
+from adaptrial.models.rows import Known, Rows
+from adaptrial.models.statistics import Statistics
+
+METHODS = {
+    "exact": "numerical integration of the exact posterior",
+    "nuts": "NUTS",
+    "laplace": "the Laplace approximation",
+    "variational": "variational inference",
+    "bootstrap": "the Bayesian bootstrap",
+}
+
+
+def read_method(name: Any) -> str | None:
+    return None if name is None else inside("approximation", pick, name, get_args(Method))
+
+
+@dataclass(frozen=True)
+class Model:
+    outcome: Outcome
+    priors: tuple[Prior, ...]
+    names: tuple[str, ...]
+    reference: int | None = None  # the arm against which an effect's prior is stated
+    period_starts: tuple[int, ...] = ()
+
+    @cached_property
+    def shrunk(self) -> list[int]:
+        """The arms that a hierarchical prior draws together."""
+        arms = range(len(self.priors)) if self.outcome.hierarchical else ()
+        return [arm for arm in arms if arm != self.reference]
+
+    @cached_property
+    def is_conjugate(self) -> bool:
+        o = self.outcome
+        if o.covariates or o.periods or o.hierarchical or o.nuisance_prior or o.pymc_model:
+            return False
+        parts = (p.components[0] if isinstance(p, Mixture) else p for p in self.priors)
+        return all(map(o.is_conjugate, parts))
+
+    @property
+    def is_weak(self) -> bool:
+        """Whether its credible intervals are close to confidence intervals."""
+        o = self.outcome
+        return not (o.hierarchical or o.pymc_model) and all(p.is_weak for p in self.priors)
+
+    def sufficient(self, known: Known) -> Statistics:
+        return self.outcome.sufficient(known) if isinstance(known, Rows) else known
+
+    def exact(self, known: Known) -> Posterior:
+        statistics, priors = self.sufficient(known), self.priors
+        mixed = {arm: prior for arm, prior in enumerate(priors) if isinstance(prior, Mixture)}
+        if not mixed:
+            return self.outcome.conjugate_posterior(priors, statistics)
+        choices = [
+            [
+                (arm, *pair)
+                for pair in zip(prior.components, self.log_weights(statistics, arm), strict=True)
+            ]
+            for arm, prior in mixed.items()
+        ]
+        parts, log_weights = [], []
+        for choice in product(*choices):
+            chosen = {arm: component for arm, component, _ in choice}
+            own = [chosen.get(arm, prior) for arm, prior in enumerate(priors)]
+            parts.append(self.outcome.conjugate_posterior(own, statistics))
+            log_weights.append(np.sum([log_weight for *_, log_weight in choice], axis=0))
+        return MixturePosterior(parts, np.array(log_weights), self.outcome.direction)
+
+    def log_weights(self, statistics: Statistics, arm: int) -> Floats:
+        """The posterior weights of an arm's components, as (components, trials)."""
+        prior: Any = self.priors[arm]
+        own = type(statistics)(*(part[:, arm] for part in vars(statistics).values()))
+        evidence = np.array([self.outcome.log_evidence(part, own) for part in prior.components])
+        logs = np.log(prior.weights)[:, None] + evidence
+        return logs - np.logaddexp.reduce(logs, axis=0)
+
+    def regressors(self, rows: Rows) -> Rows:
+        """With the model's own covariates, which come first, and the period."""
+        count = len(self.outcome.covariates or ())
+        rows = replace(
+            rows, covariates=rows.covariates[:, :count], variables=rows.variables[:count]
+        )
+        return rows.with_periods(np.array(self.period_starts)) if self.period_starts else rows
+
+    def density(self, rows: Rows) -> Density:
+        rows = self.regressors(rows)
+        return Density(self, rows.merged() if self.outcome.is_discrete else rows)
+
+
+@dataclass(frozen=True)
+class Inference:
+    """A model, and how its posterior is computed at a look."""
+
+    model: Model
+    method: str
+    is_real: bool = False  # a fit that fails is then refused; a simulation counts it and goes on
+
+    @classmethod
+    def of(cls, model: Model, asked: str | None = None, *, is_real: bool = False) -> "Inference":
+        user_model = model.outcome.pymc_model
+        usual = "exact" if model.is_conjugate else "nuts" if is_real or user_model else "laplace"
+        stated = model.outcome.inference
+        method = asked or (stated if is_real or stated != "nuts" else None) or usual
+        if user_model and method != "nuts":
+            raise ProtocolError(
+                "approximation", "a PyMC model of your own is fitted by nuts alone."
+            )
+        if user_model and user_model.function is None:
+            raise ProtocolError(
+                "outcome.pymc_model",
+                f"a file never loads code, so pass the function {user_model.name} yourself: "
+                f"Protocol.load(path, model={user_model.name}), or --model FILE.py.",
+            )
+        return cls(model, method, is_real)
+
+    @property
+    def reads_rows(self) -> bool:
+        return self.method != "exact" or not self.model.outcome.draws_sums
+
+    @property
+    def quick(self) -> "Inference":
+        """Without sampling, as for updates between looks, which may follow every outcome."""
+        if self.method in ("exact", "variational") or self.model.outcome.pymc_model:
+            return self
+        return replace(self, method="exact" if self.model.is_conjugate else "laplace")
+
+    def posterior(self, known: Known) -> Posterior:
+        if self.method == "exact":
+            return self.model.exact(known)
+        assert isinstance(known, Rows)
+        if self.method in ("nuts", "bootstrap"):
+            found: Posterior = self._sampled(known)
+        else:
+            found = getattr(approximations, self.method)(self.model.density(known))
+        if self.is_real and found.failed is not None and found.failed.any():
+            raise FitError(f"{METHODS[self.method]} did not converge")
+        return found
+
+    def _sampled(self, rows: Rows) -> SampledPosterior:
+        draws: list[Draws | None] = [None] * rows.trials
+        wanted = some(rows.count > 0)
+        if not self.model.outcome.pymc_model:
+            wanted &= self.model.density(rows).ready
+        for trial in np.flatnonzero(wanted).tolist():
+            try:
+                draws[trial] = self._draws(rows.single(trial))
+            except FitError:
+                if self.is_real:
+                    raise
+        return SampledPosterior(self.model.outcome, draws, rows.count, wanted)
+
+    def _draws(self, rows: Rows) -> Draws | None:
+        if self.method == "bootstrap":
+            return approximations.bootstrap(self.model.density(rows), rows.seed)
+        from adaptrial.models.pymc.backend import sample
+
+        return sample(self.model, rows)
+
+
+def fit_plainly(outcome: Outcome, rows: Rows) -> tuple[Floats, Floats]:
+    """The arms' levels and the family's own parameters, at their mode under the default priors."""
+    model = Model(outcome, (outcome.default_prior,) * rows.arms, ("",) * rows.arms)
+    density = model.density(rows)
+    mode = approximations.laplace(density).mode[0]
+    return mode[:, density.levels], mode[:, density.own]

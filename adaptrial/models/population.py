@@ -1,0 +1,129 @@
+"""The covariates of simulated participants."""
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import PlainValidator
+
+from adaptrial.base.arrays import Floats
+from adaptrial.base.errors import ProtocolError
+from adaptrial.base.prose import key, percent, suggestion
+from adaptrial.base.spec import Frozen, Name, Number, Positive, Probability, Spec, parse, spec
+from adaptrial.models.rows import Variable
+
+NORMAL_POINTS, MOST_POINTS = 24, 400
+
+
+def _effect(value: Any) -> float | Mapping[str, float]:
+    by_level = Annotated[Mapping[Name, Number], Frozen]
+    return parse(by_level if isinstance(value, Mapping) else Number, value)
+
+
+@spec
+class Covariate(Spec):
+    """Normal, with `mean` and `sd`; or categorical, with a probability for each of its `levels`.
+
+    `effect` is on the model's axis, such as the log odds: for one unit, or for each level.
+    """
+
+    _: KW_ONLY
+    mean: Number | None = None
+    sd: Positive | None = None
+    levels: Annotated[Mapping[Name, Probability], Frozen] | None = None
+    effect: Annotated[float | Mapping[str, float], PlainValidator(_effect)] | None = None
+
+    def __post_init__(self) -> None:
+        if self.levels is None:
+            if isinstance(self.effect, Mapping):
+                raise ProtocolError("levels", "is required where the effect is given by level.")
+            return
+        if self.mean is not None or self.sd is not None:
+            raise ProtocolError("levels", "makes it categorical. Remove them, or mean and sd.")
+        if abs(sum(self.levels.values()) - 1) > 1e-6:
+            raise ProtocolError("levels", "the probabilities must add up to 1.")
+        if len(set(map(key, self.levels))) < len(self.levels):
+            raise ProtocolError("levels", "two differ in letter case alone. Rename one.")
+        if isinstance(self.effect, float):
+            example = f"{{ {list(self.levels)[-1]} = {self.effect:g} }}"
+            raise ProtocolError("effect", f"give it by level, as in effect = {example}.")
+        for level in self.effect or ():
+            if level not in self.levels:
+                hint = suggestion(level, self.levels)
+                raise ProtocolError(f"effect.{level}", f"no such level. {hint}")
+
+    @property
+    def points(self) -> tuple[Floats, Floats]:
+        """Its effect on a participant, centered: the possible values and their probabilities."""
+        if self.levels is None:
+            nodes, weights = np.polynomial.hermite_e.hermegauss(NORMAL_POINTS)  # type: ignore[no-untyped-call, unused-ignore]
+            return nodes * (self.sd or 1) * self._slope, weights / weights.sum()
+        by_level = self.effect if isinstance(self.effect, Mapping) else {}
+        effects = np.array([by_level.get(level, 0.0) for level in self.levels])
+        chances = np.array(list(self.levels.values())) / sum(self.levels.values())
+        return effects - chances @ effects, chances
+
+    @property
+    def _slope(self) -> float:
+        return self.effect if isinstance(self.effect, float) else 0.0
+
+    def draw(self, rng: np.random.Generator, shape: tuple[int, int]) -> tuple[Floats, Floats]:
+        """Values, and their effects."""
+        if self.levels is None:
+            offset = (self.sd or 1) * rng.standard_normal(shape)
+            return (self.mean or 0) + offset, self._slope * offset
+        effects, chances = self.points
+        place = rng.choice(len(chances), shape, p=chances)
+        return place, effects[place]
+
+    def describe(self) -> str:
+        if self.levels is None:
+            effect = f"an effect of {self._slope:g} a unit" if self._slope else "no effect"
+            return f"normal with mean {self.mean or 0:g} and SD {self.sd or 1:g}, with {effect}"
+        by_level = self.effect if isinstance(self.effect, Mapping) else {}
+        return ", ".join(
+            f"{percent(chance)} {level}"
+            + (f" (effect {by_level[level]:g})" if level in by_level else "")
+            for level, chance in self.levels.items()
+        )
+
+
+@dataclass(frozen=True)
+class Population:
+    """Independent covariates, by name."""
+
+    covariates: Mapping[str, Covariate] = field(default_factory=dict)
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        pairs = self.covariates.items()
+        return tuple(Variable(name, (c.levels and tuple(c.levels)) or None) for name, c in pairs)
+
+    @property
+    def has_effects(self) -> bool:
+        return bool(self.points[0].any())
+
+    @cached_property
+    def points(self) -> tuple[Floats, Floats]:
+        """The distribution of the covariates' joint effect, as values and their probabilities."""
+        joint: tuple[Floats, Floats] = np.zeros(1), np.ones(1)
+        for effects, weights in (covariate.points for covariate in self.covariates.values()):
+            values, chances = (
+                np.add.outer(joint[0], effects).ravel(),
+                np.outer(joint[1], weights).ravel(),
+            )
+            places = (values - values.min()) / (np.ptp(values) or 1) * MOST_POINTS
+            bins = np.unique(np.rint(places), return_inverse=True)[1]
+            mass = np.bincount(bins, chances)
+            joint = np.bincount(bins, chances * values) / mass, mass
+        return joint
+
+    def draw(self, rng: np.random.Generator, shape: tuple[int, int]) -> tuple[Floats, Floats]:
+        """Covariates as (trials, variables, participants), and their joint effect."""
+        values, effect = np.empty((shape[0], len(self.covariates), shape[1])), np.zeros(shape)
+        for index, covariate in enumerate(self.covariates.values()):
+            values[:, index], own = covariate.draw(rng, shape)
+            effect += own
+        return values, effect

@@ -1,0 +1,76 @@
+"""Running NUTS until its diagnostics pass, by a fixed plan."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import arviz as az
+import numpy as np
+import nutpie
+
+from adaptrial.base.arrays import Floats
+from adaptrial.base.errors import FitError
+from adaptrial.models.convergence import CHAINS, PLAN, Convergence
+
+
+@dataclass(frozen=True)
+class Sampled:
+    trace: Any
+    values: Floats  # (chains, draws, quantities), whose convergence was checked
+    convergence: Convergence
+
+
+class Target(NamedTuple):
+    """A compiled model with its data. `read` takes the draws to values, with the arms' first."""
+
+    compiled: Any
+    read: Callable[[Any], Floats]
+    arms: int
+    seed: int
+
+
+def run(target: Target, first_attempt: int = 1, length: int = 1) -> Sampled:
+    """`length` multiplies the plan's draws. Raises `FitError` if the last attempt fails too."""
+    problem = ""
+    for attempt, effort in list(enumerate(PLAN, start=1))[first_attempt - 1 :]:
+        seed = int(np.random.SeedSequence([target.seed, attempt, length]).generate_state(1)[0])
+        try:
+            trace = nutpie.sample(
+                target.compiled,
+                chains=CHAINS,
+                tune=effort.tune,
+                draws=effort.draws * length,
+                target_accept=effort.acceptance,
+                seed=seed,
+                save_warmup=False,
+                progress_bar=False,
+            )
+        except RuntimeError as error:
+            problem = f"the sampler stopped ({str(error).splitlines()[0]})"
+            continue
+        values = target.read(trace.posterior)
+        found = _diagnose(
+            values, target.arms, int(trace.sample_stats["diverging"].sum()), attempt, seed
+        )
+        if not (problem := found.problem()):
+            return Sampled(trace, values, found)
+    raise FitError(f"NUTS failed in {len(PLAN)} attempts, and in the last {problem}")
+
+
+def _diagnose(values: Floats, arms: int, divergences: int, attempt: int, seed: int) -> Convergence:
+    differences = values[..., 1:arms] - values[..., :1]
+    quantities = np.moveaxis(np.concatenate([differences, values], axis=-1), -1, 0)
+    with np.errstate(all="ignore"):
+        r_hat, bulk, tail = np.array(
+            [
+                (az.rhat(x), az.ess(x, method="bulk"), az.ess(x, method="tail", prob=(0.05, 0.95)))
+                for x in quantities
+                if np.ptp(x) != 0
+            ]
+            or [(np.nan,) * 3],
+            dtype=float,
+        ).T
+    draws = quantities[0].size
+    of_arms = min(draws, *bulk[: arms - 1], *tail[: arms - 1])
+    worst = float(r_hat.max()), float(bulk.min()), float(tail.min())
+    return Convergence(draws, *worst, divergences, float(of_arms), attempt, seed)

@@ -1,0 +1,128 @@
+"""Priors as terms of a regression's density, and as something to draw from."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adaptrial.base.arrays import Floats
+from adaptrial.models.priors import Beta, Gamma, NormalInverseGamma, NormalPrior, StudentPrior
+from adaptrial.models.regression.terms import Linear, Term
+
+
+class Law(NamedTuple):
+    log_density: Callable[..., Any]  # (m, *inputs, *parameters), without its constant
+    draw: Callable[..., Sequence[Floats]] | None  # (rng, shape, *parameters); None if improper
+
+
+def _normal(m: Any, x: Any, mean: Any, sd: Any) -> Any:
+    z = (x - mean) / sd
+    return -0.5 * z * z
+
+
+def _student(m: Any, x: Any, mean: Any, scale: Any, freedom: Any) -> Any:
+    z = (x - mean) / scale
+    return -0.5 * (freedom + 1) * m.log1p(z * z / freedom)
+
+
+def _logit_beta(m: Any, x: Any, alpha: Any, beta: Any) -> Any:
+    return alpha * x - (alpha + beta) * m.softplus(x)
+
+
+def _log_gamma(m: Any, x: Any, shape: Any, rate: Any) -> Any:
+    return shape * x - rate * m.exp(x)
+
+
+def _normal_inverse_gamma(
+    m: Any, x: Any, log_sd: Any, mean: Any, size: Any, shape: Any, scale: Any
+) -> Any:
+    gap = x - mean
+    return -(2 * shape + 1) * log_sd - (scale + 0.5 * size * gap * gap) * m.exp(-2 * log_sd)
+
+
+def _draw_log_gamma(rng: np.random.Generator, size: Any, shape: Floats) -> Floats:
+    """Through shape + 1, as a draw with a tiny shape rounds to zero."""
+    return np.log(rng.standard_gamma(shape + 1, size)) - rng.standard_exponential(size) / shape
+
+
+def _draw_normal_inverse_gamma(
+    rng: np.random.Generator, n: Any, mean: Floats, size: Floats, shape: Floats, scale: Floats
+) -> Sequence[Floats]:
+    log_sd = 0.5 * (np.log(scale) - _draw_log_gamma(rng, n, shape))
+    return rng.normal(mean, np.exp(log_sd) / np.sqrt(size)), log_sd
+
+
+NORMAL = Law(_normal, lambda rng, n, mean, sd: [rng.normal(mean, sd, n)])
+STUDENT = Law(_student, lambda rng, n, mean, scale, df: [mean + scale * rng.standard_t(df, n)])
+LOGIT_BETA = Law(
+    _logit_beta, lambda rng, n, a, b: [_draw_log_gamma(rng, n, a) - _draw_log_gamma(rng, n, b)]
+)
+LOG_GAMMA = Law(_log_gamma, lambda rng, n, a, rate: [_draw_log_gamma(rng, n, a) - np.log(rate)])
+JEFFREYS_RATE = Law(_log_gamma, None)
+NORMAL_INVERSE_GAMMA = Law(_normal_inverse_gamma, _draw_normal_inverse_gamma)
+
+
+@dataclass(frozen=True)
+class Belief:
+    """Some weighted sums of the parameters follow a law, independently of each other."""
+
+    law: Law
+    sums: Sequence[Floats]  # for each of the law's inputs, (parameters, sums)
+    parameters: Sequence[Any]  # each broadcasts to (trials, sums)
+    log_constant: Any = 0.0  # of all the sums together; it matters among alternatives
+
+    @classmethod
+    def normal(cls, sums: Floats, mean: Any, sd: Any) -> "Belief":
+        logs = np.log(sd * math.sqrt(2 * math.pi)) + np.zeros((1, sums.shape[1]))
+        return cls(NORMAL, [sums], (mean, sd), -logs.sum(axis=1))
+
+    @classmethod
+    def stated(cls, prior: Any, sums: Floats, *more: Floats) -> "Belief":
+        """A proper prior, on the model's axis. A joint one has `more` inputs."""
+        if isinstance(prior, NormalPrior):
+            return cls.normal(sums, prior.mean, prior.sd)
+        values = [value for value in vars(prior).values() if isinstance(value, float)]
+        law, constant = _law_and_constant(prior)
+        return cls(law, [sums, *more], values, constant * sums.shape[1])
+
+
+def _law_and_constant(prior: Any) -> tuple[Law, float]:
+    lgamma, log = math.lgamma, math.log
+    if isinstance(prior, Beta):
+        a, b = prior.alpha, prior.beta
+        return LOGIT_BETA, lgamma(a + b) - lgamma(a) - lgamma(b)
+    if isinstance(prior, Gamma):
+        return LOG_GAMMA, prior.shape * log(prior.rate) - lgamma(prior.shape)
+    if isinstance(prior, StudentPrior):
+        half = prior.freedom / 2
+        ways = lgamma(half + 0.5) - lgamma(half)
+        return STUDENT, ways - log(prior.scale) - 0.5 * log(math.pi * prior.freedom)
+    assert isinstance(prior, NormalInverseGamma)
+    spread = prior.shape * log(prior.scale) - lgamma(prior.shape) + log(2)
+    return NORMAL_INVERSE_GAMMA, spread + 0.5 * log(prior.size / (2 * math.pi))
+
+
+def as_terms(beliefs: Sequence[Belief]) -> list[Term]:
+    """One term for each law."""
+    terms = []
+    for function in dict.fromkeys(belief.law.log_density for belief in beliefs):
+        alike = [belief for belief in beliefs if belief.law.log_density is function]
+        sums = zip(*(belief.sums for belief in alike), strict=True)
+        trials = max(np.atleast_2d(value).shape[0] for b in alike for value in b.parameters)
+        values = [
+            [np.broadcast_to(value, (trials, b.sums[0].shape[1])) for value in b.parameters]
+            for b in alike
+        ]
+        inputs = [Linear(np.concatenate(parts, axis=1)[None]) for parts in sums]
+        data = [np.concatenate(parts, axis=1).astype(float) for parts in zip(*values, strict=True)]
+        terms.append(Term(function, inputs, data))
+    return terms
+
+
+def deviations(members: Floats) -> Floats:
+    """Orthonormal contrasts among some parameters, which `members` picks as (parameters, count)."""
+    count = members.shape[1]
+    later, place = np.arange(1, count), np.arange(count)[:, None]
+    return members @ (((place < later) - later * (place == later)) / np.sqrt(later * (later + 1)))

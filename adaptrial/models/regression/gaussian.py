@@ -1,0 +1,118 @@
+"""A normal approximation to a regression's posterior, or a mixture of a few."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from adaptrial.base.arrays import Floats, Integers, Mask, normalized
+from adaptrial.models.posterior import FittedPosterior
+from adaptrial.models.regression.density import Density
+from adaptrial.models.regression.normals import Normals
+from adaptrial.models.scales import Margin, expit, link
+
+REACH = np.sqrt(3)  # of the points at which the means are computed; it suits a normal's kurtosis
+
+
+class GaussianPosterior(FittedPosterior):
+    """The arms' order and conditional ratios come straight from their levels.
+
+    Other scales are functions of all parameters. Each is taken as normal too, with the moments
+    that two points along each axis of the posterior give.
+    """
+
+    def __init__(
+        self, density: Density, mode: Floats, factor: Floats, log_weights: Floats, found: Mask
+    ) -> None:
+        """Each array has a leading axis of parts. `found` marks the trials whose fit converged."""
+        self.density, self.mode, self.factor, self.log_weights = density, mode, factor, log_weights
+        self.outcome, self.count = density.model.outcome, density.rows.count
+        self.ready = np.repeat(found[:, None], self.count.shape[1], axis=1)
+        self.failed = density.ready & ~found
+        self._scales: dict[str, Normals] = {}
+
+    @cached_property
+    def levels(self) -> Normals:
+        factor = self.factor[:, :, self.density.levels]
+        return Normals(self.mode[..., self.density.levels], factor @ factor.mT, self.log_weights)
+
+    @cached_property
+    def _means(self) -> Floats:
+        """(parts, trials, points, arms): at the mode, then above and below it along each axis."""
+        steps = REACH * self.factor.mT * self.ready[:, :1, None]
+        points = self.mode[:, :, None] + np.concatenate(
+            [0 * steps[:, :, :1], steps, -steps], axis=2
+        )
+        with np.errstate(over="ignore"):
+            return np.array([self.density.means(part) for part in points])
+
+    def _through(self, function: Callable[[Floats], Floats]) -> Normals:
+        with np.errstate(all="ignore"):
+            values = np.clip(np.nan_to_num(function(self._means)), -1e100, 1e100)
+        above, below = np.split(values[:, :, 1:] - values[:, :, :1], 2, axis=2)
+        slope, bend = (above - below) / (2 * REACH), (above + below) / (2 * REACH**2)
+        covariance = slope.mT @ slope + 2 * bend.mT @ bend
+        return Normals(values[:, :, 0] + bend.sum(axis=2), covariance, self.log_weights)
+
+    def _on(self, scale: str) -> Normals:
+        if scale == self.outcome.level_scale:
+            return self.levels
+        if scale not in self._scales:
+            self._scales[scale] = self._through(lambda means: link(means, scale))
+        return self._scales[scale]
+
+    def _benefits(self, margin: Margin) -> Normals:
+        scale = margin.scale if np.any(margin.size) else self.outcome.level_scale
+        return self._on(scale).times(self.outcome.direction_on(scale))
+
+    def _freed(self, means: Floats) -> Floats:
+        """A mean, on an axis that has no ends."""
+        low, high = self.outcome.bounds
+        with np.errstate(divide="ignore", invalid="ignore"):
+            above = means if np.isinf(low) else np.log(means - low)
+            return above if np.isinf(high) else above - np.log(high - means)
+
+    @cached_property
+    def _free(self) -> Normals:
+        return self._through(self._freed)
+
+    @property
+    def mean(self) -> Floats:
+        return np.clip(self._on("difference").moments()[0], *self.outcome.bounds)
+
+    @property
+    def variance(self) -> Floats:
+        return np.linalg.diagonal(self._on("difference").moments()[1])
+
+    def quantile(self, probability: float) -> Floats:
+        (low, high), free = self.outcome.bounds, self._free.quantile(probability)
+        if np.isinf(high):
+            return free if np.isinf(low) else low + np.exp(np.minimum(free, 700))
+        return low + (high - low) * expit(free)
+
+    def contrast_quantile(self, arm: Integers, versus: Integers, scale: str, p: float) -> Floats:
+        return self._on(scale).differences(arm, versus).quantile(p)
+
+    def _p_best(self, active: Mask) -> Floats:
+        return normalized(np.exp(self.log_p_best(active, 1)))
+
+    def log_p_best(self, active: Mask, leading: int) -> Floats:
+        last = self.__dict__.get("_last_logs")
+        if last is None or (last[0] != active).any():
+            last = active.copy(), self._benefits(Margin()).log_p_largest(active)
+            self._last_logs = last
+        return last[1]
+
+    def p_worst(self, active: Mask) -> Floats:
+        return np.exp(self._benefits(Margin()).times(-1).log_p_largest(active))
+
+    def p_leads(self, contenders: Mask, rivals: Mask, margin: Margin) -> Floats:
+        return np.exp(self._benefits(margin).log_p_leads(contenders, rivals, margin.size))
+
+    def p_within(self, arms: Mask, margin: Margin) -> Floats:
+        logs = self._benefits(margin).log_p_leads(arms, arms, 0.0, at_most=margin.size)
+        return np.minimum(np.exp(logs).sum(axis=1), 1)
+
+    def p_reaches(self, value: Floats | float) -> Floats:
+        direction = self.outcome.direction
+        return self._free.times(-direction).below(-direction * self._freed(np.asarray(value)))

@@ -1,0 +1,89 @@
+"""What an outcome family contributes to a regression."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from adaptrial.base.arrays import Floats, Mask
+from adaptrial.models.regression.beliefs import Belief
+from adaptrial.models.regression.terms import Linear, Term
+from adaptrial.models.rows import Rows
+
+
+class Check(NamedTuple):
+    statistic: str
+    observed: Floats  # by arm
+    replicated: Floats  # (points, arms)
+
+
+class Likelihood(ABC):
+    """How an outcome depends on η: its arm's level, plus the effects of its covariates.
+
+    A family may have parameters of its own, such as log standard deviations. They are unbounded.
+    """
+
+    # Whether an arm's mean follows from its level alone, once the covariates are centered.
+    is_linear: ClassVar[bool] = False
+
+    levels: Floats  # (trials, arms): where a search for the mode starts
+    center: Any = 0.0  # (trials, 1): of a weak prior on the levels
+    unit: Any = 1.0  # (trials, 1): a large effect on η, by which the default priors scale
+    tilt: Any = 0.0  # added to the slope of the log density in its own parameters; see `laplace`
+
+    def __init__(self, outcome: Any, rows: Rows) -> None:
+        self.outcome, self.rows = outcome, rows
+        self.ready: Mask = np.ones(rows.count.shape, bool)
+        self.own: Floats = np.zeros((rows.trials, 0))  # where the search starts
+
+    def names(self, arms: Sequence[str]) -> Sequence[str]:
+        """Of its own parameters."""
+        return ()
+
+    @abstractmethod
+    def term(self, eta: Linear, own: slice) -> Term: ...
+
+    def beliefs(self, own: Floats, priors: Sequence[Any]) -> list[Belief]:
+        """The default priors of its own parameters, which `own` picks as (parameters, count)."""
+        return []
+
+    @abstractmethod
+    def mean(self, eta: Floats, own: Floats) -> Floats:
+        """Each row's mean. `eta` is (trials, points, rows) and `own` (trials, points, count)."""
+
+    @abstractmethod
+    def draw(self, rng: np.random.Generator, eta: Floats, own: Floats) -> Floats:
+        """New outcomes for one trial's rows. `eta` is (points, rows) and `own` (points, count)."""
+
+    def checks(self, rng: np.random.Generator, eta: Floats, own: Floats) -> list[Check]:
+        """Statistics of one trial's outcomes, beside those of new ones."""
+        return compare(
+            self.outcome, self.rows, self.draw(rng, eta, own)[:, self.rows.weight[0] > 0]
+        )
+
+
+def compare(outcome: Any, rows: Rows, replicated: Floats) -> list[Check]:
+    """`replicated` is (points, known outcomes)."""
+    statistics: dict[str, Any] = {
+        "mean": np.mean,
+        "sd": np.std,
+        "smallest": np.min,
+        "largest": np.max,
+        "share of zeros": lambda x, axis: (x == 0).mean(axis),
+        "share at the lowest level": lambda x, axis: (x == outcome.bounds[0]).mean(axis),
+        "share at the highest level": lambda x, axis: (x == outcome.bounds[1]).mean(axis),
+    }
+    seen = rows.weight[0] > 0
+    values, arm, checks = np.r_[rows.outcome[:, seen], replicated], rows.arm[0, seen], []
+    for name in outcome.checked:
+        figures = np.full((len(values), rows.arms), np.nan)
+        for own in np.unique(arm):
+            figures[:, own] = statistics[name](values[:, arm == own], axis=1)
+        checks.append(Check(name, figures[0], figures[1:]))
+    return checks
+
+
+def indicators(codes: Any, count: int) -> Floats:
+    """(trials, count, rows): 1 where a row has that code."""
+    return (codes[:, None] == np.arange(count)[:, None]).astype(float)

@@ -1,0 +1,95 @@
+"""A log posterior density as a sum of terms, which is all that an approximation or NUTS sees."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adaptrial.base.arrays import Floats, Integers
+from adaptrial.models.regression import jets
+
+EVERY = slice(None)
+
+
+class Linear(NamedTuple):
+    """For each row, a weighted sum of some parameters, or of their exponentials."""
+
+    matrix: Floats  # (trials or 1, parameters in the block, rows)
+    block: slice = EVERY
+    exp: bool = False
+
+
+@dataclass(frozen=True)
+class Term:
+    """The sum over rows of weight × function(m, *inputs, *data); see `jets.py` for `m`."""
+
+    function: Callable[..., Any]
+    inputs: Sequence[Linear]
+    data: Sequence[Floats]  # each (trials or 1, rows or 1)
+    weight: Floats | None = None
+
+    def take(self, trials: Integers | slice) -> "Term":
+        def some(array: Floats) -> Floats:
+            return array if len(array) == 1 else array[trials]
+
+        return replace(
+            self,
+            inputs=[linear._replace(matrix=some(linear.matrix)) for linear in self.inputs],
+            data=[some(part) for part in self.data],
+            weight=None if self.weight is None else some(self.weight),
+        )
+
+    @property
+    def rows(self) -> int:
+        return self.inputs[0].matrix.shape[2]
+
+
+class Curvature(NamedTuple):
+    """A log density in each trial, with its derivatives."""
+
+    value: Floats
+    gradient: Floats
+    hessian: Floats
+
+
+CELLS_AT_ONCE = 16_000  # trials × rows: the temporary arrays then stay in the processor's cache
+
+
+def evaluate(terms: Sequence[Term], point: Floats) -> Curvature:
+    """At `point`, which is (trials, parameters). Overflow gives NaN, and no warning."""
+    trials, size = point.shape
+    total = Curvature(np.zeros(trials), np.zeros((trials, size)), np.zeros((trials, size, size)))
+    with np.errstate(all="ignore"):
+        for term in terms:
+            step = max(CELLS_AT_ONCE // max(term.rows, 1), 1)
+            for first in range(0, trials, step):
+                some = slice(first, first + step)
+                _add(term.take(some), point[some], Curvature(*(part[some] for part in total)))
+    return total
+
+
+def _add(term: Term, point: Floats, total: Curvature) -> None:
+    values = [np.exp(point[:, x.block]) if x.exp else point[:, x.block] for x in term.inputs]
+    inputs = [
+        jets.Jet.input(number, (value[:, None] @ linear.matrix)[:, 0])
+        for number, (linear, value) in enumerate(zip(term.inputs, values, strict=True))
+    ]
+    jet = term.function(jets, *inputs, *term.data)
+    weight = np.ones((len(point), term.rows)) if term.weight is None else term.weight
+    total.value[:] += np.vecdot(jet.value, weight)
+    for i, slope in jet.first.items():
+        matrix, block, exp = term.inputs[i]
+        gradient = (matrix @ (slope * weight)[:, :, None])[:, :, 0]
+        if exp:
+            gradient = gradient * values[i]
+            total.hessian[:, block, block] += gradient[:, None] * np.eye(gradient.shape[1])
+        total.gradient[:, block] += gradient
+    for (i, j), bend in jet.second.items():
+        left, right = term.inputs[i], term.inputs[j]
+        part = (left.matrix * (bend * weight)[:, None]) @ right.matrix.mT
+        part = part * values[i][:, :, None] if left.exp else part
+        part = part * values[j][:, None] if right.exp else part
+        total.hessian[:, left.block, right.block] += part
+        if i != j:
+            total.hessian[:, right.block, left.block] += part.mT

@@ -1,0 +1,154 @@
+"""Participants one by one, for the models that sums cannot serve."""
+
+import hashlib
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from adaptrial.base.arrays import Batch, Floats, Integers
+from adaptrial.models.statistics import Moments, Statistics
+
+
+class Variable(NamedTuple):
+    """A covariate. A categorical one's values are places in `levels`."""
+
+    name: str
+    levels: tuple[str, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Rows(Batch):
+    """Arrays are (trials, rows), in order of enrollment unless they were merged."""
+
+    arm: Integers
+    outcome: Floats  # 0 where it is not known; for a time to event, 1 if the event was seen
+    exposure: Floats  # a count's exposure or the time followed; 0 where the outcome is not known
+    weight: Floats  # how many known outcomes the row stands for
+    size: Floats  # how many participants it stands for; 0 for one who has not yet entered
+    covariates: Floats  # (trials, variables, rows), NaN where missing
+    variables: tuple[Variable, ...]
+    arms: int
+
+    def changed(self, change: Callable[[Any], Any]) -> Self:
+        """With each array passed through a function."""
+        names = ("arm", "outcome", "exposure", "weight", "size", "covariates")
+        return replace(self, **{name: change(getattr(self, name)) for name in names})
+
+    def take(self, rows: Integers) -> Self:
+        return self.changed(lambda part: part[rows])
+
+    @property
+    def trials(self) -> int:
+        return len(self.arm)
+
+    @cached_property
+    def _cell(self) -> Integers:
+        return self.arm + self.arms * np.arange(self.trials)[:, None]
+
+    @cached_property
+    def count(self) -> Floats:
+        """Known outcomes, by (trial, arm)."""
+        return self.total(1.0)
+
+    def total(self, values: Floats | float) -> Floats:
+        """The weighted sum on each (trial, arm)."""
+        cells, weighted = self.trials * self.arms, (self.weight * values).ravel()
+        return np.bincount(self._cell.ravel(), weighted, cells).reshape(-1, self.arms) + 0.0
+
+    def average(self, values: Floats) -> Floats:
+        """The weighted mean on each (trial, arm); 0 where there is nothing to average."""
+        return self.total(values) / np.where(self.count > 0, self.count, 1)
+
+    def own(self, by_arm: Floats) -> Floats:
+        """A (trial, arm) value, for each row."""
+        return np.ravel(by_arm)[self._cell]
+
+    def summed(self, values: Floats) -> Moments:
+        """Of rows that each stand for one outcome or none."""
+        seen = self.weight > 0
+        return Moments.of(values[seen], self._cell[seen], (self.trials, self.arms))
+
+    def moments(self) -> tuple[Floats, Floats]:
+        return self.summed(self.outcome).moments()
+
+    def weighted_by(self, propensity: Floats) -> Self:
+        """By its inverse, scaled so that each arm keeps its count."""
+        raw = replace(self, weight=self.weight / np.where(propensity > 0, propensity, np.inf))
+        return replace(
+            self, weight=raw.weight * self.own(self.count / np.maximum(raw.count, 1e-300))
+        )
+
+    def without_covariates(self) -> Self:
+        return replace(self, covariates=self.covariates[:, :0], variables=())
+
+    def with_periods(self, starts: Integers) -> Self:
+        """With one more covariate: the period of entry. `starts` are the later ones' first rows."""
+        period = np.searchsorted(starts, np.arange(self.arm.shape[1]), side="right")
+        names = tuple(str(number + 1) for number in range(period.max(initial=0) + 1))
+        column = np.broadcast_to(period, (self.trials, 1, len(period)))
+        return replace(
+            self,
+            covariates=np.concatenate([self.covariates, column], axis=1),
+            variables=(*self.variables, Variable("period", names)),
+        )
+
+    def merged(self) -> Self:
+        """With alike rows as one, where whole-number outcomes and categories make them few."""
+        rows = self.arm.shape[1]
+        if not rows or any(variable.levels is None for variable in self.variables):
+            return self
+        low, exposure = self.outcome.min(), self.exposure.max()
+        categories = [len(variable.levels or ()) + 1 for variable in self.variables]
+        shape = (self.arms, int(min(self.outcome.max() - low, rows)) + 1, *categories)
+        cells = math.prod(shape)
+        if 2 * cells > rows or not self._is_discrete(low, exposure):
+            return self
+        cell = self._cell * shape[1] + (self.outcome - low).astype(int)
+        for index, count in enumerate(categories):  # the last category is "missing"
+            cell = cell * count + np.nan_to_num(self.covariates[:, index], nan=count - 1).astype(
+                int
+            )
+        weight, size = (
+            np.bincount(cell.ravel(), part.ravel(), self.trials * cells).reshape(-1, cells)
+            for part in (self.weight, self.size)
+        )
+        used = np.flatnonzero(size.any(axis=0))
+        arm, outcome, *codes = np.unravel_index(used, shape)
+        covariates = np.array(codes, dtype=float).reshape(len(codes), len(used))
+        covariates[covariates == np.array(categories)[:, None] - 1] = np.nan
+
+        def every(values: Any) -> Any:
+            return np.broadcast_to(values, (self.trials, *values.shape))
+
+        return replace(
+            self,
+            arm=every(arm),
+            outcome=every(outcome + low),
+            exposure=every(np.full(len(used), exposure)),
+            weight=weight[:, used],
+            size=size[:, used],
+            covariates=every(covariates),
+        )
+
+    def _is_discrete(self, low: float, exposure: float) -> bool:
+        shifted, seen = self.outcome - low, self.weight > 0
+        return bool((shifted == np.rint(shifted)).all() and (self.exposure[seen] == exposure).all())
+
+    def single(self, trial: int) -> Self:
+        """One trial, without those who have not yet entered."""
+        kept = np.flatnonzero(self.size[trial])
+        return self.changed(lambda part: part[trial : trial + 1, ..., kept])
+
+    @property
+    def seed(self) -> int:
+        """From the data, so that a fit repeats and nobody picks its seed."""
+        parts = (self.arm, self.outcome, self.exposure.round(6), self.weight)
+        digest = hashlib.sha256(b"".join((part + 0.0).astype("<f8").tobytes() for part in parts))
+        return int.from_bytes(digest.digest()[:6])
+
+
+Known = Statistics | Rows

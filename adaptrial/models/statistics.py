@@ -1,0 +1,62 @@
+"""Outcomes summed by arm, which is all that a conjugate model needs to know of them."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from adaptrial.base.arrays import Batch, Floats, Integers
+
+
+@dataclass(frozen=True)
+class Statistics(Batch, ABC):
+    """Of some outcomes, for each (trial, arm). They add up."""
+
+    count: Floats
+
+    @abstractmethod
+    def __add__(self, other: Self) -> Self: ...
+
+    @abstractmethod
+    def moments(self) -> tuple[Floats, Floats]:
+        """The outcomes' mean (0 if there are none) and their sum of squares about it."""
+
+    def accumulated(self) -> Self:
+        """Running totals down the leading axis, by doubling the span that each row covers."""
+        totals, rows, span = self, np.arange(len(self.count)), 1
+        while span < len(rows):
+            earlier, reaches = totals.take(np.maximum(rows - span, 0)), (rows >= span)[:, None]
+            totals += type(self)(*(part * reaches for part in vars(earlier).values()))
+            span *= 2
+        return totals
+
+
+@dataclass(frozen=True)
+class Moments(Statistics):
+    """Kept about the mean, as raw sums of squares lose their digits far from zero."""
+
+    mean: Floats
+    squares: Floats
+
+    @classmethod
+    def of(cls, values: Floats, groups: Integers, shape: tuple[int, ...]) -> "Moments":
+        """`groups` holds flat indexes into `shape`."""
+        cells = math.prod(shape)
+        count = np.bincount(groups, minlength=cells).astype(float)
+        mean = np.zeros(cells)
+        for _ in range(2):  # the second pass removes the rounding error of the first
+            mean += np.bincount(groups, values - mean[groups], cells) / np.maximum(count, 1)
+        squares = np.bincount(groups, (values - mean[groups]) ** 2, cells).astype(float)
+        return Moments(count.reshape(shape), mean.reshape(shape), squares.reshape(shape))
+
+    def __add__(self, other: "Moments") -> "Moments":
+        count = self.count + other.count
+        gap = other.mean - self.mean
+        move = gap * (other.count / (count + (count == 0)))
+        squares = self.squares + other.squares + self.count * move * gap
+        return Moments(count, self.mean + move, squares)
+
+    def moments(self) -> tuple[Floats, Floats]:
+        return self.mean, self.squares

@@ -1,0 +1,47 @@
+"""How fast participants enter, in calendar time."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import AfterValidator, Field
+
+from adaptrial.base.arrays import Floats
+from adaptrial.base.errors import ProtocolError
+from adaptrial.base.prose import listing
+from adaptrial.base.spec import Number, Positive, Spec, from_table, parse, spec
+
+
+@spec
+class Accrual(Spec):
+    """Participants in a unit of time. Each of `rates` but the last holds `until` a time."""
+
+    rates: Annotated[Sequence[Annotated[Number, Field(ge=0)]], AfterValidator(tuple)]
+    until: Annotated[Sequence[Positive], AfterValidator(tuple)] = ()
+
+    def __post_init__(self) -> None:
+        if len(self.until) != len(self.rates) - 1 or any(b <= a for a, b in pairwise(self.until)):
+            raise ProtocolError("until", "give a rising time for each rate but the last.")
+        if not self.rates[-1]:
+            raise ProtocolError("rates", "the last must be above 0, or the trial might never fill.")
+
+    def entry_times(self, rng: np.random.Generator, shape: tuple[int, int]) -> Floats:
+        """Of each trial's participants, as a Poisson process."""
+        expected = rng.standard_exponential(shape).cumsum(axis=1)
+        starts, rates = np.array([0, *self.until]), np.array(self.rates)
+        by_then = np.r_[0, np.cumsum(np.diff(starts) * rates[:-1])]
+        piece = np.searchsorted(by_then, expected, side="right") - 1
+        return starts[piece] + (expected - by_then[piece]) / rates[piece]
+
+    def describe(self) -> str:
+        early = (
+            f"{rate:g} until {end:g}" for rate, end in zip(self.rates, self.until, strict=False)
+        )
+        return listing([*early, f"{self.rates[-1]:g}"], "and then")
+
+
+def read_accrual(value: Any) -> Accrual:
+    if isinstance(value, Mapping | Accrual):
+        return from_table(Accrual, value)
+    return Accrual([parse(Positive, value)])

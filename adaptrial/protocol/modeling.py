@@ -1,0 +1,143 @@
+"""A protocol's statistical model: put together from its parts, checked, and put into words."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from adaptrial.base.errors import ProtocolError
+from adaptrial.base.prose import counted, listing
+from adaptrial.base.spec import inside
+from adaptrial.models import Gamma, Mixture, Outcome
+from adaptrial.models.borrowing import effective_size
+from adaptrial.models.model import METHODS, Model
+from adaptrial.models.priors import Prior
+from adaptrial.protocol.arm import Arm
+from adaptrial.protocol.schedule import Schedule
+
+MOST_MIXED = 64  # ways of choosing a mixture's component for every arm
+MOST_PERIODS = MOST_COVARIATES = 100
+
+
+def build(outcome: Outcome, arms: Sequence[Arm], schedule: Schedule) -> Model:
+    control = next((place for place, arm in enumerate(arms) if arm.control), None)
+    priors, names = _priors(outcome, arms), tuple(arm.name for arm in arms)
+    model = Model(outcome, priors, names, control, _period_starts(outcome, schedule))
+    _check(model, arms)
+    return model
+
+
+def _priors(outcome: Outcome, arms: Sequence[Arm]) -> tuple[Prior, ...]:
+    """Each arm's own, or else the outcome's, or else the default. A control has no effect."""
+    common, priors = inside("outcome.prior", outcome.resolve_prior, outcome.prior), []
+    for arm in arms:
+        given = arm.prior or (None if arm.control and common.is_effect else common)
+        field = f"arms.{arm.name}.prior" if arm.prior else "outcome.prior"
+        priors.append(inside(field, outcome.resolve_prior, given))
+        if priors[-1].is_effect and (arm.control or not any(other.control for other in arms)):
+            problem = (
+                "is on an effect against the control. Give it to the other arms, and mark one "
+                "with control = true."
+            )
+            raise ProtocolError(field, problem)
+    return tuple(priors)
+
+
+def _period_starts(outcome: Outcome, schedule: Schedule) -> tuple[int, ...]:
+    if not outcome.periods:
+        return ()
+    if schedule.by == "events" and (outcome.periods == "looks" or not schedule.max_participants):
+        problem = "with looks by events, give a number of periods, and max_participants."
+        raise ProtocolError("outcome.periods", problem)
+    size, count = schedule.size, outcome.periods
+    if (len(schedule.looks) if isinstance(count, str) else count) > MOST_PERIODS:
+        raise ProtocolError(
+            "outcome.periods", f"the limit is {MOST_PERIODS}. Give a number up to that."
+        )
+    if isinstance(count, str):
+        starts = {schedule.counts(look)[1] for look in range(len(schedule.looks))}
+    else:
+        starts = {size * period // count for period in range(1, count)}
+    if not starts - {0, size}:
+        raise ProtocolError("outcome.periods", "gives only one period. Give a number of 2 or more.")
+    return tuple(sorted(starts - {0, size}))
+
+
+def _check(model: Model, arms: Sequence[Arm]) -> None:
+    outcome = model.outcome
+    ways = math.prod(len(p.components) for p in model.priors if isinstance(p, Mixture))
+    if ways > MOST_MIXED:
+        raise ProtocolError(
+            "arms",
+            f"the mixture priors combine in {ways:,} ways, and the limit is {MOST_MIXED}. Use "
+            "fewer components, or keep them to the arms that have earlier data.",
+        )
+    if len(outcome.covariates or ()) > MOST_COVARIATES:
+        raise ProtocolError("outcome.covariates", f"the limit is {MOST_COVARIATES}. List fewer.")
+    if outcome.hierarchical and len(model.shrunk) < 2:
+        problem = "needs two arms besides the control, to draw together. Add one, or remove this."
+        raise ProtocolError("outcome.hierarchical", problem)
+    if own := [arms[place].name for place in model.shrunk if arms[place].prior]:
+        problem = "a hierarchical model has one prior, for the arms' average. Move it to [outcome]."
+        raise ProtocolError(f"arms.{own[0]}.prior", problem)
+    if outcome.pymc_model:
+        unused = [
+            n
+            for n in ("prior", "hierarchical", "slope_prior", "nuisance_prior")
+            if getattr(outcome, n)
+        ]
+        fields = [f"outcome.{name}" for name in unused] + [
+            f"arms.{a.name}.prior" for a in arms if a.prior
+        ]
+        if fields:
+            raise ProtocolError(fields[0], "your PyMC model states its own priors. Remove this.")
+        if outcome.inference not in (None, "nuts"):
+            raise ProtocolError("outcome.inference", "a PyMC model is fitted by nuts. Remove this.")
+
+
+def describe(model: Model) -> Iterator[str]:
+    outcome, user = model.outcome, model.outcome.pymc_model
+    yield outcome.describe()
+    periods = [f"{len(model.period_starts) + 1} periods of entry"] * bool(outcome.periods)
+    adjusted = listing([*(outcome.covariates or ()), *periods], most=100)
+    if user:
+        source = f"has the hash {user.sha256}" if user.sha256 else "is not yet in the fingerprint"
+        yield f"The posterior is instead that of the PyMC model {user.name}, whose source {source}."
+    else:
+        if adjusted:
+            yield (
+                f"The model is a {outcome.regression}, adjusted for {adjusted}. An arm's "
+                f"{outcome.quantity} is standardized over everyone randomized."
+            )
+        yield from _describe_priors(model)
+    if outcome.inference or not model.is_conjugate:
+        yield f"A real look computes the posterior by {METHODS[outcome.inference or 'nuts']}."
+
+
+def _describe_priors(model: Model) -> Iterator[str]:
+    outcome, where = model.outcome, " at average covariates" * bool(model.outcome.covariates)
+    if model.shrunk:
+        scale = (
+            "a default scale" if outcome.hierarchical is True else f"scale {outcome.hierarchical:g}"
+        )
+        yield (
+            f"{listing((model.names[arm] for arm in model.shrunk), most=200)} are drawn "
+            "toward their "
+            f"average, with a half-normal prior of {scale} on the standard deviation between them."
+        )
+    labels = {
+        "their average" if k in model.shrunk else name: prior
+        for k, (name, prior) in enumerate(zip(model.names, model.priors, strict=True))
+    }
+    for prior in dict.fromkeys(labels.values()):
+        arms = [name for name, own in labels.items() if own == prior]
+        who = "every arm" if len(arms) == len(model.names) else listing(arms, most=200)
+        yield f"The prior for {who}{where * (not prior.is_effect)} is {prior.describe()}."
+        if isinstance(prior, Mixture) and (size := effective_size(prior, outcome.known_sd)) > 0:
+            unit = "event" if isinstance(prior.components[0], Gamma) else "participant"
+            yield f"It is worth about {counted(round(size), unit)}."
+    if isinstance(outcome.slope_prior, Prior):
+        yield (
+            "The prior for each slope, for one standard deviation or a category, is "
+            f"{outcome.slope_prior.describe()}."
+        )
+    if isinstance(outcome.nuisance_prior, Prior):
+        yield f"The prior for {outcome.nuisance} is {outcome.nuisance_prior.describe()}."

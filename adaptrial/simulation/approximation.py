@@ -1,0 +1,202 @@
+"""`check_approximation`: a simulation's looks, held again by NUTS."""
+
+import secrets
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import count
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from adaptrial.base.display import Block as Printed
+from adaptrial.base.display import Heading, Result, Table, as_json, versions
+from adaptrial.base.errors import InputError
+from adaptrial.base.prose import counted, number
+from adaptrial.base.spec import Count, PositiveCount, inside, parse
+from adaptrial.engine.plan import Plan
+from adaptrial.engine.step import Step, take_step
+from adaptrial.models.model import METHODS, Inference, read_method
+from adaptrial.models.posterior import FittedPosterior
+from adaptrial.protocol import Protocol
+from adaptrial.simulation.block import Block, Purpose, block_size
+from adaptrial.simulation.figures import Figure, chance, mean
+from adaptrial.simulation.runner import Scenarios, choose_scenarios, plan_scenarios, progress_bar
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MOST_LOOKS = 100_000
+LABELS = {
+    "decisions_differ": "Looks whose decisions differ",
+    "p_best_gap": "Gap in P(best), mean over arms",
+    "allocation_gap": "Gap in allocation, mean over arms",
+    "width_ratio": "Width of 95% intervals, over NUTS's",
+    "overconfidence": "Leader's P(best), less NUTS's",
+}
+
+
+class Comparison(NamedTuple):
+    """One look of one trial. Widths are those of the contrasts, on the model's axis."""
+
+    scenario: str
+    trial: int
+    look: int
+    fewest_outcomes: int  # on an active arm
+    decisions_differ: bool
+    p_best_gap: float
+    allocation_gap: float
+    width_ratio: float
+    overconfidence: float
+
+
+def check_approximation(
+    protocol: Protocol,
+    scenarios: Scenarios = None,
+    *,
+    approximation: str = "laplace",
+    looks: int = 200,
+    seed: int | None = None,
+    progress: bool = True,
+) -> "ApproximationCheck":
+    """Draw `looks` looks from simulations of the protocol, and hold each again by NUTS.
+
+    They are spread evenly over the scenarios. Each comes from a trial of its own, and is drawn at
+    random from those that the trial held. `simulate` with the same seed has the same trials.
+    """
+    protocol, method = Protocol.given(protocol), read_method(approximation) or "laplace"
+    if method == "nuts" or protocol.outcome.pymc_model:
+        raise InputError("approximation: NUTS is the standard here. Name one to set beside it.")
+    plans = plan_scenarios(protocol, choose_scenarios(protocol, scenarios), method)
+    looks = inside("looks", parse, Annotated[PositiveCount, Field(le=MOST_LOOKS)], looks)
+    seed = secrets.randbits(32) if seed is None else inside("seed", parse, Count, seed)
+    found, unfitted = [], 0
+    with progress_bar(looks, progress, "Sampling") as advance:
+        for (name, plan), share in zip(
+            plans.items(), np.array_split(range(looks), len(plans)), strict=True
+        ):
+            for _, (trial, step) in zip(share, _drawn_looks(plan, name, seed), strict=False):
+                compared = _compare(plan, step)
+                found += [Comparison(name, trial, *compared)] if compared else []
+                unfitted += compared is None
+                advance(1)
+    if not found:
+        raise InputError("no look had data enough to be fitted. Plan larger ones.")
+    return ApproximationCheck(protocol, method, seed, tuple(found), unfitted)
+
+
+def _drawn_looks(plan: Plan, scenario: str, seed: int) -> Iterator[tuple[int, Step]]:
+    size = block_size(plan)
+    for place in count():
+        block, held = Block(plan, scenario, seed, place), list[Step]()
+        held += (period.step for period in block.periods() if period.step.event.look is not None)
+        rng = block.stream(Purpose.LOOKS)
+        for trial in range(size):
+            own = [step for step in held if trial in step.before.trials]
+            step = own[rng.integers(len(own))]
+            before = step.before.take(np.flatnonzero(step.before.trials == trial))
+            yield place * size + trial, replace(step, before=before)
+
+
+def _compare(plan: Plan, drawn: Step) -> tuple[Any, ...] | None:
+    """None if either has no posterior."""
+    protocol, state, active = plan.protocol, drawn.before, drawn.before.standing.active
+    rough, exact = (
+        take_step(protocol, inference, state, drawn.event)
+        for inference in (plan.inference, Inference(protocol.model, "nuts"))
+    )
+    if not (rough.posterior.ready.all() and exact.posterior.ready.all()):
+        return None
+    verdicts = zip(
+        vars(rough.after.standing).values(), vars(exact.after.standing).values(), strict=True
+    )
+    differ = any((a != b).any() for a, b in verdicts)
+    gap = (rough.posterior.p_best(active) - exact.posterior.p_best(active))[active]
+    moved = (rough.after.allocation - exact.after.allocation)[active]
+    return (
+        (drawn.event.look or 0) + 1,
+        int(state.known.count[active].min()),
+        differ,
+        float(np.abs(gap).mean()),
+        np.nan if differ or exact.after.standing.reason[0] else float(np.abs(moved).mean()),
+        float(np.mean(_widths(protocol, rough) / _widths(protocol, exact))),
+        float(
+            gap[(rough.posterior.p_best(active) + exact.posterior.p_best(active))[active].argmax()]
+        ),
+    )
+
+
+def _widths(protocol: Protocol, step: Step) -> Any:
+    posterior, pairs = step.posterior, np.array(protocol.contrasts).T
+    assert isinstance(posterior, FittedPosterior)
+    low, high = (
+        posterior.contrast_quantile(pairs[0], pairs[1], protocol.outcome.level_scale, p)
+        for p in (0.025, 0.975)
+    )
+    return high - low
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ApproximationCheck(Result):
+    """How far an approximation lies from NUTS. The gaps include NUTS's own Monte Carlo error."""
+
+    protocol: Protocol
+    approximation: str
+    seed: int
+    _comparisons: tuple[Comparison, ...]
+    unfitted: int  # looks at which either had no posterior
+    versions: Mapping[str, str] = field(default_factory=versions)
+
+    @property
+    def figures(self) -> dict[str, Figure]:
+        columns = {name: np.array([getattr(c, name) for c in self._comparisons]) for name in LABELS}
+        known = {name: values[~np.isnan(values)] for name, values in columns.items()}
+        return {
+            name: (chance if values.dtype == bool else mean)(values)
+            if len(values)
+            else Figure(np.nan, np.nan)
+            for name, values in known.items()
+        }
+
+    def per_look(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame(self._comparisons)
+
+    def to_dict(self) -> dict[str, Any]:
+        return as_json(
+            {
+                "protocol": self.protocol.name,
+                "fingerprint": self.protocol.fingerprint,
+                "approximation": self.approximation,
+                "seed": self.seed,
+                "looks": len(self._comparisons),
+                "unfitted": self.unfitted,
+                **{name: figure._asdict() for name, figure in self.figures.items()},
+                "versions": dict(self.versions),
+            }
+        )
+
+    def blocks(self) -> list[Printed]:
+        figures = self.figures
+        rows = [
+            [LABELS[name], f"{number(f.value, 4)} ({number(f.mcse, 4)})"]
+            for name, f in figures.items()
+        ]
+        width = figures["width_ratio"]
+        verdict = "are about as wide as NUTS's"
+        if abs(width.value - 1) > 0.02 + 2 * width.mcse:
+            verdict = (
+                "are too wide" if width.value > 1 else "are too narrow, so it is overconfident"
+            )
+        return [
+            Heading(self.protocol.name),
+            f"On {counted(len(self._comparisons), 'simulated look')} (seed {self.seed}), "
+            f"{METHODS[self.approximation]} and NUTS agree on "
+            f"{1 - figures['decisions_differ'].value:.1%} of decisions. Its intervals "
+            f"{verdict}. Monte "
+            "Carlo standard errors are in parentheses.",
+            Table([self.approximation.capitalize(), "Value"], rows),
+            *[f"At {counted(self.unfitted, 'more look')}, one of the two had no posterior."]
+            * bool(self.unfitted),
+        ]
