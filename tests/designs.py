@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import adaptrial as at
+from tests.families import FAMILIES
 
 
 class Case(NamedTuple):
@@ -106,4 +107,52 @@ HARD = [
     case("Skewness 2, floor of 5%", (0, 0.1, 0.3), 300, thompson(0.05), sd=1, skew=2),
     case("Skewness 4", (0, 0.1, 0.3), 300, thompson(0.1), sd=1, skew=4),
     case("Skewness 4, 3,000 participants", (0, 0.03, 0.1), 3000, thompson(0.1), sd=1, skew=4),
+]
+
+
+def of_family(
+    name, model, size=300, *, scale=None, stops=False, outcome=None, floor=0.1, **scenario
+):
+    family = FAMILIES[model]
+    family = family._replace(outcome=family.outcome.replace(**outcome or {}))
+    protocol = family.protocol(
+        size,
+        name=name,
+        allocation=thompson(floor),
+        decisions={"superiority": 0.99, "inferiority": 0.01} if stops else {},
+        analysis={"scale": scale},
+    )
+    return Case(name, protocol, family.scenario(**scenario))
+
+
+NULL_SURVIVAL = ({"median": 12},) * 3
+OF_FAMILIES = [
+    of_family("Logistic, stopping", "logistic", 500, stops=True),
+    of_family("Linear, stopping", "linear", stops=True),
+    of_family("Student's t, stopping", "student_t", stops=True),
+    of_family("Log-normal, drift", "log_normal", drift=0.5),
+    of_family("Log-normal, stopping", "log_normal", stops=True),
+    of_family("Bounded score, stopping", "bounded", 500, stops=True),
+    of_family("Negative binomial, drift", "negative_binomial", drift=1.0, floor=0.05),
+    of_family("Negative binomial, stopping", "negative_binomial", stops=True),
+    of_family("Negative binomial, difference", "negative_binomial", scale="difference"),
+    of_family("Dispersion of 2", "negative_binomial", dispersion=2, truth=(2, 2, 2)),
+    of_family("Poisson, rare events", "poisson", 600, truth=(0.1, 0.1, 0.06)),
+    of_family("Poisson, stopping", "poisson", stops=True),
+    of_family("Ordinal, drift", "ordinal", drift=1.0, floor=0.05),
+    of_family("Ordinal, stopping", "ordinal", stops=True),
+    of_family("Hazard ratio, drift", "piecewise", drift=0.5, floor=0.05),
+    of_family("Hazard ratio, equal arms", "exponential", truth=NULL_SURVIVAL, floor=0.05),
+    of_family("Hazard ratio, stopping", "weibull", stops=True),
+    of_family("Restricted mean", "exponential", scale="rmst_difference", floor=0.05),
+    of_family(
+        "Restricted mean, stopping",
+        "exponential",
+        scale="rmst_difference",
+        stops=True,
+        outcome={"horizon": 6},
+        accrual=6,
+    ),
+    of_family("Hierarchical, stopping", "hierarchical", 500, stops=True),
+    of_family("Periods, drift, stopping", "periods", 500, stops=True),
 ]

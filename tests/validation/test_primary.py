@@ -3,25 +3,27 @@
 import pytest
 
 import adaptrial as at
-from tests.designs import DESIGNS, HARD
+from tests.designs import DESIGNS, HARD, OF_FAMILIES
 from tests.helpers import ROOT
 
 pytestmark = pytest.mark.validation
 
-TRIALS, RESIMULATED = 40_000, 600
+# Trials, and how many of them are resimulated. The other families take longer to simulate.
+EFFORT, FAMILY_EFFORT = (40_000, 600), (10_000, 100)
 ERRORS = 3  # Monte Carlo standard errors that a figure is allowed
 
 
 def measure(case):
     """Each method's figures, and their errors, for every contrast."""
     methods = ["primary", "sample_mean", "ipw"]
+    trials, resimulated = FAMILY_EFFORT if case in OF_FAMILIES else EFFORT
     simulation = at.simulate(
         case.protocol,
         case.scenario,
-        trials=TRIALS,
+        trials=trials,
         seed=1,
         estimators=methods,
-        resimulate=RESIMULATED,
+        resimulate=resimulated,
     )
     rows = simulation.estimates().dropna(subset="versus")
     value, mcse = (
@@ -43,11 +45,13 @@ def measure(case):
     folder = ROOT / "build" / "primary"
     folder.mkdir(parents=True, exist_ok=True)
     row = f"| {' | '.join(cells)} |\n"
-    (folder / f"{[*DESIGNS, *HARD].index(case):02}.md").write_text(row, encoding="utf-8")
+    (folder / f"{[*DESIGNS, *HARD, *OF_FAMILIES].index(case):02}.md").write_text(
+        row, encoding="utf-8"
+    )
     return value, mcse, sd
 
 
-@pytest.mark.parametrize("case", DESIGNS, ids=lambda case: case.name)
+@pytest.mark.parametrize("case", DESIGNS + OF_FAMILIES, ids=lambda case: case.name)
 def test_coverage_bias_and_error(case, request):
     value, mcse, sd = measure(case)
     primary, error = value["primary"], ERRORS * mcse["primary"]

@@ -12,7 +12,7 @@ from adaptrial.models.regression.likelihood import Check, indicators
 from adaptrial.models.regression.terms import Linear, Term
 from adaptrial.models.rows import Rows
 
-PIECES = 6  # by default, each with as many events
+PIECES = 8  # by default, each with as many events
 # Standard deviations of the default priors: on a step in the log hazard, and on the log shape.
 STEP_SD, LOG_SHAPE_SD = 0.7, 0.7
 

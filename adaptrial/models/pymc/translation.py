@@ -58,7 +58,7 @@ class Translation:
 
         choices = tuple(tuple(outline(term) for _, term in choice) for choice in self.choices)
         key = tuple(map(outline, self.terms)), choices, bool(self.density.shrunk), self.padded
-        return compiled(key, self._model, self.data)
+        return compiled(key, self._model, _packed(self.data))
 
     @cached_property
     def data(self) -> dict[str, Floats]:
@@ -104,7 +104,7 @@ class Translation:
 
     def _model(self) -> pm.Model:
         with pm.Model() as model:
-            data = {name: pm.Data(name, value) for name, value in self.data.items()}
+            data = _unpacked(self.data)
             z = pm.Flat("z", shape=self.padded)
             total, spread = -0.5 * (data["spare"] * z**2).sum(), None
             if self.density.shrunk:
@@ -129,6 +129,29 @@ class Translation:
             self.data["center"]
             + _offset(self.data, posterior["z"].values, spread)[0] @ self.data["axes"].T
         )
+
+
+def _packed(data: Mapping[str, Floats]) -> dict[str, Floats]:
+    """As two arrays, since nutpie takes about a second to compile the way to each."""
+    ends = np.cumsum([values.size for values in data.values()])
+    places = [
+        (end - x.size, end, len(x), x.shape[-1]) for end, x in zip(ends, data.values(), strict=True)
+    ]
+    return {
+        "values": np.concatenate([x.ravel() for x in data.values()]),
+        "places": np.array(places, "int32"),
+    }
+
+
+def _unpacked(data: Mapping[str, Floats]) -> dict[str, Any]:
+    values, places = (pm.Data(name, array) for name, array in _packed(data).items())
+    parts = {}
+    for index, (name, array) in enumerate(data.items()):
+        part = values[places[index, 0] : places[index, 1]]
+        parts[name] = (
+            part if array.ndim == 1 else part.reshape((places[index, 2], places[index, 3]))
+        )
+    return parts
 
 
 def _offset(data: Mapping[str, Any], z: Any, spread: Any) -> tuple[Any, Any]:

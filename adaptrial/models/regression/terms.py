@@ -53,7 +53,7 @@ class Curvature(NamedTuple):
     hessian: Floats
 
 
-CELLS_AT_ONCE = 16_000  # trials × rows: the temporary arrays then stay in the processor's cache
+CELLS_AT_ONCE = 50_000  # trials × rows: the temporary arrays then stay in the processor's cache
 
 
 def evaluate(terms: Sequence[Term], point: Floats) -> Curvature:
