@@ -4,13 +4,16 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed $(VENV)/.kernels
 
-.PHONY: demo test lint validate benchmark
+.PHONY: demo test backend lint validate benchmark
 
 demo: $(READY)
 	$(BIN)/adaptrial demo
 
 test: $(READY)
 	$(BIN)/pytest -q -n auto
+
+backend: $(READY)
+	$(BIN)/pytest -q -n auto tests/models/pymc
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -150,7 +150,7 @@ OF_FAMILIES = [
         "exponential",
         scale="rmst_difference",
         stops=True,
-        outcome={"horizon": 6},
+        outcome={"horizon": 4},
         accrual=6,
     ),
     of_family("Hierarchical, stopping", "hierarchical", 500, stops=True),

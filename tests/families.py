@@ -19,14 +19,16 @@ class Family(NamedTuple):
 
     def protocol(self, size=300, looks=5, arms=ARMS, **parts):
         """A time to an event has its looks at half as many events."""
-        last, options = size, {}
+        last, options, outcome = size, {}, self.outcome
+        if outcome.periods and looks == 1:
+            outcome = outcome.replace(periods=3)
         if self.outcome.in_calendar:
             last, options = size // 2, {"by": "events", "max_participants": size}
         schedule = at.Schedule([last * (look + 1) // looks for look in range(looks)], **options)
         defaults = {
             "allocation": at.Thompson(floor=0.1),
             "schedule": schedule,
-            "outcome": self.outcome,
+            "outcome": outcome,
         }
         return at.Protocol(arms=arms, **{**defaults, **parts})
 

@@ -83,3 +83,10 @@ def one_trial(design, truth, trial=0, **scenario):
 
 def logged(data):
     return np.asarray(data.filter(like="propensity_"))
+
+
+def write_row(table, name, cells):
+    """A row for one of the tables in `docs/validation.md`."""
+    folder = ROOT / "build" / table
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / f"{name}.md").write_text(f"| {' | '.join(map(str, cells))} |\n", encoding="utf-8")

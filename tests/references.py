@@ -2,10 +2,12 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 import adaptrial as at
-from tests.helpers import real_data
+from adaptrial.models.scales import relink
+from tests.helpers import real_data, row
 
 
 class Reference(NamedTuple):
@@ -65,3 +67,20 @@ REFERENCES = [
         {"progabide": (-0.2811, 0.1495)},
     ),
 ]
+
+
+def assert_matches(reference, approximation=None):
+    """Within 0.4 standard errors, and with an interval's width within 25%."""
+    protocol, data = reference.load()
+    result, scale = (
+        at.analyze(protocol, data, methods="posterior", approximation=approximation),
+        protocol.outcome.level_scale,
+    )
+    found = {}
+    for arm, (estimate, error) in reference.fits.items():
+        own = row(result, "posterior", arm, reference.control, scale)
+        center, lower, upper = relink(np.array([own.estimate, own.lower, own.upper]), scale)
+        found[arm] = (center - estimate) / error, (upper - lower) / (2 * 1.96 * error)
+        assert abs(found[arm][0]) <= 0.4
+        assert abs(found[arm][1] - 1) <= 0.25
+    return found

@@ -14,7 +14,6 @@ from adaptrial.decisions.standing import REASONS, STATUSES
 from adaptrial.engine.state import State
 from adaptrial.engine.step import Step
 from adaptrial.models import Posterior
-from adaptrial.models.rows import Rows
 from adaptrial.protocol import Protocol
 
 # No open arm's P(best) is exactly 0 or 1, though a float may round it so.
@@ -31,7 +30,7 @@ class ArmFigures(NamedTuple):
     p_best: float  # among the arms that were open as the look began
     allocation: float  # from now on
     status: str
-    events: int | None = None  # for a time to an event
+    events: int | None  # for a time to an event
 
 
 class Reading(NamedTuple):
@@ -162,20 +161,17 @@ def _arms(
     if posterior.ready[open_arms].all():
         exact = np.exp(posterior.log_p_best(open_arms, len(mean)))
         p_best = (np.clip(exact, _SMALLEST, _LARGEST) * open_arms)[0]
+    events = [None] * len(mean)
+    if protocol.outcome.in_calendar:
+        events = state.known.totals()[0].astype(int).tolist()
     columns = (
         protocol.arm_names,
         *(counts[0].astype(int).tolist() for counts in (randomized, posterior.count)),
         *(values.tolist() for values in (mean, lower, upper, p_best, state.allocation[0])),
         [STATUSES[status] for status in state.standing.status[0]],
-        *_events(protocol, state),
+        events,
     )
     return [ArmFigures(*row) for row in zip(*columns, strict=True)]
-
-
-def _events(protocol: Protocol, state: State) -> list[list[int]]:
-    rows = state.known
-    is_timed = protocol.outcome.in_calendar and isinstance(rows, Rows)
-    return [rows.total(rows.outcome)[0].astype(int).tolist()] if is_timed else []  # type: ignore[union-attr]
 
 
 def _readings(protocol: Protocol, finding: Finding) -> Iterator[Reading]:

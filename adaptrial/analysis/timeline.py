@@ -48,6 +48,7 @@ def in_calendar(
         (e for e in timeline.events if e.look is not None and e.look == timeline.current), None
     )
     for event in timeline.events:
+        is_last = event.look == len(schedule.looks) - 1
         if people.enrolled is None and event[:2] != present:
             what = "an update" if event.look is None else f"look {event.look + 1}"
             raise DataError(
@@ -56,14 +57,16 @@ def in_calendar(
             )
         given = held[event.look] if event.look is not None and event.look < len(held) else Held()
         due = float(clock.observed[clock.order[event.outcomes - 1]]) if event.outcomes else -np.inf
-        if schedule.by != "events" or event.look in recut or given.randomized:
-            due = max(due, float(people.entry[event.randomized - 1]))
+        entry = float(people.entry[event.randomized - 1])
+        if event.look in recut or given.randomized or given.before_day is not None:
+            due = max(due, entry)
+        elif schedule.by != "events":
+            due = latest if is_last else entry
         if given.before_day is not None:
             due = max(due, np.floor(given.before_day - 1e-7) / (people.days_in_unit or 1))
         elif given.time is not None:
             due = given.time
         elif people.enrolled is None or (event[:2] == present and event is current):
-            is_last = event.look == len(schedule.looks) - 1
             improvised |= (
                 latest > due + 1e-9 * (1 + abs(due)) and not is_last and people.enrolled is not None
             )

@@ -65,7 +65,10 @@ def init(
     path: Annotated[Path, Argument(help="The file to write.")] = Path("protocol.toml"),
     design: Annotated[
         str,
-        Option(help="starter, common_control, esett, non_inferiority, pain_score, web_experiment."),
+        Option(
+            help="starter, common_control, esett, non_inferiority, pain_score, web_experiment, "
+            "adjusted, exacerbations, stroke_scale, survival."
+        ),
     ] = "starter",
 ) -> None:
     """Write a commented protocol to start from."""

@@ -11,7 +11,7 @@ from adaptrial.engine.roster import RowSource
 from adaptrial.estimators.cohorts import ArmHistory, Cells, Cohorts, predictions
 from adaptrial.models.measure import Measure
 from adaptrial.models.rows import Rows
-from adaptrial.models.statistics import Moments
+from adaptrial.models.statistics import Moments, Statistics
 from adaptrial.protocol import Protocol
 
 
@@ -45,6 +45,7 @@ class History:
         self.index += 1
         if self.index < count.shape[1]:
             known = state.known
+            assert isinstance(known, Statistics)
             self.prediction[rows, self.index] = predictions(known.count, known.moments()[0])
 
     def cohorts(self, measure: Measure, weighted: bool = True) -> Cohorts:

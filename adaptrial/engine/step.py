@@ -88,7 +88,7 @@ def _lots(protocol: Protocol, state: State) -> Floats:
     They favor no arm and no place in the list, and a replay of the same data draws them again.
     """
     names = np.array([zlib.crc32(name.encode()) for name in protocol.arm_names], np.uint64)
-    totals = np.rint(state.known.moments()[0] * state.known.count) % 2**31
+    totals = np.rint(state.known.totals()) % 2**31
     data = _scramble(
         _scramble(names + state.randomized.astype(np.uint64)) + totals.astype(np.uint64)
     )

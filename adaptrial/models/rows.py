@@ -72,8 +72,9 @@ class Rows(Batch):
         seen = self.weight > 0
         return Moments.of(values[seen], self._cell[seen], (self.trials, self.arms))
 
-    def moments(self) -> tuple[Floats, Floats]:
-        return self.summed(self.outcome).moments()
+    def totals(self) -> Floats:
+        """The sum of each arm's outcomes."""
+        return self.total(self.outcome)
 
     def weighted_by(self, propensity: Floats) -> Self:
         """By its inverse, scaled so that each arm keeps its count."""

@@ -23,6 +23,9 @@ class Statistics(Batch, ABC):
     def moments(self) -> tuple[Floats, Floats]:
         """The outcomes' mean (0 if there are none) and their sum of squares about it."""
 
+    def totals(self) -> Floats:
+        return self.moments()[0] * self.count
+
     def accumulated(self) -> Self:
         """Running totals down the leading axis, by doubling the span that each row covers."""
         totals, rows, span = self, np.arange(len(self.count)), 1

@@ -98,7 +98,7 @@ def by_target(
 def _scales(protocol: Protocol, method: str) -> list[str]:
     """With no horizon, a restricted mean's would move with the data, so none is measured."""
     kind, outcome = protocol.analysis.estimator(method), protocol.outcome
-    has_truth = not outcome.in_calendar or np.isfinite(outcome.bounds[1])
+    has_truth = not outcome.in_calendar or outcome.bounds[1] < np.inf
     return ["mean"] * (kind.has_means and has_truth) + [
         protocol.scale if kind.has_means else kind.scales(outcome)[0]
     ]

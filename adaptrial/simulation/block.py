@@ -22,7 +22,7 @@ from adaptrial.simulation.tally import Tally, TrialRecords
 BLOCK_SIZES = (5000, 2500, 1250, 500, 250, 125, 50, 25, 10, 5, 2)
 CELLS_PER_BLOCK = 4_000_000  # trials × arms × events, which is about a second's work
 SMALLEST_SUMMED, ROWS_PER_BLOCK = 50, 200_000
-SAMPLED = {"nuts": 0, "bootstrap": 0, "variational": 0.2}  # slower methods get smaller blocks
+LARGEST_BY_ROW = {"exact": 500, "laplace": 250, "variational": 50, "bootstrap": 1, "nuts": 1}
 
 
 class Purpose(IntEnum):
@@ -40,7 +40,7 @@ def block_size(plan: Plan) -> int:
     arms = len(plan.protocol.arms)
     fitting = max(CELLS_PER_BLOCK // (len(plan.events) * arms), SMALLEST_SUMMED)
     if plan.by_row:
-        fitting = int(ROWS_PER_BLOCK / plan.size * SAMPLED.get(plan.inference.method, 1))
+        fitting = min(ROWS_PER_BLOCK // plan.size, LARGEST_BY_ROW[plan.inference.method])
     return next((size for size in BLOCK_SIZES if size <= fitting), 1)
 
 

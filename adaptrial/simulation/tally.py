@@ -107,7 +107,7 @@ class Tally:
             done, standing = period.ended.trials, period.ended.standing
             records.reason[done], records.look[done] = standing.reason, step.event.look + 1
             records.size[done] = period.ended.randomized
-            records.total[done] = period.ended.known.moments()[0] * period.ended.known.count
+            records.total[done] = period.ended.known.totals()
             records.status[done], records.superior[done] = standing.status, standing.superior
             if isinstance(self.source, RowSource) and self.source.roster.entry is not None:
                 records.duration[done] = self.source.moment[done]

@@ -4,7 +4,7 @@ import pytest
 
 import adaptrial as at
 from tests.families import FAMILIES
-from tests.helpers import ROOT
+from tests.helpers import write_row
 
 pytestmark = pytest.mark.validation
 
@@ -21,10 +21,11 @@ def test_laplace_agrees_with_nuts(name):
     looks = at.check_approximation(protocol, family.scenario(), looks=LOOKS, seed=1).per_look()
     looks = looks[looks.fewest_outcomes >= 30]
     differ, gap = looks.decisions_differ.sum(), looks.p_best_gap.mean()
-    folder = ROOT / "build" / "approximation"
-    folder.mkdir(parents=True, exist_ok=True)
-    cells = f"{name} | {len(looks)} | {differ} | {gap:.4f} | {looks.width_ratio.mean():.3f}"
-    (folder / f"{name}.md").write_text(f"| {cells} |\n", encoding="utf-8")
+    write_row(
+        "approximation",
+        name,
+        [name, len(looks), differ, f"{gap:.4f}", f"{looks.width_ratio.mean():.3f}"],
+    )
     assert len(looks) > LOOKS / 2
     assert differ <= 0.02 * len(looks)
     assert gap <= 0.02

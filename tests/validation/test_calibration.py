@@ -10,7 +10,7 @@ import pytest
 from scipy import special, stats
 
 import adaptrial as at
-from tests.helpers import ROOT
+from tests.helpers import write_row
 
 pytestmark = pytest.mark.validation
 
@@ -100,10 +100,7 @@ def assert_uniform(name, below):
     spread = 2 * np.minimum(stats.chi2.cdf(scores, len(below)), stats.chi2.sf(scores, len(below)))
     p_values = np.r_[stats.kstest(below, "uniform").pvalue, spread]
     adjusted, covered = min(p_values.min() * len(p_values), 1), (np.abs(below - 0.5) < 0.475).mean()
-    folder = ROOT / "build" / "calibration"
-    folder.mkdir(parents=True, exist_ok=True)
-    row = f"| {name} | {len(below):,} | {below.shape[1]} | {covered:.3f} | {adjusted:.2f} |\n"
-    (folder / f"{name}.md").write_text(row, encoding="utf-8")
+    write_row("calibration", name, [name, f"{len(below):,}", f"{covered:.3f}", f"{adjusted:.2f}"])
     assert adjusted > FALSE_ALARM
 
 

@@ -4,7 +4,7 @@ import pytest
 
 import adaptrial as at
 from tests.designs import DESIGNS, HARD, OF_FAMILIES
-from tests.helpers import ROOT
+from tests.helpers import write_row
 
 pytestmark = pytest.mark.validation
 
@@ -42,12 +42,7 @@ def measure(case):
         f"{(primary.bias / sd).abs().max():.0%}",
         f"{(primary.rmse / value['ipw'].rmse).max():.2f}",
     ]
-    folder = ROOT / "build" / "primary"
-    folder.mkdir(parents=True, exist_ok=True)
-    row = f"| {' | '.join(cells)} |\n"
-    (folder / f"{[*DESIGNS, *HARD, *OF_FAMILIES].index(case):02}.md").write_text(
-        row, encoding="utf-8"
-    )
+    write_row("primary", f"{[*DESIGNS, *HARD, *OF_FAMILIES].index(case):02}", cells)
     return value, mcse, sd
 
 

@@ -25,8 +25,11 @@ def log_density(m: Any, eta: Any, log_scale: Any, value: Any, freedom: Any) -> A
 class Robust(Gaussian):
     def __init__(self, outcome: Any, rows: Rows, columns: Floats) -> None:
         super().__init__(outcome, rows, columns)
+        low, self.levels, high = _quartiles(rows, self.values)
+        np.log((high - low) / 1.5, out=self.own, where=high > low)
         # With more ties than this, the density grows without bound as the scale shrinks to nothing.
-        self.ready &= _commonest(rows) < rows.count * outcome.freedom / (outcome.freedom + 1)
+        ties = rows.total((self.values == rows.own(self.levels)) * 1.0)
+        self.ready &= ties < rows.count * outcome.freedom / (outcome.freedom + 1)
 
     def term(self, eta: Linear, own: slice) -> Term:
         data = [self.values, np.full((1, 1), self.outcome.freedom)]
@@ -36,17 +39,14 @@ class Robust(Gaussian):
         return rng.standard_t(self.outcome.freedom, shape)
 
 
-def _commonest(rows: Rows) -> Floats:
-    """How many of each arm's outcomes equal the one that lies nearest to its mean."""
-    distance = np.abs(rows.outcome - rows.own(rows.average(rows.outcome)))
-    counts = np.zeros(rows.count.shape)
-    for arm in range(rows.arms if distance.size else 0):
-        own = (rows.arm == arm) & (rows.weight > 0)
-        nearest = np.where(own, distance, np.inf).argmin(axis=1)[:, None]
-        counts[:, arm] = (own & (rows.outcome == np.take_along_axis(rows.outcome, nearest, 1))).sum(
-            1
-        )
-    return counts
+def _quartiles(rows: Rows, values: Floats) -> Floats:
+    """(3, trials, arms); 0 for an arm with no outcome."""
+    found = np.zeros((3, *rows.count.shape))
+    for arm in range(rows.arms if values.size else 0):
+        own = np.sort(np.where((rows.arm == arm) & (rows.weight > 0), values, np.inf), axis=1)
+        places = (rows.count[:, arm, None] - 1).clip(0) * [0.25, 0.5, 0.75]
+        found[..., arm] = np.take_along_axis(own, np.rint(places).astype(int), axis=1).T
+    return np.nan_to_num(found, posinf=0)
 
 
 @dataclass(frozen=True)
