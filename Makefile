@@ -26,6 +26,7 @@ validate: $(READY)
 
 benchmark: $(READY)
 	$(BIN)/python benchmarks/run.py
+	$(BIN)/python benchmarks/models.py
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
