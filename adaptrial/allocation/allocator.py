@@ -1,7 +1,7 @@
 """From a posterior to propensities: the rule, then its options, then the limits."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -25,6 +25,12 @@ class Allocator:
     def start(self, active: Mask, control: Mask) -> Floats:
         """The allocation before any update."""
         return self.limits.apply(self._starting_weights(active, control), active, control)[0]
+
+    def without_data(self, active: Mask, control: Mask, randomized: int) -> Floats:
+        """That of a fixed rule with this many randomized, or of any rule before it adapts."""
+        if self.rule.adaptive or randomized < self.rule.burn_in:
+            return self.start(active, control)
+        return replace(self, rule=self.rule.replace(burn_in=0)).start(active, control)
 
     def update(
         self, posterior: Posterior, active: Mask, control: Mask, last: Floats, randomized: Any

@@ -3,14 +3,25 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, PlainValidator
 
 from adaptrial.base.arrays import Floats, Mask, largest, normalized
-from adaptrial.base.prose import counted, percent
-from adaptrial.base.spec import Count, Flag, Number, PositiveCount, Proportion, Spec, spec
+from adaptrial.base.errors import ProtocolError
+from adaptrial.base.prose import counted, listing, percent
+from adaptrial.base.spec import (
+    Count,
+    Flag,
+    Names,
+    Number,
+    PositiveCount,
+    Proportion,
+    Spec,
+    parse,
+    spec,
+)
 from adaptrial.models import Posterior
 
 
@@ -42,6 +53,11 @@ class Situation:
         return normalized(np.exp(logs)), leader, normalized(np.exp(others - runner_up))
 
 
+def _block_sizes(value: Any) -> tuple[int, ...] | None:
+    sizes = value if isinstance(value, list | tuple) else [value]
+    return tuple(sorted({parse(Annotated[Count, Field(ge=2, le=1000)], n) for n in sizes})) or None
+
+
 @spec
 class AllocationRule(Spec, ABC):
     """A rule's weights pass through tempering, suspension, the uniform mix and the limits."""
@@ -56,9 +72,22 @@ class AllocationRule(Spec, ABC):
     rescale_limits: Flag = False
     burn_in: Count = 0
     update_every: PositiveCount | None = None
+    block_size: Annotated[Any, PlainValidator(_block_sizes)] | None = None
+    strata: Names | None = None
 
     adaptive: ClassVar[bool] = True
     power: ClassVar[float] = 1.0  # a small weight follows this power of P(best)
+
+    def __post_init__(self) -> None:
+        if self.strata and not self.block_size:
+            raise ProtocolError("strata", "are for permuted blocks. Add a block_size.")
+        if self.block_size and self.adaptive and not self.burn_in:
+            problem = "blocks are for fixed allocation or a burn-in. Add burn_in, or remove this."
+            raise ProtocolError("block_size", problem)
+
+    def is_in_blocks(self, randomized: Any) -> Any:
+        """Whether an allocation that was set with this many randomized is drawn in blocks."""
+        return np.less(randomized, (self.burn_in or np.inf) if self.block_size else 0)
 
     @abstractmethod
     def weights(self, situation: Situation) -> Floats:
@@ -91,6 +120,13 @@ class AllocationRule(Spec, ABC):
                 )
             wait = f", once {self.burn_in:,} have been randomized" if self.burn_in else ""
             yield f"It starts equal, apart from limits, and is updated {when}{wait}."
+        if self.block_size:
+            within = f", within each stratum of {listing(self.strata)}" if self.strata else ""
+            during = "During the burn-in, arms" if self.burn_in else "Arms"
+            yield (
+                f"{during} are drawn in permuted blocks of "
+                f"{listing(self.block_size, 'or')}{within}."
+            )
         if self.tempering != 1:
             yield f"The weights are raised to the power {self.tempering:g}."
         if self.suspend_below:

@@ -19,7 +19,7 @@ class Clock:
         enrolled, observed = participants.enrolled, participants.observed
         order = np.flatnonzero(participants.outcome == 1 if of_events else participants.has_outcome)
         if of_events:
-            enrolled, observed = participants.entry, participants.entry + participants.exposure
+            enrolled, observed = participants.entry, participants.ends
         if observed is not None:
             order = order[np.argsort(observed[order], kind="stable")]
         own = np.maximum.accumulate(order + 1)

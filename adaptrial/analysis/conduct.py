@@ -65,6 +65,8 @@ def design_as_run(replay: Replay) -> Design:
     design = replace(
         design, adaptive=design.adaptive or varies, credible=not implausible_arms(replay)
     )
+    if replay.is_off_plan:
+        return replace(design, adaptive=True, boundary=AnyTime(design.planned_size), rerun=None)
     return replace(design, boundary=_boundary(replay, design))
 
 
@@ -123,6 +125,7 @@ def _boundary(replay: Replay, design: Design) -> Boundary:
         return design.boundary
     sizes = [schedule.counts(look)[1] for look in range(len(schedule.looks))]
     near = any(abs(total - size) <= window(schedule, look) for look, size in enumerate(sizes))
+    near &= schedule.by == "events" or not protocol.outcome.in_calendar  # follow-up goes on
     if near or (not replay.ended and replay.timeline.current is not None):
         planned = planned_events(protocol)
         at_looks = [information(protocol, event) for event in planned if event.look is not None]

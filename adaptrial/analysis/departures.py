@@ -25,13 +25,14 @@ _GAVE_WAY = {
 def departures(replay: Replay) -> list[str]:
     held = {step.event.look for step in replay.looks}
     off_schedule = [note for look, note in replay.timeline.deviations.items() if look in held]
-    return [*off_schedule, *contradictions(replay), *_limits(replay)]
+    return [*replay.remarks, *off_schedule, *contradictions(replay), *_limits(replay)]
 
 
 def contradictions(replay: Replay) -> list[str]:
     """The signs that participants were not assigned as the protocol says."""
     checks = (_overrun, _closed_arms, _overruled, _log_differs, _implausible)
-    return [note for check in checks for note in check(replay)]
+    # A ledger's own remarks tell of what was done by hand.
+    return [note for check in ([] if replay.ledger else checks) for note in check(replay)]
 
 
 def log_agrees(replay: Replay) -> bool:

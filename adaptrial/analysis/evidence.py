@@ -1,6 +1,6 @@
 """Everything that a final analysis is computed from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,34 +21,36 @@ class Evidence:
     replay: Replay
     weighting: Weighting
     design: Design
-    shuffled: bool  # the rows were in no usable order, and were put in a random one
 
     @classmethod
-    def of(
-        cls,
-        protocol: Protocol,
-        participants: Participants,
-        looks: ActualLooks,
-        approximation: str | None,
-    ) -> "Evidence":
-        final = is_nearly_full(protocol.schedule, participants)
-        run = replay(protocol, participants, looks, final, approximation)
-        # A fixed trial's file is often sorted by arm. Any order will do there, if it is random.
-        is_plain = len(protocol.schedule.looks) == 1 and not protocol.allocation.adaptive
-        shuffled = False
-        if (
-            is_plain
-            and participants.enrolled is None
-            and not protocol.outcome.periods
-            and implausible_arms(run)
-        ):
-            order = np.random.default_rng(seed_of(run)).permutation(len(participants))
-            again = replay(protocol, participants.take(order), looks, final, approximation)
-            if shuffled := not implausible_arms(again):
-                run = again
-        return cls(run, Weighting(run), design_as_run(run), shuffled)
+    def of(cls, run: Replay) -> "Evidence":
+        return cls(run, Weighting(run), design_as_run(run))
 
     @property
     def cohorts(self) -> Cohorts:
         """Of the measure that gives each arm's mean."""
         return self.weighting.cohorts(self.design.measure)
+
+
+def final_replay(
+    protocol: Protocol,
+    looks: ActualLooks,
+    final: bool,
+    approximation: str | None,
+    people: Participants,
+) -> Replay:
+    final = final or is_nearly_full(protocol, people)
+    run = replay(protocol, people, looks, final, approximation)
+    # A fixed trial's file is often sorted by arm. Any order will do there, if it is random.
+    is_plain = len(protocol.schedule.looks) == 1 and not (
+        protocol.allocation.adaptive or protocol.outcome.periods
+    )
+    if is_plain and people.enrolled is None and implausible_arms(run):
+        order = np.random.default_rng(seed_of(run)).permutation(len(people))
+        again = replay(protocol, people.take(order), looks, final, approximation)
+        if not implausible_arms(again):
+            remark = (
+                "The rows are not in order of enrollment, so they were analyzed in a random order."
+            )
+            return replace(again, remarks=(remark,))
+    return run

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,19 +14,20 @@ from adaptrial.analysis.conduct import seed_of
 from adaptrial.analysis.departures import departures
 from adaptrial.analysis.diagnostics import Diagnostics
 from adaptrial.analysis.estimates import Row, estimate_rows
-from adaptrial.analysis.evidence import Evidence
+from adaptrial.analysis.evidence import Evidence, final_replay
 from adaptrial.analysis.fitted import Fitted
 from adaptrial.analysis.held import ActualLooks
 from adaptrial.analysis.provenance import Provenance
 from adaptrial.analysis.result import TrialResult, shared_notes
 from adaptrial.analysis.snapshot import Snapshot
+from adaptrial.analysis.sources import Ledger, replay_of
 from adaptrial.analysis.tipping import Tipping
 from adaptrial.base.arrays import Mask
 from adaptrial.base.display import Block, as_json
 from adaptrial.base.errors import DataError
 from adaptrial.base.prose import counted, listing
 from adaptrial.base.spec import PositiveCount, inside, parse
-from adaptrial.data.participants import read_participants
+from adaptrial.data.cut import AsOf
 from adaptrial.data.table import Data
 from adaptrial.estimators import choose_methods
 from adaptrial.estimators.cohorts import Cohorts
@@ -37,35 +39,41 @@ DRAWS = 4999  # of a randomization test, by default
 
 def analyze(
     protocol: Protocol,
-    data: Data,
+    data: Data | Ledger,
     *,
     methods: Iterable[str] | str | None = None,
     looks: ActualLooks = None,
+    final: bool = False,
+    as_of: AsOf = None,
     randomization_test: bool | int = False,
     policy: off_policy.Policy | None = None,
     approximation: str | None = None,
 ) -> "FinalAnalysis":
     """Estimate each arm's mean and each contrast. The `primary` rows are the ones to report.
 
-    `data` is a DataFrame or the path of a file. `methods` picks estimators, or "all". `looks`
-    gives the counts or dates at which looks were really held, if they were off schedule.
-    `randomization_test` may be a number of draws. `policy` asks for the value of another
-    allocation: "uniform", or probabilities by arm name. `approximation` names a way to compute the
-    posterior, in place of the protocol's.
+    `data` is a DataFrame or the path of a file or a ledger; `as_of` cuts it at a date. `methods`
+    picks estimators, or "all". `looks` gives the counts or dates at which looks were really held,
+    if they were off schedule. `randomization_test` may be a number of draws. `policy` asks for the
+    value of another allocation: "uniform", or probabilities by arm name. `approximation` names a
+    way to compute the posterior, in place of the protocol's. `final=True` says that follow-up is
+    over, where the counts do not show it.
     """
     protocol, chosen = Protocol.given(protocol), choose_methods(methods)
+    draws = DRAWS if randomization_test is True else randomization_test
+    draws = draws and inside("randomization_test", parse, PositiveCount, draws)
+    from_rows = partial(final_replay, protocol, looks, final, approximation)
+    run = replay_of(
+        protocol, data, "analyze", bool(final or looks), as_of, approximation, from_rows
+    )
+    if not run.participants.has_outcome.any():
+        raise DataError("the data hold no outcomes yet. Analyze them when some are known.")
+    protocol, evidence = run.protocol, Evidence.of(run)  # a ledger's may have been amended
     shares = (
         None
         if policy is None
         else inside("policy", off_policy.read_policy, policy, protocol.arm_names)
     )
-    draws = DRAWS if randomization_test is True else randomization_test
-    draws = draws and inside("randomization_test", parse, PositiveCount, draws)
-    participants = read_participants(protocol, data)
-    if not participants.has_outcome.any():
-        raise DataError("the data hold no outcomes yet. Analyze them when some are known.")
-    evidence = Evidence.of(protocol, participants, looks, approximation)
-    run, cohorts, design = evidence.replay, evidence.cohorts, evidence.design
+    cohorts, design = evidence.cohorts, evidence.design
     known, sample = evidence.weighting.known, evidence.weighting.cohorts
     rows = tuple(estimate_rows(protocol, chosen, sample, design, known))
     policy_rows = (
@@ -73,28 +81,29 @@ def analyze(
     )
     diagnostics = Diagnostics.of(evidence.weighting, cohorts)
     primary = [row for row in rows if row.method == "primary"]
+    fitted = Fitted(run.inference, run.inference.posterior(run.known), lambda: run.rows)
     borrowed = borrowing(protocol, run.known)
     notes = [
         *departures(run),
         *_notes(evidence),
         *diagnostics.notes(),
         *conflicts(borrowed),
-        *shared_notes(run),
+        *shared_notes(run, fitted),
     ]
     if primary and protocol.analysis.estimator().needs <= known:
         notes += statements.disagreements(run, sample, design)
     return FinalAnalysis(
-        Provenance.of(protocol, participants),
+        Provenance.of(run),
         tuple(notes),
         borrowed,
         run,
-        Fitted(run.inference, run.inference.posterior(run.known), lambda: run.rows),
+        fitted,
         primary=statements.describe_primary(evidence),
         selected=statements.selected_arm(run, primary),
         selection=statements.describe_winner(run, primary),
         propensities=evidence.weighting.source,
         seed=seed_of(run),
-        at_decision=Snapshot.at_look(protocol, run.ended) if run.ended else None,
+        at_decision=Snapshot.at_look(run.ended) if run.ended else None,
         diagnostics=diagnostics,
         randomization_test=randomization.randomization_test(run, design, draws) if draws else None,
         rows=rows,
@@ -186,8 +195,6 @@ _POLICY_COLUMNS = ["method", "estimate", "lower", "upper", "level", "valid", "no
 def _notes(evidence: Evidence) -> Iterator[str]:
     run, weighting = evidence.replay, evidence.weighting
     people, names = run.participants, run.protocol.arm_names
-    if evidence.shuffled:
-        yield "The rows are not in order of enrollment, so they were analyzed in a random order."
     if not evidence.design.credible:
         yield "Estimates that rest on those propensities are marked as not holding."
     if weighting.source == "replayed" and run.protocol.allocation.adaptive:
@@ -199,8 +206,16 @@ def _notes(evidence: Evidence) -> Iterator[str]:
         yield (
             f"Weighted estimates leave out {counted(unweighted, 'participant')} with no propensity."
         )
-    if not run.ended:
+    if run.is_off_plan:
+        yield (
+            "The trial did not run by one set of rules, so the primary intervals allow for "
+            "stopping at "
+            "any time, and the estimates are not corrected by resimulation."
+        )
+    if not run.ended and run.state.allocation.any():
         yield "The protocol has not ended this trial, so these are not its final results."
+        if run.protocol.outcome.in_calendar and not run.ledger:
+            yield "If follow-up is over, say so (--final)."
     missing = np.bincount(people.arm[~people.has_outcome], minlength=len(names))
     if missing.any():
         counts = listing(f"{n:,} on {name}" for name, n in zip(names, missing, strict=True) if n)

@@ -5,9 +5,8 @@ from collections.abc import Iterable, Sequence
 from datetime import date
 from typing import NamedTuple
 
-import pandas as pd
-
 from adaptrial.base.errors import InputError
+from adaptrial.data.cut import read_moment
 from adaptrial.engine.events import Event
 
 When = int | str | date
@@ -40,13 +39,13 @@ def _read(text: str) -> Held:
         )
         return Held(int(counts[1]), randomized, time=time)
     try:
-        day = pd.to_datetime(text, format="ISO8601", utc=True).timestamp() / 86400
-    except ValueError:
+        moment = read_moment(text, "looks")
+    except InputError:
         problem = "is not a count, a cut such as 100/120 or a date such as 2024-03-31"
         raise InputError(f"looks: {text!r} {problem}.") from None
-    return Held(before_day=day + (1 if day.is_integer() else 1e-6))  # a plain date is its whole day
+    return Held(before_day=moment.before)
 
 
 def cut_of(event: Event, time: float | None) -> str:
     """How to give this look exactly: its outcomes, those randomized by then, and its time."""
-    return f"{event.outcomes}/{event.randomized}" + f"@{time!r}" * (time is not None)
+    return f"{event.outcomes}/{event.randomized}" + ("" if time is None else f"@{time:.15g}")

@@ -17,9 +17,11 @@ from adaptrial.analysis.provenance import Provenance
 from adaptrial.analysis.replay import Replay, replay
 from adaptrial.analysis.result import TrialResult, shared_notes
 from adaptrial.analysis.snapshot import Reading, Snapshot
+from adaptrial.analysis.sources import Ledger, replay_of
 from adaptrial.base.display import Block, Heading, Table, as_json
 from adaptrial.base.prose import counted, listing
-from adaptrial.data.participants import read_participants
+from adaptrial.data.cut import AsOf
+from adaptrial.data.participants import Participants
 from adaptrial.data.table import Data
 from adaptrial.engine.step import Step
 from adaptrial.protocol import Protocol
@@ -27,23 +29,34 @@ from adaptrial.protocol import Protocol
 
 def interim(
     protocol: Protocol,
-    data: Data,
+    data: Data | Ledger,
     *,
     looks: ActualLooks = None,
     final: bool = False,
+    as_of: AsOf = None,
     approximation: str | None = None,
 ) -> "Interim":
     """Replay the earlier looks from the data, then take the look that is due.
 
-    `data` is a DataFrame or the path of a file. `looks` gives the counts or dates at which looks
-    were really held, if they were off schedule. `final=True` says that follow-up is over, so that
-    the last look is held although outcomes are missing. Between looks, no decision is taken.
-    `approximation` names a way to compute the posterior, in place of the protocol's.
+    `data` is a DataFrame or the path of a file or a ledger; `as_of` cuts it at a date. `looks`
+    gives the counts or dates at which looks were really held, if they were off schedule.
+    `final=True` says that follow-up is over, so that the last look is held although outcomes are
+    missing. Between looks, no decision is taken. `approximation` names a way to compute the
+    posterior, in place of the protocol's.
     """
     protocol = Protocol.given(protocol)
-    participants = read_participants(protocol, data)
-    run = replay(protocol, participants, looks, final, approximation)
-    history = tuple(Snapshot.at_look(protocol, step) for step in run.looks)
+
+    def from_rows(participants: Participants) -> Replay:
+        return replay(protocol, participants, looks, final, approximation)
+
+    return interim_of(
+        replay_of(protocol, data, "interim", bool(final or looks), as_of, approximation, from_rows)
+    )
+
+
+def interim_of(run: Replay) -> "Interim":
+    protocol, participants = run.protocol, run.participants
+    history = tuple(Snapshot.at_look(step) for step in run.looks)
     if run.ended or run.timeline.current is not None:
         now, seen = history[-1], run.looks[-1].after.known
         fitted = Fitted(
@@ -62,10 +75,10 @@ def interim(
         *_off_schedule(run),
         *_notes(run, now),
         *conflicts(borrowed),
-        *shared_notes(run),
+        *shared_notes(run, fitted),
     )
     return Interim(
-        Provenance.of(protocol, participants),
+        Provenance.of(run),
         notes,
         borrowed,
         run,
@@ -152,8 +165,11 @@ class Interim(TrialResult):
 
     def _closings(self) -> Iterator[list[str]]:
         for index, name in enumerate(self.protocol.arm_names):
-            look = next((s for s in self._history if s.arms[index].status != "active"), self._now)
-            if look is not self._now:
+            look = next(
+                (s for s in self._history if s.arms[index:] and s.arms[index].status != "active"),
+                self._now,
+            )
+            if look is not self._now and self._now.arms[index].status != "active":
                 yield [name, self.protocol.in_words(look.arms[index].status), str(look.look)]
 
 
@@ -161,7 +177,9 @@ def _explain(run: Replay, now: Snapshot) -> str:
     schedule, noun = run.protocol.schedule, _noun(run)
     outcomes = _counted(now)
     if now.look is None:
-        upcoming = len(run.looks)
+        upcoming = (run.looks[-1].event.look or 0) + 1 if run.looks else 0
+        if not run.state.allocation.any():
+            return f"The trial was stopped, with {counted(outcomes, noun)}."
         return (
             f"Between looks, with {counted(outcomes, noun)}: no decision is taken. Look "
             f"{upcoming + 1} is due at {schedule.looks[upcoming]:,} {schedule.unit}."
@@ -177,7 +195,9 @@ def _explain(run: Replay, now: Snapshot) -> str:
         run.protocol.arm_names.index(now.control)
     ):
         causes.append(f"{now.control} is now the control.")
-    head = f"Look {now.look} of {len(schedule.looks)}, with {counted(outcomes, noun)}"
+    randomized = sum(arm.randomized for arm in now.arms)
+    among = f" among {randomized:,} participants" * run.protocol.outcome.in_calendar
+    head = f"Look {now.look} of {len(schedule.looks)}, with {counted(outcomes, noun)}{among}"
     return " ".join([f"{head}: {verdict}{winner}.", *causes])
 
 
@@ -191,7 +211,7 @@ def _counted(now: Snapshot) -> int:
 
 
 def _cuts(run: Replay, looks: list[Step]) -> str:
-    times = run.timeline.times or {}
+    times, looks = run.timeline.times or {}, [] if run.ledger else looks
     return ",".join(cut_of(step.event, times.get(step.event)) for step in looks)
 
 
@@ -235,7 +255,10 @@ def _notes(run: Replay, now: Snapshot) -> Iterator[str]:
             f"Outcomes are pending or lost for {counted(missing, 'participant')}, who count "
             "neither way."
         )
-    if not run.ended and is_nearly_full(protocol.schedule, run.participants):
+    is_full = clock.randomized >= protocol.schedule.size or is_nearly_full(
+        protocol, run.participants
+    )
+    if is_full and not (run.ended or run.ledger):
         if protocol.outcome.in_calendar and protocol.schedule.by != "events":
             yield "The last look comes when follow-up has ended. Ask for it then (--final)."
         else:
@@ -255,5 +278,5 @@ def _notes(run: Replay, now: Snapshot) -> Iterator[str]:
             "acts and the allocation does not adapt."
         )
     suspended = [a.arm for a in now.arms if a.status == "active" and a.allocation == 0]
-    if suspended and not run.ended:
+    if suspended and run.state.allocation.any():
         yield f"Allocation to {listing(suspended)} is suspended until the next update."

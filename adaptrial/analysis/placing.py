@@ -27,13 +27,21 @@ def window(schedule: Schedule, look: int) -> float:
     return min(NEAR_LOOK * schedule.looks[look], NEAR_GAP * _gap(schedule, look))
 
 
-def is_nearly_full(schedule: Schedule, people: Participants) -> bool:
-    """Whether the data have come so far that they could be the last look's."""
-    near = window(schedule, len(schedule.looks) - 1)
-    has_the_events = (
-        schedule.by == "events" and np.nansum(people.outcome) >= schedule.looks[-1] - near
+def is_nearly_full(protocol: Protocol, people: Participants) -> bool:
+    """Whether the data have come so far that they could be the last look's.
+
+    In calendar time, enrollment can be complete long before that, so only events tell.
+    """
+    schedule = protocol.schedule
+    counts_events = protocol.outcome.in_calendar and (
+        schedule.by == "events" or len(schedule.looks) > 1
     )
-    return bool(has_the_events or len(people) >= schedule.size - near)
+    count, planned = (
+        (np.nansum(people.outcome), schedule.looks[-1])
+        if counts_events
+        else (len(people), schedule.size)
+    )
+    return bool(count >= planned - window(schedule, len(schedule.looks) - 1))
 
 
 def _gap(schedule: Schedule, look: int) -> int:
@@ -51,6 +59,7 @@ class Placer:
         self.participants, self.in_calendar = participants, protocol.outcome.in_calendar
         self.clock, self.held = Clock(protocol.schedule, participants, self.in_calendar), held
         self.last = len(self.schedule.looks) - 1
+        self.held = held = held or self._batch_ends()
         self.given = self._given_events(held)
         self.changes = self._logged_changes()
 
@@ -65,9 +74,31 @@ class Placer:
             improvised=is_current and self._is_improvised(looks, settled),
             deviations={e.look or 0: note for e in settled if (note := self._deviation(e))},
         )
+        self._check_batches(timeline.events)
         if not self.in_calendar:
             return timeline
         return in_calendar(timeline, self.schedule, self.participants, self.held, recut)
+
+    def _batch_ends(self) -> list[Held]:
+        """With counts in place of rows, a look comes after the batch that ends nearest to it."""
+        ends, held = np.array(self.participants.batches or [0]), []
+        for look, planned in enumerate(self.schedule.looks[:-1]):
+            nearest = int(ends[np.abs(ends - planned).argmin()])
+            if abs(nearest - planned) >= _gap(self.schedule, look) / 2 or nearest == ends[-1]:
+                break
+            held.append(Held(int(self.participants.has_outcome[:nearest].sum()), nearest))
+        return held
+
+    def _check_batches(self, events: list[Event]) -> None:
+        ends = self.participants.batches
+        seen = {0, *(int(self.participants.has_outcome[:end].sum()) for end in ends or ())}
+        for event in events if ends else ():
+            if event.outcomes not in seen or event.randomized not in (ends or ()):
+                what = "an update" if event.look is None else f"look {event.look + 1}"
+                raise InputError(
+                    f"looks: {what} falls inside a batch, whose order counts do not give. Split "
+                    "the batch there, give a row for each participant, or give the looks as held."
+                )
 
     def _logged_changes(self) -> dict[int, int]:
         """For each look that the log seems to show, the first row with its allocation."""
@@ -197,6 +228,13 @@ class Placer:
             return False
         if self.schedule.by == "randomized" or not event.outcomes:
             return True
+        # Once everyone is in, enrollment stands still, and says nothing of where the data are.
+        spare = self.clock.outcomes - event.outcomes
+        if self.in_calendar or (
+            event.randomized == self.schedule.size
+            and spare > window(self.schedule, event.look or 0)
+        ):
+            return False
         return min(self.clock.entered[event.outcomes - 1], self.schedule.size) == event.randomized
 
     def _deviation(self, event: Event) -> str:

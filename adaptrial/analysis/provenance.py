@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from adaptrial.analysis.replay import Replay
 from adaptrial.base.display import versions
 from adaptrial.base.spec import FrozenMap
-from adaptrial.data.participants import Participants
 from adaptrial.protocol import Protocol
 
 
@@ -15,11 +15,15 @@ class Provenance:
     protocol: Protocol
     data_hash: str  # of the table after mapping
     file_hash: str | None
+    head: str | None  # of the ledger
     versions: Mapping[str, str]
 
     @classmethod
-    def of(cls, protocol: Protocol, participants: Participants) -> "Provenance":
-        return cls(protocol, participants.hash, participants.file_hash, FrozenMap(versions()))
+    def of(cls, replay: Replay) -> "Provenance":
+        people = replay.participants
+        return cls(
+            replay.protocol, people.hash, people.file_hash, replay.ledger, FrozenMap(versions())
+        )
 
     def to_dict(self) -> dict[str, Any]:
         data = {"hash": self.data_hash, "file_sha256": self.file_hash}
@@ -27,8 +31,10 @@ class Provenance:
             "protocol": self.protocol.name,
             "fingerprint": self.protocol.fingerprint,
             "data": {**data, **self.protocol.data.to_table()},
+            "head": self.head,
             "versions": dict(self.versions),
         }
 
     def describe(self) -> str:
-        return f"Protocol {self.protocol.fingerprint[:12]}, data {self.data_hash[:12]}."
+        head = f" Head: {self.head}" if self.head else ""
+        return f"Protocol {self.protocol.fingerprint[:12]}, data {self.data_hash[:12]}.{head}"

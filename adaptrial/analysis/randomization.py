@@ -7,15 +7,16 @@ import numpy as np
 
 from adaptrial.analysis.conduct import events_so_far, seed_of
 from adaptrial.analysis.departures import contradictions
-from adaptrial.analysis.recorded import Recorded, RecordedRows, recorded
+from adaptrial.analysis.recorded import Recorded, RecordedRows
 from adaptrial.analysis.replay import Replay
 from adaptrial.base.arrays import Floats, Integers
 from adaptrial.base.errors import InputError
 from adaptrial.base.prose import probability
 from adaptrial.decisions.standing import Reason
+from adaptrial.engine.assignment import Assigner, draw_arms
 from adaptrial.engine.driver import Source, run
 from adaptrial.engine.history import History
-from adaptrial.engine.roster import RowSource, draw_arms
+from adaptrial.engine.roster import RowSource
 from adaptrial.engine.state import Cohort, State
 from adaptrial.estimators import ConcurrentIpw
 from adaptrial.estimators.estimator import Design
@@ -71,21 +72,18 @@ class Redrawn(Recorded):
 
 
 class RedrawnRows(RecordedRows):
-    rng: np.random.Generator
-
     def copied(self, trials: int, rng: np.random.Generator) -> "RedrawnRows":
-        self.rng = rng
         RowSource.__init__(self, self.inference, self.events, self.roster.copied(trials))
+        self.assigner = Assigner(self.protocol, self.roster, rng)
         return self
 
     def spared(self, index: int) -> None:
         return None
 
     def advance(self, index: int, state: State) -> tuple[Integers | int, Floats | float]:
-        first, stop = self.entered[state.trials[0]], self.events[index].randomized
-        self.roster.arm[state.trials, first:stop] = draw_arms(
-            self.rng, state.allocation, stop - first
-        )
+        entered = self.entered[state.trials]
+        new = slice(entered[0], self.events[index].randomized)
+        self.roster.arm[state.trials, new] = self.assigner.draw(state, entered, new)
         return super().advance(index, state)
 
 
@@ -96,6 +94,9 @@ def randomization_test(replay: Replay, design: Design, draws: int) -> Randomizat
         raise InputError(
             f"randomization_test: with this many rows, ask for {most:,} draws or fewer."
         )
+    if not replay.is_repeatable:
+        note = "this ledger's course cannot be drawn again from one protocol and its counts"
+        return RandomizationTest(np.nan, np.nan, 0, note)
     if contradictions(replay):
         note = "the assignments did not follow the protocol, so it cannot draw them again"
         return RandomizationTest(np.nan, np.nan, 0, note)
@@ -106,14 +107,15 @@ def randomization_test(replay: Replay, design: Design, draws: int) -> Randomizat
         replace(replay.timeline, events=events_so_far(replay)),
         replay.inference.quick,
     )
+    by_row = inference.reads_rows or replay.protocol.block_counts is not None
     trial = replay.protocol, replace(inference, is_real=False), people, timeline
     kind, rng = (
-        RedrawnRows if inference.reads_rows else Redrawn,
+        RedrawnRows if by_row else Redrawn,
         np.random.default_rng([seed_of(replay), 1]),
     )
-    stage, statistic = _extremity(replay, design, recorded(*trial))
+    stage, statistic = _extremity(replay, design, (RecordedRows if by_row else Recorded)(*trial))
     width = max(
-        len(people) * (10 if inference.reads_rows else 1),
+        len(people) * (10 if by_row else 1),
         len(timeline.events) * len(replay.protocol.arms),
     )
     at_once = max(AT_ONCE // width, 1)

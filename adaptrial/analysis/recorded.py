@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from adaptrial.analysis.clock import Clock
 from adaptrial.analysis.timeline import Timeline
 from adaptrial.base.arrays import Floats, Integers, Mask
 from adaptrial.data.participants import Participants
@@ -13,7 +12,7 @@ from adaptrial.engine.events import Event
 from adaptrial.engine.roster import Roster, RowSource
 from adaptrial.engine.state import Cohort, State
 from adaptrial.models.model import Inference
-from adaptrial.models.rows import Rows, Variable
+from adaptrial.models.rows import Known, Rows, Variable
 from adaptrial.protocol import Protocol
 
 
@@ -84,9 +83,9 @@ class RecordedRows(_Overruling, RowSource):
         timeline: Timeline,
     ) -> None:
         super().__init__(
-            inference, timeline.events, roster_of(protocol, participants, timeline.clock)
+            inference, timeline.events, roster_of(protocol, participants, timeline.clock.ranks)
         )
-        self.timeline = timeline
+        self.protocol, self.timeline = protocol, timeline
         self.follow(protocol, participants, timeline)
 
     def advance(self, index: int, state: State) -> tuple[Integers | int, Floats | float]:
@@ -101,8 +100,8 @@ def recorded(
     )
 
 
-def roster_of(protocol: Protocol, people: Participants, clock: Clock) -> Roster:
-    covariates = {name: people.covariates[name] for name in protocol.outcome.covariates or ()}
+def roster_of(protocol: Protocol, people: Participants, ranks: Integers) -> Roster:
+    covariates = {name: people.covariates[name] for name in protocol.covariates}
     values = np.array([covariate.values for covariate in covariates.values()]).reshape(
         1, -1, len(people)
     )
@@ -113,8 +112,20 @@ def roster_of(protocol: Protocol, people: Participants, clock: Clock) -> Roster:
         values,
         tuple(Variable(name, covariate.levels) for name, covariate in covariates.items()),
         len(protocol.arms),
-        clock.ranks,
+        ranks,
         people.entry[None] if protocol.outcome.in_calendar else None,
+        1e-6 / people.days_in_unit if people.days_in_unit else 1e-9 * np.ptp(people.entry),
+    )
+
+
+def everything(protocol: Protocol, people: Participants, by_row: bool) -> Known:
+    """Every outcome in the data, whether or not a look has seen it."""
+    if by_row:
+        roster = roster_of(protocol, people, np.zeros(len(people), int))
+        return roster.as_of(np.zeros(1, int), np.array([len(people)]), np.full(1, np.inf))
+    seen = people.has_outcome
+    return protocol.outcome.summarize(
+        people.outcome[seen], people.arm[seen], (1, len(protocol.arms))
     )
 
 

@@ -1,23 +1,29 @@
 """Running the engine on a real trial's data."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from adaptrial.analysis.clock import Clock
 from adaptrial.analysis.held import ActualLooks, read_looks
 from adaptrial.analysis.placing import Placer
-from adaptrial.analysis.recorded import Recorded, RecordedRows, recorded, roster_of, rows_at
+from adaptrial.analysis.recorded import (
+    Recorded,
+    RecordedRows,
+    everything,
+    recorded,
+    roster_of,
+    rows_at,
+)
 from adaptrial.analysis.timeline import Timeline
 from adaptrial.base.arrays import Floats, Integers, take
 from adaptrial.data.participants import Participants
 from adaptrial.decisions.standing import REASONS
 from adaptrial.engine.driver import run
 from adaptrial.engine.events import Event
-from adaptrial.engine.roster import Roster
 from adaptrial.engine.state import State
 from adaptrial.engine.step import Step
 from adaptrial.models.model import Inference, read_method
@@ -43,6 +49,11 @@ class Replay:
     state: State  # after the last event
     allocations: Floats  # (periods, arms): at the start, and after each event
     period: Integers  # for each participant, the allocation that was in force
+    _: KW_ONLY
+    ledger: str | None = None  # its head, if the trial was read from one and not worked out
+    remarks: tuple[str, ...] = ()  # on how it was run
+    is_off_plan: bool = False  # arms or the trial opened or closed otherwise than by the rules
+    is_repeatable: bool = True  # the protocol and the timeline would assign it again
 
     @property
     def decision(self) -> str:
@@ -68,28 +79,23 @@ class Replay:
             return np.abs(log.assigned - self.assigned)[within]
         return np.abs(log.every_arm[within] - self.allocations[self.period[within]]).max(axis=1)
 
-    @cached_property
-    def roster(self) -> Roster:
-        return roster_of(self.protocol, self.participants, self.timeline.clock)
-
     def rows_at(self, event: Event) -> Rows:
-        return rows_at(self.roster, self.timeline, [event])
+        roster = roster_of(self.protocol, self.participants, self.timeline.clock.ranks)
+        return rows_at(roster, self.timeline, [event])
 
     @cached_property
     def rows(self) -> Rows:
-        """With every outcome in the data, whether or not a look has seen it."""
-        return self.roster.as_of(
-            np.zeros(1, int), np.array([len(self.participants)]), np.full(1, np.inf)
-        )
+        """With every outcome in the data."""
+        return cast(Rows, everything(self.protocol, self.participants, by_row=True))
 
     @cached_property
     def known(self) -> Known:
         """The same, as the model reads it."""
-        if self.inference.reads_rows:
-            return self.rows
-        people, family = self.participants, self.protocol.outcome
-        seen, shape = people.has_outcome, (1, len(self.protocol.arms))
-        return family.summarize(people.outcome[seen], people.arm[seen], shape)
+        return (
+            self.rows
+            if self.inference.reads_rows
+            else everything(self.protocol, self.participants, False)
+        )
 
     @property
     def tolerance(self) -> float:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from adaptrial.analysis.borrowing import Borrowing
@@ -13,8 +14,11 @@ from adaptrial.analysis.replay import Replay
 from adaptrial.analysis.sensitivity import Sensitivity, sensitivity
 from adaptrial.base.display import Result
 from adaptrial.base.prose import counted, listing
+from adaptrial.data.participants import Participants
 from adaptrial.models import TimeToEvent
 from adaptrial.protocol import Protocol
+
+FAR = 6.0  # from the middle, in spans of the central 90%, a covariate looks like a slip
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -90,18 +94,36 @@ class TrialResult(Result):
         }
 
 
-def shared_notes(replay: Replay) -> Iterator[str]:
-    people = replay.participants
+def shared_notes(replay: Replay, fitted: Fitted) -> Iterator[str]:
+    people, outcome = replay.participants, replay.protocol.outcome
     if people.clipped:
+        rows = f"{'row' if len(people.clipped) == 1 else 'rows'} {listing(people.clipped, most=8)}"
         yield (
             "Outside the range, and counted as its nearer end: "
-            f"{counted(len(people.clipped), 'score')} "
-            f"(row {listing(people.clipped, most=8)})."
+            f"{counted(len(people.clipped), 'score')} ({rows})."
         )
-    for name in replay.protocol.outcome.covariates or ():
-        if missing := int(pd.isna(people.covariates[name].values).sum()):
-            yield (
-                f"{name} is missing for {counted(missing, 'participant')}. The model gives that "
-                "an effect of its own."
-            )
+    if "exposure" in outcome.columns and people.exposure is None:
+        yield "The data have no column 'exposure', so every count is taken to have the same, 1."
+    for name in outcome.covariates or ():
+        yield from _covariate_notes(name, people)
+    if outcome.in_calendar:
+        yield from outcome.doubts(fitted.rows())
     yield from doubts(replay.protocol, replay.looks)
+
+
+def _covariate_notes(name: str, people: Participants) -> Iterator[str]:
+    values, levels = people.covariates[name]
+    if missing := int(np.isnan(values).sum()):
+        yield (
+            f"{name} is missing for {counted(missing, 'participant')}. The model gives that an "
+            "effect of its own."
+        )
+    if levels is None and missing < len(values) - 20:
+        low, high = np.nanquantile(values, [0.05, 0.95])
+        far = np.abs(values - (low + high) / 2) > FAR * (high - low)
+        if high > low and far.any():
+            yield (
+                f"{name} is {values[far][0]:g} in row "
+                f"{listing(people.rows[far].tolist(), most=4)}, far from the "
+                "others. If that is a code for a missing value, list it in [data] missing."
+            )

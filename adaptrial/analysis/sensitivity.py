@@ -1,7 +1,6 @@
 """A look, held again under a skeptic's prior and an enthusiast's."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,7 +13,7 @@ from adaptrial.base.display import Block, Result, Table, as_json
 from adaptrial.base.errors import InputError
 from adaptrial.base.prose import probability
 from adaptrial.base.spec import Positive, inside, parse
-from adaptrial.engine.step import Step, take_step
+from adaptrial.engine.step import take_step
 from adaptrial.models import NormalPrior
 from adaptrial.models.model import METHODS, Inference, Model
 from adaptrial.models.regression.approximations import laplace
@@ -84,7 +83,7 @@ class Sensitivity(Result):
 
 def why_no_sensitivity(replay: Replay) -> str:
     """Empty if it can be had."""
-    model = replay.protocol.model
+    model = (replay.looks[-1] if replay.looks else replay).protocol.model
     if model.outcome.pymc_model:
         return "your PyMC model states its own priors. Vary them there."
     if not replay.looks or not model.density(replay.rows_at(replay.looks[-1].event)).ready.all():
@@ -93,9 +92,9 @@ def why_no_sensitivity(replay: Replay) -> str:
 
 
 def sensitivity(replay: Replay, effect: float | None) -> Sensitivity:
-    protocol, model = replay.protocol, replay.protocol.model
     if problem := why_no_sensitivity(replay):
         raise InputError(f"sensitivity: {problem}")
+    protocol, model = replay.looks[-1].protocol, replay.looks[-1].protocol.model
     step, scale = replay.looks[-1], model.outcome.level_scale
     rows, direction = replay.rows_at(step.event), model.outcome.direction_on(scale)
     size = _detectable(replay, rows) if effect is None else _benefit(effect, scale, direction)
@@ -117,12 +116,8 @@ def sensitivity(replay: Replay, effect: float | None) -> Sensitivity:
         float(unlink(np.array(direction * size), scale)) if is_ratio(scale) else size,
         f"{name} against each other arm" if model.reference is None else f"each arm against {name}",
         method,
-        dict(_snapshots(protocol, looks)),
+        {name: Snapshot.at_look(step) for name, step in looks.items()},
     )
-
-
-def _snapshots(protocol: Protocol, looks: dict[str, Step]) -> Iterator[tuple[str, Snapshot]]:
-    return ((name, Snapshot.at_look(protocol, step)) for name, step in looks.items())
 
 
 def _benefit(effect: float, scale: str, direction: int) -> float:
@@ -137,7 +132,7 @@ def _benefit(effect: float, scale: str, direction: int) -> float:
 
 def _detectable(replay: Replay, rows: Rows) -> float:
     """The effect that the whole trial would find nine times in ten, at the precision so far."""
-    protocol, event = replay.protocol, replay.looks[-1].event
+    protocol, event = replay.looks[-1].protocol, replay.looks[-1].event
     arm, versus = np.array(protocol.contrasts).T
     covariance = laplace(protocol.model.density(rows)).levels.moments()[1][0]
     variance = np.median(

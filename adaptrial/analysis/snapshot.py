@@ -63,8 +63,8 @@ class Snapshot:
     readings: tuple[Reading, ...]
 
     @classmethod
-    def at_look(cls, protocol: Protocol, step: Step) -> "Snapshot":
-        open_arms = step.before.standing.active
+    def at_look(cls, step: Step) -> "Snapshot":
+        protocol, open_arms = step.protocol, step.before.standing.active
         arms = _arms(protocol, step.posterior, open_arms, step.after, step.after.randomized)
         readings = [reading for f in step.findings for reading in _readings(protocol, f)]
         return cls._of(protocol, (step.event.look or 0) + 1, step.after, arms, readings)

@@ -82,8 +82,9 @@ def describe_winner(replay: Replay, primary: Sequence[Row]) -> str:
         f"{name} {how}. Allowing for its having been picked by the data, its "
         f"{protocol.outcome.quantity} during the trial is between "
         f"{own.simultaneous_lower:.{digits}g} and "
-        f"{own.simultaneous_upper:.{digits}g}, and it is shown to be better than "
-        f"{listing(beaten) or 'no other arm'} (each with {percent(own.level)} confidence)."
+        f"{own.simultaneous_upper:.{digits}g}, and it is {'' if beaten else 'not '}shown "
+        "to be better "
+        f"than {listing(beaten) or 'any other arm'} (each with {percent(own.level)} confidence)."
     )
 
 

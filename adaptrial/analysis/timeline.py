@@ -63,7 +63,7 @@ def in_calendar(
         elif schedule.by != "events":
             due = latest if is_last else entry
         if given.before_day is not None:
-            due = max(due, np.floor(given.before_day - 1e-7) / (people.days_in_unit or 1))
+            due = max(due, np.floor(given.before_day - 5e-10) / (people.days_in_unit or 1))
         elif given.time is not None:
             due = given.time
         elif people.enrolled is None or (event[:2] == present and event is current):

@@ -1,7 +1,8 @@
 """A real trial's propensities and cohorts, as the estimators read them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -10,9 +11,10 @@ from adaptrial.analysis.departures import IMPOSSIBLE, log_agrees
 from adaptrial.analysis.outcome_model import predict_from_covariates
 from adaptrial.analysis.replay import Replay
 from adaptrial.base.arrays import Floats, Integers, Mask
-from adaptrial.estimators.cohorts import ArmHistory, Cells, Cohorts, predictions
+from adaptrial.estimators.cohorts import ArmHistory, Cells, Cohorts, Pair, fit_weights, predictions
 from adaptrial.estimators.estimator import Propensities
 from adaptrial.models.measure import Measure, Measured
+from adaptrial.models.rows import Rows
 
 
 @dataclass(frozen=True)
@@ -45,38 +47,48 @@ class Weighting:
         return (people.log.assigned if people.log else replayed) * (replayed >= IMPOSSIBLE)
 
     @cached_property
-    def _made(self) -> dict[tuple[Measure, bool], tuple[Measured, Floats | None, Cohorts]]:
-        return {}
+    def _measure(
+        self,
+    ) -> Callable[[Measure, bool, Pair | None], tuple[Measured, Floats | None, Cohorts]]:
+        """A measure's values, what the covariates predict of them, and their cohorts."""
+        replay, people = self.replay, self.replay.participants
 
-    def _measure(self, measure: Measure, weighted: bool) -> tuple[Measured, Floats | None, Cohorts]:
-        """Its values, what the covariates predict of them, and their cohorts."""
-        replay, key = self.replay, (measure, weighted and measure.is_fitted)
-        if key not in self._made:
-            found = Measured(
-                replay.participants.outcome[None], np.ones((1, len(replay.protocol.arms)))
-            )
+        @cache
+        def made(
+            measure: Measure, weighted: bool, pair: Pair | None
+        ) -> tuple[Measured, Floats | None, Cohorts]:
+            found = Measured(people.outcome[None], np.ones((1, len(replay.protocol.arms))))
             if not replay.protocol.outcome.draws_sums:
-                found = measure.of(
-                    replay.rows.weighted_by(self.assigned[None]) if key[1] else replay.rows
-                )
-            predicted = None
+                found = measure.of(self._weighted(pair) if weighted else replay.rows)
+            values, predicted = found.values[0], None
             if replay.protocol.predictors:
-                predicted = predict_from_covariates(
-                    replay, self._clock(found.values[0]), found.values[0], measure
-                )
-            self._made[key] = found, predicted, self._cohorts(found, predicted, found.values[0])
-        return self._made[key]
+                predicted = predict_from_covariates(replay, self._clock(values), values, measure)
+            cohorts = self._cohorts(found, predicted, values, people.has_outcome)
+            if weighted and pair is None and self._chances is not None:
+                cohorts = replace(cohorts, refit=lambda pair: made(measure, True, pair)[2])
+            return found, predicted, cohorts
+
+        return made
+
+    def _weighted(self, pair: Pair | None) -> Rows:
+        def chances(arm: int) -> Floats:
+            assert self._chances is not None
+            return self._chances[self._cohort, arm]
+
+        weights = fit_weights(self.replay.participants.arm, self.assigned, pair, chances)
+        return self.replay.rows.weighted_by(weights[None])
 
     def values(self, measure: Measure) -> Floats:
         """For each participant; NaN where there is none."""
-        return self._measure(measure, True)[0].values[0]
+        return self._measure(measure, measure.is_fitted, None)[0].values[0]
 
     def cohorts(self, measure: Measure, weighted: bool = True) -> Cohorts:
-        return self._measure(measure, weighted)[2]
+        return self._measure(measure, weighted and measure.is_fitted, None)[2]
 
     def cohorts_if(self, measure: Measure, values: Floats) -> Cohorts:
         """With other values in place of the measure's own."""
-        return self._cohorts(*self._measure(measure, True)[:2], values)
+        measured, predicted, _ = self._measure(measure, measure.is_fitted, None)
+        return self._cohorts(measured, predicted, values, ~np.isnan(values))
 
     def _clock(self, values: Floats) -> Clock:
         """A time to an event has its value from the start, as far as predictions go."""
@@ -88,12 +100,12 @@ class Weighting:
             return replay.timeline.clock
         return Clock(replay.protocol.schedule, replace(replay.participants, outcome=values))
 
-    def _cohorts(self, measured: Measured, predicted: Floats | None, outcome: Floats) -> Cohorts:
+    def _cohorts(
+        self, measured: Measured, predicted: Floats | None, outcome: Floats, seen: Mask
+    ) -> Cohorts:
         """Missing outcomes are taken to be like the others in their arm, so the chance of being
-        seen
-        is part of each propensity. Participants after the last outcome are left out."""
-        people = self.replay.participants
-        seen = ~np.isnan(outcome)
+        `seen` is part of each propensity. Participants after the last outcome are left out."""
+        people, has_value = self.replay.participants, ~np.isnan(outcome)
         counted = np.arange(len(seen)) <= np.flatnonzero(seen).max(initial=-1)
         size = np.bincount(self._cohort, counted)[None]
         prediction = self._predictions(measured.values[0], predicted, outcome)
@@ -101,7 +113,9 @@ class Weighting:
         for arm in range(prediction.shape[1]):
             own = people.arm == arm
             response = seen[own].sum() / counted[own].sum() if seen[own].any() else 1.0
-            cells = self._cells(np.flatnonzero(own & seen), outcome, response, prediction[:, arm])
+            cells = self._cells(
+                np.flatnonzero(own & has_value), outcome, response, prediction[:, arm]
+            )
             chance = None if self._chances is None else self._chances[None, :, arm] * response
             arms.append(
                 ArmHistory(self.is_open(arm)[None], chance, prediction[None, :, arm], cells)

@@ -27,7 +27,7 @@ class Check(Result):
             Heading(protocol.name),
             *protocol.describe().split("\n\n"),
             *(
-                f"Scenario {name}: {s.describe(protocol.covariates)}."
+                f"Scenario {name}: {s.describe(protocol.truth(s))}."
                 for name, s in protocol.scenarios.items()
             ),
             *(f"Note: {note}" for note in protocol.notes()),

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from adaptrial.analysis import analyze, interim
 from adaptrial.api import ecmo
+from adaptrial.api.analysis import analyze, interim
 from adaptrial.api.ready import ready_protocol
 from adaptrial.base.display import Block, Heading, Table
 from adaptrial.base.prose import probability

@@ -1,5 +1,5 @@
 """What every layer builds on: errors, validated settings, array conventions and printing."""
 
-from adaptrial.base.errors import DataError, FitError, InputError, ProtocolError
+from adaptrial.base.errors import DataError, FitError, InputError, LedgerError, ProtocolError
 
-__all__ = ["DataError", "FitError", "InputError", "ProtocolError"]
+__all__ = ["DataError", "FitError", "InputError", "LedgerError", "ProtocolError"]

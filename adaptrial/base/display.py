@@ -8,7 +8,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from importlib.metadata import version
 from io import StringIO
 from platform import python_version
 from typing import Any
@@ -21,7 +20,13 @@ from rich.text import Text
 from adaptrial import __version__
 
 LIBRARIES = ("numpy", "scipy", "numba", "pandas", "pymc", "pytensor", "nutpie", "arviz")
-_version = cache(version)
+
+
+@cache
+def _version(library: str) -> str:
+    from importlib.metadata import version
+
+    return version(library)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,10 @@ class DataError(InputError):
     """A trial's data cannot be read as they stand."""
 
 
+class LedgerError(InputError):
+    """A ledger cannot be used, or does not allow what was asked. It is left as it was."""
+
+
 class FitError(RuntimeError):
     """A real trial's posterior could not be computed reliably. The command line exits with 1."""
 

@@ -1,8 +1,32 @@
 """Reading and writing files, with errors that a user can act on."""
 
+import io
+import os
 from pathlib import Path
 
 from adaptrial.base.errors import InputError
+
+# How a ledger and a key begin.
+LEDGER_MARK, KEY_MARK = b"SQLite format 3\0", b"adaptrial key"
+
+
+def _begins_with(path: Path, *marks: bytes) -> bool:
+    try:
+        with path.open("rb") if path.is_file() else io.BytesIO() as file:
+            return file.read(16).startswith(marks)
+    except OSError:
+        return False
+
+
+def is_ledger(path: Path) -> bool:
+    return _begins_with(path, LEDGER_MARK)
+
+
+def refuse_to_replace(path: Path) -> None:
+    if _begins_with(path, LEDGER_MARK, KEY_MARK):
+        raise InputError(
+            f"{path}: is a ledger or its key, which nothing replaces. Choose another name."
+        )
 
 
 def read_bytes(path: Path, most: int) -> bytes:
@@ -17,6 +41,7 @@ def read_bytes(path: Path, most: int) -> bytes:
 
 
 def write_text(path: Path, text: str, *, overwrite: bool) -> None:
+    refuse_to_replace(path)
     try:
         with path.open("w" if overwrite else "x", encoding="utf-8", newline="") as file:
             file.write(text)
@@ -24,3 +49,18 @@ def write_text(path: Path, text: str, *, overwrite: bool) -> None:
         raise InputError(f"{path}: exists already. Choose another name, or remove it.") from None
     except OSError as error:
         raise InputError(f"{path}: cannot be written ({error.strerror}). Check the path.") from None
+
+
+def create_private(path: Path, content: bytes) -> None:
+    """A new file that only its owner can read, and that is on disk when this returns."""
+    try:
+        with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        if hasattr(os, "O_DIRECTORY"):  # the name is durable only once its folder is
+            folder = os.open(path.parent, os.O_RDONLY | os.O_DIRECTORY)
+            os.fsync(folder)
+            os.close(folder)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be created ({error.strerror}). Check the path.") from None

@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+MISSING = ("", "na", "n/a", "nan", "nat", "null", "none", ".", "-", "#n/a", "<na>")
+
 
 def listing(items: Iterable[object], conjunction: str = "and", most: int = 12) -> str:
     """'a, b and c'. A long list is cut short, and says by how much."""

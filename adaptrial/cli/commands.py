@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
@@ -14,25 +14,26 @@ from adaptrial.base.files import write_text
 from adaptrial.cli.options import (
     Approximation,
     AsJson,
+    AsOf,
     Checks,
     DataFile,
     Effect,
+    Final,
     Looks,
     Overwrite,
     ProtocolFile,
     Scenarios,
     Seed,
     check_outputs,
+    checked,
     show,
     split,
 )
+from adaptrial.cli.trial import app as trial_commands
 from adaptrial.cli.user_model import ModelFile, load
 
-if TYPE_CHECKING:
-    from adaptrial.analysis.result import TrialResult
-    from adaptrial.base.display import Result
-
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+app.add_typer(trial_commands, name="trial")
 
 
 def _version(asked: bool) -> None:
@@ -170,9 +171,8 @@ def interim(
     protocol: ProtocolFile,
     data: DataFile,
     looks: Looks = None,
-    final: Annotated[
-        bool, Option("--final", help="Follow-up is over: hold the last look.")
-    ] = False,
+    as_of: AsOf = None,
+    final: Final = False,
     checks: Checks = False,
     effect: Effect = None,
     approximation: Approximation = None,
@@ -182,14 +182,10 @@ def interim(
     """Take a look: the decision and the next allocation."""
     design = load(protocol, model)
     with _naming(protocol):
-        result = at.interim(design, data, looks=looks, final=final, approximation=approximation)
-    show(_checked(result, checks, effect), as_json)
-
-
-def _checked(result: "TrialResult", checks: bool, effect: float | None) -> "Result":
-    from adaptrial.api.checked import Checked
-
-    return Checked.of(result, effect) if checks or effect is not None else result
+        result = at.interim(
+            design, data, looks=looks, final=final, as_of=as_of, approximation=approximation
+        )
+    show(checked(result, checks, effect), as_json)
 
 
 @app.command()
@@ -198,6 +194,8 @@ def analyze(
     data: DataFile,
     method: Annotated[list[str] | None, Option(help="Only these estimators, or: all.")] = None,
     looks: Looks = None,
+    final: Final = False,
+    as_of: AsOf = None,
     randomization_test: Annotated[
         bool, Option("--randomization-test", help="Also test by drawing the assignments again.")
     ] = False,
@@ -223,6 +221,8 @@ def analyze(
             data,
             methods=split(method),
             looks=looks,
+            final=final,
+            as_of=as_of,
             randomization_test=randomization_test,
             policy=_policy(policy),
             approximation=approximation,
@@ -231,7 +231,7 @@ def analyze(
         from adaptrial.data.export import to_csv
 
         write_text(tipping_points, to_csv(result.tipping_points()), overwrite=overwrite)
-    show(_checked(result, checks, effect), as_json)
+    show(checked(result, checks, effect), as_json)
 
 
 def _policy(text: str | None) -> dict[str, float] | str | None:

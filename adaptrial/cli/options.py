@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from adaptrial.base.errors import InputError
+from adaptrial.base.files import refuse_to_replace
 
 if TYPE_CHECKING:
+    from adaptrial.analysis.result import TrialResult
     from adaptrial.base.display import Result
 
 ProtocolFile = Annotated[Path, Argument(metavar="PROTOCOL", help="The protocol's TOML file.")]
-DataFile = Annotated[Path, Argument(metavar="DATA", help="One row for each participant.")]
+DataFile = Annotated[Path, Argument(metavar="DATA", help="A file of participants, or a ledger.")]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Looks = Annotated[
     str | None,
@@ -22,6 +24,8 @@ Looks = Annotated[
         help="When looks were really held, as counts or dates: 98,203 or 2024-03-01,2024-09-02."
     ),
 ]
+AsOf = Annotated[str | None, Option(help="Cut the data as they stood on this date: 2024-03-31.")]
+Final = Annotated[bool, Option("--final", help="Follow-up is over: hold the last look.")]
 Approximation = Annotated[
     str | None, Option(help="Compute posteriors by: nuts, laplace, variational or bootstrap.")
 ]
@@ -52,10 +56,17 @@ def show(result: "Result", as_json: bool) -> None:
         print(f"Note: {note}", file=sys.stderr)
 
 
+def checked(result: "TrialResult", checks: bool, effect: float | None) -> "Result":
+    from adaptrial.api.checked import Checked
+
+    return Checked.of(result, effect) if checks or effect is not None else result
+
+
 def check_outputs(outputs: Iterable[Path | None], source: Path, overwrite: bool) -> None:
     """Before any work is done, so that none is lost."""
     paths = [path for path in outputs if path]
     for path in paths:
+        refuse_to_replace(path)
         if path.suffix.lower() != ".csv":
             raise InputError(f"{path}: this output is CSV. Give a name that ends in .csv.")
         if not path.parent.is_dir():

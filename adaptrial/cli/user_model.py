@@ -2,8 +2,9 @@
 
 import importlib.util
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -18,16 +19,25 @@ ModelFile = Annotated[
 
 def load(protocol: Path, model: Path | None) -> "at.Protocol":
     design = at.Protocol.load(protocol)
-    if model is None:
-        return design
-    named = design.outcome.pymc_model
+    return design if model is None else at.Protocol.load(protocol, model=function_in(model, design))
+
+
+def function_in(model: Path, protocol: "at.Protocol") -> Callable[..., Any]:
+    named = protocol.outcome.pymc_model
     if named is None:
-        raise InputError(f"--model: {protocol} has no pymc_model. Name one there, or drop this.")
+        raise InputError("--model: the protocol has no pymc_model. Name one there, or drop this.")
     spec = importlib.util.spec_from_file_location("adaptrial_user_model", model)
     if not (model.is_file() and spec and spec.loader):
-        raise InputError(f"{model}: is not a Python file. Give the one that defines {named.name}.")
+        raise InputError(
+            f"{model}: there is no such Python file. Give the one that defines {named.name}."
+        )
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    try:
+        spec.loader.exec_module(module)
+    except Exception as error:
+        raise InputError(
+            f"{model}: failed to run ({type(error).__name__}: {error}). Mend it."
+        ) from None
     if not hasattr(module, named.name):
         raise InputError(f"{model}: defines no {named.name}. Give the file that does.")
-    return at.Protocol.load(protocol, model=getattr(module, named.name))
+    return getattr(module, named.name)

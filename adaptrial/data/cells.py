@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from adaptrial.base.arrays import Floats, Integers, Mask
+from adaptrial.base.prose import MISSING
 from adaptrial.data.table import Table
 
 DATE_ROLES = ("enrolled", "observed")
-MISSING = ("", "na", "n/a", "nan", "nat", "null", "none", ".", "-", "#n/a", "<na>")
 
 # "1,234" could be either a thousand or a decimal. These spellings could not.
 _DECIMAL = {

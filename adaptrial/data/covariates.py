@@ -10,6 +10,7 @@ from adaptrial.data import cells
 from adaptrial.data.table import Table
 
 MOST_LEVELS, MOST_COLUMNS = 200, 500
+FEW_LEVELS = 12
 
 
 class Covariate(NamedTuple):
@@ -34,6 +35,12 @@ def read_covariate(table: Table, name: str, is_categorical: bool = False) -> Cov
             f"column {name!r} has {len(levels):,} categories, and the limit is {MOST_LEVELS}. "
             "Group them."
         )
+    with_unit = np.asarray(spelled.str.fullmatch(r"[+−-]?\d[\d.,]*\s*[^\d\s.,]\D*"))
+    if not is_categorical and len(levels) > FEW_LEVELS and with_unit[codes].mean() > 0.5:
+        problem = (
+            "looks like a number with a unit. Drop the unit, or list the column in categorical."
+        )
+        table.complain(name, with_unit[codes], problem)
     places = {level: place for place, level in enumerate(levels)}
     values = np.array([places.get(key(text), np.nan) for text in spelled], dtype=float)
     return Covariate(values[codes], tuple(levels))

@@ -4,17 +4,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from adaptrial.base.arrays import Floats, Mask
+from adaptrial.base.arrays import Floats
 from adaptrial.base.prose import key
 from adaptrial.data import cells
 from adaptrial.data.table import Table
-from adaptrial.models import Bounded, Ordinal, Outcome, TimeToEvent
+from adaptrial.models import Ordinal, Outcome, TimeToEvent
+from adaptrial.protocol import Protocol
 
 
 class Outcomes(NamedTuple):
-    values: Floats  # NaN while pending, or if lost
+    as_given: Floats  # NaN while pending, or if lost
     exposure: Floats | None = None  # a count's, or the time followed
-    clipped: Mask | None = None
+
+
+def outcome_columns(table: Table, protocol: Protocol) -> list[str]:
+    """Those that a file must have. A censoring flag may stand for the event."""
+    mapped = protocol.data.columns or {}
+    flagged = "censored" in mapped or ("censored" in table.columns and "event" not in table.columns)
+    needed = [role for role in protocol.outcome.columns if role != "exposure" or role in mapped]
+    return ["censored" if role == "event" and flagged else role for role in needed]
 
 
 def read_outcomes(table: Table, family: Outcome) -> Outcomes:
@@ -25,9 +33,6 @@ def read_outcomes(table: Table, family: Outcome) -> Outcomes:
         values = cells.numbers(table, role, family.expects, family.words)
     impossible = ~np.isnan(values) & ~family.is_valid(values)
     table.complain(role, impossible, f"must be {family.expects}, or empty if it is not known.")
-    if isinstance(family, Bounded):
-        within = np.clip(values, *family.bounds)
-        return Outcomes(within, clipped=np.abs(values - within) > 0)
     if isinstance(family, TimeToEvent):
         return Outcomes(values, _times(table, family, values, before))
     return Outcomes(values, _exposures(table, values) if "exposure" in table.columns else None)

@@ -1,6 +1,7 @@
 """A trial's participants, checked against its protocol and put in order of enrollment."""
 
 import hashlib
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,10 +14,12 @@ from adaptrial.base.arrays import Floats, Integers, Mask
 from adaptrial.base.errors import DataError
 from adaptrial.base.prose import key, suggestion
 from adaptrial.data import cells
+from adaptrial.data.counts import has_counts, spread_out
 from adaptrial.data.covariates import MOST_COLUMNS, Covariate, read_covariate
-from adaptrial.data.outcomes import read_outcomes
+from adaptrial.data.outcomes import outcome_columns, read_outcomes
 from adaptrial.data.propensities import Log, read_log
-from adaptrial.data.table import Data, Table, read_table
+from adaptrial.data.spelling import respell
+from adaptrial.data.table import Data, Table, read_table, require
 from adaptrial.models import Outcome, TimeToEvent
 from adaptrial.models.families.time_to_event import DAYS
 from adaptrial.protocol import Protocol
@@ -39,6 +42,8 @@ class Participants:
     file_hash: str | None
     clipped: tuple[int, ...] = ()  # the rows whose scores lay outside the range
     days_in_unit: float | None = None  # if times to an event go with dates
+    has_dates: bool = False  # and not plain numbers, in `enrolled`
+    batches: tuple[int, ...] | None = None  # where each ends, if the file held counts
 
     def __len__(self) -> int:
         return len(self.arm)
@@ -59,6 +64,12 @@ class Participants:
         """Without dates, everyone is taken to have entered at once."""
         return np.zeros(len(self)) if self.enrolled is None else self.enrolled
 
+    @property
+    def ends(self) -> Floats:
+        """Of each one's time to an event. Two on one day stay equal, whatever the unit."""
+        ends, unit = self.entry + self.exposure, self.days_in_unit
+        return ends if unit is None else np.round(ends * unit, 6) / unit
+
     @cached_property
     def has_outcome(self) -> Mask:
         return ~np.isnan(self.outcome)
@@ -78,45 +89,68 @@ class Participants:
 
 def read_participants(protocol: Protocol, data: Data) -> Participants:
     family = protocol.outcome
-    needed = [column for column in family.columns if column != "exposure"]
-    table = read_table(data, protocol.column_names, ("arm", *needed, *protocol.covariates))
+    mapped, batches = protocol.data.columns or {}, None
+    table = read_table(data, protocol, ("arm", *family.columns, "n", *protocol.covariates))
+    if has_counts(table, family, "n" in mapped):
+        table, batches = spread_out(table)
+    wanted = [role for role in mapped if batches is None or role != "participant"]
+    require(
+        table, protocol, ["arm", *outcome_columns(table, protocol), *protocol.covariates, *wanted]
+    )
+    respell(table, protocol)
     if not len(table.rows):
         raise DataError(f"{table.source}: has no participants. Add a row for each.")
-    arm, outcomes = _arms(table, protocol.arm_names), read_outcomes(table, family)
+    arm, outcomes = read_arms(table, protocol.arm_names), read_outcomes(table, family)
     log = read_log(table, protocol.arm_names, arm)
-    enrolled, observed = _dates(table, outcomes.values)
-    covariates, days = _covariates(table, protocol), _days_in_unit(table, family)
-    _check_identifiers(table)
+    enrolled, observed = _dates(table, outcomes.as_given)
+    has_dates = "enrolled" in table.columns and cells.are_dates(table, "enrolled")
+    covariates, days = (
+        _covariates(table, protocol),
+        _days_in_unit(table, family) if has_dates else None,
+    )
+    if days and enrolled is not None and enrolled.max() < (today := time.time() / 86400):
+        future = enrolled + days * np.asarray(outcomes.exposure) > today + 366
+        table.complain("time", future, "ends over a year from now. Check the protocol's unit.")
+    for name in family.covariates or () if family.pymc_model else ():
+        lacking = np.isnan(covariates[name].values) & ~np.isnan(outcomes.as_given)
+        table.complain(name, lacking, "is missing, and your PyMC model needs it. Fill it in.")
+    check_identifiers(table)
     table.raise_problems()
+    values = family.counted_as(outcomes.as_given)
     people = Participants(
         table.rows,
         arm,
-        outcomes.values,
+        values,
         outcomes.exposure,
         log,
         None if enrolled is None else enrolled / (days or 1),
         observed,
         covariates,
         table.file_hash,
-        () if outcomes.clipped is None else tuple(table.rows[outcomes.clipped].tolist()),
+        tuple(pd.unique(table.rows[np.abs(values - outcomes.as_given) > 0]).tolist()),
         days,
+        has_dates,
+        None if batches is None else tuple(batches.tolist()),
     )
     return people if enrolled is None else people.take(np.argsort(enrolled, kind="stable"))
 
 
-def _arms(table: Table, names: Sequence[str]) -> Integers:
+def read_arms(table: Table, names: Sequence[str], stated: Mask | bool = True) -> Integers:
+    """-1 for a row that has none. Only the `stated` rows must."""
     codes, spelled = cells.texts(table, "arm")
     # A leading apostrophe is how a spreadsheet keeps a name as text.
     places = {key(prefix + name): i for prefix in ("'", "") for i, name in enumerate(names)}
     arm = np.array([places.get(key(text), -1) for text in spelled])[codes]
-    if (arm < 0).any():
-        hint = suggestion(spelled[codes[np.argmax(arm < 0)]], names)
-        table.complain("arm", arm < 0, f"is not an arm of the protocol. {hint}")
+    if (unknown := stated & (arm < 0)).any():
+        hint = suggestion(spelled[codes[np.argmax(unknown)]], names)
+        table.complain(
+            "arm", unknown, f"is not an arm of the protocol. {hint} Or map it in [data] arms."
+        )
     return arm
 
 
 def _covariates(table: Table, protocol: Protocol) -> dict[str, Covariate]:
-    numbered = protocol.outcome.categorical or ()
+    numbered = protocol.categorical
     found = {name: read_covariate(table, name, name in numbered) for name in protocol.covariates}
     columns = sum(len(covariate.levels or [0]) for covariate in found.values())
     if columns > MOST_COLUMNS and not table.problems:
@@ -127,11 +161,7 @@ def _covariates(table: Table, protocol: Protocol) -> dict[str, Covariate]:
 
 def _days_in_unit(table: Table, outcome: Outcome) -> float | None:
     """Of the times to an event, if they have to be set beside dates."""
-    if not (
-        isinstance(outcome, TimeToEvent)
-        and "enrolled" in table.columns
-        and cells.are_dates(table, "enrolled")
-    ):
+    if not isinstance(outcome, TimeToEvent):
         return None
     if outcome.unit is None:
         table.problems.append(
@@ -161,10 +191,13 @@ def _dates(table: Table, outcome: Floats) -> tuple[Floats | None, Floats | None]
     return enrolled, observed
 
 
-def _check_identifiers(table: Table) -> None:
+def check_identifiers(table: Table) -> None:
+    """Names that differ in letter case or spaces alone are the same participant."""
     column = table.columns.get("participant")
-    if column is not None and len({str(cell).strip() for cell in column.tolist()}) < len(column):
+    if column is not None and len(
+        {"".join(str(c).casefold().split()) for c in column.tolist()}
+    ) < len(column):
         codes, spelled = cells.texts(table, "participant")
-        people = pd.Series(pd.factorize(spelled)[0][codes])
+        people = pd.Series(pd.factorize(spelled.map(key))[0][codes])
         repeated = people.duplicated(keep=False).to_numpy() & np.asarray(spelled != "")[codes]
         table.complain("participant", repeated, "appears more than once. Keep one row for each.")

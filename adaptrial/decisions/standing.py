@@ -19,6 +19,7 @@ class Status(IntEnum):
     FUTILE = 4
     WORST = 5
     BELOW_TARGET = 6
+    CLOSED = 7  # by a committee or an amendment
 
 
 class Reason(IntEnum):

@@ -54,8 +54,8 @@ def planned_size(schedule: Schedule) -> int:
 class Rerun:
     """Runs a design once under each row of a truth, with the quickest model that is like its own.
 
-    That has no covariates, as a fitted truth allows for them in its spread, and it is the
-    family's built-in model in place of a user's.
+    That has no blocks, and no covariates, as a fitted truth allows for them in its spread. It is
+    the family's built-in model in place of a user's.
     """
 
     def __init__(
@@ -70,14 +70,19 @@ class Rerun:
 
     @cached_property
     def protocol(self) -> Protocol:
-        outcome = self.original.outcome
-        if not (outcome.covariates or outcome.pymc_model):
-            return self.original
+        protocol, outcome = self.original, self.original.outcome
+        if not (protocol.is_drawn_singly or outcome.pymc_model):
+            return protocol
         slope_prior = outcome.slope_prior if outcome.periods else None
-        plain = outcome.replace(
-            covariates=None, categorical=None, pymc_model=None, slope_prior=slope_prior
+        return protocol.replace(
+            outcome=outcome.replace(
+                covariates=None, categorical=None, pymc_model=None, slope_prior=slope_prior
+            ),
+            allocation=protocol.allocation.replace(block_size=None, strata=None),
+            analysis=protocol.analysis.replace(covariates=None),
+            scenarios={},
+            data={},
         )
-        return self.original.replace(outcome=plain, scenarios={}, data={})
 
     def __call__(self, truth: Truth, measure: Measure) -> Cohorts:
         """Each measure asks for the same truths in turn, and they share the runs."""

@@ -1,6 +1,6 @@
 """Simulated trials' cohorts, gathered as the estimators read them."""
 
-from functools import cached_property, reduce
+from functools import cache, cached_property, partial, reduce
 from operator import add
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from adaptrial.base.arrays import Floats, ratio
 from adaptrial.engine.driver import Period, Source, run
 from adaptrial.engine.roster import RowSource
-from adaptrial.estimators.cohorts import ArmHistory, Cells, Cohorts, predictions
+from adaptrial.estimators.cohorts import ArmHistory, Cells, Cohorts, Pair, fit_weights, predictions
 from adaptrial.models.measure import Measure
 from adaptrial.models.rows import Rows
 from adaptrial.models.statistics import Moments, Statistics
@@ -75,7 +75,7 @@ class RowHistory(History):
 
     def __init__(self, source: RowSource) -> None:
         super().__init__(source)
-        self.source, self._made = source, dict[tuple[Measure, bool], Cohorts]()
+        self.source, self._measured = source, cache(self._measure)
 
     def add(self, period: Period) -> None:
         state = period.step.before
@@ -87,22 +87,23 @@ class RowHistory(History):
         return self.source.final(np.arange(self.source.trials))
 
     def cohorts(self, measure: Measure, weighted: bool = True) -> Cohorts:
-        key = measure, weighted and measure.is_fitted
-        if key not in self._made:
-            self._made[key] = self._measured(*key)
-        return self._made[key]
+        return self._measured(measure, weighted and measure.is_fitted, None)
 
-    def _measured(self, measure: Measure, weighted: bool) -> Cohorts:
+    def _measure(self, measure: Measure, weighted: bool, pair: Pair | None) -> Cohorts:
         rows, shape = self.rows, self.propensity.shape
-        cell = np.ravel_multi_index(
-            (np.arange(rows.trials)[:, None], self.source.periods(), rows.arm), shape
-        )
-        propensity = self.propensity.ravel()[cell]
-        values, exposure = measure.of(rows.weighted_by(propensity) if weighted else rows)
+        trial, period = np.arange(rows.trials)[:, None], self.source.periods()
+        cell, fitted = np.ravel_multi_index((trial, period, rows.arm), shape), rows
+        if weighted:
+            assigned = self.propensity[trial, period, rows.arm]
+            fitted = rows.weighted_by(
+                fit_weights(rows.arm, assigned, pair, lambda k: self.propensity[trial, period, k])
+            )
+        values, exposure = measure.of(fitted)
         seen = ~np.isnan(values)
         found = Moments.of(values[seen], cell[seen], shape)
         # Whoever entered earlier may predict: an assignment says nothing more of their outcomes.
         count, total = (np.cumsum(x, axis=1) - x for x in (found.count, found.count * found.mean))
         arms = self._arms(predictions(count, total / np.maximum(count, 1)), *vars(found).values())
         size = np.bincount((cell // rows.arms).ravel(), rows.weight.ravel(), shape[0] * shape[1])
-        return Cohorts(size.reshape(shape[:2]), np.arange(shape[1]), arms, exposure, rows)
+        refit = partial(self._measured, measure, True) if weighted and pair is None else None
+        return Cohorts(size.reshape(shape[:2]), np.arange(shape[1]), arms, exposure, rows, refit)

@@ -40,7 +40,7 @@ class Plan:
 
     @property
     def by_row(self) -> bool:
-        return self.inference.reads_rows or bool(self.truth.population.covariates)
+        return self.inference.reads_rows or self.protocol.is_drawn_singly
 
     @property
     def size(self) -> int:

@@ -29,6 +29,7 @@ class Roster:
     arms: int
     ranks: Integers  # (participants,): the order in which outcomes arrive, counted from 1
     entry: Floats | None = None
+    slack: float = 0.0  # times closer than this are the same
 
     def copied(self, trials: int) -> "Roster":
         """One trial, many times over, with arms still to be drawn."""
@@ -50,7 +51,7 @@ class Roster:
         seen = counted = present & ~np.isnan(outcome)
         if self.entry is not None:
             entry = self.entry[trials, :width]
-            over = entry + exposure <= moment
+            over = entry + exposure <= moment + self.slack
             counted, exposure = seen & over, np.where(over, exposure, np.maximum(moment - entry, 0))
         else:
             seen = counted = seen & (self.ranks[:width] <= moment)
@@ -108,12 +109,3 @@ class RowSource(Source):
             starts, (np.arange(self.trials)[:, None], np.maximum.accumulate(self.totals, 1)), 1
         )
         return starts.cumsum(axis=1)[:, :size] % len(self.events)
-
-
-def draw_arms(rng: np.random.Generator, allocation: Floats, count: int) -> Integers:
-    """(trials, count). Rounding never gives anyone an arm that is closed."""
-    edges = np.cumsum(allocation, axis=1)
-    draws, arm = rng.random((len(edges), count)) * edges[:, -1:], np.zeros((len(edges), count), int)
-    for edge in edges.T[:-1]:
-        arm += draws >= edge[:, None]
-    return arm

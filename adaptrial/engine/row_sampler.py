@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from adaptrial.base.arrays import Floats, Integers, Mask
+from adaptrial.engine.assignment import Assigner
 from adaptrial.engine.plan import Plan
-from adaptrial.engine.roster import Roster, RowSource, draw_arms
+from adaptrial.engine.roster import Roster, RowSource
 from adaptrial.engine.state import State
 
 
@@ -25,7 +26,7 @@ class RowSampler(RowSource):
             np.arange(plan.size) + 1,
         )
         super().__init__(plan.inference, plan.events, roster)
-        self.outcome = outcome
+        self.outcome, self.assigner = outcome, Assigner(plan.protocol, roster, rng)
 
     def advance(self, index: int, state: State) -> tuple[Integers | int, Floats | float]:
         roster, trials = self.roster, state.trials
@@ -36,7 +37,7 @@ class RowSampler(RowSource):
         return new.stop, self.events[index].outcomes
 
     def _draw(self, state: State, new: slice) -> tuple[Integers, Floats, Floats | float]:
-        arm, levels = draw_arms(self.rng, state.allocation, new.stop - new.start), self.plan.levels
+        arm, levels = self.assigner.draw(state, self.entered[state.trials], new), self.plan.levels
         trial = state.trials[:, None] if len(levels) > 1 else 0
         place = np.arange(new.start, new.stop) if levels.shape[1] > 1 else 0
         eta = levels[trial, place, arm] + self.effect[state.trials, new]

@@ -19,6 +19,7 @@ from adaptrial.protocol import Protocol
 class Step:
     """An event's result, with what led to it."""
 
+    protocol: Protocol
     event: Event
     before: State  # with the event's data, but the verdicts and allocation from before it
     after: State
@@ -65,7 +66,7 @@ def take_step(
         if not going_on.all():
             allocation, gave_way = allocation * going_on[:, None], gave_way * going_on
     after = replace(state, standing=standing, allocation=allocation)
-    return Step(event, state, after, posterior, findings, gave_way)
+    return Step(protocol, event, state, after, posterior, findings, gave_way)
 
 
 def _settle(

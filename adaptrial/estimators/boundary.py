@@ -62,7 +62,9 @@ class AnyTime(Boundary):
 
     def __init__(self, planned: int, randomized: Floats | None = None) -> None:
         self.planned = planned
-        self.information = self.TIGHTEST_AT_95 * (1 if randomized is None else randomized / planned)
+        self.information = self.TIGHTEST_AT_95 * (
+            1 if randomized is None else np.maximum(randomized, 1) / planned
+        )
 
     def at(self, randomized: Floats) -> "AnyTime":
         return AnyTime(self.planned, randomized)

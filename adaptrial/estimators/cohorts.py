@@ -5,12 +5,15 @@ got one arm, with one propensity, and have an outcome. Arrays are (trials, cohor
 (trials, cells); in a simulation each arm has one cell in every cohort.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from adaptrial.base.arrays import Floats, Integers, Mask, ratio, take
 from adaptrial.models.rows import Rows
+
+Pair = tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,11 @@ class Cohorts:
     arms: list[ArmHistory]
     exposure: Floats | None = None  # (trials, arms), as the measure gives it
     rows: Rows | None = None  # the participants themselves, where the model reads them
+    # Where values come from a fit: those fitted to a pair's concurrent participants alone.
+    refit: "Callable[[Pair], Cohorts] | None" = None
+
+    def for_pair(self, pair: Pair) -> "Cohorts":
+        return self.refit(pair) if self.refit else self
 
     def exposures(self) -> Floats:
         """(arms, trials)."""
@@ -91,7 +99,28 @@ class Cohorts:
             [arm(history) for history in self.arms],
             None if self.exposure is None else self.exposure[trials],
             self.rows and self.rows.take(trials),
+            (lambda pair: self.for_pair(pair).take(trials)) if self.refit else None,
         )
+
+
+def concurrence(chance: Floats, other: Floats) -> Floats:
+    """h = (1 / e_a + 1 / e_b)^(−1/2), which is 0 while either arm is closed."""
+    return np.sqrt(chance * other / np.maximum(chance + other, 1e-300))
+
+
+def fit_weights(
+    arm: Integers, assigned: Floats, pair: Pair | None, chances: Callable[[int], Floats]
+) -> Floats:
+    """Each participant's, in the fit behind a measure's values: 1 / e, or for a pair h / e.
+
+    Other arms only help with what all arms share, so there they need no more than h.
+    """
+    inverse = 1 / np.where(assigned > 0, assigned, np.inf)
+    return (
+        inverse
+        if pair is None
+        else concurrence(*map(chances, pair)) * np.where(np.isin(arm, pair), inverse, 1)
+    )
 
 
 def predictions(count: Floats, mean: Floats) -> Floats:

@@ -6,6 +6,7 @@ import numpy as np
 
 from adaptrial.base.arrays import Floats, ratio
 from adaptrial.estimators.boundary import Boundary
+from adaptrial.estimators.cohorts import concurrence
 from adaptrial.estimators.estimator import Propensities
 from adaptrial.estimators.score import ScoreEstimator
 from adaptrial.estimators.side import Side, dispersions
@@ -49,10 +50,11 @@ class ConcurrentIpw(ScoreEstimator):
         return Side.stack(arm), Side.stack(versus)
 
     def _pair(self, arm: int, versus: int) -> tuple[Side, Side]:
-        e_a, e_b = self.cohorts.arms[arm].chance, self.cohorts.arms[versus].chance
-        either = np.maximum(e_a + e_b, 1e-300)
-        h = np.sqrt(e_a * e_b / either)
-        return self._side(arm, h, either), self._side(versus, h, either)
+        cohorts = self.cohorts.for_pair((arm, versus))
+        own = self if cohorts is self.cohorts else ConcurrentIpw(cohorts, self.design)
+        e_a, e_b = cohorts.arms[arm].chance, cohorts.arms[versus].chance
+        h, either = concurrence(e_a, e_b), e_a + e_b
+        return own._side(arm, h, either), own._side(versus, h, either)
 
     def _side(self, arm: int, h: Floats, share: Floats) -> Side:
         """`share` is the chance of being among the arms that are compared."""

@@ -31,6 +31,9 @@ class PosteriorSummary(Estimator):
 
     def holds(self) -> bool:
         is_weak = self.design.inference.model.is_weak
+        rows = self.cohorts.rows
+        if rows and any(self.design.outcome.doubts(rows)) and "mean" in self.design.measure.scales:
+            return False
         return super().holds() and is_weak and bool(self._known.count.all())
 
     @cached_property

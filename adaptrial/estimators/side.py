@@ -32,4 +32,4 @@ class Side(NamedTuple):
 
 def dispersions(mean: Floats, variance: Floats, exposure: Floats) -> Floats:
     """By the method of moments, and never below Poisson's 0."""
-    return np.maximum(variance - mean / exposure, 0) / np.where(mean > 0, mean**2, np.inf)
+    return np.maximum(variance - mean / exposure, 0) / np.where(mean > 1e-100, mean**2, np.inf)

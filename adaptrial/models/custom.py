@@ -1,6 +1,7 @@
 """A user's PyMC model. A protocol holds its name and its source's hash, and never loads it."""
 
 import dataclasses
+import dis
 import hashlib
 import inspect
 import textwrap
@@ -64,15 +65,22 @@ def _sources(function: Any, seen: set[Any]) -> Iterator[str]:
     used |= {name: cell.cell_contents for name, cell in cells}
     used |= {"defaults": (function.__defaults__, function.__kwdefaults__)}
     for name, value in sorted(used.items()):
-        if inspect.isfunction(value) and value.__module__ == function.__module__:
-            yield from () if value in seen else _sources(value, seen)
-        elif not (inspect.ismodule(value) or callable(value)):
+        inner = inspect.unwrap(value) if callable(value) else value
+        is_own = getattr(inner, "__module__", None) == function.__module__
+        if inspect.isfunction(inner) and is_own:
+            yield from () if inner in seen else _sources(inner, seen)
+        elif is_own or not (inspect.ismodule(inner) or _is_from_a_library(inner)):
             yield f"{name} = {_spelled(name, value)}"
 
 
-def _names(code: Any) -> Iterator[str]:
-    import dis
+def _is_from_a_library(value: Any) -> bool:
+    """A function or a class, and not an object that holds the user's values."""
+    package = type(value).__module__.partition(".")[0]
+    is_operation = callable(value) and package in ("numpy", "pytensor", "scipy")
+    return inspect.isroutine(value) or inspect.isclass(value) or is_operation
 
+
+def _names(code: Any) -> Iterator[str]:
     yield from (op.argval for op in dis.get_instructions(code) if op.opname == "LOAD_GLOBAL")
     for inner in filter(inspect.iscode, code.co_consts):
         yield from _names(inner)

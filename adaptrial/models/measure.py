@@ -51,7 +51,10 @@ class Measure:
 
     def of(self, rows: Rows) -> Measured:
         values, exposure = self._of(rows)
-        return Measured(np.where(rows.weight > 0, values, np.nan), exposure + 0 * rows.count)
+        return Measured(
+            np.where(rows.weight > 0, values, np.nan),
+            np.where(exposure + 0 * rows.count > 0, exposure, 1.0),
+        )
 
     def _of(self, rows: Rows) -> tuple[Floats, Floats | float]:
         return rows.outcome, 1.0

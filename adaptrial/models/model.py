@@ -115,10 +115,7 @@ class Inference:
 
     @classmethod
     def of(cls, model: Model, asked: str | None = None, *, is_real: bool = False) -> "Inference":
-        user_model = model.outcome.pymc_model
-        usual = "exact" if model.is_conjugate else "nuts" if is_real or user_model else "laplace"
-        stated = model.outcome.inference
-        method = asked or (stated if is_real or stated != "nuts" else None) or usual
+        user_model, method = model.outcome.pymc_model, asked or cls.usual(model, is_real=is_real)
         if user_model and method != "nuts":
             raise ProtocolError(
                 "approximation", "a PyMC model of your own is fitted by nuts alone."
@@ -130,6 +127,16 @@ class Inference:
                 f"Protocol.load(path, model={user_model.name}), or --model FILE.py.",
             )
         return cls(model, method, is_real)
+
+    @staticmethod
+    def usual(model: Model, *, is_real: bool) -> str:
+        """A simulation follows the protocol's method too, unless that is NUTS."""
+        stated = model.outcome.inference
+        if stated and (is_real or stated != "nuts"):
+            return stated
+        if model.is_conjugate:
+            return "exact"
+        return "nuts" if is_real or model.outcome.pymc_model else "laplace"
 
     @property
     def reads_rows(self) -> bool:

@@ -120,11 +120,19 @@ class Outcome(Spec, ABC):
     def notes(self) -> Iterator[str]:
         yield from ()
 
+    def doubts(self, rows: Rows) -> Iterator[str]:
+        """Where one trial's data cannot bear what the model says of the arms' means."""
+        yield from ()
+
     def check_scale(self, scale: str) -> None:
         """Raise a `ProtocolError` if a rule cannot state a value on this scale."""
 
     @abstractmethod
     def is_valid(self, values: Floats) -> Mask: ...
+
+    def counted_as(self, values: Floats) -> Floats:
+        """What the model makes of valid outcomes."""
+        return values
 
     # Priors
 

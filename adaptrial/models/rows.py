@@ -76,11 +76,11 @@ class Rows(Batch):
         """The sum of each arm's outcomes."""
         return self.total(self.outcome)
 
-    def weighted_by(self, propensity: Floats) -> Self:
-        """By its inverse, scaled so that each arm keeps its count."""
-        raw = replace(self, weight=self.weight / np.where(propensity > 0, propensity, np.inf))
+    def weighted_by(self, weights: Floats) -> Self:
+        """Scaled so that each arm keeps its count."""
+        raw = replace(self, weight=self.weight * weights)
         return replace(
-            self, weight=raw.weight * self.own(self.count / np.maximum(raw.count, 1e-300))
+            self, weight=raw.weight * self.own(self.count / np.where(raw.count > 0, raw.count, 1))
         )
 
     def without_covariates(self) -> Self:

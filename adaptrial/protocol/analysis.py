@@ -8,7 +8,7 @@ from pydantic import Field, PlainValidator
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import listing, percent
 from adaptrial.base.spec import Names, Probability, Spec, one_of, pick, spec
-from adaptrial.estimators import ESTIMATORS, Estimator
+from adaptrial.estimators import ESTIMATORS, ConcurrentIpw, Estimator
 from adaptrial.models import Outcome
 from adaptrial.models.scales import Scale, in_words
 
@@ -39,9 +39,12 @@ class Analysis(Spec):
             problem = f"{self.scale} does not suit this outcome and method."
             raise ProtocolError("scale", f"{problem} Use {listing(scales, 'or')}.")
 
-    def describe(self, scale: str) -> str:
+    def describe(self, scale: str, ordinary: str | None) -> str:
+        summary = self.estimator().summary
+        if ordinary and issubclass(self.estimator(), ConcurrentIpw):
+            summary = f"the ordinary comparison of {ordinary}"
         text = (
-            f"The primary analysis is {self.estimator().summary}. It gives each contrast "
+            f"The primary analysis is {summary}. It gives each contrast "
             f"as a {in_words(scale)}, with a {percent(self.level)} interval."
         )
         return text.replace("a odds", "an odds").replace("a RMST", "an RMST")

@@ -2,37 +2,104 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY
-from typing import Annotated
+from typing import Annotated, Any
+
+from pydantic import PlainValidator
 
 from adaptrial.base.errors import ProtocolError
-from adaptrial.base.prose import suggestion
-from adaptrial.base.spec import Frozen, Name, Spec, spec
-from adaptrial.models import Outcome
+from adaptrial.base.prose import key, suggestion
+from adaptrial.base.spec import Frozen, FrozenMap, Name, Spec, inside, parse, refusal, spec
+from adaptrial.models import Binary, Ordinal, Outcome, TimeToEvent
+
+Spellings = Mapping[str, tuple[str, ...]]
 
 
 def roles(outcome: Outcome) -> list[str]:
     """The columns that have a meaning, apart from covariates and each arm's propensity."""
-    dates = ["enrolled"] if outcome.in_calendar else ["enrolled", "observed"]
-    return ["participant", "arm", *outcome.columns, *dates, "propensity"]
+    more = ["censored"] if outcome.in_calendar else ["observed"]
+    return ["participant", "arm", *outcome.columns, "enrolled", *more, "propensity"]
+
+
+COUNT_ROLES = ("batch", "n", "events")  # of a file with counts in place of rows
 
 
 def propensity_column(arm: str) -> str:
     return f"propensity_{arm}"
 
 
+def _spelled(value: Any) -> tuple[str, ...]:
+    values = value if isinstance(value, list | tuple) else [value]
+    if not values or not all(isinstance(each, str | int | float) for each in values):
+        raise refusal("what the file has, or a list of such", value)
+    return tuple(
+        parse(Name, f"{each:.15g}" if isinstance(each, float) else str(each)) for each in values
+    )
+
+
+def _spellings(value: Any) -> Spellings:
+    if not isinstance(value, Mapping):
+        raise refusal("a table from this protocol's names to the file's", value)
+    return FrozenMap({parse(Name, str(k)): inside(str(k), _spelled, v) for k, v in value.items()})
+
+
+def _missing(value: Any) -> Spellings | tuple[str, ...]:
+    return _spellings(value) if isinstance(value, Mapping) else _spelled(value)
+
+
 @spec
 class DataMap(Spec):
-    """`columns` maps this package's name for a column to the file's."""
+    """`columns`, `arms` and `outcomes` each map this protocol's names to the file's.
+
+    `missing` lists the codes for an outcome that is not known, or such codes by column. `sheet`
+    picks one of a workbook's.
+    """
 
     _: KW_ONLY
     columns: Annotated[Mapping[Name, Name], Frozen] | None = None
+    arms: Annotated[Any, PlainValidator(_spellings)] | None = None
+    outcomes: Annotated[Any, PlainValidator(_spellings)] | None = None
+    missing: Annotated[Any, PlainValidator(_missing)] | None = None
+    sheet: Name | None = None
 
     def column_names(
         self, outcome: Outcome, arms: Sequence[str], covariates: Sequence[str]
     ) -> dict[str, str]:
         """The file's name for every column that has a meaning."""
-        known = [*roles(outcome), *map(propensity_column, arms), *covariates]
-        for role in self.columns or ():
-            if role not in known:
-                raise ProtocolError(f"columns.{role}", f"no such column. {suggestion(role, known)}")
+        known = [*roles(outcome), *COUNT_ROLES, *map(propensity_column, arms), *covariates]
+        by_column = self.missing if isinstance(self.missing, Mapping) else None
+        for field, given, valid, noun in (
+            ("columns", self.columns, known, "column"),
+            ("missing", by_column, known, "column"),
+            ("arms", self.arms, arms, "arm"),
+            ("outcomes", self.outcomes, _values(outcome), "outcome"),
+        ):
+            _check_names(field, given or {}, valid, noun)
+        if {"event", "censored"} <= set(self.columns or ()):
+            raise ProtocolError("columns", "event and censored are opposites. Keep one.")
+        self._check_distinct(outcome)
         return {role: (self.columns or {}).get(role, role) for role in known}
+
+    def missing_codes(self, outcome: Outcome) -> Spellings:
+        if isinstance(self.missing, tuple):
+            return dict.fromkeys(outcome.columns[:1], self.missing)
+        return self.missing or {}
+
+    def _check_distinct(self, outcome: Outcome) -> None:
+        unknown = self.missing_codes(outcome).get(outcome.columns[0], ())
+        for field, table, more in (("arms", self.arms, ()), ("outcomes", self.outcomes, unknown)):
+            texts = [key(text) for each in (*(table or {}).values(), more) for text in each]
+            if twice := [text for text in texts if texts.count(text) > 1]:
+                raise ProtocolError(field, f"{twice[0]!r} has two meanings. Give it one.")
+
+
+def _values(outcome: Outcome) -> list[str]:
+    if isinstance(outcome, Ordinal):
+        return [str(level) for level in outcome.levels]
+    return ["1", "0"] if isinstance(outcome, Binary | TimeToEvent) else []
+
+
+def _check_names(field: str, given: Mapping[str, Any], valid: Sequence[str], noun: str) -> None:
+    for name in given:
+        if name not in valid:
+            hint = suggestion(name, valid) if valid else "This outcome is a number. Remove this."
+            raise ProtocolError(f"{field}.{name}", f"no such {noun}. {hint}")

@@ -45,7 +45,12 @@ def _period_starts(outcome: Outcome, schedule: Schedule) -> tuple[int, ...]:
     if not outcome.periods:
         return ()
     if schedule.by == "events" and (outcome.periods == "looks" or not schedule.max_participants):
-        problem = "with looks by events, give a number of periods, and max_participants."
+        remedy = (
+            "a number of periods"
+            if schedule.max_participants
+            else "a number of periods, and max_participants"
+        )
+        problem = f"with looks by events, give {remedy}."
         raise ProtocolError("outcome.periods", problem)
     size, count = schedule.size, outcome.periods
     if (len(schedule.looks) if isinstance(count, str) else count) > MOST_PERIODS:
@@ -100,7 +105,9 @@ def describe(model: Model) -> Iterator[str]:
     adjusted = listing([*(outcome.covariates or ()), *periods], most=100)
     if user:
         source = f"has the hash {user.sha256}" if user.sha256 else "is not yet in the fingerprint"
-        yield f"The posterior is instead that of the PyMC model {user.name}, whose source {source}."
+        yield (
+            f"Your PyMC model {user.name} takes the place of the built-in one. Its source {source}."
+        )
     else:
         if adjusted:
             yield (

@@ -18,9 +18,15 @@ def paragraphs(protocol: "Protocol") -> list[str]:
         modeling.describe(protocol.model),
         [protocol.allocation.describe(), *limits.describe(protocol.arms)],
         protocol.decisions.describe(protocol.outcome, protocol.against_control),
-        [protocol.analysis.describe(protocol.scale), *_covariates(protocol)],
+        [protocol.analysis.describe(protocol.scale, _ordinary(protocol)), *_covariates(protocol)],
     ]
     return [" ".join(sentences) for sentences in parts]
+
+
+def _ordinary(protocol: "Protocol") -> str | None:
+    """What the default analysis compares, where it has nothing to correct."""
+    is_fixed = len(protocol.schedule.looks) == 1 and not protocol.allocation.adaptive
+    return protocol.outcome.measure(protocol.scale).compares if is_fixed else None
 
 
 def _covariates(protocol: "Protocol") -> Iterator[str]:
@@ -40,6 +46,8 @@ def notes(protocol: "Protocol") -> Iterator[str]:
     yield from decisions.notes(protocol.outcome)
     if schedule.by == "events":  # how many are randomized by then depends on the scenario
         return
+    if protocol.outcome.in_calendar and len(schedule.looks) > 1:
+        yield 'The looks count participants. If they should count events, add by = "events".'
     updates = [schedule.counts(look)[1] for look in range(len(schedule.looks))]
     if rule.update_every:
         last = (schedule.size - schedule.lag - 1) // rule.update_every * rule.update_every

@@ -12,7 +12,7 @@ from pydantic import PlainValidator
 
 from adaptrial.allocation import RULES, AllocationRule, Fixed
 from adaptrial.allocation.allocator import Allocator
-from adaptrial.base.arrays import Mask
+from adaptrial.base.arrays import Integers, Mask
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.files import write_text
 from adaptrial.base.prose import key, listing
@@ -34,7 +34,7 @@ from adaptrial.models import OUTCOMES, Outcome
 from adaptrial.models.model import Model
 from adaptrial.models.priors import Prior
 from adaptrial.models.truth import Truth
-from adaptrial.protocol import limits, modeling, prose, storage
+from adaptrial.protocol import blocks, limits, modeling, prose, storage
 from adaptrial.protocol.analysis import Analysis
 from adaptrial.protocol.arm import Arm
 from adaptrial.protocol.data_map import DataMap, roles
@@ -102,7 +102,7 @@ class Protocol(Spec):
         object.__setattr__(self, "schedule", schedule)
         self._check_arms()
         self._check_allocation()
-        self.model  # noqa: B018
+        self.model, self.block_counts  # noqa: B018
         counts = len(self.arms), len(self.schedule.looks)
         inside("decisions", self.decisions.check, self.outcome, *counts, self.against_control)
         inside("analysis", self.analysis.check, self.outcome)
@@ -205,7 +205,7 @@ class Protocol(Spec):
         return self.model.priors
 
     def truth(self, scenario: Scenario) -> Truth:
-        return scenario.resolve(self.model, self.covariates)
+        return scenario.resolve(self.model, self.covariates, self.categorical)
 
     @property
     def scale(self) -> str:
@@ -220,7 +220,29 @@ class Protocol(Spec):
     @property
     def covariates(self) -> Sequence[str]:
         """All that the data need, with the model's first."""
-        return tuple(dict.fromkeys([*(self.outcome.covariates or ()), *self.predictors]))
+        return tuple(
+            dict.fromkeys(
+                [
+                    *(self.outcome.covariates or ()),
+                    *self.predictors,
+                    *(self.allocation.strata or ()),
+                ]
+            )
+        )
+
+    @property
+    def categorical(self) -> Sequence[str]:
+        """The covariates that are categories even if they are numbered."""
+        return (*(self.outcome.categorical or ()), *(self.allocation.strata or ()))
+
+    @cached_property
+    def block_counts(self) -> Integers | None:
+        return blocks.block_counts(self)
+
+    @property
+    def is_drawn_singly(self) -> bool:
+        """Whether a simulation needs each participant, whatever the model."""
+        return bool(self.covariates or self.allocation.block_size)
 
     @cached_property
     def column_names(self) -> Mapping[str, str]:

@@ -1,6 +1,6 @@
 """A supposed truth under which to simulate."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY
 from typing import Annotated, Any
 
@@ -88,7 +88,7 @@ class Scenario(Spec):
         None
     )
 
-    def resolve(self, model: Model, covariates: Sequence[str]) -> Truth:
+    def resolve(self, model: Model, covariates: Sequence[str], categorical: Sequence[str]) -> Truth:
         """The truth at the middle of the trial, checked against the outcome and the arms."""
         outcome, described = model.outcome, self.covariates or {}
         for name in self._given.keys() - {"drift", *outcome.scenario_fields}:
@@ -99,11 +99,13 @@ class Scenario(Spec):
         for name in described.keys() - set(covariates):
             hint = suggestion(name, covariates) if covariates else "Add it to [outcome] covariates."
             raise ProtocolError(f"covariates.{name}", f"the protocol has no such covariate. {hint}")
-        for name in outcome.categorical or ():
-            if not described.get(name, Covariate()).levels:
+        population = Population(
+            {name: described.get(name, _undescribed(name in categorical)) for name in covariates}
+        )
+        for name in categorical:
+            if not population.covariates[name].levels:
                 problem = "is categorical, so give its levels, as in levels = { 1 = 0.6, 2 = 0.4 }."
                 raise ProtocolError(f"covariates.{name}", problem)
-        population = Population({name: described.get(name, Covariate()) for name in covariates})
         reference = model.reference or 0
         return outcome.truth(
             Supposition(model.names, reference, self.truth, self._given, population)
@@ -115,15 +117,19 @@ class Scenario(Spec):
         unused = ("truth", "covariates", *(name for name in ("skew", "drift") if not fields[name]))
         return {name: value for name, value in fields.items() if name not in unused}
 
-    def describe(self, covariates: Sequence[str] = ()) -> str:
-        return "; ".join(self._parts(covariates))
+    def describe(self, truth: Truth) -> str:
+        """With the covariates as `truth` has completed them."""
+        given = (
+            _PHRASES.get(name, name + " {}").format(_spelled(v)) for name, v in self._given.items()
+        )
+        covariates = (
+            f"{name} is {c.describe()}" for name, c in truth.population.covariates.items()
+        )
+        return "; ".join([_spelled(self.truth), *given, *covariates])
 
-    def _parts(self, covariates: Sequence[str]) -> Iterator[str]:
-        yield _spelled(self.truth)
-        for name, value in self._given.items():
-            yield _PHRASES.get(name, name + " {}").format(_spelled(value))
-        for name in covariates:
-            yield f"{name} is {(self.covariates or {}).get(name, Covariate()).describe()}"
+
+def _undescribed(is_categorical: bool) -> Covariate:
+    return Covariate(levels={"1": 0.5, "2": 0.5}) if is_categorical else Covariate()
 
 
 _PHRASES = {

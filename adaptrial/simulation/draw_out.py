@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from adaptrial.base.arrays import Floats, Integers
+from adaptrial.data.spelling import as_in_file
 from adaptrial.engine.driver import run
 from adaptrial.engine.roster import RowSource
 from adaptrial.models import Ordinal
@@ -27,7 +28,7 @@ def draw_out(block: Block, trial: int) -> pd.DataFrame:
         **others,
         **{propensity_column(name): values for name, values in logged},
     }
-    return pd.DataFrame(columns).rename(columns=dict(protocol.column_names))
+    return as_in_file(pd.DataFrame(columns), protocol)
 
 
 def _from_sums(block: Block, trial: int) -> Drawn:

@@ -63,7 +63,7 @@ def heading(simulation: "Simulation") -> Iterator[Block]:
 
 
 def scenario(simulation: "Simulation", name: str, found: Characteristics) -> Iterator[Block]:
-    yield f"Scenario {name}: {simulation.scenarios[name].describe(simulation.protocol.covariates)}."
+    yield f"Scenario {name}: {simulation.scenarios[name].describe(simulation._plans[name].truth)}."
     trial = dict(found.trial)
     if trial.get("power_all") == trial.get("power_any"):
         trial.pop("power_all", None)

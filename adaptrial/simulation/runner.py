@@ -75,7 +75,7 @@ def plan_scenarios(
     if protocol.schedule.is_open_ended:
         problem = "is needed to simulate looks by events. Add it to [schedule]."
         raise ProtocolError("schedule.max_participants", problem)
-    if (inference.reads_rows or protocol.covariates) and protocol.schedule.size > MOST_ROWS:
+    if (inference.reads_rows or protocol.is_drawn_singly) and protocol.schedule.size > MOST_ROWS:
         problem = f"this model is simulated for at most {MOST_ROWS:,} participants. Plan fewer."
         raise ProtocolError("schedule", problem)
     return {

@@ -53,7 +53,7 @@ def test_clipping_is_recorded():
     design = protocol("AB", [4], outcome=at.Bounded(better="higher", range=[0, 10], clip=True))
     look = at.interim(design, data)
     assert look.to_dict()["clipped_rows"] == [1, 4]
-    assert "2 scores (row 1 and 4)" in " ".join(look.notes)
+    assert "2 scores (rows 1 and 4)" in " ".join(look.notes)
     assert list(look.arms.posterior_mean) == pytest.approx([10 * 2 / 4, 10 * 2.4 / 4])
 
 

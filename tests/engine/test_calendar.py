@@ -21,7 +21,7 @@ def test_a_look_planned_at_ten_events_has_exactly_ten():
     assert (simulation.per_trial().total_outcome == 10).all()
     look = at.interim(simulation.protocol, simulation.trial_data("scenario", 5))
     assert list(look.history.groupby("look").events.sum()) == [4, 10]
-    assert not look.notes
+    assert "extrapolation to 10" in " ".join(look.notes)
 
 
 @pytest.mark.parametrize("until", [[3, 6], [20 / 3, 7]])
@@ -120,3 +120,49 @@ def test_the_size_is_needed_to_simulate_but_not_to_analyze():
     )
     np.testing.assert_allclose(found.lower, expected.lower)
     np.testing.assert_allclose(found.estimate, expected.estimate, rtol=0.05)
+
+
+def enrolled_at_once(events):
+    """Everyone enters long before the first look."""
+    protocol = FAMILY.protocol(400, 2, decisions={"superiority": [0.9999, 0.6]})
+    data = FAMILY.data(protocol, truth=[{"median": 12}] * 3, accrual=1000)
+    return protocol, cut(
+        data, np.sort((data.enrolled + data.time)[data.event == 1])[events - 1] + 1e-9
+    )
+
+
+@pytest.mark.parametrize("events", [60, 100, 150])
+def test_full_enrollment_does_not_end_a_trial(events):
+    protocol, data = enrolled_at_once(events)
+    assert at.analyze(protocol, data, methods="concurrent_ipw").decision == "continue"
+    assert at.analyze(protocol, data, methods="concurrent_ipw", final=True).decision != "continue"
+    assert at.interim(protocol, data).look == (1 if events == 100 else None)
+
+
+def test_events_on_one_day_stay_together_in_any_unit():
+    protocol = FAMILY.protocol(400, 8)
+    data = FAMILY.data(protocol).iloc[:, :5]
+    days = np.ceil(data.time * 3)
+    data["enrolled"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(
+        (data.enrolled * 3).astype(int), "D"
+    )
+    seen = [
+        at.interim(
+            protocol.replace(outcome=protocol.outcome.replace(unit=unit)),
+            data.assign(time=days / length),
+            final=True,
+        ).history.events.tolist()
+        for unit, length in (("days", 1), ("weeks", 7), ("months", 30.4375))
+    ]
+    assert seen[0] == seen[1] == seen[2]
+
+
+def test_events_at_time_zero_favor_no_arm():
+    times = np.r_[np.zeros(40), np.ceil(-10 * np.log((np.arange(60) + 0.5) / 60))]
+    data = pd.DataFrame({"arm": ["A"] * 300 + ["B"] * 100, "time": np.tile(times, 4), "event": 1})
+    protocol = at.Protocol(
+        arms=["A", "B"], outcome=at.TimeToEvent(better="shorter"), schedule=at.Schedule([400])
+    )
+    look = at.interim(protocol, data, approximation="laplace")
+    assert look.arms.p_best["A"] == pytest.approx(0.5, abs=0.02)
+    assert "share a time" in " ".join(look.notes)

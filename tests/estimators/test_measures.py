@@ -118,3 +118,30 @@ def test_a_ratio_of_geometric_means_is_welchs_on_the_logs():
     found = row(at.analyze(protocol, data), "primary", "B", "A", "geometric_mean_ratio")
     assert np.log([found.lower, found.upper]) == pytest.approx(list(theirs.confidence_interval()))
     assert found.p_value == pytest.approx(theirs.pvalue)
+
+
+@pytest.mark.parametrize(
+    ("outcome", "scale"),
+    [
+        (at.Count(better="lower"), "rate_ratio"),
+        (at.TimeToEvent(better="longer", model="exponential"), "hazard_ratio"),
+    ],
+)
+def test_those_who_came_after_an_arm_closed_do_not_enter_its_contrast(outcome, scale):
+    """The three arms have the same early data. Later ones have other rates, and less exposure."""
+    rng = np.random.default_rng(1)
+
+    def stage(arms, size, rate, exposure):
+        time = rng.exponential(1 / rate, size)
+        columns = {"outcome": rng.poisson(rate * exposure, size), "exposure": exposure}
+        columns |= {"time": np.minimum(time, exposure), "event": time < exposure}
+        shares = {f"propensity_{arm}": (arm in arms) / len(arms) for arm in "ABC"}
+        return pd.concat(
+            pd.DataFrame({"arm": arm, **columns, **shares}) for arm in arms
+        ).sort_index(kind="stable")
+
+    data = pd.concat([stage("ABC", 300, 2, 1.0), stage("AC", 600, 4, 0.4)])
+    protocol = at.Protocol(arms=[*TWO, "C"], outcome=outcome, schedule=at.Schedule([len(data)]))
+    assert row(
+        analyzed(protocol, data, "primary"), "primary", "B", "A", scale
+    ).estimate == pytest.approx(1)

@@ -72,6 +72,9 @@ class Bounded(BetaPrior):
     def is_valid(self, values: Floats) -> Mask:
         return np.isfinite(values) if self.clip else values == np.clip(values, *self.bounds)
 
+    def counted_as(self, values: Floats) -> Floats:
+        return np.clip(values, *self.bounds)
+
     def _fraction(self, scores: Floats) -> Floats:
         return (scores - self.range[0]) / self._span
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from adaptrial.base.arrays import Floats
 from adaptrial.models.families.rates import Poisson, counts
+from adaptrial.models.gamma import Exposed
 from adaptrial.models.regression.beliefs import Belief
 from adaptrial.models.regression.likelihood import Check, indicators
 from adaptrial.models.regression.terms import Linear, Term
@@ -32,8 +33,11 @@ def weibull_mean_survival(hazard: Floats, shape: Floats | float) -> Floats:
 
 
 def _event_quantiles(rows: Rows, pieces: int) -> Floats:
-    """(trials, pieces − 1). With no event, they all lie at the end of follow-up."""
-    end, happened = rows.exposure.max(axis=1, keepdims=True), rows.outcome > 0
+    """(trials, pieces − 1). With no event, they all lie at the end of follow-up.
+
+    None lies at 0, as a piece with events needs some time at risk.
+    """
+    end, happened = rows.exposure.max(axis=1, keepdims=True), rows.outcome * rows.exposure > 0
     times = np.sort(np.where(happened, rows.exposure, end), axis=1)
     places = (happened.sum(axis=1, keepdims=True) * np.arange(1, pieces) - 1) // pieces
     return np.take_along_axis(times, places.clip(0), axis=1)
@@ -127,6 +131,12 @@ class Piecewise(Exponential):
         self.starts = np.pad(cuts, ((0, 0), (1, 0)))[:, :, None]
         self.widths = np.diff(self.starts, axis=1, append=np.inf)
         self.own = np.zeros(cuts.shape)
+        # A weak prior that was centered far from the levels would pull small arms the most.
+        first = np.minimum(rows.exposure, cuts[:, :1])
+        early = Exposed(
+            rows.count, rows.total(rows.outcome * (rows.exposure == first)), rows.total(first)
+        )
+        self.center = early.log_rates()[0]
 
     def names(self, arms: Sequence[str]) -> Sequence[str]:
         return [f"log hazard ratio: piece {piece + 2}" for piece in range(self.own.shape[1])]

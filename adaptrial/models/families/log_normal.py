@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from adaptrial.base.arrays import Floats, Mask
+from adaptrial.base.errors import ProtocolError
 from adaptrial.base.spec import spec
 from adaptrial.models.families.normal import Normal
 from adaptrial.models.mapped import MappedPosterior
@@ -15,6 +16,8 @@ from adaptrial.models.posterior import Posterior
 from adaptrial.models.rows import Rows
 from adaptrial.models.scales import Margin
 from adaptrial.models.truth import Supposition, Truth
+
+WIDEST = 10.0
 
 
 def _logs(rows: Rows) -> Floats:
@@ -74,7 +77,13 @@ class LogNormal(Normal):
         fields = {name: value for name, value in supposed.fields.items() if name != "drift"}
         steady = replace(supposed, fields=fields)
         steady.means((1e-100, np.inf))
-        return super().truth(steady)
+        truth = super().truth(steady)
+        if self.spread(truth).max() > WIDEST:
+            problem = (
+                f"is that of the logs, so at most {WIDEST:g}. It is about the SD over the mean."
+            )
+            raise ProtocolError("sd", problem)
+        return truth
 
     def true_levels(self, truth: Truth, drift: Floats | float = 0.0) -> Floats:
         return np.log(truth.mean) + drift

@@ -1,7 +1,7 @@
 """Times to an event, which may be censored on the right."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from itertools import pairwise
 from typing import Annotated, Any, Literal
@@ -30,6 +30,7 @@ Unit = Literal["hours", "days", "weeks", "months", "years"]
 
 DAYS = {"hours": 1 / 24, "days": 1.0, "weeks": 7.0, "months": 365.25 / 12, "years": 365.25}
 MOST_CUTS = 50
+HEAVY_TIES = 0.1  # the share of the events that may fall at one time
 _LIKELIHOODS = {
     "piecewise": hazards.Piecewise,
     "weibull": hazards.Weibull,
@@ -151,6 +152,23 @@ class TimeToEvent(RateOutcome):
             f"{self.better} is better. Hazards are taken to be proportional, and the baseline "
             f"hazard {baseline}. Restricted means run to {horizon}."
         )
+
+    def doubts(self, rows: Rows) -> Iterator[str]:
+        longest = rows.exposure.max(initial=0)
+        if self.horizon and 0 < longest < self.horizon:
+            yield (
+                f"Follow-up reaches only {longest:.4g}, so the posterior's restricted "
+                "means rest on "
+                f"the model's extrapolation to {self.horizon:g}."
+            )
+        ties = np.unique(rows.exposure[rows.outcome > 0], return_counts=True)[1]
+        if ties.max(initial=0) > max(HEAVY_TIES * ties.sum(), 5):
+            yield (
+                "Many events share a time, as when they are seen at visits. The model "
+                "takes times to "
+                "be continuous, so its restricted means are off. Use the weighted "
+                "estimates of them."
+            )
 
     def check_scale(self, scale: str) -> None:
         if scale != "hazard_ratio" and self.horizon is None:

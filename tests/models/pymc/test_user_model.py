@@ -103,3 +103,27 @@ def test_a_function_that_returns_no_vector_of_means_is_refused(tmp_path):
         at.interim(
             design_with(defined(tmp_path, SOURCE.replace("return rate", "return rate[0]"))), DATA
         )
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("return rate", "return rate[data.arm]", "vector of 2 means"),
+        ('pm.Bernoulli("outcomes", rate[data.arm], observed=data.outcome)', "pass", "never sees"),
+        ("rate[data.arm]", 'data.covariates["Age"]', r"line 11 \(KeyError.*data.covariates has"),
+    ],
+)
+def test_a_mistake_in_the_function_is_named(tmp_path, old, new, message):
+    with pytest.raises(at.ProtocolError, match=message):
+        at.interim(design_with(defined(tmp_path, SOURCE.replace(old, new))), DATA)
+
+
+def test_nothing_that_the_function_uses_escapes_the_fingerprint(tmp_path):
+    cached = "import functools\n@functools.cache\ndef strength():\n    return {}\n"
+    using = SOURCE.replace('"rate", STRENGTH', '"rate", strength()')
+    assert (
+        len({design_with(defined(tmp_path, cached.format(n) + using)).fingerprint for n in (1, 2)})
+        == 2
+    )
+    with pytest.raises(at.ProtocolError, match="cannot enter the fingerprint"):
+        design_with(defined(tmp_path, "class strength:\n    sd = 1\n" + using))

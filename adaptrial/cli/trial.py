@@ -1,0 +1,252 @@
+"""The commands of a running trial."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from adaptrial.base.errors import InputError
+from adaptrial.base.files import write_text
+from adaptrial.cli.options import (
+    AsJson,
+    Checks,
+    Effect,
+    Final,
+    Overwrite,
+    ProtocolFile,
+    check_outputs,
+    checked,
+    show,
+)
+from adaptrial.cli.user_model import ModelFile, function_in, load
+
+if TYPE_CHECKING:
+    from adaptrial.conduct import Trial
+
+app = typer.Typer(
+    no_args_is_help=True, rich_markup_mode=None, help="Run a real trial, in a ledger."
+)
+
+Ledger = Annotated[Path, Argument(metavar="LEDGER", help="The trial's file.")]
+KeyFile = Annotated[Path | None, Option("--key", help="The key's file. By default LEDGER.key.")]
+Operator = Annotated[str | None, Option(help="Who acts. By default the system's user.")]
+Reason = Annotated[str, Option(help="Why. The ledger keeps it.", show_default=False)]
+Close = Annotated[list[str] | None, Option(help="An arm to close. May be repeated.")]
+
+
+def _trial(
+    ledger: Path, key: Path | None, operator: str | None, model: Path | None = None
+) -> "Trial":
+    from adaptrial.conduct import Trial
+
+    function = function_in(model, Trial(ledger, key=key).protocol) if model else None
+    return Trial(ledger, key=key, operator=operator, model=function)
+
+
+def _named(pairs: list[str] | None, option: str) -> dict[str, Any]:
+    if any("=" not in pair for pair in pairs or ()):
+        raise InputError(f"{option}: write a name and a value, as in {option} age=61.")
+    return dict(pair.split("=", 1) for pair in pairs or ())
+
+
+@app.command()
+def start(
+    ledger: Ledger,
+    protocol: ProtocolFile,
+    key: KeyFile = None,
+    operator: Operator = None,
+    model: ModelFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Lock a protocol in a new ledger, and make its secret key."""
+    from adaptrial.conduct import Trial
+
+    trial = Trial.start(ledger, load(protocol, model), key=key, operator=operator)
+    show(trial.status(), as_json)
+    typer.echo(
+        f"The key is {trial.key}. Keep a copy somewhere safe: the trial cannot go on without it.",
+        err=True,
+    )
+
+
+@app.command()
+def randomize(
+    ledger: Ledger,
+    participant: Annotated[list[str] | None, Argument(metavar="PARTICIPANT...")] = None,
+    covariate: Annotated[list[str] | None, Option(help="As age=61. May be repeated.")] = None,
+    source: Annotated[
+        Path | None, Option("--from", help="A table of participants and covariates.")
+    ] = None,
+    key: KeyFile = None,
+    operator: Operator = None,
+    as_json: AsJson = False,
+) -> None:
+    """Give participants their arms. Asking again gives the same."""
+    from adaptrial.conduct.receipts import Assignments
+
+    trial, names = _trial(ledger, key, operator), participant or []
+    if bool(names) == bool(source) or (covariate and len(names) != 1):
+        raise InputError(
+            "give one participant with any covariates, several without, or --from FILE."
+        )
+    if len(names) == 1:
+        show(trial.randomize(names[0], _named(covariate, "--covariate")), as_json)
+    else:
+        show(Assignments(tuple(trial.randomize_all(source or names))), as_json)
+
+
+@app.command()
+def record(
+    ledger: Ledger,
+    data: Annotated[
+        Path | None, Argument(metavar="DATA", help="Participants and outcomes.")
+    ] = None,
+    participant: Annotated[str | None, Option(help="Or just this one.")] = None,
+    value: Annotated[list[str] | None, Option(help="As outcome=1. May be repeated.")] = None,
+    reason: Annotated[str | None, Option(help="Why recorded values change, if any do.")] = None,
+    key: KeyFile = None,
+    operator: Operator = None,
+    model: ModelFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Record outcomes, all or none."""
+    trial = _trial(ledger, key, operator, model)
+    if data and not (participant or value):
+        show(trial.record(data, reason=reason), as_json)
+    elif participant and value and not data:
+        show(trial.record_one(participant, reason=reason, **_named(value, "--value")), as_json)
+    else:
+        raise InputError("give a file of outcomes, or --participant with --value outcome=...")
+
+
+@app.command()
+def withdraw(
+    ledger: Ledger,
+    participant: Annotated[str, Argument(metavar="PARTICIPANT")],
+    reason: Reason,
+    key: KeyFile = None,
+    operator: Operator = None,
+    as_json: AsJson = False,
+) -> None:
+    """Record that a participant has withdrawn."""
+    show(_trial(ledger, key, operator).withdraw(participant, reason=reason), as_json)
+
+
+@app.command()
+def status(ledger: Ledger, as_json: AsJson = False) -> None:
+    """Show enrollment and when the next look is due. It does not unblind."""
+    show(_trial(ledger, None, None).status(), as_json)
+
+
+@app.command()
+def look(
+    ledger: Ledger,
+    final: Final = False,
+    checks: Checks = False,
+    effect: Effect = None,
+    key: KeyFile = None,
+    operator: Operator = None,
+    model: ModelFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Take the look that is due, and put it in force. It unblinds, and is logged."""
+    show(checked(_trial(ledger, key, operator, model).look(final=final), checks, effect), as_json)
+
+
+@app.command()
+def defer(
+    ledger: Ledger,
+    reason: Reason,
+    key: KeyFile = None,
+    operator: Operator = None,
+    model: ModelFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Go on randomizing while a look is due."""
+    show(_trial(ledger, key, operator, model).defer(reason=reason), as_json)
+
+
+@app.command()
+def overrule(
+    ledger: Ledger,
+    reason: Reason,
+    keep: Annotated[
+        list[str] | None, Option(help="An arm that the look closed. May be repeated.")
+    ] = None,
+    close: Close = None,
+    stop: Annotated[bool, Option("--stop", help="End the trial.")] = False,
+    key: KeyFile = None,
+    operator: Operator = None,
+    as_json: AsJson = False,
+) -> None:
+    """Record a committee's decision. By default it sets the latest look's verdicts aside."""
+    trial = _trial(ledger, key, operator)
+    show(trial.overrule(reason=reason, keep=keep or (), close=close or (), stop=stop), as_json)
+
+
+@app.command()
+def amend(
+    ledger: Ledger,
+    reason: Reason,
+    protocol: Annotated[Path | None, Argument(metavar="PROTOCOL", help="The new version.")] = None,
+    close: Close = None,
+    key: KeyFile = None,
+    operator: Operator = None,
+    model: ModelFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Put a new version of the protocol in force, or close an arm."""
+    new = load(protocol, model) if protocol else None
+    show(_trial(ledger, key, operator).amend(new, reason=reason, close=close or ()), as_json)
+
+
+@app.command()
+def recover(
+    ledger: Ledger,
+    reason: Reason,
+    key: KeyFile = None,
+    operator: Operator = None,
+    as_json: AsJson = False,
+) -> None:
+    """Go on from a backup, when the current ledger is lost."""
+    show(_trial(ledger, key, operator).recover(reason=reason), as_json)
+
+
+@app.command()
+def export(
+    ledger: Ledger,
+    out: Annotated[Path, Argument(metavar="OUT.csv", help="For the data.")],
+    trail: Annotated[
+        Path | None, Option(help="For the audit trail. By default OUT.trail.csv.")
+    ] = None,
+    key: KeyFile = None,
+    operator: Operator = None,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """Write the data and the audit trail. It unblinds, and is logged."""
+    from adaptrial.data.export import to_csv
+
+    trial, files = _trial(ledger, key, operator), (out, trail or out.with_suffix(".trail.csv"))
+    check_outputs(files, ledger, overwrite)
+    for file, table in zip(files, trial.export(), strict=True):
+        write_text(file, to_csv(table), overwrite=overwrite)
+    show(trial.receipt(f"Wrote {files[0]} and {files[1]}."), as_json)
+
+
+@app.command()
+def verify(
+    ledger: Ledger,
+    key: Annotated[
+        Path | None, Option(help="Also check authenticity, and redraw each arm.")
+    ] = None,
+    head: Annotated[
+        str | None, Option(help="A receipt's head, which the ledger must hold.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check the chain, and compute every probability and decision again."""
+    found = _trial(ledger, key, None).verify(key=key or False, head=head)
+    show(found, as_json)
+    raise typer.Exit(0 if found.ok else 1)

@@ -1,0 +1,9 @@
+"""A running trial, kept in a ledger that an auditor can replay.
+
+Randomizing must start quickly, so the modules that fit models or read tables load on first use.
+"""
+
+from adaptrial.conduct.receipts import Assignment, Receipt, Status, Verification
+from adaptrial.conduct.trial import Trial
+
+__all__ = ["Assignment", "Receipt", "Status", "Trial", "Verification"]

@@ -1,0 +1,35 @@
+"""Each kind of entry, and what follows from it. Writing and verifying both come through here."""
+
+from adaptrial.base.errors import LedgerError
+from adaptrial.conduct import people
+from adaptrial.conduct.entries import Fields
+from adaptrial.conduct.past import Past
+
+NEED_A_REASON = ("withdraw", "defer", "overrule", "amend", "recover")
+
+
+def follow(past: Past, kind: str, given: Fields, chance: people.Chance) -> Fields:
+    """An entry's content. Raises `LedgerError` if the past does not allow it."""
+    if kind in NEED_A_REASON and not str(given.get("reason") or "").strip():
+        raise LedgerError("this needs a reason, which the ledger keeps. Give one (--reason).")
+    return {"kind": kind, "given": given, "tally": past.tally, **_found(past, kind, given, chance)}
+
+
+def _found(past: Past, kind: str, given: Fields, chance: people.Chance) -> Fields:
+    if kind == "randomize":
+        return people.randomize(past, given, chance)
+    if kind in ("record", "withdraw"):
+        return getattr(people, kind)(past, given)
+    if kind in ("unblind", "draws"):
+        return {}
+    if kind == "recover":  # the draws that lost entries used are never used again
+        return {"tally": {**past.tally, "draws": max(past.tally["draws"], given["draws"])}}
+    if kind in ("defer", "overrule", "amend"):
+        from adaptrial.conduct import regimes
+
+        return getattr(regimes, kind)(past, given)
+    if kind in ("look", "update"):
+        from adaptrial.conduct import looks
+
+        return getattr(looks, kind)(past, given)
+    raise LedgerError(f"no entry is of the kind {kind!r}.")

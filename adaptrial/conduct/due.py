@@ -1,0 +1,49 @@
+"""What a trial's counts make due."""
+
+from adaptrial.base.prose import counted
+from adaptrial.conduct.entries import Fields
+
+NOUNS = {"outcomes": "outcome", "events": "event", "randomized": "participant"}
+
+
+def is_complete(tally: Fields, regime: Fields) -> bool:
+    """Everyone is randomized, and no outcome is awaited."""
+    return tally["awaited"] == 0 and tally["randomized"] >= regime["size"]
+
+
+def look_is_due(tally: Fields, regime: Fields) -> bool:
+    upcoming = regime["next_look"]
+    if upcoming is None:
+        return False
+    reached = upcoming["count"] is not None and tally[upcoming["unit"]] >= upcoming["count"]
+    return reached or is_complete(tally, regime)
+
+
+def look_is_pressing(tally: Fields, regime: Fields) -> bool:
+    """It is due, and nobody has put it off. A deferral lasts until the look after it is due."""
+    deferred = regime["deferred"]
+    if deferred and (deferred["count"] is None or tally[deferred["unit"]] < deferred["count"]):
+        return False
+    return look_is_due(tally, regime)
+
+
+def update_is_due(tally: Fields, regime: Fields) -> bool:
+    """A look takes the place of an update."""
+    update = regime["next_update"]
+    if update is None or tally["randomized"] >= regime["size"] or look_is_pressing(tally, regime):
+        return False
+    return bool(tally[update["unit"]] >= update["count"])
+
+
+def describe(tally: Fields, regime: Fields) -> str:
+    upcoming = regime["next_look"]
+    if upcoming is None:
+        return "The trial has ended."
+    if look_is_due(tally, regime):
+        deferred = "" if look_is_pressing(tally, regime) else ", and has been deferred"
+        return f"Look {upcoming['look']} is due{deferred}."
+    if upcoming["count"] is None:
+        return f"Look {upcoming['look']} comes when follow-up has ended."
+    return (
+        f"Look {upcoming['look']} is due at {counted(upcoming['count'], NOUNS[upcoming['unit']])}."
+    )

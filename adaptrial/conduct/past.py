@@ -1,0 +1,145 @@
+"""What a new entry may know of those before it.
+
+An entry follows from its command and from this alone. A writer looks the past up in the file's
+indexes, and `verify` holds it in memory, so both run the same code.
+"""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+from adaptrial.base.errors import LedgerError
+from adaptrial.conduct.entries import Entry, Fields
+from adaptrial.conduct.keys import Key
+from adaptrial.conduct.store import IS_REGIME, PERSON, STRATUM, Store
+
+if TYPE_CHECKING:
+    from adaptrial.protocol import Protocol
+
+UserModel = Callable[..., Any] | None
+
+
+class Past(ABC):
+    last: Entry
+    regime: Fields  # the allocation, the verdicts and the schedule that are in force
+    model: UserModel
+
+    @property
+    def tally(self) -> Fields:
+        return self.last["tally"]
+
+    @property
+    def protocol(self) -> "Protocol":
+        return read_protocol(self.entry(self.regime["protocol"])["given"]["protocol"], self.model)
+
+    @abstractmethod
+    def entry(self, number: int) -> Entry:
+        """One that holds a protocol."""
+
+    @abstractmethod
+    def person(self, identity: str) -> Fields | None: ...
+
+    @abstractmethod
+    def block(self, stratum: str) -> Fields | None:
+        """The stratum's latest."""
+
+    @abstractmethod
+    def remembered(self) -> "Remembered": ...
+
+    def add(self, entry: Entry) -> None:
+        self.last = entry
+        self.regime = entry.body.get("regime") or self.regime
+
+
+@lru_cache(maxsize=16)
+def read_protocol(text: str, model: UserModel) -> "Protocol":
+    from adaptrial.protocol import Protocol
+
+    protocol = Protocol.from_toml(text)
+    return protocol.with_model(model) if model and protocol.outcome.pymc_model else protocol
+
+
+class Remembered(Past):
+    def __init__(self, entries: Iterable[Entry] = (), model: UserModel = None) -> None:
+        self.model = model
+        self.people: dict[str, Fields] = {}  # in order of randomization
+        self.protocols: dict[int, Entry] = {}
+        self.blocks: dict[str, Fields] = {}
+        for entry in entries:
+            self.add(entry)
+
+    def add(self, entry: Entry) -> None:
+        super().add(entry)
+        body = entry.body
+        if "person" in body:
+            self.people[body["person"]["id"]] = body["person"]
+        if "block" in body:
+            self.blocks[body["block"]["stratum"]] = body["block"]
+        if "protocol" in body["given"]:
+            self.protocols[entry.number] = entry
+
+    def entry(self, number: int) -> Entry:
+        return self.protocols[number]
+
+    def person(self, identity: str) -> Fields | None:
+        return self.people.get(identity)
+
+    def block(self, stratum: str) -> Fields | None:
+        return self.blocks.get(stratum)
+
+    def remembered(self) -> "Remembered":
+        return self
+
+
+class Stored(Past):
+    """Each entry that it reads is checked, so nothing is ever decided from an altered one."""
+
+    def __init__(self, store: Store, name: str, key: Key | None, model: UserModel) -> None:
+        self.store, self.name, self.key, self.model = store, name, key, model
+        self._memory: Remembered | None = None
+        last, regime = store.latest(), store.latest(IS_REGIME)
+        self.last, self.regime = self.checked(last), self.checked(regime)["regime"]
+
+    def checked(self, entry: Entry | None) -> Entry:
+        if entry and entry.is_whole and (self.key is None or entry.is_signed_by(self.key)):
+            return entry
+        first = self.store.latest("number = 1")
+        if (
+            self.key
+            and first
+            and first.is_whole
+            and json.loads(first.text)["given"]["commitment"] != self.key.commitment
+        ):
+            raise LedgerError(
+                f"{self.key.path}: is not the key of {self.name}. Give its own (--key)."
+            )
+        raise LedgerError(f"{self.name}: has been altered or damaged. Run: adaptrial trial verify")
+
+    def entry(self, number: int) -> Entry:
+        return self.checked(self.store.latest("number = ?", number))
+
+    def person(self, identity: str) -> Fields | None:
+        entry = self.store.latest(f"{PERSON} = ?", identity)
+        return self.checked(entry)["person"] if entry else None
+
+    def block(self, stratum: str) -> Fields | None:
+        entry = self.store.latest(f"{STRATUM} = ?", stratum)
+        return self.checked(entry)["block"] if entry else None
+
+    def chain(self) -> Iterable[Entry]:
+        previous = None
+        for entry in map(self.checked, self.store.entries()):
+            yield self.checked(entry if previous in (None, entry["previous"]) else None)
+            previous = entry.hash
+
+    def remembered(self) -> Remembered:
+        self._memory = self._memory or Remembered(self.chain(), self.model)
+        return self._memory
+
+    def add(self, entry: Entry) -> None:
+        self.store.append(entry)
+        super().add(entry)
+        if self._memory:
+            self._memory.add(entry)

@@ -1,0 +1,171 @@
+"""The entries about one participant: an assignment, an outcome, a withdrawal."""
+
+import json
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Protocol
+
+from adaptrial.base.errors import LedgerError
+from adaptrial.base.prose import key, listing
+from adaptrial.conduct import due
+from adaptrial.conduct.entries import Fields
+from adaptrial.conduct.keys import Key
+from adaptrial.conduct.past import Past
+
+
+class Chance(Protocol):
+    def __call__(self, purpose: str, sequence: int, weights: Sequence[float]) -> int:
+        """Picks a place in `weights`."""
+
+
+def keyed(key: Key, trial: str) -> Chance:
+    def pick(purpose: str, sequence: int, weights: Sequence[float]) -> int:
+        edges = list(accumulate(weights))
+        point = key.uniform(purpose, trial, sequence) * edges[-1]
+        return next(place for place, edge in enumerate(edges) if point < edge)
+
+    return pick
+
+
+def randomize(past: Past, given: Fields, chance: Chance) -> Fields:
+    regime, tally, name = past.regime, past.tally, given["participant"]
+    _check_open(past)
+    if past.person(key(name)):
+        raise LedgerError(f"participant {name!r} has been randomized already.")
+    sequence, weights, found = tally["draws"] + 1, regime["allocation"], {}
+    if regime["blocks"]:
+        found["block"] = block = _block(past, given, sequence, chance)
+        weights = [places / sum(block["left"]) for places in block["left"]]
+    arm = chance("arm", sequence, weights)
+    if regime["blocks"]:
+        block["left"] = [places - (place == arm) for place, places in enumerate(block["left"])]
+    person = {
+        "id": key(name),
+        "name": name,
+        "arm": regime["arms"][arm],
+        "entry": past.last.number + 1,
+        "known_at": None,
+        "withdrawn": False,
+        "values": given["covariates"],
+    }
+    tally = {**tally, "randomized": tally["randomized"] + 1, "draws": sequence}
+    ratio = {"ratio": regime["allocation"]} if regime["blocks"] else {}
+    return {"propensities": weights, **ratio, **found, **_with(past, tally, None, person)}
+
+
+def _check_open(past: Past) -> None:
+    regime, tally = past.regime, past.tally
+    if regime["next_look"] is None:
+        raise LedgerError("the trial has ended, so nobody more is randomized.")
+    if tally["randomized"] >= regime["size"]:
+        raise LedgerError(
+            f"the trial is full, with {regime['size']:,}. More would need an amendment."
+        )
+    if due.look_is_pressing(tally, regime):
+        raise LedgerError(
+            f"look {regime['next_look']['look']} is due, with {tally['randomized']:,} "
+            "randomized. Take "
+            "it (adaptrial trial look), or put it off with a reason (adaptrial trial defer)."
+        )
+    if due.update_is_due(tally, regime):
+        raise LedgerError("an update of the allocation was due before this.")
+
+
+def _block(past: Past, given: Fields, sequence: int, chance: Chance) -> Fields:
+    """The stratum's block before this draw: its unfinished one, or else a new one."""
+    plan, values = past.regime["blocks"], given["covariates"]
+    if absent := [name for name in plan["strata"] if values.get(name) is None]:
+        problem = (
+            f"needs {listing(absent)}, for the blocks. Give that, as in --covariate {absent[0]}=..."
+        )
+        raise LedgerError(f"participant {given['participant']!r} {problem}")
+    stratum = json.dumps([key(values[name]) for name in plan["strata"]])
+    latest = past.block(stratum)
+    if latest and latest["since"] == plan["since"] and any(latest["left"]):
+        return dict(latest)
+    size = chance("size", sequence, [1.0] * len(plan["counts"]))
+    return {"stratum": stratum, "since": plan["since"], "size": size, "left": plan["counts"][size]}
+
+
+def corrections(before: Fields, values: Fields) -> Fields:
+    """The old values that these would replace. Longer follow-up replaces none."""
+    old = {
+        name: before[name]
+        for name, value in values.items()
+        if before.get(name) not in (None, value)
+    }
+    if (
+        before.get("event") == 0
+        and (values.get("time") or -1) >= before["time"]
+        and values.get("event") is not None
+    ):
+        return {name: value for name, value in old.items() if name not in ("time", "event")}
+    return old
+
+
+def record(past: Past, given: Fields) -> Fields:
+    person = find(past, given["participant"])
+    replaced = corrections(person["values"], given["values"])
+    if replaced and not given.get("reason"):
+        raise LedgerError(f"participant {person['name']!r}: a correction needs a reason.")
+    after = {**person, "values": {**person["values"], **given["values"]}}
+    known_at = person["known_at"] or past.last.number + 1
+    after["known_at"] = known_at if _counts(after)["outcomes"] else None
+    return {"replaced": replaced, **_with(past, past.tally, person, after)}
+
+
+def withdraw(past: Past, given: Fields) -> Fields:
+    person = find(past, given["participant"])
+    if person["withdrawn"]:
+        raise LedgerError(f"participant {person['name']!r} has withdrawn already.")
+    return _with(past, past.tally, person, {**person, "withdrawn": True})
+
+
+def find(past: Past, name: str) -> Fields:
+    person = past.person(key(name))
+    if person is None:
+        raise LedgerError(f"participant {name!r} has not been randomized. Check the spelling.")
+    return person
+
+
+def _counts(person: Fields) -> dict[str, int]:
+    values = person["values"]
+    is_known = values.get("outcome", values.get("event")) is not None
+    is_final = is_known and values.get("event") != 0
+    return {
+        "outcomes": is_known,
+        "events": values.get("event") == 1,
+        "withdrawn": person["withdrawn"],
+        "awaited": not (is_final or person["withdrawn"]),
+    }
+
+
+def _with(past: Past, tally: Fields, before: Fields | None, after: Fields) -> Fields:
+    """A participant's new state, and the counts that follow."""
+    old, new = _counts(before) if before else {}, _counts(after)
+    tally = {
+        **tally,
+        **{name: tally[name] + int(new[name]) - int(old.get(name, 0)) for name in new},
+    }
+    numeric = {
+        name: not isinstance(after["values"].get(name), str)
+        for name in past.regime["covariates"]
+        if after["values"].get(name) is not None
+    }
+    for name, is_number in numeric.items():
+        if tally["numeric"].get(name, is_number) != is_number:
+            kind = "numbers" if not is_number else "categories"
+            problem = f"{name} is {after['values'][name]!r}, and the others are {kind}. Correct it."
+            raise LedgerError(f"participant {after['name']!r}: {problem}")
+    return {"person": after, "tally": {**tally, "numeric": {**tally["numeric"], **numeric}}}
+
+
+START = {
+    "randomized": 0,
+    "draws": 0,
+    "outcomes": 0,
+    "events": 0,
+    "withdrawn": 0,
+    "awaited": 0,
+    "numeric": {},
+}

@@ -1,0 +1,114 @@
+"""What a ledger's commands give back. None of these shows a comparison or a propensity."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from adaptrial.base.display import Block, Heading, Result, Table
+from adaptrial.base.prose import counted, listing
+
+
+class _Plain(Result):
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)  # type: ignore[call-overload]
+
+
+@dataclass(frozen=True, repr=False)
+class Receipt(_Plain):
+    """`head` is the hash of the ledger's last entry. Keep it: `verify` can ask for it."""
+
+    done: str
+    schedule: str  # when the next look is due
+    look_due: bool
+    head: str
+
+    def blocks(self) -> list[Block]:
+        return [f"{self.done} {self.schedule}", f"Head: {self.head}"]
+
+
+@dataclass(frozen=True, repr=False)
+class Assignment(_Plain):
+    participant: str
+    arm: str
+    is_new: bool  # or else the participant had been randomized before
+    look_due: bool
+    head: str
+
+    def blocks(self) -> list[Block]:
+        return Assignments((self,)).blocks()
+
+
+@dataclass(frozen=True, repr=False)
+class Assignments(Result):
+    each: tuple[Assignment, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"assignments": [one.to_dict() for one in self.each], "head": self.each[-1].head}
+
+    def blocks(self) -> list[Block]:
+        rows = [[one.participant, one.arm, "now" if one.is_new else "earlier"] for one in self.each]
+        due = ["A look is due."] * self.each[-1].look_due
+        return [
+            Table(["Participant", "Arm", "Randomized"], rows, labels=3),
+            *due,
+            f"Head: {self.each[-1].head}",
+        ]
+
+
+@dataclass(frozen=True, repr=False)
+class Status(_Plain):
+    """Counts are of all arms together: those of each would show how the allocation has moved."""
+
+    protocol: str
+    version: int
+    fingerprint: str
+    randomized: int
+    outcomes: int
+    awaited: int
+    withdrawn: int
+    looks_held: int
+    schedule: str
+    look_due: bool
+    ended: bool
+    entries: int
+    head: str
+
+    def blocks(self) -> list[Block]:
+        return [
+            Heading(self.protocol),
+            f"Randomized: {self.randomized:,}. With an outcome: {self.outcomes:,}. Awaited: "
+            f"{self.awaited:,}. Withdrawn: {self.withdrawn:,}. {self.schedule}",
+            f"Protocol version {self.version}, {self.fingerprint[:12]}. Entries: {self.entries:,}.",
+            f"Head: {self.head}",
+        ]
+
+
+@dataclass(frozen=True, repr=False)
+class Verification(Result):
+    head: str | None  # of the last entry that passed
+    counts: Mapping[str, int]  # of the entries that passed, by kind
+    entry: int | None  # the first that differs
+    problem: str | None
+    skipped: tuple[str, ...]
+
+    @property
+    def ok(self) -> bool:
+        return self.problem is None
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"ok": self.ok, **asdict(self), "skipped": list(self.skipped)}
+
+    def blocks(self) -> list[Block]:
+        if self.problem:
+            return [f"FAILED{f' at entry {self.entry:,}' if self.entry else ''}: {self.problem}."]
+        kinds = (("randomize", "assignment"), ("look", "look"), ("update", "update"))
+        again = listing(counted(self.counts.get(kind, 0), noun) for kind, noun in kinds)
+        return [
+            f"Verified: the chain is whole to entry {sum(self.counts.values()):,}, and each entry "
+            f"follows from those before it, with {again}.",
+            *(f"Not checked: {what}." for what in self.skipped),
+            f"Head: {self.head}",
+        ]

@@ -1,0 +1,263 @@
+"""What is in force between two decisions, and the entries that change it without seeing data."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from adaptrial.base.arrays import Floats, normalized
+from adaptrial.base.errors import LedgerError
+from adaptrial.base.prose import key, listing, suggestion
+from adaptrial.conduct import due, people
+from adaptrial.conduct.entries import Fields
+from adaptrial.conduct.past import Past, read_protocol
+from adaptrial.decisions.standing import REASONS, STATUSES, Standing, Status
+from adaptrial.protocol import Protocol
+
+FLAGS = ("control", "superior", "winner")
+
+
+def standing_of(verdicts: Fields) -> Standing:
+    status = np.array([[STATUSES.index(name) for name in verdicts["status"]]], np.int8)
+    flags = (np.array([verdicts[name]]) for name in FLAGS)
+    return Standing(status, *flags, np.array([REASONS.index(verdicts["decision"])], np.int8))  # type: ignore[call-arg]
+
+
+def verdicts_of(standing: Standing) -> Fields:
+    flags = {name: getattr(standing, name)[0].tolist() for name in FLAGS}
+    status = [STATUSES[code] for code in standing.status[0]]
+    return {"status": status, **flags, "decision": REASONS[standing.reason[0]]}
+
+
+def look_at(protocol: Protocol, look: int) -> Fields:
+    """When a look, counted from 0, is due. The count is None if only follow-up's end tells."""
+    schedule, is_last = protocol.schedule, look == len(protocol.schedule.looks) - 1
+    waits = is_last and schedule.by == "randomized"
+    count = None if waits and protocol.outcome.in_calendar else schedule.looks[look]
+    return {"look": look + 1, "unit": "outcomes" if waits else schedule.by, "count": count}
+
+
+def update_after(protocol: Protocol, tally: Fields) -> Fields | None:
+    every, unit = (
+        protocol.allocation.update_every,
+        "events" if protocol.schedule.by == "events" else "outcomes",
+    )
+    return {"unit": unit, "count": (tally[unit] // every + 1) * every} if every else None
+
+
+def moved(
+    regime: Fields,
+    protocol: Protocol,
+    number: int,
+    standing: Standing,
+    allocation: Floats,
+    /,
+    **changes: object,
+) -> Fields:
+    """The regime with new verdicts and a new allocation, which entry `number` sets."""
+    regime = {
+        **regime,
+        **changes,
+        "verdicts": verdicts_of(standing),
+        "allocation": allocation[0].tolist(),
+    }
+    goes_on, before = bool(allocation.any()), regime.get("blocks")
+    regime["next_look"] = look_at(protocol, regime["looks_held"]) if goes_on else None
+    regime["next_update"], regime["blocks"] = regime["next_update"] if goes_on else None, None
+    if (
+        goes_on
+        and protocol.block_counts is not None
+        and protocol.allocation.is_in_blocks(regime["set_at"])
+    ):
+        counts = protocol.block_counts * standing.active
+        plan = {"counts": counts.tolist(), "strata": list(protocol.allocation.strata or ())}
+        is_same = before and all(before[name] == value for name, value in plan.items())
+        regime["blocks"] = before if is_same else {**plan, "since": number}
+        regime["allocation"] = normalized(counts[:1] * 1.0)[0].tolist()
+    return regime
+
+
+def _of_protocol(protocol: Protocol, number: int, version: int, tally: Fields) -> Fields:
+    """What randomizing needs to know of a protocol, so that it need not read one."""
+    return {
+        "protocol": number,
+        "version": version,
+        "name": protocol.name,
+        "fingerprint": protocol.fingerprint,
+        "arms": list(protocol.arm_names),
+        "size": protocol.schedule.size,
+        "covariates": {name: name in protocol.categorical for name in protocol.covariates},
+        "next_update": update_after(protocol, tally),
+        "deferred": None,
+    }
+
+
+def start(given: Fields) -> Fields:
+    protocol = _locked(given, None)
+    standing = Standing.start(1, protocol.is_control)
+    allocation = protocol.allocator.start(standing.active, standing.control)
+    regime = {
+        **_of_protocol(protocol, 1, 1, people.START),
+        "trial": given["trial"],
+        "looks_held": 0,
+        "set_at": 0,
+    }
+    return {
+        "tally": people.START,
+        "regime": moved({**regime, "before_look": None}, protocol, 1, standing, allocation),
+    }
+
+
+def _locked(given: Fields, past: Past | None) -> Protocol:
+    protocol = read_protocol(given["protocol"], past and past.model)
+    if protocol.outcome.pymc_model and not protocol.outcome.pymc_model.sha256:
+        raise LedgerError("the protocol's PyMC model is not locked yet. Pass its file (--model).")
+    return protocol
+
+
+def defer(past: Past, given: Fields) -> Fields:
+    regime, protocol = past.regime, past.protocol
+    if not due.look_is_pressing(past.tally, regime):
+        raise LedgerError(f"there is nothing to defer. {due.describe(past.tally, regime)}")
+    later = (
+        look_at(protocol, look)
+        for look in range(regime["looks_held"], len(protocol.schedule.looks))
+    )
+    ahead = next(
+        (when for when in later if past.tally[when["unit"]] < (when["count"] or np.inf)), None
+    )
+    return {"regime": {**regime, "deferred": ahead or {"unit": "outcomes", "count": None}}}
+
+
+def overrule(past: Past, given: Fields) -> Fields:
+    """Keep arms that the latest look closed, close others, or stop. With none of those: undo it."""
+    regime, protocol, before = past.regime, past.protocol, past.regime["before_look"]
+    standing, number = standing_of(regime["verdicts"]), past.last.number + 1
+    if given["stop"]:
+        if regime["next_look"] is None:
+            raise LedgerError("the trial has ended already.")
+        return {
+            "regime": moved(regime, protocol, number, standing, np.zeros(standing.status.shape))
+        }
+    weights = np.array([regime["allocation"]])
+    if given["keep"] or not given["close"]:
+        if before is None or regime["looks_held"] == len(protocol.schedule.looks):
+            raise LedgerError("there is no look to go on from. After the last, amend the schedule.")
+        earlier = standing_of(before["verdicts"])
+        standing, weights = (
+            _reopened(regime, earlier, standing, given["keep"]),
+            np.array([before["allocation"]]),
+        )
+    elif regime["next_look"] is None:
+        raise LedgerError("the trial has ended. To go on with some arms, name those to keep.")
+    standing = _closed(regime["arms"], standing, given["close"])
+    return {
+        "regime": moved(
+            regime, protocol, number, standing, _within_limits(protocol, standing, weights, regime)
+        )
+    }
+
+
+def _places(arms: list[str], names: list[str]) -> np.ndarray:
+    for name in names:
+        if key(name) not in map(key, arms):
+            raise LedgerError(f"there is no arm {name!r}. {suggestion(name, arms)}")
+    return np.isin([[key(arm) for arm in arms]], [key(name) for name in names])
+
+
+def _reopened(regime: Fields, earlier: Standing, now: Standing, keep: list[str]) -> Standing:
+    closed = earlier.active & ~now.active & (now.status != Status.CLOSED)
+    kept = _places(regime["arms"], keep) if keep else closed
+    if (kept & ~closed).any() or not (kept.any() or regime["next_look"] is None):
+        raise LedgerError("only an arm that the latest look closed can be kept.")
+    control = earlier.control if (kept & earlier.control).any() else now.control
+    superior = np.where(kept | (control != now.control), earlier.superior, now.superior)
+    return Standing(
+        np.where(kept, earlier.status, now.status),
+        control,
+        superior,
+        earlier.winner,
+        earlier.reason,
+    )
+
+
+def _closed(arms: list[str], standing: Standing, names: list[str]) -> Standing:
+    closing = _places(arms, names)
+    if (closing & (standing.control | ~standing.active)).any():
+        raise LedgerError(
+            f"cannot close {listing(names)}: only an open arm that is not the control can be."
+        )
+    standing = replace(standing, status=np.where(closing, np.int8(Status.CLOSED), standing.status))
+    if standing.active.sum() < 2:
+        raise LedgerError(
+            "that would leave fewer than two arms. To end the trial, stop it (--stop)."
+        )
+    return standing
+
+
+def _within_limits(
+    protocol: Protocol, standing: Standing, weights: Floats, regime: Fields
+) -> Floats:
+    """No data are seen, so an adaptive rule's last weights stand until the next update."""
+    allocator, active = protocol.allocator, standing.active
+    if (
+        not protocol.allocation.adaptive
+        or not (weights * active).any()
+        or not regime["set_at"]
+        or regime["set_at"] < protocol.allocation.burn_in
+    ):
+        return allocator.without_data(active, standing.control, regime["set_at"])
+    return allocator.limits.apply(normalized(weights * active), active, standing.control)[0]
+
+
+def amend(past: Past, given: Fields) -> Fields:
+    regime, old, new, number = (
+        past.regime,
+        past.protocol,
+        _locked(given, past),
+        past.last.number + 1,
+    )
+    _check_amendment(past, old, new)
+    if new == old and not given["close"]:
+        raise LedgerError("the amendment changes nothing. Change the protocol, or close an arm.")
+    added, standing = len(new.arms) - len(old.arms), standing_of(regime["verdicts"])
+    parts = (np.pad(getattr(standing, name), ((0, 0), (0, added))) for name in ("status", *FLAGS))
+    standing = _closed(list(new.arm_names), Standing(*parts, 0 * standing.reason), given["close"])  # type: ignore[call-arg]
+    shares = np.array(
+        regime["allocation"] if regime["next_look"] else regime["before_look"]["allocation"]
+    )
+    weights = np.r_[shares, [shares[shares > 0].mean()] * added][None]
+    changes = _of_protocol(new, number, regime["version"] + 1, past.tally)
+    allocation = _within_limits(new, standing, weights, regime)
+    return {"regime": moved(regime, new, number, standing, allocation, **changes, before_look=None)}
+
+
+def _check_amendment(past: Past, old: Protocol, new: Protocol) -> None:
+    regime, count = past.regime, len(old.arms)
+    if regime["next_look"] is None and regime["verdicts"]["decision"] != "max":
+        raise LedgerError("the trial has ended. If a look ended it, overrule that first.")
+    if new.arm_names[:count] != old.arm_names or new.is_control.tolist() != [
+        *old.is_control,
+        *[False] * (len(new.arms) - count),
+    ]:
+        raise LedgerError(
+            f"an amendment keeps {listing(old.arm_names)} first and in that order, with the same "
+            "control. Add new arms after them, and close one with --close."
+        )
+    fixed = ("tag", "better", "levels", "range", "unit")
+    if changed := [
+        name
+        for name in fixed
+        if getattr(old.outcome, name, None) != getattr(new.outcome, name, None)
+    ]:
+        name = changed[0].replace("tag", "type")
+        raise LedgerError(
+            f"the outcome's {name} cannot be amended, as recorded outcomes depend on it."
+        )
+    if (
+        len(new.schedule.looks) <= regime["looks_held"]
+        or new.schedule.size < past.tally["randomized"]
+    ):
+        raise LedgerError(
+            f"the trial has had {regime['looks_held']} looks and {past.tally['randomized']:,} "
+            "participants. Keep those in the schedule, with a look to come."
+        )

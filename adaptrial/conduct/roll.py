@@ -1,0 +1,56 @@
+"""A ledger's participants, as the analysis reads them."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from adaptrial.base.arrays import Floats
+from adaptrial.base.prose import key
+from adaptrial.conduct.entries import Fields
+from adaptrial.data.covariates import Covariate
+from adaptrial.data.participants import Participants
+from adaptrial.protocol import Protocol
+
+
+def participants_of(protocol: Protocol, people: Collection[Fields]) -> Participants:
+    """With no log or dates. Rows count in order of randomization."""
+    places, family = (
+        {name: place for place, name in enumerate(protocol.arm_names)},
+        protocol.outcome,
+    )
+
+    def column(name: str) -> Floats:
+        return np.array([person["values"].get(name) for person in people], dtype=float)
+
+    def covariate(name: str) -> Covariate:
+        values = [person["values"].get(name) for person in people]
+        if name not in protocol.categorical and not any(isinstance(value, str) for value in values):
+            return Covariate(column(name), None)
+        texts = [
+            value if value is None else key(value if isinstance(value, str) else f"{value:.15g}")
+            for value in values
+        ]
+        levels = {
+            level: place for place, level in enumerate(sorted({t for t in texts if t is not None}))
+        }
+        return Covariate(
+            np.array([levels.get(text or "") for text in texts], dtype=float), tuple(levels)
+        )
+
+    outcome, exposure = column(family.columns[0]), None
+    if family.columns[1:]:
+        given = column(family.columns[1])
+        exposure = np.where(np.isnan(outcome), np.nan, np.nan_to_num(given, nan=1.0))
+    clipped = np.flatnonzero(np.abs(outcome - family.counted_as(outcome)) > 0) + 1
+    return Participants(
+        rows=np.arange(1, len(people) + 1),
+        arm=np.array([places[person["arm"]] for person in people], int),
+        outcome=family.counted_as(outcome),
+        exposure=exposure,
+        log=None,
+        enrolled=None,
+        observed=None,
+        covariates={name: covariate(name) for name in protocol.covariates},
+        file_hash=None,
+        clipped=tuple(clipped.tolist()),
+    )

@@ -1,0 +1,354 @@
+"""`Trial`: a running trial's commands."""
+
+import getpass
+import math
+import secrets
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
+from datetime import datetime
+from itertools import takewhile
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from adaptrial.base.errors import InputError, LedgerError
+from adaptrial.base.prose import counted, key
+from adaptrial.conduct import due, store
+from adaptrial.conduct.entries import Entry, Fields
+from adaptrial.conduct.keys import DRAWS, Key, Mark
+from adaptrial.conduct.newcomers import covariates_of, name_of
+from adaptrial.conduct.past import Past, Stored
+from adaptrial.conduct.receipts import Assignment, Receipt, Status, Verification
+from adaptrial.conduct.writer import Writer, has_reached, writing
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from adaptrial.analysis import Interim
+    from adaptrial.analysis.replay import Replay
+    from adaptrial.data.cut import AsOf
+    from adaptrial.data.table import Data
+    from adaptrial.protocol import Protocol
+
+Where = str | PathLike[str]
+
+
+@dataclass(frozen=True, init=False)
+class Trial:
+    """A trial's ledger. Each command opens the file anew, so processes and threads may share it.
+
+    `key` is the key's file, by default the ledger's name with ".key" added. `operator` is who
+    acts, by default the system's user. `model` is the protocol's own PyMC function, if it has one.
+    """
+
+    path: Path
+    key: Path
+    operator: str
+    model: Callable[..., Any] | None
+
+    def __init__(
+        self,
+        path: Where,
+        *,
+        key: Where | None = None,
+        operator: str | None = None,
+        model: Callable[..., Any] | None = None,
+    ) -> None:
+        operator = name_of(getpass.getuser() if operator is None else operator, "operator")
+        vars(self).update(
+            path=Path(path), key=Path(key or f"{path}.key"), operator=operator, model=model
+        )
+
+    @classmethod
+    def start(
+        cls,
+        path: Where,
+        protocol: "Protocol",
+        *,
+        key: Where | None = None,
+        operator: str | None = None,
+    ) -> "Trial":
+        """Lock the protocol in a new ledger, and make its key. Neither replaces a file."""
+        from adaptrial.conduct.regimes import start
+        from adaptrial.protocol import Protocol
+
+        named = Protocol.given(protocol).outcome.pymc_model
+        trial = cls(path, key=key, operator=operator, model=named and named.function)
+        for file in (trial.path, trial.key):
+            if file.exists() or file.is_symlink() or trial.path.resolve() == trial.key.resolve():
+                raise LedgerError(
+                    f"{file}: exists already, and is never replaced. Choose another name."
+                )
+        if not trial.path.parent.is_dir():
+            raise LedgerError(f"{trial.path}: there is no such folder. Create it first.")
+        given = {"protocol": _text(protocol), "trial": secrets.token_hex(16), "algorithm": DRAWS}
+        found, secret = start(given), Key.create(trial.key)
+        content = {"kind": "start", "given": {**given, "commitment": secret.commitment}, **found}
+        first = Entry.sealed(None, secret, trial.operator, content)
+        store.create(trial.path, first)
+        secret.move_mark(Mark(1, 0, first.hash))
+        return trial
+
+    @property
+    def protocol(self) -> "Protocol":
+        """The version that is in force."""
+        with self._reading() as past:
+            return past.protocol
+
+    def status(self) -> Status:
+        with self._reading() as past:
+            regime, tally = past.regime, past.tally
+            return Status(
+                *(regime[name] for name in ("name", "version", "fingerprint")),
+                *(tally[name] for name in ("randomized", "outcomes", "awaited", "withdrawn")),
+                looks_held=regime["looks_held"],  # type: ignore[misc]
+                schedule=due.describe(tally, regime),
+                look_due=due.look_is_due(tally, regime),
+                ended=regime["next_look"] is None,
+                entries=past.last.number,
+                head=past.last.hash,
+            )
+
+    def receipt(self, done: str) -> Receipt:
+        with self._reading() as past:
+            return _receipt(past, done)
+
+    def randomize(
+        self, participant: str, covariates: Mapping[str, Any] | None = None
+    ) -> Assignment:
+        """Give one participant an arm, once that is on disk. Asking again gives the same one."""
+        return self._randomize([(participant, covariates or {})])[0]
+
+    def randomize_all(self, participants: "Iterable[str] | Data") -> list[Assignment]:
+        """All or none, in order: a list of names, or a table with `participant` and covariates."""
+        if isinstance(participants, str | PathLike) or hasattr(participants, "columns"):
+            from adaptrial.conduct.intake import read_newcomers
+
+            return self._randomize(read_newcomers(self.protocol, participants))
+        return self._randomize([(name, {}) for name in participants])
+
+    def _randomize(self, newcomers: Iterable[tuple[Any, Mapping[str, Any]]]) -> list[Assignment]:
+        with self._writing() as writer:
+            past, people = writer.past, []
+            for participant, covariates in newcomers:
+                name = name_of(participant, "participant")
+                given = {"participant": name, "covariates": covariates_of(covariates, past.regime)}
+                known = past.person(key(name))
+                people.append((known or writer.add("randomize", given)["person"], not known))
+        ending = due.look_is_due(past.tally, past.regime), past.last.hash
+        return [
+            Assignment(person["name"], person["arm"], is_new, *ending) for person, is_new in people
+        ]
+
+    def record(self, data: "Data", *, reason: str | None = None) -> Receipt:
+        """Take outcomes, and any covariates, from a table or a cumulative export: all or none.
+
+        What the ledger holds already is passed over. A value that differs needs a `reason`.
+        """
+        return self._record(lambda _: data, reason, partial=False)
+
+    def record_one(
+        self, participant: str, outcome: Any = ..., *, reason: str | None = None, **values: Any
+    ) -> Receipt:
+        """One participant's `outcome`, or by name `time`, `event`, `exposure` and covariates."""
+        from adaptrial.conduct.intake import one_row
+
+        name, values = (
+            name_of(participant, "participant"),
+            values | ({} if outcome is ... else {"outcome": outcome}),
+        )
+        return self._record(lambda protocol: one_row(protocol, name, values), reason, partial=True)
+
+    def _record(
+        self, data: "Callable[[Protocol], Data]", reason: str | None, partial: bool
+    ) -> Receipt:
+        from adaptrial.conduct.intake import read_changes
+
+        with self._writing() as writer:
+            changes = read_changes(writer.past, data(writer.past.protocol), reason, partial)
+            corrected = sum(bool(writer.add("record", change)["replaced"]) for change in changes)
+        done = (
+            f"Recorded values for {counted(len(changes), 'participant')}, with "
+            f"{counted(corrected, 'correction')}."
+        )
+        return _receipt(writer.past, done if changes else "The ledger holds all of that already.")
+
+    def withdraw(self, participant: str, *, reason: str) -> Receipt:
+        """No outcome is awaited any more. One that is recorded, before or later, still counts."""
+        name = name_of(participant, "participant")
+        return self._add(
+            "withdraw", {"participant": name, "reason": reason}, f"{name} has withdrawn."
+        )
+
+    def look(self, *, final: bool = False) -> "Interim":
+        """Take the look that is due, on all the data, and put its verdicts and allocation in force.
+
+        With none due, it describes the data and decides nothing. Either way it is logged, as it
+        unblinds. `final=True` says that follow-up is over, and holds the last look.
+        """
+        from adaptrial.analysis.interim import interim_of
+        from adaptrial.conduct.looks import look_to_hold
+
+        with self._writing() as writer:
+            look = look_to_hold(writer.past, final)
+            if look is None or not writer.past.tally["randomized"]:
+                writer.add("unblind", {"action": "look"})
+            else:
+                writer.step("look", look, {"final": final})
+        return interim_of(self._replay(writer.past.last.number, None, None))
+
+    def defer(self, *, reason: str) -> Receipt:
+        """Go on randomizing while a look is due, until the one after it is due too."""
+        return self._add("defer", {"reason": reason}, "Randomization may go on.")
+
+    def overrule(
+        self,
+        *,
+        reason: str,
+        keep: Iterable[str] = (),
+        close: Iterable[str] = (),
+        stop: bool = False,
+    ) -> Receipt:
+        """`keep` arms that the latest look closed, `close` others, or `stop` the trial.
+
+        With none of those, all the latest look's verdicts are set aside and the trial goes on.
+        """
+        given = {"reason": reason, "keep": _listed(keep), "close": _listed(close), "stop": stop}
+        if stop and (given["keep"] or given["close"]):
+            raise InputError("stop: ends the whole trial. Drop it, or the arms to keep or close.")
+        return self._add("overrule", given, "The decision is recorded, and in force.")
+
+    def amend(
+        self, protocol: "Protocol | None" = None, *, reason: str, close: Iterable[str] = ()
+    ) -> Receipt:
+        """Put a new version of the protocol in force, which may add arms, or `close` some."""
+        from adaptrial.protocol import Protocol
+
+        text = _text(self.protocol if protocol is None else Protocol.given(protocol))
+        given = {"protocol": text, "close": _listed(close), "reason": reason}
+        return self._add("amend", given, "The amendment is in force.")
+
+    def recover(self, *, reason: str) -> Receipt:
+        """Go on from a backup, when the current ledger is lost. The ledger then says so."""
+        with self._writing(stale=True) as writer:
+            mark = writer.key.mark or Mark(0, 0, "")
+            lost = max(mark.draws - writer.past.tally["draws"], 0)
+            writer.add(
+                "recover",
+                {"reason": reason, "entries": mark.number, "draws": mark.draws, "head": mark.hash},
+            )
+        return _receipt(
+            writer.past, f"This copy is now the ledger. It lacks {counted(lost, 'assignment')}."
+        )
+
+    def export(self) -> "tuple[pd.DataFrame, pd.DataFrame]":
+        """The data file and the audit trail. They unblind, so this is logged, in the trail too."""
+        from adaptrial.conduct.export import audit_trail, data_file
+        from adaptrial.conduct.history import History
+
+        self._log_unblinding("export")
+        with self._reading() as past:
+            return data_file(
+                History(self.model, holds_looks=False).follow(past.chain())
+            ), audit_trail(past.chain())
+
+    def verify(self, *, key: Where | bool = False, head: str | None = None) -> Verification:
+        """Check the chain, and compute every entry again. It writes nothing.
+
+        `key` is the key's file, or True for this trial's own. `head` is any receipt's.
+        """
+        from adaptrial.conduct.verify import verify
+
+        secret = Key.load(self.key if key is True else Path(key)) if key is not False else None
+        return verify(self.path, secret, head)
+
+    def replayed(
+        self, protocol: "Protocol", action: str, as_of: "AsOf", approximation: str | None
+    ) -> "Replay":
+        """For `interim` and `analyze`, which must be given a version of the ledger's protocol."""
+        named = protocol.outcome.pymc_model
+        trial = Trial(
+            self.path,
+            key=self.key,
+            operator=self.operator,
+            model=self.model or (named and named.function),
+        )
+        with self._reading() as past:
+            versions = {
+                entry["regime"]["fingerprint"] for entry in past.store.entries(store.IS_VERSION)
+            }
+        if protocol.fingerprint not in versions:
+            raise LedgerError(
+                f"{self.path}: was not run under this protocol. Give the one that it locked."
+            )
+        run, is_logged = trial._replay(math.inf, as_of, approximation), self._log_unblinding(action)
+        unlogged = (
+            "This is a copy of the ledger, or its key is elsewhere, so this unblinding "
+            "is not logged."
+        )
+        return run if is_logged else replace(run, remarks=(*run.remarks, unlogged))
+
+    def _replay(self, upto: float, as_of: "AsOf", approximation: str | None) -> "Replay":
+        from adaptrial.conduct.history import History
+        from adaptrial.data.cut import read_moment
+
+        before = math.inf if as_of is None else read_moment(as_of, "as_of").before * 86400
+
+        def is_early(entry: Entry) -> bool:
+            in_time = (
+                as_of is None
+                or entry.number == 1
+                or datetime.fromisoformat(entry["time"]).timestamp() < before
+            )
+            return entry.number <= upto and in_time
+
+        with self._reading() as past:
+            entries = list(takewhile(is_early, past.chain()))
+        try:
+            return History(self.model).follow(entries).replay(approximation)
+        except LedgerError as error:
+            raise LedgerError(f"{self.path}: {error}") from None
+
+    def _log_unblinding(self, action: str) -> bool:
+        """Only the live ledger can take the entry: an auditor's copy stays as it is."""
+        if not self.key.exists():
+            return False
+        with store.opened(self.path) as file:
+            if not has_reached(file, Key.load(self.key).mark):
+                return False
+        self._add("unblind", {"action": action}, "")
+        return True
+
+    def _add(self, kind: str, given: Fields, done: str) -> Receipt:
+        with self._writing() as writer:
+            writer.add(kind, given)
+        return _receipt(writer.past, done)
+
+    def _writing(self, *, stale: bool = False) -> AbstractContextManager[Writer]:
+        return writing(self.path, self.key, self.operator, self.model, stale=stale)
+
+    @contextmanager
+    def _reading(self) -> Iterator[Stored]:
+        with store.opened(self.path) as file, file.transaction(writes=False):
+            yield Stored(
+                file, str(self.path), Key.load(self.key) if self.key.exists() else None, self.model
+            )
+
+
+def _text(protocol: "Protocol") -> str:
+    """With every default spelled out, so that a later version reads the same design."""
+    from adaptrial.protocol.storage import to_toml
+
+    return to_toml(protocol.to_table())
+
+
+def _listed(arms: Iterable[str]) -> list[str]:
+    return [arms] if isinstance(arms, str) else list(arms)
+
+
+def _receipt(past: Past, done: str) -> Receipt:
+    tally, regime = past.tally, past.regime
+    return Receipt(
+        done, due.describe(tally, regime), due.look_is_due(tally, regime), past.last.hash
+    )

@@ -1,0 +1,200 @@
+"""Checking a ledger: its chain, and that each entry follows from those before it."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from adaptrial.base.errors import InputError, LedgerError
+from adaptrial.conduct import commands, people, store
+from adaptrial.conduct.entries import NO_HASH, Entry, Fields
+from adaptrial.conduct.keys import DRAWS, Key
+from adaptrial.conduct.past import Remembered
+from adaptrial.conduct.receipts import Verification
+from adaptrial.conduct.writer import has_reached
+
+ENVELOPE = ("number", "previous", "time", "operator", "versions")
+# Machines round differently, and a search for a mode may then take a step more or fewer.
+EXACT_TOLERANCE, FITTED_TOLERANCE = 1e-6, 1e-3
+STRAY_DRAWS = 1.5  # standard deviations between the stored draws' mean and the data's own fit
+
+
+class _Differs(Exception):
+    def __init__(self, number: int | None, problem: str) -> None:
+        self.number, self.problem = number, problem
+
+
+def verify(path: Path, key: Key | None, head: str | None) -> Verification:
+    head = head and head.strip().lower()
+    if head is not None and not re.fullmatch("[0-9a-f]{12,64}", head):
+        raise InputError("head: give the hash from a receipt, or at least its first 12 digits.")
+    checker, number, problem = _Checker(key, head), None, None
+    try:
+        with store.opened(path) as file, file.transaction(writes=False):
+            checker.run(file)
+    except _Differs as error:
+        number, problem = error.number, error.problem
+    except store.Unusable as error:
+        problem = f"the file is damaged ({error.reason})"
+    counts, last = checker.counts, checker.last
+    return Verification(
+        last.hash if last else None, dict(counts), number, problem, tuple(_skipped(key, head))
+    )
+
+
+def _skipped(key: Key | None, head: str | None) -> Iterator[str]:
+    if key is None:
+        yield (
+            "that the entries are authentic, and that each arm is the one that the key "
+            "draws (--key)"
+        )
+    if key is None and head is None:
+        yield "that no entry was cut from the end (--head or --key)"
+
+
+class _Checker:
+    def __init__(self, key: Key | None, head: str | None) -> None:
+        self.key, self.head = key, head
+        self.past, self.counts = Remembered(), Counter[str]()
+        self.last: Entry | None = None
+
+    def run(self, file: store.Store) -> None:
+        seen_head = self.head is None
+        for number, entry in enumerate(file.entries(), start=1):
+            try:
+                self._check_seal(number, entry)
+                self._check_content(entry)
+            except (
+                InputError,
+                ArithmeticError,
+                AssertionError,
+                AttributeError,
+                LookupError,
+                RecursionError,
+                StopIteration,
+                TypeError,
+                ValueError,
+            ) as error:
+                why = (
+                    str(error).rstrip(".")
+                    if isinstance(error, InputError)
+                    else "it is not well formed"
+                )
+                raise _Differs(number, f"it cannot follow those before it: {why}") from None
+            self.past.add(entry)
+            self.last, self.counts[entry["kind"]] = entry, self.counts[entry["kind"]] + 1
+            seen_head = seen_head or entry.hash.startswith(self.head or "")
+        end = self.last.number + 1 if self.last else 1
+        if not (self.last and seen_head):
+            raise _Differs(
+                end,
+                "it is missing: the ledger was cut short or rebuilt, as no entry has the head given"
+                if self.last
+                else "it is missing",
+            )
+        if self.key and not has_reached(file, self.key.mark):
+            seen = (
+                f"has seen {self.key.mark.number:,} entries"
+                if self.key.mark
+                else "has a damaged mark"
+            )
+            raise _Differs(end, f"it is missing, or this is an old copy: the key {seen}")
+        if fault := file.fault():
+            raise _Differs(None, f"the file is damaged ({fault})")
+
+    def _check_seal(self, number: int, entry: Entry) -> None:
+        if not entry.is_whole:
+            raise _Differs(number, "its text does not have its hash")
+        if not number == entry.number == entry["number"]:
+            raise _Differs(number, "it is missing or out of order")
+        if entry["previous"] != (self.last.hash if self.last else NO_HASH):
+            raise _Differs(number, "it does not follow the hash of the entry before it")
+        if not all(entry[name] for name in ENVELOPE):
+            raise _Differs(number, "it lacks its time, its operator or the software's versions")
+        if self.key and number == 1 and entry["given"]["commitment"] != self.key.commitment:
+            raise _Differs(number, "it commits to another key")
+        if self.key and not entry.is_signed_by(self.key):
+            raise _Differs(number, "the key did not sign it")
+
+    def _check_content(self, entry: Entry) -> None:
+        kind, given, past = entry["kind"], entry["given"], self.past
+        stored = {name: value for name, value in entry.body.items() if name not in ENVELOPE}
+        if entry.number == 1:
+            from adaptrial.conduct.regimes import start
+
+            if given["algorithm"] != DRAWS:
+                raise LedgerError(f"this version draws by {DRAWS} alone")
+            expected = {"kind": "start", "given": given, **start(given)}
+        else:
+            chance = (
+                people.keyed(self.key, past.regime["trial"])
+                if self.key
+                else _as_logged(entry, past.regime)
+            )
+            expected = commands.follow(past, kind, given, chance)
+        if expected == stored:
+            return self._check_draws(entry)
+        is_exact = entry.number == 1 or past.protocol.model.is_conjugate
+        tolerance = (
+            0 if "regime" not in stored else EXACT_TOLERANCE if is_exact else FITTED_TOLERANCE
+        )
+        where = next(_differences(stored, expected, tolerance, ""), None)
+        if where and not _is_knife_edge(stored, expected, tolerance):
+            raise _Differs(
+                entry.number, f"its {where} is not what follows from the entries before it"
+            )
+        return self._check_draws(entry)
+
+    def _check_draws(self, entry: Entry) -> None:
+        """Draws cannot be made again on another machine, but they have to be of these data."""
+        if entry["kind"] == "draws" and entry["given"].get("levels"):
+            from adaptrial.conduct.looks import distance_of_draws
+
+            if distance_of_draws(self.past, entry["given"]) > STRAY_DRAWS:
+                raise _Differs(entry.number, "its draws are far from the posterior of the data")
+
+
+def _as_logged(entry: Entry, regime: Fields) -> people.Chance:
+    """Without the key, any pick that had a chance will do."""
+
+    def pick(purpose: str, sequence: int, weights: Sequence[float]) -> int:
+        place = (
+            entry["block"]["size"]
+            if purpose == "size"
+            else regime["arms"].index(entry["person"]["arm"])
+        )
+        if not weights[place] > 0:
+            raise LedgerError("its arm had no chance")
+        return place
+
+    return pick
+
+
+def _differences(stored: Any, expected: Any, tolerance: float, path: str) -> Iterator[str]:
+    if isinstance(stored, dict) and isinstance(expected, dict):
+        for name in {**expected, **stored}:
+            yield from _differences(
+                stored.get(name, ...), expected.get(name, ...), tolerance, f"{path}.{name}"
+            )
+    elif isinstance(stored, list) and isinstance(expected, list) and len(stored) == len(expected):
+        for ours, theirs in zip(stored, expected, strict=True):
+            yield from _differences(ours, theirs, tolerance, path)
+    elif isinstance(stored, float) and isinstance(expected, float):
+        if not math.isclose(stored, expected, rel_tol=tolerance, abs_tol=tolerance):
+            yield path[1:]
+    elif stored != expected:
+        yield path[1:]
+
+
+def _is_knife_edge(stored: Fields, expected: Fields, tolerance: float) -> bool:
+    """Whether a look's verdicts part at a probability within rounding of its threshold."""
+    if stored["kind"] != "look" or stored["cut"] != expected["cut"]:
+        return False
+    for ours, theirs in zip(stored["result"]["rules"], expected["result"]["rules"], strict=False):
+        if parted := set(_differences(ours, theirs, tolerance, "")):
+            return (
+                parted == {"met"} and abs(theirs["probability"] - theirs["threshold"]) <= tolerance
+            )
+    return False

@@ -1,0 +1,72 @@
+"""Between a file's own codes and the protocol's names, as `[data]` maps them."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from adaptrial.base.prose import key, listing
+from adaptrial.data import cells
+from adaptrial.data.table import Table
+from adaptrial.protocol import Protocol
+
+
+def _canonical(text: str) -> str:
+    """9, 9.0 and 9,0 are one code. 09 is another."""
+    whole, mark, decimals = key(text).replace(",", ".").partition(".")
+    return whole if mark and whole.lstrip("-").isdigit() and not decimals.strip("0") else key(text)
+
+
+def respell(table: Table, protocol: Protocol) -> None:
+    """Put the protocol's names in place of the file's codes."""
+    plan, family = protocol.data, protocol.outcome
+    for role, codes in plan.missing_codes(family).items():
+        _replace(table, role, {"": codes})
+    _replace(table, "arm", plan.arms or {})
+    if plan.outcomes:
+        role = family.columns[0]
+        stray = _replace(table, role, plan.outcomes)
+        listed = listing((code for codes in plan.outcomes.values() for code in codes), "or")
+        table.complain(
+            role, stray, f"is not {listed}. Add it to the protocol's [data] outcomes or missing."
+        )
+        if role in table.columns:
+            table.columns[role] = table.columns[role].mask(stray, "")
+    if "censored" in table.columns and (
+        "event" not in table.columns or "censored" in (plan.columns or ())
+    ):
+        flag = cells.numbers(
+            table,
+            "censored",
+            "0 for an event, or above 0 if censored",
+            {"yes": 1, "y": 1, "true": 1, "no": 0, "n": 0, "false": 0},
+        )
+        table.complain("censored", flag < 0, "must be 0 for an event, or above 0 if censored.")
+        name = table.columns["censored"].name
+        table.columns["event"] = pd.Series(np.where(np.isnan(flag), np.nan, flag == 0), name=name)
+
+
+def _replace(table: Table, role: str, spellings: Mapping[str, Sequence[str]]) -> np.ndarray:
+    """Returns the cells that have a value, but none of these."""
+    if not spellings or role not in table.columns:
+        return np.zeros(len(table.rows), bool)
+    names = {_canonical(code): name for name, codes in spellings.items() for code in codes}
+    codes, spelled = cells.texts(table, role)
+    keys = [_canonical(text) for text in spelled]
+    values = np.array(
+        [names.get(k, text) for k, text in zip(keys, spelled, strict=True)], dtype=object
+    )
+    table.columns[role] = pd.Series(values[codes], name=table.columns[role].name, dtype=object)
+    return np.array([k not in names and k not in cells.MISSING for k in keys], bool)[codes]
+
+
+def as_in_file(frame: pd.DataFrame, protocol: Protocol) -> pd.DataFrame:
+    """A frame in the protocol's names, spelled so that its `[data]` reads it back."""
+    plan, frame = protocol.data, frame.copy()
+    if "censored" in (plan.columns or ()):
+        frame = frame.assign(event=1 - frame["event"]).rename(columns={"event": "censored"})
+    for role, spellings in (("arm", plan.arms), (protocol.outcome.columns[0], plan.outcomes)):
+        if spellings and role in frame:
+            first = {_canonical(name): codes[0] for name, codes in spellings.items()}
+            frame[role] = [first.get(_canonical(str(value)), value) for value in frame[role]]
+    return frame.rename(columns=dict(protocol.column_names))

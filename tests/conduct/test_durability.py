@@ -1,0 +1,119 @@
+"""Kills, failed writes and processes that race."""
+
+import os
+import random
+import subprocess
+import sys
+import time
+
+import pytest
+
+import adaptrial as at
+from tests.conduct.trials import design, started
+
+pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="the tests fork and send signals")
+
+# One process forks a worker for each line that it reads, so that none spends its life importing.
+WORKERS = """
+import os, sys, adaptrial as at
+trial = at.Trial(sys.argv[1])
+trial.status()
+for line in sys.stdin:
+    name, count = line.split()
+    if os.fork() == 0:
+        os.write(1, f"start {os.getpid()}\\n".encode())
+        for number in range(int(count)):
+            done = trial.randomize(f"{name}-{number}")
+            os.write(1, f"{done.participant} {done.arm} {done.head}\\n".encode())
+        os._exit(0)
+    if sys.argv[2] == "in turn":
+        os.wait()
+        os.write(1, b"over\\n")
+"""
+
+
+def workers(trial, how):
+    command = [sys.executable, "-c", WORKERS, trial.path, how]
+    return subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1
+    )
+
+
+def assert_holds(trial, acknowledged):
+    assert trial.verify(key=True).ok
+    data, trail = trial.export()
+    arms, heads = dict(zip(data.participant, data.arm, strict=True)), set(trail.hash)
+    assert all(arms[name] == arm and head in heads for name, arm, head in acknowledged)
+    return trail
+
+
+def test_two_hundred_kills_lose_nothing_that_was_acknowledged(tmp_path):
+    trial, moments, acknowledged, torn = (
+        started(tmp_path, design([100_000])),
+        random.Random(1),
+        [],
+        0,
+    )
+    with workers(trial, "in turn") as process:
+        for kill in range(200):
+            process.stdin.write(f"k{kill} 1000000\n")
+            worker = int(process.stdout.readline().split()[1])
+            time.sleep(moments.uniform(0, 0.04))
+            os.kill(worker, 9)
+            acknowledged += [line.split() for line in iter(process.stdout.readline, "over\n")]
+            torn += trial.path.with_name("trial.db-journal").exists()
+            if kill % 20 == 0:
+                assert trial.verify(key=True).ok
+    assert torn, "no kill fell inside a transaction"
+    assert len(acknowledged) > 50
+    assert_holds(trial, acknowledged)
+
+
+def test_eight_processes_at_once_leave_no_duplicate_and_no_gap(tmp_path):
+    trial = started(tmp_path, design([1000], allocation=at.Fixed(block_size=6)))
+    with workers(trial, "at once") as process:
+        # The last two ask for the same participants as the first two.
+        output, _ = process.communicate("".join(f"w{worker % 6} 30\n" for worker in range(8)))
+    acknowledged = [line.split() for line in output.splitlines() if not line.startswith("start")]
+    assert len(acknowledged) == 240
+    details = assert_holds(trial, acknowledged).query("action == 'randomize'").details.str.split()
+    assert [int(words[1]) for words in details] == list(range(1, 181))
+    assert sum(words[3] == "A;" for words in details) == 60
+
+
+def test_a_write_that_fails_is_not_acknowledged(tmp_path):
+    trial = started(tmp_path, design([100_000]))
+    script = """
+import itertools, resource, signal, sys, adaptrial as at
+trial = at.Trial(sys.argv[1])
+trial.status()
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+resource.setrlimit(resource.RLIMIT_FSIZE, (60_000, 60_000))
+try:
+    for number in itertools.count():
+        done = trial.randomize(str(number))
+        print(done.participant, done.arm, done.head)
+except at.LedgerError as error:
+    sys.exit(str(error))
+"""
+    run = subprocess.run(
+        [sys.executable, "-c", script, trial.path], capture_output=True, text=True, check=False
+    )
+    assert "Nothing was acknowledged" in run.stderr
+    acknowledged = [line.split() for line in run.stdout.splitlines()]
+    assert trial.status().randomized == len(acknowledged) > 5
+    assert_holds(trial, acknowledged)
+
+
+def test_an_entry_whose_mark_failed_is_given_again(tmp_path, monkeypatch):
+    trial = started(tmp_path)
+
+    def full(*_):
+        raise OSError(28, "No space left on device")
+
+    with monkeypatch.context() as failing:
+        failing.setattr("os.write", full)
+        with pytest.raises(at.LedgerError, match="give the command again"):
+            trial.randomize("1")
+    assert not trial.randomize("1").is_new
+    assert trial.verify(key=True).ok

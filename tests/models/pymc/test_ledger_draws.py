@@ -1,0 +1,33 @@
+"""A ledger stores a look's draws, and is checked against them."""
+
+import subprocess
+import sys
+
+import pytest
+
+import adaptrial as at
+from adaptrial.conduct import looks
+from tests.conduct.trials import design, enroll, started
+
+
+@pytest.mark.xdist_group("logistic")
+def test_a_sampled_look_is_verified_and_analyzed_from_its_stored_draws(tmp_path, monkeypatch):
+    plan = design((60, 120), outcome=at.Binary(better="higher", inference="nuts"))
+    trial = started(tmp_path, plan)
+    enroll(trial, 60)
+    look = trial.look()
+    assert look.to_dict()["sampling"]["draws"] == 4000
+    assert "arm_mean" in look.inference_data.posterior
+    script = (
+        "import sys, adaptrial as at; assert "
+        "at.Trial(sys.argv[1]).verify(key=True).counts['look'] == 1; assert 'pymc' not "
+        "in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script, trial.path], check=True)
+
+    enroll(trial, 60)
+    monkeypatch.setattr(
+        looks, "_packed", lambda values, packed=looks._packed: packed(values[:, ::-1])
+    )
+    assert trial.look().history[:3].equals(look.history)
+    assert "draws are far from" in trial.verify().problem
