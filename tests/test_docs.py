@@ -21,9 +21,12 @@ WITH_EXAMPLES = [path for path in (ROOT / "adaptrial").rglob("*.py") if b">>>" i
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
-    for kind, code in re.findall(r"```(\w+)\n(.*?)```", page.read_text(encoding="utf-8"), re.S):
+    examples = re.findall(r"```(\w+)\n(.*?)```", page.read_text(encoding="utf-8"), re.S)
+    for number, (kind, code) in enumerate(examples):
         if kind == "python":
-            exec(code, names)
+            script = tmp_path / f"example_{number}.py"  # a user's own model needs its source
+            script.write_text(code, encoding="utf-8")
+            exec(compile(code, script, "exec"), names)
         elif kind == "toml" and "[[arms]]" in code:
             at.Protocol.from_toml(code)
         elif kind == "toml":

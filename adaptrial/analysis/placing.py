@@ -84,7 +84,8 @@ class Placer:
         ends, held = np.array(self.participants.batches or [0]), []
         for look, planned in enumerate(self.schedule.looks[:-1]):
             nearest = int(ends[np.abs(ends - planned).argmin()])
-            if abs(nearest - planned) >= _gap(self.schedule, look) / 2 or nearest == ends[-1]:
+            is_far = abs(nearest - planned) >= _gap(self.schedule, look) / 2
+            if is_far or planned > nearest == ends[-1]:
                 break
             held.append(Held(int(self.participants.has_outcome[:nearest].sum()), nearest))
         return held

@@ -18,10 +18,8 @@ from adaptrial.protocol.data_map import propensity_column
 def data_file(history: History) -> pd.DataFrame:
     """Under permuted blocks the propensities are the blocks' ratio, by which estimates weight."""
     protocol, people = history.past.protocol, list(history.past.people.values())
-    family, times = (
-        protocol.outcome,
-        list(accumulate(history.times, max)),
-    )  # a clock may be set back
+    family = protocol.outcome
+    times = list(accumulate(history.times, max))  # a clock may be set back
     columns = {"participant": [p["name"] for p in people], "arm": [p["arm"] for p in people]}
     for name in (*family.columns, *protocol.covariates):
         columns[name] = [p["values"].get(name) for p in people]
@@ -73,13 +71,9 @@ def audit_trail(entries: Iterable[Entry]) -> pd.DataFrame:
 
 def _spelled(values: Fields) -> str:
     def text(value: object) -> str:
-        return (
-            "empty"
-            if value is None
-            else f"{value:.15g}"
-            if isinstance(value, float)
-            else str(value)
-        )
+        if value is None:
+            return "empty"
+        return f"{value:.15g}" if isinstance(value, float) else str(value)
 
     return ", ".join(f"{name} {text(value)}" for name, value in values.items())
 

@@ -154,10 +154,9 @@ class Trial:
         """One participant's `outcome`, or by name `time`, `event`, `exposure` and covariates."""
         from adaptrial.conduct.intake import one_row
 
-        name, values = (
-            name_of(participant, "participant"),
-            values | ({} if outcome is ... else {"outcome": outcome}),
-        )
+        name = name_of(participant, "participant")
+        if outcome is not ...:
+            values["outcome"] = outcome
         return self._record(lambda protocol: one_row(protocol, name, values), reason, partial=True)
 
     def _record(
@@ -249,9 +248,8 @@ class Trial:
 
         self._log_unblinding("export")
         with self._reading() as past:
-            return data_file(
-                History(self.model, holds_looks=False).follow(past.chain())
-            ), audit_trail(past.chain())
+            history = History(self.model, holds_looks=False).follow(past.chain())
+            return data_file(history), audit_trail(past.chain())
 
     def verify(self, *, key: Where | bool = False, head: str | None = None) -> Verification:
         """Check the chain, and compute every entry again. It writes nothing.
@@ -282,7 +280,8 @@ class Trial:
             raise LedgerError(
                 f"{self.path}: was not run under this protocol. Give the one that it locked."
             )
-        run, is_logged = trial._replay(math.inf, as_of, approximation), self._log_unblinding(action)
+        is_logged = self._log_unblinding(action)
+        run = trial._replay(math.inf, as_of, approximation)
         unlogged = (
             "This is a copy of the ledger, or its key is elsewhere, so this unblinding "
             "is not logged."

@@ -115,7 +115,7 @@ def _workbook(path: Path, content: bytes, wanted: Wanted) -> pd.DataFrame:
         raise DataError(
             f"{path}: has no sheet {wanted.sheet!r}. {suggestion(wanted.sheet, book.sheet_names)}"
         )
-    sheets = {name: book.parse(name, header=None, dtype=object, na_filter=False) for name in names}
+    sheets = pd.read_excel(book, list(names), header=None, dtype=object, na_filter=False)
     scores = {
         name: [_found(cells, wanted.required) for cells in sheet.head(HEADER_WITHIN).to_numpy()]
         or [-1]

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="the tests fork 
 WORKERS = """
 import os, sys, adaptrial as at
 trial = at.Trial(sys.argv[1])
-trial.status()
+trial.randomize("first")
 for line in sys.stdin:
     name, count = line.split()
     if os.fork() == 0:
@@ -48,16 +48,14 @@ def assert_holds(trial, acknowledged):
 
 
 def test_two_hundred_kills_lose_nothing_that_was_acknowledged(tmp_path):
-    trial, moments, acknowledged, torn = (
-        started(tmp_path, design([100_000])),
-        random.Random(1),
-        [],
-        0,
-    )
+    trial, moments = started(tmp_path, design([100_000])), random.Random(1)
+    acknowledged, torn = [], 0
     with workers(trial, "in turn") as process:
         for kill in range(200):
             process.stdin.write(f"k{kill} 1000000\n")
             worker = int(process.stdout.readline().split()[1])
+            if kill % 2:  # however slow the machine, some kills come after an acknowledgement
+                acknowledged.append(process.stdout.readline().split())
             time.sleep(moments.uniform(0, 0.04))
             os.kill(worker, 9)
             acknowledged += [line.split() for line in iter(process.stdout.readline, "over\n")]
@@ -77,8 +75,8 @@ def test_eight_processes_at_once_leave_no_duplicate_and_no_gap(tmp_path):
     acknowledged = [line.split() for line in output.splitlines() if not line.startswith("start")]
     assert len(acknowledged) == 240
     details = assert_holds(trial, acknowledged).query("action == 'randomize'").details.str.split()
-    assert [int(words[1]) for words in details] == list(range(1, 181))
-    assert sum(words[3] == "A;" for words in details) == 60
+    assert [int(words[1]) for words in details] == list(range(1, 182))
+    assert sum(words[3] == "A;" for words in details[:180]) == 60
 
 
 def test_a_write_that_fails_is_not_acknowledged(tmp_path):

@@ -58,7 +58,7 @@ SAVED = {
     "second sheet.xlsx": workbook(
         TABLE, others=[("Notes", [["arm", "is the group"]]), ("Empty", [])]
     ),
-    "typed.xlsx": workbook(TABLE.assign(outcome=["1,5", 0, "NA", 1234.5], arm=TABLE.arm + " ")),
+    "typed.xlsx": workbook(TABLE.assign(outcome=[" 1.5", 0, "NA", 1234.5], arm=TABLE.arm + " ")),
     "text dates.xlsx": workbook(
         TABLE.assign(enrolled=["13/01/2024", date(2024, 1, 2), "1 Feb 2024", "2024-02-03"])
     ),
@@ -207,9 +207,7 @@ def test_counts_for_each_batch_give_what_the_rows_give():
     ours, theirs = (at.analyze(design, each).estimates for each in (counts, data))
     np.testing.assert_allclose(ours[["lower", "upper"]], theirs[["lower", "upper"]])
     uneven = at.interim(design, counted(data[:220], 110))
-    assert (
-        uneven.history.groupby("look").n.sum().tolist() == [110, 220][: uneven.history.look.max()]
-    )
+    assert uneven.history.groupby("look").n.sum().tolist() == [110, 220]
     with pytest.raises(at.InputError, match="look 1 falls inside a batch"):
         at.interim(design, counted(data, 300))
     with pytest.raises(at.DataError, match="more than n"):

@@ -34,7 +34,7 @@ def test_each_stratum_is_balanced_and_the_ratio_is_logged(name):
 def test_blocks_end_with_the_burn_in_and_leave_out_a_closed_arm():
     rule = at.Thompson(floor=0.1, burn_in=120, block_size=3)
     data = one_trial(
-        protocol("ABC", [60, 120, 180], allocation=rule, inferiority=0.01), (0.05, 0.7, 0.7)
+        protocol("ABC", [60, 120, 180], allocation=rule, inferiority=0.01), (0.05, 0.68, 0.72)
     )
     assert data.arm[:60].value_counts().to_dict() == dict.fromkeys("ABC", 20)
     assert data.arm[60:120].value_counts().to_dict() == dict.fromkeys("BC", 30)
