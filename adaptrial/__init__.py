@@ -15,12 +15,26 @@ if TYPE_CHECKING:
     from adaptrial.base import *  # noqa: F403
     from adaptrial.conduct import *  # noqa: F403
     from adaptrial.decisions import *  # noqa: F403
+    from adaptrial.design import *  # noqa: F403
     from adaptrial.models import *  # noqa: F403
     from adaptrial.protocol import *  # noqa: F403
+    from adaptrial.reporting import *  # noqa: F403
     from adaptrial.simulation import *  # noqa: F403
 
 # Each package's `__all__` is its share of the public names. The cheapest to import come first.
-_PACKAGES = "base models allocation decisions protocol conduct simulation analysis api".split()  # noqa: SIM905
+_PACKAGES = [
+    "base",
+    "models",
+    "allocation",
+    "decisions",
+    "protocol",
+    "conduct",
+    "simulation",
+    "design",
+    "analysis",
+    "api",
+    "reporting",
+]
 
 
 def _public_names() -> list[str]:

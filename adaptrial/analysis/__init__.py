@@ -2,6 +2,7 @@
 
 from adaptrial.analysis.final import FinalAnalysis
 from adaptrial.analysis.interim import Interim
+from adaptrial.analysis.progress import Progress
 from adaptrial.analysis.sensitivity import Sensitivity
 
-__all__ = ["FinalAnalysis", "Interim", "Sensitivity"]
+__all__ = ["FinalAnalysis", "Interim", "Progress", "Sensitivity"]

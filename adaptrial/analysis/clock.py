@@ -32,7 +32,7 @@ class Clock:
         self.order: Integers = order  # the participants with outcomes, as those arrived
         self.entered: Integers = entered  # randomized by each arrival, had enrollment gone on
         self.randomized, self.outcomes = len(participants), len(order)
-        self.observed = observed
+        self.schedule, self.observed = schedule, observed
         self.ranks = np.full(len(participants), len(order) + 1)  # of the arrivals, counted from 1
         self.ranks[order] = np.arange(len(order)) + 1
 

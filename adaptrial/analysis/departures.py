@@ -14,6 +14,8 @@ IMPOSSIBLE = 1e-7  # an assignment with a replayed propensity below this was not
 UNLIKELY = 1e-4  # how seldom a trial that follows its protocol is said not to
 STRAYS = 0.01  # this share of logged propensities may differ from ours, and the log still agree
 
+UNLOGGED = "This is a copy of the ledger, so this unblinding is not logged."
+
 _GAVE_WAY = {
     GaveWay.MAX_STEP: "max_step",
     GaveWay.CAPS: "the caps",
@@ -32,7 +34,7 @@ def contradictions(replay: Replay) -> list[str]:
     """The signs that participants were not assigned as the protocol says."""
     checks = (_overrun, _closed_arms, _overruled, _log_differs, _implausible)
     # A ledger's own remarks tell of what was done by hand.
-    return [note for check in ([] if replay.ledger else checks) for note in check(replay)]
+    return [note for check in ([] if replay.logbook else checks) for note in check(replay)]
 
 
 def log_agrees(replay: Replay) -> bool:

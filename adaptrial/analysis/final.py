@@ -1,6 +1,6 @@
 """`analyze`: estimates after a trial, with the bias of adaptation taken out."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
@@ -16,11 +16,11 @@ from adaptrial.analysis.diagnostics import Diagnostics
 from adaptrial.analysis.estimates import Row, estimate_rows
 from adaptrial.analysis.evidence import Evidence, final_replay
 from adaptrial.analysis.fitted import Fitted
-from adaptrial.analysis.held import ActualLooks
+from adaptrial.analysis.held import ActualLooks, as_text
 from adaptrial.analysis.provenance import Provenance
 from adaptrial.analysis.result import TrialResult, shared_notes
-from adaptrial.analysis.snapshot import Snapshot
-from adaptrial.analysis.sources import Ledger, replay_of
+from adaptrial.analysis.snapshot import Snapshot, decision_of
+from adaptrial.analysis.sources import Ledger, recipe_of, replay_of
 from adaptrial.analysis.tipping import Tipping
 from adaptrial.base.arrays import Mask
 from adaptrial.base.display import Block, as_json
@@ -67,6 +67,18 @@ def analyze(
     )
     if not run.participants.has_outcome.any():
         raise DataError("the data hold no outcomes yet. Analyze them when some are known.")
+    recipe = recipe_of(
+        "analyze",
+        protocol,
+        data,
+        methods=None if chosen == choose_methods(None) else chosen,
+        looks=as_text(looks) or None,
+        final=final,
+        as_of=as_of,
+        randomization_test=draws or None,
+        policy=dict(policy) if isinstance(policy, Mapping) else policy,
+        approximation=approximation,
+    )
     protocol, evidence = run.protocol, Evidence.of(run)  # a ledger's may have been amended
     shares = (
         None
@@ -81,7 +93,7 @@ def analyze(
     )
     diagnostics = Diagnostics.of(evidence.weighting, cohorts)
     primary = [row for row in rows if row.method == "primary"]
-    fitted = Fitted(run.inference, run.inference.posterior(run.known), lambda: run.rows)
+    fitted = Fitted(run.inference, run.known, run.inference.posterior(run.known), lambda: run.rows)
     borrowed = borrowing(protocol, run.known)
     notes = [
         *departures(run),
@@ -93,11 +105,12 @@ def analyze(
     if primary and protocol.analysis.estimator().needs <= known:
         notes += statements.disagreements(run, sample, design)
     return FinalAnalysis(
-        Provenance.of(run),
+        Provenance.of(protocol, run.participants, run.logbook),
         tuple(notes),
         borrowed,
         run,
         fitted,
+        recipe,
         primary=statements.describe_primary(evidence),
         selected=statements.selected_arm(run, primary),
         selection=statements.describe_winner(run, primary),
@@ -130,12 +143,24 @@ class FinalAnalysis(TrialResult):
 
     @property
     def decision(self) -> str:
-        return self.at_decision.decision if self.at_decision else "continue"
+        return decision_of(self._replay.state)
 
     @property
     def estimates(self) -> pd.DataFrame:
         """A row for each method, target and scale. `note` says why a figure is missing."""
         return pd.DataFrame(self.rows, columns=list(Row._fields))
+
+    def estimates_at_decision(self) -> pd.DataFrame:
+        """The same, from only what the look that ended the trial saw."""
+        then = self._replay.at_decision()
+        if then is None or not then.participants.has_outcome.any():
+            return self.estimates
+        evidence, methods = Evidence.of(then), dict.fromkeys(row.method for row in self.rows)
+        weighting = evidence.weighting
+        rows = estimate_rows(
+            self.protocol, methods, weighting.cohorts, evidence.design, weighting.known
+        )
+        return pd.DataFrame(rows, columns=list(Row._fields))
 
     @property
     def policy_value(self) -> pd.DataFrame:
@@ -214,7 +239,7 @@ def _notes(evidence: Evidence) -> Iterator[str]:
         )
     if not run.ended and run.state.allocation.any():
         yield "The protocol has not ended this trial, so these are not its final results."
-        if run.protocol.outcome.in_calendar and not run.ledger:
+        if run.protocol.outcome.in_calendar and not run.logbook:
             yield "If follow-up is over, say so (--final)."
     missing = np.bincount(people.arm[~people.has_outcome], minlength=len(names))
     if missing.any():

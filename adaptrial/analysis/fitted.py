@@ -1,7 +1,7 @@
 """How a result's posterior was computed, and the checks that can be made of it."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,13 @@ from adaptrial.base.display import Table
 from adaptrial.base.errors import InputError
 from adaptrial.base.prose import decimals_for, listing, number, probability
 from adaptrial.engine.step import Step
+from adaptrial.estimators.posterior import ContrastFit
 from adaptrial.models import Posterior
 from adaptrial.models.convergence import Run
 from adaptrial.models.draws import SampledPosterior
 from adaptrial.models.model import METHODS, Inference
 from adaptrial.models.predictive import predictive_checks
-from adaptrial.models.rows import Rows
+from adaptrial.models.rows import Known, Rows
 from adaptrial.protocol import Protocol
 
 SURPRISING = 0.01  # a predictive p-value below this is marked
@@ -25,6 +26,7 @@ SURPRISING = 0.01  # a predictive p-value below this is marked
 @dataclass(frozen=True)
 class Fitted:
     inference: Inference
+    known: Known
     posterior: Posterior
     rows: Callable[[], Rows]  # those that it saw
 
@@ -38,6 +40,17 @@ class Fitted:
             problem = 'this posterior was not sampled. Pass approximation="nuts" to have it so.'
             raise InputError(f"inference_data: {problem}")
         return self.run.inference_data()
+
+    def contrasts(self, protocol: Protocol) -> pd.DataFrame:
+        outcome, names, scale = protocol.outcome, np.array(protocol.arm_names), protocol.scale
+        if outcome.pymc_model and not outcome.means_give_levels:
+            scale = outcome.scales[1]
+        arm, versus = np.array(protocol.contrasts).T
+        inference = replace(self.inference, model=protocol.model)
+        fit = ContrastFit(inference, self.known, self.posterior, arm, versus, scale)
+        figures = (fit.estimate, *fit.interval(1 - protocol.analysis.level))
+        columns = dict(zip(("estimate", "lower", "upper"), (x[:, 0] for x in figures), strict=True))
+        return pd.DataFrame({"arm": names[arm], "versus": names[versus], "scale": scale, **columns})
 
     def to_dict(self) -> dict[str, Any]:
         sampling = self.run and self.run.convergence._asdict()

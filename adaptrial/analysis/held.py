@@ -22,11 +22,14 @@ class Held(NamedTuple):
     time: float | None = None  # up to which times to an event were followed
 
 
-def read_looks(looks: ActualLooks) -> list[Held]:
+def as_text(looks: ActualLooks) -> str:
     several = isinstance(looks, Iterable) and not isinstance(looks, str)
     given = [] if looks is None else looks if several else [looks]
-    text = ",".join(map(str, given))  # type: ignore[arg-type]
-    return [_read(when.strip()) for when in text.split(",") if when.strip()]
+    return ",".join(map(str, given))  # type: ignore[arg-type]
+
+
+def read_looks(looks: ActualLooks) -> list[Held]:
+    return [_read(when.strip()) for when in as_text(looks).split(",") if when.strip()]
 
 
 def _read(text: str) -> Held:

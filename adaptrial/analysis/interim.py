@@ -8,18 +8,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from adaptrial.analysis import course
 from adaptrial.analysis.borrowing import borrowing, borrowing_table, conflicts
 from adaptrial.analysis.departures import departures
 from adaptrial.analysis.fitted import Fitted
-from adaptrial.analysis.held import ActualLooks, cut_of
+from adaptrial.analysis.held import ActualLooks, as_text, cut_of
 from adaptrial.analysis.placing import is_nearly_full
+from adaptrial.analysis.progress import Pooled, Progress
 from adaptrial.analysis.provenance import Provenance
 from adaptrial.analysis.replay import Replay, replay
 from adaptrial.analysis.result import TrialResult, shared_notes
 from adaptrial.analysis.snapshot import Reading, Snapshot
-from adaptrial.analysis.sources import Ledger, replay_of
+from adaptrial.analysis.sources import Ledger, recipe_of, replay_of
 from adaptrial.base.display import Block, Heading, Table, as_json
 from adaptrial.base.prose import counted, listing
+from adaptrial.base.recipe import Recipe
 from adaptrial.data.cut import AsOf
 from adaptrial.data.participants import Participants
 from adaptrial.data.table import Data
@@ -49,23 +52,25 @@ def interim(
     def from_rows(participants: Participants) -> Replay:
         return replay(protocol, participants, looks, final, approximation)
 
-    return interim_of(
-        replay_of(protocol, data, "interim", bool(final or looks), as_of, approximation, from_rows)
+    run = replay_of(
+        protocol, data, "interim", bool(final or looks), as_of, approximation, from_rows
     )
+    options = {"looks": as_text(looks) or None, "final": final, "approximation": approximation}
+    return interim_of(run, recipe_of("interim", protocol, data, as_of=as_of, **options))
 
 
-def interim_of(run: Replay) -> "Interim":
+def interim_of(run: Replay, recipe: Recipe) -> "Interim":
     protocol, participants = run.protocol, run.participants
     history = tuple(Snapshot.at_look(step) for step in run.looks)
     if run.ended or run.timeline.current is not None:
         now, seen = history[-1], run.looks[-1].after.known
         fitted = Fitted(
-            run.inference, run.looks[-1].posterior, lambda: run.rows_at(run.looks[-1].event)
+            run.inference, seen, run.looks[-1].posterior, lambda: run.rows_at(run.looks[-1].event)
         )
     else:
         randomized = np.bincount(participants.arm, minlength=len(protocol.arms))[None] * 1.0
         seen = run.known
-        fitted = Fitted(run.inference, run.inference.posterior(seen), lambda: run.rows)
+        fitted = Fitted(run.inference, seen, run.inference.posterior(seen), lambda: run.rows)
         now = Snapshot.between_looks(
             protocol, fitted.posterior, replace(run.state, known=seen), randomized
         )
@@ -78,11 +83,12 @@ def interim_of(run: Replay) -> "Interim":
         *shared_notes(run, fitted),
     )
     return Interim(
-        Provenance.of(run),
+        Provenance.of(protocol, participants, run.logbook),
         notes,
         borrowed,
         run,
         fitted,
+        recipe,
         now,
         history,
         _explain(run, now),
@@ -130,12 +136,22 @@ class Interim(TrialResult):
     @property
     def history(self) -> pd.DataFrame:
         """A row for each arm at each look so far."""
-        rows = [
-            {"look": look.look, "decision": look.decision, **figures._asdict()}
-            for look in self._history
-            for figures in look.arms
-        ]
-        return pd.DataFrame(rows, columns=["look", "decision", *self._now.arms[0]._fields])
+        return course.history(self._history)
+
+    @property
+    def contrasts(self) -> pd.DataFrame:
+        """Each contrast's posterior mean (or median, for a ratio) and credible interval."""
+        run = self._replay
+        protocol = run.protocol if self.look is None else run.looks[-1].protocol
+        return self._fitted.contrasts(protocol)
+
+    def progress(self) -> Progress:
+        """The same data with the arms pooled, which is all that an open report shows."""
+        run, given = self._replay, self.recipe
+        withdrawn = run.logbook.withdrawn if run.logbook else None
+        pooled = Pooled.of(run.protocol, run.participants, run.days_enrolled, withdrawn)
+        recipe = Recipe("progress", given.protocol, {"as_of": given.given["as_of"]}, given.data)
+        return Progress(pooled, self.provenance, recipe)
 
     def to_dict(self) -> dict[str, Any]:
         return as_json(
@@ -211,7 +227,7 @@ def _counted(now: Snapshot) -> int:
 
 
 def _cuts(run: Replay, looks: list[Step]) -> str:
-    times, looks = run.timeline.times or {}, [] if run.ledger else looks
+    times, looks = run.timeline.times or {}, [] if run.logbook else looks
     return ",".join(cut_of(step.event, times.get(step.event)) for step in looks)
 
 
@@ -258,7 +274,7 @@ def _notes(run: Replay, now: Snapshot) -> Iterator[str]:
     is_full = clock.randomized >= protocol.schedule.size or is_nearly_full(
         protocol, run.participants
     )
-    if is_full and not (run.ended or run.ledger):
+    if is_full and not (run.ended or run.logbook):
         if protocol.outcome.in_calendar and protocol.schedule.by != "events":
             yield "The last look comes when follow-up has ended. Ask for it then (--final)."
         else:

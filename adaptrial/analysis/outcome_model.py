@@ -46,7 +46,7 @@ def predict_from_covariates(
 def _columns(covariates: Iterable[Covariate], known: Integers, coming: Integers) -> list[Floats]:
     """Indicators, and numbers standardized on the known rows and held to their range."""
     columns = []
-    for values, levels in covariates:
+    for values, levels, _ in covariates:
         values = values[np.r_[known, coming]]
         seen = values[: len(known)][~np.isnan(values[: len(known)])]
         if levels is not None:

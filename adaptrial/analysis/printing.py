@@ -30,7 +30,7 @@ def blocks(result: "FinalAnalysis") -> Iterator[Block]:
     rows = [row for row in rows if row.note != NEEDS_EVERY_ARM] or rows
     primary = [row for row in rows if row.method == "primary"]
     asked = any(row.method == "primary" for row in result.rows)
-    yield " ".join([_ending(result), result.primary * asked, result.selection]).strip()
+    yield " ".join([ending(result), result.primary * asked, result.selection]).strip()
     yield from (f"Note: {note}" for note in result.notes)
     if primary:
         yield from _estimates(primary, "Primary")
@@ -59,8 +59,10 @@ def blocks(result: "FinalAnalysis") -> Iterator[Block]:
     yield f"Propensities: {result.propensities}. {result.provenance.describe()}"
 
 
-def _ending(result: "FinalAnalysis") -> str:
+def ending(result: "FinalAnalysis") -> str:
     total = counted(sum(arm.randomized for arm in result.diagnostics.arms), "participant")
+    if result.decision == "stopped":
+        return f"The trial was stopped outside its rules, with {total}."
     if result.at_decision is None:
         return f"The data hold {total}."
     if result.decision == "max":

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from adaptrial.analysis.replay import Replay
+from adaptrial.analysis.replay import Logbook
 from adaptrial.base.display import versions
 from adaptrial.base.spec import FrozenMap
+from adaptrial.data.participants import Participants
 from adaptrial.protocol import Protocol
 
 
@@ -19,11 +20,9 @@ class Provenance:
     versions: Mapping[str, str]
 
     @classmethod
-    def of(cls, replay: Replay) -> "Provenance":
-        people = replay.participants
-        return cls(
-            replay.protocol, people.hash, people.file_hash, replay.ledger, FrozenMap(versions())
-        )
+    def of(cls, protocol: Protocol, people: Participants, logbook: Logbook | None) -> "Provenance":
+        head = logbook.head if logbook else None
+        return cls(protocol, people.hash, people.file_hash, head, FrozenMap(versions()))
 
     def to_dict(self) -> dict[str, Any]:
         data = {"hash": self.data_hash, "file_sha256": self.file_hash}

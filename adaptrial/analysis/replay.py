@@ -1,6 +1,6 @@
 """Running the engine on a real trial's data."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from typing import Any, cast
@@ -19,7 +19,7 @@ from adaptrial.analysis.recorded import (
     rows_at,
 )
 from adaptrial.analysis.timeline import Timeline
-from adaptrial.base.arrays import Floats, Integers, take
+from adaptrial.base.arrays import Floats, Integers, Mask, take
 from adaptrial.data.participants import Participants
 from adaptrial.decisions.standing import REASONS
 from adaptrial.engine.driver import run
@@ -38,6 +38,17 @@ MOST_RECUTS = 50  # each is a whole replay
 
 
 @dataclass(frozen=True)
+class Logbook:
+    """What only a ledger knows."""
+
+    head: str
+    days_enrolled: Floats  # since 1970
+    withdrawn: Mask
+    look_times: Mapping[int, str]
+    unblindings: tuple[tuple[str, str, str], ...]  # when, who, and by what
+
+
+@dataclass(frozen=True)
 class Replay:
     """What the protocol makes of the data."""
 
@@ -50,7 +61,7 @@ class Replay:
     allocations: Floats  # (periods, arms): at the start, and after each event
     period: Integers  # for each participant, the allocation that was in force
     _: KW_ONLY
-    ledger: str | None = None  # its head, if the trial was read from one and not worked out
+    logbook: Logbook | None = None  # if the trial was read from a ledger, and not worked out
     remarks: tuple[str, ...] = ()  # on how it was run
     is_off_plan: bool = False  # arms or the trial opened or closed otherwise than by the rules
     is_repeatable: bool = True  # the protocol and the timeline would assign it again
@@ -62,6 +73,27 @@ class Replay:
     @property
     def ended(self) -> Step | None:
         return self.looks[-1] if self.state.standing.reason[0] else None
+
+    @property
+    def days_enrolled(self) -> Floats | None:
+        return (self.logbook or self.participants).days_enrolled
+
+    def at_decision(self) -> "Replay | None":
+        """With only what the look that ended the trial saw. None if nothing came later."""
+        if self.ended is None:
+            return None
+        size, rows = self.ended.event.randomized, self.rows_at(self.ended.event)
+        people, seen = self.participants.take(np.arange(size)), rows.weight[0] > 0
+        outcome, exposure = (np.where(seen, x[0], np.nan) for x in (rows.outcome, rows.exposure))
+        people = replace(
+            people, outcome=outcome, exposure=None if people.exposure is None else exposure
+        )
+        then, now = (np.r_[r.outcome, r.exposure, r.weight] for r in (rows, self.rows))
+        if then.shape == now.shape and np.allclose(then, now, rtol=1e-12, atol=0):
+            return None
+        clock = Clock(self.timeline.clock.schedule, people, self.protocol.outcome.in_calendar)
+        timeline = replace(self.timeline, clock=clock)
+        return replace(self, participants=people, timeline=timeline, period=self.period[:size])
 
     @cached_property
     def assigned(self) -> Floats:

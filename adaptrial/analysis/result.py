@@ -14,6 +14,7 @@ from adaptrial.analysis.replay import Replay
 from adaptrial.analysis.sensitivity import Sensitivity, sensitivity
 from adaptrial.base.display import Result
 from adaptrial.base.prose import counted, listing
+from adaptrial.base.recipe import Recipe
 from adaptrial.data.participants import Participants
 from adaptrial.models import TimeToEvent
 from adaptrial.protocol import Protocol
@@ -30,6 +31,7 @@ class TrialResult(Result):
     borrowing: tuple[Borrowing, ...]  # for each arm with a mixture prior
     _replay: Replay
     _fitted: Fitted
+    recipe: Recipe
 
     @property
     def protocol(self) -> Protocol:
@@ -112,7 +114,7 @@ def shared_notes(replay: Replay, fitted: Fitted) -> Iterator[str]:
 
 
 def _covariate_notes(name: str, people: Participants) -> Iterator[str]:
-    values, levels = people.covariates[name]
+    values, levels, _ = people.covariates[name]
     if missing := int(np.isnan(values).sum()):
         yield (
             f"{name} is missing for {counted(missing, 'participant')}. The model gives that an "

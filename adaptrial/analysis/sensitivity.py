@@ -58,7 +58,7 @@ class Sensitivity(Result):
         )
 
     def blocks(self) -> list[Block]:
-        protocol, look = self.protocol, self._looks["protocol"].look
+        protocol = self.protocol
         rows = [
             [
                 prior,
@@ -71,14 +71,16 @@ class Sensitivity(Result):
             for prior, found in self._looks.items()
             for a in found.arms
         ]
-        return [
-            f"Look {look} under other priors, by {METHODS[self.method]}. For "
-            f"{self.comparison}, the "
-            "skeptic expects no effect, and the enthusiast's "
-            f"{in_words(protocol.outcome.level_scale)} "
-            f"is {self.effect:.3g}. Each gives the other's view a probability of 5%.",
-            Table(["Prior", "Decision", "Arm", "Status", "P(best)", "Next"], rows, labels=4),
-        ]
+        columns = ["Prior", "Decision", "Arm", "Status", "P(best)", "Next"]
+        return [self.describe(), Table(columns, rows, labels=4)]
+
+    def describe(self) -> str:
+        return (
+            f"Look {self._looks['protocol'].look} was held again under other priors, by "
+            f"{METHODS[self.method]}. For {self.comparison}, the skeptic expects no effect, and "
+            f"the enthusiast's {in_words(self.protocol.outcome.level_scale)} is {self.effect:.3g}. "
+            "Each gives the other's view a probability of 5%."
+        )
 
 
 def why_no_sensitivity(replay: Replay) -> str:
@@ -91,7 +93,8 @@ def why_no_sensitivity(replay: Replay) -> str:
     return ""
 
 
-def sensitivity(replay: Replay, effect: float | None) -> Sensitivity:
+def sensitivity(replay: Replay, effect: float | None, is_quick: bool = False) -> Sensitivity:
+    """If it `is_quick`, the other priors get the Laplace approximation, whatever the look had."""
     if problem := why_no_sensitivity(replay):
         raise InputError(f"sensitivity: {problem}")
     protocol, model = replay.looks[-1].protocol, replay.looks[-1].protocol.model
@@ -103,7 +106,9 @@ def sensitivity(replay: Replay, effect: float | None) -> Sensitivity:
     reference, sign = (
         (leader, -direction) if model.reference is None else (model.reference, direction)
     )
-    method = "laplace" if replay.inference.method == "exact" else replay.inference.method
+    method = (
+        "laplace" if is_quick or replay.inference.method == "exact" else replay.inference.method
+    )
     looks = {"protocol": step}
     for name, mean in (("skeptical", 0.0), ("enthusiastic", sign * size)):
         other = _with_effects(model, reference, mean, size / ONE_IN_TWENTY)

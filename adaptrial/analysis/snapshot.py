@@ -8,7 +8,7 @@ import numpy as np
 
 from adaptrial.base.arrays import Floats, Mask
 from adaptrial.base.display import Table
-from adaptrial.base.prose import decimals_for, listing, number, probability
+from adaptrial.base.prose import beside, decimals_for, listing, number, probability
 from adaptrial.decisions.look import Finding
 from adaptrial.decisions.standing import REASONS, STATUSES
 from adaptrial.engine.state import State
@@ -48,8 +48,9 @@ class Reading(NamedTuple):
     def sentence(self) -> str:
         event = self.event.replace("the control", self.versus or "the control")
         return (
-            f"For {self.arm}, the probability that {event} is {probability(self.probability)}, "
-            f"{self.acts} the {self.rule} threshold of {self.threshold:g}."
+            f"For {self.arm}, the probability that {event} is "
+            f"{beside(self.probability, self.threshold)}, {self.acts} the {self.rule} threshold "
+            f"of {self.threshold:.12g}."
         )
 
 
@@ -87,7 +88,7 @@ class Snapshot:
     ) -> "Snapshot":
         standing = state.standing
         winner, control = (_name(protocol, mark) for mark in (standing.winner, standing.control))
-        decision = REASONS[standing.reason[0]]
+        decision = decision_of(state)
         return cls(look, decision, winner, control, tuple(arms), tuple(dict.fromkeys(readings)))
 
     def to_dict(self) -> dict[str, Any]:
@@ -139,12 +140,18 @@ class Snapshot:
         rows = [
             [
                 *(r.rule, r.arm if r.versus is None else f"{r.arm} against {r.versus}"),
-                *(probability(r.probability), f"{r.acts} {r.threshold:g}"),
+                *(beside(r.probability, r.threshold), f"{r.acts} {r.threshold:.12g}"),
                 "yes" if r.met else "no",
             ]
             for r in self.readings
         ]
         return Table(["Rule", "Arm", "Probability", "Acts if", "Met"], rows, labels=2)
+
+
+def decision_of(state: State) -> str:
+    """ "stopped" if people ended the trial, and no rule did."""
+    reason = state.standing.reason[0]
+    return REASONS[reason] if reason or state.allocation.any() else "stopped"
 
 
 def _name(protocol: Protocol, mark: Mask) -> str | None:

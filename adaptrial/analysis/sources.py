@@ -2,9 +2,14 @@
 
 import typing
 from collections.abc import Callable
+from pathlib import Path
 
-from adaptrial.analysis.replay import Replay
+import pandas as pd
+
+from adaptrial.analysis.replay import Logbook, Replay
 from adaptrial.base.errors import InputError
+from adaptrial.base.prose import key
+from adaptrial.base.recipe import Recipe
 from adaptrial.data.cut import AsOf, as_it_stood
 from adaptrial.data.participants import Participants, read_participants
 from adaptrial.data.table import Data
@@ -19,6 +24,23 @@ class Ledger(typing.Protocol):
     def replayed(
         self, protocol: Protocol, action: str, as_of: AsOf, approximation: str | None
     ) -> Replay: ...
+
+    def roll(self, protocol: Protocol, as_of: AsOf) -> tuple[Protocol, Participants, Logbook]:
+        """The version in force and the participants, with no look held again and none logged."""
+
+
+def recipe_of(
+    function: str, protocol: Protocol, data: Data | Ledger, *, as_of: AsOf, **options: object
+) -> Recipe:
+    """It keeps a copy of a DataFrame's meaningful columns, and of no others."""
+    if isinstance(data, pd.DataFrame):
+        wanted = set(map(key, protocol.column_names.values()))
+        data = data.loc[:, [key(name) in wanted for name in data.columns]].copy()
+    elif not isinstance(data, Ledger):
+        data = Path(data).absolute()
+    return Recipe(
+        function, protocol, {**options, "as_of": None if as_of is None else str(as_of)}, data
+    )
 
 
 def replay_of(

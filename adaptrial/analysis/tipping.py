@@ -27,10 +27,14 @@ class Tipping:
     evidence: Evidence
 
     @property
-    def _scale(self) -> str:
+    def scale(self) -> str:
         """The primary scale, if it compares the arms' means; otherwise one that does."""
         measure, scale = self.evidence.design.measure, self.evidence.replay.protocol.scale
-        return measure.plain(scale if scale in measure.scales else measure.scales[1])
+        return scale if scale in measure.scales else measure.scales[1]
+
+    @property
+    def _plain(self) -> str:
+        return self.evidence.design.measure.plain(self.scale)
 
     def _shown(self, values: Floats) -> Floats:
         return np.exp(values) if self.evidence.design.measure.is_log else values
@@ -47,6 +51,7 @@ class Tipping:
         columns = {
             "arm": np.array(names)[arm],
             "versus": np.array(names)[versus],
+            "scale": self.scale,
             "assumed_arm": self._shown(self._grid[0]).ravel(),
             "assumed_versus": self._shown(self._grid[1]).ravel(),
             "estimate": estimate.ravel(),
@@ -60,10 +65,10 @@ class Tipping:
         """For each contrast that shows a difference, the nearest assumption that would undo it."""
         protocol = self.evidence.replay.protocol
         names, alpha, observed = protocol.arm_names, 1 - protocol.analysis.level, self._observed
-        found = observed.contrasts(self._scale)
+        found = observed.contrasts(self._plain)
         significant = observed.boundary.p_value(found.p_value())[:, 0] < alpha
         null, means = (
-            float(is_ratio(self._scale)),
+            float(is_ratio(self._plain)),
             self.evidence.cohorts.moments()[1, :, 0],
         )
         undone = (self._p_values >= alpha) | (
@@ -141,7 +146,7 @@ class Tipping:
                 low, high, self._observed.paired_sides, self._steps, strict=True
             )
         ]
-        return contrast_fit(measure, sides[0], sides[1], self._scale)
+        return contrast_fit(measure, sides[0], sides[1], self._plain)
 
     @cached_property
     def _p_values(self) -> Floats:

@@ -1,4 +1,4 @@
-"""`interim` and `analyze`, for a ledger as for any other data."""
+"""`interim`, `analyze` and `progress`, for a ledger as for any other data."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 
 from adaptrial.analysis.final import analyze as _analyze
 from adaptrial.analysis.interim import interim as _interim
+from adaptrial.analysis.progress import progress as _progress
 from adaptrial.base.files import is_ledger
 from adaptrial.conduct import Trial
 
@@ -27,3 +28,4 @@ def _opening_ledgers(function: Function) -> Function:
 
 interim = _opening_ledgers(_interim)
 analyze = _opening_ledgers(_analyze)
+progress = _opening_ledgers(_progress)

@@ -11,6 +11,8 @@ from adaptrial.protocol import Protocol
 class Check(Result):
     protocol: Protocol
 
+    kind = "Protocol"
+
     def to_dict(self) -> dict[str, Any]:
         return {
             "protocol": self.protocol.name,

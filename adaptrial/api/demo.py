@@ -9,6 +9,8 @@ from adaptrial.base.display import Block, Heading, Table
 from adaptrial.base.prose import probability
 from adaptrial.simulation import simulate
 
+REPORT = "adaptrial-demo.html"
+
 
 def tour() -> Iterator[list[Block]]:
     """One part at a time, so that each can be shown as soon as it is ready."""
@@ -47,5 +49,11 @@ def tour() -> Iterator[list[Block]]:
         f"{probability(interim(*real).arms['p_best'].iloc[1])}. The analysis below uses the urn's "
         "own propensities, and shows how little one control can tell.",
         *analyze(*real, methods=["primary", "sample_mean", "posterior"]).blocks()[1:],
-        "To start your own trial: adaptrial init",
+    ]
+
+    simulation.report(REPORT, overwrite=True)
+    yield [
+        Heading("6. A report"),
+        f"The design report is in {REPORT}. Open it in a browser. To start your own trial: "
+        "adaptrial init",
     ]

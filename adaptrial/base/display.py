@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from io import StringIO
+from os import PathLike
 from platform import python_version
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from rich import box
 from rich.console import Console
@@ -19,11 +20,14 @@ from rich.text import Text
 
 from adaptrial import __version__
 
+if TYPE_CHECKING:
+    from adaptrial.reporting import Report
+
 LIBRARIES = ("numpy", "scipy", "numba", "pandas", "pymc", "pytensor", "nutpie", "arviz")
 
 
 @cache
-def _version(library: str) -> str:
+def version_of(library: str) -> str:
     from importlib.metadata import version
 
     return version(library)
@@ -45,7 +49,9 @@ Block = Heading | Table | str
 
 
 class Result(ABC):
-    """Something computed, which can be printed or turned into JSON."""
+    """Something computed, which can be printed, turned into JSON or written as a report."""
+
+    kind: ClassVar[str] = "Report"  # for one that has no report of its own
 
     @abstractmethod
     def blocks(self) -> list[Block]:
@@ -54,6 +60,18 @@ class Result(ABC):
     @abstractmethod
     def to_dict(self) -> dict[str, Any]:
         """The result as plain data, ready for `json.dumps`."""
+
+    def report(
+        self, path: str | PathLike[str] | None = None, *, overwrite: bool = False, **options: Any
+    ) -> "Report":
+        """The result as a document, which is written if `path` ends in .html, .pdf or .docx.
+
+        `date` is the one that it bears, by default today. `open=True` gives a look's open report
+        in place of the closed one. `effect` is passed to `sensitivity`.
+        """
+        from adaptrial.reporting import Report
+
+        return Report.of(self, path, overwrite=overwrite, **options)
 
     def __repr__(self) -> str:
         return as_text(self.blocks())
@@ -114,5 +132,5 @@ def as_json(value: Any) -> Any:
 
 def versions() -> dict[str, str]:
     """The software that a number depends on."""
-    libraries = {name: _version(name) for name in LIBRARIES}
+    libraries = {name: version_of(name) for name in LIBRARIES}
     return {"adaptrial": __version__, "python": python_version(), **libraries}

@@ -2,9 +2,11 @@
 
 import io
 import os
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from adaptrial.base.errors import InputError
+from adaptrial.base.prose import listing
 
 # How a ledger and a key begin.
 LEDGER_MARK, KEY_MARK = b"SQLite format 3\0", b"adaptrial key"
@@ -40,11 +42,31 @@ def read_bytes(path: Path, most: int) -> bytes:
     return content
 
 
+def check_output(
+    path: Path, suffixes: Sequence[str], inputs: Iterable[Path], overwrite: bool
+) -> None:
+    """Before any work is done, so that none is lost."""
+    refuse_to_replace(path)
+    if path.suffix.lower() not in suffixes:
+        raise InputError(f"{path}: give this output a name that ends in {listing(suffixes, 'or')}.")
+    if not path.parent.is_dir():
+        raise InputError(f"{path}: there is no such folder. Create it first.")
+    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
+        raise InputError(f"{path}: is an input. Choose another name for the output.")
+    if path.exists() and not overwrite:
+        remedy = "Choose another name, or add --overwrite (in Python, overwrite=True)."
+        raise InputError(f"{path}: exists already. {remedy}")
+
+
 def write_text(path: Path, text: str, *, overwrite: bool) -> None:
+    write_bytes(path, text.encode(), overwrite=overwrite)
+
+
+def write_bytes(path: Path, content: bytes, *, overwrite: bool) -> None:
     refuse_to_replace(path)
     try:
-        with path.open("w" if overwrite else "x", encoding="utf-8", newline="") as file:
-            file.write(text)
+        with path.open("wb" if overwrite else "xb") as file:
+            file.write(content)
     except FileExistsError:
         raise InputError(f"{path}: exists already. Choose another name, or remove it.") from None
     except OSError as error:

@@ -26,13 +26,21 @@ def percent(share: float) -> str:
     return f"{100 * share:.6g}%"
 
 
-def probability(value: float) -> str:
-    """Four decimals, but never rounded to 0 or 1."""
-    if math.isnan(value):
-        return "–"
-    if 0 < value < 0.0001:
-        return "<0.0001"
-    return ">0.9999" if 0.9999 < value < 1 else f"{value:.4f}"
+def probability(value: float, decimals: int = 4) -> str:
+    """Never rounded to 0 or 1."""
+    least = 10.0**-decimals
+    if 0 < value < least:
+        return f"<{least:.{decimals}f}"
+    return f">{1 - least:.{decimals}f}" if 1 - least < value < 1 else number(value, decimals)
+
+
+def beside(value: float, threshold: float) -> str:
+    """A probability, with the decimals that show on which side of a threshold it lies."""
+    for decimals in range(4, 12):
+        shown = float(probability(value, decimals).lstrip("<>").replace("–", "nan"))
+        if (shown - threshold) * (value - threshold) > 0 or not abs(value - threshold) > 0:
+            break
+    return probability(value, decimals)
 
 
 def decimals_for(precision: float) -> int:
@@ -41,12 +49,20 @@ def decimals_for(precision: float) -> int:
 
 
 def number(value: float, decimals: int) -> str:
+    if math.isinf(value):
+        return "∞" if value > 0 else "-∞"
     return "–" if math.isnan(value) else f"{value:z,.{decimals}f}"
 
 
 def key(text: object) -> str:
     """What is left of a name once letter case, stray spaces and Unicode forms are set aside."""
     return " ".join(unicodedata.normalize("NFKC", str(text)).casefold().split())
+
+
+def code(text: object) -> str:
+    """A key under which 9, 9.0 and 9,0 are the same. 09 is another."""
+    whole, mark, decimals = key(text).replace(",", ".").partition(".")
+    return whole if mark and whole.lstrip("-").isdigit() and not decimals.strip("0") else key(text)
 
 
 def suggestion(given: object, valid: Iterable[str]) -> str:

@@ -2,6 +2,7 @@
 
 import io
 import sys
+import warnings
 
 from adaptrial.base.errors import FitError, InputError
 from adaptrial.cli.commands import app
@@ -11,6 +12,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # an old console may lack a character
+    warnings.formatwarning = lambda message, *_, **__: f"Note: {message}\n"
     try:
         app(prog_name="adaptrial")
     except (InputError, FitError) as error:

@@ -15,22 +15,29 @@ from adaptrial.cli.options import (
     Approximation,
     AsJson,
     AsOf,
+    BundleFile,
     Checks,
     DataFile,
+    Date,
     Effect,
     Final,
+    KeyFile,
     Looks,
+    Operator,
     Overwrite,
     ProtocolFile,
+    ReportFiles,
     Scenarios,
     Seed,
-    check_outputs,
+    Unlogged,
     checked,
+    data_at,
     show,
     split,
 )
+from adaptrial.cli.outputs import Outputs
 from adaptrial.cli.trial import app as trial_commands
-from adaptrial.cli.user_model import ModelFile, load
+from adaptrial.cli.user_model import ModelFile, function_in, load
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 app.add_typer(trial_commands, name="trial")
@@ -53,7 +60,7 @@ def adaptrial(
 
 @app.command()
 def demo() -> None:
-    """Take a tour, from a design to a real trial's analysis."""
+    """Take a tour, from a design to a real trial's analysis. It writes adaptrial-demo.html."""
     from adaptrial.api.demo import tour
     from adaptrial.base.display import as_text
 
@@ -80,11 +87,20 @@ def init(
 
 
 @app.command()
-def check(protocol: ProtocolFile, model: ModelFile = None, as_json: AsJson = False) -> None:
+def check(
+    protocol: ProtocolFile,
+    model: ModelFile = None,
+    report: ReportFiles = None,
+    date: Date = None,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
     """Check a protocol, and read it back in plain words."""
     from adaptrial.api.check import Check
 
-    show(Check(load(protocol, model)), as_json)
+    outputs = Outputs(report, None, date, overwrite).checked([protocol])
+    show(result := Check(load(protocol, model)), as_json)
+    outputs.write(result)
 
 
 @app.command()
@@ -106,12 +122,15 @@ def simulate(
     trial: Annotated[int, Option(help="Which trial to write, counted from 0.")] = 0,
     approximation: Approximation = None,
     model: ModelFile = None,
+    report: ReportFiles = None,
+    bundle: BundleFile = None,
+    date: Date = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Find a protocol's type I error, power and size."""
     design = load(protocol, model)
-    check_outputs((per_trial, trial_data), protocol, overwrite)
+    outputs = Outputs(report, bundle, date, overwrite).checked([protocol], [per_trial, trial_data])
     if trial_data and len(scenario or design.scenarios) > 1:
         raise InputError("--trial-data: draws from one scenario. Name it with --scenario.")
     if trial_data and not 0 <= trial < trials:
@@ -136,6 +155,7 @@ def simulate(
             drawn = result.trial_data(next(iter(result.scenarios)), trial)
             write_text(trial_data, to_csv(drawn), overwrite=overwrite)
     show(result, as_json)
+    outputs.write(result)
 
 
 @contextmanager
@@ -155,15 +175,21 @@ def check_approximation(
     approximation: Annotated[str, Option(help="laplace, variational or bootstrap.")] = "laplace",
     looks: Annotated[int, Option(help="How many simulated looks to hold again.")] = 200,
     seed: Seed = None,
+    report: ReportFiles = None,
+    bundle: BundleFile = None,
+    date: Date = None,
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Compare a simulation's approximation with NUTS."""
     design = at.Protocol.load(protocol)
+    outputs = Outputs(report, bundle, date, overwrite).checked([protocol])
     with _naming(protocol):
         result = at.check_approximation(
             design, scenario, approximation=approximation, looks=looks, seed=seed
         )
     show(result, as_json)
+    outputs.write(result)
 
 
 @app.command()
@@ -177,15 +203,42 @@ def interim(
     effect: Effect = None,
     approximation: Approximation = None,
     model: ModelFile = None,
+    key: KeyFile = None,
+    operator: Operator = None,
+    unlogged: Unlogged = False,
+    report: ReportFiles = None,
+    bundle: BundleFile = None,
+    date: Date = None,
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
-    """Take a look: the decision and the next allocation."""
-    design = load(protocol, model)
+    """Take a look: the decision and the next allocation. Its report is the closed one."""
+    design, source = load(protocol, model), data_at(data, key, operator, unlogged)
+    outputs = Outputs(report, bundle, date, overwrite).checked([protocol, data])
     with _naming(protocol):
         result = at.interim(
-            design, data, looks=looks, final=final, as_of=as_of, approximation=approximation
+            design, source, looks=looks, final=final, as_of=as_of, approximation=approximation
         )
     show(checked(result, checks, effect), as_json)
+    outputs.write(result, effect=effect)
+
+
+@app.command()
+def progress(
+    protocol: ProtocolFile,
+    data: DataFile,
+    as_of: AsOf = None,
+    model: ModelFile = None,
+    report: ReportFiles = None,
+    bundle: BundleFile = None,
+    date: Date = None,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show enrollment and completeness, without unblinding. Its report is the open one."""
+    outputs = Outputs(report, bundle, date, overwrite).checked([protocol, data])
+    show(result := at.progress(load(protocol, model), data, as_of=as_of), as_json)
+    outputs.write(result)
 
 
 @app.command()
@@ -199,6 +252,7 @@ def analyze(
     randomization_test: Annotated[
         bool, Option("--randomization-test", help="Also test by drawing the assignments again.")
     ] = False,
+    draws: Annotated[int | None, Option(help="Of that test. By default 4,999.")] = None,
     policy: Annotated[
         str | None, Option(help="Also value another allocation: uniform, or A=0.7,B=0.3.")
     ] = None,
@@ -209,21 +263,27 @@ def analyze(
     effect: Effect = None,
     approximation: Approximation = None,
     model: ModelFile = None,
+    key: KeyFile = None,
+    operator: Operator = None,
+    unlogged: Unlogged = False,
+    report: ReportFiles = None,
+    bundle: BundleFile = None,
+    date: Date = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Estimate the effects, corrected for adaptation."""
-    design = load(protocol, model)
-    check_outputs([tipping_points], data, overwrite)
+    design, source = load(protocol, model), data_at(data, key, operator, unlogged)
+    outputs = Outputs(report, bundle, date, overwrite).checked([protocol, data], [tipping_points])
     with _naming(protocol):
         result = at.analyze(
             design,
-            data,
+            source,
             methods=split(method),
             looks=looks,
             final=final,
             as_of=as_of,
-            randomization_test=randomization_test,
+            randomization_test=randomization_test if draws is None else draws,
             policy=_policy(policy),
             approximation=approximation,
         )
@@ -232,6 +292,26 @@ def analyze(
 
         write_text(tipping_points, to_csv(result.tipping_points()), overwrite=overwrite)
     show(checked(result, checks, effect), as_json)
+    outputs.write(result, effect=effect)
+
+
+@app.command()
+def reproduce(
+    bundle: Annotated[Path, Argument(metavar="BUNDLE", help="The .zip that --bundle wrote.")],
+    model: ModelFile = None,
+    report: ReportFiles = None,
+    date: Date = None,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """Compute a bundle's results again, and name any that differ."""
+    from adaptrial.api.reproduction import protocol_of
+
+    outputs = Outputs(report, None, date, overwrite).checked([bundle])
+    found = at.reproduce(bundle, model=function_in(model, protocol_of(bundle)) if model else None)
+    show(found, as_json)
+    outputs.write(found)
+    raise typer.Exit(0 if found.ok else 1)
 
 
 def _policy(text: str | None) -> dict[str, float] | str | None:

@@ -4,12 +4,12 @@ import json
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from adaptrial.base.errors import InputError
-from adaptrial.base.files import refuse_to_replace
+from adaptrial.base.files import is_ledger
 
 if TYPE_CHECKING:
     from adaptrial.analysis.result import TrialResult
@@ -37,6 +37,17 @@ Effect = Annotated[
 ]
 Scenarios = Annotated[list[str] | None, Option(help="Only this one. May be repeated.")]
 Seed = Annotated[int | None, Option(help="By default one is drawn, and shown.")]
+KeyFile = Annotated[Path | None, Option("--key", help="A ledger's key. By default LEDGER.key.")]
+Operator = Annotated[str | None, Option(help="Who acts. By default the system's user.")]
+Unlogged = Annotated[bool, Option("--unlogged", help="The ledger is a copy: log nothing in it.")]
+ReportFiles = Annotated[
+    list[Path] | None,
+    Option("--report", help="Write a report: FILE.html, .pdf or .docx. May be repeated."),
+]
+BundleFile = Annotated[
+    Path | None, Option("--bundle", help="Write the report with its inputs and results: FILE.zip.")
+]
+Date = Annotated[str | None, Option(help="The date that a report bears. By default today.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier output file.")]
 
 
@@ -62,18 +73,12 @@ def checked(result: "TrialResult", checks: bool, effect: float | None) -> "Resul
     return Checked.of(result, effect) if checks or effect is not None else result
 
 
-def check_outputs(outputs: Iterable[Path | None], source: Path, overwrite: bool) -> None:
-    """Before any work is done, so that none is lost."""
-    paths = [path for path in outputs if path]
-    for path in paths:
-        refuse_to_replace(path)
-        if path.suffix.lower() != ".csv":
-            raise InputError(f"{path}: this output is CSV. Give a name that ends in .csv.")
-        if not path.parent.is_dir():
-            raise InputError(f"{path}: there is no such folder. Create it first.")
-        if path.exists() and source.exists() and path.samefile(source):
-            raise InputError(f"{path}: is an input. Choose another name for the output.")
-        if path.exists() and not overwrite:
-            raise InputError(f"{path}: exists already. Choose another name, or add --overwrite.")
-    if len({path.resolve() for path in paths}) < len(paths):
-        raise InputError(f"{paths[0]}: is named for two outputs. Give each its own file.")
+def data_at(path: Path, key: Path | None, operator: str | None, unlogged: bool) -> Any:
+    """A ledger, opened as these options say, or else the path."""
+    if is_ledger(path):
+        from adaptrial.conduct import Trial
+
+        return Trial(path, key=key, operator=operator, unlogged=unlogged)
+    if key or operator or unlogged:
+        raise InputError(f"{path}: is no ledger, so leave out --key, --operator and --unlogged.")
+    return path

@@ -6,19 +6,27 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
+import adaptrial as at
 from adaptrial.base.errors import InputError
 from adaptrial.base.files import write_text
+from adaptrial.base.prose import key as key_of
 from adaptrial.cli.options import (
     AsJson,
+    BundleFile,
     Checks,
+    Date,
     Effect,
     Final,
+    KeyFile,
+    Operator,
     Overwrite,
     ProtocolFile,
-    check_outputs,
+    ReportFiles,
+    Unlogged,
     checked,
     show,
 )
+from adaptrial.cli.outputs import Outputs
 from adaptrial.cli.user_model import ModelFile, function_in, load
 
 if TYPE_CHECKING:
@@ -29,8 +37,6 @@ app = typer.Typer(
 )
 
 Ledger = Annotated[Path, Argument(metavar="LEDGER", help="The trial's file.")]
-KeyFile = Annotated[Path | None, Option("--key", help="The key's file. By default LEDGER.key.")]
-Operator = Annotated[str | None, Option(help="Who acts. By default the system's user.")]
 Reason = Annotated[str, Option(help="Why. The ledger keeps it.", show_default=False)]
 Close = Annotated[list[str] | None, Option(help="An arm to close. May be repeated.")]
 
@@ -47,7 +53,10 @@ def _trial(
 def _named(pairs: list[str] | None, option: str) -> dict[str, Any]:
     if any("=" not in pair for pair in pairs or ()):
         raise InputError(f"{option}: write a name and a value, as in {option} age=61.")
-    return dict(pair.split("=", 1) for pair in pairs or ())
+    named = dict(pair.split("=", 1) for pair in pairs or ())
+    if len(set(map(key_of, named))) < len(pairs or ()):
+        raise InputError(f"{option}: a name is given twice. Give each once.")
+    return named
 
 
 @app.command()
@@ -90,6 +99,8 @@ def randomize(
         raise InputError(
             "give one participant with any covariates, several without, or --from FILE."
         )
+    if any("," in name for name in names):
+        raise InputError("PARTICIPANT: put spaces between participants, and no commas.")
     if len(names) == 1:
         show(trial.randomize(names[0], _named(covariate, "--covariate")), as_json)
     else:
@@ -134,9 +145,20 @@ def withdraw(
 
 
 @app.command()
-def status(ledger: Ledger, as_json: AsJson = False) -> None:
-    """Show enrollment and when the next look is due. It does not unblind."""
-    show(_trial(ledger, None, None).status(), as_json)
+def status(
+    ledger: Ledger,
+    report: ReportFiles = None,
+    bundle: BundleFile = None,
+    date: Date = None,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show enrollment and when the next look is due. Its report is the open one."""
+    trial = _trial(ledger, None, None)
+    outputs = Outputs(report, bundle, date, overwrite).checked([ledger])
+    show(trial.status(), as_json)
+    if report or bundle:
+        outputs.write(at.progress(trial.protocol, trial))
 
 
 @app.command()
@@ -148,10 +170,17 @@ def look(
     key: KeyFile = None,
     operator: Operator = None,
     model: ModelFile = None,
+    report: ReportFiles = None,
+    bundle: BundleFile = None,
+    date: Date = None,
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Take the look that is due, and put it in force. It unblinds, and is logged."""
-    show(checked(_trial(ledger, key, operator, model).look(final=final), checks, effect), as_json)
+    outputs = Outputs(report, bundle, date, overwrite).checked([ledger])
+    result = _trial(ledger, key, operator, model).look(final=final)
+    show(checked(result, checks, effect), as_json)
+    outputs.write(result, effect=effect)
 
 
 @app.command()
@@ -222,17 +251,20 @@ def export(
     ] = None,
     key: KeyFile = None,
     operator: Operator = None,
+    unlogged: Unlogged = False,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Write the data and the audit trail. It unblinds, and is logged."""
     from adaptrial.data.export import to_csv
 
-    trial, files = _trial(ledger, key, operator), (out, trail or out.with_suffix(".trail.csv"))
-    check_outputs(files, ledger, overwrite)
+    trial = at.Trial(ledger, key=key, operator=operator, unlogged=unlogged)
+    files = out, trail or out.with_suffix(".trail.csv")
+    Outputs(overwrite=overwrite).checked([ledger], files)
     for file, table in zip(files, trial.export(), strict=True):
         write_text(file, to_csv(table), overwrite=overwrite)
-    show(trial.receipt(f"Wrote {files[0]} and {files[1]}."), as_json)
+    advice = "The data file does not tell what each look saw, so analyze the ledger itself."
+    show(trial.receipt(f"Wrote {files[0]} and {files[1]}. {advice}"), as_json)
 
 
 @app.command()
@@ -244,9 +276,14 @@ def verify(
     head: Annotated[
         str | None, Option(help="A receipt's head, which the ledger must hold.")
     ] = None,
+    report: ReportFiles = None,
+    date: Date = None,
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Check the chain, and compute every probability and decision again."""
+    outputs = Outputs(report, None, date, overwrite).checked([ledger, key])
     found = _trial(ledger, key, None).verify(key=key or False, head=head)
     show(found, as_json)
+    outputs.write(found)
     raise typer.Exit(0 if found.ok else 1)

@@ -69,7 +69,7 @@ def audit_trail(entries: Iterable[Entry]) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def _spelled(values: Fields) -> str:
+def spelled(values: Fields) -> str:
     def text(value: object) -> str:
         if value is None:
             return "empty"
@@ -90,11 +90,11 @@ def _details(body: Fields, arms: list[str]) -> str:
             f"drawn from {shares(body['propensities'])}",
         ]
         parts += [f"block ratio {shares(body['ratio'])}"] if "ratio" in body else []
-        parts.append(_spelled(given["covariates"]))
+        parts.append(spelled(given["covariates"]))
     elif kind == "record":
         parts += [
-            _spelled(given["values"]),
-            f"was {_spelled(body['replaced'])}" * bool(body["replaced"]),
+            spelled(given["values"]),
+            f"was {spelled(body['replaced'])}" * bool(body["replaced"]),
         ]
         parts += [f"from the file {given['file_sha256']}"] if "file_sha256" in given else []
     elif kind == "look":

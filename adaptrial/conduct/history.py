@@ -8,7 +8,7 @@ import numpy as np
 
 from adaptrial.analysis.clock import Clock
 from adaptrial.analysis.recorded import everything
-from adaptrial.analysis.replay import Replay
+from adaptrial.analysis.replay import Logbook, Replay
 from adaptrial.analysis.timeline import Timeline
 from adaptrial.base.arrays import Floats
 from adaptrial.base.errors import LedgerError
@@ -57,6 +57,8 @@ class History:
     is_current: bool = False  # nothing that matters has happened since the last look
     is_off_plan: bool = False
     corrected: int = 0
+    look_times: dict[int, str] = field(default_factory=dict)
+    unblindings: list[tuple[str, str, str]] = field(default_factory=list)
 
     def follow(self, entries: Iterable[Entry]) -> "History":
         self.past = Remembered(model=self.model)
@@ -68,6 +70,11 @@ class History:
                 self._intervention(entry)
             elif kind == "randomize":
                 self.period.append(len(self.allocations) - 1)
+            if kind in ("look", "unblind"):
+                action = entry["given"].get("action", kind)
+                self.unblindings.append((entry["time"], entry["operator"], action))
+            if kind == "look":
+                self.look_times[entry["regime"]["looks_held"] - 1] = entry["time"]
             self.past.add(entry)
             self.times.append(entry["time"])
             self.corrected += bool(entry.body.get("replaced"))
@@ -77,19 +84,13 @@ class History:
         return self
 
     def _step(self, entry: Entry) -> None:
-        past, look = (
-            self.past,
-            entry["regime"]["looks_held"] - 1 if entry["kind"] == "look" else None,
-        )
+        past, regime = self.past, entry["regime"]
+        look = regime["looks_held"] - 1 if entry["kind"] == "look" else None
         seen = past.tally["events" if past.protocol.outcome.in_calendar else "outcomes"]
         self.events.append(Event(past.tally["randomized"], seen, look))
         if look is None or not self.holds_looks:
             return
-        step, regime, when = (
-            looks.step_of(past, look),
-            entry["regime"],
-            regimes.look_at(past.protocol, look),
-        )
+        step, when = looks.step_of(past, look), regimes.look_at(past.protocol, look)
         # What was stored is what was done, even if this machine rounds otherwise.
         done = {
             "standing": regimes.standing_of(regime["verdicts"]),
@@ -152,21 +153,19 @@ class History:
             row[: len(allocation)] = allocation
         return table, table[np.array(self.period, int)]
 
-    def replay(self, approximation: str | None) -> LedgerReplay:
-        past, protocol, regime = self.past, self.past.protocol, self.past.regime
-        if not past.people:
+    def participants(self) -> Participants:
+        if not self.past.people:
             raise LedgerError("nobody has been randomized yet.")
-        (allocations, each), people = (
-            self.propensities(),
-            participants_of(protocol, past.people.values()),
-        )
-        people = replace(
-            people, log=Log(each[np.arange(len(people)), people.arm], each, 0.0), **self._order()
-        )
-        standing, inference = (
-            regimes.standing_of(regime["verdicts"]),
-            Inference.of(protocol.model, approximation, is_real=True),
-        )
+        people = participants_of(self.past.protocol, self.past.people.values())
+        each = self.propensities()[1]
+        log = Log(each[np.arange(len(people)), people.arm], each, 0.0)
+        return replace(people, log=log, **self._order())
+
+    def replay(self, approximation: str | None) -> LedgerReplay:
+        protocol, regime = self.past.protocol, self.past.regime
+        people, allocations = self.participants(), self.propensities()[0]
+        standing = regimes.standing_of(regime["verdicts"])
+        inference = Inference.of(protocol.model, approximation, is_real=True)
         randomized = np.bincount(people.arm, minlength=len(protocol.arms))[None] * 1.0
         known = everything(protocol, people, inference.reads_rows)
         state = State(np.zeros(1, int), randomized, known, standing, allocations[-1:])
@@ -190,13 +189,24 @@ class History:
         )
         return LedgerReplay(
             *parts,
-            ledger=past.last.hash,
+            logbook=self.logbook(),
             remarks=tuple(self._remarks()),
             is_off_plan=self.is_off_plan,
             is_repeatable=regime["version"] == 1
             and not (self.is_off_plan or protocol.outcome.in_calendar),
             at_last_look=self.at_last_look,
         )
+
+    def logbook(self) -> Logbook:
+        withdrawn = np.array([person["withdrawn"] for person in self.past.people.values()], bool)
+        return Logbook(
+            self.past.last.hash, self._days(), withdrawn, self.look_times, tuple(self.unblindings)
+        )
+
+    def _days(self) -> Floats:
+        """Of randomization. They never fall, though a clock may be set back."""
+        times = [self.times[person["entry"] - 1] for person in self.past.people.values()]
+        return np.maximum.accumulate([datetime.fromisoformat(t).timestamp() / 86400 for t in times])
 
     def _order(self) -> Fields:
         """The entries' numbers tell what was known when. Times to an event need real time."""
@@ -207,12 +217,7 @@ class History:
                 "enrolled": entered * 1.0,
                 "observed": np.array([p["known_at"] for p in people], float),
             }
-        days = np.array(
-            [datetime.fromisoformat(self.times[n - 1]).timestamp() / 86400 for n in entered]
-        )
-        return {
-            "enrolled": np.maximum.accumulate(days) / DAYS[outcome.unit] if outcome.unit else None
-        }
+        return {"enrolled": self._days() / DAYS[outcome.unit] if outcome.unit else None}
 
     def _remarks(self) -> Iterator[str]:
         tally, regime = self.past.tally, self.past.regime

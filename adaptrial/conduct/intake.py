@@ -15,7 +15,7 @@ from adaptrial.data import cells
 from adaptrial.data.covariates import read_covariate
 from adaptrial.data.outcomes import outcome_columns, read_outcomes
 from adaptrial.data.participants import check_identifiers, read_arms
-from adaptrial.data.spelling import respell
+from adaptrial.data.spelling import respell, typed_outcome
 from adaptrial.data.table import Data, Table, read_table, require
 from adaptrial.protocol import Protocol
 
@@ -29,6 +29,8 @@ def one_row(protocol: Protocol, participant: str, values: Fields) -> pd.DataFram
         if key(name) not in known:
             raise DataError(f"{name}: no such value. {suggestion(name, roles)}")
     row = {names["participant"]: participant, **{known[key(name)]: v for name, v in values.items()}}
+    if (outcome := names[family.columns[0]]) in row:
+        row[outcome] = typed_outcome(row[outcome], protocol)
     return pd.DataFrame([row], dtype=object)
 
 
@@ -44,10 +46,8 @@ def read_newcomers(protocol: Protocol, data: Data) -> list[tuple[str, Fields]]:
 def read_changes(past: Past, data: Data, reason: str | None, partial: bool) -> list[Fields]:
     """What to record for each row that is news. `partial` data may lack outcomes."""
     protocol = past.protocol
-    family, table = (
-        protocol.outcome,
-        read_table(data, protocol, ("participant", *protocol.outcome.columns)),
-    )
+    family = protocol.outcome
+    table = read_table(data, protocol, ("participant", *family.columns))
     has_outcomes = not partial or any(
         role in table.columns for role in (*family.columns, "censored")
     )
@@ -134,7 +134,7 @@ def _covariates(table: Table, protocol: Protocol) -> dict[str, list[Any]]:
     columns: dict[str, list[Any]] = {}
     for name in protocol.covariates:
         if name in table.columns:
-            values, levels = read_covariate(table, name, name in protocol.categorical)
+            values, levels, _ = read_covariate(table, name, name in protocol.categorical)
             codes, spelled = cells.texts(table, name)
             texts = [
                 None if lacks else text

@@ -7,7 +7,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from adaptrial.base.errors import InputError
-from adaptrial.base.prose import MISSING, key, suggestion
+from adaptrial.base.prose import MISSING, code, key, suggestion
 from adaptrial.conduct.entries import Fields
 
 LONGEST_NAME = 200
@@ -32,9 +32,22 @@ def covariates_of(given: Mapping[str, Any], regime: Fields) -> Fields:
             hint = suggestion(spelling, names.values()) if names else "Leave it out."
             raise InputError(f"{spelling}: the protocol has no such covariate. {hint}")
         name = names[key(spelling)]
-        if (read := _value(name, value, regime["covariates"][name])) is not None:
+        is_missing = code(value) in regime["missing"].get(name, ())
+        read = None if is_missing else _value(name, value, regime["covariates"][name])
+        if read is not None:
             found[name] = read
     return found
+
+
+def check_same(person: Fields, covariates: Fields) -> None:
+    """Two people may have been given one name."""
+    for name, value in covariates.items():
+        held = person["values"].get(name)
+        if held is not None and code(held) != code(value):
+            raise InputError(
+                f"participant {person['name']!r} was randomized with another {name}. If this is "
+                "someone else, give them a name of their own. If not, leave the covariates out."
+            )
 
 
 def _value(name: str, value: Any, is_categorical: bool) -> float | str | None:

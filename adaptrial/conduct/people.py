@@ -6,7 +6,7 @@ from itertools import accumulate
 from typing import Protocol
 
 from adaptrial.base.errors import LedgerError
-from adaptrial.base.prose import key, listing
+from adaptrial.base.prose import counted, key, listing
 from adaptrial.conduct import due
 from adaptrial.conduct.entries import Fields
 from adaptrial.conduct.keys import Key
@@ -50,7 +50,7 @@ def randomize(past: Past, given: Fields, chance: Chance) -> Fields:
     }
     tally = {**tally, "randomized": tally["randomized"] + 1, "draws": sequence}
     ratio = {"ratio": regime["allocation"]} if regime["blocks"] else {}
-    return {"propensities": weights, **ratio, **found, **_with(past, tally, None, person)}
+    return {"propensities": weights, **ratio, **found, **_with(tally, None, person)}
 
 
 def _check_open(past: Past) -> None:
@@ -111,14 +111,14 @@ def record(past: Past, given: Fields) -> Fields:
     after = {**person, "values": {**person["values"], **given["values"]}}
     known_at = person["known_at"] or past.last.number + 1
     after["known_at"] = known_at if _counts(after)["outcomes"] else None
-    return {"replaced": replaced, **_with(past, past.tally, person, after)}
+    return {"replaced": replaced, **_with(past.tally, person, after)}
 
 
 def withdraw(past: Past, given: Fields) -> Fields:
     person = find(past, given["participant"])
     if person["withdrawn"]:
         raise LedgerError(f"participant {person['name']!r} has withdrawn already.")
-    return _with(past, past.tally, person, {**person, "withdrawn": True})
+    return _with(past.tally, person, {**person, "withdrawn": True})
 
 
 def find(past: Past, name: str) -> Fields:
@@ -140,24 +140,41 @@ def _counts(person: Fields) -> dict[str, int]:
     }
 
 
-def _with(past: Past, tally: Fields, before: Fields | None, after: Fields) -> Fields:
+def _with(tally: Fields, before: Fields | None, after: Fields) -> Fields:
     """A participant's new state, and the counts that follow."""
     old, new = _counts(before) if before else {}, _counts(after)
     tally = {
         **tally,
         **{name: tally[name] + int(new[name]) - int(old.get(name, 0)) for name in new},
     }
-    numeric = {
-        name: not isinstance(after["values"].get(name), str)
-        for name in past.regime["covariates"]
-        if after["values"].get(name) is not None
-    }
-    for name, is_number in numeric.items():
-        if tally["numeric"].get(name, is_number) != is_number:
-            kind = "numbers" if not is_number else "categories"
-            problem = f"{name} is {after['values'][name]!r}, and the others are {kind}. Correct it."
-            raise LedgerError(f"participant {after['name']!r}: {problem}")
-    return {"person": after, "tally": {**tally, "numeric": {**tally["numeric"], **numeric}}}
+    forms = {name: list(counts) for name, counts in tally["forms"].items()}
+    for person, change in ((before, -1), (after, 1)):
+        for name, form in _forms(person["values"] if person else {}).items():
+            forms.setdefault(name, [0, 0])[form] += change
+    return {"person": after, "tally": {**tally, "forms": forms}}
+
+
+def _forms(values: Fields) -> dict[str, bool]:
+    """Whether each covariate is text, and whether an outcome has an exposure."""
+    known = {name: value for name, value in values.items() if value is not None}
+    others = known.keys() - {"outcome", "exposure", "time", "event"}
+    forms = {name: isinstance(known[name], str) for name in sorted(others)}
+    return forms | ({"exposure": "exposure" in known} if "outcome" in known else {})
+
+
+def check_forms(past: Past) -> None:
+    """After a whole command, so that one file can correct a column throughout."""
+    for name, (without, having) in past.tally["forms"].items():
+        if without and having and name == "exposure":
+            raise LedgerError(
+                f"the exposure would be known for {counted(having, 'count')}, and not for "
+                f"{without:,}. Give every count its exposure."
+            )
+        if without and having and past.regime["covariates"].get(name) is False:
+            raise LedgerError(
+                f"{name} would be a number for {counted(without, 'participant')}, and a category "
+                f"for {having:,}. Correct the ones that are wrong, all in one record."
+            )
 
 
 START = {
@@ -167,5 +184,5 @@ START = {
     "events": 0,
     "withdrawn": 0,
     "awaited": 0,
-    "numeric": {},
+    "forms": {},
 }

@@ -73,6 +73,8 @@ class Status(_Plain):
     entries: int
     head: str
 
+    kind = "Status"
+
     def blocks(self) -> list[Block]:
         return [
             Heading(self.protocol),
@@ -90,6 +92,8 @@ class Verification(Result):
     entry: int | None  # the first that differs
     problem: str | None
     skipped: tuple[str, ...]
+
+    kind = "Verification"
 
     @property
     def ok(self) -> bool:

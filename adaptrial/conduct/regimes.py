@@ -6,7 +6,7 @@ import numpy as np
 
 from adaptrial.base.arrays import Floats, normalized
 from adaptrial.base.errors import LedgerError
-from adaptrial.base.prose import key, listing, suggestion
+from adaptrial.base.prose import code, key, listing, suggestion
 from adaptrial.conduct import due, people
 from adaptrial.conduct.entries import Fields
 from adaptrial.conduct.past import Past, read_protocol
@@ -37,10 +37,8 @@ def look_at(protocol: Protocol, look: int) -> Fields:
 
 
 def update_after(protocol: Protocol, tally: Fields) -> Fields | None:
-    every, unit = (
-        protocol.allocation.update_every,
-        "events" if protocol.schedule.by == "events" else "outcomes",
-    )
+    every = protocol.allocation.update_every
+    unit = "events" if protocol.schedule.by == "events" else "outcomes"
     return {"unit": unit, "count": (tally[unit] // every + 1) * every} if every else None
 
 
@@ -86,6 +84,10 @@ def _of_protocol(protocol: Protocol, number: int, version: int, tally: Fields) -
         "arms": list(protocol.arm_names),
         "size": protocol.schedule.size,
         "covariates": {name: name in protocol.categorical for name in protocol.covariates},
+        "missing": {
+            name: list(map(code, codes))
+            for name, codes in protocol.data.missing_codes(protocol.outcome).items()
+        },
         "next_update": update_after(protocol, tally),
         "deferred": None,
     }
@@ -100,6 +102,7 @@ def start(given: Fields) -> Fields:
         "trial": given["trial"],
         "looks_held": 0,
         "set_at": 0,
+        "before_stop": None,
     }
     return {
         "tally": people.START,
@@ -129,32 +132,44 @@ def defer(past: Past, given: Fields) -> Fields:
 
 
 def overrule(past: Past, given: Fields) -> Fields:
-    """Keep arms that the latest look closed, close others, or stop. With none of those: undo it."""
-    regime, protocol, before = past.regime, past.protocol, past.regime["before_look"]
-    standing, number = standing_of(regime["verdicts"]), past.last.number + 1
+    """Keep arms that the latest look closed, close others, or stop.
+
+    With none of those, it undoes a stop, or else the latest look's verdicts.
+    """
+    regime, protocol, number = past.regime, past.protocol, past.last.number + 1
+    standing, weights = standing_of(regime["verdicts"]), np.array([regime["allocation"]])
+    is_bare, stopped = not (given["keep"] or given["close"]), regime["before_stop"]
     if given["stop"]:
         if regime["next_look"] is None:
             raise LedgerError("the trial has ended already.")
-        return {
-            "regime": moved(regime, protocol, number, standing, np.zeros(standing.status.shape))
-        }
-    weights = np.array([regime["allocation"]])
-    if given["keep"] or not given["close"]:
-        if before is None or regime["looks_held"] == len(protocol.schedule.looks):
-            raise LedgerError("there is no look to go on from. After the last, amend the schedule.")
-        earlier = standing_of(before["verdicts"])
-        standing, weights = (
-            _reopened(regime, earlier, standing, given["keep"]),
-            np.array([before["allocation"]]),
-        )
+        changes = {"before_stop": regime["allocation"]}
+        return {"regime": moved(regime, protocol, number, standing, 0 * weights, **changes)}
+    if stopped:
+        if not is_bare:
+            raise LedgerError("the trial was stopped. Resume it first: overrule, naming no arm.")
+        changes = {"before_stop": None, "next_update": update_after(protocol, past.tally)}
+        return {"regime": moved(regime, protocol, number, standing, np.array([stopped]), **changes)}
+    if given["keep"] or is_bare:
+        standing, weights = _undone(regime, protocol, standing, given["keep"])
     elif regime["next_look"] is None:
         raise LedgerError("the trial has ended. To go on with some arms, name those to keep.")
     standing = _closed(regime["arms"], standing, given["close"])
-    return {
-        "regime": moved(
-            regime, protocol, number, standing, _within_limits(protocol, standing, weights, regime)
-        )
-    }
+    allocation = _within_limits(protocol, standing, weights, regime)
+    update = regime["next_update"] or update_after(protocol, past.tally)
+    return {"regime": moved(regime, protocol, number, standing, allocation, next_update=update)}
+
+
+def _undone(
+    regime: Fields, protocol: Protocol, now: Standing, keep: list[str]
+) -> tuple[Standing, Floats]:
+    """A reopened arm gets its last share back, and the others keep their ratios."""
+    before, shares = regime["before_look"], np.array([regime["allocation"]])
+    if before is None or regime["looks_held"] == len(protocol.schedule.looks):
+        raise LedgerError("there is no look to go on from. After the last, amend the schedule.")
+    standing = _reopened(regime, standing_of(before["verdicts"]), now, keep)
+    earlier = np.array([before["allocation"]])
+    regained = earlier * (standing.active & ~now.active)
+    return standing, shares * (1 - regained.sum()) + regained if shares.any() else earlier
 
 
 def _places(arms: list[str], names: list[str]) -> np.ndarray:
@@ -210,31 +225,38 @@ def _within_limits(
 
 
 def amend(past: Past, given: Fields) -> Fields:
-    regime, old, new, number = (
-        past.regime,
-        past.protocol,
-        _locked(given, past),
-        past.last.number + 1,
-    )
+    regime, number = past.regime, past.last.number + 1
+    old, new = past.protocol, _locked(given, past)
     _check_amendment(past, old, new)
     if new == old and not given["close"]:
         raise LedgerError("the amendment changes nothing. Change the protocol, or close an arm.")
-    added, standing = len(new.arms) - len(old.arms), standing_of(regime["verdicts"])
-    parts = (np.pad(getattr(standing, name), ((0, 0), (0, added))) for name in ("status", *FLAGS))
-    standing = _closed(list(new.arm_names), Standing(*parts, 0 * standing.reason), given["close"])  # type: ignore[call-arg]
+    added = len(new.arms) - len(old.arms)
+    standing = _closed(list(new.arm_names), _going_on(regime["verdicts"], added), given["close"])
+    before = regime["before_look"] and {
+        "verdicts": verdicts_of(_going_on(regime["before_look"]["verdicts"], added)),
+        "allocation": regime["before_look"]["allocation"] + [0.0] * added,
+    }
     shares = np.array(
         regime["allocation"] if regime["next_look"] else regime["before_look"]["allocation"]
     )
     weights = np.r_[shares, [shares[shares > 0].mean()] * added][None]
     changes = _of_protocol(new, number, regime["version"] + 1, past.tally)
     allocation = _within_limits(new, standing, weights, regime)
-    return {"regime": moved(regime, new, number, standing, allocation, **changes, before_look=None)}
+    return {
+        "regime": moved(regime, new, number, standing, allocation, **changes, before_look=before)
+    }
+
+
+def _going_on(verdicts: Fields, added: int) -> Standing:
+    standing = standing_of(verdicts)
+    parts = (np.pad(getattr(standing, name), ((0, 0), (0, added))) for name in ("status", *FLAGS))
+    return Standing(*parts, 0 * standing.reason)  # type: ignore[call-arg]
 
 
 def _check_amendment(past: Past, old: Protocol, new: Protocol) -> None:
     regime, count = past.regime, len(old.arms)
     if regime["next_look"] is None and regime["verdicts"]["decision"] != "max":
-        raise LedgerError("the trial has ended. If a look ended it, overrule that first.")
+        raise LedgerError("the trial has ended. To go on, overrule that first.")
     if new.arm_names[:count] != old.arm_names or new.is_control.tolist() != [
         *old.is_control,
         *[False] * (len(new.arms) - count),

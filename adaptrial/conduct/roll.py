@@ -14,10 +14,8 @@ from adaptrial.protocol import Protocol
 
 def participants_of(protocol: Protocol, people: Collection[Fields]) -> Participants:
     """With no log or dates. Rows count in order of randomization."""
-    places, family = (
-        {name: place for place, name in enumerate(protocol.arm_names)},
-        protocol.outcome,
-    )
+    places = {name: place for place, name in enumerate(protocol.arm_names)}
+    family = protocol.outcome
 
     def column(name: str) -> Floats:
         return np.array([person["values"].get(name) for person in people], dtype=float)
@@ -33,9 +31,9 @@ def participants_of(protocol: Protocol, people: Collection[Fields]) -> Participa
         levels = {
             level: place for place, level in enumerate(sorted({t for t in texts if t is not None}))
         }
-        return Covariate(
-            np.array([levels.get(text or "") for text in texts], dtype=float), tuple(levels)
-        )
+        codes = np.array([levels.get(text or "") for text in texts], dtype=float)
+        spelling = {key(value): value for value in values if isinstance(value, str)}
+        return Covariate(codes, tuple(levels), tuple(spelling.get(text, text) for text in levels))
 
     outcome, exposure = column(family.columns[0]), None
     if family.columns[1:]:

@@ -107,7 +107,7 @@ def _check_format(path: Path, connection: sqlite3.Connection) -> None:
         raise LedgerError(f"{path}: {problem} If a newer version wrote it, upgrade.")
 
 
-def create(path: Path, first: Entry) -> None:
+def create(path: Path, *entries: Entry) -> None:
     create_private(path, b"")
     with opened(path, is_new=True) as store, store.transaction(writes=True):
         for statement in (
@@ -116,4 +116,5 @@ def create(path: Path, first: Entry) -> None:
             *SCHEMA,
         ):
             store.connection.execute(statement)
-        store.append(first)
+        for entry in entries:
+            store.append(entry)

@@ -1,25 +1,25 @@
 """`Trial`: a running trial's commands."""
 
 import getpass
-import math
 import secrets
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from datetime import datetime
-from itertools import takewhile
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from adaptrial.base.errors import InputError, LedgerError
-from adaptrial.base.prose import counted, key
+from adaptrial.base.prose import counted, key, listing
+from adaptrial.base.recipe import Recipe
 from adaptrial.conduct import due, store
 from adaptrial.conduct.entries import Entry, Fields
 from adaptrial.conduct.keys import DRAWS, Key, Mark
-from adaptrial.conduct.newcomers import covariates_of, name_of
-from adaptrial.conduct.past import Past, Stored
-from adaptrial.conduct.receipts import Assignment, Receipt, Status, Verification
+from adaptrial.conduct.newcomers import check_same, covariates_of, name_of
+from adaptrial.conduct.past import Past
+from adaptrial.conduct.reader import Reader, Where
+from adaptrial.conduct.receipts import Assignment, Receipt
 from adaptrial.conduct.writer import Writer, has_reached, writing
 
 if TYPE_CHECKING:
@@ -31,21 +31,18 @@ if TYPE_CHECKING:
     from adaptrial.data.table import Data
     from adaptrial.protocol import Protocol
 
-Where = str | PathLike[str]
-
 
 @dataclass(frozen=True, init=False)
-class Trial:
+class Trial(Reader):
     """A trial's ledger. Each command opens the file anew, so processes and threads may share it.
 
     `key` is the key's file, by default the ledger's name with ".key" added. `operator` is who
     acts, by default the system's user. `model` is the protocol's own PyMC function, if it has one.
+    `unlogged` says that the file is a copy, in which no unblinding is to be logged.
     """
 
-    path: Path
-    key: Path
     operator: str
-    model: Callable[..., Any] | None
+    unlogged: bool
 
     def __init__(
         self,
@@ -54,11 +51,11 @@ class Trial:
         key: Where | None = None,
         operator: str | None = None,
         model: Callable[..., Any] | None = None,
+        unlogged: bool = False,
     ) -> None:
         operator = name_of(getpass.getuser() if operator is None else operator, "operator")
-        vars(self).update(
-            path=Path(path), key=Path(key or f"{path}.key"), operator=operator, model=model
-        )
+        files = {"path": Path(path), "key": Path(key or f"{path}.key")}
+        vars(self).update(files, operator=operator, model=model, unlogged=unlogged)
 
     @classmethod
     def start(
@@ -82,33 +79,18 @@ class Trial:
                 )
         if not trial.path.parent.is_dir():
             raise LedgerError(f"{trial.path}: there is no such folder. Create it first.")
-        given = {"protocol": _text(protocol), "trial": secrets.token_hex(16), "algorithm": DRAWS}
+        given: dict[str, Any] = {
+            "protocol": _text(protocol),
+            "trial": secrets.token_hex(16),
+            "algorithm": DRAWS,
+        }
+        given["key_is_apart"] = trial.key != Path(f"{path}.key")
         found, secret = start(given), Key.create(trial.key)
         content = {"kind": "start", "given": {**given, "commitment": secret.commitment}, **found}
         first = Entry.sealed(None, secret, trial.operator, content)
         store.create(trial.path, first)
         secret.move_mark(Mark(1, 0, first.hash))
         return trial
-
-    @property
-    def protocol(self) -> "Protocol":
-        """The version that is in force."""
-        with self._reading() as past:
-            return past.protocol
-
-    def status(self) -> Status:
-        with self._reading() as past:
-            regime, tally = past.regime, past.tally
-            return Status(
-                *(regime[name] for name in ("name", "version", "fingerprint")),
-                *(tally[name] for name in ("randomized", "outcomes", "awaited", "withdrawn")),
-                looks_held=regime["looks_held"],  # type: ignore[misc]
-                schedule=due.describe(tally, regime),
-                look_due=due.look_is_due(tally, regime),
-                ended=regime["next_look"] is None,
-                entries=past.last.number,
-                head=past.last.hash,
-            )
 
     def receipt(self, done: str) -> Receipt:
         with self._reading() as past:
@@ -133,9 +115,14 @@ class Trial:
             past, people = writer.past, []
             for participant, covariates in newcomers:
                 name = name_of(participant, "participant")
-                given = {"participant": name, "covariates": covariates_of(covariates, past.regime)}
+                values = covariates_of(covariates, past.regime)
+                given = {"participant": name, "covariates": values}
                 known = past.person(key(name))
+                if known:
+                    check_same(known, values)
                 people.append((known or writer.add("randomize", given)["person"], not known))
+            if not people:
+                raise InputError("participants: there are none. List at least one.")
         ending = due.look_is_due(past.tally, past.regime), past.last.hash
         return [
             Assignment(person["name"], person["arm"], is_new, *ending) for person, is_new in people
@@ -162,15 +149,16 @@ class Trial:
     def _record(
         self, data: "Callable[[Protocol], Data]", reason: str | None, partial: bool
     ) -> Receipt:
+        from adaptrial.conduct.export import spelled
         from adaptrial.conduct.intake import read_changes
 
         with self._writing() as writer:
             changes = read_changes(writer.past, data(writer.past.protocol), reason, partial)
             corrected = sum(bool(writer.add("record", change)["replaced"]) for change in changes)
-        done = (
-            f"Recorded values for {counted(len(changes), 'participant')}, with "
-            f"{counted(corrected, 'correction')}."
-        )
+        what = f"values for {counted(len(changes), 'participant')}"
+        if partial and changes:
+            what = f"{spelled(changes[0]['values'])} for {changes[0]['participant']}"
+        done = f"Recorded {what}, with {counted(corrected, 'correction')}."
         return _receipt(writer.past, done if changes else "The ledger holds all of that already.")
 
     def withdraw(self, participant: str, *, reason: str) -> Receipt:
@@ -190,12 +178,14 @@ class Trial:
         from adaptrial.conduct.looks import look_to_hold
 
         with self._writing() as writer:
-            look = look_to_hold(writer.past, final)
+            protocol, look = writer.past.protocol, look_to_hold(writer.past, final)
             if look is None or not writer.past.tally["randomized"]:
                 writer.add("unblind", {"action": "look"})
             else:
                 writer.step("look", look, {"final": final})
-        return interim_of(self._replay(writer.past.last.number, None, None))
+        with self._named():
+            run = self._history(protocol, writer.past.last.number, None).replay(None)
+        return interim_of(run, Recipe("interim", protocol, {"as_of": None}, self))
 
     def defer(self, *, reason: str) -> Receipt:
         """Go on randomizing while a look is due, until the one after it is due too."""
@@ -211,12 +201,18 @@ class Trial:
     ) -> Receipt:
         """`keep` arms that the latest look closed, `close` others, or `stop` the trial.
 
-        With none of those, all the latest look's verdicts are set aside and the trial goes on.
+        With none of those, a stop or else the latest look's verdicts are set aside.
         """
         given = {"reason": reason, "keep": _listed(keep), "close": _listed(close), "stop": stop}
         if stop and (given["keep"] or given["close"]):
             raise InputError("stop: ends the whole trial. Drop it, or the arms to keep or close.")
-        return self._add("overrule", given, "The decision is recorded, and in force.")
+        with self._writing() as writer:
+            before = writer.past.regime["verdicts"]["status"]
+            regime = writer.add("overrule", given)["regime"]
+        changes = zip(regime["arms"], before, regime["verdicts"]["status"], strict=True)
+        reopened = listing(arm for arm, old, new in changes if new == "active" != old)
+        done = "The decision is recorded, and in force."
+        return _receipt(writer.past, f"{done} Open again: {reopened}." if reopened else done)
 
     def amend(
         self, protocol: "Protocol | None" = None, *, reason: str, close: Iterable[str] = ()
@@ -233,85 +229,50 @@ class Trial:
         with self._writing(stale=True) as writer:
             mark = writer.key.mark or Mark(0, 0, "")
             lost = max(mark.draws - writer.past.tally["draws"], 0)
+            entries = max(mark.number - writer.past.last.number, 0)
             writer.add(
                 "recover",
                 {"reason": reason, "entries": mark.number, "draws": mark.draws, "head": mark.hash},
             )
         return _receipt(
-            writer.past, f"This copy is now the ledger. It lacks {counted(lost, 'assignment')}."
+            writer.past,
+            f"This copy is now the ledger. Entries lost: {entries:,}, with "
+            f"{counted(lost, 'assignment')}. Enter any lost outcome or decision again.",
         )
 
     def export(self) -> "tuple[pd.DataFrame, pd.DataFrame]":
         """The data file and the audit trail. They unblind, so this is logged, in the trail too."""
+        from adaptrial.analysis.departures import UNLOGGED
         from adaptrial.conduct.export import audit_trail, data_file
         from adaptrial.conduct.history import History
 
-        self._log_unblinding("export")
+        if not self._log_unblinding("export"):
+            warnings.warn(UNLOGGED, stacklevel=2)
         with self._reading() as past:
             history = History(self.model, holds_looks=False).follow(past.chain())
             return data_file(history), audit_trail(past.chain())
 
-    def verify(self, *, key: Where | bool = False, head: str | None = None) -> Verification:
-        """Check the chain, and compute every entry again. It writes nothing.
-
-        `key` is the key's file, or True for this trial's own. `head` is any receipt's.
-        """
-        from adaptrial.conduct.verify import verify
-
-        secret = Key.load(self.key if key is True else Path(key)) if key is not False else None
-        return verify(self.path, secret, head)
-
     def replayed(
         self, protocol: "Protocol", action: str, as_of: "AsOf", approximation: str | None
     ) -> "Replay":
-        """For `interim` and `analyze`, which must be given a version of the ledger's protocol."""
-        named = protocol.outcome.pymc_model
-        trial = Trial(
-            self.path,
-            key=self.key,
-            operator=self.operator,
-            model=self.model or (named and named.function),
-        )
-        with self._reading() as past:
-            versions = {
-                entry["regime"]["fingerprint"] for entry in past.store.entries(store.IS_VERSION)
-            }
-        if protocol.fingerprint not in versions:
-            raise LedgerError(
-                f"{self.path}: was not run under this protocol. Give the one that it locked."
-            )
+        from adaptrial.analysis.departures import UNLOGGED
+
+        self._check_version(protocol)
         is_logged = self._log_unblinding(action)
-        run = trial._replay(math.inf, as_of, approximation)
-        unlogged = (
-            "This is a copy of the ledger, or its key is elsewhere, so this unblinding "
-            "is not logged."
-        )
-        return run if is_logged else replace(run, remarks=(*run.remarks, unlogged))
-
-    def _replay(self, upto: float, as_of: "AsOf", approximation: str | None) -> "Replay":
-        from adaptrial.conduct.history import History
-        from adaptrial.data.cut import read_moment
-
-        before = math.inf if as_of is None else read_moment(as_of, "as_of").before * 86400
-
-        def is_early(entry: Entry) -> bool:
-            in_time = (
-                as_of is None
-                or entry.number == 1
-                or datetime.fromisoformat(entry["time"]).timestamp() < before
-            )
-            return entry.number <= upto and in_time
-
-        with self._reading() as past:
-            entries = list(takewhile(is_early, past.chain()))
-        try:
-            return History(self.model).follow(entries).replay(approximation)
-        except LedgerError as error:
-            raise LedgerError(f"{self.path}: {error}") from None
+        run = super().replayed(protocol, action, as_of, approximation)
+        return run if is_logged else replace(run, remarks=(*run.remarks, UNLOGGED))
 
     def _log_unblinding(self, action: str) -> bool:
         """Only the live ledger can take the entry: an auditor's copy stays as it is."""
+        if self.unlogged:
+            return False
         if not self.key.exists():
+            with self._reading() as past:
+                if past.entry(1)["given"]["key_is_apart"]:
+                    raise LedgerError(
+                        f"{self.path}: this unblinds, and logging that needs the key (--key). If "
+                        "this is a copy, say so (--unlogged)."
+                    )
             return False
         with store.opened(self.path) as file:
             if not has_reached(file, Key.load(self.key).mark):
@@ -326,13 +287,6 @@ class Trial:
 
     def _writing(self, *, stale: bool = False) -> AbstractContextManager[Writer]:
         return writing(self.path, self.key, self.operator, self.model, stale=stale)
-
-    @contextmanager
-    def _reading(self) -> Iterator[Stored]:
-        with store.opened(self.path) as file, file.transaction(writes=False):
-            yield Stored(
-                file, str(self.path), Key.load(self.key) if self.key.exists() else None, self.model
-            )
 
 
 def _text(protocol: "Protocol") -> str:

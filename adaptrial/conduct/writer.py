@@ -33,7 +33,11 @@ class Writer:
             self.add("draws", draws)
         self.add(kind, given)
 
-    def update_if_due(self) -> None:
+    def finish(self) -> None:
+        try:
+            people.check_forms(self.past)
+        except LedgerError as error:
+            raise LedgerError(f"{self.past.name}: {error}") from None
         if due.update_is_due(self.past.tally, self.past.regime):
             self.step("update", None, {})
 
@@ -59,14 +63,12 @@ def writing(
             if has_reached(file, key.mark) == stale:
                 raise LedgerError(f"{path}: {_CURRENT if stale else _STALE}")
             yield writer
-            writer.update_if_due()
+            writer.finish()
         # Another process may have written since, so the mark is read anew, under the lock.
         with file.transaction(writes=True):
             last = Stored(file, str(path), key, model).last
-            mark, before = (
-                Mark(last.number, last["tally"]["draws"], last.hash),
-                Key.load(key_path).mark,
-            )
+            mark = Mark(last.number, last["tally"]["draws"], last.hash)
+            before = Key.load(key_path).mark
             if not (stale or has_reached(file, before)):
                 raise LedgerError(f"{path}: {_STALE}")
             if mark != before:

@@ -6,6 +6,7 @@ Each distinct spelling is read once, so a long column of few values costs little
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from adaptrial.base.arrays import Floats, Integers, Mask
 from adaptrial.base.prose import MISSING
 from adaptrial.data.table import Table
 
-DATE_ROLES = ("enrolled", "observed")
+DATE_ROLES, WHOLE_ROLES = ("enrolled", "observed"), ("n", "events")
 
 # "1,234" could be either a thousand or a decimal. These spellings could not.
 _DECIMAL = {
@@ -22,6 +23,7 @@ _DECIMAL = {
     for mark, other in (".,", ",.")
 }
 _GROUPED = {mark: rf"[+-]?[1-9]\d{{0,2}}(?:\{mark}\d{{3}})+(?:[.,]\d*)?" for mark in ".,"}
+_SAS_DATE = re.compile(r"^(\d\d?)([A-Za-z]{3})(\d{4}|\d\d)(?::|$)")
 _DAY_AND_MONTH = re.compile(r"^(\d{1,2})[./-](\d{1,2})[./-](?:\d{4}|\d{2})\b")
 
 
@@ -43,6 +45,8 @@ def numbers(table: Table, role: str, expects: str, words: Mapping[str, float] = 
     column = table.columns[role]
     if pd.api.types.is_numeric_dtype(column):
         return column.to_numpy(dtype=float, na_value=np.nan)
+    if table.separator == ";" or (table.separator and role in WHOLE_ROLES):
+        _check_points(table, role)
     with suppress(ValueError, TypeError):  # the usual column needs none of what follows
         codes, cells = pd.factorize(column.to_numpy(dtype=object))
         return np.r_[np.where(cells == "", np.nan, cells).astype(float), np.nan][codes]
@@ -57,6 +61,17 @@ def numbers(table: Table, role: str, expects: str, words: Mapping[str, float] = 
     unreadable = np.isnan(values) & ~missing
     table.complain(role, unreadable[codes], f"must be {expects}, or empty if it is not known.")
     return values[codes]
+
+
+def _check_points(table: Table, role: str) -> None:
+    """Where commas may be the decimal mark, 1.234 needs another number to show which it is."""
+    codes, spelled = texts(table, role)
+    grouped = np.asarray(spelled.str.fullmatch(r"[+-]?[1-9]\d{0,2}\.\d{3}"))
+    if not grouped.any() or spelled.str.contains(",").any():
+        return
+    if not any(texts(table, r)[1].str.fullmatch(_DECIMAL["."]).any() for r in table.columns):
+        problem = "this point may mark thousands. Write 1234 for a thousand, or else 1.2340."
+        table.complain(role, grouped[codes], problem)
 
 
 def _with_decimal_point(table: Table, role: str, codes: Integers, spelled: pd.Index) -> pd.Index:
@@ -77,12 +92,25 @@ def _with_decimal_point(table: Table, role: str, codes: Integers, spelled: pd.In
 def are_dates(table: Table, role: str) -> bool:
     """Or else plain numbers."""
     column, types = table.columns[role], pd.api.types
+    if _are_compact_dates(table, role):
+        return True
     if types.is_numeric_dtype(column) or types.is_datetime64_any_dtype(column):
         return not types.is_numeric_dtype(column)
     spelled = texts(table, role)[1].str.lower()
     return not np.all(
         spelled.isin(MISSING) | spelled.str.fullmatch(r"[+-]?\d+(?:[.,]\d*)?(?:e[+-]?\d+)?")
     )
+
+
+def _are_compact_dates(table: Table, role: str) -> bool:
+    """As in 20240331. The first cells rule that out for most columns."""
+    pattern = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d"
+    for cells in (table.columns[role].iloc[:20], table.columns[role]):
+        spelled = texts(replace(table, columns={role: cells}), role)[1]
+        is_date = spelled.str.fullmatch(pattern)
+        if not np.all(is_date | spelled.str.lower().isin(MISSING)):
+            return False
+    return bool(np.any(is_date))
 
 
 def times(table: Table, role: str) -> Floats:
@@ -94,15 +122,30 @@ def times(table: Table, role: str) -> Floats:
         return _days(pd.DatetimeIndex(pd.to_datetime(column, utc=True)))
     codes, spelled = texts(table, role)
     missing = spelled.str.lower().isin(MISSING)
+    spelled = spelled.str.replace(_SAS_DATE, r"\1 \2 \3 ", regex=True)
     days = _days(pd.to_datetime(spelled, format="ISO8601", errors="coerce", utc=True))
     # Without a year, the parser would supply one.
     dated = np.asarray(spelled.str.contains(r"\d{4}|\d+\W+\w+\W+\d\d"))
     for day_first, rest in _by_date_order(table, role, codes, spelled, np.isnan(days) & dated):
         options = {"format": "mixed", "dayfirst": day_first, "errors": "coerce", "utc": True}
         days[rest] = _days(pd.to_datetime(spelled[rest], **options))
+    _check_short_years(table, role, codes, spelled, days)
     unreadable = np.isnan(days) & ~missing
     table.complain(role, unreadable[codes], "is not a date. Write it as 2024-03-31.")
     return days[codes]
+
+
+def _check_short_years(
+    table: Table, role: str, codes: Integers, spelled: pd.Index, days: Floats
+) -> None:
+    """24-01-15 may have its year first. That is suspected if it brings the dates closer."""
+    short = np.asarray(spelled.str.match(r"\d\d[./-]\d\d[./-]\d\d\b"))
+    if short.sum() > 1:
+        digits = spelled[short].str[:8].str.replace(r"\D", "", regex=True)
+        other = _days(pd.to_datetime(digits, format="%y%m%d", errors="coerce", utc=True))
+        if np.ptp(other) < np.ptp(days[short]):
+            problem = "the year may come first or last. Write dates as 2024-03-31."
+            table.complain(role, short[codes], problem)
 
 
 def _by_date_order(
@@ -113,7 +156,7 @@ def _by_date_order(
     numeric = unread & (first > 0)
     if not numeric.any():
         return [(False, unread)]
-    others = [_day_and_month(texts(table, r)[1]) for r in table.columns if r in DATE_ROLES]
+    others = [_day_and_month(texts(table, r)[1]) for r in table.columns if r in (role, *DATE_ROLES)]
     day_first, month_first = (any((parts[i] > 12).any() for parts in others) for i in (0, 1))
     if day_first == month_first:
         problem = "the day and the month cannot be told apart. Write dates as 2024-03-31."

@@ -66,6 +66,7 @@ def _batches(table: Table) -> Integers:
     table.complain("batch", np.asarray(spelled == "")[codes], "is empty. Fill it in on every row.")
     attempt = replace(table, problems=[])
     moments = cells.times(attempt, "batch")
-    if attempt.problems or np.isnan(moments).any():
+    if np.isnan(moments).any():
         return pd.factorize(spelled.str.casefold()[codes])[0]
+    table.problems += attempt.problems
     return np.unique(moments, return_inverse=True)[1]

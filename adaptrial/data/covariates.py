@@ -16,6 +16,7 @@ FEW_LEVELS = 12
 class Covariate(NamedTuple):
     values: Floats  # a number, or a place in `levels`; NaN where it is missing
     levels: tuple[str, ...] | None
+    labels: tuple[str, ...] | None = None  # the levels, as the file spells them
 
 
 def read_covariate(table: Table, name: str, is_categorical: bool = False) -> Covariate:
@@ -43,4 +44,5 @@ def read_covariate(table: Table, name: str, is_categorical: bool = False) -> Cov
         table.complain(name, with_unit[codes], problem)
     places = {level: place for place, level in enumerate(levels)}
     values = np.array([places.get(key(text), np.nan) for text in spelled], dtype=float)
-    return Covariate(values[codes], tuple(levels))
+    spelling = {key(text): text for text in sorted(spelled[~missing], reverse=True)}
+    return Covariate(values[codes], tuple(levels), tuple(spelling[level] for level in levels))

@@ -67,6 +67,8 @@ def _delimited(path: Path, content: bytes, wanted: Wanted, problems: list[str]) 
             f"{path}: {problem}, counting from the header. Check that row's quotes and separators."
         ) from None
     frame.index += skipped + 1
+    if len(frame) + skipped + 1 < stream.getvalue().rstrip(b"\n").count(b"\n") + 1:
+        problems += _swallowed(frame, separator, len(header))
     filled = np.array([frame[column].to_numpy() != "" for column in frame])
     if (overflowing := filled[len(header) :].any(axis=0)).any():
         problems.append(
@@ -74,7 +76,20 @@ def _delimited(path: Path, content: bytes, wanted: Wanted, problems: list[str]) 
             f"header. Put quotes around any value that holds {separator!r}."
         )
     frame, kept = frame.iloc[:, : len(header)].set_axis(header, axis=1), filled.any(axis=0)
+    frame.attrs["separator"] = separator
     return frame if kept.all() else frame[kept]
+
+
+def _swallowed(frame: pd.DataFrame, separator: str, columns: int) -> list[str]:
+    """A note may have several lines, but seldom one with a whole row's separators."""
+    rows = [
+        row
+        for _, column in frame.items()
+        for row, cell in column[column.str.contains("\n", regex=False)].items()
+        if any(line.count(separator) == columns - 1 > 0 for line in cell.split("\n")[1:])
+    ]
+    problem = "opens a quote that takes in later rows. Remove the quote, or the line breaks in it."
+    return [f"row {min(rows)} {problem}"] if rows else []
 
 
 def _found(cells: Sequence[Any], required: Sequence[str]) -> int:

@@ -3,7 +3,7 @@
 import hashlib
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -44,6 +44,7 @@ class Participants:
     days_in_unit: float | None = None  # if times to an event go with dates
     has_dates: bool = False  # and not plain numbers, in `enrolled`
     batches: tuple[int, ...] | None = None  # where each ends, if the file held counts
+    described: Mapping[str, Covariate] = field(default_factory=dict)  # for reports alone
 
     def __len__(self) -> int:
         return len(self.arm)
@@ -54,10 +55,19 @@ class Participants:
             for name, v in vars(self).items()
             if isinstance(v, np.ndarray) and name != "has_outcome"
         }
-        covariates = {
-            name: c._replace(values=c.values[order]) for name, c in self.covariates.items()
-        }
-        return replace(self, **arrays, log=self.log and self.log.take(order), covariates=covariates)
+        for part in ("covariates", "described"):
+            columns = getattr(self, part).items()
+            arrays[part] = {name: c._replace(values=c.values[order]) for name, c in columns}
+        return replace(self, **arrays, log=self.log and self.log.take(order))
+
+    @property
+    def baseline(self) -> Mapping[str, Covariate]:
+        return {**self.covariates, **self.described}
+
+    @property
+    def days_enrolled(self) -> Floats | None:
+        """Since 1970, if the data have dates."""
+        return self.entry * (self.days_in_unit or 1) if self.has_dates else None
 
     @property
     def entry(self) -> Floats:
@@ -104,10 +114,10 @@ def read_participants(protocol: Protocol, data: Data) -> Participants:
     log = read_log(table, protocol.arm_names, arm)
     enrolled, observed = _dates(table, outcomes.as_given)
     has_dates = "enrolled" in table.columns and cells.are_dates(table, "enrolled")
-    covariates, days = (
-        _covariates(table, protocol),
-        _days_in_unit(table, family) if has_dates else None,
-    )
+    covariates = _covariates(table, protocol)
+    others = [n for n in protocol.data.baseline or () if n in table.columns and n not in covariates]
+    described = {name: read_covariate(table, name) for name in others}
+    days = _days_in_unit(table, family) if has_dates else None
     if days and enrolled is not None and enrolled.max() < (today := time.time() / 86400):
         future = enrolled + days * np.asarray(outcomes.exposure) > today + 366
         table.complain("time", future, "ends over a year from now. Check the protocol's unit.")
@@ -131,6 +141,7 @@ def read_participants(protocol: Protocol, data: Data) -> Participants:
         days,
         has_dates,
         None if batches is None else tuple(batches.tolist()),
+        described,
     )
     return people if enrolled is None else people.take(np.argsort(enrolled, kind="stable"))
 

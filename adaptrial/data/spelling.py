@@ -5,16 +5,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from adaptrial.base.prose import key, listing
+from adaptrial.base.errors import DataError
+from adaptrial.base.prose import code, listing
 from adaptrial.data import cells
 from adaptrial.data.table import Table
 from adaptrial.protocol import Protocol
-
-
-def _canonical(text: str) -> str:
-    """9, 9.0 and 9,0 are one code. 09 is another."""
-    whole, mark, decimals = key(text).replace(",", ".").partition(".")
-    return whole if mark and whole.lstrip("-").isdigit() and not decimals.strip("0") else key(text)
 
 
 def respell(table: Table, protocol: Protocol) -> None:
@@ -26,7 +21,7 @@ def respell(table: Table, protocol: Protocol) -> None:
     if plan.outcomes:
         role = family.columns[0]
         stray = _replace(table, role, plan.outcomes)
-        listed = listing((code for codes in plan.outcomes.values() for code in codes), "or")
+        listed = listing((each for codes in plan.outcomes.values() for each in codes), "or")
         table.complain(
             role, stray, f"is not {listed}. Add it to the protocol's [data] outcomes or missing."
         )
@@ -50,14 +45,29 @@ def _replace(table: Table, role: str, spellings: Mapping[str, Sequence[str]]) ->
     """Returns the cells that have a value, but none of these."""
     if not spellings or role not in table.columns:
         return np.zeros(len(table.rows), bool)
-    names = {_canonical(code): name for name, codes in spellings.items() for code in codes}
+    names = {code(each): name for name, codes in spellings.items() for each in codes}
     codes, spelled = cells.texts(table, role)
-    keys = [_canonical(text) for text in spelled]
+    keys = [code(text) for text in spelled]
     values = np.array(
         [names.get(k, text) for k, text in zip(keys, spelled, strict=True)], dtype=object
     )
     table.columns[role] = pd.Series(values[codes], name=table.columns[role].name, dtype=object)
     return np.array([k not in names and k not in cells.MISSING for k in keys], bool)[codes]
+
+
+def typed_outcome(value: object, protocol: Protocol) -> object:
+    """In the file's code. Someone who types one may mean that, or the protocol's own value."""
+    spellings, words = protocol.data.outcomes or {}, protocol.outcome.words
+    text = f"{words[code(value)]:g}" if code(value) in words else code(value)
+    as_value = [name for name in spellings if code(name) == text]
+    as_code = [name for name, codes in spellings.items() if code(value) in map(code, codes)]
+    if as_value and as_code and as_value != as_code:
+        remedy = "Write yes or no" if words else "Record it from a file"
+        raise DataError(
+            f"{protocol.outcome.columns[0]}: {value} is also your files' code for {as_code[0]}, so "
+            f"it has two readings. {remedy}."
+        )
+    return spellings[as_value[0]][0] if as_value else value
 
 
 def as_in_file(frame: pd.DataFrame, protocol: Protocol) -> pd.DataFrame:
@@ -67,6 +77,6 @@ def as_in_file(frame: pd.DataFrame, protocol: Protocol) -> pd.DataFrame:
         frame = frame.assign(event=1 - frame["event"]).rename(columns={"event": "censored"})
     for role, spellings in (("arm", plan.arms), (protocol.outcome.columns[0], plan.outcomes)):
         if spellings and role in frame:
-            first = {_canonical(name): codes[0] for name, codes in spellings.items()}
-            frame[role] = [first.get(_canonical(str(value)), value) for value in frame[role]]
+            first = {code(name): codes[0] for name, codes in spellings.items()}
+            frame[role] = [first.get(code(str(value)), value) for value in frame[role]]
     return frame.rename(columns=dict(protocol.column_names))

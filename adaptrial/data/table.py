@@ -32,6 +32,7 @@ class Table:
     file_hash: str | None = None
     problems: list[str] = field(default_factory=list)
     header: list[str] = field(default_factory=list)  # all the file's columns
+    separator: str | None = None  # of a text file
 
     def complain(self, role: str, bad: Mask, problem: str) -> None:
         """Record a problem with some cells of a column, if there are any."""
@@ -68,6 +69,7 @@ def read_table(data: Data, protocol: Protocol, required: Sequence[str]) -> Table
         table = Table(
             str(data), {}, frame.index.to_numpy(), hashlib.sha256(content).hexdigest(), problems
         )
+        table.separator = frame.attrs.get("separator")
     else:
         raise DataError(f"the data must be a path or a DataFrame (got {type(data).__name__}).")
     header, table.header = [key(name) for name in frame.columns], list(map(str, frame.columns))

@@ -112,12 +112,12 @@ class DecisionRule(Spec, ABC):
     def describe_thresholds(self) -> str:
         side = "above" if self.acts_above else "below"
         if not isinstance(self.probability, Sequence):
-            return f"{side} {self.probability:g}"
+            return f"{side} {self.probability:.12g}"
         on, off, first = list[str](), list[str](), 1
         for value, run in groupby(self.probability):
             last = first + len(list(run)) - 1
             looks = f"look {first}" if first == last else f"looks {first} to {last}"
-            (on if value else off).append(f"{value:g} at {looks}" if value else looks)
+            (on if value else off).append(f"{value:.12g} at {looks}" if value else looks)
             first = last + 1
         text = f"{side} {listing(on, most=40)}"
         return f"{text} (off at {listing(off, most=40)})" if off else text

@@ -6,10 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from adaptrial.base.arrays import Floats, Integers
-from adaptrial.estimators.estimator import Design, Estimator, Fit, Propensities
+from adaptrial.estimators.estimator import Estimator, Fit, Propensities
 from adaptrial.estimators.roots import search_limit, solve_falling
 from adaptrial.estimators.wald import contrast
 from adaptrial.models import Posterior
+from adaptrial.models.model import Inference
 from adaptrial.models.outcome import SummedOutcome
 from adaptrial.models.posterior import FittedPosterior
 from adaptrial.models.rows import Known
@@ -63,7 +64,7 @@ class PosteriorSummary(Estimator):
 
     def contrasts(self, scale: str) -> Fit:
         arm, versus = np.array(self.design.pairs).T
-        return _ContrastFit(self.design, self._known, self._posterior, arm, versus, scale)
+        return ContrastFit(self.design.inference, self._known, self._posterior, arm, versus, scale)
 
 
 class _ArmFit(Fit):
@@ -83,8 +84,8 @@ class _ArmFit(Fit):
 
 
 @dataclass
-class _ContrastFit(Fit):
-    design: Design
+class ContrastFit(Fit):
+    inference: Inference
     known: Known
     posterior: Posterior
     arm: Integers
@@ -122,7 +123,7 @@ class _ContrastFit(Fit):
         low, high = _ArmFit(self.posterior).interval(min(levels))
         start = contrast(low[self.arm], high[self.versus], self.scale)
         end = contrast(high[self.arm], low[self.versus], self.scale)
-        limit = search_limit(self.design.outcome.bounds, self.scale)
+        limit = search_limit(self.inference.model.outcome.bounds, self.scale)
         if self.scale == "hazard_ratio":  # which the arms' means do not give
             start, end = np.full_like(start, -limit), np.full_like(end, limit)
         start, end = np.clip(np.nan_to_num([start, end]), -limit, limit)
@@ -139,8 +140,8 @@ class _ContrastFit(Fit):
 
         trial, arm, versus = (index.ravel().astype(int) for index in indexes)
         slots = np.arange(self.known.count.shape[1])[:, None]
-        posterior = self.design.inference.posterior(self.known.take(trial))
-        if self.design.outcome.direction_on(self.scale) > 0:
+        posterior = self.inference.posterior(self.known.take(trial))
+        if self.inference.model.outcome.direction_on(self.scale) > 0:
             arm, versus = versus, arm
         below = posterior.p_leads(
             (slots == arm).T, (slots == versus).T, Margin(-value.ravel(), self.scale)

@@ -71,33 +71,32 @@ def _laplace_points(density: Density, rng: np.random.Generator) -> Floats:
 
 def _prior_points(density: Density, rng: np.random.Generator) -> Floats | None:
     """None if the prior is improper. Otherwise its beliefs are on as many sums as parameters."""
-    certain = [[(1.0, belief)] for belief in density.beliefs]
-    choices = [*certain, *density.choices]
-    if any(belief.law.draw is None for choice in choices for _, belief in choice):
-        return None
+    sums, values = prior_sums(density, rng, REPLICATES)
+    return np.linalg.solve(sums.T, values.T).T if len(sums) == sums.shape[1] else None
+
+
+def prior_sums(density: Density, rng: np.random.Generator, count: int) -> tuple[Floats, Floats]:
+    """The sums that have a proper prior, as (parameters, sums), and their (draws, sums)."""
+    proper = [[(1.0, belief)] for belief in density.beliefs if belief.law.draw]
+    choices = [*proper, *density.choices]
     sums = [matrix for choice in choices for matrix in choice[0][1].sums]
-    values = [column for choice in choices for column in _draw(choice, rng)]
+    values = [column for choice in choices for column in _draw(choice, rng, count)]
     if density.shrunk:
         between, scale = density.shrunk
-        spread = scale * np.abs(rng.standard_normal((REPLICATES, 1)))
-        sums, values = (
-            [*sums, between],
-            [*values, spread * rng.standard_normal((REPLICATES, between.shape[1]))],
-        )
-    matrix = np.concatenate(sums, axis=1)
-    if matrix.shape[0] != matrix.shape[1]:
-        return None
-    return np.linalg.solve(matrix.T, np.concatenate(values, axis=1).T).T
+        spread = scale * np.abs(rng.standard_normal((count, 1)))
+        sums.append(between)
+        values.append(spread * rng.standard_normal((count, between.shape[1])))
+    return np.concatenate(sums, axis=1), np.concatenate(values, axis=1)
 
 
-def _draw(choice: list[tuple[float, Belief]], rng: np.random.Generator) -> Floats:
+def _draw(choice: list[tuple[float, Belief]], rng: np.random.Generator, count: int) -> Floats:
     """(inputs, draws, sums), from one of some beliefs by their weights."""
-    shape = REPLICATES, choice[0][1].sums[0].shape[1]
+    shape = count, choice[0][1].sums[0].shape[1]
     each = np.array(
         [belief.law.draw(rng, shape, *belief.parameters) for _, belief in choice if belief.law.draw]
     )
-    which = rng.choice(len(choice), REPLICATES, p=[weight for weight, _ in choice])
-    return each[which, :, np.arange(REPLICATES)].swapaxes(0, 1)
+    which = rng.choice(len(choice), count, p=[weight for weight, _ in choice])
+    return each[which, :, np.arange(count)].swapaxes(0, 1)
 
 
 def mixture_check(model: Model, rows: Rows, arm: int) -> tuple[float, float]:
@@ -120,6 +119,6 @@ def mixture_check(model: Model, rows: Rows, arm: int) -> tuple[float, float]:
     ]
     mean, covariance = laplace(replace(model, priors=tuple(plain)).density(rows)).levels.moments()
     picked = belief.sums[0][density.levels, 0]
-    drawn = _draw([(1.0, belief)], np.random.default_rng(rows.seed))[0]
+    drawn = _draw([(1.0, belief)], np.random.default_rng(rows.seed), REPLICATES)[0]
     below = ndtr((mean[0] @ picked - drawn) / np.sqrt(picked @ covariance[0] @ picked)).mean()
     return float(weights.take(prior.informative, axis=place).sum()), 2 * min(below, 1 - below)

@@ -1,5 +1,6 @@
 """The protocol: its parts, their cross-checks, its file format and its fingerprint."""
 
+from adaptrial.protocol.about import About
 from adaptrial.protocol.accrual import Accrual
 from adaptrial.protocol.analysis import Analysis
 from adaptrial.protocol.arm import Arm
@@ -8,4 +9,4 @@ from adaptrial.protocol.protocol import Protocol
 from adaptrial.protocol.scenario import Scenario
 from adaptrial.protocol.schedule import Schedule
 
-__all__ = ["Accrual", "Analysis", "Arm", "DataMap", "Protocol", "Scenario", "Schedule"]
+__all__ = ["About", "Accrual", "Analysis", "Arm", "DataMap", "Protocol", "Scenario", "Schedule"]

@@ -8,7 +8,7 @@ from pydantic import PlainValidator
 
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import key, suggestion
-from adaptrial.base.spec import Frozen, FrozenMap, Name, Spec, inside, parse, refusal, spec
+from adaptrial.base.spec import Frozen, FrozenMap, Name, Names, Spec, inside, parse, refusal, spec
 from adaptrial.models import Binary, Ordinal, Outcome, TimeToEvent
 
 Spellings = Mapping[str, tuple[str, ...]]
@@ -51,7 +51,7 @@ class DataMap(Spec):
     """`columns`, `arms` and `outcomes` each map this protocol's names to the file's.
 
     `missing` lists the codes for an outcome that is not known, or such codes by column. `sheet`
-    picks one of a workbook's.
+    picks one of a workbook's. `baseline` names more columns for a report to describe.
     """
 
     _: KW_ONLY
@@ -60,6 +60,7 @@ class DataMap(Spec):
     outcomes: Annotated[Any, PlainValidator(_spellings)] | None = None
     missing: Annotated[Any, PlainValidator(_missing)] | None = None
     sheet: Name | None = None
+    baseline: Names | None = None
 
     def column_names(
         self, outcome: Outcome, arms: Sequence[str], covariates: Sequence[str]
@@ -76,6 +77,9 @@ class DataMap(Spec):
             _check_names(field, given or {}, valid, noun)
         if {"event", "censored"} <= set(self.columns or ()):
             raise ProtocolError("columns", "event and censored are opposites. Keep one.")
+        for name in self.baseline or ():
+            if key(name) in map(key, roles(outcome)) or name.startswith("propensity_"):
+                raise ProtocolError("baseline", f"{name!r} is no baseline column. Remove it.")
         self._check_distinct(outcome)
         return {role: (self.columns or {}).get(role, role) for role in known}
 

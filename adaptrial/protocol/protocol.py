@@ -35,6 +35,7 @@ from adaptrial.models.model import Model
 from adaptrial.models.priors import Prior
 from adaptrial.models.truth import Truth
 from adaptrial.protocol import blocks, limits, modeling, prose, storage
+from adaptrial.protocol.about import About
 from adaptrial.protocol.analysis import Analysis
 from adaptrial.protocol.arm import Arm
 from adaptrial.protocol.data_map import DataMap, roles
@@ -92,6 +93,7 @@ class Protocol(Spec):
     schedule: Annotated[Schedule, table(Schedule)]
     decisions: Annotated[Decisions, table(Decisions)] = dataclasses.field(default_factory=Decisions)
     analysis: Annotated[Analysis, table(Analysis)] = dataclasses.field(default_factory=Analysis)
+    about: Annotated[About, table(About)] = dataclasses.field(default_factory=About)
     data: Annotated[DataMap, table(DataMap)] = dataclasses.field(default_factory=DataMap)
     scenarios: Annotated[Mapping[Name, Annotated[Scenario, table(Scenario)]], Frozen] = FrozenMap(
         {}
@@ -153,7 +155,7 @@ class Protocol(Spec):
         a new feature cannot change the fingerprint of a protocol that does not use it.
         """
         design = self.to_table()
-        del design["scenarios"], design["data"]
+        del design["scenarios"], design["data"], design["about"]
         design["outcome"].pop("prior", None)
         for arm, prior in zip(design["arms"], self.priors, strict=True):
             arm["prior"] = prior.to_table()
@@ -170,7 +172,7 @@ class Protocol(Spec):
 
     @cached_property
     def fingerprint(self) -> str:
-        """SHA-256 of the canonical form. Scenarios and `data` are not part of the design."""
+        """SHA-256 of the canonical form. Scenarios, `data` and `about` are no part of it."""
         return storage.fingerprint(self.canonical())
 
     def describe(self) -> str:
@@ -252,7 +254,7 @@ class Protocol(Spec):
             problem = f"{reserved[0]!r} has a meaning of its own. List baseline columns only."
             table = "outcome" if reserved[0] in (self.outcome.covariates or ()) else "analysis"
             raise ProtocolError(f"{table}.covariates", problem)
-        names = self.outcome, self.arm_names, self.covariates
+        names = self.outcome, self.arm_names, [*self.covariates, *(self.data.baseline or ())]
         return FrozenMap(inside("data", self.data.column_names, *names))
 
     @property

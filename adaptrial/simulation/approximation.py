@@ -13,6 +13,7 @@ from adaptrial.base.display import Block as Printed
 from adaptrial.base.display import Heading, Result, Table, as_json, versions
 from adaptrial.base.errors import InputError
 from adaptrial.base.prose import counted, number
+from adaptrial.base.recipe import Recipe
 from adaptrial.base.spec import Count, PositiveCount, inside, parse
 from adaptrial.engine.plan import Plan
 from adaptrial.engine.step import Step, take_step
@@ -21,7 +22,13 @@ from adaptrial.models.posterior import FittedPosterior
 from adaptrial.protocol import Protocol
 from adaptrial.simulation.block import Block, Purpose, block_size
 from adaptrial.simulation.figures import Figure, chance, mean
-from adaptrial.simulation.runner import Scenarios, choose_scenarios, plan_scenarios, progress_bar
+from adaptrial.simulation.runner import (
+    Scenarios,
+    choose_scenarios,
+    plan_scenarios,
+    progress_bar,
+    recipe_of,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -67,7 +74,8 @@ def check_approximation(
     protocol, method = Protocol.given(protocol), read_method(approximation) or "laplace"
     if method == "nuts" or protocol.outcome.pymc_model:
         raise InputError("approximation: NUTS is the standard here. Name one to set beside it.")
-    plans = plan_scenarios(protocol, choose_scenarios(protocol, scenarios), method)
+    chosen = choose_scenarios(protocol, scenarios)
+    plans = plan_scenarios(protocol, chosen, method)
     looks = inside("looks", parse, Annotated[PositiveCount, Field(le=MOST_LOOKS)], looks)
     seed = secrets.randbits(32) if seed is None else inside("seed", parse, Count, seed)
     found, unfitted = [], 0
@@ -82,7 +90,9 @@ def check_approximation(
                 advance(1)
     if not found:
         raise InputError("no look had data enough to be fitted. Plan larger ones.")
-    return ApproximationCheck(protocol, method, seed, tuple(found), unfitted)
+    options = {"approximation": method, "looks": looks, "seed": seed}
+    recipe = recipe_of("check_approximation", protocol, chosen, **options)
+    return ApproximationCheck(protocol, method, seed, tuple(found), unfitted, recipe)
 
 
 def _drawn_looks(plan: Plan, scenario: str, seed: int) -> Iterator[tuple[int, Step]]:
@@ -145,7 +155,10 @@ class ApproximationCheck(Result):
     seed: int
     _comparisons: tuple[Comparison, ...]
     unfitted: int  # looks at which either had no posterior
+    recipe: Recipe
     versions: Mapping[str, str] = field(default_factory=versions)
+
+    kind = "Check of an approximation"
 
     @property
     def figures(self) -> dict[str, Figure]:

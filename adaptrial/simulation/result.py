@@ -11,6 +11,7 @@ from pydantic import Field
 from adaptrial.base.display import Block, Result, as_json, versions
 from adaptrial.base.errors import InputError
 from adaptrial.base.prose import suggestion
+from adaptrial.base.recipe import Recipe
 from adaptrial.base.spec import Count, FrozenMap, inside, parse
 from adaptrial.decisions.standing import REASONS, STATUSES
 from adaptrial.engine.plan import Plan
@@ -36,6 +37,7 @@ class Simulation(Result):
     _records: Mapping[str, TrialRecords]
     _request: Request | None
     _accuracy: Mapping[str, Sums]
+    recipe: Recipe
     versions: Mapping[str, str] = field(default_factory=versions)
 
     @property

@@ -15,6 +15,7 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import suggestion
+from adaptrial.base.recipe import Recipe
 from adaptrial.base.spec import Count, FrozenMap, Name, PositiveCount, from_table, inside, parse
 from adaptrial.engine.plan import Plan
 from adaptrial.estimators import choose_methods
@@ -65,7 +66,26 @@ def simulate(
     plans = plan_scenarios(protocol, chosen, read_method(approximation))
     with progress_bar(trials * len(plans), progress) as advance:
         records, accuracy = _run(protocol, plans, trials, seed, workers, request, advance)
-    return Simulation(protocol, FrozenMap(chosen), trials, seed, plans, records, request, accuracy)
+    options = {
+        "trials": trials,
+        "seed": seed,
+        "estimators": request and list(request.methods),
+        "resimulate": request and request.resimulate,
+        "approximation": read_method(approximation),
+    }
+    recipe = recipe_of("simulate", protocol, chosen, **options)
+    return Simulation(
+        protocol, FrozenMap(chosen), trials, seed, plans, records, request, accuracy, recipe
+    )
+
+
+def recipe_of(
+    function: str, protocol: Protocol, scenarios: Mapping[str, Scenario], **options: object
+) -> Recipe:
+    """Its protocol holds the scenarios."""
+    whole = protocol.replace(scenarios={**protocol.scenarios, **scenarios})
+    is_all = list(scenarios) == list(whole.scenarios)
+    return Recipe(function, whole, {"scenarios": None if is_all else list(scenarios), **options})
 
 
 def plan_scenarios(

@@ -101,7 +101,7 @@ def test_a_stale_copy_cannot_randomize_until_it_is_recovered(tmp_path):
         backup.randomize("4")
     with pytest.raises(at.LedgerError, match="nothing to recover"):
         trial.recover(reason="none")
-    assert "lacks 2 assignments" in backup.recover(reason="the disk failed").done
+    assert "lost: 2, with 2 assignments" in backup.recover(reason="the disk failed").done
     backup.randomize("4")
     assert "draw 4 gave" in backup.export()[1].details.iloc[-2]
     assert backup.verify(key=True).ok

@@ -1,0 +1,138 @@
+"""`progress`: a running trial with its arms pooled, for those who must stay blind."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from adaptrial.analysis.descriptive import baseline
+from adaptrial.analysis.provenance import Provenance
+from adaptrial.analysis.sources import Ledger, recipe_of
+from adaptrial.base.arrays import Floats, Mask
+from adaptrial.base.display import Block, Heading, Result, as_json
+from adaptrial.base.prose import counted
+from adaptrial.base.recipe import Recipe
+from adaptrial.data.covariates import Covariate
+from adaptrial.data.cut import AsOf, as_it_stood
+from adaptrial.data.participants import Participants, read_participants
+from adaptrial.data.table import Data
+from adaptrial.protocol import Protocol
+
+
+@dataclass(frozen=True)
+class Pooled:
+    """All that an open report may know. No arm is in it, and each column is sorted by itself."""
+
+    randomized: int
+    outcomes: int
+    events: int | None  # only where they set the looks
+    withdrawn: int | None
+    days_enrolled: Floats | None
+    columns: Mapping[str, Covariate]
+
+    @classmethod
+    def of(
+        cls, protocol: Protocol, people: Participants, days: Floats | None, withdrawn: Mask | None
+    ) -> "Pooled":
+        return cls(
+            len(people),
+            int(people.has_outcome.sum()),
+            int(np.nansum(people.outcome)) if protocol.schedule.by == "events" else None,
+            None if withdrawn is None else int(withdrawn.sum()),
+            None if days is None else np.sort(np.floor(days + 1e-6)),
+            {n: c._replace(values=np.sort(c.values)) for n, c in people.baseline.items()},
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        days = None if self.days_enrolled is None else self.days_enrolled.tolist()
+        columns = {name: [c.values.tolist(), *c[1:]] for name, c in self.columns.items()}
+        return as_json({**vars(self), "days_enrolled": days, "columns": columns})
+
+    @classmethod
+    def from_dict(cls, fields: Mapping[str, Any]) -> "Pooled":
+        days = fields["days_enrolled"] and np.array(fields["days_enrolled"], float)
+        columns = {
+            name: Covariate(np.array(values, float), *names)
+            for name, (values, *names) in fields["columns"].items()
+        }
+        return cls(**{**fields, "days_enrolled": days, "columns": columns})
+
+
+def progress(protocol: Protocol, data: Data | Ledger, *, as_of: AsOf = None) -> "Progress":
+    """Enrollment and completeness, over all arms together.
+
+    No posterior is computed, and a ledger logs no unblinding.
+    """
+    protocol = Protocol.given(protocol)
+    if isinstance(data, Ledger):
+        in_force, people, logbook = data.roll(protocol, as_of)
+        pooled = Pooled.of(in_force, people, logbook.days_enrolled, logbook.withdrawn)
+        provenance = Provenance.of(in_force, people, logbook)
+    else:
+        people = as_it_stood(read_participants(protocol, data), as_of, protocol.outcome.in_calendar)
+        pooled = Pooled.of(protocol, people, people.days_enrolled, None)
+        provenance = Provenance.of(protocol, people, None)
+    return Progress(pooled, provenance, recipe_of("progress", protocol, data, as_of=as_of))
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Progress(Result):
+    """Nothing in it depends on who got which arm."""
+
+    pooled: Pooled
+    provenance: Provenance
+    recipe: Recipe
+
+    @property
+    def protocol(self) -> Protocol:
+        return self.provenance.protocol
+
+    @property
+    def count(self) -> int:
+        """How far the trial has come, in the units of its looks."""
+        return getattr(self.pooled, self.protocol.schedule.by)
+
+    @property
+    def baseline(self) -> pd.DataFrame:
+        return baseline(self.pooled.columns, np.zeros(self.pooled.randomized, int), ["All arms"])
+
+    @property
+    def enrollment(self) -> pd.DataFrame:
+        """The number randomized by the end of each day. Empty without dates."""
+        days = self.pooled.days_enrolled
+        days, counts = np.unique([] if days is None else days, return_counts=True)
+        return pd.DataFrame({"date": days.astype("datetime64[D]"), "randomized": counts.cumsum()})
+
+    def sentences(self) -> list[str]:
+        pooled, schedule = self.pooled, self.protocol.schedule
+        planned = "" if schedule.is_open_ended else f", of at most {schedule.size:,}"
+        known = "Follow-up" if self.protocol.outcome.in_calendar else "The outcome"
+        upcoming = [look for look in schedule.looks if look > self.count]
+        reached = len(schedule.looks) - len(upcoming)
+        said = [
+            f"The data hold {counted(pooled.randomized, 'participant')}{planned}.",
+            f"{known} is recorded for {pooled.outcomes:,}, and is pending or lost for "
+            f"{pooled.randomized - pooled.outcomes:,}.",
+        ]
+        if pooled.events is not None:
+            said.append(f"They have had {counted(pooled.events, 'event')}.")
+        if pooled.withdrawn:
+            said.append(f"Withdrawn: {pooled.withdrawn:,}.")
+        then = f"; the next is planned at {upcoming[0]:,} {schedule.unit}" if upcoming else ""
+        looks = counted(len(schedule.looks), "look")
+        return [*said, f"That reaches the planned count for {reached or 'none'} of {looks}{then}."]
+
+    def to_dict(self) -> dict[str, Any]:
+        counts = ("randomized", "outcomes", "events", "withdrawn")
+        return as_json(
+            {
+                **{name: getattr(self.pooled, name) for name in counts},
+                "baseline": self.baseline.drop(columns="group").to_dict("records"),
+                **self.provenance.to_dict(),
+            }
+        )
+
+    def blocks(self) -> list[Block]:
+        return [Heading(self.protocol.name), " ".join(self.sentences()), self.provenance.describe()]

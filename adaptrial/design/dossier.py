@@ -1,0 +1,137 @@
+"""What a design report needs besides a simulation's own figures.
+
+The extra simulations are sized by counting their work and never by a clock, so they repeat.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from adaptrial.decisions import Superiority
+from adaptrial.decisions.standing import REASONS
+from adaptrial.design.fixed import fixed_design, threshold_for
+from adaptrial.engine.plan import Plan
+from adaptrial.estimators import BiasCorrected
+from adaptrial.protocol import Protocol
+from adaptrial.simulation import Simulation, simulate
+from adaptrial.simulation.block import Block, block_size
+from adaptrial.simulation.tally import truly_superior
+
+# The most trials of each scenario: where outcomes are drawn as sums, and where one by one.
+FIXED_TRIALS, ANALYZED_TRIALS = (20_000, 1000), (2500, 250)
+RESIMULATION_BUDGET, FEWEST_RESIMULATED = 4500, 40  # trials × events × targets; trials
+FEWEST_FALSE_CLAIMS = 10  # in a simulation, for its type I error to be worth matching
+EXAMPLES, EXAMPLE_SCENARIOS = 3, 2
+
+
+@dataclass(frozen=True)
+class Dossier:
+    simulation: Simulation
+
+    @cached_property
+    def nulls(self) -> list[str]:
+        """The scenarios in which no arm is truly superior."""
+        plans, protocol = self.simulation._plans, self.simulation.protocol
+        return [name for name in plans if not truly_superior(protocol, plans[name].truth).any()]
+
+    @cached_property
+    def matched_on(self) -> str | None:
+        """The null scenario whose type I error the fixed design is given."""
+        worst = max(self.nulls, key=self._alpha, default=None)
+        is_known = worst and self._alpha(worst) * self.simulation.trials >= FEWEST_FALSE_CLAIMS
+        return worst if is_known and self._is_quick else None
+
+    @cached_property
+    def fixed(self) -> Simulation | None:
+        """None if the design is that simple already, or its posteriors are sampled."""
+        simulation, protocol = self.simulation, self.simulation.protocol
+        is_simple = len(protocol.schedule.looks) == 1 and not protocol.allocation.adaptive
+        if is_simple or not self._is_quick:
+            return None
+        fixed = fixed_design(protocol)
+        trials = FIXED_TRIALS[self._plan.by_row]
+        if (null := self.matched_on) and protocol.decisions.rule(Superiority):
+            scenario, alpha = {null: simulation.scenarios[null]}, self._alpha(null)
+            fixed = fixed_design(
+                protocol, threshold_for(fixed, scenario, alpha, trials, simulation.seed)
+            )
+        return self._simulate(fixed, trials, [])
+
+    @cached_property
+    def accuracy(self) -> Simulation | None:
+        """A simulation with estimators. Where it is costly, the bias correction is left out."""
+        simulation, protocol = self.simulation, self.simulation.protocol
+        if simulation._request or not self._is_quick:
+            return simulation if simulation._request else None
+        targets = len(protocol.arms) + len(protocol.contrasts)
+        count = RESIMULATION_BUDGET // (
+            len(self._plan.events) * targets * len(simulation.scenarios)
+        )
+        is_costly = self._plan.by_row or count < FEWEST_RESIMULATED
+        is_corrected = protocol.analysis.estimator() is BiasCorrected and self.fixed is not None
+        methods = ["concurrent_ipw" if is_corrected and is_costly else "primary", "sample_mean"]
+        return self._simulate(protocol, ANALYZED_TRIALS[self._plan.by_row], methods, max(count, 1))
+
+    @cached_property
+    def fixed_accuracy(self) -> Simulation | None:
+        trials = ANALYZED_TRIALS[self._plan.by_row]
+        return self.fixed and self._simulate(self.fixed.protocol, trials, ["primary"])
+
+    @cached_property
+    def examples(self) -> pd.DataFrame:
+        """The first trials of a null scenario and of another: each stretch's allocation."""
+        others = [name for name in self.simulation.scenarios if name not in self.nulls]
+        names = list(dict.fromkeys([*self.nulls[:1], *others, *self.nulls]))[:EXAMPLE_SCENARIOS]
+        rows = [row for name in names for row in self._traced(name)]
+        columns = ["scenario", "trial", "first", "last", "arm", "allocation", "look", "decision"]
+        return pd.DataFrame(rows, columns=[*columns, "winner"])
+
+    def _traced(self, name: str) -> list[Any]:
+        plan, arms, rows = self.simulation._plans[name], self.simulation.protocol.arm_names, []
+        count = min(EXAMPLES, self.simulation.trials, block_size(plan))
+        records, entered = self.simulation._records[name], np.zeros(count, int)
+        for period in Block(plan, name, self.simulation.seed, 0).periods():
+            state = period.step.before
+            if state.trials[0] >= count:
+                break
+            for row, trial in enumerate(state.trials[state.trials < count].tolist()):
+                first, last = entered[trial] + 1, int(state.randomized[row].sum())
+                winner = next(iter(np.array(arms)[records.winner[trial]].tolist()), None)
+                end = int(records.look[trial]), REASONS[records.reason[trial]], winner
+                shares = zip(arms, state.allocation[row].tolist(), strict=True)
+                rows += [
+                    (name, trial, first, last, *each, *end) for each in shares if first <= last
+                ]
+                entered[trial] = last
+        return rows
+
+    @property
+    def _plan(self) -> Plan:
+        return next(iter(self.simulation._plans.values()))
+
+    @property
+    def _is_quick(self) -> bool:
+        return self.simulation.approximation not in ("nuts", "bootstrap")
+
+    def _alpha(self, name: str) -> float:
+        value = self.simulation._characteristics[name].trial["p_false_superiority"].value
+        return 0.0 if math.isnan(value) else value
+
+    def _simulate(
+        self, protocol: Protocol, most: int, methods: list[str], resimulate: int = 1
+    ) -> Simulation:
+        simulation = self.simulation
+        return simulate(
+            protocol,
+            simulation.scenarios,
+            trials=min(simulation.trials, most),
+            seed=simulation.seed,
+            estimators=methods,
+            resimulate=resimulate,
+            approximation=simulation.recipe.given["approximation"],
+            progress=False,
+        )

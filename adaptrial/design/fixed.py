@@ -1,0 +1,51 @@
+"""The simple design that an adaptive one is set beside: equal allocation and one analysis."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from adaptrial.allocation import Fixed
+from adaptrial.decisions import Decisions, Superiority
+from adaptrial.engine.plan import Plan
+from adaptrial.protocol import Protocol, Scenario
+from adaptrial.simulation.block import Block, block_size
+from adaptrial.simulation.tally import truly_superior
+
+
+def fixed_design(protocol: Protocol, threshold: float | None = None) -> Protocol:
+    """With the same arms, model and size. By default its threshold is the protocol's last."""
+    schedule, rule = protocol.schedule, protocol.decisions.rule(Superiority)
+    if rule:
+        last = next(filter(None, map(rule.threshold, reversed(range(len(schedule.looks))))))
+        rule = rule.replace(probability=threshold or last)
+    outcome, size = (
+        protocol.outcome,
+        schedule.looks[-1] if schedule.by == "events" else schedule.size,
+    )
+    if outcome.periods == "looks":
+        outcome = outcome.replace(periods=len(protocol.model.period_starts) + 1)
+    blocks = {name: getattr(protocol.allocation, name) for name in ("block_size", "strata")}
+    arms = [arm.replace(share=None, floor=None, cap=None) for arm in protocol.arms]
+    return protocol.replace(
+        arms=arms,
+        outcome=outcome,
+        allocation=Fixed(**{**blocks, "block_size": len(arms)}) if blocks["strata"] else Fixed(),
+        schedule=schedule.replace(looks=[size], lag=0),
+        decisions=Decisions(compare=protocol.decisions.compare, superiority=rule),
+    )
+
+
+def threshold_for(
+    fixed: Protocol, null: Mapping[str, Scenario], alpha: float, trials: int, seed: int
+) -> float:
+    """At which this share of a fixed design's trials make a false claim, under one scenario."""
+    ((name, scenario),) = null.items()
+    plan, largest = Plan.of(fixed, scenario), []
+    undeserving = ~truly_superior(fixed, plan.truth)
+    for number in range(math.ceil(trials / block_size(plan))):
+        *_, last = Block(plan, f"{name}, to match", seed, number).periods()
+        readings = [f.probabilities * (f.judged & undeserving) for f in last.step.findings]
+        largest.append(np.nan_to_num(readings[0]).max(axis=1) if readings else np.zeros(1))
+    tail = 1 - float(np.quantile(np.concatenate(largest), 1 - alpha))
+    return round(1 - float(f"{min(max(tail, 1e-9), 0.5):.3g}"), 12)

@@ -1,0 +1,48 @@
+"""A protocol's priors, as tables. Arms and contrasts whose priors are alike share a row."""
+
+from collections import defaultdict
+
+import numpy as np
+import pandas as pd
+
+from adaptrial.base.arrays import Floats
+from adaptrial.base.prose import listing
+from adaptrial.models.induced import contrast_priors, prior_size
+from adaptrial.models.scales import unlink
+from adaptrial.protocol import Protocol
+
+
+def prior_sizes(protocol: Protocol, sd: float | None) -> pd.DataFrame:
+    model, groups = protocol.model, defaultdict(list)
+    for arm, prior in enumerate(model.priors):
+        groups[prior, arm in model.shrunk].append(model.names[arm])
+    rows = []
+    for (prior, is_shrunk), names in groups.items():
+        arms = "Every arm" if len(names) == len(model.names) else listing(names, most=4)
+        arms = f"The average of {arms.replace('Every arm', 'all arms')}" if is_shrunk else arms
+        rows.append(
+            (arms, prior.describe(), *prior_size(model, prior, model.outcome.known_sd or sd))
+        )
+    return pd.DataFrame(rows, columns=["arms", "prior", "effective_size", "unit"])
+
+
+def induced_priors(protocol: Protocol) -> tuple[pd.DataFrame, dict[str, Floats]]:
+    """Each contrast's median, central 95% and chance of a benefit; and its draws, by its name."""
+    model, groups = protocol.model, defaultdict(list)
+    for pair in protocol.contrasts:
+        groups[tuple((model.priors[arm], arm in model.shrunk) for arm in pair)].append(pair)
+    firsts, rows, draws = [pairs[0] for pairs in groups.values()], [], {}
+    found = contrast_priors(model, firsts, protocol.scale)
+    for pairs, (scale, values) in zip(groups.values(), found, strict=True):
+        named = (f"{model.names[arm]} against {model.names[versus]}" for arm, versus in pairs)
+        name = "every contrast" if len(groups) == 1 < len(pairs) else listing(named, most=3)
+        figures = [np.nan] * 4
+        if values is not None:
+            draws[name] = values
+            with np.errstate(over="ignore"):
+                ends = unlink(np.quantile(values, [0.5, 0.025, 0.975], method="nearest"), scale)
+            signs = np.sign(protocol.outcome.direction_on(scale) * values)
+            figures = [*ends, (signs.mean() + 1) / 2]
+        rows.append((name, scale, *figures))
+    columns = ["contrasts", "scale", "median", "lower", "upper", "p_benefit"]
+    return pd.DataFrame(rows, columns=columns), draws

@@ -1,0 +1,138 @@
+"""A bundle: a report with all that it was made from, and a manifest of their hashes."""
+
+import hashlib
+import io
+import json
+import platform
+import sys
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from zipfile import ZipFile
+
+import pandas as pd
+
+from adaptrial.analysis import Progress
+from adaptrial.base.display import as_json
+from adaptrial.base.errors import InputError
+from adaptrial.base.files import read_bytes
+from adaptrial.base.recipe import Recipe
+from adaptrial.conduct.reader import Reader
+from adaptrial.data.export import to_csv
+from adaptrial.data.participants import read_participants
+from adaptrial.data.table import LARGEST_FILE
+from adaptrial.reporting.archive import zipped
+from adaptrial.reporting.parts.provenance import software
+
+if TYPE_CHECKING:
+    from adaptrial.reporting.report import Report
+
+FORMAT = 1
+MANIFEST, PROTOCOL, RESULTS, POOLED = (
+    "manifest.json",
+    "protocol.toml",
+    "results.json",
+    "pooled.json",
+)
+REPORTS = ("report.html", "report.pdf", "report.docx")
+
+
+def system() -> dict[str, str]:
+    """All that a report's bytes depend on, apart from its inputs."""
+    return {**software(), "platform": f"{sys.platform} {platform.machine()}"}
+
+
+def numbers(report: "Report") -> dict[str, Any]:
+    """The result, and each table of its report."""
+    tables = {name: frame.to_dict("records") for name, frame in report.tables.items()}
+    del tables["provenance"]
+    return json.loads(_encoded({"result": report.result.to_dict(), "tables": tables}))
+
+
+def pack(report: "Report") -> bytes:
+    recipe: Recipe | None = getattr(report.result, "recipe", None)
+    if recipe is None:
+        raise InputError("bundle: this result cannot be computed again. Write its report alone.")
+    data = _data(report, recipe)
+    members = {
+        **{name: report.render(Path(name).suffix) for name in REPORTS},
+        PROTOCOL: _protocol(report.result, recipe).to_toml().encode(),
+        **data,
+        RESULTS: _encoded(numbers(report)),
+        **{f"tables/{name}.csv": to_csv(frame).encode() for name, frame in report.tables.items()},
+    }
+    manifest = {
+        "format": FORMAT,
+        "function": recipe.function,
+        "options": recipe.options,
+        "data": next(iter(data), None),
+        "data_name": recipe.data_name,
+        "from_frame": isinstance(recipe.data, pd.DataFrame),
+        "date": str(report._document.date),
+        "effect": report._effect,
+        "system": system(),
+        "files": {name: hashlib.sha256(content).hexdigest() for name, content in members.items()},
+    }
+    return zipped({MANIFEST: _encoded(manifest), **members})
+
+
+def _protocol(result: Any, recipe: Recipe) -> Any:
+    """An open bundle has no ledger, from which to learn of amendments."""
+    if isinstance(result, Progress):
+        return result.protocol.replace(about=recipe.protocol.about)
+    return recipe.protocol
+
+
+def _encoded(content: Any) -> bytes:
+    return json.dumps(as_json(content), indent=1, allow_nan=False, default=str).encode()
+
+
+def _data(report: "Report", recipe: Recipe) -> dict[str, bytes]:
+    result: Any = report.result
+    source, name = recipe.data, f"data/{recipe.data_name}"
+    if source is None:
+        return {}
+    if isinstance(result, Progress):
+        return {POOLED: _encoded(result.pooled.to_dict())}
+    if isinstance(source, Path):
+        content = read_bytes(source, LARGEST_FILE)
+        if hashlib.sha256(content).hexdigest() != result.provenance.file_hash:
+            raise InputError(f"{source}: has changed since it was analyzed. Analyze it again.")
+        return {name: content}
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "data.csv")
+        if isinstance(source, Reader):
+            source.copy_to(file, result.provenance.head)
+            return {name: file.read_bytes()}
+        file.write_bytes(to_csv(source).encode())
+        if len({read_participants(recipe.protocol, each).hash for each in (file, source)}) > 1:
+            problem = "the DataFrame does not read back the same from CSV."
+            raise InputError(f"bundle: {problem} Save it as a file, and analyze that.")
+        return {name: file.read_bytes()}
+
+
+def unpack(path: Path) -> tuple[dict[str, Any], dict[str, bytes]]:
+    """The manifest and the other files. Nothing is written to disk."""
+    content = read_bytes(path, LARGEST_FILE)
+    try:
+        with ZipFile(io.BytesIO(content)) as archive:
+            if sum(entry.file_size for entry in archive.infolist()) > 2 * LARGEST_FILE:
+                raise InputError(
+                    f"{path}: unpacks to over {2 * LARGEST_FILE // 10**9} GB, the limit."
+                )
+            names = [entry.filename for entry in archive.infolist() if not entry.is_dir()]
+            # Unpacking it and packing it again often puts everything in a folder.
+            root = min((name for name in names if name.endswith(MANIFEST)), key=len)[
+                : -len(MANIFEST)
+            ]
+            members = {n.removeprefix(root): archive.read(n) for n in names if n.startswith(root)}
+        manifest = json.loads(members.pop(MANIFEST))
+        version = manifest["format"]
+    except InputError:
+        raise
+    except Exception:  # zip, its codecs and JSON each have errors of their own
+        raise InputError(f"{path}: is not a bundle. Give the .zip that --bundle wrote.") from None
+    if version != FORMAT:
+        problem = f"has format {version!r}, and this version of adaptrial reads format {FORMAT}."
+        raise InputError(f"{path}: {problem} If a newer version wrote it, upgrade.")
+    return manifest, members

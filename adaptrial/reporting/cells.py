@@ -1,0 +1,143 @@
+"""Figures and names, as a report's tables and sentences spell them."""
+
+import math
+from collections.abc import Callable
+from operator import attrgetter
+from typing import Any
+
+import pandas as pd
+
+from adaptrial.base.prose import decimals_for, number, percent, probability
+from adaptrial.models import Binary
+from adaptrial.models.scales import in_words
+from adaptrial.protocol import Protocol
+from adaptrial.reporting.document import Cell
+
+METHODS = {
+    "primary": "Primary",
+    "bias_corrected": "Bias-corrected",
+    "sample_mean": "Sample mean",
+    "posterior": "Posterior",
+    "ipw": "IPW",
+    "hajek": "Hájek",
+    "aipw": "AIPW",
+    "aw_aipw": "Adaptively weighted AIPW",
+    "concurrent_ipw": "Concurrent IPW",
+    "confidence_sequence": "Confidence sequence",
+    "batched_ols": "Batched least squares",
+}
+SIMULATED = (
+    'Monte Carlo standard errors are in parentheses. "None" and "all" count simulated trials.'
+)
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def of(name: str, spell: Callable[[Any], object] = str) -> Cell:
+    """A row's value, or a dash where it has none."""
+    value = attrgetter(name)
+    return lambda row: "–" if pd.isna(value(row)) else spell(value(row))
+
+
+def whole(value: float) -> str:
+    return f"{value:,.0f}"
+
+
+def yes_or_no(value: object) -> str:
+    return "yes" if value else "no"
+
+
+def share(value: float, decimals: int = 1) -> str:
+    """A percentage that is never rounded to 0 or 100."""
+    text = probability(value, decimals + 2)
+    digits = text.lstrip("<>")
+    return (
+        text if math.isnan(value) else f"{text[: -len(digits)]}{100 * float(digits):.{decimals}f}%"
+    )
+
+
+def significant(value: float, digits: int = 3) -> str:
+    if abs(value) >= 1e9 or 0 < abs(value) < 1e-6:
+        return f"{value:.{digits}g}".replace("inf", "∞")
+    return number(
+        value, max(decimals_for(abs(value)) + digits - 2 - (abs(value) >= 100), 0) if value else 0
+    )
+
+
+def chance(name: str) -> Cell:
+    """A simulated probability, with its error."""
+
+    def cell(row: Any) -> str:
+        value, error = getattr(row, name, math.nan), getattr(row, f"{name}_mcse", math.nan)
+        if value in (0, 1) or math.isnan(value):
+            return {0.0: "none", 1.0: "all"}.get(value, "–")
+        decimals = max(3, decimals_for(error) - 1)
+        return f"{probability(value, decimals)} ({number(error, decimals)})"
+
+    return cell
+
+
+def amount(name: str) -> Cell:
+    """Any other simulated figure, with its error."""
+
+    def cell(row: Any) -> str:
+        value, error = getattr(row, name), getattr(row, f"{name}_mcse")
+        if math.isnan(value) or abs(value) >= 1e9:
+            return significant(value)
+        decimals = max(decimals_for(error) - 1, 0) if error > 0 else 0 if value % 1 == 0 else 3
+        return f"{number(value, decimals)} ({number(error, decimals)})"
+
+    return cell
+
+
+def widened(frame: pd.DataFrame) -> pd.DataFrame:
+    """A simulation's table, with a column for each figure and one for its error."""
+    keys = [name for name in frame if name not in ("figure", "value", "mcse")]
+    rows: dict[tuple[Any, ...], dict[str, Any]] = {}
+    for record in frame.to_dict("records"):
+        place = tuple(None if pd.isna(record[key]) else record[key] for key in keys)
+        row = rows.setdefault(place, dict(zip(keys, place, strict=True)))
+        row[record["figure"]], row[f"{record['figure']}_mcse"] = record["value"], record["mcse"]
+    return pd.DataFrame(rows.values())
+
+
+class Estimates:
+    """Spells some rows' estimates and intervals, to decimals that suit the narrowest."""
+
+    def __init__(self, protocol: Protocol, frame: pd.DataFrame, are_means: bool = False) -> None:
+        widths = (frame["upper"] - frame["lower"]).loc[lambda w: (w > 0) & (w < math.inf)]
+        self.decimals = decimals_for(widths.min() if len(widths) else 0.1) + 1
+        self.are_chances = are_means and isinstance(protocol.outcome, Binary)
+        self.title = f"{percent(protocol.analysis.level)} interval"
+
+    def number(self, value: float) -> str:
+        if self.are_chances:
+            return probability(value, self.decimals)
+        return significant(value) if abs(value) >= 1e9 else number(value, self.decimals)
+
+    def interval(self, row: Any, prefix: str = "") -> str:
+        lower, upper = getattr(row, f"{prefix}lower"), getattr(row, f"{prefix}upper")
+        return "–" if math.isnan(lower) else f"{self.number(lower)} to {self.number(upper)}"
+
+    def both(self, row: Any) -> str:
+        return f"{self.number(row.estimate)} ({self.interval(row)})"
+
+
+def contrast(row: Any) -> str:
+    return f"{row.arm} against {row.versus}"
+
+
+def measure(protocol: Protocol, scale: str) -> str:
+    """What a contrast on this scale is called."""
+    if scale == "rmst_difference":
+        return "difference in restricted mean survival time"
+    return (
+        f"difference in {protocol.outcome.quantity}" if scale == "difference" else in_words(scale)
+    )
+
+
+def favors(protocol: Protocol, scale: str) -> str:
+    side = "higher" if protocol.outcome.direction_on(scale) > 0 else "lower"
+    return f"A {side} value favors the arm that is named first."

@@ -1,0 +1,89 @@
+"""What all figures share. A user's own matplotlib settings change none of them."""
+
+import io
+import textwrap
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
+
+from matplotlib import style, ticker
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+
+WIDTH, LINE = 6.5, 0.135  # inches: of every figure, and of a line of its text
+MOST_ARMS = 16  # that fit on a page
+
+# Okabe and Ito's colors, which color-blind readers can tell apart. Series differ in shape too.
+BLUE, ORANGE, GREEN, RED, SKY, PURPLE = (
+    "#0072B2",
+    "#E69F00",
+    "#009E73",
+    "#D55E00",
+    "#56B4E9",
+    "#CC79A7",
+)
+GRAY, LIGHT, TINT = "#57606A", "#C9D1D9", "#EEF4F8"
+COLORS, MARKERS, DASHES = (BLUE, RED, GREEN, "black"), "osD^", ("-", "--", "-.", ":")
+
+_SETTINGS = {
+    "font.size": 8,
+    "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
+    "axes.titlesize": 8,
+    "axes.titlelocation": "left",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": GRAY,
+    "axes.formatter.useoffset": False,
+    "legend.frameon": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "adaptrial",
+}
+Arguments = ParamSpec("Arguments")
+Returned = TypeVar("Returned")
+
+
+def styled(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
+    @wraps(function)
+    def call(*values: Any, **named: Any) -> Returned:
+        with style.context(["default", _SETTINGS]):
+            return function(*values, **named)
+
+    return call
+
+
+def canvas(height: float) -> Figure:
+    return Figure((WIDTH, height), layout="constrained")
+
+
+def shortened(text: str, most: int) -> str:
+    """From the middle, as names tend to differ at their ends."""
+    return text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-(most // 2) :]}"
+
+
+def label(text: str, width: int = 34, lines: int = 3) -> str:
+    """Folded, and safe from being read as mathematics."""
+    for most in range(width * lines, 0, -4):
+        if len(folded := textwrap.wrap(shortened(text, most), width)) <= lines:
+            break
+    return "\n".join(folded).replace("$", r"\$")
+
+
+def height_of(text: str) -> float:
+    return LINE * (text.count("\n") + 1)
+
+
+def counts(axis: Axis, most: int = 6) -> None:
+    axis.set_major_locator(ticker.MaxNLocator(most, integer=True, steps=[1, 2, 5, 10]))
+    axis.set_major_formatter("{x:,.0f}")
+
+
+@styled
+def as_svg(figure: Figure) -> bytes:
+    figure.savefig(output := io.BytesIO(), format="svg", metadata={"Date": None, "Creator": None})
+    return output.getvalue()
+
+
+@styled
+def as_png(figure: Figure) -> bytes:
+    figure.savefig(output := io.BytesIO(), format="png", dpi=200)
+    return output.getvalue()

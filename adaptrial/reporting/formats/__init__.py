@@ -1,0 +1,1 @@
+"""One document, written out in each format."""

@@ -1,0 +1,41 @@
+"""PDF, by Typst. The document reaches the template as JSON, so no text is ever read as code."""
+
+import json
+from dataclasses import asdict
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import typst
+
+from adaptrial.reporting.document import Block, Document, Figure, Table
+from adaptrial.reporting.figures.style import as_svg
+
+
+def render(document: Document) -> bytes:
+    day = document.date
+    content = {
+        **{name: getattr(document, name) for name in ("title", "kind", "marking", "summary")},
+        "date": {"year": day.year, "month": day.month, "day": day.day},
+        "blocks": [{"type": type(block).__name__, **_fields(block)} for block in document.blocks],
+    }
+    compiler: Any = typst.compile  # its stub allows no bytes beside paths
+    return compiler(
+        (files(__package__) / "pdf.typ").read_bytes(),
+        font_paths=[Path(matplotlib.get_data_path(), "fonts", "ttf")],
+        sys_inputs={"report": json.dumps(content)},
+    )
+
+
+def _fields(block: Block) -> dict[str, Any]:
+    if isinstance(block, Figure):
+        return {
+            "label": block.label,
+            "caption": block.caption,
+            "svg": as_svg(block.draw()).decode(),
+        }
+    if isinstance(block, Table):
+        grids = [{**asdict(grid), "widths": grid.widths} for grid in block.grids]
+        return {**vars(block), "grids": grids}
+    return asdict(block)

@@ -1,0 +1,239 @@
+"""A design report's operating characteristics, beside those of a fixed design."""
+
+from functools import partial
+
+import pandas as pd
+
+from adaptrial.base.prose import counted, percent
+from adaptrial.decisions import Superiority
+from adaptrial.decisions.standing import REASONS
+from adaptrial.design.dossier import Dossier
+from adaptrial.models.scales import is_ratio
+from adaptrial.protocol import Protocol
+from adaptrial.reporting.cells import (
+    METHODS,
+    SIMULATED,
+    amount,
+    capital,
+    chance,
+    contrast,
+    measure,
+    of,
+    whole,
+    widened,
+)
+from adaptrial.reporting.document import Cell, Document
+from adaptrial.reporting.figures import design as figures
+from adaptrial.reporting.figures.intervals import forest
+from adaptrial.reporting.figures.style import MOST_ARMS
+from adaptrial.reporting.parts.plan import some_looks
+from adaptrial.simulation import Simulation
+
+MOST_PANELS, MOST_CONTRASTS = 6, 3
+
+
+def cut_short(protocol: Protocol, most: int = MOST_ARMS) -> str:
+    return f" It shows the first {most} arms." * (len(protocol.arms) > most)
+
+
+def write(document: Document, dossier: Dossier) -> None:
+    document.section("characteristics", "Operating characteristics")
+    document.text(_fixed_design(dossier))
+    designs = {"This design": dossier.simulation, "Fixed design": dossier.fixed}
+    frame = pd.concat(
+        widened(simulation.summary()).assign(design=name)
+        for name, simulation in designs.items()
+        if simulation
+    )
+    order = {name: place for place, name in enumerate(dossier.simulation.scenarios)}
+    frame = frame.sort_values("scenario", key=lambda names: names.map(order), kind="stable")
+    whole_trial = frame[frame["arm"].isna()].dropna(axis=1, how="all")
+    _trials(document, dossier.simulation.protocol, whole_trial)
+    _stopping(document, dossier.simulation)
+    _arms(document, dossier.simulation.protocol, frame[frame["arm"].notna()].dropna(axis=1))
+    _estimates(document, dossier)
+
+
+def _fixed_design(dossier: Dossier) -> str:
+    if dossier.fixed is None:
+        return ""
+    rule = dossier.fixed.protocol.decisions.rule(Superiority)
+    text = (
+        "The fixed design has the same arms, model and greatest size, with equal allocation and "
+        f"one analysis. It was simulated {counted(dossier.fixed.trials, 'time')} a scenario."
+    )
+    if rule is None:
+        return text
+    why = (
+        "chosen on other trials to give about this design's type I error under "
+        f'"{dossier.matched_on}"'
+        if dossier.matched_on
+        else "this design's last. Their type I errors may differ, so compare their power with care"
+    )
+    return f"{text} Its threshold is {rule.threshold(0):.12g}, {why}."
+
+
+def _trials(document: Document, protocol: Protocol, frame: pd.DataFrame) -> None:
+    def shown(name: str, cell: Cell) -> Cell | None:
+        return cell if name in frame and frame[name].fillna(0).any() else None
+
+    claims = protocol.decisions.rule(Superiority) is not None
+    differs = "power_all" in frame and not frame["power_all"].equals(frame["power_any"])
+    ends = {f"Ends for {protocol.in_words(r)}": f"p_{r}" for r in REASONS[1:-1]}
+    rows = {
+        "Type I error": chance("p_false_superiority") if claims else None,
+        "Power": chance("power_any") if claims and "power_any" in frame else None,
+        "Power, for every such arm": chance("power_all") if claims and differs else None,
+        **{title: shown(name, chance(name)) for title, name in ends.items()},
+        "Passes the last look": chance("p_max"),
+        "Participants, mean": amount("mean_size"),
+        "Participants, median": of("size_median", whole),
+        "Participants, central 80%": lambda row: f"{whole(row.size_p10)} to {whole(row.size_p90)}",
+        _outcome_title(protocol): amount("total_outcome" if _counts(protocol) else "mean_outcome"),
+        "Duration, mean": shown("mean_duration", amount("mean_duration")),
+        "Has a fit that failed": shown("p_failed_fit", chance("p_failed_fit")),
+        "Has a look with too few data": shown("p_undecided_look", chance("p_undecided_look")),
+        "Has limits that give way": shown("p_limits_gave_way", chance("p_limits_gave_way")),
+    }
+    verdict = protocol.in_words("superior")
+    note = (
+        f"The type I error is the chance of declaring {verdict} an arm that is not, and power that "
+        f"of declaring some arm that is. {SIMULATED}"
+    )
+    document.turned(
+        "characteristics",
+        "Type I error, power and size.",
+        frame,
+        rows,
+        group=lambda row: f"Scenario {row.scenario}",
+        column=of("design"),
+        note=note if claims else SIMULATED,
+    )
+    figure = frame.assign(
+        label=frame["scenario"],
+        series=frame["design"],
+        estimate=frame["mean_size"],
+        lower=frame["size_p10"],
+        upper=frame["size_p90"],
+    ).head(2 * MOST_ARMS)
+    if (figure["lower"] < figure["upper"]).any():
+        caption = "The trial's size: its mean, and the range that holds 80% of trials."
+        document.figure("size", caption, partial(forest, figure, "Participants", 0))
+
+
+def _counts(protocol: Protocol) -> bool:
+    return protocol.outcome.in_calendar or protocol.outcome.quantity == "event rate"
+
+
+def _outcome_title(protocol: Protocol) -> str:
+    return "Events, mean" if _counts(protocol) else "Outcome of a participant, mean"
+
+
+def _stopping(document: Document, simulation: Simulation) -> None:
+    protocol, frame = simulation.protocol, widened(simulation.by_look())
+    reasons = [reason for reason in REASONS[1:-1] if frame[f"p_{reason}"].any()]
+    if len(protocol.schedule.looks) == 1 or not reasons:
+        return
+    names = {reason: capital(protocol.in_words(reason)) for reason in reasons}
+    columns = {
+        "Look": of("look"),
+        **{title: chance(f"p_{reason}") for reason, title in names.items()},
+        "Ended by then": chance("p_ended"),
+    }
+    document.table(
+        "stopping",
+        "The chance of ending at each look, by reason.",
+        frame,
+        columns,
+        group=lambda row: f"Scenario {row.scenario}",
+        shown=some_looks(frame),
+    )
+    some = frame[frame["scenario"].isin(list(simulation.scenarios)[:MOST_PANELS])]
+    draw = partial(figures.stopping, some, {**names, "max": "No verdict"})
+    document.figure("stopping", "The share of trials that have ended by each look.", draw)
+
+
+def _arms(document: Document, protocol: Protocol, frame: pd.DataFrame) -> None:
+    own = frame[frame["design"] == "This design"]
+    fixed = frame[frame["design"] != "This design"].set_index(["scenario", "arm"])
+    own = own.drop(columns="design").join(
+        fixed["mean_size"].rename("fixed_size"), ["scenario", "arm"]
+    )
+    columns = {
+        "Arm": of("arm"),
+        "Participants": amount("mean_size"),
+        "If fixed": of("fixed_size", "{:,.1f}".format) if len(fixed) else None,
+        "Share": chance("mean_share"),
+        capital(protocol.in_words("superior")): chance("p_superior")
+        if own["p_superior"].any()
+        else None,
+        "Selected": chance("p_selected"),
+        "Dropped": chance("p_dropped") if own["p_dropped"].any() else None,
+    }
+    document.table(
+        "allocation",
+        "Each arm's mean allocation, and the chance of each verdict.",
+        own,
+        columns,
+        group=lambda row: f"Scenario {row.scenario}",
+        note="The selected arm is the winner or, with none, the one likeliest to be best.",
+    )
+
+
+def _estimates(document: Document, dossier: Dossier) -> None:
+    document.section("estimates", "Bias and coverage of the estimates")
+    accuracy, protocol = dossier.accuracy, dossier.simulation.protocol
+    if accuracy is None:
+        document.text("They were not simulated. To add them, simulate with --estimators.")
+        return
+    parts = [widened(accuracy.estimates()).assign(design="This design")]
+    if dossier.fixed_accuracy:
+        parts.append(widened(dossier.fixed_accuracy.estimates()).assign(design="Fixed design"))
+    frame = pd.concat(parts).dropna(subset="versus")
+    pairs = frame[["arm", "versus"]].drop_duplicates()
+    frame = pairs.merge(frame).sort_values(
+        "scenario", key=lambda names: names.map(list(accuracy.scenarios).index), kind="stable"
+    )
+    document.text(" ".join(_about_estimates(dossier, accuracy, set(frame["method"]))))
+    # With many contrasts, those on which the first method does worst.
+    first = frame[frame["method"] == frame["method"].iloc[0]].query("design == 'This design'")
+    worst = first.sort_values("coverage", kind="stable").groupby("scenario").head(MOST_CONTRASTS)
+    columns = {
+        "Method": lambda row: METHODS[row.method] if row.design == "This design" else row.design,
+        "Bias": amount("bias"),
+        "Root mean squared error": amount("rmse"),
+        "Coverage": chance("coverage"),
+        "Width": amount("width"),
+        "No interval": chance("p_no_interval") if frame["p_no_interval"].fillna(0).any() else None,
+    }
+    note = "Bias, error and width are those of the logarithm. " * is_ratio(protocol.scale)
+    if frame["bias"].isna().any():
+        note += "A dash marks a contrast that has no one true value, or no estimate. "
+    if len(pairs) > MOST_CONTRASTS:
+        note += f"Each scenario shows the {MOST_CONTRASTS} contrasts with the lowest coverage."
+    document.table(
+        "estimates",
+        f"Estimates of the {measure(protocol, protocol.scale)}, and their "
+        f"{percent(protocol.analysis.level)} intervals.",
+        frame,
+        columns,
+        group=lambda row: f"Scenario {row.scenario}: {contrast(row)}",
+        shown=frame.merge(worst[["scenario", "arm", "versus"]]),
+        note=note,
+    )
+
+
+def _about_estimates(dossier: Dossier, accuracy: Simulation, methods: set[str]) -> list[str]:
+    said = [
+        f"In each scenario, {counted(accuracy.trials, 'trial')} were analyzed as a real one is."
+    ]
+    if "primary" not in methods and accuracy is not dossier.simulation:
+        said.append(
+            "Concurrent IPW is the primary analysis without its correction for bias: it has the "
+            "same interval. To measure the correction too, simulate with --estimators."
+        )
+    if accuracy._resimulated:
+        said.append(f"The correction for bias was measured on the first {accuracy._resimulated:,}.")
+    if "sample_mean" in methods:
+        said.append("The sample mean takes no account of adaptation.")
+    return said

@@ -1,0 +1,123 @@
+"""The closed report, for a monitoring committee."""
+
+from datetime import date
+from functools import partial
+
+from adaptrial.analysis import Interim
+from adaptrial.base.prose import counted, listing, percent, probability
+from adaptrial.reporting.cells import Estimates, capital, contrast, measure, of, whole
+from adaptrial.reporting.document import Document
+from adaptrial.reporting.figures.intervals import forest
+from adaptrial.reporting.figures.style import MOST_ARMS
+from adaptrial.reporting.parts import about, conduct, contrasts, diagnostics, participants, plan
+from adaptrial.reporting.parts.characteristics import cut_short
+
+MARKING = "CLOSED REPORT: unblinded results, for the monitoring committee only"
+
+
+def write(look: Interim, day: date, effect: float | None) -> Document:
+    protocol, run, stated = look.protocol, look._replay, look.recipe.protocol.about
+    document = Document(protocol.name, "Closed interim report", day, MARKING)
+    recommendation, notes = _recommendation(look), conduct.other_notes(look)
+    document.summary = f"{look.explanation} {recommendation}"
+    if conduct.departed(run):
+        document.summary += " The trial's conduct has remarks, which are listed below."
+    about.list_missing(document, stated, ["objective", "confidentiality"])
+    document.section("recommendation", "Recommendation")
+    document.text(recommendation)
+    document.bullets(notes)
+    _allocation(document, look)
+    conduct.readings(document, protocol, [look._now])
+    _posteriors(document, look)
+    document.section("course", "The trial so far")
+    conduct.looks(document, run)
+    conduct.history(document, protocol, look._history)
+    conduct.allocations(document, run)
+    document.section("deviations", "Amendments and deviations")
+    conduct.deviations(document, run)
+    document.section("diagnostics", "Diagnostics")
+    participants.by_arm(document, run)
+    if run.participants.baseline:
+        participants.baseline(document, run)
+    diagnostics.model(document, look, effect)
+    plan.design(document, protocol)
+    about.state(document, stated, "objective", "confidentiality")
+    conduct.unblindings(document, run)
+    return document
+
+
+def _recommendation(look: Interim) -> str:
+    """What the rules call for. A committee may decide otherwise."""
+    if not any(look.allocation.values()):
+        return "The protocol calls for no further randomization."
+    if look.look is None:
+        return "The protocol calls for going on, with the allocation that is in force."
+    before = look._replay.looks[-1].before.standing.active[0]
+    arms = zip(look._now.arms, before, strict=True)
+    closed = [each.arm for each, was_open in arms if was_open and each.status != "active"]
+    left = counted(sum(each.status == "active" for each in look._now.arms), "arm")
+    closing = f"closing {listing(closed, most=6)}, and " if closed else ""
+    return f"The protocol calls for {closing}going on with {left}."
+
+
+def _allocation(document: Document, look: Interim) -> None:
+    columns = {
+        "Arm": of("arm"),
+        "Status": of("status", look.protocol.in_words),
+        "Randomized": of("randomized", whole),
+        "P(best)": of("p_best", probability),
+        "Next allocation": lambda row: probability(row.allocation) if row.allocation else "none",
+    }
+    frame = look.arms.reset_index()[["arm", "status", "randomized", "p_best", "allocation"]]
+    frame["p_best"] = frame["p_best"].where(frame["p_best"] > 0)
+    note = "P(best) is among the arms that were open as the look began."
+    caption = "Each arm's status, and its probability of allocation from now on."
+    document.table("next_allocation", caption, frame, columns, labels=2, note=note)
+
+
+def _posteriors(document: Document, look: Interim) -> None:
+    protocol, outcome = look.protocol, look.protocol.outcome
+    document.section("posteriors", "Posteriors")
+    level = percent(protocol.analysis.level)
+    document.text(
+        f"Intervals are {level} credible intervals. They are not corrected for adaptation or for "
+        "repeated looks, as the final estimates will be."
+    )
+    frame = look.arms.reset_index().rename(columns={"posterior_mean": "estimate"})
+    frame = frame[["arm", "n", "events", "estimate", "lower", "upper"]]
+    spelled = Estimates(protocol, frame, are_means=True)
+    until = f", up to {look.horizon:.6g}" if look.horizon else ""
+    columns = {
+        "Arm": of("arm"),
+        "Followed" if outcome.in_calendar else "Outcomes": of("n", whole),
+        "Events": of("events", whole) if outcome.in_calendar else None,
+        "Posterior mean": of("estimate", spelled.number),
+        spelled.title: spelled.interval,
+    }
+    document.table("posteriors", f"Each arm's {outcome.quantity}{until}.", frame, columns)
+    if frame["estimate"].isna().all():
+        return
+    shown = frame.head(MOST_ARMS)
+    shown = shown.assign(label=shown["arm"], text=list(map(spelled.both, shown.itertuples())))
+    caption = (
+        f"Each arm's posterior mean and credible interval. {capital(outcome.better)} is better."
+    )
+    draw = partial(forest, shown, capital(outcome.quantity))
+    document.figure("posteriors", caption + cut_short(protocol), draw)
+    _contrasts(document, look)
+    participants.survival(document, protocol, look._fitted.rows())
+
+
+def _contrasts(document: Document, look: Interim) -> None:
+    protocol, frame = look.protocol, look.contrasts
+    spelled, leader = Estimates(protocol, frame), look.arms["p_best"].fillna(0).idxmax()
+    columns = {
+        "Contrast": contrast,
+        "Estimate": of("estimate", spelled.number),
+        spelled.title: spelled.interval,
+    }
+    name = measure(protocol, frame["scale"].iloc[0])
+    shown = contrasts.pairs(frame, leader, MOST_ARMS)
+    note = "The estimate is the posterior mean of a difference, and the median of a ratio."
+    document.table("contrasts", f"The posterior {name}.", frame, columns, shown=shown, note=note)
+    contrasts.figure(document, protocol, f"The posterior {name}.", frame, leader)

@@ -1,0 +1,75 @@
+"""An index to the Adaptive designs CONSORT Extension (Dimairo et al., BMJ 2020;369:m115).
+
+It lists the items that the extension adds, changes or explains further, by their numbers there.
+"""
+
+import pandas as pd
+
+from adaptrial.base.prose import listing
+from adaptrial.protocol import About
+from adaptrial.reporting.cells import of
+from adaptrial.reporting.document import Document
+
+# Each item's subject, the places that bear on it, and the fields of [about] that it needs.
+ITEMS = {
+    "1b": ("Summary", "", "objective"),
+    "3b": ("The adaptive design and its planned adaptations", "section design, figure looks", ""),
+    "3c": ("Unplanned changes to the design", "section deviations", "deviations"),
+    "6a": ("Outcomes, with those that drive adaptation", "table estimand", "variable"),
+    "6b": ("Unplanned changes to outcomes", "section deviations", "deviations"),
+    "7a": ("Sample size and operating characteristics", "", ""),
+    "7b": (
+        "Decision criteria, binding or not; planned and actual looks",
+        "table rules, table thresholds, table looks",
+        "",
+    ),
+    "8b": ("Randomization, and how it was updated", "section design, table allocation", ""),
+    "11c": (
+        "Keeping interim data confidential",
+        "section design, table unblindings",
+        "confidentiality",
+    ),
+    "12a": ("Statistical methods", "section design", ""),
+    "12b": ("Estimation and inference under adaptation", "section estimates", ""),
+    "13a": ("Participant flow", "figure flow, table flow", "screening"),
+    "14a": ("Dates of recruitment and follow-up", "", ""),
+    "14b": ("Why the trial ended", "table looks, section deviations", ""),
+    "14c": ("Adaptation decisions", "table looks, table readings", ""),
+    "15a": ("Baseline data", "table baseline", ""),
+    "15b": ("Similarity of the population between stages", "table baseline_by_stage", ""),
+    "16": ("Numbers analyzed", "table flow", ""),
+    "17a": ("Effects and their precision", "table primary, table means, table estimates", ""),
+    "17c": ("Interim results", "table readings, figure p_best", ""),
+    "20": ("Limitations", "section diagnostics, section limits", "limitations"),
+    "21": ("Generalizability", "section limits", "generalizability"),
+    "24b": ("Where to find the analysis plan", "section limits", "documents"),
+}
+
+
+def write(document: Document, about: About) -> None:
+    dates = document.tables["flow"][1]["first_enrolled"].notna().any()
+    elsewhere = {
+        "1b": "The opening summary",
+        "7a": "The design report",
+        "14a": f"{document.where('table flow')}, for recruitment only" * bool(dates),
+    }
+    rows = []
+    for item, (subject, places, fields) in ITEMS.items():
+        found = filter(None, map(document.where, places.split(", ") if places else ()))
+        lacking = [name for name in fields.split() if getattr(about, name) is None]
+        where = elsewhere.get(item) or listing(found) or "Not in this report"
+        rows.append((item, subject, where, listing(lacking)))
+    document.section("consort", "Index to the CONSORT extension for adaptive designs")
+    frame = pd.DataFrame(rows, columns=["item", "subject", "where", "missing"])
+    columns = {
+        "Item": of("item"),
+        "Subject": of("subject"),
+        "Where": of("where"),
+        "Still to be written": of("missing") if frame["missing"].any() else None,
+    }
+    note = (
+        "Numbers are those of Dimairo et al., BMJ 2020;369:m115. CONSORT's other items, such as "
+        "eligibility, harms and secondary outcomes, are outside this report."
+    )
+    caption = "Where to find each item that the extension adds, changes or explains."
+    document.table("consort", caption, frame, columns, labels=4, note=note)

@@ -1,0 +1,50 @@
+"""Contrasts in a forest plot."""
+
+from collections.abc import Callable
+from functools import partial
+
+import pandas as pd
+
+from adaptrial.models.scales import is_ratio
+from adaptrial.protocol import Protocol
+from adaptrial.reporting.cells import Estimates, capital, favors, measure
+from adaptrial.reporting.document import Document
+from adaptrial.reporting.figures.intervals import forest
+from adaptrial.reporting.figures.style import shortened
+
+MOST_CONTRASTS = 12
+
+
+def pairs(frame: pd.DataFrame, focus: str | None, most: int = MOST_CONTRASTS) -> pd.DataFrame:
+    """The rows of a few contrasts: all if they fit, and otherwise first those of the focus."""
+    every = frame[["arm", "versus"]].drop_duplicates()
+    involved = every[(every["arm"] == focus) | (every["versus"] == focus)]
+    if len(every) > most and len(involved) > 1:
+        every = involved
+    elif len(every) > most:
+        every = every.loc[sorted([*involved.index, *every.index.difference(involved.index)][:most])]
+    return every.head(most).merge(frame)
+
+
+def named(frame: pd.DataFrame) -> list[str]:
+    names = zip(frame["arm"], frame["versus"], strict=True)
+    return [f"{shortened(arm, 64)} against {shortened(versus, 64)}" for arm, versus in names]
+
+
+def draw(protocol: Protocol, frame: pd.DataFrame, axis: str = "") -> Callable[[], object]:
+    scale = frame["scale"].iloc[0]
+    title = capital(measure(protocol, scale)) + axis
+    return partial(forest, frame, title, float(is_ratio(scale)), is_ratio(scale))
+
+
+def figure(
+    document: Document, protocol: Protocol, caption: str, frame: pd.DataFrame, focus: str | None
+) -> None:
+    shown = pairs(frame, focus)
+    texts = [Estimates(protocol, frame).both(row) for row in shown.itertuples()]
+    is_common = shown["versus"].nunique() == 1
+    labels = shown["arm"] if is_common else named(shown)
+    against = f" Each arm is set against {shown['versus'].iloc[0]}." * is_common
+    some = f" It shows {len(shown)} of the {len(frame)} contrasts." * (len(shown) < len(frame))
+    caption = f"{caption}{against} {favors(protocol, frame['scale'].iloc[0])}{some}"
+    document.figure("contrasts", caption, draw(protocol, shown.assign(label=labels, text=texts)))

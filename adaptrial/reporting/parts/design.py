@@ -1,0 +1,149 @@
+"""The design report."""
+
+from collections.abc import Iterator
+from datetime import date
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from adaptrial.base.prose import counted, listing
+from adaptrial.decisions import Futility, Superiority
+from adaptrial.design.dossier import Dossier
+from adaptrial.models.model import METHODS
+from adaptrial.reporting.cells import capital, of, share, whole
+from adaptrial.reporting.document import Document
+from adaptrial.reporting.figures.course import ribbons
+from adaptrial.reporting.parts import about, characteristics, plan
+from adaptrial.simulation import Simulation
+
+
+def write(simulation: Simulation, day: date) -> Document:
+    protocol, dossier = simulation.protocol, Dossier(simulation)
+    document = Document(protocol.name, "Design report", day)
+    document.summary = " ".join([plan.in_brief(protocol), *_findings(dossier)])
+    about.list_missing(document, protocol.about, about.PLAN)
+    about.objective(document, protocol, protocol.about)
+    plan.design(document, protocol)
+    about.state(document, protocol.about, "confidentiality")
+    sd = next(iter(simulation._plans.values())).truth.sd
+    is_measured = sd is not None and protocol.outcome.axis != "log_odds"
+    plan.priors(document, protocol, float(np.mean(sd)) if is_measured else None)  # type: ignore[arg-type]
+    _scenarios(document, dossier)
+    characteristics.write(document, dossier)
+    _examples(document, dossier)
+    document.section("limits", "Limits")
+    document.bullets(_limits(dossier))
+    if protocol.about.limitations:
+        about.state(document, protocol.about, "limitations")
+    return document
+
+
+def _findings(dossier: Dossier) -> Iterator[str]:
+    simulation, protocol = dossier.simulation, dossier.simulation.protocol
+    trials = {name: found.trial for name, found in simulation._characteristics.items()}
+    yield f"Allocation is by {protocol.allocation.summary()}."
+    if not protocol.decisions.rule(Superiority):
+        sizes = [whole(figures["mean_size"].value) for figures in trials.values()]
+        yield (
+            "No rule declares an arm superior. The mean size is "
+            f"{listing(dict.fromkeys(sizes), 'or', 4)}, by scenario."
+        )
+        return
+
+    def rate(value: float) -> str:
+        every = counted(simulation.trials, "trial")
+        return {0: f"none of {every}", 1: f"all {every}"}.get(
+            value
+        ) or f"{share(value, 1 + (value < 0.01))} of trials"  # type: ignore[call-overload]
+
+    verdict = protocol.in_words("superior")
+    worst = max(trials, key=lambda name: trials[name]["p_false_superiority"].value)
+    error = rate(trials[worst]["p_false_superiority"].value)
+    among = f", the most among {len(trials)} scenarios" * (len(trials) > 1)
+    if dossier.nulls:
+        yield (
+            f'Under "{worst}", an arm was wrongly declared {verdict} in {error} (the type I '
+            f"error{among})."
+        )
+    else:
+        yield "No null scenario was simulated, so the type I error is not known."
+    others = [name for name in trials if name not in dossier.nulls]
+    for name in others[:2]:
+        yield (
+            f'Under "{name}", a truly {verdict} arm was found in '
+            f"{rate(trials[name]['power_any'].value)} (the power), with "
+            f"{whole(trials[name]['mean_size'].value)} participants on average."
+        )
+
+
+def _scenarios(document: Document, dossier: Dossier) -> None:
+    simulation, protocol = dossier.simulation, dossier.simulation.protocol
+    document.section("scenarios", "Scenarios and precision")
+    rows = [
+        (name, name in dossier.nulls, scenario.describe(simulation._plans[name].truth))
+        for name, scenario in simulation.scenarios.items()
+    ]
+    columns = {
+        "Scenario": of("scenario"),
+        "Kind": lambda row: "null" if row.is_null else "alternative",
+        "Truth": of("truth"),
+    }
+    note = f"In a null scenario, no arm is truly {protocol.in_words('superior')}."
+    frame = pd.DataFrame(rows, columns=["scenario", "is_null", "truth"])
+    document.table("scenarios", "What was supposed.", frame, columns, labels=3, note=note)
+    errors = (f"{np.sqrt(p * (1 - p) / simulation.trials):.2g}" for p in (0.025, 0.5))
+    document.text(
+        f"Each scenario was simulated {counted(simulation.trials, 'time')}, from seed "
+        f"{simulation.seed}. A probability near 0.025 then has a Monte Carlo standard error of "
+        f"{next(errors)}, and none has more than {next(errors)}. Posteriors are by "
+        f"{METHODS[simulation.approximation]}. The code that decides in these trials is the code "
+        "that decides in a real one."
+    )
+
+
+def _examples(document: Document, dossier: Dossier) -> None:
+    protocol = dossier.simulation.protocol
+    document.section("examples", "Example trials")
+    document.text("These are each scenario's first trials. They were not picked for their results.")
+    for number, (name, own) in enumerate(dossier.examples.groupby("scenario", sort=False), 1):
+        panels = {}
+        for trial, rows in own.groupby("trial"):
+            end = rows.iloc[0]
+            ending = (
+                "no verdict by"
+                if end.decision == "max"
+                else f"{protocol.in_words(end.decision)} at"
+            )
+            winner = f" ({end.winner})" if pd.notna(end.winner) else ""
+            title = f"Trial {trial}: {ending} look {end.look}{winner}"
+            panels[capital(title)] = rows.assign(first=rows["first"] - 1, value=rows["allocation"])
+        caption = f'Each arm\'s probability of allocation, in trials of "{name}".'
+        draw = partial(ribbons, panels, plan.UNITS["randomized"])
+        document.figure(f"examples_{number}", caption + characteristics.cut_short(protocol), draw)
+
+
+def _limits(dossier: Dossier) -> Iterator[str]:
+    simulation, protocol = dossier.simulation, dossier.simulation.protocol
+    scenarios, futility = simulation.scenarios.values(), protocol.decisions.rule(Futility)
+    yield (
+        "These figures hold for the scenarios listed. The type I error depends on what the arms "
+        f"have in common, and was simulated under {counted(len(dossier.nulls), 'null scenario')}."
+    )
+    if futility and not futility.binding:
+        yield (
+            "The simulations follow the futility rule, which is not binding. If it is overruled, "
+            "the type I error can be higher than shown."
+        )
+    if not any(scenario.drift for scenario in scenarios):
+        risk = ", which under adaptive allocation can raise the type I error"
+        yield f"No scenario has a time trend{risk * protocol.allocation.adaptive}."
+    if not any(scenario.dropout for scenario in scenarios):
+        yield "No outcome is lost in any scenario."
+    yield "Looks are held exactly as planned, and their verdicts take effect at once."
+    if simulation.approximation not in ("exact", protocol.outcome.inference or "nuts"):
+        yield (
+            f"A real look uses {METHODS[protocol.outcome.inference or 'nuts']}, and not "
+            f"{METHODS[simulation.approximation]}. Their agreement is not shown here."
+        )
+    yield from protocol.notes()

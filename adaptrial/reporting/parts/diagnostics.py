@@ -1,0 +1,133 @@
+"""Checks of a model, its priors and its sampling."""
+
+import pandas as pd
+
+from adaptrial.analysis import course
+from adaptrial.analysis.fitted import SURPRISING
+from adaptrial.analysis.result import TrialResult
+from adaptrial.analysis.sensitivity import sensitivity, why_no_sensitivity
+from adaptrial.base.prose import counted, number, probability
+from adaptrial.models.convergence import FEWEST_EFFECTIVE, LARGEST_R_HAT
+from adaptrial.reporting.cells import capital, of, significant, whole
+from adaptrial.reporting.document import Document
+from adaptrial.reporting.parts.plan import some_looks
+
+MOST_CHECKED = 10_000  # participants; a predictive check draws them all, thousands of times
+MOST_CHECKS = 24
+
+
+def model(document: Document, result: TrialResult, effect: float | None) -> None:
+    _other_priors(document, result, effect)
+    _borrowing(document, result)
+    _predictive(document, result)
+    _sampling(document, result)
+
+
+def _other_priors(document: Document, result: TrialResult, effect: float | None) -> None:
+    protocol, lead = result.protocol, "Other priors."
+    if problem := why_no_sensitivity(result._replay):
+        document.text(f"None were tried, as {problem.split('. ')[0]}.", lead=lead)
+        return
+    found = sensitivity(result._replay, effect, is_quick=True)
+    document.text(found.describe(), lead=lead)
+    decisions = {"continue": "continue", "max": "end at the last look"}
+    document.crosstab(
+        "other_priors",
+        "Each arm's probability of being the best, and any verdict, under three priors.",
+        found.arms,
+        "Arm",
+        row=of("arm"),
+        column=lambda row: (
+            f"{capital(row.prior)}: "
+            + decisions.get(row.decision, f"stop for {protocol.in_words(row.decision)}")
+        ),
+        cell=lambda row: (
+            probability(row.p_best)
+            + f", {protocol.in_words(row.status)}" * (row.status != "active")
+        ),
+    )
+
+
+def _borrowing(document: Document, result: TrialResult) -> None:
+    if not result.borrowing:
+        return
+    columns = {
+        "Arm": of("arm"),
+        "Prior is worth": of("effective_size", lambda size: number(size, 1)),
+        "Prior weight": of("prior_weight", probability),
+        "Weight now": of("posterior_weight", probability),
+        "Conflict p": of("conflict_p_value", probability),
+    }
+    caption = "Mixture priors: the informative component's weight, and its conflict with the data."
+    document.table("borrowing", caption, pd.DataFrame(result.borrowing), columns)
+
+
+def _predictive(document: Document, result: TrialResult) -> None:
+    lead = "Predictive checks."
+    if len(result._replay.participants) > MOST_CHECKED:
+        text = f"A report leaves them out past {MOST_CHECKED:,} participants. Ask with --checks."
+        document.text(text, lead=lead)
+        return
+    frame = result.predictive_checks()
+    if frame.empty:
+        document.text("There are none, as the data are too few.", lead=lead)
+        return
+    misfits = int((frame["p_value"] < SURPRISING).sum())
+    document.text(
+        f"Of {counted(len(frame), 'check')}, {misfits or 'none'} "
+        f"{'have' if misfits > 1 else 'has'} "
+        f"a p-value below {SURPRISING:g}, which would suggest that the model or a prior "
+        "does not fit."
+        + " No data can be drawn from this prior."
+        * ("prior" not in set(frame["kind"])),
+        lead=lead,
+    )
+    is_long = len(frame) > MOST_CHECKS
+    columns = {
+        "Arm": of("arm"),
+        "Observed": of("observed", significant),
+        "95% of new data": lambda row: f"{significant(row.lower)} to {significant(row.upper)}",
+        "p": of("p_value", _p_value),
+    }
+    document.table(
+        "predictive_checks",
+        "Statistics of the outcomes, beside those of data drawn from the model.",
+        frame,
+        columns,
+        group=lambda row: f"{capital(row.kind)} predictive: {row.statistic}",
+        shown=frame.nsmallest(MOST_CHECKS // 2, "p_value").sort_index() if is_long else None,
+        note="These are the checks with the smallest p-values." * is_long,
+    )
+
+
+def _p_value(value: float) -> str:
+    return probability(min(value, 0.9999), 3)
+
+
+def _sampling(document: Document, result: TrialResult) -> None:
+    frame, run = course.sampling(result._replay), result._fitted.run
+    shown = some_looks(frame)
+    if run and run.convergence.seed not in set(frame["seed"]):
+        latest = pd.DataFrame([{"look": None, **run.convergence._asdict()}])
+        frame, shown = (
+            pd.concat([part, latest]) if len(part) else latest for part in (frame, shown)
+        )
+    about = " ".join(result._fitted.describe()) or "The posterior is exact, so there is no MCMC."
+    document.text(about, lead="Computation.")
+    if frame.empty:
+        return
+    columns = {
+        "Look": lambda row: "All data" if pd.isna(row.look) else int(row.look),
+        "Draws": of("draws", whole),
+        "R-hat": of("r_hat", "{:.3f}".format),
+        "Bulk ESS": of("bulk_ess", whole),
+        "Tail ESS": of("tail_ess", whole),
+        "Divergences": of("divergences"),
+        "Attempt": of("attempt"),
+        "Seed": of("seed"),
+    }
+    note = (
+        f"Each is the worst over the parameters. A fit passes with R-hat at most {LARGEST_R_HAT}, "
+        f"effective sample sizes (ESS) of {FEWEST_EFFECTIVE} or more, and no divergence."
+    )
+    document.table("sampling", "MCMC diagnostics.", frame, columns, shown=shown, note=note)

@@ -1,0 +1,149 @@
+"""A final report's estimates."""
+
+import pandas as pd
+
+from adaptrial.analysis import FinalAnalysis
+from adaptrial.base.prose import listing, probability
+from adaptrial.reporting.cells import METHODS, Estimates, contrast, favors, measure, of, yes_or_no
+from adaptrial.reporting.document import Document
+from adaptrial.reporting.parts import conduct, contrasts
+
+MOST_LISTED, MOST_COMPARED = 24, 3
+HOLDS = "Holds: whether the interval keeps its level under this design."
+
+
+def write(document: Document, result: FinalAnalysis) -> None:
+    document.section("estimates", "Estimates")
+    frame = result.estimates
+    primary = frame[frame["method"] == "primary"]
+    if len(primary):
+        document.text(result.primary, result.selection)
+    else:
+        document.text("The primary analysis was not asked for, so it is not in this report.")
+    document.bullets(conduct.other_notes(result))
+    if len(primary):
+        _contrasts(document, result, primary[primary["versus"].notna()])
+        _means(document, result, primary[primary["versus"].isna()])
+    _methods(document, result)
+    if result.randomization_test:
+        document.text(result.randomization_test.describe())
+    if result.policy_rows:
+        _policy(document, result)
+
+
+def _why_missing(frame: pd.DataFrame) -> str:
+    noted = frame.dropna(subset="note").groupby("note", sort=False)
+    return " ".join(
+        f"For {listing(dict.fromkeys(rows['method'].map(METHODS)))}: {note}."
+        for note, rows in noted
+    )
+
+
+def _contrasts(document: Document, result: FinalAnalysis, frame: pd.DataFrame) -> None:
+    protocol = result.protocol
+    spelled, name = Estimates(protocol, frame), measure(protocol, protocol.scale)
+    is_adjusted = len(frame) > 1 and frame["simultaneous_lower"].notna().any()
+    columns = {
+        "Contrast": contrast,
+        "Estimate": of("estimate", spelled.number),
+        spelled.title: spelled.interval,
+        "p": of("p_value", _p_value),
+        "Simultaneous interval": (lambda r: spelled.interval(r, "simultaneous_"))
+        if is_adjusted
+        else None,
+        "Adjusted p": of("adjusted_p_value", _p_value) if is_adjusted else None,
+        "Holds": of("valid", yes_or_no),
+    }
+    method = protocol.analysis.multiplicity.capitalize().replace("Sidak", "Šidák")
+    adjusted = f" {method}'s method adjusts for all {len(frame)} contrasts." * bool(is_adjusted)
+    document.table(
+        "primary",
+        f"The primary analysis: the {name}.",
+        frame,
+        columns,
+        shown=contrasts.pairs(frame, result.selected, MOST_LISTED),
+        note=f"{favors(protocol, protocol.scale)} The p-values are two-sided.{adjusted} {HOLDS} "
+        f"{_why_missing(frame)}",
+    )
+    if frame["lower"].notna().any():
+        caption = f"The primary estimates, each with its {spelled.title}."
+        contrasts.figure(document, protocol, caption, frame, result.selected)
+
+
+def _p_value(value: float) -> str:
+    return probability(min(max(value, 1e-300), 1 - 1e-16))
+
+
+def _means(document: Document, result: FinalAnalysis, frame: pd.DataFrame) -> None:
+    if frame.empty:
+        return
+    spelled = Estimates(result.protocol, frame, are_means=True)
+    columns = {
+        "Arm": of("arm"),
+        "Estimate": of("estimate", spelled.number),
+        spelled.title: spelled.interval,
+        "Holds": of("valid", yes_or_no),
+    }
+    until = f", up to {result.horizon:.6g}" if result.horizon else ""
+    caption = f"The primary analysis: each arm's {result.protocol.outcome.quantity}{until}."
+    note = "A contrast uses only concurrent participants, so it need not follow from these exactly."
+    note *= not result._evidence.design.is_fixed
+    document.table("means", caption, frame, columns, note=f"{note} {_why_missing(frame)}")
+
+
+def _methods(document: Document, result: FinalAnalysis) -> None:
+    protocol, now, then = result.protocol, result.estimates, result.estimates_at_decision()
+    is_late = not now.equals(then)
+    figures = ["estimate", "lower", "upper"]
+    every = now.join(then[figures].add_prefix("decision_"))
+    frame = every[(every["scale"] == protocol.scale) & every["versus"].notna()]
+    if frame["estimate"].isna().all():
+        return
+    shown = contrasts.pairs(frame, result.selected, MOST_COMPARED)
+    spelled = Estimates(protocol, shown)
+
+    def earlier(row: pd.Series) -> str:
+        return f"{spelled.number(row.decision_estimate)} ({spelled.interval(row, 'decision_')})"
+
+    timing = "With late outcomes" if is_late else f"Estimate ({spelled.title})"
+    columns = {
+        "Method": of("method", METHODS.__getitem__),
+        "At the decision": earlier if is_late else None,
+        timing: spelled.both,
+        "p": of("p_value", _p_value),
+        "Holds": of("valid", yes_or_no),
+    }
+    late = (
+        "The p-values are with late outcomes." if is_late else "No outcome came after the decision."
+    )
+    caption = f"The {measure(protocol, protocol.scale)} by each method, with its {spelled.title}."
+    note = f"{late * bool(result.at_decision)} {HOLDS} {_why_missing(shown)}"
+    document.table("estimates", caption, every, columns, group=contrast, shown=shown, note=note)
+    lines = shown.assign(
+        group=contrasts.named(shown),
+        label=shown["method"].map(METHODS) + shown["valid"].map({True: "", False: " *"}),
+        text=list(map(spelled.both, shown.itertuples())),
+        series=timing,
+    )
+    if is_late:
+        before = {name: lines[f"decision_{name}"] for name in figures}
+        lines = pd.concat([lines.assign(series="At the decision", **before), lines])
+    caption += " An asterisk marks an interval that may not hold under this design." * (
+        not shown["valid"].all()
+    )
+    document.figure("estimates", caption, contrasts.draw(protocol, lines))
+
+
+def _policy(document: Document, result: FinalAnalysis) -> None:
+    frame = result.policy_value
+    spelled, policy = Estimates(result.protocol, frame, True), result.recipe.given["policy"]
+    if not isinstance(policy, str):
+        policy = listing(f"{arm} {share:g}" for arm, share in policy.items())
+    columns = {
+        "Method": of("method", METHODS.__getitem__),
+        "Estimate": of("estimate", spelled.number),
+        spelled.title: spelled.interval,
+        "Holds": of("valid", yes_or_no),
+    }
+    caption = f"The mean outcome under another allocation: {policy}."
+    document.table("policy_value", caption, frame, columns, note=_why_missing(frame))

@@ -1,0 +1,160 @@
+"""The final report."""
+
+from collections.abc import Iterator
+from datetime import date
+
+import pandas as pd
+
+from adaptrial.analysis import FinalAnalysis, printing
+from adaptrial.analysis.snapshot import Snapshot
+from adaptrial.base.prose import counted, number, probability
+from adaptrial.reporting.cells import Estimates, contrast, measure, of, share, significant, whole
+from adaptrial.reporting.document import Document
+from adaptrial.reporting.parts import (
+    about,
+    closed,
+    conduct,
+    consort,
+    contrasts,
+    diagnostics,
+    estimates,
+    participants,
+    plan,
+)
+
+WRITTEN = (
+    "screening",
+    "deviations",
+    "limitations",
+    "generalizability",
+    "registration",
+    "documents",
+)
+
+
+def write(result: FinalAnalysis, day: date, effect: float | None) -> Document:
+    protocol, run, stated = result.protocol, result._replay, result.recipe.protocol.about
+    is_running = not run.ended and bool(run.state.allocation.any())
+    kind = "Analysis of an unfinished trial" if is_running else "Final report"
+    document = Document(protocol.name, kind, day, closed.MARKING * is_running)
+    document.summary = " ".join(_summary(result, is_running))
+    about.list_missing(document, stated, [*about.PLAN, *WRITTEN])
+    about.objective(document, protocol, stated)
+    plan.design(document, protocol)
+    about.state(document, stated, "confidentiality")
+    conduct.unblindings(document, run)
+    document.section("participants", "Participants")
+    about.state(document, stated, "screening")
+    participants.flow_diagram(document, run)
+    participants.by_arm(document, run)
+    participants.baseline(document, run)
+    document.section("course", "Looks, decisions and allocation")
+    snapshots = [Snapshot.at_look(step) for step in run.looks]
+    conduct.looks(document, run)
+    conduct.readings(document, protocol, snapshots)
+    conduct.history(document, protocol, snapshots)
+    conduct.allocations(document, run)
+    document.section("deviations", "Amendments and deviations")
+    conduct.deviations(document, run)
+    about.state(document, stated, "deviations")
+    estimates.write(document, result)
+    participants.survival(document, protocol, run.rows)
+    _diagnostics(document, result, effect)
+    document.section("limits", "Limits and other information")
+    about.state(document, stated, *WRITTEN[2:])
+    consort.write(document, stated)
+    return document
+
+
+def _summary(result: FinalAnalysis, is_running: bool) -> Iterator[str]:
+    protocol, frame = result.protocol, result.estimates
+    yield plan.in_brief(protocol)
+    yield printing.ending(result)
+    if is_running:
+        yield "The protocol has not ended the trial, so these are not its final results."
+    if winner := result.at_decision and result.at_decision.winner:
+        yield f"{winner} was declared {protocol.in_words('superior')}."
+    primary = frame[(frame["method"] == "primary") & frame["versus"].notna()]
+    spelled, name = Estimates(protocol, primary), measure(protocol, protocol.scale)
+    shown = contrasts.pairs(primary, result.selected, 2).dropna(subset="lower")
+    for row in shown.itertuples():
+        yield (
+            f"For {contrast(row)}, the {name} is {spelled.number(row.estimate)} "
+            f"({spelled.title} {spelled.interval(row)}{', which may not hold' * (not row.valid)})."
+        )
+    if 0 < len(shown) < len(primary):
+        picked = ", and these were picked for their results" * (result.selected is not None)
+        yield f"There are {len(primary)} contrasts in all{picked}."
+    if missing := sum(arm.missing for arm in result.diagnostics.arms):
+        yield f"The outcome is missing for {counted(missing, 'participant')}."
+    if conduct.departed(result._replay):
+        yield "The trial's conduct has remarks, which are listed below."
+
+
+def _diagnostics(document: Document, result: FinalAnalysis, effect: float | None) -> None:
+    document.section("diagnostics", "Diagnostics")
+    found = result.diagnostics
+    gap = found.largest_log_gap
+    compared = f" They differ from the protocol's by at most {gap:.2g}." if gap > 1e-9 else ""
+    document.text(f"The propensities were {result.propensities}.{compared}", lead="Weights.")
+    columns = {
+        "Arm": of("arm"),
+        "Outcomes": lambda row: whole(row.randomized - row.missing),
+        "Effective size": of("effective_size", lambda size: number(size, 1)),
+        "Largest weight": of("largest_weight", significant),
+        "Its share": of("largest_weight_share", share),
+        "Least propensity": of("smallest_propensity", probability),
+        "Open to": of("share_open", share),
+    }
+    note = "A weight is one over a propensity. The last column counts those who could get the arm."
+    document.table("weights", "The weights.", pd.DataFrame(found.arms), columns, note=note)
+    if pd.notna(found.trend.drift):
+        document.text(
+            f"Within arms, a straight line through the outcomes changes by "
+            f"{significant(found.trend.drift, 2)} from the first participant to the last (standard "
+            f"error {significant(found.trend.standard_error, 2)}, p "
+            f"{probability(found.trend.p_value)}).",
+            lead="Time trend.",
+        )
+    _missing(document, result)
+    diagnostics.model(document, result, effect)
+
+
+def _missing(document: Document, result: FinalAnalysis) -> None:
+    lead, protocol = "Missing data.", result.protocol
+    censoring = " Censoring is taken to say nothing of the outcome." * protocol.outcome.in_calendar
+    if not any(arm.missing for arm in result.diagnostics.arms):
+        document.text(f"Every participant has an outcome.{censoring}", lead=lead)
+        return
+    frame = result.tipping_points()
+    document.text(
+        "Missing outcomes are taken to be like the others in their arm. To test that, "
+        "each contrast "
+        f"was estimated again over a grid of other means for them.{censoring}",
+        lead=lead,
+    )
+    alpha = 1 - protocol.analysis.level
+    ranges = (
+        frame.groupby(["arm", "versus"], sort=False)
+        .agg(
+            lower=("estimate", "min"),
+            upper=("estimate", "max"),
+            share_significant=("p_value", lambda p: (p < alpha).mean()),
+        )
+        .reset_index()
+    )
+    columns = {
+        "Contrast": contrast,
+        "Range of the estimate": Estimates(protocol, ranges).interval,
+        f"Grid points with p below {alpha:.12g}": of("share_significant", share),
+    }
+    assumed = frame["assumed_arm"].agg(["min", "max"]).map(significant)
+    document.table(
+        "tipping_points",
+        f"The {measure(protocol, frame['scale'].iloc[0])}, if the missing outcomes on each arm "
+        f"average anything from {assumed['min']} to {assumed['max']}.",
+        ranges,
+        columns,
+        shown=contrasts.pairs(ranges, result.selected),
+        note="These are concurrent estimates, without the correction for bias.",
+    )

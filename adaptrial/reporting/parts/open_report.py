@@ -1,0 +1,64 @@
+"""The open report. It is written from a `Progress`, which knows no arm."""
+
+from datetime import date
+from functools import partial
+
+import pandas as pd
+
+from adaptrial.analysis import Progress
+from adaptrial.reporting.cells import of, share, whole, yes_or_no
+from adaptrial.reporting.document import Document
+from adaptrial.reporting.figures import course as figures
+from adaptrial.reporting.parts import about, participants, plan
+
+
+def write(progress: Progress, day: date) -> Document:
+    protocol, stated = progress.protocol, progress.recipe.protocol.about
+    document = Document(protocol.name, "Open interim report", day)
+    pooled = "All arms are pooled, and nothing here compares them."
+    document.summary = " ".join([*progress.sentences(), pooled])
+    about.list_missing(document, stated, ["objective", "confidentiality"])
+    document.section("trial", "The trial")
+    about.state(document, stated, "objective", "confidentiality")
+    _enrollment(document, progress)
+    _completeness(document, progress)
+    if progress.pooled.columns:
+        caption = "Baseline characteristics of all participants."
+        participants.describe(document, "baseline", caption, progress.baseline)
+    return document
+
+
+def _enrollment(document: Document, progress: Progress) -> None:
+    document.section("enrollment", "Enrollment")
+    schedule, unit = progress.protocol.schedule, plan.UNITS[progress.protocol.schedule.by]
+    draw = partial(figures.progress, progress.count, schedule.looks, unit)
+    document.figure("progress", "The trial so far. Triangles mark the planned looks.", draw)
+    frame = pd.DataFrame({"look": range(1, len(schedule.looks) + 1), "planned": schedule.looks})
+    frame["reached"] = frame["planned"] <= progress.count
+    columns = {"Look": of("look"), unit: of("planned", whole), "Reached": of("reached", yes_or_no)}
+    document.table("looks", "The planned looks.", frame, columns, shown=plan.some_looks(frame))
+    if len(days := progress.enrollment):
+        first, last = (str(day)[:10] for day in days["date"].iloc[[0, -1]])
+        caption = f"Enrollment, from {first} to {last}."
+        document.figure("enrollment", caption, partial(figures.enrollment, days))
+
+
+def _completeness(document: Document, progress: Progress) -> None:
+    document.section("completeness", "Completeness of the data")
+    pooled = progress.pooled
+    counts = {
+        "Randomized": pooled.randomized,
+        "With follow-up"
+        if progress.protocol.outcome.in_calendar
+        else "With an outcome": pooled.outcomes,
+        "Pending or lost": pooled.randomized - pooled.outcomes,
+        "Withdrawn": pooled.withdrawn,
+    }
+    rows = [(name, n, n / pooled.randomized) for name, n in counts.items() if n is not None]
+    frame = pd.DataFrame(rows, columns=["participants", "number", "share"])
+    columns = {
+        "Participants": of("participants"),
+        "Number": of("number", whole),
+        "Share": of("share", share),
+    }
+    document.table("completeness", "Outcome data, over all arms.", frame, columns)

@@ -1,0 +1,188 @@
+"""A protocol's sections: the design, its rules and its priors."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from adaptrial.base.prose import counted, listing, probability
+from adaptrial.decisions import Futility, Superiority
+from adaptrial.design.priors import induced_priors, prior_sizes
+from adaptrial.engine.events import planned_events
+from adaptrial.models.scales import is_ratio
+from adaptrial.protocol import Protocol
+from adaptrial.reporting.cells import capital, measure, of, significant, whole, yes_or_no
+from adaptrial.reporting.document import Document
+from adaptrial.reporting.figures import design as figures
+
+MOST_LOOKS = 30  # that a table lists
+UNITS = {"outcomes": "Outcomes known", "randomized": "Participants randomized", "events": "Events"}
+
+
+def in_brief(protocol: Protocol) -> str:
+    schedule, outcome = protocol.schedule, protocol.outcome
+    size = (
+        f"{schedule.looks[-1]:,} events"
+        if schedule.is_open_ended
+        else f"{schedule.size:,} participants"
+    )
+    control = "".join(
+        f", of which {arm.name} is the control" for arm in protocol.arms if arm.control
+    )
+    is_adaptive = protocol.allocation.adaptive or (
+        len(schedule.looks) > 1 and protocol.decisions.rules
+    )
+    compared = "the time to an event" if outcome.in_calendar else f"the {outcome.quantity}"
+    return (
+        f"This {'adaptive ' * bool(is_adaptive)}randomized trial has {len(protocol.arms)} "
+        f"arms{control}. "
+        f"It compares {compared}, for which {outcome.better} is better, with "
+        f"{counted(len(schedule.looks), 'look')} and at most {size}."
+    )
+
+
+def some_looks(frame: pd.DataFrame, kept: Any = False) -> pd.DataFrame:
+    """The rows of evenly spread looks, and those that are marked as `kept`."""
+    looks = frame["look"].unique()
+    spread = (
+        looks[np.linspace(0, len(looks) - 1, MOST_LOOKS).round().astype(int)] if len(looks) else []
+    )
+    return frame[frame["look"].isin(spread) | kept]
+
+
+def design(document: Document, protocol: Protocol) -> None:
+    document.section("design", "Design")
+    leads = ("Arms and looks.", "Model.", "Allocation.", "Decisions.", "Analysis.")
+    for lead, paragraph in zip(leads, protocol.describe().split("\n\n"), strict=True):
+        document.text(paragraph, lead=lead)
+    schedule, rule = protocol.schedule, protocol.allocation
+    thresholds = {
+        capital(protocol.in_words(each.name)): list(map(each.threshold, range(len(schedule.looks))))
+        for each in protocol.decisions.rules
+    }
+    updates = [
+        event.randomized if schedule.by == "randomized" else event.outcomes
+        for event in planned_events(protocol)[:-1]
+        if rule.adaptive and (schedule.by == "events" or event.randomized >= rule.burn_in)
+    ]
+    caption = "The looks. A diamond marks a rule that is in force, with its threshold."
+    draw = partial(
+        figures.looks, schedule.looks, thresholds, min(updates, default=None), UNITS[schedule.by]
+    )
+    document.figure("looks", caption if thresholds else "The looks.", draw)
+    if thresholds:
+        _rules(document, protocol)
+
+
+def _rules(document: Document, protocol: Protocol) -> None:
+    rules, schedule = protocol.decisions.rules, protocol.schedule
+    after = {"stop": "the trial stops", "graduate": "it graduates"}
+    claim = after.get(protocol.decisions.on_superiority, "it replaces the control")
+    stops = not protocol.against_control
+    rows = [
+        {
+            "rule": rule.name,
+            "event": rule.event(protocol.outcome, protocol.against_control),
+            "acts": "above" if rule.acts_above else "below",
+            "result": claim
+            if isinstance(rule, Superiority)
+            else after["stop"]
+            if stops and rule.name == "equivalence"
+            else "it is dropped",
+            "binding": not isinstance(rule, Futility) or rule.binding,
+        }
+        for rule in rules
+    ]
+    columns = {
+        "Rule": lambda row: capital(protocol.in_words(row.rule)),
+        "For an arm, the probability that": of("event"),
+        "Acts": lambda row: f"{row.acts} the threshold",
+        "Then": of("result"),
+        "Binding": of("binding", yes_or_no),
+    }
+    document.table("rules", "The decision rules.", pd.DataFrame(rows), columns, labels=5)
+    looks = range(len(schedule.looks))
+    frame = pd.DataFrame(
+        {"look": np.add(looks, 1), "count": schedule.looks}
+        | {rule.name: [rule.threshold(look) or np.nan for look in looks] for rule in rules}
+    )
+    cells = {capital(protocol.in_words(r.name)): of(r.name, "{:.12g}".format) for r in rules}
+    document.table(
+        "thresholds",
+        "Each rule's threshold at each look.",
+        frame,
+        {"Look": of("look"), UNITS[schedule.by]: of("count", whole), **cells},
+        shown=some_looks(frame),
+        note="A dash marks a rule that is off." * bool(frame.isna().any(axis=None)),
+    )
+
+
+def priors(document: Document, protocol: Protocol, sd: float | None = None) -> None:
+    """`sd` is that of one measurement, where the protocol states none."""
+    document.section("priors", "Priors")
+    if protocol.outcome.pymc_model:
+        name = protocol.outcome.pymc_model.name
+        document.text(f"The PyMC model {name} states its own priors. They are in its source.")
+        return
+    columns = {
+        "Arms": of("arms"),
+        "Prior": of("prior", capital),
+        "Effective sample size": lambda row: (
+            "not defined"
+            if np.isnan(row.effective_size)
+            else (
+                f"{float(f'{row.effective_size:.3g}'):,g} "
+                f"{row.unit}{'s' * (row.effective_size != 1)}"
+            )
+        ),
+    }
+    note = (
+        "The effective sample size is the prior's information over that of one outcome. An "
+        "effect's is counted over two equal arms."
+    )
+    if sd and not protocol.outcome.known_sd:
+        note += f" One outcome is taken to have a standard deviation of {sd:g}."
+    frame = prior_sizes(protocol, sd)
+    document.table("priors", "The priors.", frame, columns, labels=2, note=note)
+    _induced(document, protocol)
+
+
+def _induced(document: Document, protocol: Protocol) -> None:
+    frame, draws = induced_priors(protocol)
+    if flat := frame["contrasts"][frame["median"].isna()].tolist():
+        document.text(
+            f"For {listing(flat, most=4)}, the priors induce no proper prior that is free of the "
+            "data: they are flat, or take their center or unit from the outcomes."
+        )
+    frame = frame.dropna(subset="median")
+    if frame.empty:
+        return
+    columns = {
+        "Contrast": of("contrasts", capital),
+        "Measure": lambda row: capital(measure(protocol, row.scale)),
+        "Median": lambda row: _to_scale(row.median, row),
+        "Central 95%": lambda row: f"{_to_scale(row.lower, row)} to {_to_scale(row.upper, row)}",
+        "P(benefit)": of("p_benefit", partial(probability, decimals=2)),
+    }
+    where = ", at average covariates" * bool(protocol.outcome.covariates)
+    caption = f"The prior that these induce on each contrast{where}."
+    note = f"From {len(next(iter(draws.values()))):,} draws."
+    document.table("induced_priors", caption, frame, columns, labels=2, note=note)
+    panels = {
+        capital(row.contrasts): (
+            draws[row.contrasts],
+            capital(measure(protocol, row.scale)),
+            is_ratio(row.scale),
+        )
+        for row in frame.head(3).itertuples()
+    }
+    document.figure("induced_priors", "Draws of that prior.", partial(figures.priors, panels))
+
+
+def _to_scale(value: float, row: Any) -> str:
+    """To the two digits or so that the draws can bear."""
+    if is_ratio(row.scale):
+        return significant(value, 2)
+    decimals = 2 - int(np.ceil(np.log10(row.upper - row.lower))) + 1
+    return f"{round(value, decimals - 1):z,.{max(decimals - 1, 0)}f}"
