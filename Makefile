@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed $(VENV)/.kernels
 
-.PHONY: demo test backend lint validate benchmark
+.PHONY: demo test backend lint validate benchmark reports
 
 demo: $(READY)
 	$(BIN)/adaptrial demo
@@ -28,6 +28,9 @@ benchmark: $(READY)
 	$(BIN)/python benchmarks/run.py
 	$(BIN)/python benchmarks/models.py
 	$(BIN)/python benchmarks/ledger.py
+
+reports: $(READY)
+	$(BIN)/python reports/build.py
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -1,4 +1,23 @@
+import sys
+
+import pytest
 from hypothesis import settings
+
+from adaptrial.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
+
+
+@pytest.fixture
+def run(monkeypatch, capsys, tmp_path):
+    """The command line, in an empty folder. It gives the exit status, the output and the errors."""
+
+    def command(*arguments):
+        monkeypatch.setattr(sys, "argv", ["adaptrial", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code, *capsys.readouterr()
+
+    monkeypatch.chdir(tmp_path)
+    return command

@@ -1,6 +1,6 @@
 """`analyze`: estimates after a trial, with the bias of adaptation taken out."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
@@ -67,6 +67,8 @@ def analyze(
     )
     if not run.participants.has_outcome.any():
         raise DataError("the data hold no outcomes yet. Analyze them when some are known.")
+    names = run.protocol.arm_names
+    shares = None if policy is None else inside("policy", off_policy.read_policy, policy, names)
     recipe = recipe_of(
         "analyze",
         protocol,
@@ -76,15 +78,10 @@ def analyze(
         final=final,
         as_of=as_of,
         randomization_test=draws or None,
-        policy=dict(policy) if isinstance(policy, Mapping) else policy,
+        policy=policy if shares is None or isinstance(policy, str) else _as_floats(policy),
         approximation=approximation,
     )
     protocol, evidence = run.protocol, Evidence.of(run)  # a ledger's may have been amended
-    shares = (
-        None
-        if policy is None
-        else inside("policy", off_policy.read_policy, policy, protocol.arm_names)
-    )
     cohorts, design = evidence.cohorts, evidence.design
     known, sample = evidence.weighting.known, evidence.weighting.cohorts
     rows = tuple(estimate_rows(protocol, chosen, sample, design, known))
@@ -215,6 +212,10 @@ class FinalAnalysis(TrialResult):
 
 
 _POLICY_COLUMNS = ["method", "estimate", "lower", "upper", "level", "valid", "note"]
+
+
+def _as_floats(policy: Any) -> dict[str, float]:
+    return {arm: float(share) for arm, share in policy.items()}
 
 
 def _notes(evidence: Evidence) -> Iterator[str]:

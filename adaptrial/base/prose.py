@@ -23,7 +23,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def percent(share: float) -> str:
-    return f"{100 * share:.6g}%"
+    return f"{100 * share:.5g}%"
 
 
 def probability(value: float, decimals: int = 4) -> str:

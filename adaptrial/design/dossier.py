@@ -6,11 +6,13 @@ The extra simulations are sized by counting their work and never by a clock, so 
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from adaptrial.base.prose import listing
 from adaptrial.decisions import Superiority
 from adaptrial.decisions.standing import REASONS
 from adaptrial.design.fixed import fixed_design, threshold_for
@@ -25,6 +27,7 @@ from adaptrial.simulation.tally import truly_superior
 FIXED_TRIALS, ANALYZED_TRIALS = (20_000, 1000), (2500, 250)
 RESIMULATION_BUDGET, FEWEST_RESIMULATED = 4500, 40  # trials × events × targets; trials
 FEWEST_FALSE_CLAIMS = 10  # in a simulation, for its type I error to be worth matching
+MANY_CONTRASTS = 6  # where each is fitted by itself, half as many trials are analyzed
 EXAMPLES, EXAMPLE_SCENARIOS = 3, 2
 
 
@@ -74,12 +77,11 @@ class Dossier:
         is_costly = self._plan.by_row or count < FEWEST_RESIMULATED
         is_corrected = protocol.analysis.estimator() is BiasCorrected and self.fixed is not None
         methods = ["concurrent_ipw" if is_corrected and is_costly else "primary", "sample_mean"]
-        return self._simulate(protocol, ANALYZED_TRIALS[self._plan.by_row], methods, max(count, 1))
+        return self._simulate(protocol, self._analyzed, methods, max(count, 1))
 
     @cached_property
     def fixed_accuracy(self) -> Simulation | None:
-        trials = ANALYZED_TRIALS[self._plan.by_row]
-        return self.fixed and self._simulate(self.fixed.protocol, trials, ["primary"])
+        return self.fixed and self._simulate(self.fixed.protocol, self._analyzed, ["primary"])
 
     @cached_property
     def examples(self) -> pd.DataFrame:
@@ -88,7 +90,7 @@ class Dossier:
         names = list(dict.fromkeys([*self.nulls[:1], *others, *self.nulls]))[:EXAMPLE_SCENARIOS]
         rows = [row for name in names for row in self._traced(name)]
         columns = ["scenario", "trial", "first", "last", "arm", "allocation", "look", "decision"]
-        return pd.DataFrame(rows, columns=[*columns, "winner"])
+        return pd.DataFrame(rows, columns=[*columns, "superior"])
 
     def _traced(self, name: str) -> list[Any]:
         plan, arms, rows = self.simulation._plans[name], self.simulation.protocol.arm_names, []
@@ -100,8 +102,8 @@ class Dossier:
                 break
             for row, trial in enumerate(state.trials[state.trials < count].tolist()):
                 first, last = entered[trial] + 1, int(state.randomized[row].sum())
-                winner = next(iter(np.array(arms)[records.winner[trial]].tolist()), None)
-                end = int(records.look[trial]), REASONS[records.reason[trial]], winner
+                superior = listing(compress(arms, records.superior[trial]))
+                end = int(records.look[trial]), REASONS[records.reason[trial]], superior
                 shares = zip(arms, state.allocation[row].tolist(), strict=True)
                 rows += [
                     (name, trial, first, last, *each, *end) for each in shares if first <= last
@@ -112,6 +114,11 @@ class Dossier:
     @property
     def _plan(self) -> Plan:
         return next(iter(self.simulation._plans.values()))
+
+    @property
+    def _analyzed(self) -> int:
+        is_wide = self._plan.by_row and len(self.simulation.protocol.contrasts) > MANY_CONTRASTS
+        return ANALYZED_TRIALS[self._plan.by_row] // (2 if is_wide else 1)
 
     @property
     def _is_quick(self) -> bool:

@@ -33,14 +33,17 @@ def induced_priors(protocol: Protocol) -> tuple[pd.DataFrame, dict[str, Floats]]
         groups[tuple((model.priors[arm], arm in model.shrunk) for arm in pair)].append(pair)
     firsts, rows, draws = [pairs[0] for pairs in groups.values()], [], {}
     found = contrast_priors(model, firsts, protocol.scale)
-    for pairs, (scale, values) in zip(groups.values(), found, strict=True):
+    for (sides, pairs), (scale, values) in zip(groups.items(), found, strict=True):
+        is_even = sides[0] == sides[1]
         named = (f"{model.names[arm]} against {model.names[versus]}" for arm, versus in pairs)
         name = "every contrast" if len(groups) == 1 < len(pairs) else listing(named, most=3)
         figures = [np.nan] * 4
         if values is not None:
+            if is_even:  # each draw has a mirror image that is as likely
+                values = np.r_[values[::2], -values[::2]]
             draws[name] = values
             with np.errstate(over="ignore"):
-                ends = unlink(np.quantile(values, [0.5, 0.025, 0.975], method="nearest"), scale)
+                ends = unlink(np.quantile(values, [0.5, 0.025, 0.975]), scale)
             signs = np.sign(protocol.outcome.direction_on(scale) * values)
             figures = [*ends, (signs.mean() + 1) / 2]
         rows.append((name, scale, *figures))

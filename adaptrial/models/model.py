@@ -186,5 +186,5 @@ def fit_plainly(outcome: Outcome, rows: Rows) -> tuple[Floats, Floats]:
     """The arms' levels and the family's own parameters, at their mode under the default priors."""
     model = Model(outcome, (outcome.default_prior,) * rows.arms, ("",) * rows.arms)
     density = model.density(rows)
-    mode = approximations.laplace(density).mode[0]
+    mode = approximations.laplace(density, at_mode=True).mode[0]
     return mode[:, density.levels], mode[:, density.own]

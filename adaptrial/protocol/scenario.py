@@ -118,14 +118,23 @@ class Scenario(Spec):
         return {name: value for name, value in fields.items() if name not in unused}
 
     def describe(self, truth: Truth) -> str:
-        """With the covariates as `truth` has completed them."""
+        arms = ", ".join(f"{arm} {value}" for arm, value in self.by_arm().items())
+        return "; ".join([arms, *self.conditions(truth)])
+
+    def by_arm(self) -> dict[str, str]:
+        """Each arm's truth, in words."""
+        return {arm: _spelled(value, nested=True) for arm, value in self.truth.items()}
+
+    def conditions(self, truth: Truth) -> list[str]:
+        """All else that it supposes, with the covariates as `truth` has completed them."""
         given = (
-            _PHRASES.get(name, name + " {}").format(_spelled(v)) for name, v in self._given.items()
+            _PHRASES.get(name, f"{name} {{}}").format(_spelled(v))
+            for name, v in self._given.items()
         )
         covariates = (
-            f"{name} is {c.describe()}" for name, c in truth.population.covariates.items()
+            f"{name} is {each.describe()}" for name, each in truth.population.covariates.items()
         )
-        return "; ".join([_spelled(self.truth), *given, *covariates])
+        return [*given, *covariates]
 
 
 def _undescribed(is_categorical: bool) -> Covariate:

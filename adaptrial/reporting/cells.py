@@ -51,11 +51,18 @@ def yes_or_no(value: object) -> str:
 
 def share(value: float, decimals: int = 1) -> str:
     """A percentage that is never rounded to 0 or 100."""
+    if value in (0, 1):
+        return "all" if value else "none"
     text = probability(value, decimals + 2)
     digits = text.lstrip("<>")
     return (
         text if math.isnan(value) else f"{text[: -len(digits)]}{100 * float(digits):.{decimals}f}%"
     )
+
+
+def offered(value: float) -> str:
+    """A probability of allocation, which is exactly 0 for an arm that is not offered."""
+    return probability(value) if value else "none"
 
 
 def significant(value: float, digits: int = 3) -> str:
@@ -127,6 +134,10 @@ class Estimates:
 
 def contrast(row: Any) -> str:
     return f"{row.arm} against {row.versus}"
+
+
+def against(row: Any) -> str:
+    return f"Against {row.versus}"
 
 
 def measure(protocol: Protocol, scale: str) -> str:

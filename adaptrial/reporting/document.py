@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MOST_ROWS, PANEL_COLUMNS = 300, 5
-LINE = 92  # about how many characters of a table fit across a page
+SHORT = 18  # lines of a table that is kept on one page
+LINE = 102  # about how many characters of a table fit across a page
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 Cell = Callable[[Any], object]
@@ -61,12 +62,21 @@ class Grid:
         for index, title in enumerate(self.columns):
             cells = [row[index] for row in body]
             is_figure = index >= self.labels
-            words = [*title.split(), *(cells if is_figure else " ".join(cells).split())]
+            words = [f"{word[:14]} " for word in title.split()]  # in bold, they are wider
+            words += cells if is_figure else " ".join(cells).split()
             least.append(min(max(map(len, words), default=0), 26 if is_figure else 16) + 2)
-            most.append(max(min(max(map(len, [title, *cells])), 70) + 2, least[-1]))
+            most.append(max(min(max(map(len, [f"{title}  ", *cells])), 70) + 2, least[-1]))
         spare = max(LINE - sum(least), 0) / max(sum(most) - sum(least), 1)
         sizes = [low + (high - low) * min(spare, 1) for low, high in zip(least, most, strict=True)]
         return [size / sum(sizes) for size in sizes]
+
+    @property
+    def is_short(self) -> bool:
+        def lines(row: Sequence[str]) -> int:
+            shares = self.widths if len(row) == len(self.widths) else [1.0]
+            return max(1 + int(len(c) / (LINE * w)) for c, w in zip(row, shares, strict=True))
+
+        return sum(map(lines, [self.columns, *self.rows])) <= SHORT
 
 
 @dataclass(frozen=True)
@@ -108,7 +118,7 @@ class Document:
 
     def text(self, *paragraphs: str, lead: str = "") -> None:
         for index, text in enumerate(filter(None, paragraphs)):
-            self.blocks.append(Paragraph(plain(text), "" if index else lead))
+            self.blocks.append(Paragraph(plain(text), "" if index else plain(lead)))
 
     def bullets(self, items: Iterable[str]) -> None:
         if listed := [plain(item) for item in items]:
@@ -159,6 +169,7 @@ class Document:
         cell: Cell,
         shown: "pd.DataFrame | None" = None,
         note: str = "",
+        are_words: bool = False,
     ) -> None:
         """Each row of `frame`, or of the `shown` part of it, is one cell."""
         records = (frame if shown is None else shown).itertuples()
@@ -168,7 +179,7 @@ class Document:
         step, grids = -(-len(titles) // panels), []
         for some in (titles[first : first + step] for first in range(0, len(titles), step)):
             body = [[label, *(cells.get((label, title), "–") for title in some)] for label in rows]
-            grids.append(Grid([corner, *some], body, 1))
+            grids.append(Grid([corner, *some], body, 1 + len(some) * are_words))
         self._add(name, caption, frame, grids, note)
 
     def turned(

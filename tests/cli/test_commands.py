@@ -1,27 +1,15 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import adaptrial as at
-from adaptrial.cli import main
 from tests.helpers import CASES, ROOT, case
 
 HEADLINES = CASES / "headlines.toml", CASES / "headlines.csv"
-
-
-@pytest.fixture
-def run(monkeypatch, capsys, tmp_path):
-    def command(*arguments):
-        monkeypatch.setattr(sys, "argv", ["adaptrial", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        return stopped.value.code, *capsys.readouterr()
-
-    monkeypatch.chdir(tmp_path)
-    return command
 
 
 def test_from_init_to_analysis(run):
@@ -70,6 +58,7 @@ def test_the_demo(run):
     code, out, _ = run("demo")
     assert code == 0
     assert "ECMO is better is 0.9890" in " ".join(out.split())
+    assert "Design report" in Path("adaptrial-demo.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(

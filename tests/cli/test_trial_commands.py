@@ -5,20 +5,16 @@ import sys
 import pandas as pd
 import pytest
 
-from adaptrial.cli import main
 from tests.conduct.trials import design
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+def run(run):
     design((4, 8)).save("protocol.toml")
 
     def command(line, status=0):
-        monkeypatch.setattr(sys, "argv", ["adaptrial", *line.split()])
-        with pytest.raises(SystemExit, match=f"^{status}$"):
-            main()
-        out, err = capsys.readouterr()
+        code, out, err = run(*line.split())
+        assert code == status, err
         return json.loads(out) if "--json" in line else out + err
 
     command("trial start t.db protocol.toml")

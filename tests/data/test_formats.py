@@ -219,3 +219,39 @@ def test_a_frequency_column_counts_only_if_it_is_mapped():
     design = protocol("AB", [22], outcome=at.Ordinal(better="higher", levels=[1, 2, 3]))
     assert len(read_participants(design, data)) == 4
     assert len(read_participants(design.replace(data={"columns": {"n": "n"}}), data)) == 22
+
+
+@pytest.mark.parametrize(
+    "dates",
+    [
+        ["20240113", "20240102", "20241203"],
+        ["13JAN24", "02jan24", "03DEC24"],
+        ["13JAN2024:00:00:00", "02JAN2024:00:00:00", "03DEC2024:00:00:00"],
+        ["13/01/24", "02/01/24", "03/12/24"],
+    ],
+)
+def test_more_spellings_of_dates(dates):
+    people = read_participants(DESIGN, pd.DataFrame({"arm": "01", "outcome": 1, "enrolled": dates}))
+    expected = np.array(["2024-01-02", "2024-01-13", "2024-12-03"], "datetime64[D]")
+    assert people.days_enrolled.tolist() == expected.astype(float).tolist()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("arm;outcome\nA;1.234\nB;987", "row 2.*may mark thousands"),
+        ("arm,n,events\nA,950,12\nB,12.000,10", "row 3.*may mark thousands"),
+        ("arm,outcome,enrolled\nA,1,24-01-15\nB,0,24-12-03\nA,1,25-01-02", "year may come first"),
+        ("batch,arm,n,events\n01/03/2024,A,5,1\n01/02/2024,B,5,1", "cannot be told apart"),
+        ('arm,outcome,note\nA,1,"5 inch\nB,0,b\nB,1,x"\nA,0,z', "row 2 opens a quote"),
+    ],
+)
+def test_what_could_be_misread_is_refused(tmp_path, text, message):
+    (tmp_path / "data.csv").write_text(text)
+    with pytest.raises(at.DataError, match=message):
+        read_participants(protocol("AB"), tmp_path / "data.csv")
+
+
+def test_a_note_may_have_lines_and_a_point_may_be_shown_by_another_number(tmp_path):
+    (tmp_path / "data.csv").write_text('arm;outcome;note\n01;1.234;"one\ntwo; three"\n01;0.5;')
+    assert read_participants(DESIGN, tmp_path / "data.csv").outcome.tolist() == [1.234, 0.5]

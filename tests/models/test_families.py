@@ -8,8 +8,11 @@ import pytest
 from scipy.stats import norm
 
 import adaptrial as at
-from adaptrial.models.scales import is_ratio
-from tests.families import FAMILIES, LEVELS
+from adaptrial.engine.plan import Plan
+from adaptrial.models.model import Inference
+from adaptrial.models.scales import NO_MARGIN, is_ratio
+from adaptrial.simulation.block import Block
+from tests.families import FAMILIES, LEVELS, Family
 from tests.helpers import assert_near, logged, row
 from tests.references import REFERENCES, assert_matches
 
@@ -336,3 +339,22 @@ def test_other_approximations_simulate_and_are_named(approximation):
     )
     np.testing.assert_allclose(own.allocation[:3], logged(data)[-1], atol=1e-7)
     np.testing.assert_allclose(own.p_best, laplace.p_best, atol=0.07)
+
+
+@pytest.mark.parametrize("name", ["binary", "poisson", "exponential"])
+def test_laplace_has_the_exact_posteriors_tails(name):
+    """At 33 an arm, a curve at the mode would give normal scores that are 3% to 4% too small."""
+    family = FAMILIES.get(name) or Family(at.Binary(better="higher"), (0.3, 0.35, 0.55))
+    protocol = family.protocol(300, 3)
+    plan = Plan.of(protocol, family.scenario(), Inference(protocol.model, "laplace"))
+    step = next(Block(plan, "", 1, 0).periods()).step
+    control = step.before.standing.control
+    rough, exact = (
+        posterior.p_leads(~control, control, NO_MARGIN)[:, 1:]
+        for posterior in (step.posterior, protocol.model.exact(step.before.known))
+    )
+    deciding = (exact > 0.97) & (exact < 0.998)
+    assert deciding.sum() > 30
+    assert np.mean(norm.ppf(rough[deciding]) / norm.ppf(exact[deciding])) == pytest.approx(
+        1, abs=0.02
+    )

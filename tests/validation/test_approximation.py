@@ -1,6 +1,7 @@
 """The Laplace approximation beside NUTS, on looks with 30 or more participants an arm."""
 
 import pytest
+from scipy.stats import binom
 
 import adaptrial as at
 from tests.families import FAMILIES
@@ -27,5 +28,5 @@ def test_laplace_agrees_with_nuts(name):
         [name, len(looks), differ, f"{gap:.4f}", f"{looks.width_ratio.mean():.3f}"],
     )
     assert len(looks) > LOOKS / 2
-    assert differ <= 0.02 * len(looks)
+    assert differ <= binom.ppf(0.99, len(looks), 0.02)  # 2%, within Monte Carlo error
     assert gap <= 0.02

@@ -29,7 +29,7 @@ def normal_density(m: Any, eta: Any, log_sd: Any, value: Any) -> Any:
 
 
 class Gaussian(Likelihood):
-    is_linear = True
+    is_linear, is_lopsided = True, False
 
     def __init__(self, outcome: Any, rows: Rows, columns: Floats) -> None:
         super().__init__(outcome, rows)

@@ -62,7 +62,7 @@ class Translation:
 
     @cached_property
     def data(self) -> dict[str, Floats]:
-        first = laplace(self.density, [(1.0, WIDE)])
+        first = laplace(self.density, [(1.0, WIDE)], at_mode=True)
         mean, covariance = Normals(
             first.mode, first.factor @ first.factor.mT, first.log_weights
         ).moments()

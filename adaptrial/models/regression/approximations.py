@@ -9,7 +9,7 @@ from adaptrial.models.draws import Draws
 from adaptrial.models.regression.density import Density
 from adaptrial.models.regression.gaussian import GaussianPosterior
 from adaptrial.models.regression.newton import climb, inverse_factor
-from adaptrial.models.regression.terms import Term, evaluate
+from adaptrial.models.regression.terms import Term, evaluate, pull
 
 # A half-normal spread between arms, by the trapezoid rule on its log. The mode would not do for it.
 _NODES = 2.0 ** np.arange(-3.5, 2, 0.75)
@@ -22,18 +22,22 @@ CELLS_AT_ONCE = 2_000_000
 
 
 def laplace(
-    density: Density, spreads: Sequence[tuple[float, float]] = SPREADS
+    density: Density, spreads: Sequence[tuple[float, float]] = SPREADS, *, at_mode: bool = False
 ) -> GaussianPosterior:
     """A normal curve at the mode, for each component of the prior.
 
     The joint mode understates a standard deviation, and with it every other variance. The
-    likelihood's `tilt` moves it to where those variances come out right.
+    likelihood's `tilt` moves it to where those variances come out right. On a log or logit scale
+    the mode also understates an effect, so the curve is moved to the mean, to first order.
     """
     peaks, logs, start = [], [], density.start
     for log_weight, terms in density.parts(spreads):
         peaks.append(climb(terms, start, density.tilt, density.ready))
         logs.append(log_weight + peaks[-1].log_mass + np.vecdot(start, density.tilt))
-        start = peaks[-1].mode
+        start, factor = peaks[-1].mode, peaks[-1].factor
+        if density.likelihood.is_lopsided and not at_mode:
+            whitened = (pull(terms, start, factor)[:, None] @ factor).clip(-1, 1)
+            peaks[-1] = peaks[-1]._replace(mode=start + (factor @ whitened.mT)[:, :, 0])
     mode, factor, _, found = map(np.array, zip(*peaks, strict=True))
     log_weights = np.array(logs) - np.logaddexp.reduce(logs, axis=0)
     return GaussianPosterior(density, mode, factor, log_weights, every(found.T))

@@ -26,6 +26,7 @@ class Likelihood(ABC):
 
     # Whether an arm's mean follows from its level alone, once the covariates are centered.
     is_linear: ClassVar[bool] = False
+    is_lopsided: ClassVar[bool] = True  # in η, on average
 
     levels: Floats  # (trials, arms): where a search for the mode starts
     center: Any = 0.0  # (trials, 1): of a weak prior on the levels

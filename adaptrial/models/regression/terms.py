@@ -1,6 +1,6 @@
 """A log posterior density as a sum of terms, which is all that an approximation or NUTS sees."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ from adaptrial.base.arrays import Floats, Integers
 from adaptrial.models.regression import jets
 
 EVERY = slice(None)
+NUDGE = 1e-3  # on a log scale, for a difference of second derivatives
 
 
 class Linear(NamedTuple):
@@ -61,20 +62,50 @@ def evaluate(terms: Sequence[Term], point: Floats) -> Curvature:
     trials, size = point.shape
     total = Curvature(np.zeros(trials), np.zeros((trials, size)), np.zeros((trials, size, size)))
     with np.errstate(all="ignore"):
-        for term in terms:
-            step = max(CELLS_AT_ONCE // max(term.rows, 1), 1)
-            for first in range(0, trials, step):
-                some = slice(first, first + step)
-                _add(term.take(some), point[some], Curvature(*(part[some] for part in total)))
+        for term, some in _pieces(terms, trials):
+            _add(term, point[some], Curvature(*(part[some] for part in total)))
     return total
 
 
-def _add(term: Term, point: Floats, total: Curvature) -> None:
+def pull(terms: Sequence[Term], mode: Floats, factor: Floats) -> Floats:
+    """The gradient's mean over a normal curve at the mode, which a lopsided density moves off 0.
+
+    That is half of each row's third derivative times its variance. Only a term's first input
+    counts: it holds the arms' levels.
+    """
+    total = np.zeros(mode.shape)
+    with np.errstate(all="ignore"):
+        for term, some in _pieces(terms, len(mode)):
+            (matrix, block, _), (first, *others) = term.inputs[0], _inputs(term, mode[some])[1]
+            spread = factor[some, block].mT @ matrix
+            variance = np.einsum("tpr,tpr->tr", spread, spread)
+            ends = first.value + np.array([NUDGE, -NUDGE])[:, None, None]
+            constants = (jets.Jet(other.value, {}, {}) for other in others)
+            jet = term.function(jets, jets.Jet.input(0, ends), *constants, *term.data)
+            above, below = np.broadcast_to(jet.second.get((0, 0), 0.0), ends.shape)
+            each = (above - below) * variance * (1.0 if term.weight is None else term.weight)
+            total[some, block] += (matrix @ each[:, :, None])[:, :, 0] / (4 * NUDGE)
+    return np.where(np.isfinite(total), total, 0.0)
+
+
+def _pieces(terms: Sequence[Term], trials: int) -> Iterator[tuple[Term, slice]]:
+    for term in terms:
+        step = max(CELLS_AT_ONCE // max(term.rows, 1), 1)
+        for first in range(0, trials, step):
+            some = slice(first, first + step)
+            yield term.take(some), some
+
+
+def _inputs(term: Term, point: Floats) -> tuple[list[Floats], list[jets.Jet]]:
     values = [np.exp(point[:, x.block]) if x.exp else point[:, x.block] for x in term.inputs]
-    inputs = [
+    return values, [
         jets.Jet.input(number, (value[:, None] @ linear.matrix)[:, 0])
         for number, (linear, value) in enumerate(zip(term.inputs, values, strict=True))
     ]
+
+
+def _add(term: Term, point: Floats, total: Curvature) -> None:
+    values, inputs = _inputs(term, point)
     jet = term.function(jets, *inputs, *term.data)
     weight = np.ones((len(point), term.rows)) if term.weight is None else term.weight
     total.value[:] += np.vecdot(jet.value, weight)

@@ -38,14 +38,15 @@ def ribbons(panels: Mapping[str, pd.DataFrame], axis: str, marks: Sequence[float
     names = [label(arm, 34 if len(panels) == 1 else 26) for arm in arms]
     step = max(max(map(height_of, names)) + 0.05, 0.5 if len(arms) <= 6 else 0.36)
     top = min(math.ceil(10 * np.nan_to_num(everything["value"].max()) - 1e-9) / 10, 1) or 1
-    titles = [label(title, 62 // len(panels), 5) for title in panels]
+    letters = 88 - max(len(line) for name in names for line in name.split("\n"))
+    titles = [label(title, letters // len(panels), 5) for title in panels]
     figure = canvas(step * len(arms) + 0.6 + max(map(height_of, titles)))
     every = figure.subplots(1, len(panels), sharex=True, sharey=True, squeeze=False)[0]
     for axes, title, frame in zip(every, titles, panels.values(), strict=True):
         _fill_rows(axes, frame, arms, top)
         axes.vlines(marks, 0, len(arms), color="white", linewidth=0.7)
         axes.set_title(title)
-        counts(axes.xaxis, 6 // len(panels) + 1)
+        counts(axes.xaxis, min(letters // len(panels) // 6, 7))
     every[0].set_yticks(np.arange(len(arms))[::-1] + 0.42, names)
     every[0].set(xlim=(everything["first"].min(), everything["last"].max()), ylim=(0, len(arms)))
     scale = every[-1].secondary_yaxis("right")

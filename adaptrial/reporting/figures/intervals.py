@@ -93,7 +93,7 @@ def _set_scale(
     if is_ratio:
         axes.set_xscale("log")
         ticks = np.exp(np.linspace(low + margin, high - margin, 4).clip(-600, 600))
-        steps = (1, 2, 5) if high - low < 3.5 else (1,)
+        steps = (1, 2, 5) if high - low < 3 else (1, 3) if high - low < 5.5 else (1,)
         is_narrow = high - low < 1.6
         axes.xaxis.set_major_locator(
             ticker.FixedLocator(ticker.MaxNLocator(4).tick_values(*ticks[[0, -1]]))

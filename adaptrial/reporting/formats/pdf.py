@@ -36,6 +36,9 @@ def _fields(block: Block) -> dict[str, Any]:
             "svg": as_svg(block.draw()).decode(),
         }
     if isinstance(block, Table):
-        grids = [{**asdict(grid), "widths": grid.widths} for grid in block.grids]
+        grids = [
+            {**asdict(grid), "widths": grid.widths, "is_short": grid.is_short}
+            for grid in block.grids
+        ]
         return {**vars(block), "grids": grids}
     return asdict(block)

@@ -23,14 +23,14 @@
 }
 #let caption(item) = text(size: 10pt)[*#item.label.* #item.caption]
 
-#let set-grid(grid) = {
+#let set-grid(grid, note) = {
   let count = grid.columns.len()
   let cells(row) = if row.len() < count {
     table.header(level: 2, table.cell(colspan: count, fill: tint, strong(row.first())))
-  } else { row.map(cell => foldable(19, cell)) }
+  } else { row.map(cell => table.cell(breakable: cell.len() > 600, foldable(19, cell))) }
   set text(size: 9pt)
   set par(leading: 0.4em)
-  block(breakable: grid.rows.len() > 14, above: 0.6em, below: 0.6em, table(
+  block(breakable: not grid.is_short, above: 0.6em, below: 0.6em, table(
     columns: grid.widths.map(width => width * 1fr),
     inset: (x: 3.5pt, y: 4pt),
     align: (x, y) => (if x < grid.labels { left } else { right }) + (if y == 0 { bottom } else { top }),
@@ -38,6 +38,7 @@
     table.header(..grid.columns.map(title => strong(foldable(17, title)))),
     ..grid.rows.map(cells).flatten(),
     table.hline(stroke: 0.6pt),
+    table.footer(repeat: false, table.cell(colspan: count, inset: (x: 0pt), text(size: 8.5pt, fill: gray, note))),
   ))
 }
 
@@ -62,7 +63,8 @@
     })
   } else {
     block(sticky: true, above: 1.4em, caption(item))
-    item.grids.map(set-grid).join()
-    block(above: 0em, below: 1.4em, text(size: 8.5pt, fill: gray, item.note))
+    for grid in item.grids.slice(0, -1) { set-grid(grid, none) }
+    set-grid(item.grids.last(), item.note)
+    v(1.1em, weak: true)
   }
 }

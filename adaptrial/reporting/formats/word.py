@@ -142,7 +142,7 @@ def _add_caption(file: Any, block: Figure | Table) -> Any:
 
 def _add_grid(file: Any, grid: Grid) -> None:
     table = file.add_table(0, len(grid.columns), "Report Table")
-    table.autofit = False
+    table.autofit, is_short = False, grid.is_short
     for column, share in zip(table.columns, grid.widths, strict=True):
         column.width = int(share * WIDTH)
     for index, texts in enumerate([grid.columns, *grid.rows]):
@@ -157,5 +157,5 @@ def _add_grid(file: Any, grid: Grid) -> None:
             # By its id: finding a style by name searches them all, for every cell.
             paragraph._p.style = "TableFigure" if place >= grid.labels else "TableText"
             paragraph.add_run(text).bold = is_heading or None
-            if is_heading or index < len(grid.rows) <= 8:
+            if is_heading or is_short:
                 paragraph.paragraph_format.keep_with_next = True

@@ -19,6 +19,7 @@ from adaptrial.reporting.cells import (
     contrast,
     measure,
     of,
+    share,
     whole,
     widened,
 )
@@ -149,21 +150,16 @@ def _stopping(document: Document, simulation: Simulation) -> None:
         shown=some_looks(frame),
     )
     some = frame[frame["scenario"].isin(list(simulation.scenarios)[:MOST_PANELS])]
-    draw = partial(figures.stopping, some, {**names, "max": "No verdict"})
+    draw = partial(figures.stopping, some, {**names, "max": "Passes the last look"})
     document.figure("stopping", "The share of trials that have ended by each look.", draw)
 
 
 def _arms(document: Document, protocol: Protocol, frame: pd.DataFrame) -> None:
     own = frame[frame["design"] == "This design"]
-    fixed = frame[frame["design"] != "This design"].set_index(["scenario", "arm"])
-    own = own.drop(columns="design").join(
-        fixed["mean_size"].rename("fixed_size"), ["scenario", "arm"]
-    )
     columns = {
         "Arm": of("arm"),
         "Participants": amount("mean_size"),
-        "If fixed": of("fixed_size", "{:,.1f}".format) if len(fixed) else None,
-        "Share": chance("mean_share"),
+        "Share": of("mean_share", share),
         capital(protocol.in_words("superior")): chance("p_superior")
         if own["p_superior"].any()
         else None,
@@ -173,10 +169,13 @@ def _arms(document: Document, protocol: Protocol, frame: pd.DataFrame) -> None:
     document.table(
         "allocation",
         "Each arm's mean allocation, and the chance of each verdict.",
-        own,
+        own.drop(columns="design"),
         columns,
         group=lambda row: f"Scenario {row.scenario}",
-        note="The selected arm is the winner or, with none, the one likeliest to be best.",
+        note=(
+            "The selected arm is the winner or, with none, the likeliest to be best of "
+            "those still open."
+        ),
     )
 
 

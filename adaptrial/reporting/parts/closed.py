@@ -5,7 +5,7 @@ from functools import partial
 
 from adaptrial.analysis import Interim
 from adaptrial.base.prose import counted, listing, percent, probability
-from adaptrial.reporting.cells import Estimates, capital, contrast, measure, of, whole
+from adaptrial.reporting.cells import Estimates, against, capital, measure, of, offered, whole
 from adaptrial.reporting.document import Document
 from adaptrial.reporting.figures.intervals import forest
 from adaptrial.reporting.figures.style import MOST_ARMS
@@ -19,7 +19,7 @@ def write(look: Interim, day: date, effect: float | None) -> Document:
     protocol, run, stated = look.protocol, look._replay, look.recipe.protocol.about
     document = Document(protocol.name, "Closed interim report", day, MARKING)
     recommendation, notes = _recommendation(look), conduct.other_notes(look)
-    document.summary = f"{look.explanation} {recommendation}"
+    document.summary = " ".join([look.explanation, *_leader(look), recommendation])
     if conduct.departed(run):
         document.summary += " The trial's conduct has remarks, which are listed below."
     about.list_missing(document, stated, ["objective", "confidentiality"])
@@ -46,6 +46,16 @@ def write(look: Interim, day: date, effect: float | None) -> Document:
     return document
 
 
+def _leader(look: Interim) -> list[str]:
+    chances = look.arms["p_best"].dropna()
+    if look.winner or chances.empty:
+        return []
+    return [
+        f"The arm likeliest to be best is {chances.idxmax()}, with a probability of "
+        f"{probability(chances.max())}."
+    ]
+
+
 def _recommendation(look: Interim) -> str:
     """What the rules call for. A committee may decide otherwise."""
     if not any(look.allocation.values()):
@@ -66,7 +76,7 @@ def _allocation(document: Document, look: Interim) -> None:
         "Status": of("status", look.protocol.in_words),
         "Randomized": of("randomized", whole),
         "P(best)": of("p_best", probability),
-        "Next allocation": lambda row: probability(row.allocation) if row.allocation else "none",
+        "Next allocation": of("allocation", offered),
     }
     frame = look.arms.reset_index()[["arm", "status", "randomized", "p_best", "allocation"]]
     frame["p_best"] = frame["p_best"].where(frame["p_best"] > 0)
@@ -112,12 +122,14 @@ def _contrasts(document: Document, look: Interim) -> None:
     protocol, frame = look.protocol, look.contrasts
     spelled, leader = Estimates(protocol, frame), look.arms["p_best"].fillna(0).idxmax()
     columns = {
-        "Contrast": contrast,
+        "Arm": of("arm"),
         "Estimate": of("estimate", spelled.number),
         spelled.title: spelled.interval,
     }
     name = measure(protocol, frame["scale"].iloc[0])
     shown = contrasts.pairs(frame, leader, MOST_ARMS)
     note = "The estimate is the posterior mean of a difference, and the median of a ratio."
-    document.table("contrasts", f"The posterior {name}.", frame, columns, shown=shown, note=note)
+    document.table(
+        "contrasts", f"The posterior {name}.", frame, columns, group=against, shown=shown, note=note
+    )
     contrasts.figure(document, protocol, f"The posterior {name}.", frame, leader)

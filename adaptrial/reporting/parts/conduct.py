@@ -11,10 +11,10 @@ from adaptrial.analysis.departures import UNLOGGED, departures
 from adaptrial.analysis.replay import Replay
 from adaptrial.analysis.result import TrialResult
 from adaptrial.analysis.snapshot import Snapshot
-from adaptrial.base.prose import beside, probability
+from adaptrial.base.prose import beside
 from adaptrial.decisions import Futility
 from adaptrial.protocol import Protocol
-from adaptrial.reporting.cells import capital, contrast, of, whole, yes_or_no
+from adaptrial.reporting.cells import capital, contrast, of, offered, whole, yes_or_no
 from adaptrial.reporting.document import Document
 from adaptrial.reporting.figures.course import ribbons
 from adaptrial.reporting.parts.characteristics import cut_short
@@ -113,8 +113,9 @@ def allocations(document: Document, run: Replay) -> None:
     caption = f"Each arm's probability of allocation, as {source}."
     draw = partial(ribbons, {"": bars}, UNITS["randomized"], edges)
     marks = " White lines mark the looks." * (len(edges) > 1)
-    document.figure("allocation", caption + marks + cut_short(run.protocol), draw)
     periods = frame["first"].unique()
+    if len(periods) > 1:
+        document.figure("allocation", caption + marks + cut_short(run.protocol), draw)
     step = -(-len(periods) // 10)
     document.crosstab(
         "allocation",
@@ -123,7 +124,7 @@ def allocations(document: Document, run: Replay) -> None:
         "Arm",
         row=of("arm"),
         column=lambda row: f"{row.first:,} to {row.last:,}",
-        cell=of("allocation", probability),
+        cell=of("allocation", offered),
         shown=frame[frame["first"].isin(periods[::step])],
         note=f"This shows one period in {step}; its DataFrame has all." * (step > 1),
     )

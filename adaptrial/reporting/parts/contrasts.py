@@ -16,14 +16,18 @@ MOST_CONTRASTS = 12
 
 
 def pairs(frame: pd.DataFrame, focus: str | None, most: int = MOST_CONTRASTS) -> pd.DataFrame:
-    """The rows of a few contrasts: all if they fit, and otherwise first those of the focus."""
+    """The rows of a few contrasts: all if they fit, and otherwise first those of the focus.
+
+    They come together by what they are compared with.
+    """
     every = frame[["arm", "versus"]].drop_duplicates()
     involved = every[(every["arm"] == focus) | (every["versus"] == focus)]
     if len(every) > most and len(involved) > 1:
         every = involved
     elif len(every) > most:
         every = every.loc[sorted([*involved.index, *every.index.difference(involved.index)][:most])]
-    return every.head(most).merge(frame)
+    every = every.head(most)
+    return every[["versus"]].drop_duplicates().merge(every).merge(frame)[frame.columns]
 
 
 def named(frame: pd.DataFrame) -> list[str]:

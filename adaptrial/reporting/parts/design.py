@@ -1,6 +1,6 @@
 """The design report."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import date
 from functools import partial
 
@@ -11,7 +11,7 @@ from adaptrial.base.prose import counted, listing
 from adaptrial.decisions import Futility, Superiority
 from adaptrial.design.dossier import Dossier
 from adaptrial.models.model import METHODS
-from adaptrial.reporting.cells import capital, of, share, whole
+from adaptrial.reporting.cells import of, share, whole
 from adaptrial.reporting.document import Document
 from adaptrial.reporting.figures.course import ribbons
 from adaptrial.reporting.parts import about, characteristics, plan
@@ -81,17 +81,36 @@ def _scenarios(document: Document, dossier: Dossier) -> None:
     simulation, protocol = dossier.simulation, dossier.simulation.protocol
     document.section("scenarios", "Scenarios and precision")
     rows = [
-        (name, name in dossier.nulls, scenario.describe(simulation._plans[name].truth))
+        (name, arm, scenario.by_arm()[arm])
         for name, scenario in simulation.scenarios.items()
+        for arm in protocol.arm_names
     ]
-    columns = {
-        "Scenario": of("scenario"),
-        "Kind": lambda row: "null" if row.is_null else "alternative",
-        "Truth": of("truth"),
-    }
-    note = f"In a null scenario, no arm is truly {protocol.in_words('superior')}."
-    frame = pd.DataFrame(rows, columns=["scenario", "is_null", "truth"])
-    document.table("scenarios", "What was supposed.", frame, columns, labels=3, note=note)
+    frame = pd.DataFrame(rows, columns=["scenario", "arm", "truth"])
+    is_named = any(
+        isinstance(v, Mapping) for s in simulation.scenarios.values() for v in s.truth.values()
+    )
+    caption = f"Each arm's true {'values' if is_named else protocol.outcome.quantity}, by scenario."
+    document.crosstab(
+        "scenarios",
+        caption,
+        frame,
+        "Arm",
+        of("arm"),
+        of("scenario"),
+        of("truth"),
+        are_words=is_named,
+    )
+    verdict = protocol.in_words("superior")
+    for name, scenario in simulation.scenarios.items():
+        kind = (
+            f"A null: no arm is truly {verdict}"
+            if name in dossier.nulls
+            else f"Some arm is truly {verdict}"
+        )
+        conditions = "; ".join(scenario.conditions(simulation._plans[name].truth))
+        document.text(
+            f"{kind}.{f' It also has: {conditions}.' * bool(conditions)}", lead=f"Scenario {name}."
+        )
     errors = (f"{np.sqrt(p * (1 - p) / simulation.trials):.2g}" for p in (0.025, 0.5))
     document.text(
         f"Each scenario was simulated {counted(simulation.trials, 'time')}, from seed "
@@ -110,14 +129,13 @@ def _examples(document: Document, dossier: Dossier) -> None:
         panels = {}
         for trial, rows in own.groupby("trial"):
             end = rows.iloc[0]
-            ending = (
-                "no verdict by"
-                if end.decision == "max"
-                else f"{protocol.in_words(end.decision)} at"
-            )
-            winner = f" ({end.winner})" if pd.notna(end.winner) else ""
-            title = f"Trial {trial}: {ending} look {end.look}{winner}"
-            panels[capital(title)] = rows.assign(first=rows["first"] - 1, value=rows["allocation"])
+            ending = f"{protocol.in_words(end.decision)} at look {end.look}"
+            ending = "ran to its last look" if end.decision == "max" else ending
+            claims = f" ({end.superior})" * bool(end.superior)
+            if claims and end.decision != "superiority":
+                claims = f"; {protocol.in_words('superior')}: {end.superior}"
+            bars = rows.assign(first=rows["first"] - 1, value=rows["allocation"])
+            panels[f"Trial {trial}: {ending}{claims}"] = bars
         caption = f'Each arm\'s probability of allocation, in trials of "{name}".'
         draw = partial(ribbons, panels, plan.UNITS["randomized"])
         document.figure(f"examples_{number}", caption + characteristics.cut_short(protocol), draw)
@@ -136,8 +154,8 @@ def _limits(dossier: Dossier) -> Iterator[str]:
             "the type I error can be higher than shown."
         )
     if not any(scenario.drift for scenario in scenarios):
-        risk = ", which under adaptive allocation can raise the type I error"
-        yield f"No scenario has a time trend{risk * protocol.allocation.adaptive}."
+        risk = " Under adaptive allocation, one can raise the type I error."
+        yield f"No scenario has a time trend.{risk * protocol.allocation.adaptive}"
     if not any(scenario.dropout for scenario in scenarios):
         yield "No outcome is lost in any scenario."
     yield "Looks are held exactly as planned, and their verdicts take effect at once."

@@ -1,5 +1,7 @@
 """Checks of a model, its priors and its sampling."""
 
+from typing import Any
+
 import pandas as pd
 
 from adaptrial.analysis import course
@@ -31,6 +33,11 @@ def _other_priors(document: Document, result: TrialResult, effect: float | None)
     found = sensitivity(result._replay, effect, is_quick=True)
     document.text(found.describe(), lead=lead)
     decisions = {"continue": "continue", "max": "end at the last look"}
+
+    def cell(row: Any) -> str:
+        verdict = f", {protocol.in_words(row.status)}" * (row.status != "active")
+        return probability(row.p_best) + verdict if row.p_best else "closed earlier"
+
     document.crosstab(
         "other_priors",
         "Each arm's probability of being the best, and any verdict, under three priors.",
@@ -41,10 +48,7 @@ def _other_priors(document: Document, result: TrialResult, effect: float | None)
             f"{capital(row.prior)}: "
             + decisions.get(row.decision, f"stop for {protocol.in_words(row.decision)}")
         ),
-        cell=lambda row: (
-            probability(row.p_best)
-            + f", {protocol.in_words(row.status)}" * (row.status != "active")
-        ),
+        cell=cell,
     )
 
 

@@ -4,7 +4,16 @@ import pandas as pd
 
 from adaptrial.analysis import FinalAnalysis
 from adaptrial.base.prose import listing, probability
-from adaptrial.reporting.cells import METHODS, Estimates, contrast, favors, measure, of, yes_or_no
+from adaptrial.reporting.cells import (
+    METHODS,
+    Estimates,
+    against,
+    contrast,
+    favors,
+    measure,
+    of,
+    yes_or_no,
+)
 from adaptrial.reporting.document import Document
 from adaptrial.reporting.parts import conduct, contrasts
 
@@ -44,7 +53,7 @@ def _contrasts(document: Document, result: FinalAnalysis, frame: pd.DataFrame) -
     spelled, name = Estimates(protocol, frame), measure(protocol, protocol.scale)
     is_adjusted = len(frame) > 1 and frame["simultaneous_lower"].notna().any()
     columns = {
-        "Contrast": contrast,
+        "Arm": of("arm"),
         "Estimate": of("estimate", spelled.number),
         spelled.title: spelled.interval,
         "p": of("p_value", _p_value),
@@ -61,6 +70,7 @@ def _contrasts(document: Document, result: FinalAnalysis, frame: pd.DataFrame) -
         f"The primary analysis: the {name}.",
         frame,
         columns,
+        group=against,
         shown=contrasts.pairs(frame, result.selected, MOST_LISTED),
         note=f"{favors(protocol, protocol.scale)} The p-values are two-sided.{adjusted} {HOLDS} "
         f"{_why_missing(frame)}",

@@ -2,13 +2,23 @@
 
 from collections.abc import Iterator
 from datetime import date
+from itertools import compress
 
 import pandas as pd
 
 from adaptrial.analysis import FinalAnalysis, printing
 from adaptrial.analysis.snapshot import Snapshot
-from adaptrial.base.prose import counted, number, probability
-from adaptrial.reporting.cells import Estimates, contrast, measure, of, share, significant, whole
+from adaptrial.base.prose import counted, listing, number, probability
+from adaptrial.reporting.cells import (
+    Estimates,
+    against,
+    contrast,
+    measure,
+    of,
+    share,
+    significant,
+    whole,
+)
 from adaptrial.reporting.document import Document
 from adaptrial.reporting.parts import (
     about,
@@ -72,18 +82,22 @@ def _summary(result: FinalAnalysis, is_running: bool) -> Iterator[str]:
     yield printing.ending(result)
     if is_running:
         yield "The protocol has not ended the trial, so these are not its final results."
-    if winner := result.at_decision and result.at_decision.winner:
-        yield f"{winner} was declared {protocol.in_words('superior')}."
+    declared = result._replay.state.standing.superior[0]
+    if names := list(compress(protocol.arm_names, declared)):
+        verb = "were" if len(names) > 1 else "was"
+        yield f"{listing(names, most=4)} {verb} declared {protocol.in_words('superior')}."
     primary = frame[(frame["method"] == "primary") & frame["versus"].notna()]
     spelled, name = Estimates(protocol, primary), measure(protocol, protocol.scale)
-    shown = contrasts.pairs(primary, result.selected, 2).dropna(subset="lower")
+    shown = contrasts.pairs(primary, result.selected, 3 if len(primary) < 4 else 1).dropna(
+        subset="lower"
+    )
     for row in shown.itertuples():
         yield (
             f"For {contrast(row)}, the {name} is {spelled.number(row.estimate)} "
             f"({spelled.title} {spelled.interval(row)}{', which may not hold' * (not row.valid)})."
         )
     if 0 < len(shown) < len(primary):
-        picked = ", and these were picked for their results" * (result.selected is not None)
+        picked = ", and this one was picked for its result" * (result.selected is not None)
         yield f"There are {len(primary)} contrasts in all{picked}."
     if missing := sum(arm.missing for arm in result.diagnostics.arms):
         yield f"The outcome is missing for {counted(missing, 'participant')}."
@@ -144,7 +158,7 @@ def _missing(document: Document, result: FinalAnalysis) -> None:
         .reset_index()
     )
     columns = {
-        "Contrast": contrast,
+        "Arm": of("arm"),
         "Range of the estimate": Estimates(protocol, ranges).interval,
         f"Grid points with p below {alpha:.12g}": of("share_significant", share),
     }
@@ -155,6 +169,7 @@ def _missing(document: Document, result: FinalAnalysis) -> None:
         f"average anything from {assumed['min']} to {assumed['max']}.",
         ranges,
         columns,
+        group=against,
         shown=contrasts.pairs(ranges, result.selected),
         note="These are concurrent estimates, without the correction for bias.",
     )

@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from adaptrial.analysis import course, descriptive
 from adaptrial.analysis.replay import Replay
-from adaptrial.base.prose import decimals_for, listing, number, probability
+from adaptrial.base.prose import decimals_for, listing, number
 from adaptrial.models.rows import Rows
 from adaptrial.protocol import Protocol
 from adaptrial.reporting.cells import of, share, whole
@@ -47,15 +47,17 @@ def by_arm(document: Document, run: Replay) -> None:
         "Arm": of("arm"),
         "Randomized": of("randomized", whole),
         "Analyzed": of("analyzed", whole),
-        "Missing": lambda row: (
-            f"{row.missing:,} ({share(row.missing / (row.randomized or np.nan))})"
-        ),
+        "Missing": lambda row: _part(row.missing, row.missing / (row.randomized or 1)),
         "Withdrew": of("withdrawn", whole) if run.logbook else None,
         "Events": of("total_outcome", whole) if has_events else None,
         "First enrolled": of("first_enrolled") if is_dated else None,
         "Last enrolled": of("last_enrolled") if is_dated else None,
     }
     document.table("flow", "Participants and their outcome data, by arm.", frame, columns)
+
+
+def _part(count: int, of_all: float) -> str:
+    return f"{count:,} ({share(of_all)})" if count else "0"
 
 
 def baseline(document: Document, run: Replay) -> None:
@@ -105,7 +107,7 @@ def describe(document: Document, name: str, caption: str, frame: pd.DataFrame) -
         if pd.isna(each.characteristic):
             return whole(each.count)
         if pd.notna(each.level):
-            return f"{each.count:,} ({share(each.share)})"
+            return _part(each.count, each.share)
         decimals = decimals_for(spreads[each.characteristic] / 2)
         return f"{number(each.mean, decimals)} ({number(each.sd, decimals)})"
 
@@ -130,5 +132,5 @@ def survival(document: Document, protocol: Protocol, rows: Rows) -> None:
         "Arm",
         row=of("arm"),
         column=of("time", "{:,.6g}".format),
-        cell=lambda row: f"{probability(row.survival, 2)} ({row.at_risk:,})",
+        cell=lambda row: f"{share(row.survival, 0)} ({row.at_risk:,})",
     )

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from adaptrial.base.prose import counted, listing, probability
+from adaptrial.base.prose import counted, decimals_for, listing, number, probability
 from adaptrial.decisions import Futility, Superiority
 from adaptrial.design.priors import induced_priors, prior_sizes
 from adaptrial.engine.events import planned_events
@@ -184,5 +184,4 @@ def _to_scale(value: float, row: Any) -> str:
     """To the two digits or so that the draws can bear."""
     if is_ratio(row.scale):
         return significant(value, 2)
-    decimals = 2 - int(np.ceil(np.log10(row.upper - row.lower))) + 1
-    return f"{round(value, decimals - 1):z,.{max(decimals - 1, 0)}f}"
+    return number(value, decimals_for((row.upper - row.lower) / 4))

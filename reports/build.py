@@ -1,0 +1,44 @@
+"""Writes the sample reports, from a made-up trial. Run: make reports"""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import adaptrial as at
+
+FOLDER, DATE = Path(__file__).parent, "2027-01-01"
+ABOUT = {
+    "objective": "A sample, on simulated data: to find the best of three treatments.",
+    "rationale": "Top-two sampling spends participants on the arms that are hardest to tell apart.",
+    "treatment": "A, B or C, as randomized.",
+    "population": "Simulated participants.",
+    "variable": "Response at four weeks.",
+    "intercurrent_events": "Stopping treatment is part of the treatment policy.",
+}
+
+
+def write(result, name, **options):
+    return result.report(FOLDER / name, date=DATE, overwrite=True, **options)
+
+
+def main():
+    protocol = at.ready_protocol("starter").replace(about=ABOUT)
+    design = write(at.simulate(protocol, trials=20_000, seed=1), "design.html")
+    design.figures["examples_2"].savefig(FOLDER / "examples.png", dpi=130)
+
+    late = protocol.schedule.replace(lag=30)
+    protocol = protocol.replace(schedule=late, data={"baseline": ["age", "sex"]})
+    data = at.simulate(protocol, trials=1, seed=2).trial_data("one_better", 0)
+    rng = np.random.default_rng(1)
+    data["age"], data["sex"] = rng.integers(35, 80, len(data)), rng.choice(["F", "M"], len(data))
+    data["enrolled"] = pd.Timestamp("2025-01-06") + pd.to_timedelta(data.index // 2, "D")
+    so_far = data.head(180).assign(outcome=data["outcome"].head(150))
+    look = at.interim(protocol, so_far)
+    write(look, "open.docx", open=True)
+    write(look, "closed.pdf")
+    write(at.analyze(protocol, data), "final.pdf")
+
+
+if __name__ == "__main__":
+    main()
