@@ -30,9 +30,9 @@ _PACKAGES = [
     "protocol",
     "conduct",
     "simulation",
-    "design",
     "analysis",
     "api",
+    "design",
     "reporting",
 ]
 

@@ -34,6 +34,8 @@ def borrowing(protocol: Protocol, known: Known) -> tuple[Borrowing, ...]:
         if isinstance(prior, Mixture):
             if model.is_conjugate:
                 weight, p_value = _exact_check(model, model.sufficient(known), arm, prior)
+            elif model.burn_ins and not known.count.all():
+                continue
             else:
                 assert isinstance(known, Rows)
                 weight, p_value = mixture_check(model, known, arm)

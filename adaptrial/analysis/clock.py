@@ -4,7 +4,6 @@ import numpy as np
 
 from adaptrial.base.arrays import Integers
 from adaptrial.data.participants import Participants
-from adaptrial.protocol import Schedule
 
 
 class Clock:
@@ -13,9 +12,7 @@ class Clock:
     For a time to an event, the outcomes that it counts are the events.
     """
 
-    def __init__(
-        self, schedule: Schedule, participants: Participants, of_events: bool = False
-    ) -> None:
+    def __init__(self, lag: int, participants: Participants, of_events: bool = False) -> None:
         enrolled, observed = participants.enrolled, participants.observed
         order = np.flatnonzero(participants.outcome == 1 if of_events else participants.has_outcome)
         if of_events:
@@ -23,7 +20,7 @@ class Clock:
         if observed is not None:
             order = order[np.argsort(observed[order], kind="stable")]
         own = np.maximum.accumulate(order + 1)
-        entered = own + schedule.lag
+        entered = own + lag
         if enrolled is not None and observed is not None:
             # The lag only settles who came first among those with the same date.
             before = np.searchsorted(enrolled, observed[order], side="left")
@@ -32,7 +29,7 @@ class Clock:
         self.order: Integers = order  # the participants with outcomes, as those arrived
         self.entered: Integers = entered  # randomized by each arrival, had enrollment gone on
         self.randomized, self.outcomes = len(participants), len(order)
-        self.schedule, self.observed = schedule, observed
+        self.lag, self.observed = lag, observed
         self.ranks = np.full(len(participants), len(order) + 1)  # of the arrivals, counted from 1
         self.ranks[order] = np.arange(len(order)) + 1
 

@@ -13,13 +13,15 @@ from adaptrial.engine.design import (
     Rerun,
     design_of,
     information,
+    own_boundary,
     planned_size,
     stopping_sizes,
 )
 from adaptrial.engine.events import Event, planned_events
-from adaptrial.estimators.boundary import ONE_LOOK, AnyTime, Boundary, repeated
+from adaptrial.estimators.boundary import ONE_LOOK, AnyTime, Boundary, Spent, repeated
 from adaptrial.estimators.estimator import Design
 from adaptrial.models.model import Inference
+from adaptrial.models.outcome import DAYS
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.accrual import Accrual
 
@@ -44,7 +46,10 @@ def events_so_far(replay: Replay) -> list[Event]:
 
 def design_as_run(replay: Replay) -> Design:
     protocol, events = replay.protocol, events_so_far(replay)
-    if replay.ended and _ended_as_planned(replay):
+    is_timed, resize = protocol.schedule.by == "time", protocol.as_planned.schedule.resize
+    if is_timed:
+        events = planned_events(protocol)
+    elif replay.ended and _ended_as_planned(replay):
         # Other runs of this trial would have gone on.
         events, last = events[: len(replay.allocations) - 1], replay.ended.event
         later = [e for e in planned_events(protocol) if e.look is None or e.look > (last.look or 0)]
@@ -65,7 +70,8 @@ def design_as_run(replay: Replay) -> Design:
     design = replace(
         design, adaptive=design.adaptive or varies, credible=not implausible_arms(replay)
     )
-    if replay.is_off_plan:
+    is_unsettled = is_timed and not _ended_as_planned(replay) and len(events) > 1
+    if replay.is_off_plan or is_unsettled or (resize and not resize.is_blinded):
         return replace(design, adaptive=True, boundary=AnyTime(design.planned_size), rerun=None)
     return replace(design, boundary=_boundary(replay, design))
 
@@ -86,16 +92,20 @@ def _closed(protocol: Protocol, replay: Replay) -> Protocol:
 
 def _accrual(replay: Replay) -> Accrual | None:
     people = replay.participants
-    if not replay.protocol.outcome.in_calendar:
+    span = float(np.ptp(people.entry))
+    if replay.protocol.schedule.by == "time":
+        days = replay.days_enrolled
+        span = span if days is None else np.ptp(days) / DAYS[replay.protocol.outcome.unit or "days"]
+    elif not replay.protocol.outcome.in_calendar:
         return None
-    return Accrual([len(people) / max(float(np.ptp(people.entry)), 1e-9)])
+    return Accrual([len(people) / max(span, 1e-9)])
 
 
 def _reruns(rerun: Rerun) -> int:
     protocol, events = rerun.protocol, rerun.events
     integrals = 1 + protocol.against_control * len(protocol.decisions.rules)
     cost = len(events) * (10 * len(protocol.arms) * integrals + len(protocol.contrasts))
-    if Inference.of(protocol.model).reads_rows:
+    if Inference.of(protocol.model).reads_rows or rerun.accrual:
         return FEWEST_RERUNS
     return min(max(RERUN_BUDGET // cost, FEWEST_RERUNS), MOST_RERUNS)
 
@@ -121,6 +131,13 @@ def _boundary(replay: Replay, design: Design) -> Boundary:
         return ONE_LOOK  # nobody has looked, so the size cannot have followed the results
     if _closed_off_protocol(replay):
         return AnyTime(planned_size(schedule))
+    if isinstance(design.boundary, Spent):
+        is_at_look = _ended_as_planned(replay) or (
+            not replay.ended and replay.timeline.current is not None
+        )
+        step = replay.looks[-1] if is_at_look else None
+        own = step and own_boundary(protocol, step.held, step.event.look == len(schedule.looks) - 1)
+        return own or AnyTime(planned_size(schedule))
     if _ended_as_planned(replay):
         return design.boundary
     sizes = [schedule.counts(look)[1] for look in range(len(schedule.looks))]

@@ -77,7 +77,9 @@ def _verdicts(step: Step) -> str:
     protocol, before, after = step.protocol, step.before.standing, step.after.standing
     names = protocol.arm_names
     said = [
-        f"{names[arm]} is {protocol.in_words(STATUSES[after.status[0, arm]])}"
+        f"{names[arm]} opens"
+        if after.open[0, arm]
+        else f"{names[arm]} is {protocol.in_words(STATUSES[after.status[0, arm]])}"
         for arm in np.flatnonzero(after.status[0] != before.status[0])
     ]
     heirs = np.flatnonzero(after.control[0] & ~before.control[0])
@@ -107,6 +109,10 @@ def allocations(run: Replay, most: int = 300) -> pd.DataFrame:
     """
     log, size = run.participants.log, len(run.participants)
     each = run.allocations[run.period] if log is None or log.every_arm is None else log.every_arm
+    size = (
+        int(each.any(axis=1).sum()) or size
+    )  # a protocol has none for those who came after its end
+    each = each[:size]
     starts = np.r_[0, np.flatnonzero((each[1:] != each[:-1]).any(axis=1)) + 1]
     if len(starts) > most:
         starts = np.linspace(0, size, most, endpoint=False).astype(int)

@@ -27,7 +27,19 @@ _GAVE_WAY = {
 def departures(replay: Replay) -> list[str]:
     held = {step.event.look for step in replay.looks}
     off_schedule = [note for look, note in replay.timeline.deviations.items() if look in held]
-    return [*replay.remarks, *off_schedule, *contradictions(replay), *_limits(replay)]
+    return [
+        *replay.remarks,
+        *_resized(replay),
+        *off_schedule,
+        *contradictions(replay),
+        *_limits(replay),
+    ]
+
+
+def _resized(replay: Replay) -> Iterator[str]:
+    size, planned = replay.protocol.schedule.size, replay.protocol.as_planned.schedule.size
+    if size != planned:
+        yield f"Re-estimation, as the protocol plans, raised the size from {planned:,} to {size:,}."
 
 
 def contradictions(replay: Replay) -> list[str]:

@@ -8,7 +8,7 @@ from adaptrial.analysis.conduct import design_as_run, seed_of
 from adaptrial.analysis.departures import implausible_arms
 from adaptrial.analysis.held import ActualLooks
 from adaptrial.analysis.placing import is_nearly_full
-from adaptrial.analysis.replay import Replay, replay
+from adaptrial.analysis.replay import Replay, as_resized, replay
 from adaptrial.analysis.weighting import Weighting
 from adaptrial.data.participants import Participants
 from adaptrial.estimators.cohorts import Cohorts
@@ -39,6 +39,7 @@ def final_replay(
     approximation: str | None,
     people: Participants,
 ) -> Replay:
+    protocol = as_resized(protocol, people, looks, approximation)
     final = final or is_nearly_full(protocol, people)
     run = replay(protocol, people, looks, final, approximation)
     # A fixed trial's file is often sorted by arm. Any order will do there, if it is random.

@@ -14,9 +14,10 @@ from adaptrial.analysis.departures import departures
 from adaptrial.analysis.fitted import Fitted
 from adaptrial.analysis.held import ActualLooks, as_text, cut_of
 from adaptrial.analysis.placing import is_nearly_full
-from adaptrial.analysis.progress import Pooled, Progress
+from adaptrial.analysis.predictive import predictive
+from adaptrial.analysis.progress import Progress
 from adaptrial.analysis.provenance import Provenance
-from adaptrial.analysis.replay import Replay, replay
+from adaptrial.analysis.replay import Replay, as_resized, replay
 from adaptrial.analysis.result import TrialResult, shared_notes
 from adaptrial.analysis.snapshot import Reading, Snapshot
 from adaptrial.analysis.sources import Ledger, recipe_of, replay_of
@@ -26,6 +27,7 @@ from adaptrial.base.recipe import Recipe
 from adaptrial.data.cut import AsOf
 from adaptrial.data.participants import Participants
 from adaptrial.data.table import Data
+from adaptrial.decisions.standing import is_closed
 from adaptrial.engine.step import Step
 from adaptrial.protocol import Protocol
 
@@ -50,7 +52,8 @@ def interim(
     protocol = Protocol.given(protocol)
 
     def from_rows(participants: Participants) -> Replay:
-        return replay(protocol, participants, looks, final, approximation)
+        sized = as_resized(protocol, participants, looks, approximation)
+        return replay(sized, participants, looks, final, approximation)
 
     run = replay_of(
         protocol, data, "interim", bool(final or looks), as_of, approximation, from_rows
@@ -145,13 +148,19 @@ class Interim(TrialResult):
         protocol = run.protocol if self.look is None else run.looks[-1].protocol
         return self._fitted.contrasts(protocol)
 
+    def predictive(self) -> pd.DataFrame:
+        """Each open arm's predictive probability of success.
+
+        `at_last_look` is what a `predictive` rule reads. `p_superior` comes from simulating the
+        rest of the trial with all its rules, where the model is exact.
+        """
+        return predictive(self._replay).reset_index(drop=True)
+
     def progress(self) -> Progress:
         """The same data with the arms pooled, which is all that an open report shows."""
         run, given = self._replay, self.recipe
-        withdrawn = run.logbook.withdrawn if run.logbook else None
-        pooled = Pooled.of(run.protocol, run.participants, run.days_enrolled, withdrawn)
         recipe = Recipe("progress", given.protocol, {"as_of": given.given["as_of"]}, given.data)
-        return Progress(pooled, self.provenance, recipe)
+        return Progress.of(run.protocol, run.participants, run.logbook, recipe)
 
     def to_dict(self) -> dict[str, Any]:
         return as_json(
@@ -182,10 +191,10 @@ class Interim(TrialResult):
     def _closings(self) -> Iterator[list[str]]:
         for index, name in enumerate(self.protocol.arm_names):
             look = next(
-                (s for s in self._history if s.arms[index:] and s.arms[index].status != "active"),
+                (s for s in self._history if s.arms[index:] and is_closed(s.arms[index].status)),
                 self._now,
             )
-            if look is not self._now and self._now.arms[index].status != "active":
+            if look is not self._now and is_closed(self._now.arms[index].status):
                 yield [name, self.protocol.in_words(look.arms[index].status), str(look.look)]
 
 
@@ -198,7 +207,7 @@ def _explain(run: Replay, now: Snapshot) -> str:
             return f"The trial was stopped, with {counted(outcomes, noun)}."
         return (
             f"Between looks, with {counted(outcomes, noun)}: no decision is taken. Look "
-            f"{upcoming + 1} is due at {schedule.looks[upcoming]:,} {schedule.unit}."
+            f"{upcoming + 1} is due at {run.protocol.counted(schedule.looks[upcoming])}."
         )
     verdict = {"continue": "continue", "max": "the trial ends at its last look"}.get(
         now.decision, f"stop for {run.protocol.in_words(now.decision)}"
@@ -211,6 +220,11 @@ def _explain(run: Replay, now: Snapshot) -> str:
         run.protocol.arm_names.index(now.control)
     ):
         causes.append(f"{now.control} is now the control.")
+    before = run.looks[-1].before.standing.open[0]
+    opened = [
+        a.arm for a, was in zip(now.arms, before, strict=True) if a.status == "new" and not was
+    ]
+    causes += [f"{name} opens." for name in opened]
     randomized = sum(arm.randomized for arm in now.arms)
     among = f" among {randomized:,} participants" * run.protocol.outcome.in_calendar
     head = f"Look {now.look} of {len(schedule.looks)}, with {counted(outcomes, noun)}{among}"
@@ -227,7 +241,10 @@ def _counted(now: Snapshot) -> int:
 
 
 def _cuts(run: Replay, looks: list[Step]) -> str:
-    times, looks = run.timeline.times or {}, [] if run.logbook else looks
+    times, looks = (
+        run.timeline.times or {},
+        [] if run.logbook or run.protocol.schedule.by == "time" else looks,
+    )
     return ",".join(cut_of(step.event, times.get(step.event)) for step in looks)
 
 
@@ -274,7 +291,13 @@ def _notes(run: Replay, now: Snapshot) -> Iterator[str]:
     is_full = clock.randomized >= protocol.schedule.size or is_nearly_full(
         protocol, run.participants
     )
-    if is_full and not (run.ended or run.logbook):
+    if protocol.schedule.by == "time":
+        if now.look is None and not run.logbook and run.participants.cut_at is None:
+            yield (
+                "The present is taken to be the data's latest date. If it is later, say "
+                "so (--as-of)."
+            )
+    elif is_full and not (run.ended or run.logbook):
         if protocol.outcome.in_calendar and protocol.schedule.by != "events":
             yield "The last look comes when follow-up has ended. Ask for it then (--final)."
         else:

@@ -33,6 +33,8 @@ def is_nearly_full(protocol: Protocol, people: Participants) -> bool:
     In calendar time, enrollment can be complete long before that, so only events tell.
     """
     schedule = protocol.schedule
+    if schedule.by == "time":
+        return False
     counts_events = protocol.outcome.in_calendar and (
         schedule.by == "events" or len(schedule.looks) > 1
     )
@@ -57,7 +59,7 @@ class Placer:
     ) -> None:
         self.schedule, self.rule, self.final = protocol.schedule, protocol.allocation, final
         self.participants, self.in_calendar = participants, protocol.outcome.in_calendar
-        self.clock, self.held = Clock(protocol.schedule, participants, self.in_calendar), held
+        self.clock, self.held = Clock(protocol.schedule.lag, participants, self.in_calendar), held
         self.last = len(self.schedule.looks) - 1
         self.held = held = held or self._batch_ends()
         self.given = self._given_events(held)

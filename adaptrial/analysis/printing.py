@@ -68,7 +68,13 @@ def ending(result: "FinalAnalysis") -> str:
     if result.decision == "max":
         return f"The trial ran to its last look, with {total}."
     reason = result.protocol.in_words(result.decision)
-    return f"The trial ended for {reason} at look {result.at_decision.look}, with {total}."
+    then, look = sum(arm.randomized for arm in result.at_decision.arms), result.at_decision.look
+    if then < sum(arm.randomized for arm in result.diagnostics.arms):
+        return (
+            f"The rules ended the trial for {reason} at look {look}, with {then:,} randomized, "
+            f"but the data hold {total}."
+        )
+    return f"The trial ended for {reason} at look {look}, with {total}."
 
 
 def _p(value: float) -> str:

@@ -9,38 +9,51 @@ import pandas as pd
 
 from adaptrial.analysis.descriptive import baseline
 from adaptrial.analysis.provenance import Provenance
+from adaptrial.analysis.replay import Logbook
 from adaptrial.analysis.sources import Ledger, recipe_of
-from adaptrial.base.arrays import Floats, Mask
+from adaptrial.analysis.timed import elapsed
+from adaptrial.base.arrays import Floats, Integers
 from adaptrial.base.display import Block, Heading, Result, as_json
+from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import counted
 from adaptrial.base.recipe import Recipe
 from adaptrial.data.covariates import Covariate
 from adaptrial.data.cut import AsOf, as_it_stood
 from adaptrial.data.participants import Participants, read_participants
 from adaptrial.data.table import Data
-from adaptrial.protocol import Protocol
+from adaptrial.protocol import Protocol, Schedule
 
 
 @dataclass(frozen=True)
 class Pooled:
     """All that an open report may know. No arm is in it, and each column is sorted by itself."""
 
+    schedule: Schedule  # that is in force, before any re-estimation
     randomized: int
     outcomes: int
     events: int | None  # only where they set the looks
+    time: float | None  # likewise
     withdrawn: int | None
     days_enrolled: Floats | None
     columns: Mapping[str, Covariate]
 
     @classmethod
-    def of(
-        cls, protocol: Protocol, people: Participants, days: Floats | None, withdrawn: Mask | None
-    ) -> "Pooled":
+    def of(cls, protocol: Protocol, people: Participants, logbook: Logbook | None) -> "Pooled":
+        schedule, days = protocol.as_planned.schedule, (logbook or people).days_enrolled
+        for name, column in people.described.items():
+            if _tells_the_arm(column.values, people.arm):
+                problem = f"{name} follows the arm, so it would unblind. Take it out of the list."
+                raise ProtocolError("data.baseline", problem)
+        time = None
+        if schedule.by == "time":
+            time = logbook.elapsed if logbook else elapsed(protocol, people)
         return cls(
+            schedule,
             len(people),
             int(people.has_outcome.sum()),
-            int(np.nansum(people.outcome)) if protocol.schedule.by == "events" else None,
-            None if withdrawn is None else int(withdrawn.sum()),
+            int(np.nansum(people.outcome)) if schedule.by == "events" else None,
+            time,
+            int(logbook.withdrawn.sum()) if logbook else None,
             None if days is None else np.sort(np.floor(days + 1e-6)),
             {n: c._replace(values=np.sort(c.values)) for n, c in people.baseline.items()},
         )
@@ -48,7 +61,14 @@ class Pooled:
     def to_dict(self) -> dict[str, Any]:
         days = None if self.days_enrolled is None else self.days_enrolled.tolist()
         columns = {name: [c.values.tolist(), *c[1:]] for name, c in self.columns.items()}
-        return as_json({**vars(self), "days_enrolled": days, "columns": columns})
+        return as_json(
+            {
+                **vars(self),
+                "days_enrolled": days,
+                "columns": columns,
+                "schedule": self.schedule.to_table(),
+            }
+        )
 
     @classmethod
     def from_dict(cls, fields: Mapping[str, Any]) -> "Pooled":
@@ -57,7 +77,8 @@ class Pooled:
             name: Covariate(np.array(values, float), *names)
             for name, (values, *names) in fields["columns"].items()
         }
-        return cls(**{**fields, "days_enrolled": days, "columns": columns})
+        schedule = Schedule(**fields["schedule"])
+        return cls(**{**fields, "schedule": schedule, "days_enrolled": days, "columns": columns})
 
 
 def progress(protocol: Protocol, data: Data | Ledger, *, as_of: AsOf = None) -> "Progress":
@@ -66,15 +87,23 @@ def progress(protocol: Protocol, data: Data | Ledger, *, as_of: AsOf = None) -> 
     No posterior is computed, and a ledger logs no unblinding.
     """
     protocol = Protocol.given(protocol)
+    logbook, in_force = None, protocol
     if isinstance(data, Ledger):
         in_force, people, logbook = data.roll(protocol, as_of)
-        pooled = Pooled.of(in_force, people, logbook.days_enrolled, logbook.withdrawn)
-        provenance = Provenance.of(in_force, people, logbook)
     else:
         people = as_it_stood(read_participants(protocol, data), as_of, protocol.outcome.in_calendar)
-        pooled = Pooled.of(protocol, people, people.days_enrolled, None)
-        provenance = Provenance.of(protocol, people, None)
-    return Progress(pooled, provenance, recipe_of("progress", protocol, data, as_of=as_of))
+    return Progress.of(
+        in_force, people, logbook, recipe_of("progress", protocol, data, as_of=as_of)
+    )
+
+
+def _tells_the_arm(values: Floats, arm: Integers) -> bool:
+    """Whether a column of few values predicts nine in ten of the arms that a guess would miss."""
+    codes, levels = pd.factorize(values, use_na_sentinel=False)
+    table = np.bincount(codes * (arm.max() + 1) + arm, minlength=len(levels) * (arm.max() + 1))
+    missed = len(arm) - np.bincount(arm).max()
+    gained = table.reshape(len(levels), -1).max(axis=1).sum() - np.bincount(arm).max()
+    return bool(len(arm) >= 10 * len(levels) and missed >= 5 and gained >= 0.9 * missed)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -85,14 +114,24 @@ class Progress(Result):
     provenance: Provenance
     recipe: Recipe
 
+    @classmethod
+    def of(
+        cls, protocol: Protocol, people: Participants, logbook: Logbook | None, recipe: Recipe
+    ) -> "Progress":
+        """An amendment may tell of the results, so this names a ledger's first protocol."""
+        named = logbook.locked if logbook else protocol
+        return cls(
+            Pooled.of(protocol, people, logbook), Provenance.of(named, people, logbook), recipe
+        )
+
     @property
     def protocol(self) -> Protocol:
         return self.provenance.protocol
 
     @property
-    def count(self) -> int:
+    def count(self) -> float:
         """How far the trial has come, in the units of its looks."""
-        return getattr(self.pooled, self.protocol.schedule.by)
+        return getattr(self.pooled, self.pooled.schedule.by)
 
     @property
     def baseline(self) -> pd.DataFrame:
@@ -106,8 +145,8 @@ class Progress(Result):
         return pd.DataFrame({"date": days.astype("datetime64[D]"), "randomized": counts.cumsum()})
 
     def sentences(self) -> list[str]:
-        pooled, schedule = self.pooled, self.protocol.schedule
-        planned = "" if schedule.is_open_ended else f", of at most {schedule.size:,}"
+        pooled, schedule = self.pooled, self.pooled.schedule
+        planned = "" if schedule.is_open_ended else f", of {schedule.size:,} planned"
         known = "Follow-up" if self.protocol.outcome.in_calendar else "The outcome"
         upcoming = [look for look in schedule.looks if look > self.count]
         reached = len(schedule.looks) - len(upcoming)
@@ -120,9 +159,10 @@ class Progress(Result):
             said.append(f"They have had {counted(pooled.events, 'event')}.")
         if pooled.withdrawn:
             said.append(f"Withdrawn: {pooled.withdrawn:,}.")
-        then = f"; the next is planned at {upcoming[0]:,} {schedule.unit}" if upcoming else ""
+        unit = self.protocol.outcome.unit if schedule.by == "time" else schedule.unit
+        then = f"; the next is planned at {upcoming[0]:,} {unit}" if upcoming else ""
         looks = counted(len(schedule.looks), "look")
-        return [*said, f"That reaches the planned count for {reached or 'none'} of {looks}{then}."]
+        return [*said, f"That reaches the plan for {reached or 'none'} of {looks}{then}."]
 
     def to_dict(self) -> dict[str, Any]:
         counts = ("randomized", "outcomes", "events", "withdrawn")

@@ -22,7 +22,7 @@ class Provenance:
     @classmethod
     def of(cls, protocol: Protocol, people: Participants, logbook: Logbook | None) -> "Provenance":
         head = logbook.head if logbook else None
-        return cls(protocol, people.hash, people.file_hash, head, FrozenMap(versions()))
+        return cls(protocol.as_planned, people.hash, people.file_hash, head, FrozenMap(versions()))
 
     def to_dict(self) -> dict[str, Any]:
         data = {"hash": self.data_hash, "file_sha256": self.file_hash}

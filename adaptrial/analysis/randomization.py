@@ -97,6 +97,9 @@ def randomization_test(replay: Replay, design: Design, draws: int) -> Randomizat
     if not replay.is_repeatable:
         note = "this ledger's course cannot be drawn again from one protocol and its counts"
         return RandomizationTest(np.nan, np.nan, 0, note)
+    if replay.protocol.schedule.by == "time" or replay.protocol.as_planned.schedule.resize:
+        note = "its looks would have other counts if the assignments were drawn again"
+        return RandomizationTest(np.nan, np.nan, 0, note)
     if contradictions(replay):
         note = "the assignments did not follow the protocol, so it cannot draw them again"
         return RandomizationTest(np.nan, np.nan, 0, note)

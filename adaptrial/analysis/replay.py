@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from adaptrial.analysis.clock import Clock
-from adaptrial.analysis.held import ActualLooks, read_looks
+from adaptrial.analysis.held import ActualLooks, as_text, read_looks
 from adaptrial.analysis.placing import Placer
 from adaptrial.analysis.recorded import (
     Recorded,
@@ -18,6 +18,7 @@ from adaptrial.analysis.recorded import (
     roster_of,
     rows_at,
 )
+from adaptrial.analysis.timed import timeline_by_time
 from adaptrial.analysis.timeline import Timeline
 from adaptrial.base.arrays import Floats, Integers, Mask, take
 from adaptrial.data.participants import Participants
@@ -42,10 +43,12 @@ class Logbook:
     """What only a ledger knows."""
 
     head: str
+    locked: Protocol  # the first version
     days_enrolled: Floats  # since 1970
     withdrawn: Mask
     look_times: Mapping[int, str]
     unblindings: tuple[tuple[str, str, str], ...]  # when, who, and by what
+    elapsed: float | None  # by its last entry, where the looks go by time
 
 
 @dataclass(frozen=True)
@@ -91,7 +94,7 @@ class Replay:
         then, now = (np.r_[r.outcome, r.exposure, r.weight] for r in (rows, self.rows))
         if then.shape == now.shape and np.allclose(then, now, rtol=1e-12, atol=0):
             return None
-        clock = Clock(self.timeline.clock.schedule, people, self.protocol.outcome.in_calendar)
+        clock = Clock(self.timeline.clock.lag, people, self.protocol.outcome.in_calendar)
         timeline = replace(self.timeline, clock=clock)
         return replace(self, participants=people, timeline=timeline, period=self.period[:size])
 
@@ -148,6 +151,9 @@ def replay(
     The new allocation may merely have come into use late, so the planned cut is tried first.
     """
     inference = Inference.of(protocol.model, read_method(approximation), is_real=True)
+    if protocol.schedule.by == "time":
+        timeline = timeline_by_time(protocol, participants, read_looks(actual), final)
+        return _follow(protocol, inference, participants, timeline)
     placer, recut = Placer(protocol, participants, read_looks(actual), final), set[int]()
     best, tries = _follow(protocol, inference, participants, placer.timeline()), 0
     for look, row in placer.changes.items():
@@ -158,6 +164,17 @@ def replay(
                 if _explains(other, look, row):
                     best, recut = other, {*recut, look}
     return best
+
+
+def as_resized(
+    protocol: Protocol, participants: Participants, actual: ActualLooks, approximation: str | None
+) -> Protocol:
+    """With the size that its re-estimation gave, if the data have come that far."""
+    if protocol.schedule.resize is None:
+        return protocol
+    earlier = as_text(actual).split(",")[: len(protocol.schedule.looks) - 1]
+    size = replay(protocol, participants, earlier, False, approximation).state.size
+    return protocol if size is None else protocol.resized(int(size[0]))
 
 
 def _explains(found: Replay, look: int, row: int) -> bool:
@@ -174,7 +191,7 @@ def _explains(found: Replay, look: int, row: int) -> bool:
 def _follow(
     protocol: Protocol, inference: Inference, participants: Participants, timeline: Timeline
 ) -> Replay:
-    events, in_turn = timeline.events, protocol.allocation.max_step is not None
+    events, in_turn = timeline.events, bool(protocol.allocation.max_step or protocol.is_platform)
     # Unless each update builds on the last, those between two looks are computed all at once.
     driven = [
         i for i, e in enumerate(events) if in_turn or e.look is not None or i == len(events) - 1

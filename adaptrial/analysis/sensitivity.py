@@ -42,13 +42,20 @@ class Sensitivity(Result):
 
     @property
     def arms(self) -> pd.DataFrame:
-        """Each arm's figures under each prior."""
+        """Each arm's figures under each prior. `p_superior` is what that rule read."""
         rows = [
             {"prior": prior, "decision": look.decision, **arm._asdict()}
             for prior, look in self._looks.items()
             for arm in look.arms
         ]
-        return pd.DataFrame(rows)
+        read = {
+            (prior, each.arm): each.probability
+            for prior, look in self._looks.items()
+            for each in look.readings
+            if each.rule == "superiority"
+        }
+        chances = [read.get((row["prior"], row["arm"]), math.nan) for row in rows]
+        return pd.DataFrame(rows).assign(p_superior=chances)
 
     def to_dict(self) -> dict[str, Any]:
         priors = {prior: look.to_dict() for prior, look in self._looks.items()}
@@ -75,10 +82,14 @@ class Sensitivity(Result):
         return [self.describe(), Table(columns, rows, labels=4)]
 
     def describe(self) -> str:
+        scale = self.protocol.outcome.level_scale
+        effect = f"expects a benefit of {self.effect:.3g}"
+        if is_ratio(scale):
+            effect = f"expects the {in_words(scale)} to be {self.effect:.3g}"
         return (
             f"Look {self._looks['protocol'].look} was held again under other priors, by "
             f"{METHODS[self.method]}. For {self.comparison}, the skeptic expects no effect, and "
-            f"the enthusiast's {in_words(self.protocol.outcome.level_scale)} is {self.effect:.3g}. "
+            f"the enthusiast {effect}. "
             "Each gives the other's view a probability of 5%."
         )
 
@@ -88,6 +99,8 @@ def why_no_sensitivity(replay: Replay) -> str:
     model = (replay.looks[-1] if replay.looks else replay).protocol.model
     if model.outcome.pymc_model:
         return "your PyMC model states its own priors. Vary them there."
+    if model.burn_ins:
+        return "its arms open at different times. Vary the priors in the protocol."
     if not replay.looks or not model.density(replay.rows_at(replay.looks[-1].event)).ready.all():
         return "no look has had data enough yet. Ask again after one has."
     return ""
@@ -113,7 +126,11 @@ def sensitivity(replay: Replay, effect: float | None, is_quick: bool = False) ->
     for name, mean in (("skeptical", 0.0), ("enthusiastic", sign * size)):
         other = _with_effects(model, reference, mean, size / ONE_IN_TWENTY)
         looks[name] = take_step(
-            protocol, Inference(other, method, True), replace(step.before, known=rows), step.event
+            protocol,
+            Inference(other, method, True),
+            replace(step.before, known=rows),
+            step.event,
+            held=step.held,
         )
     name = protocol.arm_names[reference]
     return Sensitivity(
@@ -148,6 +165,8 @@ def _detectable(replay: Replay, rows: Rows) -> float:
         if protocol.outcome.in_calendar and protocol.schedule.by != "events"
         else event.outcomes
     )
+    if protocol.schedule.by == "time":
+        done = protocol.schedule.looks[event.look or 0]
     return NINETY_PERCENT_POWER * math.sqrt(variance * min(done / protocol.schedule.looks[-1], 1))
 
 

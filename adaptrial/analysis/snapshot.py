@@ -8,7 +8,7 @@ import numpy as np
 
 from adaptrial.base.arrays import Floats, Mask
 from adaptrial.base.display import Table
-from adaptrial.base.prose import beside, decimals_for, listing, number, probability
+from adaptrial.base.prose import beside, decimals_for, listing, number, probability, threshold
 from adaptrial.decisions.look import Finding
 from adaptrial.decisions.standing import REASONS, STATUSES
 from adaptrial.engine.state import State
@@ -44,13 +44,14 @@ class Reading(NamedTuple):
     acts: str  # "above" or "below" the threshold
     threshold: float
     met: bool
+    reads: str  # what the figure is, in words
 
     def sentence(self) -> str:
-        event = self.event.replace("the control", self.versus or "the control")
+        reads = self.reads.replace("the control", self.versus or "the control")
         return (
-            f"For {self.arm}, the probability that {event} is "
+            f"For {self.arm}, {reads} is "
             f"{beside(self.probability, self.threshold)}, {self.acts} the {self.rule} threshold "
-            f"of {self.threshold:.12g}."
+            f"of {threshold(self.threshold)}."
         )
 
 
@@ -140,7 +141,7 @@ class Snapshot:
         rows = [
             [
                 *(r.rule, r.arm if r.versus is None else f"{r.arm} against {r.versus}"),
-                *(beside(r.probability, r.threshold), f"{r.acts} {r.threshold:.12g}"),
+                *(beside(r.probability, r.threshold), f"{r.acts} {threshold(r.threshold)}"),
                 "yes" if r.met else "no",
             ]
             for r in self.readings
@@ -197,4 +198,5 @@ def _readings(protocol: Protocol, finding: Finding) -> Iterator[Reading]:
             "above" if rule.acts_above else "below",
             finding.threshold,
             bool(finding.met[0, arm]),
+            rule.reads(protocol.outcome, finding.control is not None),
         )

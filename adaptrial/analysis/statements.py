@@ -15,7 +15,10 @@ from adaptrial.decisions.rule import MarginRule
 from adaptrial.decisions.standing import Reason, Status
 from adaptrial.estimators import ConcurrentIpw
 from adaptrial.estimators.estimator import Design, Sample
+from adaptrial.models import StudentT
 from adaptrial.models.scales import is_ratio, relink
+
+DOUBTED = "does not confirm it"
 
 
 def describe_primary(evidence: Evidence) -> str:
@@ -27,8 +30,11 @@ def describe_primary(evidence: Evidence) -> str:
         return f"The primary analysis is {kind.summary}, as the protocol prespecifies."
     protocol = evidence.replay.protocol
     compared = protocol.outcome.measure(protocol.scale).compares
-    unadjusted = " It does not adjust for the covariates; posterior and aipw do." * bool(
+    unadjusted = " It does not adjust for the covariates; the posterior and AIPW do." * bool(
         protocol.outcome.covariates
+    )
+    unadjusted += " Unlike the posterior, it gives outliers their full weight." * isinstance(
+        protocol.outcome, StudentT
     )
     if design.is_fixed:
         return (
@@ -75,7 +81,7 @@ def describe_winner(replay: Replay, primary: Sequence[Row]) -> str:
     how = (
         f"was declared {protocol.in_words('superior')}"
         if replay.state.standing.winner.any()
-        else "has the best estimate"
+        else f"has the best estimated {protocol.outcome.quantity}"
     )
     digits = 3 + max(0, int(np.log10(abs(own.estimate) / (own.upper - own.lower) + 1e-300)))
     return (
@@ -84,7 +90,8 @@ def describe_winner(replay: Replay, primary: Sequence[Row]) -> str:
         f"{own.simultaneous_lower:.{digits}g} and "
         f"{own.simultaneous_upper:.{digits}g}, and it is {'' if beaten else 'not '}shown "
         "to be better "
-        f"than {listing(beaten) or 'any other arm'} (each with {percent(own.level)} confidence)."
+        f"than {listing(beaten) or 'any other arm'} (each with {percent(own.level)} confidence, "
+        "adjusted for all the comparisons)."
     )
 
 
@@ -106,8 +113,7 @@ def disagreements(replay: Replay, sample: Sample, design: Design) -> Iterator[st
         ]
         if doubted:
             yield (
-                f"The design found {protocol.in_words(rule.name)}, but {level} does not "
-                "confirm it for "
+                f"The design found {protocol.in_words(rule.name)}, but {level} {DOUBTED} for "
                 f"{listing(doubted)}. The design's threshold is the laxer test here."
             )
     if superiority and replay.ended and replay.state.standing.reason[0] != Reason.SUPERIORITY:

@@ -83,7 +83,8 @@ class Tipping:
             subject = f"The difference between {names[pair[0]]} and {names[pair[1]]}"
             if not undone[index].any():
                 yield (
-                    f"{subject} stays significant whatever their missing outcomes average, from "
+                    f"{subject} stays significant, unadjusted, whatever their missing "
+                    "outcomes average, from "
                     f"{self._shown(grid).min():.3g} to {self._shown(grid).max():.3g}."
                 )
                 continue

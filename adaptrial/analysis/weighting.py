@@ -98,7 +98,7 @@ class Weighting:
             and not np.isnan(values[replay.timeline.clock.order]).any()
         ):
             return replay.timeline.clock
-        return Clock(replay.protocol.schedule, replace(replay.participants, outcome=values))
+        return Clock(replay.protocol.schedule.lag, replace(replay.participants, outcome=values))
 
     def _cohorts(
         self, measured: Measured, predicted: Floats | None, outcome: Floats, seen: Mask

@@ -5,8 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from adaptrial.analysis import Sensitivity
+from adaptrial.analysis import Interim, Sensitivity
 from adaptrial.analysis.fitted import checks_table
+from adaptrial.analysis.predictive import outlook_table, predictive, why_none
 from adaptrial.analysis.result import TrialResult
 from adaptrial.analysis.sensitivity import why_no_sensitivity
 from adaptrial.base.display import Block, Result, as_json
@@ -17,16 +18,22 @@ class Checked(Result):
     result: TrialResult
     predictive: pd.DataFrame
     sensitivity: Sensitivity | str  # or why there is none
+    outlook: pd.DataFrame | None
 
     @classmethod
     def of(cls, result: TrialResult, effect: float | None) -> "Checked":
         sensitivity = why_no_sensitivity(result._replay) or result.sensitivity(effect)
-        return cls(result, result.predictive_checks(), sensitivity)
+        goes_on = isinstance(result, Interim) and not why_none(result._replay)
+        outlook = predictive(result._replay) if goes_on else None
+        return cls(result, result.predictive_checks(), sensitivity, outlook)
 
     def to_dict(self) -> dict[str, Any]:
         return {
             **self.result.to_dict(),
             "predictive_checks": as_json(self.predictive.to_dict("records")),
+            "predictive": None
+            if self.outlook is None
+            else as_json(self.outlook.to_dict("records")),
             "sensitivity": None
             if isinstance(self.sensitivity, str)
             else self.sensitivity.to_dict(),
@@ -37,4 +44,5 @@ class Checked(Result):
         priors = (
             [f"No other priors are tried, as {other}"] if isinstance(other, str) else other.blocks()
         )
-        return [*self.result.blocks(), *checks_table(self.predictive), *priors]
+        outlook = [] if self.outlook is None else [outlook_table(self.outlook)]
+        return [*self.result.blocks(), *outlook, *checks_table(self.predictive), *priors]

@@ -29,7 +29,17 @@ from adaptrial.data.export import to_csv
 from adaptrial.protocol import Protocol
 from adaptrial.reporting import Report, bundle
 
-FUNCTIONS = ("simulate", "interim", "analyze", "check_approximation")
+FUNCTIONS = (
+    "simulate",
+    "interim",
+    "analyze",
+    "check_approximation",
+    "calibrate",
+    "size",
+    "compare",
+    "stress",
+    "exact",
+)
 RELATIVE, ABSOLUTE = 1e-6, 1e-12  # machines round differently
 MOST_SHOWN = 40
 
@@ -63,7 +73,12 @@ def reproduce(
         stored = json.loads(members[bundle.RESULTS])
         with tempfile.TemporaryDirectory() as folder:
             result = _computed(manifest, members, stored, Path(folder), model)
-            report = Report.of(result, date=manifest["date"], effect=manifest["effect"])
+            report = Report.of(
+                result,
+                date=manifest["date"],
+                effect=manifest["effect"],
+                studies=[_called(each, members, model) for each in manifest["studies"]],
+            )
         return _compared(report, manifest, members, stored, altered)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
@@ -82,19 +97,26 @@ def _altered(hashes: Mapping[str, str], members: Mapping[str, bytes]) -> Iterato
 def _computed(
     manifest: Any, members: Mapping[str, bytes], stored: Any, folder: Path, model: Any
 ) -> Result:
-    protocol = Protocol.from_toml(members[bundle.PROTOCOL].decode())
-    protocol = protocol.with_model(model) if model else protocol
-    function, options, data = manifest["function"], manifest["options"], []
-    if function == "progress":
+    data = []
+    if manifest["function"] == "progress":
+        protocol = Protocol.from_toml(members[bundle.PROTOCOL].decode())
         return _pooled(protocol, manifest, members, stored["result"])
-    if function not in FUNCTIONS:
-        raise ValueError(f"no such function, {function!r}")
     if manifest["data"]:
         file = folder / Path(manifest["data"]).name
         file.write_bytes(members[manifest["data"]])
         data.append(Reader(file, folder / "no key" / "here", model) if is_ledger(file) else file)
-    result = getattr(at, function)(protocol, *data, **options)
+    result = _called(manifest, members, model, *data)
     return _without_file(result) if manifest["from_frame"] else result
+
+
+def _called(call: Any, members: Mapping[str, bytes], model: Any, *data: Any) -> Result:
+    """Only the functions and options that a recipe can have."""
+    if call["function"] not in FUNCTIONS or call["options"].keys() & {"save", "executor"}:
+        raise ValueError("no such call")
+    protocols = [Protocol.from_toml(members[name].decode()) for name in call["protocols"]]
+    protocols = [each.with_model(model) if model else each for each in protocols]
+    given = protocols if call["function"] == "compare" else protocols[0]
+    return getattr(at, call["function"])(given, *data, **call["options"])
 
 
 def _without_file(result: Any) -> Result:
@@ -130,7 +152,7 @@ def _compared(
     system = bundle.system()
     if changed := [name for name in system if system[name] != manifest["system"].get(name)]:
         skipped.append(
-            "the bytes of the PDF, Word and CSV files, as this system has another "
+            "the figures, and the PDF, Word and CSV files, as this system has another "
             f"{listing(changed)}"
         )
     pages = members.get("report.html", b""), report.render(".html")
@@ -148,8 +170,8 @@ def _compared(
 
 
 def _text(page: bytes) -> list[str]:
-    """A report's lines as they are read, up to its provenance."""
-    body = page.decode(errors="replace").partition("<main>")[2].rpartition("<h2")[0]
+    """A report's lines as they are read, up to the software's versions."""
+    body = page.decode(errors="replace").partition("<main>")[2].rpartition(">Software<")[0]
     lines = html.unescape(re.sub(r"<[^>]*>", " ", body)).splitlines()
     return [" ".join(line.split()) for line in lines if line.strip()]
 
@@ -207,7 +229,7 @@ class Reproduction(Result):
     def blocks(self) -> list[Block]:
         skipped = [f"Not checked: {what}." for what in self.skipped]
         if self.ok:
-            agreed = f"all {counted(self.numbers, 'number')} agree, and so does the report"
+            agreed = f"all {counted(self.numbers, 'number')} agree, and so does the report's text"
             return [f"Reproduced: every file is as the manifest has it, {agreed}.", *skipped]
         rows = [[each.where, *map(_shown, each[1:])] for each in self._differences[:MOST_SHOWN]]
         more = ["The JSON lists them all."] * (len(self._differences) > MOST_SHOWN)

@@ -70,4 +70,10 @@ class Batch:
 
     def take(self, rows: Integers) -> Self:
         parts = vars(self).values()
-        return type(self)(*(p.take(rows) if isinstance(p, Batch) else take(p, rows) for p in parts))
+        return type(self)(*(_taken(part, rows) for part in parts))
+
+
+def _taken(part: Any, rows: Integers) -> Any:
+    if part is None:
+        return None
+    return part.take(rows) if isinstance(part, Batch) else take(part, rows)

@@ -7,6 +7,7 @@ import textwrap
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import date
 from functools import cache
 from io import StringIO
 from os import PathLike
@@ -67,11 +68,18 @@ class Result(ABC):
         """The result as a document, which is written if `path` ends in .html, .pdf or .docx.
 
         `date` is the one that it bears, by default today. `open=True` gives a look's open report
-        in place of the closed one. `effect` is passed to `sensitivity`.
+        in place of the closed one. `effect` is passed to `sensitivity`. `studies` of a design, such
+        as a calibration, add their sections to its report.
         """
         from adaptrial.reporting import Report
 
         return Report.of(self, path, overwrite=overwrite, **options)
+
+    def figure(self) -> Any:
+        """A study's own figure, for matplotlib. A report has all of a result's, in `figures`."""
+        from adaptrial.reporting import Report
+
+        return Report.figure_of(self)
 
     def __repr__(self) -> str:
         return as_text(self.blocks())
@@ -126,6 +134,8 @@ def as_json(value: Any) -> Any:
         return {key: as_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [as_json(item) for item in value]
+    if isinstance(value, date):
+        return str(value)
     value = value.item() if hasattr(value, "item") else value
     return None if isinstance(value, float) and not math.isfinite(value) else value
 

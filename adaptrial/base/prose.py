@@ -34,11 +34,21 @@ def probability(value: float, decimals: int = 4) -> str:
     return f">{1 - least:.{decimals}f}" if 1 - least < value < 1 else number(value, decimals)
 
 
-def beside(value: float, threshold: float) -> str:
+def threshold(value: float) -> str:
+    """As it was typed or, if it was computed, to four digits of its distance from 0 or 1."""
+    typed = f"{value:.12g}"
+    return (
+        typed
+        if len(typed) < 12
+        else f"{value:.{min(decimals_for(min(value, 1 - value)) + 2, 15)}f}"
+    )
+
+
+def beside(value: float, bound: float) -> str:
     """A probability, with the decimals that show on which side of a threshold it lies."""
     for decimals in range(4, 12):
         shown = float(probability(value, decimals).lstrip("<>").replace("–", "nan"))
-        if (shown - threshold) * (value - threshold) > 0 or not abs(value - threshold) > 0:
+        if (shown - bound) * (value - bound) > 0 or not abs(value - bound) > 0:
             break
     return probability(value, decimals)
 

@@ -18,10 +18,17 @@ class Recipe:
     protocol: Any
     given: Mapping[str, Any]  # plain data
     data: Any = None  # a Path, a DataFrame, or a ledger with a `path`
+    others: tuple[Any, ...] = ()  # protocols, which then go in a list with the first
 
     @property
     def options(self) -> dict[str, Any]:
         return {k: v for k, v in self.given.items() if v is not None and v is not False}
+
+    @property
+    def protocols(self) -> dict[str, Any]:
+        """By the names of their files."""
+        others = {f"protocol_{n}.toml": other for n, other in enumerate(self.others, start=2)}
+        return {"protocol.toml": self.protocol, **others}
 
     @property
     def data_name(self) -> str | None:
@@ -34,7 +41,7 @@ class Recipe:
 
     def command(self, *more: str) -> str:
         """The same on the command line."""
-        words = ["adaptrial", self.function.replace("_", "-"), "protocol.toml"]
+        words = ["adaptrial", self.function.replace("_", "-"), *self.protocols]
         if name := self.data_name:
             words.append(f"./{name}" if name.startswith("-") else name)
         for option, value in self.options.items():
@@ -48,6 +55,8 @@ def _spelled(option: str, value: Any) -> Iterator[str]:
     flag = f"--{_OPTIONS.get(option, option).replace('_', '-')}"
     if option == "randomization_test":
         yield from (flag, "--draws", str(value))
+    elif option == "between":
+        yield from (flag, ",".join(map(str, value)))
     elif value is True:
         yield flag
     elif isinstance(value, Mapping):

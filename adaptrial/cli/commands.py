@@ -1,7 +1,5 @@
 """The commands."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -9,8 +7,9 @@ import typer
 from typer import Argument, Option
 
 import adaptrial as at
-from adaptrial.base.errors import InputError, ProtocolError
+from adaptrial.base.errors import InputError
 from adaptrial.base.files import write_text
+from adaptrial.cli.design import app as design_commands
 from adaptrial.cli.options import (
     Approximation,
     AsJson,
@@ -27,11 +26,10 @@ from adaptrial.cli.options import (
     Overwrite,
     ProtocolFile,
     ReportFiles,
-    Scenarios,
-    Seed,
     Unlogged,
     checked,
     data_at,
+    naming,
     show,
     split,
 )
@@ -40,6 +38,7 @@ from adaptrial.cli.trial import app as trial_commands
 from adaptrial.cli.user_model import ModelFile, function_in, load
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+app.add_typer(design_commands)
 app.add_typer(trial_commands, name="trial")
 
 
@@ -104,95 +103,6 @@ def check(
 
 
 @app.command()
-def simulate(
-    protocol: ProtocolFile,
-    scenario: Scenarios = None,
-    trials: Annotated[int, Option(help="For each scenario.")] = 10_000,
-    seed: Seed = None,
-    workers: Annotated[int | None, Option(help="By default all cores.")] = None,
-    estimators: Annotated[
-        bool, Option("--estimators", help="Also measure each estimator's bias and coverage.")
-    ] = False,
-    method: Annotated[list[str] | None, Option(help="Measure only these estimators.")] = None,
-    resimulate: Annotated[
-        int, Option(help="Trials on which the bias correction is measured.")
-    ] = 200,
-    per_trial: Annotated[Path | None, Option(help="Write a CSV row for each trial here.")] = None,
-    trial_data: Annotated[Path | None, Option(help="Write one trial's participants here.")] = None,
-    trial: Annotated[int, Option(help="Which trial to write, counted from 0.")] = 0,
-    approximation: Approximation = None,
-    model: ModelFile = None,
-    report: ReportFiles = None,
-    bundle: BundleFile = None,
-    date: Date = None,
-    overwrite: Overwrite = False,
-    as_json: AsJson = False,
-) -> None:
-    """Find a protocol's type I error, power and size."""
-    design = load(protocol, model)
-    outputs = Outputs(report, bundle, date, overwrite).checked([protocol], [per_trial, trial_data])
-    if trial_data and len(scenario or design.scenarios) > 1:
-        raise InputError("--trial-data: draws from one scenario. Name it with --scenario.")
-    if trial_data and not 0 <= trial < trials:
-        raise InputError(f"--trial: must be from 0 to {trials - 1} (got {trial}).")
-    with _naming(protocol):
-        result = at.simulate(
-            design,
-            scenario,
-            trials=trials,
-            seed=seed,
-            workers=workers,
-            estimators=split(method) or estimators,
-            resimulate=resimulate,
-            approximation=approximation,
-        )
-    if per_trial or trial_data:
-        from adaptrial.data.export import to_csv
-
-        if per_trial:
-            write_text(per_trial, to_csv(result.per_trial()), overwrite=overwrite)
-        if trial_data:
-            drawn = result.trial_data(next(iter(result.scenarios)), trial)
-            write_text(trial_data, to_csv(drawn), overwrite=overwrite)
-    show(result, as_json)
-    outputs.write(result)
-
-
-@contextmanager
-def _naming(protocol: Path) -> Iterator[None]:
-    """Names the file in an error that is about one of its fields, and not about an option."""
-    try:
-        yield
-    except ProtocolError as error:
-        is_field = error.field.startswith(("scenarios", "schedule", "outcome"))
-        raise ProtocolError(error.field, error.problem, str(protocol) * is_field) from None
-
-
-@app.command()
-def check_approximation(
-    protocol: ProtocolFile,
-    scenario: Scenarios = None,
-    approximation: Annotated[str, Option(help="laplace, variational or bootstrap.")] = "laplace",
-    looks: Annotated[int, Option(help="How many simulated looks to hold again.")] = 200,
-    seed: Seed = None,
-    report: ReportFiles = None,
-    bundle: BundleFile = None,
-    date: Date = None,
-    overwrite: Overwrite = False,
-    as_json: AsJson = False,
-) -> None:
-    """Compare a simulation's approximation with NUTS."""
-    design = at.Protocol.load(protocol)
-    outputs = Outputs(report, bundle, date, overwrite).checked([protocol])
-    with _naming(protocol):
-        result = at.check_approximation(
-            design, scenario, approximation=approximation, looks=looks, seed=seed
-        )
-    show(result, as_json)
-    outputs.write(result)
-
-
-@app.command()
 def interim(
     protocol: ProtocolFile,
     data: DataFile,
@@ -215,7 +125,7 @@ def interim(
     """Take a look: the decision and the next allocation. Its report is the closed one."""
     design, source = load(protocol, model), data_at(data, key, operator, unlogged)
     outputs = Outputs(report, bundle, date, overwrite).checked([protocol, data])
-    with _naming(protocol):
+    with naming(protocol):
         result = at.interim(
             design, source, looks=looks, final=final, as_of=as_of, approximation=approximation
         )
@@ -275,7 +185,7 @@ def analyze(
     """Estimate the effects, corrected for adaptation."""
     design, source = load(protocol, model), data_at(data, key, operator, unlogged)
     outputs = Outputs(report, bundle, date, overwrite).checked([protocol, data], [tipping_points])
-    with _naming(protocol):
+    with naming(protocol):
         result = at.analyze(
             design,
             source,

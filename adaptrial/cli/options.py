@@ -2,13 +2,14 @@
 
 import json
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from adaptrial.base.errors import InputError
+from adaptrial.base.errors import InputError, ProtocolError
 from adaptrial.base.files import is_ledger
 
 if TYPE_CHECKING:
@@ -82,3 +83,15 @@ def data_at(path: Path, key: Path | None, operator: str | None, unlogged: bool) 
     if key or operator or unlogged:
         raise InputError(f"{path}: is no ledger, so leave out --key, --operator and --unlogged.")
     return path
+
+
+@contextmanager
+def naming(protocol: Path) -> Iterator[None]:
+    """Names the file in an error that is about one of its fields, and not about an option."""
+    try:
+        yield
+    except ProtocolError as error:
+        is_field = error.field.startswith(("scenarios", "schedule", "outcome", "decisions", "data"))
+        raise ProtocolError(
+            error.field, error.problem, error.file or str(protocol) * is_field
+        ) from None

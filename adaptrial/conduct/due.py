@@ -6,6 +6,10 @@ from adaptrial.conduct.entries import Fields
 NOUNS = {"outcomes": "outcome", "events": "event", "randomized": "participant"}
 
 
+def counted_in(regime: Fields, unit: str, count: int) -> str:
+    return counted(count, regime["clock"]["unit"][:-1] if unit == "time" else NOUNS[unit])
+
+
 def is_complete(tally: Fields, regime: Fields) -> bool:
     """Everyone is randomized, and no outcome is awaited."""
     return tally["awaited"] == 0 and tally["randomized"] >= regime["size"]
@@ -45,5 +49,6 @@ def describe(tally: Fields, regime: Fields) -> str:
     if upcoming["count"] is None:
         return f"Look {upcoming['look']} comes when follow-up has ended."
     return (
-        f"Look {upcoming['look']} is due at {counted(upcoming['count'], NOUNS[upcoming['unit']])}."
+        f"Look {upcoming['look']} is due at "
+        f"{counted_in(regime, upcoming['unit'], upcoming['count'])}."
     )

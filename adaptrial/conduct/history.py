@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from typing import Any
 
 import numpy as np
 
@@ -23,8 +24,8 @@ from adaptrial.engine.events import Event
 from adaptrial.engine.state import State
 from adaptrial.engine.step import Step
 from adaptrial.models import TimeToEvent
-from adaptrial.models.families.time_to_event import DAYS
 from adaptrial.models.model import Inference
+from adaptrial.models.outcome import DAYS
 from adaptrial.models.rows import Rows
 
 
@@ -63,7 +64,7 @@ class History:
     def follow(self, entries: Iterable[Entry]) -> "History":
         self.past = Remembered(model=self.model)
         for entry in entries:
-            kind = entry["kind"]
+            kind, self.past.now = entry["kind"], entry["tally"].get("now")
             if kind in ("look", "update"):
                 self._step(entry)
             elif kind in ("overrule", "amend", "defer", "recover"):
@@ -103,8 +104,8 @@ class History:
                 f"Look {listing(entry['passed_over'])} was not held, as look {look + 1} "
                 "took its place."
             )
-        if when["count"] not in (None, past.tally[when["unit"]]):
-            actual = counted(past.tally[when["unit"]], due.NOUNS[when["unit"]])
+        if when["count"] not in (None, int(past.tally[when["unit"]])):
+            actual = due.counted_in(regime, when["unit"], int(past.tally[when["unit"]]))
             self.remarks.append(
                 f"Look {look + 1} is off schedule: it has {actual}, and {when['count']:,} "
                 "were planned."
@@ -139,9 +140,13 @@ class History:
         old, new = self.past.protocol, read_protocol(given["protocol"], self.model)
         parts = [
             f"the protocol became version {after['version']}",
+            *_changes(old.as_planned.canonical(), new.canonical()),
             *[f"{listing(added)} was added"] * bool(added),
         ]
-        return listing(parts + closed), bool(added or closed) or (old.schedule, old.decisions) != (
+        return listing(parts + closed, most=60), bool(added or closed) or (
+            old.as_planned.schedule,
+            old.decisions,
+        ) != (
             new.schedule,
             new.decisions,
         )
@@ -169,11 +174,7 @@ class History:
         randomized = np.bincount(people.arm, minlength=len(protocol.arms))[None] * 1.0
         known = everything(protocol, people, inference.reads_rows)
         state = State(np.zeros(1, int), randomized, known, standing, allocations[-1:])
-        clock = Clock(
-            protocol.schedule.replace(lag=0, max_participants=None),
-            people,
-            protocol.outcome.in_calendar,
-        )
+        clock = Clock(0, people, protocol.outcome.in_calendar)
         timeline = Timeline(
             clock, self.events, self.steps[-1].event.look if self.is_current else None, False, {}
         )
@@ -199,9 +200,9 @@ class History:
 
     def logbook(self) -> Logbook:
         withdrawn = np.array([person["withdrawn"] for person in self.past.people.values()], bool)
-        return Logbook(
-            self.past.last.hash, self._days(), withdrawn, self.look_times, tuple(self.unblindings)
-        )
+        locked = read_protocol(self.past.entry(1)["given"]["protocol"], self.model)
+        looks, elapsed = (self.look_times, tuple(self.unblindings)), self.past.tally.get("time")
+        return Logbook(self.past.last.hash, locked, self._days(), withdrawn, *looks, elapsed)
 
     def _days(self) -> Floats:
         """Of randomization. They never fall, though a clock may be set back."""
@@ -234,3 +235,23 @@ class History:
             )
         if due.look_is_due(tally, regime):
             yield f"{due.describe(tally, regime)} Take it with: adaptrial trial look"
+
+
+def _changes(old: Any, new: Any, field: str = "") -> Iterator[str]:
+    """Each field of a protocol that an amendment changed, apart from the arms that it added."""
+    if field == "arms":
+        old, new = ({arm["name"]: arm for arm in arms[: len(old)]} for arms in (old, new))
+    if isinstance(old, dict) and isinstance(new, dict):
+        for name in {**old, **new}:
+            yield from _changes(old.get(name), new.get(name), f"{field}.{name}".lstrip("."))
+    elif _spelled(old) != _spelled(new):
+        yield f"{field} went from {_spelled(old)} to {_spelled(new)}"
+
+
+def _spelled(value: Any) -> str:
+    if isinstance(value, dict):
+        return f"({', '.join(f'{name} {_spelled(each)}' for name, each in value.items())})"
+    if isinstance(value, list):
+        parts = list(map(_spelled, value))
+        return parts[0] if len(set(parts)) == 1 else f"[{', '.join(parts)}]"
+    return "none" if value is None else str(value)

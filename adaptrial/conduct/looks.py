@@ -114,7 +114,8 @@ def step_of(past: Past, look: int | None, inference: Inference | None = None) ->
         allocation,
     )
     seen = tally["events" if protocol.outcome.in_calendar else "outcomes"]
-    return take_step(protocol, inference, state, Event(tally["randomized"], seen, look))
+    event, held = Event(tally["randomized"], seen, look), (*regime["held"], seen)
+    return take_step(protocol, inference, state, event, held=held)
 
 
 def sample(past: Past, look: int | None) -> Fields | None:
@@ -149,7 +150,14 @@ def look(past: Past, given: Fields) -> Fields:
         },
         "passed_over": list(range(regime["looks_held"] + 1, index + 1)),
         "result": _result(Snapshot.at_look(step)),
-        "regime": _after(past, step, looks_held=index + 1, deferred=None, before_look=before),
+        "regime": _after(
+            past,
+            step,
+            looks_held=index + 1,
+            held=list(step.held or ()),
+            deferred=None,
+            before_look=before,
+        ),
     }
 
 
@@ -176,6 +184,9 @@ def update(past: Past, given: Fields) -> Fields:
 
 def _after(past: Past, step: Step, **changes: object) -> Fields:
     protocol, after = past.protocol, step.after
+    if after.size is not None:
+        protocol = protocol.resized(size := int(after.size[0]))
+        changes |= {"size": size, "resized": size}
     changes |= {
         "set_at": past.tally["randomized"],
         "next_update": regimes.update_after(protocol, past.tally),

@@ -5,6 +5,7 @@ indexes, and `verify` holds it in memory, so both run the same code.
 """
 
 import json
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from functools import lru_cache
@@ -25,14 +26,27 @@ class Past(ABC):
     last: Entry
     regime: Fields  # the allocation, the verdicts and the schedule that are in force
     model: UserModel
+    now: float | None = None  # in days since 1970, as the next entry is made
 
     @property
     def tally(self) -> Fields:
-        return self.last["tally"]
+        """With the time, if the looks go by that."""
+        tally, clock = self.last["tally"], self.regime["clock"]
+        if clock is None or self.now is None:
+            return tally
+        return {**tally, "now": self.now, "time": (self.now - clock["start"]) / clock["days"]}
 
     @property
     def protocol(self) -> "Protocol":
-        return read_protocol(self.entry(self.regime["protocol"])["given"]["protocol"], self.model)
+        text, size = (
+            self.entry(self.regime["protocol"])["given"]["protocol"],
+            self.regime["resized"],
+        )
+        return (
+            read_protocol(text, self.model).resized(size)
+            if size
+            else read_protocol(text, self.model)
+        )
 
     @abstractmethod
     def entry(self, number: int) -> Entry:
@@ -99,6 +113,7 @@ class Stored(Past):
     def __init__(self, store: Store, name: str, key: Key | None, model: UserModel) -> None:
         self.store, self.name, self.key, self.model = store, name, key, model
         self._memory: Remembered | None = None
+        self.now = time.time() / 86400
         last, regime = store.latest(), store.latest(IS_REGIME)
         self.last, self.regime = self.checked(last), self.checked(regime)["regime"]
 

@@ -37,7 +37,7 @@ class Reader:
     def protocol(self) -> "Protocol":
         """The version that is in force."""
         with self._reading() as past:
-            return past.protocol
+            return past.protocol.as_planned
 
     def status(self) -> Status:
         with self._reading() as past:

@@ -1,6 +1,7 @@
 """What is in force between two decisions, and the entries that change it without seeing data."""
 
 from dataclasses import replace
+from datetime import date
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from adaptrial.conduct import due, people
 from adaptrial.conduct.entries import Fields
 from adaptrial.conduct.past import Past, read_protocol
 from adaptrial.decisions.standing import REASONS, STATUSES, Standing, Status
+from adaptrial.engine.openings import opened
+from adaptrial.models.outcome import DAYS
 from adaptrial.protocol import Protocol
 
 FLAGS = ("control", "superior", "winner")
@@ -83,6 +86,8 @@ def _of_protocol(protocol: Protocol, number: int, version: int, tally: Fields) -
         "fingerprint": protocol.fingerprint,
         "arms": list(protocol.arm_names),
         "size": protocol.schedule.size,
+        "resized": None if protocol.as_planned is protocol else protocol.schedule.size,
+        "clock": _clock(protocol),
         "covariates": {name: name in protocol.categorical for name in protocol.covariates},
         "missing": {
             name: list(map(code, codes))
@@ -93,14 +98,26 @@ def _of_protocol(protocol: Protocol, number: int, version: int, tally: Fields) -
     }
 
 
+def _clock(protocol: Protocol) -> Fields | None:
+    schedule, unit = protocol.schedule, protocol.outcome.unit or "days"
+    if schedule.by != "time":
+        return None
+    if schedule.start is None:
+        raise LedgerError(
+            "looks by time need a date. Add one to [schedule], as in start = 2025-03-31."
+        )
+    return {"start": (schedule.start - date(1970, 1, 1)).days, "unit": unit, "days": DAYS[unit]}
+
+
 def start(given: Fields) -> Fields:
     protocol = _locked(given, None)
-    standing = Standing.start(1, protocol.is_control)
-    allocation = protocol.allocator.start(standing.active, standing.control)
+    standing = Standing.start(1, protocol.is_control, protocol.is_late)
+    allocation = protocol.allocator.start(standing.open, standing.control)
     regime = {
         **_of_protocol(protocol, 1, 1, people.START),
         "trial": given["trial"],
         "looks_held": 0,
+        "held": [],
         "set_at": 0,
         "before_stop": None,
     }
@@ -168,7 +185,7 @@ def _undone(
         raise LedgerError("there is no look to go on from. After the last, amend the schedule.")
     standing = _reopened(regime, standing_of(before["verdicts"]), now, keep)
     earlier = np.array([before["allocation"]])
-    regained = earlier * (standing.active & ~now.active)
+    regained = earlier * (standing.open & ~now.open)
     return standing, shares * (1 - regained.sum()) + regained if shares.any() else earlier
 
 
@@ -180,7 +197,7 @@ def _places(arms: list[str], names: list[str]) -> np.ndarray:
 
 
 def _reopened(regime: Fields, earlier: Standing, now: Standing, keep: list[str]) -> Standing:
-    closed = earlier.active & ~now.active & (now.status != Status.CLOSED)
+    closed = earlier.open & ~now.open & (now.status != Status.CLOSED)
     kept = _places(regime["arms"], keep) if keep else closed
     if (kept & ~closed).any() or not (kept.any() or regime["next_look"] is None):
         raise LedgerError("only an arm that the latest look closed can be kept.")
@@ -197,12 +214,14 @@ def _reopened(regime: Fields, earlier: Standing, now: Standing, keep: list[str])
 
 def _closed(arms: list[str], standing: Standing, names: list[str]) -> Standing:
     closing = _places(arms, names)
-    if (closing & (standing.control | ~standing.active)).any():
+    if (
+        closing & (standing.control | ~(standing.open | (standing.status == Status.WAITING)))
+    ).any():
         raise LedgerError(
             f"cannot close {listing(names)}: only an open arm that is not the control can be."
         )
     standing = replace(standing, status=np.where(closing, np.int8(Status.CLOSED), standing.status))
-    if standing.active.sum() < 2:
+    if standing.open.sum() < 2:
         raise LedgerError(
             "that would leave fewer than two arms. To end the trial, stop it (--stop)."
         )
@@ -213,7 +232,7 @@ def _within_limits(
     protocol: Protocol, standing: Standing, weights: Floats, regime: Fields
 ) -> Floats:
     """No data are seen, so an adaptive rule's last weights stand until the next update."""
-    allocator, active = protocol.allocator, standing.active
+    allocator, active = protocol.allocator, standing.open
     if (
         not protocol.allocation.adaptive
         or not (weights * active).any()
@@ -227,13 +246,19 @@ def _within_limits(
 def amend(past: Past, given: Fields) -> Fields:
     regime, number = past.regime, past.last.number + 1
     old, new = past.protocol, _locked(given, past)
+    is_same = new == old.as_planned
+    if regime["resized"] and new.schedule == old.as_planned.schedule:
+        new = new.resized(regime["resized"])
     _check_amendment(past, old, new)
-    if new == old and not given["close"]:
+    if is_same and not given["close"]:
         raise LedgerError("the amendment changes nothing. Change the protocol, or close an arm.")
     added = len(new.arms) - len(old.arms)
-    standing = _closed(list(new.arm_names), _going_on(regime["verdicts"], added), given["close"])
+    standing = _going_on(regime["verdicts"], new)
+    if new.is_platform:
+        standing = opened(new, standing, np.array([past.tally["randomized"]]))
+    standing = _closed(list(new.arm_names), standing, given["close"])
     before = regime["before_look"] and {
-        "verdicts": verdicts_of(_going_on(regime["before_look"]["verdicts"], added)),
+        "verdicts": verdicts_of(_going_on(regime["before_look"]["verdicts"], new)),
         "allocation": regime["before_look"]["allocation"] + [0.0] * added,
     }
     shares = np.array(
@@ -247,9 +272,11 @@ def amend(past: Past, given: Fields) -> Fields:
     }
 
 
-def _going_on(verdicts: Fields, added: int) -> Standing:
-    standing = standing_of(verdicts)
-    parts = (np.pad(getattr(standing, name), ((0, 0), (0, added))) for name in ("status", *FLAGS))
+def _going_on(verdicts: Fields, new: Protocol) -> Standing:
+    """With the arms that a new version adds."""
+    standing, fresh = standing_of(verdicts), Standing.start(1, new.is_control, new.is_late)
+    count = len(verdicts["status"])
+    parts = (np.c_[getattr(standing, n), getattr(fresh, n)[:, count:]] for n in ("status", *FLAGS))
     return Standing(*parts, 0 * standing.reason)  # type: ignore[call-arg]
 
 
@@ -265,6 +292,12 @@ def _check_amendment(past: Past, old: Protocol, new: Protocol) -> None:
             f"an amendment keeps {listing(old.arm_names)} first and in that order, with the same "
             "control. Add new arms after them, and close one with --close."
         )
+    if new.is_late[:count].tolist() != old.is_late.tolist():
+        raise LedgerError(
+            "an amendment cannot give an arm an opening, or take one away. Move it instead."
+        )
+    if (new.schedule.by == "time") != (old.schedule.by == "time"):
+        raise LedgerError("an amendment cannot change to or from looks by time.")
     fixed = ("tag", "better", "levels", "range", "unit")
     if changed := [
         name

@@ -80,7 +80,7 @@ class Trial(Reader):
         if not trial.path.parent.is_dir():
             raise LedgerError(f"{trial.path}: there is no such folder. Create it first.")
         given: dict[str, Any] = {
-            "protocol": _text(protocol),
+            "protocol": protocol.to_toml(defaults=True),
             "trial": secrets.token_hex(16),
             "algorithm": DRAWS,
         }
@@ -178,7 +178,7 @@ class Trial(Reader):
         from adaptrial.conduct.looks import look_to_hold
 
         with self._writing() as writer:
-            protocol, look = writer.past.protocol, look_to_hold(writer.past, final)
+            protocol, look = writer.past.protocol.as_planned, look_to_hold(writer.past, final)
             if look is None or not writer.past.tally["randomized"]:
                 writer.add("unblind", {"action": "look"})
             else:
@@ -220,7 +220,8 @@ class Trial(Reader):
         """Put a new version of the protocol in force, which may add arms, or `close` some."""
         from adaptrial.protocol import Protocol
 
-        text = _text(self.protocol if protocol is None else Protocol.given(protocol))
+        new = self.protocol if protocol is None else Protocol.given(protocol)
+        text = new.to_toml(defaults=True)
         given = {"protocol": text, "close": _listed(close), "reason": reason}
         return self._add("amend", given, "The amendment is in force.")
 
@@ -287,13 +288,6 @@ class Trial(Reader):
 
     def _writing(self, *, stale: bool = False) -> AbstractContextManager[Writer]:
         return writing(self.path, self.key, self.operator, self.model, stale=stale)
-
-
-def _text(protocol: "Protocol") -> str:
-    """With every default spelled out, so that a later version reads the same design."""
-    from adaptrial.protocol.storage import to_toml
-
-    return to_toml(protocol.to_table())
 
 
 def _listed(arms: Iterable[str]) -> list[str]:

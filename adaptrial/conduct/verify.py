@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -121,6 +122,12 @@ class _Checker:
     def _check_content(self, entry: Entry) -> None:
         kind, given, past = entry["kind"], entry["given"], self.past
         stored = {name: value for name, value in entry.body.items() if name not in ENVELOPE}
+        past.now = stored["tally"].get("now")
+        if (
+            past.now
+            and abs(datetime.fromisoformat(entry["time"]).timestamp() / 86400 - past.now) > 1
+        ):
+            raise _Differs(entry.number, "the trial's clock is not at the entry's time")
         if entry.number == 1:
             from adaptrial.conduct.regimes import start
 

@@ -46,6 +46,7 @@ def as_it_stood(people: Participants, as_of: AsOf, in_calendar: bool) -> Partici
         kind = "dates, so give a date" if people.has_dates else "plain numbers, so give a number"
         raise InputError(f"as_of: the data's times are {kind}.")
     kept = people.take(np.flatnonzero(people.enrolled < moment.before / unit))
+    kept = replace(kept, cut_at=moment.start)
     if not len(kept):
         raise DataError(f"as_of: nobody had been enrolled by {as_of}. Give a later date.")
     if kept.observed is not None:

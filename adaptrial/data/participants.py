@@ -21,7 +21,7 @@ from adaptrial.data.propensities import Log, read_log
 from adaptrial.data.spelling import respell
 from adaptrial.data.table import Data, Table, read_table, require
 from adaptrial.models import Outcome, TimeToEvent
-from adaptrial.models.families.time_to_event import DAYS
+from adaptrial.models.outcome import DAYS
 from adaptrial.protocol import Protocol
 
 LONGEST_FOLLOW_UP = 10_000  # days; a longer one is a date set beside a day's number
@@ -45,6 +45,7 @@ class Participants:
     has_dates: bool = False  # and not plain numbers, in `enrolled`
     batches: tuple[int, ...] | None = None  # where each ends, if the file held counts
     described: Mapping[str, Covariate] = field(default_factory=dict)  # for reports alone
+    cut_at: float | None = None  # the day or the time as of which the data stand, if one was given
 
     def __len__(self) -> int:
         return len(self.arm)
@@ -104,6 +105,8 @@ def read_participants(protocol: Protocol, data: Data) -> Participants:
     if has_counts(table, family, "n" in mapped):
         table, batches = spread_out(table)
     wanted = [role for role in mapped if batches is None or role != "participant"]
+    is_timed = protocol.schedule.delay or protocol.schedule.by == "time"
+    wanted += ["enrolled"] * bool(is_timed)
     require(
         table, protocol, ["arm", *outcome_columns(table, protocol), *protocol.covariates, *wanted]
     )
@@ -114,6 +117,9 @@ def read_participants(protocol: Protocol, data: Data) -> Participants:
     log = read_log(table, protocol.arm_names, arm)
     enrolled, observed = _dates(table, outcomes.as_given)
     has_dates = "enrolled" in table.columns and cells.are_dates(table, "enrolled")
+    if is_timed and observed is None and enrolled is not None and not family.in_calendar:
+        delay = (protocol.schedule.delay or 0) * (DAYS[family.unit or "days"] if has_dates else 1)
+        observed = np.where(np.isnan(outcomes.as_given), np.nan, enrolled + delay)
     covariates = _covariates(table, protocol)
     others = [n for n in protocol.data.baseline or () if n in table.columns and n not in covariates]
     described = {name: read_covariate(table, name) for name in others}

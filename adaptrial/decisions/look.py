@@ -10,12 +10,14 @@ from adaptrial.decisions.equivalence import Equivalence
 from adaptrial.decisions.futility import Futility
 from adaptrial.decisions.inferiority import Inferiority
 from adaptrial.decisions.plan import Decisions
+from adaptrial.decisions.predictive import Predictive
 from adaptrial.decisions.rule import Contest, DecisionRule
 from adaptrial.decisions.standing import Reason, Standing, Status
 from adaptrial.decisions.superiority import Superiority
 from adaptrial.decisions.target import Target
 from adaptrial.decisions.worst import Worst
 from adaptrial.models import Outcome, Posterior
+from adaptrial.models.rows import Known
 
 TIE = 1e-7  # probabilities closer than this cannot be told apart
 CLEAR = 3.0  # Monte Carlo standard errors between a probability and a threshold that it clears
@@ -48,10 +50,13 @@ class Occasion:
     is_last: bool
     outcome: Outcome
     posterior: Posterior
+    known: Known
     first_control: Mask | None  # (arms,); None to compare all arms with each other
     draw_lots: Callable[[], Floats]  # (trials, arms); the largest lot wins a tie
+    outlook: Callable[[Contest], Floats]
     spared: Mask | None = None  # arms for which non-binding futility is overruled
     reached: Mask | None = None  # (trials,), if follow-up ended in some before the look was due
+    held: tuple[int, ...] | None = None  # the counts of the looks so far
 
 
 def hold_look(
@@ -115,15 +120,18 @@ class _Look:
             pending = self.act_on_superiority(pending)
         self.drop(Equivalence, self.read(Equivalence, self.deciding))
         unreplaced = some(self.control & first_control)
-        futile, futility = self.read(Futility, self.deciding & unreplaced), self.plan.rule(Futility)
-        if futility and not futility.binding and self.occasion.spared is not None:
-            futile = futile & ~self.occasion.spared
-        self.drop(Futility, futile)
+        for kind in (Futility,) if self.occasion.is_last else (Futility, Predictive):
+            futile, rule = self.read(kind, self.deciding & unreplaced), self.plan.rule(kind)
+            if rule and not rule.binding and self.occasion.spared is not None:
+                futile = futile & ~self.occasion.spared
+            self.drop(kind, futile)
         self.drop(Target, self.read(Target, self.deciding))
         self.drop(Worst, self.read(Worst, self.deciding))
 
         alone = self.deciding & ~self.several()
         if alone.any():
+            if not self.occasion.is_last:
+                alone &= ~some(self.status >= Status.WAITING)
             self.crown((self.status == Status.SUPERIOR) & alone[:, None])  # graduates
             beat_the_rest = alone & ~unreplaced & (self.last_drop == Reason.INFERIORITY)
             self.crown(self.control & beat_the_rest[:, None])
@@ -151,13 +159,16 @@ class _Look:
     def read(self, kind: type[DecisionRule], trials: Mask) -> Mask:
         """The arms of these trials that meet a rule, if the protocol has it on at this look."""
         rule, occasion = self.plan.rule(kind), self.occasion
-        threshold = rule.threshold(occasion.look) if rule else None
+        when = occasion.look, occasion.held, occasion.is_last
+        threshold = rule.threshold_at(*when) if rule else None
         if rule is None or threshold is None or not trials.any():
             return self.nobody
         control = None if occasion.first_control is None else self.control
         # Asking about every trial lets the posterior reuse its P(best).
         asked = self.active if control is None else self.active & trials[:, None]
-        contest = Contest(occasion.outcome, occasion.posterior, asked, control)
+        contest = Contest(
+            occasion.outcome, occasion.posterior, occasion.known, asked, control, occasion.outlook
+        )
         judged, probabilities = contest.contenders & trials[:, None], rule.probabilities(contest)
         met = judged & (probabilities > threshold if rule.acts_above else probabilities < threshold)
         self.findings.append(Finding(rule, threshold, judged, probabilities, met, control))

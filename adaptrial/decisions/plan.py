@@ -7,11 +7,14 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import PlainValidator
 
 from adaptrial.base.errors import ProtocolError
-from adaptrial.base.spec import Spec, from_table, inside, one_of, spec
+from adaptrial.base.spec import Spec, from_table, inside, keys_of, one_of, spec
+from adaptrial.decisions.best_arm import BestArm
 from adaptrial.decisions.equivalence import Equivalence
 from adaptrial.decisions.futility import Futility
 from adaptrial.decisions.inferiority import Inferiority
+from adaptrial.decisions.predictive import Predictive
 from adaptrial.decisions.rule import DecisionRule
+from adaptrial.decisions.sequential import GroupSequential
 from adaptrial.decisions.superiority import Superiority
 from adaptrial.decisions.target import Target
 from adaptrial.decisions.worst import Worst
@@ -20,6 +23,7 @@ from adaptrial.models import Outcome
 Rule = TypeVar("Rule", bound=DecisionRule)
 Compare = Literal["best", "control"]
 OnSuperiority = Literal["stop", "graduate", "replace_control"]
+Controls = Literal["concurrent", "all"]
 Shorthand = float | Sequence[float] | Mapping[str, Any] | None
 
 
@@ -29,7 +33,11 @@ def _rule(cls: type[DecisionRule]) -> PlainValidator:
     def read(value: Any) -> DecisionRule | None:
         if value is None or value is False:
             return None
-        is_whole = isinstance(value, Mapping | Spec)
+        is_whole, keys = isinstance(value, Mapping | Spec), set[str]()
+        if cls is Superiority and isinstance(value, Mapping):
+            keys = set(keys_of(value, "Superiority"))
+        if keys & {"confidence", "spending", "alpha"}:
+            return from_table(BestArm if "confidence" in keys else GroupSequential, value)
         return from_table(cls, value if is_whole else {"probability": value})
 
     return PlainValidator(read)
@@ -40,7 +48,8 @@ class Decisions(Spec):
     """When arms close and the trial ends. Each rule is optional, and a bare number is its
     threshold.
 
-    `compare` is "control" if the protocol has one, and otherwise "best".
+    `compare` is "control" if the protocol has one, and otherwise "best". An arm that opens later
+    meets only the "concurrent" `controls`, unless that is "all".
     """
 
     _: KW_ONLY
@@ -49,9 +58,11 @@ class Decisions(Spec):
     inferiority: Annotated[Inferiority | Shorthand, _rule(Inferiority)] = None
     equivalence: Annotated[Equivalence | Shorthand, _rule(Equivalence)] = None
     futility: Annotated[Futility | Shorthand, _rule(Futility)] = None
+    predictive: Annotated[Predictive | Shorthand, _rule(Predictive)] = None
     worst: Annotated[Worst | Shorthand, _rule(Worst)] = None
     target: Annotated[Target | Shorthand, _rule(Target)] = None
     on_superiority: Annotated[OnSuperiority, one_of(OnSuperiority)] = "stop"
+    controls: Annotated[Controls, one_of(Controls)] | None = None
 
     @property
     def rules(self) -> list[DecisionRule]:
@@ -118,10 +129,7 @@ class Decisions(Spec):
         if not self.rules:
             yield "No rule closes an arm or stops the trial early."
         for rule in self.rules:
-            condition = (
-                f"if the probability that {rule.event(outcome, against_control)} is "
-                f"{rule.describe_thresholds()}"
-            )
+            condition = f"if {rule.reads(outcome, against_control)} is {rule.describe_thresholds()}"
             yield self._sentence(rule, condition, outcome, against_control)
         if self.rules and (len(self.rules) > 1 or not self.superiority):
             yield "The trial ends when one arm is left."

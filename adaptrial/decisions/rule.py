@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from itertools import groupby
 from typing import Annotated, Any, ClassVar
@@ -16,6 +16,7 @@ from adaptrial.base.prose import listing
 from adaptrial.base.spec import Number, Probability, Spec, inside, parse, spec
 from adaptrial.decisions.standing import Reason, Status
 from adaptrial.models import Outcome, Posterior
+from adaptrial.models.rows import Known
 from adaptrial.models.scales import NO_MARGIN, Margin, Scale, in_words, is_ratio
 
 
@@ -25,8 +26,10 @@ class Contest:
 
     outcome: Outcome
     posterior: Posterior
+    known: Known
     active: Mask
     control: Mask | None
+    outlook: "Callable[[Contest], Floats] | None" = None  # of being superior at the last look
 
     @property
     def contenders(self) -> Mask:
@@ -81,6 +84,14 @@ class DecisionRule(Spec, ABC):
     @abstractmethod
     def event(self, outcome: Outcome, against_control: bool) -> str:
         """What that is the probability of, in words that complete 'the probability that ...'."""
+
+    def reads(self, outcome: Outcome, against_control: bool) -> str:
+        """What is set beside the threshold."""
+        return f"the probability that {self.event(outcome, against_control)}"
+
+    def threshold_at(self, look: int, held: Sequence[int] | None, is_last: bool) -> float | None:
+        """Given the counts at which the looks so far were held."""
+        return self.threshold(look)
 
     def threshold(self, look: int) -> float | None:
         """The threshold at a look, counted from 0. None where the rule is off."""

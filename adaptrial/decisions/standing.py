@@ -20,6 +20,8 @@ class Status(IntEnum):
     WORST = 5
     BELOW_TARGET = 6
     CLOSED = 7  # by a committee or an amendment
+    WAITING = 8  # to open
+    NEW = 9  # open, and still in its own burn-in
 
 
 class Reason(IntEnum):
@@ -48,11 +50,21 @@ class Standing(Batch):
     reason: Integers
 
     @classmethod
-    def start(cls, trials: int, control: Mask) -> Self:
+    def start(cls, trials: int, control: Mask, is_late: Mask) -> Self:
         nothing = per_trial(np.zeros_like(control), trials)
-        status, reason = nothing.astype(np.int8), np.zeros(trials, np.int8)
+        status = per_trial((is_late * Status.WAITING).astype(np.int8), trials)
+        reason = np.zeros(trials, np.int8)
         return cls(status, per_trial(control, trials), nothing, nothing, reason)
 
     @property
     def active(self) -> Mask:
         return self.status == Status.ACTIVE.value
+
+    @property
+    def open(self) -> Mask:
+        """The arms that take participants."""
+        return self.active | (self.status == Status.NEW.value)
+
+
+def is_closed(status: str) -> bool:
+    return status not in ("active", "waiting", "new")

@@ -1,5 +1,8 @@
 """Superiority, and non-inferiority."""
 
+from collections.abc import Iterator
+from typing import Any
+
 from adaptrial.base.arrays import Floats
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.spec import spec
@@ -34,3 +37,20 @@ class Superiority(MarginRule):
                 f"{lowest:g} would declare an arm superior that probably is not. This is a "
                 "posterior probability, such as 0.99, and not a significance level.",
             )
+
+
+@spec
+class FrequentistRule(Superiority):
+    """Superiority by a statistic of the data, which takes the place of a posterior probability."""
+
+    probability: Any = None
+
+    def __post_init__(self) -> None:
+        for field in ("probability", "margin", "scale"):
+            if getattr(self, field) is not None:
+                raise ProtocolError(
+                    field, "is for a posterior probability, and not this test. Remove it."
+                )
+
+    def notes(self, outcome: Outcome) -> Iterator[str]:
+        yield from ()

@@ -1,3 +1,22 @@
 """Studies of a design, which simulate it many times over."""
 
-__all__: list[str] = []
+from adaptrial.design.calibration import Calibration, calibrate
+from adaptrial.design.comparison import Comparison, compare
+from adaptrial.design.enumeration import Exact, exact
+from adaptrial.design.resampling import resampled
+from adaptrial.design.sizing import Sizing, size
+from adaptrial.design.stressing import Stress, stress
+
+__all__ = [
+    "Calibration",
+    "Comparison",
+    "Exact",
+    "Sizing",
+    "Stress",
+    "calibrate",
+    "compare",
+    "exact",
+    "resampled",
+    "size",
+    "stress",
+]

@@ -7,13 +7,12 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from adaptrial.base.prose import listing
-from adaptrial.decisions import Superiority
+from adaptrial.decisions import GroupSequential
 from adaptrial.decisions.standing import REASONS
 from adaptrial.design.fixed import fixed_design, threshold_for
 from adaptrial.engine.plan import Plan
@@ -21,7 +20,6 @@ from adaptrial.estimators import BiasCorrected
 from adaptrial.protocol import Protocol
 from adaptrial.simulation import Simulation, simulate
 from adaptrial.simulation.block import Block, block_size
-from adaptrial.simulation.tally import truly_superior
 
 # The most trials of each scenario: where outcomes are drawn as sums, and where one by one.
 FIXED_TRIALS, ANALYZED_TRIALS = (20_000, 1000), (2500, 250)
@@ -31,22 +29,39 @@ MANY_CONTRASTS = 6  # where each is fitted by itself, half as many trials are an
 EXAMPLES, EXAMPLE_SCENARIOS = 3, 2
 
 
+class Claim(NamedTuple):
+    """What a design sets out to show of an arm, if anything, and the figures that go with that."""
+
+    verdict: str
+    error: str
+    power: str
+
+
 @dataclass(frozen=True)
 class Dossier:
     simulation: Simulation
 
     @cached_property
     def nulls(self) -> list[str]:
-        """The scenarios in which no arm is truly superior."""
-        plans, protocol = self.simulation._plans, self.simulation.protocol
-        return [name for name in plans if not truly_superior(protocol, plans[name].truth).any()]
+        """The scenarios in which the design's claim is true of no arm."""
+        found = self.simulation._characteristics
+        return [name for name in found if self.claim.power not in found[name].trial]
+
+    @property
+    def claim(self) -> Claim:
+        protocol = self.simulation.protocol
+        if protocol.decisions.equivalence and not protocol.claims_superiority:
+            return Claim("equivalent", "p_false_equivalence", "power_equivalence")
+        verdict = protocol.in_words("superior") if protocol.claims_superiority else ""
+        return Claim(verdict, "p_false_superiority", "power_any")
 
     @cached_property
     def matched_on(self) -> str | None:
         """The null scenario whose type I error the fixed design is given."""
         worst = max(self.nulls, key=self._alpha, default=None)
         is_known = worst and self._alpha(worst) * self.simulation.trials >= FEWEST_FALSE_CLAIMS
-        return worst if is_known and self._is_quick else None
+        is_tested = isinstance(self.simulation.protocol.decisions.superiority, GroupSequential)
+        return worst if is_known and self._is_quick and not is_tested else None
 
     @cached_property
     def fixed(self) -> Simulation | None:
@@ -57,7 +72,7 @@ class Dossier:
             return None
         fixed = fixed_design(protocol)
         trials = FIXED_TRIALS[self._plan.by_row]
-        if (null := self.matched_on) and protocol.decisions.rule(Superiority):
+        if null := self.matched_on:
             scenario, alpha = {null: simulation.scenarios[null]}, self._alpha(null)
             fixed = fixed_design(
                 protocol, threshold_for(fixed, scenario, alpha, trials, simulation.seed)
@@ -102,7 +117,7 @@ class Dossier:
                 break
             for row, trial in enumerate(state.trials[state.trials < count].tolist()):
                 first, last = entered[trial] + 1, int(state.randomized[row].sum())
-                superior = listing(compress(arms, records.superior[trial]))
+                superior = tuple(compress(arms, records.superior[trial]))
                 end = int(records.look[trial]), REASONS[records.reason[trial]], superior
                 shares = zip(arms, state.allocation[row].tolist(), strict=True)
                 rows += [
@@ -139,6 +154,6 @@ class Dossier:
             seed=simulation.seed,
             estimators=methods,
             resimulate=resimulate,
-            approximation=simulation.recipe.given["approximation"],
+            approximation=simulation._method,
             progress=False,
         )

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from adaptrial.allocation import Fixed
-from adaptrial.decisions import Decisions, Superiority
+from adaptrial.decisions import BestArm, Decisions, Equivalence, GroupSequential, Superiority
+from adaptrial.decisions.rule import DecisionRule
 from adaptrial.engine.plan import Plan
 from adaptrial.protocol import Protocol, Scenario
 from adaptrial.simulation.block import Block, block_size
@@ -15,25 +16,37 @@ from adaptrial.simulation.tally import truly_superior
 
 def fixed_design(protocol: Protocol, threshold: float | None = None) -> Protocol:
     """With the same arms, model and size. By default its threshold is the protocol's last."""
-    schedule, rule = protocol.schedule, protocol.decisions.rule(Superiority)
-    if rule:
-        last = next(filter(None, map(rule.threshold, reversed(range(len(schedule.looks))))))
-        rule = rule.replace(probability=threshold or last)
-    outcome, size = (
-        protocol.outcome,
-        schedule.looks[-1] if schedule.by == "events" else schedule.size,
-    )
+    schedule, decisions = protocol.schedule, protocol.decisions
+    rule, equivalence = decisions.rule(Superiority), decisions.rule(Equivalence)
+    if isinstance(rule, BestArm) or (rule is None and protocol.claims_superiority):
+        rule = Superiority(threshold or 0.99)
+    elif isinstance(rule, GroupSequential):
+        rule = rule.replace()
+    elif rule:
+        rule = rule.replace(probability=threshold or _last(rule, protocol))
+    equivalence = equivalence and equivalence.replace(probability=_last(equivalence, protocol))
+    outcome = protocol.outcome
+    size = schedule.looks[-1] if schedule.is_uneven else schedule.size
     if outcome.periods == "looks":
         outcome = outcome.replace(periods=len(protocol.model.period_starts) + 1)
     blocks = {name: getattr(protocol.allocation, name) for name in ("block_size", "strata")}
-    arms = [arm.replace(share=None, floor=None, cap=None) for arm in protocol.arms]
+    arms = [
+        arm.replace(share=None, floor=None, cap=None, opens_at=None, burn_in=None)
+        for arm in protocol.arms
+    ]
     return protocol.replace(
         arms=arms,
         outcome=outcome,
         allocation=Fixed(**{**blocks, "block_size": len(arms)}) if blocks["strata"] else Fixed(),
-        schedule=schedule.replace(looks=[size], lag=0),
-        decisions=Decisions(compare=protocol.decisions.compare, superiority=rule),
+        schedule=schedule.replace(looks=[size], lag=0, resize=None),
+        decisions=Decisions(
+            compare=protocol.decisions.compare, superiority=rule, equivalence=equivalence
+        ),
     )
+
+
+def _last(rule: DecisionRule, protocol: Protocol) -> float:
+    return next(filter(None, map(rule.threshold, reversed(range(len(protocol.schedule.looks))))))
 
 
 def threshold_for(

@@ -1,16 +1,18 @@
 """What the estimators need to know of a protocol, including how to run it again."""
 
 import hashlib
-from functools import cached_property
+from collections.abc import Sequence
+from functools import cached_property, partial
 
 import numpy as np
 
+from adaptrial.decisions import GroupSequential
 from adaptrial.engine.events import Event
 from adaptrial.engine.history import History
 from adaptrial.engine.plan import Plan
 from adaptrial.engine.sampler import sampler_for
 from adaptrial.estimators.bias_corrected import GENERATIONS
-from adaptrial.estimators.boundary import repeated
+from adaptrial.estimators.boundary import AnyTime, Spent, repeated
 from adaptrial.estimators.cohorts import Cohorts
 from adaptrial.estimators.estimator import Design
 from adaptrial.models.measure import Measure
@@ -37,7 +39,7 @@ def stopping_sizes(protocol: Protocol, events: list[Event]) -> list[int]:
     # A suspended arm may never return, which is stopping by another name.
     protected = allocation.uniform_mix or protocol.allocator.limits.floor.all()
     suspends = allocation.adaptive and allocation.suspend_below and not protected
-    burn_in = 0 if protocol.schedule.by == "events" else allocation.burn_in
+    burn_in = 0 if protocol.schedule.is_uneven else allocation.burn_in
 
     def can_stop(event: Event) -> bool:
         decides = event.look is not None and any(rule.threshold(event.look) for rule in rules)
@@ -102,16 +104,31 @@ def design_of(
 ) -> Design:
     """The design that follows these events."""
     biased = len(events) > 1 and (protocol.allocation.adaptive or bool(protocol.decisions.rules))
+    boundary, resize = (
+        repeated(stopping_sizes(protocol, events), planned_size(protocol.schedule)),
+        protocol.as_planned.schedule.resize,
+    )
+    if resize and not resize.is_blinded:  # its size followed its results
+        boundary, biased = AnyTime(planned_size(protocol.as_planned.schedule)), False
     return Design(
         inference=inference,
         measure=protocol.outcome.measures[0],
         pairs=protocol.contrasts,
         planned_size=planned_size(protocol.schedule),
         adaptive=protocol.allocation.adaptive,
-        boundary=repeated(stopping_sizes(protocol, events), planned_size(protocol.schedule)),
+        boundary=own_boundary(protocol, None, True) or boundary,
         rerun=rerun if biased else None,
         reruns=reruns,
     )
+
+
+def own_boundary(protocol: Protocol, held: Sequence[int] | None, is_last: bool) -> Spent | None:
+    """That of a group-sequential test of two arms, at the last of the looks with these counts."""
+    rule, is_simple = protocol.decisions.superiority, len(protocol.arms) == 2
+    if isinstance(rule, GroupSequential) and is_simple and not protocol.as_planned.schedule.resize:
+        has_looks = len(protocol.schedule.looks) > 1 and not protocol.allocation.suspend_below
+        return Spent(partial(rule.critical_values, held, is_last)) if has_looks else None
+    return None
 
 
 def thinned(events: list[Event]) -> list[Event]:

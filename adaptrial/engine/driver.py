@@ -9,7 +9,7 @@ from itertools import chain
 
 import numpy as np
 
-from adaptrial.base.arrays import Mask
+from adaptrial.base.arrays import Floats, Integers, Mask
 from adaptrial.engine.events import Event
 from adaptrial.engine.state import Cohort, State
 from adaptrial.engine.step import Step, take_step
@@ -40,6 +40,10 @@ class Source(ABC):
     def spared(self, index: int) -> Mask | None:
         """The arms for which non-binding futility is overruled at this event."""
         return None
+
+    def duration(self, trials: Integers) -> Floats | float:
+        """Of some trials that have just ended. It is 0 unless they ran in calendar time."""
+        return 0.0
 
     def reached(self, state: State) -> Mask | None:
         """The trials in which the latest event took place, if it did not in all."""
@@ -72,16 +76,21 @@ class Period:
     ended: State | None
 
 
-def run(protocol: Protocol, source: Source) -> Iterator[Period]:
-    """Run the source's trials side by side, until each has ended or the events are used up."""
-    state = State.start(protocol, source.trials)
+def run(
+    protocol: Protocol, source: Source, state: State | None = None, held: tuple[int, ...] = ()
+) -> Iterator[Period]:
+    """Run the source's trials side by side, until each has ended or the events are used up.
+
+    They may go on from a `state`, after looks that were `held` with these counts.
+    """
+    state = state or State.start(protocol, source.trials)
     for index, event in enumerate(source.events):
         cohorts = source.enroll(index, state)
         randomized = sum((cohort.count for cohort in cohorts), state.randomized)
         state = replace(state, randomized=randomized, known=source.known(index, state, cohorts))
-        step = take_step(
-            protocol, source.inference, state, event, source.spared(index), source.reached(state)
-        )
+        held += (event.outcomes,) * (event.look is not None)
+        masks = source.spared(index), source.reached(state)
+        step = take_step(protocol, source.inference, state, event, *masks, held=held)
         state, ended = step.after, None
         if state.standing.reason.any():
             ended = state.take(np.flatnonzero(state.standing.reason))

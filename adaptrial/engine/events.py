@@ -17,9 +17,9 @@ class Event(NamedTuple):
 
 def planned_events(protocol: Protocol) -> list[Event]:
     schedule, rule = protocol.schedule, protocol.allocation
-    size, burn_in = (
-        (schedule.looks[-1], 0) if schedule.by == "events" else (schedule.size, rule.burn_in)
-    )
+    size, burn_in = (schedule.size, rule.burn_in)
+    if schedule.is_uneven or schedule.delay:
+        size, burn_in = schedule.looks[-1], 0
     every, lag = rule.update_every or size, schedule.lag
     seen = range(every, size - lag, every)
     updates = (Event(outcomes + lag, outcomes) for outcomes in seen if outcomes + lag >= burn_in)

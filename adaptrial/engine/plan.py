@@ -1,24 +1,36 @@
 """What is the same in every simulated trial of a scenario."""
 
 import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from adaptrial.base.arrays import Floats
+from adaptrial.base.errors import ProtocolError
 from adaptrial.engine.events import Event, planned_events
+from adaptrial.models.design_prior import drawn_truth
 from adaptrial.models.model import Inference
 from adaptrial.models.outcome import SummedOutcome
+from adaptrial.models.priors import Prior
 from adaptrial.models.truth import Truth
 from adaptrial.protocol import Protocol, Scenario
 from adaptrial.protocol.accrual import Accrual
+from adaptrial.protocol.generators import Draw
 
 # A cohort is drawn at the truth of its midpoint. Drift within it is held to this many standard
 # deviations of an outcome, which leaves the variance of its total right to 1 part in 5,000.
 DRIFT_PER_COHORT = 0.05
 MOST_DRIFT_STEPS = 1000
 SKEWED_COHORT = 200  # skewed outcomes are drawn one by one, so cohorts are kept about this small
+
+# From −1/2 to 1/2, over a trial that runs from 0 to 1. The seasons come round twice.
+DRIFTS: Mapping[str, Callable[[Floats], Floats]] = {
+    "linear": lambda time: time - 0.5,
+    "step": lambda time: np.where(time < 0.5, -0.5, 0.5),
+    "seasonal": lambda time: -0.5 * np.cos(4 * np.pi * time),
+}
 
 
 @dataclass(frozen=True)
@@ -29,6 +41,12 @@ class Plan:
     events: list[Event]
     drift: float = 0.0
     accrual: Accrual | None = None
+    drift_shape: str = "linear"
+    loss: Floats | None = None  # each arm's chance that an outcome is never known
+    adherence: Floats | None = None
+    generator: Draw | None = None
+    priors: Mapping[str, Prior] | None = None  # from which each trial's truth is drawn
+    already: int = 0  # randomized, in a trial that goes on from a real look
 
     @classmethod
     def of(
@@ -36,21 +54,58 @@ class Plan:
     ) -> "Plan":
         inference, events = inference or Inference.of(protocol.model), planned_events(protocol)
         accrual = scenario.accrual if isinstance(scenario.accrual, Accrual) else None
-        return cls(protocol, inference, protocol.truth(scenario), events, scenario.drift, accrual)
+        if accrual is None and (protocol.schedule.delay or protocol.schedule.by == "time"):
+            problem = "is required, as the participants who enter in a unit of time: accrual = 20."
+            raise ProtocolError("accrual", problem)
+        return cls(
+            *(protocol, inference, protocol.truth(scenario), events, scenario.drift, accrual),
+            scenario.drift_shape or "linear",
+            None if protocol.outcome.in_calendar else scenario.chances("dropout", protocol.model),
+            scenario.chances("adherence", protocol.model),
+            scenario.source(protocol.model),
+            scenario.prior,
+        )
+
+    def drawn(self, rng: np.random.Generator, trials: int) -> "Plan":
+        if not self.priors:
+            return self
+        truth = drawn_truth(self.protocol.model, self.truth, self.priors, rng, trials)
+        return replace(self, truth=truth)
+
+    @property
+    def has_one_truth(self) -> bool:
+        """Whether an estimate's error can be measured."""
+        return not self.priors and self.adherence is None
+
+    @property
+    def has_own_counts(self) -> bool:
+        """Whether a look's counts differ from trial to trial."""
+        is_resized = self.protocol.schedule.resize is not None
+        return self.accrual is not None or self.loss is not None or is_resized
 
     @property
     def by_row(self) -> bool:
-        return self.inference.reads_rows or self.protocol.is_drawn_singly
+        is_special = (
+            self.generator or self.adherence is not None or (self.priors and self.truth.skew)
+        )
+        return bool(
+            self.inference.reads_rows
+            or self.protocol.is_drawn_singly
+            or self.has_own_counts
+            or is_special
+        )
 
     @property
     def size(self) -> int:
         """The most participants that the events can take."""
         schedule = self.protocol.schedule
-        return schedule.size if schedule.by == "events" else self.events[-1].randomized
+        if self.has_own_counts:
+            return schedule.resize.max_participants if schedule.resize else schedule.size
+        return self.events[-1].randomized
 
     def _shift(self, places: Floats) -> Floats:
         last = self.protocol.schedule.size - 1
-        return self.drift * (places - last / 2) / max(last, 1)
+        return self.drift * DRIFTS[self.drift_shape](np.minimum(places / max(last, 1), 1))
 
     @cached_property
     def levels(self) -> Floats:
@@ -67,7 +122,7 @@ class Plan:
         randomized, outcomes = np.array([event[:2] for event in self.events]).T
         steps = max(self._drift_steps(), size // SKEWED_COHORT if truth.skew else 1)
         cuts = np.unique(np.r_[randomized, outcomes, np.linspace(0, size, steps + 1).astype(int)])
-        cuts = cuts[cuts <= randomized[-1]]
+        cuts = np.r_[self.already, cuts[(cuts > self.already) & (cuts <= randomized[-1])]]
         entered, known = np.searchsorted(randomized, cuts[1:]), np.searchsorted(outcomes, cuts[1:])
         shifts = self._shift((cuts[:-1] + cuts[1:] - 1) / 2)
         cohorts: list[list[tuple[int, int, Truth]]] = [[] for _ in self.events]
@@ -84,4 +139,5 @@ class Plan:
         if not self.drift:
             return 1
         steps = abs(self.drift) / (DRIFT_PER_COHORT * outcome.spread(self.truth).min())
+        steps = {"step": 2, "seasonal": 8 * steps}.get(self.drift_shape, steps)
         return math.ceil(min(steps, MOST_DRIFT_STEPS))

@@ -18,7 +18,8 @@ from adaptrial.models.rows import Rows, Variable
 class Roster:
     """Everyone who may enter, as at the end of follow-up. Arrays are (trials, participants).
 
-    A moment is a calendar time if there are `entry` times, and otherwise a number of outcomes.
+    A moment is a calendar time if there are `entry` or `arrival` times, and otherwise a number of
+    outcomes.
     """
 
     arm: Integers
@@ -30,6 +31,7 @@ class Roster:
     ranks: Integers  # (participants,): the order in which outcomes arrive, counted from 1
     entry: Floats | None = None
     slack: float = 0.0  # times closer than this are the same
+    arrival: Floats | None = None  # when each outcome is known, if not in the order of `ranks`
 
     def copied(self, trials: int) -> "Roster":
         """One trial, many times over, with arms still to be drawn."""
@@ -54,7 +56,8 @@ class Roster:
             over = entry + exposure <= moment + self.slack
             counted, exposure = seen & over, np.where(over, exposure, np.maximum(moment - entry, 0))
         else:
-            seen = counted = seen & (self.ranks[:width] <= moment)
+            order = self.ranks[:width] if self.arrival is None else self.arrival[trials, :width]
+            seen = counted = seen & (order <= moment)
         return Rows(
             self.arm[trials, :width],
             np.where(counted, outcome, 0.0),

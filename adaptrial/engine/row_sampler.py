@@ -5,10 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from adaptrial.base.arrays import Floats, Integers, Mask
+from adaptrial.base.spec import inside
 from adaptrial.engine.assignment import Assigner
 from adaptrial.engine.plan import Plan
 from adaptrial.engine.roster import Roster, RowSource
 from adaptrial.engine.state import State
+from adaptrial.protocol.generators import Newcomers, checked
 
 
 class RowSampler(RowSource):
@@ -31,57 +33,111 @@ class RowSampler(RowSource):
     def advance(self, index: int, state: State) -> tuple[Integers | int, Floats | float]:
         roster, trials = self.roster, state.trials
         new = slice(self.entered[trials[0]], self.events[index].randomized)
-        roster.arm[trials, new], roster.outcome[trials, new], roster.exposure[trials, new] = (
-            self._draw(state, new)
-        )
+        drawn = self._draw(state, new)
+        roster.arm[trials, new], roster.outcome[trials, new], roster.exposure[trials, new] = drawn
         return new.stop, self.events[index].outcomes
 
     def _draw(self, state: State, new: slice) -> tuple[Integers, Floats, Floats | float]:
-        arm, levels = self.assigner.draw(state, self.entered[state.trials], new), self.plan.levels
+        plan, rng = self.plan, self.rng
+        arm = taken = self.assigner.draw(state, self.entered[state.trials], new)
+        if plan.adherence is not None:
+            stays = rng.random(arm.shape) < plan.adherence[arm]
+            taken = np.where(stays, arm, plan.protocol.model.reference or 0)
+        values, exposure = (self._generated if plan.generator else self._of_family)(
+            state, new, taken
+        )
+        if plan.loss is not None:
+            values = np.where(rng.random(arm.shape) < plan.loss[arm], np.nan, values)
+        return arm, values, exposure
+
+    def _of_family(self, state: State, new: slice, arm: Integers) -> tuple[Floats, Floats | float]:
+        levels, truth = self.plan.levels, self.plan.truth
         trial = state.trials[:, None] if len(levels) > 1 else 0
         place = np.arange(new.start, new.stop) if levels.shape[1] > 1 else 0
-        eta = levels[trial, place, arm] + self.effect[state.trials, new]
-        return arm, *self.outcome.draw_each(self.rng, self.plan.truth.of(state.trials), arm, eta)
+        eta = levels[trial, place, arm] if levels.size > levels.shape[2] else levels.ravel()[arm]
+        if truth.population.covariates:
+            eta = eta + self.effect[state.trials, new]
+        return self.outcome.draw_each(self.rng, truth.of(state.trials), arm, eta)
+
+    def _generated(self, state: State, new: slice, arm: Integers) -> tuple[Floats, Floats]:
+        assert self.plan.generator is not None
+        columns = self.roster.covariates[state.trials, :, new]
+        covariates = {each.name: columns[:, i] for i, each in enumerate(self.roster.variables)}
+        people = Newcomers(arm.copy(), np.arange(new.start, new.stop) + 0 * arm, covariates)
+        return inside(
+            "generator", checked, self.outcome, self.plan.generator(self.rng, people), arm.shape
+        )
 
 
 class CalendarSampler(RowSampler):
-    """Each trial has its own times, and so its own numbers randomized at each look."""
+    """Each trial has its own times, and so its own numbers randomized at each look.
+
+    With no accrual, participants enter one unit of time apart.
+    """
 
     def __init__(self, plan: Plan, trials: int, rng: np.random.Generator) -> None:
         super().__init__(plan, trials, rng)
-        assert plan.accrual is not None
-        self.entry = plan.accrual.entry_times(rng, (trials, plan.size))
-        self.roster, self.schedule = replace(self.roster, entry=self.entry), plan.protocol.schedule
-        self.in_time = np.ones(trials, bool)
+        self.schedule = schedule = plan.protocol.schedule
+        lag = min(schedule.lag, plan.size)
+        shape = trials, plan.size + lag
+        times = plan.accrual.entry_times(rng, shape) if plan.accrual else np.ones(shape).cumsum(1)
+        self.entry, self.in_time = times[:, : plan.size], np.ones(trials, bool)
+        if self.outcome.in_calendar:
+            self.roster = replace(self.roster, entry=self.entry)
+        else:
+            self.roster = replace(self.roster, arrival=times[:, lag:] + (schedule.delay or 0))
+        self.drawn_under, self.drawn_to = np.zeros((trials, self.roster.arms)), 0
 
     def advance(self, index: int, state: State) -> tuple[Integers | int, Floats | float]:
         """Everyone still to come is drawn under the allocation in force. Those who turn out to
-        enter after the event have played no part in it, and are drawn again at the next."""
-        event, trials, roster = self.events[index], state.trials, self.roster
-        by_events, is_last = (
-            self.schedule.by == "events",
-            event.look == len(self.schedule.looks) - 1,
-        )
-        self._fill(state, self.plan.size if by_events else event.randomized)
-        entry = self.entry[trials]
-        if not (by_events or is_last):
-            return event.randomized, entry[:, event.randomized - 1]
-        ends = entry + roster.exposure[trials]
-        moment = ends.max(axis=1)  # the last look comes then at the latest
-        if by_events:
-            times, rank = np.where(roster.outcome[trials] > 0, ends, np.inf), event.outcomes - 1
-            due = np.partition(times, rank, axis=1)[:, rank]
-            self.in_time[trials], moment = np.isfinite(due) | is_last, np.minimum(due, moment)
-        return (entry <= moment[:, None]).sum(axis=1), moment
+        enter after the event have played no part in it, and are drawn again if that changes."""
+        event, trials, schedule = self.events[index], state.trials, self.schedule
+        is_last = event.look == len(schedule.looks) - 1
+        if schedule.by == "randomized" and not is_last:
+            self._fill(state, event.randomized)
+            return event.randomized, self.entry[trials, event.randomized - 1]
+        self._fill(state, self.plan.size)
+        size = state.size if state.size is not None else np.full(len(trials), schedule.size)
+        if schedule.by == "time":
+            moment = np.full(len(trials), float(schedule.looks[event.look or 0]))
+        else:
+            moment = self._when(trials, size, event.outcomes, is_last)
+        return np.minimum((self.entry[trials] <= moment[:, None]).sum(axis=1), size), moment
+
+    def _when(self, trials: Integers, size: Integers, count: int, is_last: bool) -> Floats:
+        """So many outcomes or events are in. The last look comes at the latest when all are."""
+        roster, outcome = self.roster, self.roster.outcome[trials]
+        if roster.arrival is None:
+            ends, counts = self.entry[trials] + roster.exposure[trials], outcome > 0
+        else:
+            is_in = np.arange(self.plan.size) < size[:, None]
+            ends, counts = roster.arrival[trials] * is_in, is_in & ~np.isnan(outcome)
+        if is_last and (self.schedule.by == "randomized" or self.schedule.resize):
+            self.in_time[trials] = True
+            return ends.max(axis=1)
+        times = np.where(counts, ends, np.inf)
+        times.partition(count - 1, axis=1)
+        due = times[:, count - 1]
+        self.in_time[trials] = np.isfinite(due) | is_last
+        return due if np.isfinite(due).all() else np.minimum(due, ends.max(axis=1))
 
     def reached(self, state: State) -> Mask | None:
         return self.in_time[state.trials]
 
+    def duration(self, trials: Integers) -> Floats | float:
+        return self.moment[trials] if self.plan.accrual else 0.0
+
     def _fill(self, state: State, stop: int) -> None:
         trials, roster, longest = state.trials, self.roster, self.schedule.follow_up or np.inf
+        is_same = (self.drawn_under[trials] == state.allocation).all()
+        if is_same and stop <= self.drawn_to and not self.plan.protocol.allocation.burn_in:
+            return
+        self.drawn_under[trials], self.drawn_to = state.allocation, stop
         new = slice(self.entered[trials].min(), stop)
         to_come = np.arange(new.start, stop) >= self.entered[trials, None]
-        arm, event, time = self._draw(state, new)
-        drawn = arm, event * (time <= longest), np.minimum(time, longest)
+        arm, outcome, time = self._draw(state, new)
+        if longest < np.inf:
+            outcome, time = outcome * (time <= longest), np.minimum(time, longest)
+        drawn, is_all = (arm, outcome, time), to_come.all()
         for table, values in zip((roster.arm, roster.outcome, roster.exposure), drawn, strict=True):
-            table[trials, new] = np.where(to_come, values, table[trials, new])
+            table[trials, new] = values if is_all else np.where(to_come, values, table[trials, new])

@@ -27,6 +27,6 @@ class Sampler(SummedSource):
 
 
 def sampler_for(plan: Plan, trials: int, rng: np.random.Generator) -> Source:
-    if plan.protocol.outcome.in_calendar:
+    if plan.has_own_counts:
         return CalendarSampler(plan, trials, rng)
     return (RowSampler if plan.by_row else Sampler)(plan, trials, rng)

@@ -43,10 +43,11 @@ class State(Batch):
     known: Known
     standing: Standing
     allocation: Floats
+    size: Integers | None = None  # of each trial, once it has been re-estimated
 
     @classmethod
     def start(cls, protocol: Protocol, trials: int) -> Self:
-        standing = Standing.start(trials, protocol.is_control)
+        standing = Standing.start(trials, protocol.is_control, protocol.is_late)
         allocation = protocol.allocator.start(standing.active, standing.control)
         nothing = protocol.outcome.summarize(np.empty(0), np.empty(0, int), (1, len(protocol.arms)))
         known = nothing.take(np.zeros(trials, int))

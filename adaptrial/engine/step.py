@@ -2,16 +2,21 @@
 
 import zlib
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from adaptrial.base.arrays import Floats, Integers, Mask, some
 from adaptrial.decisions.look import Finding, Occasion, hold_look
+from adaptrial.decisions.rule import Contest
 from adaptrial.decisions.standing import Standing
+from adaptrial.engine import outlook
 from adaptrial.engine.events import Event
+from adaptrial.engine.openings import matured, opened, with_new_arms
 from adaptrial.engine.state import State
 from adaptrial.models import Posterior
 from adaptrial.models.model import Inference
+from adaptrial.models.posterior import Deferred
 from adaptrial.protocol import Protocol
 
 
@@ -26,6 +31,7 @@ class Step:
     posterior: Posterior
     findings: list[Finding]
     gave_way: Integers  # (trials,), as `GaveWay` flags
+    held: tuple[int, ...] | None = None
 
 
 def take_step(
@@ -35,38 +41,69 @@ def take_step(
     event: Event,
     spared: Mask | None = None,
     reached: Mask | None = None,
+    held: tuple[int, ...] | None = None,
 ) -> Step:
-    if event.look is None:
-        posterior, standing, findings = (
-            inference.quick.posterior(state.known),
-            state.standing,
-            list[Finding](),
-        )
-    else:
+    """`held` has the outcomes or events of each look up to this one, if they may be off plan."""
+    if protocol.is_platform:
+        state = replace(state, standing=matured(protocol, state.standing, state.known.count))
+    posterior, looks = _posterior(protocol, inference, state, event), len(protocol.schedule.looks)
+    standing, findings, size = state.standing, list[Finding](), state.size
+    if event.look is not None:
         occasion = Occasion(
             look=event.look,
-            is_last=event.look == len(protocol.schedule.looks) - 1,
+            is_last=event.look == looks - 1,
             outcome=protocol.outcome,
-            posterior=inference.posterior(state.known),
+            posterior=posterior,
+            known=state.known,
             first_control=protocol.is_control if protocol.against_control else None,
             draw_lots=lambda: _lots(protocol, state),
+            outlook=partial(outlook.predictive, protocol, state, event),
             spared=spared,
             reached=reached,
+            # A re-estimated trial keeps the last bound that it planned.
+            held=None if protocol.as_planned.schedule.resize and event.look == looks - 1 else held,
         )
         posterior, standing, findings = _settle(protocol, occasion, state.standing)
-    going_on = standing.reason == 0
-    allocation, gave_way = np.zeros_like(state.allocation), np.zeros_like(standing.reason)
-    if going_on.any():
-        randomized = (
-            state.randomized.sum(axis=1) if protocol.schedule.by == "events" else event.randomized
-        )
-        allocation, gave_way = protocol.allocator.update(
-            posterior, standing.active, standing.control, state.allocation, randomized
-        )
-        if not going_on.all():
-            allocation, gave_way = allocation * going_on[:, None], gave_way * going_on
-    after = replace(state, standing=standing, allocation=allocation)
-    return Step(protocol, event, state, after, posterior, findings, gave_way)
+        if protocol.as_planned.schedule.resize and event.look == looks - 2:
+            size = outlook.resized(
+                protocol.as_planned, state, contest_of(protocol, state, posterior)
+            )
+    if protocol.is_platform:
+        standing = opened(protocol, standing, state.randomized.sum(axis=1))
+    allocation, gave_way = _allocation(protocol, state, posterior, standing)
+    after = replace(state, standing=standing, allocation=allocation, size=size)
+    return Step(protocol, event, state, after, posterior, findings, gave_way, held)
+
+
+def contest_of(protocol: Protocol, state: State, posterior: Posterior) -> Contest:
+    """Against the control."""
+    standing = state.standing
+    return Contest(protocol.outcome, posterior, state.known, standing.active, standing.control)
+
+
+def _posterior(protocol: Protocol, inference: Inference, state: State, event: Event) -> Posterior:
+    if protocol.is_frequentist and not inference.is_real:
+        return Deferred.of(lambda: inference.plain.posterior(state.known), state.allocation.shape)
+    return (inference.quick if event.look is None else inference).posterior(state.known)
+
+
+def _allocation(
+    protocol: Protocol, state: State, posterior: Posterior, standing: Standing
+) -> tuple[Floats, Integers]:
+    going_on, rule = standing.reason == 0, protocol.allocation
+    if not going_on.any():
+        return np.zeros_like(state.allocation), np.zeros_like(standing.reason)
+    adapts_late = protocol.is_platform and rule.adaptive
+    arms = standing.open if protocol.is_platform and not adapts_late else standing.active
+    randomized = state.randomized.sum(axis=1) if rule.burn_in else 0
+    allocation, gave_way = protocol.allocator.update(
+        posterior, arms, standing.control, state.allocation, randomized
+    )
+    if adapts_late:
+        allocation, gave_way = with_new_arms(protocol, standing, allocation, gave_way)
+    if going_on.all():
+        return allocation, gave_way
+    return allocation * going_on[:, None], gave_way * going_on
 
 
 def _settle(

@@ -2,14 +2,14 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from adaptrial.base.arrays import Floats
+from adaptrial.base.arrays import Floats, Integers
 
 MOST_LOOKS = 100  # beyond this, a boundary that holds at all times is about as tight
 
@@ -19,7 +19,7 @@ class Boundary(ABC):
 
     description: str
 
-    def at(self, randomized: Floats) -> "Boundary":
+    def at(self, randomized: Floats, look: Integers | None = None) -> "Boundary":
         """The boundary where each trial ended."""
         return self
 
@@ -66,7 +66,7 @@ class AnyTime(Boundary):
             1 if randomized is None else np.maximum(randomized, 1) / planned
         )
 
-    def at(self, randomized: Floats) -> "AnyTime":
+    def at(self, randomized: Floats, look: Integers | None = None) -> "AnyTime":
         return AnyTime(self.planned, randomized)
 
     def critical(self, alpha: float) -> Any:
@@ -93,6 +93,36 @@ class _Constant(Boundary):
         return looks * ONE_LOOK._crossing(z)
 
 
+class Spent(Boundary):
+    """A design's own alpha-spending boundary, so that its intervals agree with its decisions."""
+
+    description = "the design's own boundary"
+
+    def __init__(self, bounds: Callable[[float], Sequence[float]], look: Any = -1) -> None:
+        """`bounds` gives the critical value of each look, for a one-sided level."""
+        self.bounds, self.look = bounds, look
+
+    def at(self, randomized: Floats, look: Integers | None = None) -> "Spent":
+        return self if look is None else Spent(self.bounds, look)
+
+    def critical(self, alpha: float) -> Any:
+        return np.array(self.bounds(alpha / 2))[self.look]
+
+    def _crossing(self, z: Floats) -> Floats:
+        from scipy.interpolate import PchipInterpolator
+        from scipy.special import ndtr
+
+        table = np.array([self.bounds(float(ndtr(-score))) for score in _SCORES]).T
+        looks, scores = np.broadcast_to(self.look, np.shape(z)), np.zeros(np.shape(z))
+        for look in np.unique(looks):
+            bounds, first = np.unique(table[look], return_index=True)
+            own = np.clip(np.asarray(z)[looks == look], bounds[0], bounds[-1])
+            scores[looks == look] = (
+                PchipInterpolator(bounds, _SCORES[first])(own) if len(bounds) > 1 else 0
+            )
+        return 2 * ndtr(-scores)
+
+
 def repeated(sizes: Sequence[int], planned: int | None = None) -> Boundary:
     """For a trial that can end with any of these amounts of information.
 
@@ -104,6 +134,7 @@ def repeated(sizes: Sequence[int], planned: int | None = None) -> Boundary:
     return _Constant(distinct) if len(distinct) > 1 else ONE_LOOK
 
 
+_SCORES = np.linspace(0, 6, 41)  # of the levels at which a spending boundary is tabulated
 _TABLE = np.r_[np.linspace(0, 3, 21), np.linspace(3.25, 5, 8), 5.5, 6, 7, 8]
 
 

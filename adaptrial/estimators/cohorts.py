@@ -68,6 +68,7 @@ class Cohorts:
     rows: Rows | None = None  # the participants themselves, where the model reads them
     # Where values come from a fit: those fitted to a pair's concurrent participants alone.
     refit: "Callable[[Pair], Cohorts] | None" = None
+    look: Integers | None = None  # at which each simulated trial ended, counted from 0
 
     def for_pair(self, pair: Pair) -> "Cohorts":
         return self.refit(pair) if self.refit else self
@@ -100,6 +101,7 @@ class Cohorts:
             None if self.exposure is None else self.exposure[trials],
             self.rows and self.rows.take(trials),
             (lambda pair: self.for_pair(pair).take(trials)) if self.refit else None,
+            None if self.look is None else self.look[trials],
         )
 
 

@@ -37,7 +37,7 @@ class ConcurrentIpw(ScoreEstimator):
 
     @property
     def boundary(self) -> Boundary:
-        return self.design.boundary.at(self.cohorts.size.sum(axis=1))
+        return self.design.boundary.at(self.cohorts.size.sum(axis=1), self.cohorts.look)
 
     @cached_property
     def own_sides(self) -> Side:

@@ -12,6 +12,7 @@ from adaptrial.estimators.wald import contrast
 from adaptrial.models import Posterior
 from adaptrial.models.model import Inference
 from adaptrial.models.outcome import SummedOutcome
+from adaptrial.models.platform import PlatformPosterior
 from adaptrial.models.posterior import FittedPosterior
 from adaptrial.models.rows import Known
 from adaptrial.models.scales import Margin, is_ratio, unlink
@@ -41,7 +42,8 @@ class PosteriorSummary(Estimator):
     def _known(self) -> Known:
         inference, rows, outcome = self.design.inference, self.cohorts.rows, self.design.outcome
         if rows is not None:
-            return inference.model.sufficient(rows) if inference.method == "exact" else rows
+            is_summed = inference.method == "exact" and not inference.model.burn_ins
+            return inference.model.sufficient(rows) if is_summed else rows
         assert isinstance(outcome, SummedOutcome)
         return outcome.from_moments(*(part.T for part in self.cohorts.moments()))
 
@@ -93,7 +95,7 @@ class ContrastFit(Fit):
     scale: str
 
     def __post_init__(self) -> None:
-        if is_ratio(self.scale):  # its mean may be infinite
+        if is_ratio(self.scale) or self.inference.model.burn_ins:  # a ratio's mean may be infinite
             self.estimate = self._quantiles(0.5)[0]
         else:
             means = _ArmFit(self.posterior).estimate
@@ -108,6 +110,8 @@ class ContrastFit(Fit):
 
     def _quantiles(self, *levels: float) -> Floats:
         posterior, pairs = self.posterior, (self.arm, self.versus)
+        if isinstance(posterior, PlatformPosterior):
+            return self._of_platform(posterior, levels)
         if isinstance(posterior, FittedPosterior):
             found = np.array([posterior.contrast_quantile(*pairs, self.scale, p).T for p in levels])
         else:
@@ -115,6 +119,17 @@ class ContrastFit(Fit):
         with np.errstate(over="ignore"):
             exists = (posterior.ready[:, self.arm] & posterior.ready[:, self.versus]).T
             return np.where(exists, unlink(found, self.scale), np.nan)
+
+    def _of_platform(self, posterior: PlatformPosterior, levels: tuple[float, ...]) -> Floats:
+        found = np.full((len(levels), len(self.arm), len(posterior.count)), np.nan)
+        for index, pair in enumerate(zip(self.arm.tolist(), self.versus.tolist(), strict=True)):
+            is_late = pair[0] in self.inference.model.concurrent_arms
+            for part in [posterior.pair(pair[0])] if is_late else posterior.parts:
+                if len(part.trials) and np.isin(pair, part.arms).all():
+                    arm, versus = (np.flatnonzero(part.arms == each) for each in pair)
+                    fit = ContrastFit(*part[2:], arm, versus, self.scale)
+                    found[:, index, part.trials] = fit._quantiles(*levels)[:, 0]
+        return np.where(posterior.count[:, self.arm].T > 0, found, np.nan)
 
     def _solved(self, levels: tuple[float, ...]) -> Floats:
         from scipy.special import ndtri

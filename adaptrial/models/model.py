@@ -13,6 +13,7 @@ from adaptrial.base.spec import inside, pick
 from adaptrial.models.draws import Draws, SampledPosterior
 from adaptrial.models.mixture import MixturePosterior
 from adaptrial.models.outcome import Method, Outcome
+from adaptrial.models.platform import PlatformPosterior
 from adaptrial.models.posterior import Posterior
 from adaptrial.models.priors import Mixture, Prior
 from adaptrial.models.regression import approximations
@@ -40,6 +41,14 @@ class Model:
     names: tuple[str, ...]
     reference: int | None = None  # the arm against which an effect's prior is stated
     period_starts: tuple[int, ...] = ()
+    burn_ins: tuple[int, ...] = ()  # if some arms open later: each one's outcomes before it is read
+    concurrent_arms: tuple[int, ...] = ()  # those that meet only the controls of their own time
+
+    def of_arms(self, arms: list[int]) -> "Model":
+        """For some of its arms, as if they had all been open throughout."""
+        priors, names = tuple(self.priors[k] for k in arms), tuple(self.names[k] for k in arms)
+        reference = None if self.reference is None else arms.index(self.reference)
+        return Model(self.outcome, priors, names, reference, self.period_starts)
 
     @cached_property
     def shrunk(self) -> list[int]:
@@ -120,6 +129,9 @@ class Inference:
             raise ProtocolError(
                 "approximation", "a PyMC model of your own is fitted by nuts alone."
             )
+        if model.burn_ins and method in ("nuts", "bootstrap"):
+            problem = "a trial with arms that open later is fitted without sampling. Use laplace."
+            raise ProtocolError("approximation", problem)
         if user_model and user_model.function is None:
             raise ProtocolError(
                 "outcome.pymc_model",
@@ -136,11 +148,12 @@ class Inference:
             return stated
         if model.is_conjugate:
             return "exact"
-        return "nuts" if is_real or model.outcome.pymc_model else "laplace"
+        return "nuts" if (is_real and not model.burn_ins) or model.outcome.pymc_model else "laplace"
 
     @property
     def reads_rows(self) -> bool:
-        return self.method != "exact" or not self.model.outcome.draws_sums
+        model = self.model
+        return self.method != "exact" or not model.outcome.draws_sums or bool(model.burn_ins)
 
     @property
     def quick(self) -> "Inference":
@@ -149,7 +162,20 @@ class Inference:
             return self
         return replace(self, method="exact" if self.model.is_conjugate else "laplace")
 
+    @property
+    def plain(self) -> "Inference":
+        """The quickest that can rank the arms: for a time to an event, by their events a unit."""
+        outcome, names = self.model.outcome, self.model.names
+        if not outcome.in_calendar:
+            return self.quick
+        simple: Any = type(outcome)
+        outcome = simple(better=outcome.better, model="exponential", horizon=1.0)
+        return Inference(Model(outcome, (outcome.default_prior,) * len(names), names), "exact")
+
     def posterior(self, known: Known) -> Posterior:
+        if self.model.burn_ins:
+            assert isinstance(known, Rows)
+            return PlatformPosterior(self, known)
         if self.method == "exact":
             return self.model.exact(known)
         assert isinstance(known, Rows)

@@ -21,6 +21,8 @@ from adaptrial.models.statistics import Moments, Statistics
 from adaptrial.models.truth import Supposition, Truth
 
 Better = Literal["higher", "lower"]
+Unit = Literal["hours", "days", "weeks", "months", "years"]
+DAYS = {"hours": 1 / 24, "days": 1.0, "weeks": 7.0, "months": 365.25 / 12, "years": 365.25}
 Method = Literal["nuts", "laplace", "variational", "bootstrap"]
 
 
@@ -39,7 +41,8 @@ class Outcome(Spec, ABC):
     `covariates` name baseline columns to adjust for; those in `categorical` are categories even
     if they are numbered. `periods` adds the period of entry to
     them. `hierarchical` draws the arms, apart from the control, toward their average. `inference`
-    is how a real look computes the posterior: by default exactly, or else by NUTS.
+    is how a real look computes the posterior: by default exactly, or else by NUTS. `unit` is that
+    of all times, and is needed to set them beside dates.
     """
 
     _: KW_ONLY
@@ -53,6 +56,7 @@ class Outcome(Spec, ABC):
     nuisance_prior: OptionalPrior = None
     inference: Annotated[Method, one_of(Method)] | None = None
     pymc_model: OptionalModel = None
+    unit: Annotated[Unit, one_of(Unit)] | None = None
 
     scales: ClassVar[tuple[str, ...]] = ("difference",)  # the first is the default
     quantity: ClassVar[str] = "mean"
@@ -237,6 +241,12 @@ class SummedOutcome(Outcome):
         """The same, with the mean of all arms for one that has no outcome."""
         overall = (count * mean).sum(axis=-1, keepdims=True) / count.sum(axis=-1, keepdims=True)
         return self.fitted_truth(count, np.where(count > 0, mean, overall), squares)
+
+    @abstractmethod
+    def posterior_truth(
+        self, rng: np.random.Generator, priors: Sequence[Any], statistics: Any, trials: int
+    ) -> Truth:
+        """Truths from one trial's conjugate posterior."""
 
     @abstractmethod
     def spread(self, truth: Truth) -> Floats:

@@ -1,6 +1,9 @@
 """What allocation and decision rules may ask of a model."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cache
+from typing import Any, cast
 
 import numpy as np
 
@@ -85,3 +88,22 @@ class FittedPosterior(Posterior):
     @abstractmethod
     def contrast_quantile(self, arm: Integers, versus: Integers, scale: str, p: float) -> Floats:
         """Of each pair's contrast on the scale's linked axis, as (trials, pairs)."""
+
+
+class Deferred:
+    """Stands in for a posterior that is seldom asked for, and is fitted only then."""
+
+    failed = None
+
+    def __init__(self, fit: Callable[[], Posterior], shape: tuple[int, ...]) -> None:
+        self._fit, self.ready = cache(fit), np.ones(shape, bool, order="F")
+
+    @classmethod
+    def of(cls, fit: Callable[[], Posterior], shape: tuple[int, ...]) -> Posterior:
+        return cast(Posterior, cls(fit, shape))
+
+    def error_at(self, probability: float) -> None:
+        return None
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._fit(), name)

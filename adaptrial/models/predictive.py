@@ -80,7 +80,7 @@ def prior_sums(density: Density, rng: np.random.Generator, count: int) -> tuple[
     proper = [[(1.0, belief)] for belief in density.beliefs if belief.law.draw]
     choices = [*proper, *density.choices]
     sums = [matrix for choice in choices for matrix in choice[0][1].sums]
-    values = [column for choice in choices for column in _draw(choice, rng, count)]
+    values = [column for choice in choices for column in draw_belief(choice, rng, count)]
     if density.shrunk:
         between, scale = density.shrunk
         spread = scale * np.abs(rng.standard_normal((count, 1)))
@@ -89,7 +89,7 @@ def prior_sums(density: Density, rng: np.random.Generator, count: int) -> tuple[
     return np.concatenate(sums, axis=1), np.concatenate(values, axis=1)
 
 
-def _draw(choice: list[tuple[float, Belief]], rng: np.random.Generator, count: int) -> Floats:
+def draw_belief(choice: list[tuple[float, Belief]], rng: np.random.Generator, count: int) -> Floats:
     """(inputs, draws, sums), from one of some beliefs by their weights."""
     shape = count, choice[0][1].sums[0].shape[1]
     each = np.array(
@@ -119,6 +119,6 @@ def mixture_check(model: Model, rows: Rows, arm: int) -> tuple[float, float]:
     ]
     mean, covariance = laplace(replace(model, priors=tuple(plain)).density(rows)).levels.moments()
     picked = belief.sums[0][density.levels, 0]
-    drawn = _draw([(1.0, belief)], np.random.default_rng(rows.seed), REPLICATES)[0]
+    drawn = draw_belief([(1.0, belief)], np.random.default_rng(rows.seed), REPLICATES)[0]
     below = ndtr((mean[0] @ picked - drawn) / np.sqrt(picked @ covariance[0] @ picked)).mean()
     return float(weights.take(prior.informative, axis=place).sum()), 2 * min(below, 1 - below)

@@ -112,7 +112,7 @@ class Weak(Prior):
         return True
 
     def describe(self) -> str:
-        return "weakly informative, and does not depend on the units"
+        return "weakly informative, and does not depend on any units"
 
 
 @spec
@@ -181,7 +181,7 @@ class NormalInverseGamma(Prior):
 def _components(value: Any) -> tuple[Prior, ...]:
     if isinstance(value, str | Mapping) or not isinstance(value, Iterable):
         raise refusal("a list of priors", value)
-    priors = [inside(f"entry {i}", _read, item) for i, item in enumerate(value, start=1)]
+    priors = [inside(f"entry {i}", read_prior, item) for i, item in enumerate(value, start=1)]
     proper = tuple(p for p in priors if p and not isinstance(p, Mixture | Reference | Weak))
     if len(proper) < len(priors):
         raise ProtocolError("", "each must be a proper prior: not a mixture, nor the reference.")
@@ -247,7 +247,7 @@ _NAMED = {
 }
 
 
-def _read(value: Any) -> Prior | None:
+def read_prior(value: Any) -> Prior | None:
     if isinstance(value, str):
         return _NAMED[pick(value, _NAMED)]()
     if isinstance(value, Mapping):
@@ -262,4 +262,4 @@ def _read(value: Any) -> Prior | None:
     return None if value is None else from_tagged(Prior, _FAMILIES, value)
 
 
-OptionalPrior = Annotated[Prior | str | None, PlainValidator(_read)]
+OptionalPrior = Annotated[Prior | str | None, PlainValidator(read_prior)]

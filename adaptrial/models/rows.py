@@ -83,6 +83,15 @@ class Rows(Batch):
             self, weight=raw.weight * self.own(self.count / np.where(raw.count > 0, raw.count, 1))
         )
 
+    def of_arms(self, arms: Integers) -> Self:
+        """With these arms alone, in this order. The other rows stay, and stand for nobody."""
+        places = np.full(self.arms, -1)
+        places[arms] = np.arange(len(arms))
+        arm = places[self.arm]
+        kept = (arm >= 0) & (self.size > 0)
+        parts = {n: getattr(self, n) * kept for n in ("outcome", "exposure", "weight", "size")}
+        return replace(self, arm=arm * kept, arms=len(arms), **parts)
+
     def without_covariates(self) -> Self:
         return replace(self, covariates=self.covariates[:, :0], variables=())
 

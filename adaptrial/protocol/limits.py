@@ -74,6 +74,10 @@ def describe(arms: Sequence[Arm]) -> Iterator[str]:
             yield f"With k other active arms, {arm.name} gets √k parts in k + √k."
         elif isinstance(arm.share, float):
             yield f"{arm.name} gets a fixed {percent(arm.share)}."
+        if arm.opens_at == "vacancy":
+            yield f"{arm.name} opens when a closed arm leaves a place."
+        elif arm.opens_at:
+            yield f"{arm.name} opens at the first look or update with {arm.opens_at:,} randomized."
         if arm.floor is not None:
             yield f"The floor for {arm.name} is {percent(arm.floor)}."
         if arm.cap is not None:

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import counted, listing
 from adaptrial.base.spec import inside
 from adaptrial.models import Gamma, Mixture, Outcome
 from adaptrial.models.borrowing import effective_size
-from adaptrial.models.model import METHODS, Model
+from adaptrial.models.model import METHODS, Inference, Model
 from adaptrial.models.priors import Prior
 from adaptrial.protocol.arm import Arm
 from adaptrial.protocol.schedule import Schedule
@@ -17,12 +18,23 @@ MOST_MIXED = 64  # ways of choosing a mixture's component for every arm
 MOST_PERIODS = MOST_COVARIATES = 100
 
 
-def build(outcome: Outcome, arms: Sequence[Arm], schedule: Schedule) -> Model:
+def build(outcome: Outcome, arms: Sequence[Arm], schedule: Schedule, controls: str | None) -> Model:
     control = next((place for place, arm in enumerate(arms) if arm.control), None)
     priors, names = _priors(outcome, arms), tuple(arm.name for arm in arms)
     model = Model(outcome, priors, names, control, _period_starts(outcome, schedule))
     _check(model, arms)
-    return model
+    late = tuple(place for place, arm in enumerate(arms) if arm.opens_at)
+    if not late:
+        return model
+    # By default, as many as the first arms have at the first look.
+    first = (
+        schedule.size // len(schedule.looks)
+        if schedule.is_uneven and not schedule.is_open_ended
+        else schedule.looks[0]
+    )
+    usual = max(first // max(len(arms) - len(late), 1), 1)
+    burn_ins = tuple((arm.burn_in or usual) if arm.opens_at else 0 for arm in arms)
+    return replace(model, burn_ins=burn_ins, concurrent_arms=() if controls == "all" else late)
 
 
 def _priors(outcome: Outcome, arms: Sequence[Arm]) -> tuple[Prior, ...]:
@@ -44,13 +56,13 @@ def _priors(outcome: Outcome, arms: Sequence[Arm]) -> tuple[Prior, ...]:
 def _period_starts(outcome: Outcome, schedule: Schedule) -> tuple[int, ...]:
     if not outcome.periods:
         return ()
-    if schedule.by == "events" and (outcome.periods == "looks" or not schedule.max_participants):
+    if schedule.is_uneven and (outcome.periods == "looks" or not schedule.max_participants):
         remedy = (
             "a number of periods"
             if schedule.max_participants
             else "a number of periods, and max_participants"
         )
-        problem = f"with looks by events, give {remedy}."
+        problem = f"with looks by {schedule.by}, give {remedy}."
         raise ProtocolError("outcome.periods", problem)
     size, count = schedule.size, outcome.periods
     if (len(schedule.looks) if isinstance(count, str) else count) > MOST_PERIODS:
@@ -116,7 +128,20 @@ def describe(model: Model) -> Iterator[str]:
             )
         yield from _describe_priors(model)
     if outcome.inference or not model.is_conjugate:
-        yield f"A real look computes the posterior by {METHODS[outcome.inference or 'nuts']}."
+        yield (
+            "A real look computes the posterior by "
+            f"{METHODS[Inference.usual(model, is_real=True)]}."
+        )
+    if late := [
+        f"{name} {count:,}"
+        for name, count in zip(model.names, model.burn_ins, strict=False)
+        if count
+    ]:
+        controls = "the controls of its own time" if model.concurrent_arms else "all controls"
+        yield (
+            "An arm that opens later gets an equal share, and no rule reads it, until it has its "
+            f"own burn-in of outcomes ({listing(late, most=200)}). It is compared with {controls}."
+        )
 
 
 def _describe_priors(model: Model) -> Iterator[str]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from adaptrial.base.prose import counted, listing
+from adaptrial.decisions import GroupSequential
 from adaptrial.protocol import limits, modeling
 
 if TYPE_CHECKING:
@@ -14,7 +15,7 @@ def paragraphs(protocol: "Protocol") -> list[str]:
     arms = (f"{arm.name} (the control)" if arm.control else arm.name for arm in protocol.arms)
     trial = f"The trial has {counted(len(protocol.arms), 'arm')}: {listing(arms, most=200)}."
     parts = [
-        [trial, protocol.schedule.describe(protocol.outcome.in_calendar)],
+        [trial, protocol.schedule.describe(protocol.outcome.in_calendar, protocol.outcome.unit)],
         modeling.describe(protocol.model),
         [protocol.allocation.describe(), *limits.describe(protocol.arms)],
         protocol.decisions.describe(protocol.outcome, protocol.against_control),
@@ -44,7 +45,9 @@ def notes(protocol: "Protocol") -> Iterator[str]:
     yield from protocol.outcome.notes()
     yield from rule.notes(protocol.arm_names)
     yield from decisions.notes(protocol.outcome)
-    if schedule.by == "events":  # how many are randomized by then depends on the scenario
+    if rule.adaptive and isinstance(decisions.superiority, GroupSequential):
+        yield "The group-sequential bound is made for fixed allocation. Simulate its type I error."
+    if schedule.is_uneven:  # how many are randomized by then depends on the scenario
         return
     if protocol.outcome.in_calendar and len(schedule.looks) > 1:
         yield 'The looks count participants. If they should count events, add by = "events".'

@@ -1,5 +1,6 @@
 """The protocol itself."""
 
+import copy
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
@@ -28,13 +29,14 @@ from adaptrial.base.spec import (
     spec,
     table,
 )
-from adaptrial.decisions import Decisions, Superiority
+from adaptrial.decisions import Decisions, GroupSequential, Superiority
 from adaptrial.decisions.rule import MarginRule
+from adaptrial.decisions.superiority import FrequentistRule
 from adaptrial.models import OUTCOMES, Outcome
 from adaptrial.models.model import Model
 from adaptrial.models.priors import Prior
 from adaptrial.models.truth import Truth
-from adaptrial.protocol import blocks, limits, modeling, prose, storage
+from adaptrial.protocol import blocks, features, limits, modeling, prose, storage
 from adaptrial.protocol.about import About
 from adaptrial.protocol.analysis import Analysis
 from adaptrial.protocol.arm import Arm
@@ -103,10 +105,12 @@ class Protocol(Spec):
         schedule = inside("schedule", self.schedule.suited_to, self.outcome.in_calendar)
         object.__setattr__(self, "schedule", schedule)
         self._check_arms()
+        self._plan_spending()
         self._check_allocation()
         self.model, self.block_counts  # noqa: B018
         counts = len(self.arms), len(self.schedule.looks)
         inside("decisions", self.decisions.check, self.outcome, *counts, self.against_control)
+        features.check(self)
         inside("analysis", self.analysis.check, self.outcome)
         self.column_names  # noqa: B018
         for name, scenario in self.scenarios.items():
@@ -145,8 +149,9 @@ class Protocol(Spec):
         """Write a TOML file that loads as an equal protocol."""
         write_text(Path(path), self.to_toml(), overwrite=overwrite)
 
-    def to_toml(self) -> str:
-        return storage.to_toml(self.to_table(defaults=False))
+    def to_toml(self, *, defaults: bool = False) -> str:
+        """With its `defaults` spelled out, a later version reads the same design."""
+        return storage.to_toml(self.to_table(defaults=defaults))
 
     def canonical(self) -> dict[str, Any]:
         """The design with every default spelled out: what the fingerprint is taken of.
@@ -164,6 +169,8 @@ class Protocol(Spec):
         design["analysis"]["scale"] = self.scale
         design["decisions"]["compare"] = "control" if self.against_control else "best"
         for rule in self.decisions.rules:
+            if isinstance(rule, FrequentistRule):
+                continue
             thresholds = [rule.threshold(look) for look in range(len(self.schedule.looks))]
             design["decisions"][rule.name]["probability"] = thresholds
             if isinstance(rule, MarginRule):
@@ -190,6 +197,11 @@ class Protocol(Spec):
             verdict = verdict.replace("superior", "non-inferior")
         return verdict.replace("_", " ")
 
+    def counted(self, count: int) -> str:
+        """With the unit of its looks."""
+        schedule = self.schedule
+        return f"{count:,} {self.outcome.unit if schedule.by == 'time' else schedule.unit}"
+
     def __str__(self) -> str:
         return self.describe()
 
@@ -199,7 +211,7 @@ class Protocol(Spec):
 
     @cached_property
     def model(self) -> Model:
-        return modeling.build(self.outcome, self.arms, self.schedule)
+        return modeling.build(self.outcome, self.arms, self.schedule, self.decisions.controls)
 
     @property
     def priors(self) -> tuple[Prior, ...]:
@@ -207,6 +219,12 @@ class Protocol(Spec):
         return self.model.priors
 
     def truth(self, scenario: Scenario) -> Truth:
+        rule = self.decisions.rule(Superiority)
+        is_off_axis = rule and rule.margin and rule.on != self.outcome.level_scale
+        if scenario.prior and is_off_axis and not self.outcome.means_give_levels:
+            raise ProtocolError(
+                "prior", "does not give the superiority margin's scale. Use the ratio there."
+            )
         return scenario.resolve(self.model, self.covariates, self.categorical)
 
     @property
@@ -254,6 +272,9 @@ class Protocol(Spec):
             problem = f"{reserved[0]!r} has a meaning of its own. List baseline columns only."
             table = "outcome" if reserved[0] in (self.outcome.covariates or ()) else "analysis"
             raise ProtocolError(f"{table}.covariates", problem)
+        mapped = {key(name) for role, name in (self.data.columns or {}).items() if role in taken}
+        if twice := [name for name in self.data.baseline or () if key(name) in mapped]:
+            raise ProtocolError("data.baseline", f"{twice[0]!r} is no baseline column. Remove it.")
         names = self.outcome, self.arm_names, [*self.covariates, *(self.data.baseline or ())]
         return FrozenMap(inside("data", self.data.column_names, *names))
 
@@ -271,6 +292,41 @@ class Protocol(Spec):
         return np.array([arm.control for arm in self.arms])
 
     @property
+    def is_late(self) -> Mask:
+        return np.array([arm.opens_at is not None for arm in self.arms])
+
+    @cached_property
+    def is_platform(self) -> bool:
+        return bool(self.is_late.any())
+
+    @property
+    def claims_superiority(self) -> bool:
+        """Among all arms, the last that is left is superior, whichever rule dropped the others."""
+        decisions = self.decisions
+        drops = (decisions.inferiority or decisions.worst) and not self.against_control
+        return bool(decisions.superiority or drops)
+
+    @cached_property
+    def is_frequentist(self) -> bool:
+        """Whether neither its allocation nor its decisions read a posterior."""
+        rules, tests = self.decisions.rules, isinstance(self.decisions.superiority, FrequentistRule)
+        needs_none = all(rule.name in ("superiority", "predictive") for rule in rules)
+        return tests and needs_none and not self.allocation.adaptive
+
+    def resized(self, size: int) -> Self:
+        """As a re-estimation leaves it: with its last look at this size, and the same identity."""
+        schedule, new = self.as_planned.schedule, copy.copy(self)
+        schedule = schedule.replace(
+            looks=[*schedule.looks[:-1], size], resize=None, max_participants=None
+        )
+        vars(new).update(schedule=schedule, fingerprint=self.fingerprint, _planned=self.as_planned)
+        return new
+
+    @property
+    def as_planned(self) -> Self:
+        return vars(self).get("_planned", self)
+
+    @property
     def against_control(self) -> bool:
         """Whether decisions compare each arm with the control, rather than with all others."""
         return self.decisions.compare != "best" and any(arm.control for arm in self.arms)
@@ -278,6 +334,12 @@ class Protocol(Spec):
     @cached_property
     def allocator(self) -> Allocator:
         return Allocator(self.allocation, limits.gather(self.arms, self.allocation), self.arm_names)
+
+    def _plan_spending(self) -> None:
+        if isinstance(rule := self.decisions.superiority, GroupSequential):
+            counts = [self.schedule.counts(look)[0] for look in range(len(self.schedule.looks))]
+            planned = self.decisions.replace(superiority=rule.planned(counts, len(self.arms) - 1))
+            object.__setattr__(self, "decisions", planned)
 
     def _check_arms(self) -> None:
         spellings = [key(name) for name in self.arm_names]

@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
+import numpy as np
 from pydantic import AfterValidator, Field, PlainValidator
 
+from adaptrial.base.arrays import Floats
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import suggestion
 from adaptrial.base.spec import (
@@ -14,19 +16,26 @@ from adaptrial.base.spec import (
     Name,
     Number,
     Positive,
+    Proportion,
     Spec,
+    in_arm_order,
     inside,
     keys_of,
+    one_of,
     parse,
     refusal,
     spec,
     table,
 )
+from adaptrial.models import design_prior
 from adaptrial.models.model import Model
 from adaptrial.models.population import Covariate, Population
+from adaptrial.models.priors import read_prior
 from adaptrial.models.truth import Supposition, Truth
 from adaptrial.protocol.accrual import Accrual, read_accrual
+from adaptrial.protocol.generators import Draw, Resampler, read_generator, read_pools
 
+DriftShape = Literal["linear", "step", "seasonal"]
 NotNegative = Annotated[Number, Field(ge=0)]
 
 
@@ -62,13 +71,23 @@ def _exposure(value: Any) -> float | tuple[float, ...]:
     return ends
 
 
+def _design_priors(value: Any) -> Any:
+    if value is not None and not isinstance(value, Mapping):
+        raise refusal("a table of priors, by arm", value)
+    return (
+        FrozenMap({arm: inside(arm, read_prior, p) for arm, p in value.items()}) if value else None
+    )
+
+
 @spec
 class Scenario(Spec):
     """Each arm's truth, by name: its mean or, for survival and ordinal outcomes, a named quantity.
 
     `drift` is added to every arm in a straight line from the first participant to the last,
     centered on `truth`. `covariates` describe the protocol's; one that is left out is standard
-    normal and has no effect. The other fields each belong to some outcome families.
+    normal and has no effect. With a `prior`, each trial draws some arms' truths from it. `resample`
+    and `generator` take the place of the family's distribution, and `truth` then says what they
+    imply. The other fields each belong to some outcome families.
     """
 
     truth: Annotated[Mapping[Name, Annotated[Any, PlainValidator(_quantity)]], Frozen]
@@ -84,6 +103,11 @@ class Scenario(Spec):
     )
     dropout: Annotated[float | Mapping[str, float], _by_arm(NotNegative)] | None = None
     drift: Number = 0.0
+    drift_shape: Annotated[DriftShape, one_of(DriftShape)] | None = None
+    adherence: Annotated[float | Mapping[str, float], _by_arm(Proportion)] | None = None
+    prior: Annotated[Any, PlainValidator(_design_priors)] = None
+    resample: Annotated[Any, PlainValidator(read_pools)] = None
+    generator: Annotated[Any, PlainValidator(read_generator)] = None
     covariates: Annotated[Mapping[Name, Annotated[Covariate, table(Covariate)]], Frozen] | None = (
         None
     )
@@ -91,7 +115,7 @@ class Scenario(Spec):
     def resolve(self, model: Model, covariates: Sequence[str], categorical: Sequence[str]) -> Truth:
         """The truth at the middle of the trial, checked against the outcome and the arms."""
         outcome, described = model.outcome, self.covariates or {}
-        for name in self._given.keys() - {"drift", *outcome.scenario_fields}:
+        for name in self._given.keys() - {*_FOR_ALL, *outcome.scenario_fields}:
             raise ProtocolError(
                 name,
                 f"does not apply to this outcome ({outcome.tag and outcome.tag[1]}). Remove it.",
@@ -106,10 +130,41 @@ class Scenario(Spec):
             if not population.covariates[name].levels:
                 problem = "is categorical, so give its levels, as in levels = { 1 = 0.6, 2 = 0.4 }."
                 raise ProtocolError(f"covariates.{name}", problem)
+        self._check(model)
         reference = model.reference or 0
         return outcome.truth(
             Supposition(model.names, reference, self.truth, self._given, population)
         )
+
+    def _check(self, model: Model) -> None:
+        given = [
+            name for name in ("drift", "prior", "resample", "generator") if getattr(self, name)
+        ]
+        if len(given) > 1:
+            raise ProtocolError(given[1], f"cannot go with {given[0]}. Remove one.")
+        if self.drift_shape and not self.drift:
+            raise ProtocolError("drift_shape", "needs the drift's size. Add drift.")
+        if self.dropout and model.outcome.in_calendar and (self.resample or self.generator):
+            raise ProtocolError("dropout", "these outcomes bring their own censoring. Remove it.")
+        loss = None if model.outcome.in_calendar else self.chances("dropout", model)
+        if loss is not None and loss.max() >= 1:
+            raise ProtocolError(
+                "dropout", "is the share of outcomes lost, so below 1. Write 0.1 for 10%."
+            )
+        inside("prior", design_prior.check, model, self.prior or {})
+        self.chances("adherence", model), self.source(model)
+
+    def chances(self, field: str, model: Model) -> Floats | None:
+        """By arm, if the scenario gives them."""
+        value = getattr(self, field)
+        if isinstance(value, Mapping):
+            return inside(field, in_arm_order, value, model.names)
+        return None if value is None else np.full(len(model.names), value)
+
+    def source(self, model: Model) -> Draw | None:
+        if self.resample:
+            return inside("resample", Resampler, self.resample, model.names, model.outcome)
+        return self.generator
 
     @property
     def _given(self) -> dict[str, Any]:
@@ -127,10 +182,12 @@ class Scenario(Spec):
 
     def conditions(self, truth: Truth) -> list[str]:
         """All else that it supposes, with the covariates as `truth` has completed them."""
-        given = (
-            _PHRASES.get(name, f"{name} {{}}").format(_spelled(v))
-            for name, v in self._given.items()
-        )
+        fields = self._given
+        if self.resample:
+            fields["resample"] = {arm: len(pool) for arm, pool in self.resample.items()}
+        given = [
+            _PHRASES.get(n, f"{n} {{}}").format(_spelled(value)) for n, value in fields.items()
+        ]
         covariates = (
             f"{name} is {each.describe()}" for name, each in truth.population.covariates.items()
         )
@@ -141,22 +198,37 @@ def _undescribed(is_categorical: bool) -> Covariate:
     return Covariate(levels={"1": 0.5, "2": 0.5}) if is_categorical else Covariate()
 
 
+_FOR_ALL = (
+    "drift",
+    "drift_shape",
+    "accrual",
+    "dropout",
+    "adherence",
+    "prior",
+    "resample",
+    "generator",
+)
 _PHRASES = {
     "sd": "SD {}",
     "skew": "skewness {}",
     "freedom": "{} degrees of freedom",
     "shape": "Weibull shape {}",
-    "dropout": "dropout hazard {}",
+    "drift_shape": "in the shape {}",
+    "prior": "each trial's truth drawn from its prior: {}",
+    "generator": "outcomes from the function {}",
+    "resample": "outcomes resampled from {}",
     "drift": "drifting by {} over the trial",
 }
 
 
 def _spelled(value: Any, nested: bool = False) -> str:
-    if isinstance(value, Accrual):
-        return value.describe()
+    if isinstance(value, str | Spec):
+        return (
+            value.describe() if hasattr(value, "describe") else str(getattr(value, "name", value))
+        )
     if isinstance(value, Mapping):
         pairs = ((name.replace("_", " ") if nested else name, v) for name, v in value.items())
         return (" " if nested else ", ").join(f"{name} {_spelled(v, True)}" for name, v in pairs)
     if isinstance(value, tuple):
-        return ("/" if nested else " to ").join(map(_spelled, value))
+        return (" / " if nested else " to ").join(map(_spelled, value))
     return f"{value:g}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY
+from datetime import date
 from itertools import islice, pairwise
 from typing import Annotated, Any, Literal
 
@@ -20,12 +21,14 @@ from adaptrial.base.spec import (
     parse,
     refusal,
     spec,
+    table,
 )
+from adaptrial.decisions import Resize
 
 MOST_LOOKS = 10_000
 MOST_PARTICIPANTS = 100_000_000
 
-By = Literal["outcomes", "randomized", "events"]
+By = Literal["outcomes", "randomized", "events", "time"]
 Size = Annotated[PositiveCount, Field(le=MOST_PARTICIPANTS)]
 
 
@@ -61,12 +64,22 @@ def _looks(value: Any) -> tuple[int, ...]:
     return looks
 
 
+def _day(value: Any) -> date:
+    try:
+        return date.fromisoformat(str(value)[:10])
+    except ValueError:
+        raise refusal("a date, such as 2025-03-31", value) from None
+
+
 @spec
 class Schedule(Spec):
     """Looks at running totals of outcomes seen or, as `by` says, of those randomized or events.
 
     `lag` is how many more participants are randomized while an outcome is awaited. For a time to
     an event, `follow_up` is the longest that anyone is followed.
+
+    In calendar time, `delay` takes the place of `lag`, and looks `by` "time" count the outcome's
+    `unit` from the date `start`. `resize` lets the trial grow.
     """
 
     looks: Annotated[Sequence[int], PlainValidator(_looks)]
@@ -75,11 +88,25 @@ class Schedule(Spec):
     lag: Annotated[Count, Field(le=MOST_PARTICIPANTS)] = 0
     max_participants: Size | None = None
     follow_up: Positive | None = None
+    delay: Positive | None = None
+    start: Annotated[date, PlainValidator(_day)] | None = None
+    resize: Annotated[Resize, table(Resize)] | None = None
 
     def __post_init__(self) -> None:
         last = self.looks[-1]
         reach = last + (self.lag if self.by == "outcomes" else 0)
-        if self.by == "events":
+        if self.delay and self.lag:
+            raise ProtocolError("delay", "is a lag in calendar time. Keep one of the two.")
+        if self.start and self.by != "time":
+            raise ProtocolError("start", 'is for looks by = "time". Remove it.')
+        if self.delay and self.by == "outcomes":
+            reach = MOST_PARTICIPANTS
+        if self.by == "time":
+            if self.max_participants is None or self.lag:
+                raise ProtocolError(
+                    "by", "looks by time need max_participants, and a delay in place of any lag."
+                )
+        elif self.by == "events":
             if self.size < last:
                 problem = f"{self.size:,} participants cannot have {last:,} events. Raise it."
                 raise ProtocolError("max_participants", problem)
@@ -102,13 +129,20 @@ class Schedule(Spec):
         return self.by == "events" and self.max_participants is None
 
     @property
+    def is_uneven(self) -> bool:
+        """Whether the looks say nothing of how many are randomized."""
+        return self.by in ("events", "time")
+
+    @property
     def unit(self) -> str:
         return "participants" if self.by == "randomized" else self.by
 
     def suited_to(self, in_calendar: bool) -> "Schedule":
         """Everyone randomized has some follow-up, so in calendar time each has an outcome."""
-        if in_calendar and self.lag:
-            raise ProtocolError("lag", "a time to an event has its own delay. Remove this.")
+        if in_calendar and (self.lag or self.delay):
+            raise ProtocolError(
+                "lag" if self.lag else "delay", "a time to an event has its own delay. Remove this."
+            )
         if not in_calendar and (self.by == "events" or self.follow_up):
             field = "follow_up" if self.follow_up else "by"
             raise ProtocolError(field, 'is for type = "time_to_event". Remove it.')
@@ -117,9 +151,12 @@ class Schedule(Spec):
     def counts(self, look: int) -> tuple[int, int]:
         """The outcomes seen and the participants randomized at a look, counted from 0.
 
-        By events, those are the events and the fewest who could have had them.
+        By events, those are the events and the fewest who could have had them. By time, both
+        are the time.
         """
         planned = self.looks[look]
+        if self.by == "time":
+            return planned, planned
         if self.by != "randomized":
             return planned, min(planned + self.lag, self.size)
         return (planned if planned == self.size else max(planned - self.lag, 0)), planned
@@ -130,12 +167,14 @@ class Schedule(Spec):
             table["looks"] = regular.to_table()
         return table
 
-    def describe(self, in_calendar: bool = False) -> str:
+    def describe(self, in_calendar: bool = False, time: str | None = None) -> str:
         if regular := self._as_regular():
             when = f"{regular.first:,}, then every {regular.every:,}, and last at {regular.last:,}"
         else:
             when = listing((f"{look:,}" for look in self.looks), most=40)
         unit = self.unit + " randomized" * (self.by == "randomized")
+        if self.by == "time":
+            unit = f"{time} from {self.start or 'the first enrollment'}"
         size = (
             "until the last look"
             if self.is_open_ended
@@ -144,7 +183,11 @@ class Schedule(Spec):
         text = f"It randomizes {size} and has {counted(len(self.looks), 'look')}, at {when} {unit}."
         if self.lag:
             text += f" An outcome is known after {self.lag:,} more have been randomized."
-        if self.lag and self.by == "randomized":
+        if self.delay:
+            text += f" An outcome is known {self.delay:g} {time} after randomization."
+        if self.resize:
+            text += f" {self.resize.describe()}"
+        if (self.lag or self.delay) and self.by == "randomized":
             text += " The last look waits for all outcomes."
         if self.follow_up:
             text += f" Each participant is followed for a time of at most {self.follow_up:g}."

@@ -46,5 +46,7 @@ def to_toml(fields: dict[str, Any]) -> str:
 
 
 def fingerprint(canonical: dict[str, Any]) -> str:
-    text = json.dumps(canonical, sort_keys=True, separators=(",", ":"), allow_nan=False)
+    text = json.dumps(
+        canonical, sort_keys=True, separators=(",", ":"), allow_nan=False, default=str
+    )
     return hashlib.sha256(text.encode("ascii")).hexdigest()

@@ -22,6 +22,7 @@ from adaptrial.data.export import to_csv
 from adaptrial.data.participants import read_participants
 from adaptrial.data.table import LARGEST_FILE
 from adaptrial.reporting.archive import zipped
+from adaptrial.reporting.parts.open_report import STATED
 from adaptrial.reporting.parts.provenance import software
 
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ def pack(report: "Report") -> bytes:
     data = _data(report, recipe)
     members = {
         **{name: report.render(Path(name).suffix) for name in REPORTS},
-        PROTOCOL: _protocol(report.result, recipe).to_toml().encode(),
+        **_protocols(report, recipe),
         **data,
         RESULTS: _encoded(numbers(report)),
         **{f"tables/{name}.csv": to_csv(frame).encode() for name, frame in report.tables.items()},
@@ -65,6 +66,15 @@ def pack(report: "Report") -> bytes:
         "format": FORMAT,
         "function": recipe.function,
         "options": recipe.options,
+        "protocols": list(recipe.protocols),
+        "studies": [
+            {
+                "function": each.function,
+                "options": each.options,
+                "protocols": [f"studies/{n}/{name}" for name in each.protocols],
+            }
+            for n, each in enumerate((study.recipe for study in report.studies), start=1)
+        ],
         "data": next(iter(data), None),
         "data_name": recipe.data_name,
         "from_frame": isinstance(recipe.data, pd.DataFrame),
@@ -76,10 +86,24 @@ def pack(report: "Report") -> bytes:
     return zipped({MANIFEST: _encoded(manifest), **members})
 
 
+def _protocols(report: "Report", recipe: Recipe) -> dict[str, bytes]:
+    protocols = recipe.protocols | {PROTOCOL: _protocol(report.result, recipe)}
+    for number, study in enumerate(report.studies, start=1):
+        protocols |= {f"studies/{number}/{n}": each for n, each in study.recipe.protocols.items()}
+    if any(
+        scenario.generator for each in protocols.values() for scenario in each.scenarios.values()
+    ):
+        raise InputError(
+            "bundle: a scenario's generator is code, which no bundle holds. Write the report alone."
+        )
+    return {name: protocol.to_toml().encode() for name, protocol in protocols.items()}
+
+
 def _protocol(result: Any, recipe: Recipe) -> Any:
-    """An open bundle has no ledger, from which to learn of amendments."""
+    """An open bundle has a ledger's first version, and only the text that its report prints."""
     if isinstance(result, Progress):
-        return result.protocol.replace(about=recipe.protocol.about)
+        about = {name: getattr(recipe.protocol.about, name) for name in STATED}
+        return result.protocol.replace(about=about)
     return recipe.protocol
 
 

@@ -8,6 +8,8 @@ from functools import cached_property
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
+from adaptrial.base import display
+
 if TYPE_CHECKING:
     import matplotlib.figure
     import pandas as pd
@@ -155,8 +157,15 @@ class Document:
                 rows.append([heading])
             rows.append([plain(cell(row)) for cell in cells.values()])
         if (count := min(len(shown), MOST_ROWS)) < len(frame):
-            note = f"{note} This shows {count:,} of the {len(frame):,} rows in its DataFrame."
+            note = f"{note} This shows {count:,} of the {len(frame):,} rows that were computed."
         self._add(name, caption, frame, [Grid(list(map(plain, cells)), rows, labels)], note)
+
+    def printed(self, name: str, caption: str, frame: "pd.DataFrame", table: display.Table) -> None:
+        """A table as a result prints it."""
+        rows = [list(map(plain, row)) for row in table.rows[:MOST_ROWS]]
+        note = f"This shows {len(rows):,} of the {len(frame):,} rows that were computed."
+        grid = Grid(list(map(plain, table.columns)), rows, table.labels)
+        self._add(name, caption, frame, [grid], note * (len(rows) < len(frame)))
 
     def crosstab(
         self,

@@ -2,7 +2,7 @@
 
 import datetime
 import html
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from importlib import import_module
 from os import PathLike
@@ -59,6 +59,7 @@ class Report:
     result: Result
     _document: Document
     _effect: float | None
+    studies: tuple[Any, ...]
 
     @classmethod
     def of(
@@ -70,16 +71,26 @@ class Report:
         date: datetime.date | str | None = None,
         open: bool = False,
         effect: float | None = None,
+        studies: Iterable[Any] = (),
     ) -> "Report":
         from adaptrial.reporting.parts.kinds import document_of, pooled
 
         result = pooled(result) if open else result
         if path is not None:
             check_output(Path(path), list(FORMATS), _inputs(result), overwrite)
-        report = cls(result, document_of(result, read_date(date), effect), effect)
+        given = (studies,) if isinstance(studies, Result) else tuple(studies)
+        report = cls(result, document_of(result, read_date(date), effect, given), effect, given)
         if path is not None:
             report.save(path, overwrite=overwrite)
         return report
+
+    @staticmethod
+    def figure_of(result: Any) -> "Figure":
+        from adaptrial.reporting.figures.studies import FIGURES
+
+        if type(result) not in FIGURES:
+            raise InputError("figure: this result has several, or none. See its report().figures.")
+        return FIGURES[type(result)][0](result)
 
     @property
     def summary(self) -> str:

@@ -112,6 +112,7 @@ def assess(
     for method in request.methods:
         kind, scales = protocol.analysis.estimator(method), _scales(protocol, method)
         truth = np.concatenate([_truth(plan, kind, scale) for scale in scales])[:, None]
+        truth = truth if plan.has_one_truth else truth * np.nan
         corrects = kind is BiasCorrected and design.rerun is not None
         with np.errstate(invalid="ignore"):
             error, lower, upper = (

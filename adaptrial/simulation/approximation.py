@@ -1,6 +1,5 @@
 """`check_approximation`: a simulation's looks, held again by NUTS."""
 
-import secrets
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import count
@@ -14,21 +13,21 @@ from adaptrial.base.display import Heading, Result, Table, as_json, versions
 from adaptrial.base.errors import InputError
 from adaptrial.base.prose import counted, number
 from adaptrial.base.recipe import Recipe
-from adaptrial.base.spec import Count, PositiveCount, inside, parse
+from adaptrial.base.spec import PositiveCount, inside, parse
 from adaptrial.engine.plan import Plan
 from adaptrial.engine.step import Step, take_step
 from adaptrial.models.model import METHODS, Inference, read_method
 from adaptrial.models.posterior import FittedPosterior
 from adaptrial.protocol import Protocol
-from adaptrial.simulation.block import Block, Purpose, block_size
+from adaptrial.simulation.block import Block, Purpose, block_size, plan_scenarios
 from adaptrial.simulation.figures import Figure, chance, mean
+from adaptrial.simulation.result import recipe_of
 from adaptrial.simulation.runner import (
     Scenarios,
     choose_scenarios,
-    plan_scenarios,
-    progress_bar,
-    recipe_of,
+    read_seed,
 )
+from adaptrial.simulation.work import progress_bar
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -74,10 +73,14 @@ def check_approximation(
     protocol, method = Protocol.given(protocol), read_method(approximation) or "laplace"
     if method == "nuts" or protocol.outcome.pymc_model:
         raise InputError("approximation: NUTS is the standard here. Name one to set beside it.")
+    if protocol.is_platform:
+        raise InputError(
+            "approximation: a trial with late arms is never fitted by NUTS. Check one without."
+        )
     chosen = choose_scenarios(protocol, scenarios)
     plans = plan_scenarios(protocol, chosen, method)
     looks = inside("looks", parse, Annotated[PositiveCount, Field(le=MOST_LOOKS)], looks)
-    seed = secrets.randbits(32) if seed is None else inside("seed", parse, Count, seed)
+    seed = read_seed(seed)
     found, unfitted = [], 0
     with progress_bar(looks, progress, "Sampling") as advance:
         for (name, plan), share in zip(

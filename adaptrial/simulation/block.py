@@ -1,13 +1,15 @@
 """A block of trials: the unit of randomness and of parallel work."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
+from adaptrial.base.errors import ProtocolError
+from adaptrial.base.spec import inside
 from adaptrial.engine.design import Rerun, design_of
 from adaptrial.engine.driver import Period, Source, run
 from adaptrial.engine.history import History
@@ -15,6 +17,8 @@ from adaptrial.engine.plan import Plan
 from adaptrial.engine.sampler import sampler_for
 from adaptrial.estimators.cohorts import Cohorts
 from adaptrial.models.measure import Measure
+from adaptrial.models.model import Inference
+from adaptrial.protocol import Protocol, Scenario
 from adaptrial.simulation.accuracy import RERUNS, Request, Sums, assess
 from adaptrial.simulation.tally import Tally, TrialRecords
 
@@ -22,6 +26,7 @@ from adaptrial.simulation.tally import Tally, TrialRecords
 BLOCK_SIZES = (5000, 2500, 1250, 500, 250, 125, 50, 25, 10, 5, 2)
 CELLS_PER_BLOCK = 4_000_000  # trials × arms × events, which is about a second's work
 SMALLEST_SUMMED, ROWS_PER_BLOCK = 50, 200_000
+MOST_ROWS = 2_000_000  # in a trial that is simulated participant by participant
 LARGEST_BY_ROW = {"exact": 500, "laplace": 250, "variational": 50, "bootstrap": 1, "nuts": 1}
 
 
@@ -33,10 +38,28 @@ class Purpose(IntEnum):
     PARTICIPANTS = 2
     RERUNS = 3
     LOOKS = 4
+    TRUTHS = 5
+
+
+def plan_scenarios(
+    protocol: Protocol, scenarios: Mapping[str, Scenario], method: str | None
+) -> dict[str, Plan]:
+    inference = Inference.of(protocol.model, method)
+    if protocol.schedule.is_open_ended:
+        problem = "is needed to simulate looks by events. Add it to [schedule]."
+        raise ProtocolError("schedule.max_participants", problem)
+    plans = {
+        name: inside(f"scenarios.{name}", Plan.of, protocol, scenario, inference)
+        for name, scenario in scenarios.items()
+    }
+    if any(plan.by_row and plan.size > MOST_ROWS for plan in plans.values()):
+        problem = f"this model is simulated for at most {MOST_ROWS:,} participants. Plan fewer."
+        raise ProtocolError("schedule", problem)
+    return plans
 
 
 def block_size(plan: Plan) -> int:
-    """Depends on the protocol and the approximation alone, so the first n trials never change."""
+    """Depends on the plan alone, so the first n trials never change."""
     arms = len(plan.protocol.arms)
     fitting = max(CELLS_PER_BLOCK // (len(plan.events) * arms), SMALLEST_SUMMED)
     if plan.by_row:
@@ -56,8 +79,13 @@ class Block:
         key = (*name.tolist(), self.number, int(purpose), *more)
         return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=key))
 
+    @cached_property
+    def own_plan(self) -> Plan:
+        """With each trial's truth, if those are drawn."""
+        return self.plan.drawn(self.stream(Purpose.TRUTHS), block_size(self.plan))
+
     def source(self) -> Source:
-        return sampler_for(self.plan, block_size(self.plan), self.stream(Purpose.TRIALS))
+        return sampler_for(self.own_plan, block_size(self.plan), self.stream(Purpose.TRIALS))
 
     def periods(self) -> Iterator[Period]:
         return run(self.plan.protocol, self.source())
@@ -67,7 +95,7 @@ class Block:
     ) -> tuple[TrialRecords, Sums]:
         """How each trial went and, on request, how the estimators did in the first `wanted`."""
         plan, source = self.plan, self.source()
-        tally = Tally(plan, source, self.stream(Purpose.TIES))
+        tally = Tally(self.own_plan, source, self.stream(Purpose.TIES))
         history = History.following(source) if request else None
         for period in run(plan.protocol, source):
             if cancelled():
@@ -80,7 +108,7 @@ class Block:
 
         @cache
         def sample(measure: Measure, weighted: bool) -> Cohorts:
-            cohorts = history.cohorts(measure, weighted)
+            cohorts = replace(history.cohorts(measure, weighted), look=tally.records.look - 1)
             return cohorts if wanted == source.trials else cohorts.take(np.arange(wanted))
 
         rerun = Rerun(plan.protocol, plan.events, plan.accrual, self.stream(Purpose.RERUNS))

@@ -9,6 +9,7 @@ from adaptrial.base.arrays import Floats, Integers
 from adaptrial.data.spelling import as_in_file
 from adaptrial.engine.driver import run
 from adaptrial.engine.roster import RowSource
+from adaptrial.engine.row_sampler import CalendarSampler
 from adaptrial.models import Ordinal
 from adaptrial.models.outcome import SummedOutcome
 from adaptrial.protocol.data_map import propensity_column
@@ -69,8 +70,17 @@ def _from_rows(block: Block, trial: int) -> Drawn:
     elif outcome.is_discrete or outcome.in_calendar:
         values = values.astype(int)
     columns = dict(zip(outcome.columns, (values, rows.exposure[0]), strict=False))
-    if source.roster.entry is not None:
-        columns["enrolled"] = source.roster.entry[trial, : len(values)]
+    if (is_lost := rows.weight[0] == 0).any():
+        columns = {
+            name: pd.Series(column).convert_dtypes().mask(is_lost)
+            for name, column in columns.items()
+        }
+    if isinstance(source, CalendarSampler) and block.plan.accrual:
+        columns["enrolled"] = source.entry[trial, : len(values)]
+        if source.roster.arrival is not None:
+            columns["observed"] = np.where(
+                is_lost, np.nan, source.roster.arrival[trial, : len(values)]
+            )
     for (name, levels), values in zip(rows.variables, rows.covariates[0], strict=True):
         columns[name] = np.array(levels, dtype=object)[values.astype(int)] if levels else values
     return rows.arm[0], columns, np.concatenate(propensities)

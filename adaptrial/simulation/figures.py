@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from adaptrial.base.arrays import Integers, Mask, some
 from adaptrial.decisions.standing import REASONS, Status
-from adaptrial.simulation.tally import TrialRecords
+from adaptrial.engine.plan import Plan
+from adaptrial.simulation.tally import TrialRecords, equivalence_claims
 
 QUANTILES = {
     "size_p10": 0.1,
@@ -34,32 +35,37 @@ class Characteristics:
     looks: list[dict[str, Figure]]
 
     @classmethod
-    def of(cls, records: TrialRecords, deserving: Mask, looks: int) -> "Characteristics":
-        """`deserving` marks the arms that are truly superior."""
-        size = records.size.sum(axis=1)
+    def of(cls, plan: Plan, records: TrialRecords) -> "Characteristics":
+        size, looks = records.size.sum(axis=1), len(plan.protocol.schedule.looks)
+        claims = zip(
+            ("p_false_equivalence", "power_equivalence"),
+            equivalence_claims(plan, records) or (),
+            strict=False,
+        )
         return cls(
-            _for_trial(records, size, deserving),
-            [_for_arm(records, size, arm) for arm in range(len(deserving))],
+            _for_trial(records, size)
+            | {name: chance(made) for name, made in claims if made is not None},
+            [_for_arm(records, size, arm) for arm in range(records.size.shape[1])],
             _by_look(records, looks),
         )
 
 
-def _for_trial(records: TrialRecords, size: Integers, deserving: Mask) -> dict[str, Figure]:
+def _for_trial(records: TrialRecords, size: Integers) -> dict[str, Figure]:
     total = records.total.sum(axis=1)
     figures = {f"p_{name}": chance(records.reason == code) for code, name in enumerate(REASONS)}
     del figures["p_continue"]
     figures["p_any_superior"] = chance(some(records.superior))
     figures["p_false_superiority"] = chance(records.false_superiority)
-    if deserving.any():
-        figures["power_any"] = chance(some(records.superior[:, deserving]))
-        figures["power_all"] = chance(~some(~records.superior[:, deserving]))
+    if (deserving := records.deserving).any():
+        figures["power_any"] = chance(some(records.superior & deserving))
+        figures["power_all"] = chance(some(deserving) & ~some(~records.superior & deserving))
     return {
         "mean_size": mean(size),
         **figures,
         "sd_size": standard_deviation(size),
         **dict(zip(QUANTILES, quantiles(size, list(QUANTILES.values())), strict=True)),
         "total_outcome": mean(total),
-        "mean_outcome": mean(total / size),
+        "mean_outcome": mean(total / np.maximum(size, 1)),
         **(
             {"mean_duration": mean(records.duration.astype(float))}
             if records.duration.any()
@@ -72,13 +78,14 @@ def _for_trial(records: TrialRecords, size: Integers, deserving: Mask) -> dict[s
 
 
 def _for_arm(records: TrialRecords, size: Integers, arm: int) -> dict[str, Figure]:
+    status = records.status[:, arm]
     return {
         "mean_size": mean(records.size[:, arm]),
-        "mean_share": mean(records.size[:, arm] / size),
+        "mean_share": mean(records.size[:, arm] / np.maximum(size, 1)),
         "p_superior": chance(records.superior[:, arm]),
         "p_winner": chance(records.winner[:, arm]),
         "p_selected": chance(records.selected[:, arm]),
-        "p_dropped": chance(records.status[:, arm] > Status.SUPERIOR.value),
+        "p_dropped": chance((status > Status.SUPERIOR.value) & (status <= Status.CLOSED.value)),
         "total_outcome": mean(records.total[:, arm]),
     }
 

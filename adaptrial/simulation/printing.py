@@ -19,6 +19,9 @@ TRIAL_LABELS = {
     "p_false_superiority": "Type I error (a false claim of superiority)",
     "power_any": "Power, for any truly superior arm",
     "power_all": "Power, for all truly superior arms",
+    "p_false_equivalence": "A false claim of equivalence",
+    "power_equivalence": "Power, for equivalence",
+    "p_any_superior": "Assurance (any arm is declared superior)",
     "p_superiority": "Ends for superiority",
     "p_inferiority": "Ends for inferiority",
     "p_equivalence": "Ends for equivalence",
@@ -67,6 +70,8 @@ def scenario(simulation: "Simulation", name: str, found: Characteristics) -> Ite
     trial = dict(found.trial)
     if trial.get("power_all") == trial.get("power_any"):
         trial.pop("power_all", None)
+    if not simulation.scenarios[name].prior:
+        del trial["p_any_superior"]
     shown = [k for k in TRIAL_LABELS if k in trial and (trial[k].value or k in ALWAYS_SHOWN)]
     labels = TRIAL_LABELS | (
         {"total_outcome": "Events, mean"} if simulation.protocol.outcome.in_calendar else {}

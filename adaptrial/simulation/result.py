@@ -1,15 +1,18 @@
 """The result of `simulate`."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import numpy as np
 from pydantic import Field
 
 from adaptrial.base.display import Block, Result, as_json, versions
 from adaptrial.base.errors import InputError
+from adaptrial.base.files import check_output
 from adaptrial.base.prose import suggestion
 from adaptrial.base.recipe import Recipe
 from adaptrial.base.spec import Count, FrozenMap, inside, parse
@@ -19,7 +22,8 @@ from adaptrial.protocol import Protocol, Scenario
 from adaptrial.simulation import block, printing
 from adaptrial.simulation.accuracy import Request, Sums, Target, by_target
 from adaptrial.simulation.figures import Characteristics, Figure
-from adaptrial.simulation.tally import TrialRecords, truly_superior
+from adaptrial.simulation.tally import TrialRecords
+from adaptrial.simulation.work import Share, check_versions
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,11 +38,86 @@ class Simulation(Result):
     trials: int
     seed: int
     _plans: Mapping[str, Plan]
-    _records: Mapping[str, TrialRecords]
+    _shares: Mapping[str, Share]
     _request: Request | None
-    _accuracy: Mapping[str, Sums]
-    recipe: Recipe
+    _method: str | None  # the approximation that was asked for
     versions: Mapping[str, str] = field(default_factory=versions)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "scenarios", FrozenMap(self.scenarios))
+
+    @classmethod
+    def load(cls, path: str | PathLike[str], *, model: Callable[..., Any] | None = None) -> Self:
+        """What `save` wrote. `model` is the protocol's own PyMC function, if it has one."""
+        from adaptrial.simulation.saved import Saved
+
+        saved = Saved.read(Path(path), model)
+        if any(share.done < saved.trials for share in saved.shares.values()):
+            raise InputError(f"{path}: is not finished. To go on, simulate again with this file.")
+        protocol, method = saved.protocol, saved.approximation
+        plans = block.plan_scenarios(protocol, protocol.scenarios, method)
+        parts = saved.trials, saved.seed, plans, saved.shares, saved.request, method
+        return cls(protocol, protocol.scenarios, *parts, saved.versions)
+
+    def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
+        """Write a Parquet file, which `load` opens and `simulate` can go on from."""
+        from adaptrial.simulation.saved import Saved
+
+        check_output(Path(path), [".parquet"], [], overwrite)
+        protocol = self.protocol.replace(scenarios=self.scenarios)
+        settings = self.trials, self.seed, self._request, self._method, self.versions
+        Saved(protocol, *settings, self._shares).write(Path(path))
+
+    def extend(
+        self,
+        trials: int | None = None,
+        *,
+        precision: float | None = None,
+        workers: int | None = None,
+        executor: Any = None,
+        progress: bool = True,
+    ) -> "Simulation":
+        """The same as one run of `trials` in all, or of enough for a `precision`."""
+        from adaptrial.simulation.runner import extend, read_trials, read_workforce
+
+        trials = read_trials(
+            self.trials if trials is None else trials, self.protocol, self.scenarios
+        )
+        return extend(self, trials, precision, read_workforce(workers, executor), None, progress)
+
+    def with_shares(self, trials: int, shares: Mapping[str, Share], **changes: Any) -> Self:
+        return replace(self, trials=trials, _shares=shares, **changes)
+
+    @property
+    def precision(self) -> float:
+        """The largest Monte Carlo error of any probability."""
+        found = self._characteristics.values()
+        tables = [table for each in found for table in (each.trial, *each.arms, *each.looks)]
+        return max(
+            f.mcse for t in tables for name, f in t.items() if name.startswith(("p_", "power"))
+        )
+
+    @cached_property
+    def recipe(self) -> Recipe:
+        request = self._request
+        return recipe_of(
+            "simulate",
+            self.protocol,
+            self.scenarios,
+            trials=self.trials,
+            seed=self.seed,
+            estimators=request and list(request.methods),
+            resimulate=request and request.resimulate,
+            approximation=self._method,
+        )
+
+    @property
+    def _records(self) -> Mapping[str, TrialRecords]:
+        return {name: share.records for name, share in self._shares.items()}
+
+    @cached_property
+    def _accuracy(self) -> Mapping[str, Sums]:
+        return {name: share.accuracy for name, share in self._shares.items()}
 
     @property
     def fingerprint(self) -> str:
@@ -69,6 +148,8 @@ class Simulation(Result):
         ]
         columns = ["scenario", "look", "outcomes", "randomized", "figure", "value", "mcse"]
         frame, by = _frame(rows, columns=columns), self.protocol.schedule.by
+        if by == "time":
+            return frame.rename(columns={"outcomes": "time"}).drop(columns="randomized")
         if not self.protocol.outcome.in_calendar:
             return frame
         # The count that does not set the looks differs from trial to trial.
@@ -106,6 +187,7 @@ class Simulation(Result):
             hint = suggestion(scenario, self.scenarios)
             raise InputError(f"scenario: {scenario!r} was not simulated. {hint}")
         trial = inside("trial", parse, Annotated[Count, Field(lt=self.trials)], trial)
+        check_versions(self.versions, "its trials cannot be drawn again with", "Simulate anew.")
         plan = self._plans[scenario]
         number, row = divmod(trial, block.block_size(plan))
         return draw_out(block.Block(plan, scenario, self.seed, number), row)
@@ -150,7 +232,7 @@ class Simulation(Result):
     @property
     def _resimulated(self) -> int:
         corrected = any(sums.has_subsample for sums in self._accuracy.values())
-        return self._request.resimulate if self._request and corrected else 0
+        return min(self._request.resimulate, self.trials) if self._request and corrected else 0
 
     def _estimates(self, scenario: str) -> list[tuple[Target, dict[str, Figure]]]:
         methods = self._request.methods if self._request else ()
@@ -162,11 +244,8 @@ class Simulation(Result):
 
     @cached_property
     def _characteristics(self) -> Mapping[str, Characteristics]:
-        protocol, found = self.protocol, {}
-        for name, plan in self._plans.items():
-            deserving, looks = truly_superior(protocol, plan.truth), len(protocol.schedule.looks)
-            found[name] = Characteristics.of(self._records[name], deserving, looks)
-        return FrozenMap(found)
+        pairs = self._records.items()
+        return FrozenMap({name: Characteristics.of(self._plans[name], r) for name, r in pairs})
 
     def _named(self, found: Characteristics) -> list[tuple[str, dict[str, Figure]]]:
         return list(zip(self.protocol.arm_names, found.arms, strict=True))
@@ -182,7 +261,7 @@ class Simulation(Result):
         yield "look", records.look
         yield "size", records.size.sum(axis=1)
         yield "total_outcome", records.total.sum(axis=1)
-        if self.protocol.outcome.in_calendar:
+        if any(plan.accrual for plan in self._plans.values()):
             yield "duration", records.duration
         for name, marked in (("winner", records.winner), ("selected", records.selected)):
             codes = np.where(marked.any(axis=1), marked.argmax(axis=1), -1)
@@ -193,6 +272,15 @@ class Simulation(Result):
             yield f"total_outcome_{arm}", records.total[:, index]
             yield f"status_{arm}", Categorical.from_codes(records.status[:, index], STATUSES)
             yield f"superior_{arm}", records.superior[:, index]
+
+
+def recipe_of(
+    function: str, protocol: Protocol, scenarios: Mapping[str, Scenario], **options: object
+) -> Recipe:
+    """Its protocol holds the scenarios."""
+    whole = protocol.replace(scenarios={**protocol.scenarios, **scenarios})
+    is_all = list(scenarios) == list(whole.scenarios)
+    return Recipe(function, whole, {"scenarios": None if is_all else list(scenarios), **options})
 
 
 def _frame(data: Any, **options: Any) -> "pd.DataFrame":

@@ -1,33 +1,29 @@
-"""`simulate`: checks the request, and spreads its blocks over threads."""
+"""`simulate`: checks the request, runs it or the rest of it, and keeps it on disk if asked."""
 
-import os
+import math
 import secrets
-import sys
-import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from typing import Annotated
+import time
+from collections.abc import Iterable, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any
 
 from pydantic import Field
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
 
-from adaptrial.base.errors import ProtocolError
+from adaptrial.base.errors import InputError, ProtocolError
+from adaptrial.base.files import check_output
 from adaptrial.base.prose import suggestion
-from adaptrial.base.recipe import Recipe
-from adaptrial.base.spec import Count, FrozenMap, Name, PositiveCount, from_table, inside, parse
-from adaptrial.engine.plan import Plan
+from adaptrial.base.spec import Count, Name, PositiveCount, Probability, from_table, inside, parse
 from adaptrial.estimators import choose_methods
-from adaptrial.models.model import Inference, read_method
+from adaptrial.models.model import read_method
 from adaptrial.protocol import Protocol, Scenario
-from adaptrial.simulation.accuracy import Request, Sums
-from adaptrial.simulation.block import Block, block_size
+from adaptrial.simulation.accuracy import Request
+from adaptrial.simulation.block import block_size, plan_scenarios
 from adaptrial.simulation.result import Simulation
-from adaptrial.simulation.tally import TrialRecords
+from adaptrial.simulation.tally import MOST_RECORDS
+from adaptrial.simulation.work import Share, Workforce, check_versions, progress_bar
 
-MOST_RECORDS = 400_000_000  # trials × scenarios × arms, which take about 7 GB
-MOST_ROWS = 2_000_000  # in a trial that is simulated participant by participant
+SAVE_EVERY, SAVING_SHARE = 10.0, 0.05  # seconds at least; of the time at most
 
 Scenarios = Mapping[str, Scenario] | Scenario | Iterable[str] | str | None
 
@@ -37,116 +33,129 @@ def simulate(
     scenarios: Scenarios = None,
     *,
     trials: int = 10_000,
+    precision: float | None = None,
     seed: int | None = None,
     workers: int | None = None,
+    executor: Any = None,
     estimators: bool | Iterable[str] | str = False,
     resimulate: int = 200,
     approximation: str | None = None,
+    save: str | PathLike[str] | None = None,
     progress: bool = True,
 ) -> Simulation:
     """Run a protocol many times under each scenario, to find its operating characteristics.
 
     `scenarios` maps names to scenarios, or names some of the protocol's own; by default, all of
-    those. Without a `seed`, one is drawn and recorded. `workers` defaults to all cores and never
-    changes the result. The progress bar shows only in a terminal or notebook.
+    those. With a `precision`, trials are added until no probability has a larger Monte Carlo error.
+    Without a `seed`, one is drawn and recorded. `workers` defaults to all cores; an `executor`, or
+    a Dask client, takes their place. Neither changes the result.
 
     `estimators` (True, or some methods' names) also analyzes every trial, to measure bias, error
     and coverage. The primary estimate's bias correction runs on the first `resimulate` trials.
 
     A posterior that has no closed form gets the Laplace approximation, unless `approximation` is
     "nuts", "variational" or "bootstrap".
+
+    `save` names a Parquet file that is written as the work goes on. If it exists, the work goes on
+    from where that stopped.
     """
     protocol = Protocol.given(protocol)
-    chosen = choose_scenarios(protocol, scenarios)
-    most = MOST_RECORDS // (len(chosen) * len(protocol.arms))
-    trials = inside("trials", parse, Annotated[PositiveCount, Field(le=most)], trials)
-    seed = secrets.randbits(32) if seed is None else inside("seed", parse, Count, seed)
-    workers = _cores() if workers is None else inside("workers", parse, PositiveCount, workers)
-    request = _request(estimators, resimulate, trials)
-    plans = plan_scenarios(protocol, chosen, read_method(approximation))
-    with progress_bar(trials * len(plans), progress) as advance:
-        records, accuracy = _run(protocol, plans, trials, seed, workers, request, advance)
-    options = {
-        "trials": trials,
-        "seed": seed,
-        "estimators": request and list(request.methods),
-        "resimulate": request and request.resimulate,
-        "approximation": read_method(approximation),
+    chosen, method = choose_scenarios(protocol, scenarios), read_method(approximation)
+    trials, request = read_trials(trials, protocol, chosen), _request(estimators, resimulate)
+    seed = None if seed is None else read_seed(seed)
+    plans, path = plan_scenarios(protocol, chosen, method), None if save is None else Path(save)
+    if path:
+        check_output(path, [".parquet"], [], overwrite=True)
+    shares = {name: Share.empty(0, len(protocol.arms)) for name in chosen}
+    begun = Simulation(protocol, chosen, 0, read_seed(seed), plans, shares, request, method)
+    if path and path.exists():
+        begun = _resumed(begun, path, seed is not None)
+        trials = max(trials, begun.trials) if precision else trials
+    return extend(begun, trials, precision, read_workforce(workers, executor), path, progress)
+
+
+def extend(
+    simulation: Simulation,
+    trials: int,
+    precision: float | None,
+    workforce: Workforce,
+    path: Path | None,
+    progress: bool,
+) -> Simulation:
+    precision = None if precision is None else inside("precision", parse, Probability, precision)
+    if trials < simulation.trials:
+        problem = f"the simulation has {simulation.trials:,} already. Ask for that many or more."
+        raise InputError(f"trials: {problem}")
+    while True:
+        simulation = _filled(simulation, trials, workforce, path, progress)
+        if precision is None or simulation.precision <= precision:
+            return simulation
+        trials = math.ceil(trials * (simulation.precision / precision) ** 2 / 1000 * 1.01) * 1000
+
+
+def _filled(
+    before: Simulation, trials: int, workforce: Workforce, path: Path | None, progress: bool
+) -> Simulation:
+    trials, plans = read_trials(trials, before.protocol, before.scenarios), before._plans
+    if all(share.done == trials for share in before._shares.values()):
+        return before
+    check_versions(before.versions, "this simulation cannot go on with", "Start a new one.")
+    shares = {name: s.grown(trials, block_size(plans[name])) for name, s in before._shares.items()}
+    simulation = before.with_shares(trials, shares)
+    due = time.monotonic() + SAVE_EVERY
+    try:
+        with progress_bar(trials * len(plans), progress) as advance:
+            advance(sum(share.done for share in shares.values()))
+            for done in workforce.run(plans, shares, before.seed, before._request):
+                advance(done)
+                if path and (started := time.monotonic()) > due:
+                    simulation.save(path, overwrite=True)
+                    due = started + max(SAVE_EVERY, (time.monotonic() - started) / SAVING_SHARE)
+    finally:
+        if path:
+            simulation.save(path, overwrite=True)
+    return simulation
+
+
+def _resumed(asked: Simulation, path: Path, has_seed: bool) -> Simulation:
+    from adaptrial.simulation.saved import Saved
+
+    saved = Saved.read(path, None)
+
+    def tables(scenarios: Mapping[str, Scenario]) -> list[Any]:
+        return [(name, scenario.to_table()) for name, scenario in scenarios.items()]
+
+    differences = {
+        "protocol": saved.protocol.fingerprint != asked.fingerprint,
+        "set of scenarios": tables(saved.protocol.scenarios) != tables(asked.scenarios),
+        "seed": has_seed and saved.seed != asked.seed,
+        "choice of estimators": saved.request != asked._request,
+        "approximation": saved.approximation != asked._method,
     }
-    recipe = recipe_of("simulate", protocol, chosen, **options)
-    return Simulation(
-        protocol, FrozenMap(chosen), trials, seed, plans, records, request, accuracy, recipe
-    )
+    for what in filter(differences.get, differences):
+        raise InputError(f"{path}: holds a simulation with another {what}. Choose another name.")
+    return asked.with_shares(saved.trials, saved.shares, seed=saved.seed, versions=saved.versions)
 
 
-def recipe_of(
-    function: str, protocol: Protocol, scenarios: Mapping[str, Scenario], **options: object
-) -> Recipe:
-    """Its protocol holds the scenarios."""
-    whole = protocol.replace(scenarios={**protocol.scenarios, **scenarios})
-    is_all = list(scenarios) == list(whole.scenarios)
-    return Recipe(function, whole, {"scenarios": None if is_all else list(scenarios), **options})
+def read_trials(trials: int, protocol: Protocol, scenarios: Mapping[str, Scenario]) -> int:
+    most = MOST_RECORDS // (len(scenarios) * len(protocol.arms))
+    return inside("trials", parse, Annotated[PositiveCount, Field(le=most)], trials)
 
 
-def plan_scenarios(
-    protocol: Protocol, scenarios: Mapping[str, Scenario], method: str | None
-) -> dict[str, Plan]:
-    inference = Inference.of(protocol.model, method)
-    if protocol.schedule.is_open_ended:
-        problem = "is needed to simulate looks by events. Add it to [schedule]."
-        raise ProtocolError("schedule.max_participants", problem)
-    if (inference.reads_rows or protocol.is_drawn_singly) and protocol.schedule.size > MOST_ROWS:
-        problem = f"this model is simulated for at most {MOST_ROWS:,} participants. Plan fewer."
-        raise ProtocolError("schedule", problem)
-    return {
-        name: inside(f"scenarios.{name}", Plan.of, protocol, s, inference)
-        for name, s in scenarios.items()
-    }
+def read_seed(seed: int | None) -> int:
+    return secrets.randbits(32) if seed is None else inside("seed", parse, Count, seed)
 
 
-def _request(
-    estimators: bool | Iterable[str] | str, resimulate: int, trials: int
-) -> Request | None:
+def read_workforce(workers: int | None, executor: Any) -> Workforce:
+    count = None if workers is None else inside("workers", parse, PositiveCount, workers)
+    return Workforce(count, executor)
+
+
+def _request(estimators: bool | Iterable[str] | str, resimulate: int) -> Request | None:
     if not estimators:
         return None
     methods = choose_methods(None if estimators is True else estimators)
-    return Request(
-        tuple(methods), min(inside("resimulate", parse, PositiveCount, resimulate), trials)
-    )
-
-
-def _run(
-    protocol: Protocol,
-    plans: dict[str, Plan],
-    trials: int,
-    seed: int,
-    workers: int,
-    request: Request | None,
-    advance: Callable[[int], None],
-) -> tuple[dict[str, TrialRecords], dict[str, Sums]]:
-    size = block_size(next(iter(plans.values())))
-    records = {name: TrialRecords.blank(trials, len(protocol.arms)) for name in plans}
-    blocks = [
-        Block(plans[name], name, seed, n) for name in plans for n in range(-(-trials // size))
-    ]
-    accuracy = {name: Sums() for name in plans}
-    cancelled = threading.Event()
-
-    def work(block: Block) -> tuple[int, Sums]:
-        wanted = min(size, trials - block.number * size)
-        found, sums = block.run(wanted, request, cancelled.is_set)
-        records[block.scenario].place(block.number * size, found)
-        return wanted, sums
-
-    with ThreadPoolExecutor(workers) as pool:
-        try:
-            for block, (done, sums) in zip(blocks, pool.map(work, blocks), strict=True):
-                accuracy[block.scenario].merge(sums)  # in order, so rounding never varies
-                advance(done)
-        finally:  # on Ctrl-C, do not wait for the blocks that are left
-            cancelled.set()
-            pool.shutdown(cancel_futures=True)
-    return records, accuracy
+    return Request(tuple(methods), inside("resimulate", parse, PositiveCount, resimulate))
 
 
 def choose_scenarios(protocol: Protocol, scenarios: Scenarios) -> dict[str, Scenario]:
@@ -171,21 +180,3 @@ def choose_scenarios(protocol: Protocol, scenarios: Scenarios) -> dict[str, Scen
         problem = f"there are none. Add a table such as [scenarios.null] truth = {{ {example} }}."
         raise ProtocolError("scenarios", problem)
     return chosen
-
-
-def _cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
-@contextmanager
-def progress_bar(
-    total: int, wanted: bool, title: str = "Simulating"
-) -> Iterator[Callable[[int], None]]:
-    console = Console(file=sys.stderr)
-    shown = wanted and (console.is_terminal or console.is_jupyter)
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=console, transient=True, disable=not shown) as bar:
-        task = bar.add_task(title, total=total)
-        yield lambda done: bar.advance(task, done)

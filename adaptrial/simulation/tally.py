@@ -6,15 +6,17 @@ from typing import Self
 import numpy as np
 
 from adaptrial.base.arrays import Batch, Floats, Integers, Mask, some
-from adaptrial.decisions import Superiority
+from adaptrial.decisions import Equivalence, Superiority
 from adaptrial.decisions.look import most_likely_best
+from adaptrial.decisions.standing import Reason, Status
 from adaptrial.engine.driver import Period, Source
 from adaptrial.engine.plan import Plan
-from adaptrial.engine.roster import RowSource
 from adaptrial.engine.step import Step
-from adaptrial.models.scales import NO_MARGIN, link
+from adaptrial.models.scales import NO_MARGIN, Margin, link
 from adaptrial.models.truth import Truth
 from adaptrial.protocol import Protocol
+
+MOST_RECORDS = 400_000_000  # trials × scenarios × arms, which take about 7 GB
 
 
 @dataclass(frozen=True)
@@ -35,11 +37,12 @@ class TrialRecords(Batch):
     superior: Mask
     winner: Mask
     selected: Mask
+    deserving: Mask  # truly superior
 
     @classmethod
     def blank(cls, trials: int, arms: int) -> Self:
         whole = (np.int8, np.int16, bool, bool, bool, np.int8, np.float32)
-        by_arm = (np.int32, float, np.int8, bool, bool, bool)
+        by_arm = (np.int32, float, np.int8, bool, bool, bool, bool)
         return cls(
             *(np.zeros(trials, kind) for kind in whole),
             *(np.zeros((trials, arms), kind, order="F") for kind in by_arm),
@@ -52,9 +55,15 @@ class TrialRecords(Batch):
 
 
 def truly_ahead(protocol: Protocol, truth: Truth) -> Mask:
-    """Whether arm i truly leads arm j by more than the superiority margin, at [i, j]."""
-    rule = protocol.decisions.rule(Superiority)
-    margin = rule.benefit(protocol.outcome) if rule else NO_MARGIN
+    """Whether arm i truly leads arm j by more than the superiority margin, at [..., i, j]."""
+    return true_leads(protocol, truth) > 0
+
+
+def true_leads(protocol: Protocol, truth: Truth, margin: Margin | None = None) -> Floats:
+    """By how much, on the margin's axis."""
+    if margin is None:
+        rule = protocol.decisions.rule(Superiority)
+        margin = rule.benefit(protocol.outcome) if rule else NO_MARGIN
     outcome = protocol.outcome
     scale = margin.scale if margin.size else outcome.level_scale
     by_level = scale == outcome.level_scale and (
@@ -66,17 +75,35 @@ def truly_ahead(protocol: Protocol, truth: Truth) -> Mask:
         outcome.true_levels(truth) if by_level else link(truth.mean, scale)
     )
     with np.errstate(invalid="ignore"):
-        leads = np.where(values[:, None] == values, 0.0, values[:, None] - values)
+        own, other = values[..., None], values[..., None, :]
+        leads = np.where(own == other, 0.0, own - other)
     # A truth that is typed to lie on the margin may miss it by a rounding error.
-    return leads > margin.size + 1e-9 * (abs(margin.size) + bool(by_level))
+    return leads - margin.size - 1e-9 * (abs(margin.size) + bool(by_level))
 
 
 def truly_superior(protocol: Protocol, truth: Truth) -> Mask:
     """The arms that it would be right to declare superior."""
     ahead = truly_ahead(protocol, truth)
     if protocol.against_control:
-        return ahead[:, protocol.is_control][:, 0] & ~protocol.is_control
-    return ~some(~ahead & ~np.eye(len(ahead), dtype=bool))
+        return ahead[..., protocol.is_control.argmax()] & ~protocol.is_control
+    return (ahead | np.eye(len(protocol.arms), dtype=bool)).all(axis=-1)  # type: ignore[return-value]
+
+
+def equivalence_claims(plan: Plan, records: TrialRecords) -> tuple[Mask, Mask | None] | None:
+    """The trials that claim it falsely and, if some arms truly are equivalent, rightly."""
+    protocol, rule = plan.protocol, plan.protocol.decisions.rule(Equivalence)
+    if rule is None or plan.priors or protocol.decisions.on_superiority == "replace_control":
+        return None
+    margin = rule.benefit(protocol.outcome)
+    leads = true_leads(protocol, plan.truth, margin._replace(size=abs(margin.size) * (1 - 1e-8)))
+    apart = (leads > 0) | (leads.T > 0)
+    if protocol.against_control:
+        claims, wrong = records.status == Status.EQUIVALENT, apart[protocol.is_control][0]
+        is_possible = (~wrong & ~protocol.is_control).any()
+        return some(claims & wrong), some(claims & ~wrong) if is_possible else None
+    left, claims = records.status == Status.ACTIVE, records.reason == Reason.EQUIVALENCE
+    wrong = some((left @ apart) & left)
+    return claims & wrong, None if apart.any() else claims
 
 
 class Tally:
@@ -85,8 +112,9 @@ class Tally:
     def __init__(self, plan: Plan, source: Source, rng: np.random.Generator) -> None:
         self.records = TrialRecords.blank(source.trials, len(plan.protocol.arms))
         self.rng, self.source = rng, source
-        self.ahead = truly_ahead(plan.protocol, plan.truth)
-        self.deserving = truly_superior(plan.protocol, plan.truth)
+        trials, arms = self.records.size.shape
+        self.ahead = np.broadcast_to(truly_ahead(plan.protocol, plan.truth), (trials, arms, arms))
+        self.records.deserving[:] = truly_superior(plan.protocol, plan.truth)
         self.against_control = plan.protocol.against_control
         self.has_rules = bool(plan.protocol.decisions.rules)
 
@@ -109,8 +137,7 @@ class Tally:
             records.size[done] = period.ended.randomized
             records.total[done] = period.ended.known.totals()
             records.status[done], records.superior[done] = standing.status, standing.superior
-            if isinstance(self.source, RowSource) and self.source.roster.entry is not None:
-                records.duration[done] = self.source.moment[done]
+            records.duration[done] = self.source.duration(done)
             records.winner[done] = standing.winner
             records.selected[done] = standing.winner | self._select(step)
 
@@ -120,11 +147,12 @@ class Tally:
         for finding in step.findings:
             if isinstance(finding.rule, Superiority) and finding.control is not None:
                 rows = np.flatnonzero(some(finding.met))
-                deserving = self.ahead.T[finding.control[rows].argmax(axis=1)]
+                deserving = self.ahead[trials[rows], :, finding.control[rows].argmax(axis=1)]
                 wrong[trials[rows]] |= some(finding.met[rows] & ~deserving)
         if not self.against_control:
             claims = step.after.standing.superior
-            wrong[trials[some(claims & ~self.deserving)]] = True
+            rows = np.flatnonzero(some(claims))
+            wrong[trials[rows]] |= some(claims[rows] & ~self.records.deserving[trials[rows]])
 
     def _select(self, step: Step) -> Mask:
         """In each trial that just ended without a winner, the active arm likeliest to be best."""
@@ -134,6 +162,5 @@ class Tally:
         if not open_ended.any():
             return standing.winner[ended]
         lots = self.rng.random(standing.winner.shape)
-        return (most_likely_best(step.posterior, standing.active, lots) & open_ended[:, None])[
-            ended
-        ]
+        selected = most_likely_best(step.posterior, standing.active, lots) & open_ended[:, None]
+        return selected[ended]

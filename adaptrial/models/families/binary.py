@@ -165,6 +165,12 @@ class Binary(BetaPrior, SummedOutcome):
         edge = 0.5 / (count + 1)
         return Truth(np.clip(mean, edge, 1 - edge))
 
+    def posterior_truth(
+        self, rng: np.random.Generator, priors: Sequence[Beta], statistics: Events, trials: int
+    ) -> Truth:
+        found: Any = self.conjugate_posterior(priors, statistics)
+        return Truth(rng.beta(found.alpha, found.beta, (trials, len(priors))))
+
     def spread(self, truth: Truth) -> Floats:
         return np.sqrt(truth.mean * (1 - truth.mean))
 

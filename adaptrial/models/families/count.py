@@ -108,7 +108,9 @@ class Count(RateOutcome):
 
     def describe(self) -> str:
         kind = "a negative binomial" if self.nuisance else "a Poisson"
-        return f"The outcome is {kind} count, and a {self.better} rate is better."
+        return (
+            f"The outcome is {kind} count, and a {self.better} rate per unit of exposure is better."
+        )
 
     def notes(self) -> Iterator[str]:
         if not self.nuisance and not self.pymc_model:

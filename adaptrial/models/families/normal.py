@@ -224,6 +224,15 @@ class Normal(SummedOutcome):
         )
         return Truth(mean, np.sqrt((squares + pooled) / (freedom + 1)))
 
+    def posterior_truth(
+        self, rng: np.random.Generator, priors: Sequence[Prior], statistics: Moments, trials: int
+    ) -> Truth:
+        size, mean, squares, freedom = np.array([self._as_data(prior) for prior in priors]).T
+        pooled, shape = Moments(size, mean, squares) + statistics, (trials, len(priors))
+        draws = rng.chisquare(np.maximum(statistics.count + freedom, 1), shape)
+        sd = np.full(shape, self.sd) if self.sd else np.sqrt(pooled.squares / draws)
+        return Truth(rng.normal(pooled.mean, sd / np.sqrt(np.maximum(pooled.count, 1e-9))), sd)
+
     def spread(self, truth: Truth) -> Floats:
         assert truth.sd is not None
         return truth.sd

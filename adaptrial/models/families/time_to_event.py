@@ -26,9 +26,7 @@ from adaptrial.models.truth import Supposition, Truth, assigned
 
 Better = Literal["longer", "shorter"]
 Baseline = Literal["piecewise", "weibull", "exponential"]
-Unit = Literal["hours", "days", "weeks", "months", "years"]
 
-DAYS = {"hours": 1 / 24, "days": 1.0, "weeks": 7.0, "months": 365.25 / 12, "years": 365.25}
 MOST_CUTS = 50
 HEAVY_TIES = 0.1  # the share of the events that may fall at one time
 _LIKELIHOODS = {
@@ -79,8 +77,7 @@ class TimeToEvent(RateOutcome):
     """A `time` and whether it ended in the `event`, under proportional hazards.
 
     An arm's mean is its restricted mean survival time: the mean time free of the event, up to
-    `horizon`. `cuts` are the times at which a piecewise baseline hazard may change. `unit` is
-    that of all times, and is needed to set them beside dates.
+    `horizon`. `cuts` are the times at which a piecewise baseline hazard may change.
     """
 
     _: KW_ONLY
@@ -93,7 +90,6 @@ class TimeToEvent(RateOutcome):
         ]
         | None
     ) = None
-    unit: Annotated[Unit, one_of(Unit)] | None = None
 
     tag = ("type", "time_to_event")
     scales = ("hazard_ratio", "rmst_difference")

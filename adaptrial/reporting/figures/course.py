@@ -138,7 +138,7 @@ def enrollment(frame: pd.DataFrame) -> Figure:
 
 
 @styled
-def progress(count: int, looks: Sequence[int], axis: str) -> Figure:
+def progress(count: float, looks: Sequence[int], axis: str) -> Figure:
     figure = canvas(1.0)
     axes = figure.subplots()
     axes.barh([0, 0], [looks[-1], count], color=[LIGHT, BLUE], height=0.6)

@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from adaptrial.base.arrays import Floats
+from adaptrial.base.prose import threshold
 from adaptrial.reporting.figures.style import (
     BLUE,
     GRAY,
@@ -51,7 +52,7 @@ def looks(
     for lane, thresholds in enumerate(rules.values(), start=1):
         on = [(at, value) for at, value in zip(counts_at, thresholds, strict=True) if value]
         axes.plot([at for at, _ in on], [lane + 0.18] * len(on), "D", color=BLUE, markersize=3.5)
-        for at, text in _spaced([(at, f"{value:.12g}") for at, value in on], last):
+        for at, text in _spaced([(at, threshold(value)) for at, value in on], last):
             box = {"facecolor": "white", "linewidth": 0, "pad": 0.5}
             axes.text(at, lane, text, ha="center", va="bottom", fontsize=7, bbox=box)
     axes.set_yticks(range(len(rules) + 1), ["Allocation", *rules])

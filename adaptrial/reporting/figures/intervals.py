@@ -54,7 +54,7 @@ def forest(
     elif frame["text"].any():
         right = axes.secondary_yaxis("right")
         right.set_ticks(list(places.values()), frame["text"].tolist())
-        right.tick_params(length=0)
+        right.tick_params(length=0, pad=7)
         right.spines["right"].set_visible(False)
     return figure
 
@@ -95,14 +95,16 @@ def _set_scale(
         ticks = np.exp(np.linspace(low + margin, high - margin, 4).clip(-600, 600))
         steps = (1, 2, 5) if high - low < 3 else (1, 3) if high - low < 5.5 else (1,)
         is_narrow = high - low < 1.6
+        even = ticker.MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]).tick_values(*ticks[[0, -1]])
         axes.xaxis.set_major_locator(
-            ticker.FixedLocator(ticker.MaxNLocator(4).tick_values(*ticks[[0, -1]]))
+            ticker.FixedLocator(even)
             if is_narrow
-            else ticker.LogLocator(subs=steps, numticks=5)
+            else ticker.LogLocator(subs=steps, numticks=5 if high - low < 9 else 9)
         )
         axes.xaxis.set(major_formatter="{x:g}", minor_locator=ticker.NullLocator())
         low, high = np.exp(np.clip([low, high], -600, 600))
     axes.set_xlim(low, high)
+    axes.tick_params(axis="y", pad=7)
     if null is not None:
         axes.axvline(null, color=GRAY, linewidth=0.7, linestyle=":")
     return low, high

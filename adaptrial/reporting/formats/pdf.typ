@@ -38,8 +38,8 @@
     table.header(..grid.columns.map(title => strong(foldable(17, title)))),
     ..grid.rows.map(cells).flatten(),
     table.hline(stroke: 0.6pt),
-    table.footer(repeat: false, table.cell(colspan: count, inset: (x: 0pt), text(size: 8.5pt, fill: gray, note))),
   ))
+  if note not in (none, "") { block(above: 0.5em, text(size: 8.5pt, fill: gray, note)) }
 }
 
 #show: foldable.with(70)
@@ -47,11 +47,13 @@
 #block(above: 0.8em, text(size: 20pt, weight: "bold", foldable(36, report.title)))
 #block(width: 100%, fill: tint, stroke: (left: 2.5pt + accent), inset: 10pt, report.summary)
 
-#for item in report.blocks {
+#for (place, item) in report.blocks.enumerate() {
   if item.type == "Section" {
     heading(item.label + ". " + item.title)
   } else if item.type == "Paragraph" {
-    par(if item.lead != "" { strong(item.lead) + " " } + item.text)
+    // A short one stays with what it leads to.
+    let leads = item.text.len() < 200 and place + 1 < report.blocks.len() and report.blocks.at(place + 1).type != "Section"
+    block(sticky: leads, spacing: 0.95em, par(if item.lead != "" { strong(item.lead) + " " } + item.text))
   } else if item.type == "Bullets" {
     list(spacing: 0.75em, ..item.items)
   } else if item.type == "Code" {

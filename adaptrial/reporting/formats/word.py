@@ -1,6 +1,7 @@
 """Word, with real tables, styles and fields."""
 
 import io
+import re
 from datetime import datetime, time
 from typing import Any
 
@@ -25,6 +26,7 @@ from adaptrial.reporting.document import (
 )
 from adaptrial.reporting.figures.style import as_png
 
+_NEGATIVE = re.compile(r"(?<=[ (])-(?=\d)")  # Word would break a line after a hyphen
 WIDTH, ACCENT, GRAY = Mm(166), "0B4F7A", "57606A"
 # Each style's base, size, color, whether it is bold, and the space before and after it.
 STYLES = {
@@ -61,7 +63,7 @@ def render(document: Document) -> bytes:
     _set_pages(file, document)
     file.add_paragraph(f"{document.kind} · {document.date}", "Note")
     file.add_paragraph(document.title, "Title")
-    file.add_paragraph(document.summary, "Summary")
+    file.add_paragraph(_NEGATIVE.sub("−", document.summary), "Summary")
     for block in document.blocks:
         _add(file, block)
     properties = file.core_properties
@@ -111,7 +113,7 @@ def _add(file: Any, block: Block) -> None:
             paragraph = file.add_paragraph()
             if block.lead:
                 paragraph.add_run(f"{block.lead} ", "Strong")
-            paragraph.add_run(block.text)
+            paragraph.add_run(_NEGATIVE.sub("−", block.text))
         case Bullets():
             for item in block.items:
                 file.add_paragraph(item, "List Bullet")
@@ -120,6 +122,8 @@ def _add(file: Any, block: Block) -> None:
         case Figure():
             picture = file.add_picture(io.BytesIO(as_png(block.draw())), width=WIDTH)
             picture._inline.docPr.set("descr", block.caption)
+            picture._inline.set("distL", "0")
+            picture._inline.set("distR", "0")
             file.paragraphs[-1].paragraph_format.keep_with_next = True
             _add_caption(file, block)
         case Table():
@@ -157,5 +161,5 @@ def _add_grid(file: Any, grid: Grid) -> None:
             # By its id: finding a style by name searches them all, for every cell.
             paragraph._p.style = "TableFigure" if place >= grid.labels else "TableText"
             paragraph.add_run(text).bold = is_heading or None
-            if is_heading or is_short:
+            if is_heading or is_short or index in (1, len(grid.rows)):
                 paragraph.paragraph_format.keep_with_next = True

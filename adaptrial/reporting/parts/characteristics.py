@@ -5,7 +5,7 @@ from functools import partial
 import pandas as pd
 
 from adaptrial.base.prose import counted, percent
-from adaptrial.decisions import Superiority
+from adaptrial.decisions import GroupSequential, Superiority
 from adaptrial.decisions.standing import REASONS
 from adaptrial.design.dossier import Dossier
 from adaptrial.models.scales import is_ratio
@@ -49,7 +49,12 @@ def write(document: Document, dossier: Dossier) -> None:
     order = {name: place for place, name in enumerate(dossier.simulation.scenarios)}
     frame = frame.sort_values("scenario", key=lambda names: names.map(order), kind="stable")
     whole_trial = frame[frame["arm"].isna()].dropna(axis=1, how="all")
-    _trials(document, dossier.simulation.protocol, whole_trial)
+    _trials(
+        document,
+        dossier.simulation.protocol,
+        whole_trial,
+        any(s.prior for s in dossier.simulation.scenarios.values()),
+    )
     _stopping(document, dossier.simulation)
     _arms(document, dossier.simulation.protocol, frame[frame["arm"].notna()].dropna(axis=1))
     _estimates(document, dossier)
@@ -63,28 +68,36 @@ def _fixed_design(dossier: Dossier) -> str:
         "The fixed design has the same arms, model and greatest size, with equal allocation and "
         f"one analysis. It was simulated {counted(dossier.fixed.trials, 'time')} a scenario."
     )
+    if isinstance(rule, GroupSequential):
+        return f"{text} It has the same test, at the same level."
     if rule is None:
-        return text
+        return text + " It has this design's last threshold." * bool(dossier.claim.verdict)
     why = (
         "chosen on other trials to give about this design's type I error under "
         f'"{dossier.matched_on}"'
         if dossier.matched_on
-        else "this design's last. Their type I errors may differ, so compare their power with care"
+        else (
+            "which is not matched to this design's. Their type I errors may differ, so compare "
+            "their power with care"
+        )
     )
     return f"{text} Its threshold is {rule.threshold(0):.12g}, {why}."
 
 
-def _trials(document: Document, protocol: Protocol, frame: pd.DataFrame) -> None:
+def _trials(document: Document, protocol: Protocol, frame: pd.DataFrame, has_prior: bool) -> None:
     def shown(name: str, cell: Cell) -> Cell | None:
         return cell if name in frame and frame[name].fillna(0).any() else None
 
-    claims = protocol.decisions.rule(Superiority) is not None
+    claims = protocol.claims_superiority
     differs = "power_all" in frame and not frame["power_all"].equals(frame["power_any"])
     ends = {f"Ends for {protocol.in_words(r)}": f"p_{r}" for r in REASONS[1:-1]}
     rows = {
         "Type I error": chance("p_false_superiority") if claims else None,
         "Power": chance("power_any") if claims and "power_any" in frame else None,
         "Power, for every such arm": chance("power_all") if claims and differs else None,
+        "False equivalence": chance("p_false_equivalence"),
+        "Power, for equivalence": chance("power_equivalence"),
+        "Assurance": chance("p_any_superior") if has_prior else None,
         **{title: shown(name, chance(name)) for title, name in ends.items()},
         "Passes the last look": chance("p_max"),
         "Participants, mean": amount("mean_size"),
@@ -223,10 +236,8 @@ def _estimates(document: Document, dossier: Dossier) -> None:
 
 
 def _about_estimates(dossier: Dossier, accuracy: Simulation, methods: set[str]) -> list[str]:
-    said = [
-        f"In each scenario, {counted(accuracy.trials, 'trial')} were analyzed as a real one is."
-    ]
-    if "primary" not in methods and accuracy is not dossier.simulation:
+    said = [f"In each scenario, {counted(accuracy.trials, 'trial')} were analyzed."]
+    if "primary" not in methods and "concurrent_ipw" in methods:
         said.append(
             "Concurrent IPW is the primary analysis without its correction for bias: it has the "
             "same interval. To measure the correction too, simulate with --estimators."

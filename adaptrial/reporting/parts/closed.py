@@ -3,8 +3,10 @@
 from datetime import date
 from functools import partial
 
-from adaptrial.analysis import Interim
+from adaptrial.analysis import Interim, predictive
 from adaptrial.base.prose import counted, listing, percent, probability
+from adaptrial.decisions.standing import is_closed
+from adaptrial.models.scales import is_ratio
 from adaptrial.reporting.cells import Estimates, against, capital, measure, of, offered, whole
 from adaptrial.reporting.document import Document
 from adaptrial.reporting.figures.intervals import forest
@@ -13,6 +15,17 @@ from adaptrial.reporting.parts import about, conduct, contrasts, diagnostics, pa
 from adaptrial.reporting.parts.characteristics import cut_short
 
 MARKING = "CLOSED REPORT: unblinded results, for the monitoring committee only"
+_FOLLOW_UP = "going on with follow-up, as enrollment is complete"
+_HOW = dict(
+    zip(
+        predictive.TITLES.values(),
+        (
+            "by a normal approximation, for a trial that runs to its end",
+            "from simulating the rest of the trial, with all its rules",
+        ),
+        strict=True,
+    )
+)
 
 
 def write(look: Interim, day: date, effect: float | None) -> Document:
@@ -28,6 +41,7 @@ def write(look: Interim, day: date, effect: float | None) -> Document:
     document.bullets(notes)
     _allocation(document, look)
     conduct.readings(document, protocol, [look._now])
+    _outlook(document, look)
     _posteriors(document, look)
     document.section("course", "The trial so far")
     conduct.looks(document, run)
@@ -40,7 +54,7 @@ def write(look: Interim, day: date, effect: float | None) -> Document:
     if run.participants.baseline:
         participants.baseline(document, run)
     diagnostics.model(document, look, effect)
-    plan.design(document, protocol)
+    plan.design(document, protocol, run.looks)
     about.state(document, stated, "objective", "confidentiality")
     conduct.unblindings(document, run)
     return document
@@ -48,7 +62,7 @@ def write(look: Interim, day: date, effect: float | None) -> Document:
 
 def _leader(look: Interim) -> list[str]:
     chances = look.arms["p_best"].dropna()
-    if look.winner or chances.empty:
+    if look.winner or (chances > chances.max() - 1e-6).sum() != 1:
         return []
     return [
         f"The arm likeliest to be best is {chances.idxmax()}, with a probability of "
@@ -58,16 +72,20 @@ def _leader(look: Interim) -> list[str]:
 
 def _recommendation(look: Interim) -> str:
     """What the rules call for. A committee may decide otherwise."""
+    if look.decision == "stopped":
+        return "Nobody more is randomized, as the trial was stopped outside its rules."
     if not any(look.allocation.values()):
         return "The protocol calls for no further randomization."
+    is_full = len(look._replay.participants) >= look._replay.protocol.schedule.size
     if look.look is None:
-        return "The protocol calls for going on, with the allocation that is in force."
-    before = look._replay.looks[-1].before.standing.active[0]
+        going_on = "going on, with the allocation that is in force"
+        return f"The protocol calls for {_FOLLOW_UP if is_full else going_on}."
+    before = look._replay.looks[-1].before.standing.open[0]
     arms = zip(look._now.arms, before, strict=True)
-    closed = [each.arm for each, was_open in arms if was_open and each.status != "active"]
-    left = counted(sum(each.status == "active" for each in look._now.arms), "arm")
+    closed = [each.arm for each, was_open in arms if was_open and is_closed(each.status)]
+    left = counted(sum(each.status in ("active", "new") for each in look._now.arms), "arm")
     closing = f"closing {listing(closed, most=6)}, and " if closed else ""
-    return f"The protocol calls for {closing}going on with {left}."
+    return f"The protocol calls for {closing}{_FOLLOW_UP if is_full else f'going on with {left}'}."
 
 
 def _allocation(document: Document, look: Interim) -> None:
@@ -85,13 +103,27 @@ def _allocation(document: Document, look: Interim) -> None:
     document.table("next_allocation", caption, frame, columns, labels=2, note=note)
 
 
+def _outlook(document: Document, look: Interim) -> None:
+    if predictive.why_none(look._replay) or (frame := look.predictive()).empty:
+        return
+    columns = {
+        title: of(name, lambda chance: probability(min(max(chance, 1e-9), 1 - 1e-9), 3))
+        for name, title in predictive.TITLES.items()
+        if frame[name].notna().any()
+    }
+    note = " ".join(f'"{title}" is {_HOW[title]}.' for title in columns)
+    caption = "The predictive probability of success, given the data so far."
+    document.table("predictive", caption, frame, {"Arm": of("arm"), **columns}, note=note)
+
+
 def _posteriors(document: Document, look: Interim) -> None:
     protocol, outcome = look.protocol, look.protocol.outcome
     document.section("posteriors", "Posteriors")
     level = percent(protocol.analysis.level)
     document.text(
         f"Intervals are {level} credible intervals. They are not corrected for adaptation or for "
-        "repeated looks, as the final estimates will be."
+        "repeated looks, as the final estimates will be.",
+        *outcome.notes(),
     )
     frame = look.arms.reset_index().rename(columns={"posterior_mean": "estimate"})
     frame = frame[["arm", "n", "events", "estimate", "lower", "upper"]]
@@ -128,7 +160,8 @@ def _contrasts(document: Document, look: Interim) -> None:
     }
     name = measure(protocol, frame["scale"].iloc[0])
     shown = contrasts.pairs(frame, leader, MOST_ARMS)
-    note = "The estimate is the posterior mean of a difference, and the median of a ratio."
+    middle = "median" if is_ratio(frame["scale"].iloc[0]) else "mean"
+    note = f"The estimate is the posterior {middle}."
     document.table(
         "contrasts", f"The posterior {name}.", frame, columns, group=against, shown=shown, note=note
     )

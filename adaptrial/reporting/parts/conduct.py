@@ -11,14 +11,15 @@ from adaptrial.analysis.departures import UNLOGGED, departures
 from adaptrial.analysis.replay import Replay
 from adaptrial.analysis.result import TrialResult
 from adaptrial.analysis.snapshot import Snapshot
-from adaptrial.base.prose import beside
+from adaptrial.base.prose import beside, threshold
 from adaptrial.decisions import Futility
+from adaptrial.models.model import METHODS, Inference
 from adaptrial.protocol import Protocol
 from adaptrial.reporting.cells import capital, contrast, of, offered, whole, yes_or_no
 from adaptrial.reporting.document import Document
 from adaptrial.reporting.figures.course import ribbons
 from adaptrial.reporting.parts.characteristics import cut_short
-from adaptrial.reporting.parts.plan import UNITS, some_looks
+from adaptrial.reporting.parts.plan import UNITS, some_looks, unit_of
 
 MOST_READINGS = 60
 
@@ -44,7 +45,7 @@ def looks(document: Document, run: Replay) -> None:
         "Events" if protocol.outcome.in_calendar else "Outcomes": of("outcomes", whole),
         "Randomized": of("randomized", whole),
     }
-    note = f"The plan counts {UNITS[protocol.schedule.by].lower()}."
+    note = f"The plan counts {unit_of(protocol).lower()}."
     if is_dated and not run.logbook:
         note += " A look's date is the latest in the data that it saw."
     if not run.logbook:
@@ -65,23 +66,20 @@ def readings(document: Document, protocol: Protocol, snapshots: Sequence[Snapsho
     frame = course.readings(snapshots)
     if frame.empty:
         return
-    futility = protocol.decisions.rule(Futility)
-    frame["binding"] = (frame["rule"] != "futility") | bool(futility and futility.binding)
+    loose = [r.name for r in protocol.decisions.rules if isinstance(r, Futility) and not r.binding]
+    frame["binding"] = ~frame["rule"].isin(loose)
     has_heirs = protocol.decisions.on_superiority == "replace_control"
     is_long = len(frame) > MOST_READINGS and len(snapshots) > 1
     columns = {
         "Rule": lambda row: capital(protocol.in_words(row.rule)),
         "Arm": lambda row: row.arm if pd.isna(row.versus) or not has_heirs else contrast(row),
         "Probability": lambda row: beside(row.probability, row.threshold),
-        "Acts if": lambda row: f"{row.acts} {row.threshold:.12g}",
+        "Acts if": lambda row: f"{row.acts} {threshold(row.threshold)}",
         "Met": of("met", yes_or_no),
         "Binding": of("binding", yes_or_no),
     }
-    events = frame[["rule", "event"]].drop_duplicates().itertuples(index=False)
-    note = " ".join(
-        f"{capital(protocol.in_words(rule))} reads the probability that {event}."
-        for rule, event in events
-    )
+    events = frame[["rule", "reads"]].drop_duplicates().itertuples(index=False)
+    note = " ".join(f"{capital(protocol.in_words(rule))} reads {reads}." for rule, reads in events)
     document.table(
         "readings",
         "Each rule beside its threshold, in the order in which they were read.",
@@ -131,7 +129,13 @@ def allocations(document: Document, run: Replay) -> None:
 
 
 def departed(run: Replay) -> list[str]:
-    return [note for note in departures(run) if note != UNLOGGED]
+    planned = Inference.usual(run.protocol.model, is_real=True)
+    computed = (
+        f"The posterior is by {METHODS[run.inference.method]}, as was asked for, and not by "
+        f"{METHODS[planned]}, as the protocol plans."
+    )
+    is_other = run.inference.method != planned and not run.protocol.is_frequentist
+    return [*(note for note in departures(run) if note != UNLOGGED), *[computed] * is_other]
 
 
 def deviations(document: Document, run: Replay) -> None:

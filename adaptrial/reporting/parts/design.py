@@ -1,27 +1,38 @@
 """The design report."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
+from adaptrial.base.errors import InputError
 from adaptrial.base.prose import counted, listing
-from adaptrial.decisions import Futility, Superiority
+from adaptrial.decisions import Futility
 from adaptrial.design.dossier import Dossier
-from adaptrial.models.model import METHODS
+from adaptrial.design.study import Study
+from adaptrial.models.model import METHODS, Inference
+from adaptrial.protocol import Protocol
 from adaptrial.reporting.cells import of, share, whole
 from adaptrial.reporting.document import Document
 from adaptrial.reporting.figures.course import ribbons
+from adaptrial.reporting.figures.style import shortened
 from adaptrial.reporting.parts import about, characteristics, plan
+from adaptrial.reporting.parts import studies as parts_of_studies
 from adaptrial.simulation import Simulation
 
 
-def write(simulation: Simulation, day: date) -> Document:
+def write(simulation: Simulation, day: date, studies: Sequence[Study] = ()) -> Document:
     protocol, dossier = simulation.protocol, Dossier(simulation)
     document = Document(protocol.name, "Design report", day)
-    document.summary = " ".join([plan.in_brief(protocol), *_findings(dossier)])
+    document.summary = " ".join(
+        [
+            plan.in_brief(protocol),
+            *_findings(dossier),
+            *(each.sentences()[0] for each in studies[:1]),
+        ]
+    )
     about.list_missing(document, protocol.about, about.PLAN)
     about.objective(document, protocol, protocol.about)
     plan.design(document, protocol)
@@ -31,6 +42,9 @@ def write(simulation: Simulation, day: date) -> Document:
     plan.priors(document, protocol, float(np.mean(sd)) if is_measured else None)  # type: ignore[arg-type]
     _scenarios(document, dossier)
     characteristics.write(document, dossier)
+    for study in studies:
+        _check_is_about(study, protocol)
+        parts_of_studies.write(document, study)
     _examples(document, dossier)
     document.section("limits", "Limits")
     document.bullets(_limits(dossier))
@@ -39,42 +53,52 @@ def write(simulation: Simulation, day: date) -> Document:
     return document
 
 
+def _check_is_about(study: Study, protocol: Protocol) -> None:
+    designs = getattr(study, "designs", {"": study.protocol}).values()
+    if protocol.fingerprint not in {each.fingerprint for each in designs}:
+        raise InputError(
+            f"studies: the {study.title.lower()} is of another protocol. Simulate its own, "
+            "study.protocol."
+        )
+
+
 def _findings(dossier: Dossier) -> Iterator[str]:
     simulation, protocol = dossier.simulation, dossier.simulation.protocol
     trials = {name: found.trial for name, found in simulation._characteristics.items()}
     yield f"Allocation is by {protocol.allocation.summary()}."
-    if not protocol.decisions.rule(Superiority):
-        sizes = [whole(figures["mean_size"].value) for figures in trials.values()]
-        yield (
-            "No rule declares an arm superior. The mean size is "
-            f"{listing(dict.fromkeys(sizes), 'or', 4)}, by scenario."
-        )
+    verdict, error, power = dossier.claim
+    if not verdict:
+        sizes = dict.fromkeys(whole(figures["mean_size"].value) for figures in trials.values())
+        yield f"The design makes no claim. Its mean size is {listing(sizes, 'or', 4)}, by scenario."
         return
 
     def rate(value: float) -> str:
         every = counted(simulation.trials, "trial")
-        return {0: f"none of {every}", 1: f"all {every}"}.get(
-            value
-        ) or f"{share(value, 1 + (value < 0.01))} of trials"  # type: ignore[call-overload]
+        if value in (0, 1):
+            return f"all {every}" if value else f"none of {every}"
+        return f"{share(value, 1 + (value < 0.01))} of trials"
 
-    verdict = protocol.in_words("superior")
-    worst = max(trials, key=lambda name: trials[name]["p_false_superiority"].value)
-    error = rate(trials[worst]["p_false_superiority"].value)
-    among = f", the most among {len(trials)} scenarios" * (len(trials) > 1)
-    if dossier.nulls:
-        yield (
-            f'Under "{worst}", an arm was wrongly declared {verdict} in {error} (the type I '
-            f"error{among})."
+    errors = {name: figures[error].value for name, figures in trials.items() if error in figures}
+    if dossier.nulls or any(errors.values()):
+        worst, among = (
+            max(errors, key=errors.__getitem__),
+            f", the most among {len(errors)} scenarios",
         )
-    else:
-        yield "No null scenario was simulated, so the type I error is not known."
-    others = [name for name in trials if name not in dossier.nulls]
-    for name in others[:2]:
         yield (
-            f'Under "{name}", a truly {verdict} arm was found in '
-            f"{rate(trials[name]['power_any'].value)} (the power), with "
-            f"{whole(trials[name]['mean_size'].value)} participants on average."
+            f'Under "{worst}", an arm was wrongly declared {verdict} in {rate(errors[worst])} '
+            f"(the type I error{among * (len(errors) > 1)})."
         )
+    if not dossier.nulls:
+        yield f"No scenario was simulated in which no arm is truly {verdict}."
+    powers = {name: trials[name][power].value for name in trials if name not in dossier.nulls}
+    ranked = sorted(powers, key=powers.__getitem__)
+    for name in dict.fromkeys(ranked[:1] + ranked[-1:]):
+        yield (
+            f'Under "{name}", a truly {verdict} arm was found in {rate(powers[name])} (the power), '
+            f"with {whole(trials[name]['mean_size'].value)} participants on average."
+        )
+    if len(powers) > 2:
+        yield f"Those are the least and the most power among {len(powers)} scenarios."
 
 
 def _scenarios(document: Document, dossier: Dossier) -> None:
@@ -100,7 +124,7 @@ def _scenarios(document: Document, dossier: Dossier) -> None:
         of("truth"),
         are_words=is_named,
     )
-    verdict = protocol.in_words("superior")
+    verdict = dossier.claim.verdict or "superior"
     for name, scenario in simulation.scenarios.items():
         kind = (
             f"A null: no arm is truly {verdict}"
@@ -108,6 +132,10 @@ def _scenarios(document: Document, dossier: Dossier) -> None:
             else f"Some arm is truly {verdict}"
         )
         conditions = "; ".join(scenario.conditions(simulation._plans[name].truth))
+        if simulation.protocol.outcome.axis and (scenario.sd or scenario.covariates):
+            axis = simulation.protocol.outcome.axis.replace("_", " ")
+            on_axis = "SD and effect" if axis == "log" else "covariate's effect"
+            conditions += f" (any {on_axis} is on the {axis} scale)"
         document.text(
             f"{kind}.{f' It also has: {conditions}.' * bool(conditions)}", lead=f"Scenario {name}."
         )
@@ -131,11 +159,13 @@ def _examples(document: Document, dossier: Dossier) -> None:
             end = rows.iloc[0]
             ending = f"{protocol.in_words(end.decision)} at look {end.look}"
             ending = "ran to its last look" if end.decision == "max" else ending
-            claims = f" ({end.superior})" * bool(end.superior)
+            names = shortened(end.superior[0], 40) if len(end.superior) == 1 else None
+            names = names or counted(len(end.superior), "arm")
+            claims = f" ({names})" * bool(end.superior)
             if claims and end.decision != "superiority":
-                claims = f"; {protocol.in_words('superior')}: {end.superior}"
+                claims = f"; {protocol.in_words('superior')}: {names}"
             bars = rows.assign(first=rows["first"] - 1, value=rows["allocation"])
-            panels[f"Trial {trial}: {ending}{claims}"] = bars
+            panels[f"Trial {trial + 1}: {ending}{claims}"] = bars
         caption = f'Each arm\'s probability of allocation, in trials of "{name}".'
         draw = partial(ribbons, panels, plan.UNITS["randomized"])
         document.figure(f"examples_{number}", caption + characteristics.cut_short(protocol), draw)
@@ -143,12 +173,12 @@ def _examples(document: Document, dossier: Dossier) -> None:
 
 def _limits(dossier: Dossier) -> Iterator[str]:
     simulation, protocol = dossier.simulation, dossier.simulation.protocol
-    scenarios, futility = simulation.scenarios.values(), protocol.decisions.rule(Futility)
+    scenarios, rules = simulation.scenarios.values(), protocol.decisions.rules
     yield (
         "These figures hold for the scenarios listed. The type I error depends on what the arms "
         f"have in common, and was simulated under {counted(len(dossier.nulls), 'null scenario')}."
     )
-    if futility and not futility.binding:
+    if any(isinstance(rule, Futility) and not rule.binding for rule in rules):
         yield (
             "The simulations follow the futility rule, which is not binding. If it is overruled, "
             "the type I error can be higher than shown."
@@ -159,9 +189,13 @@ def _limits(dossier: Dossier) -> Iterator[str]:
     if not any(scenario.dropout for scenario in scenarios):
         yield "No outcome is lost in any scenario."
     yield "Looks are held exactly as planned, and their verdicts take effect at once."
-    if simulation.approximation not in ("exact", protocol.outcome.inference or "nuts"):
+    if (
+        simulation.approximation
+        not in ("exact", real := Inference.usual(protocol.model, is_real=True))
+        and not protocol.is_frequentist
+    ):
         yield (
-            f"A real look uses {METHODS[protocol.outcome.inference or 'nuts']}, and not "
+            f"A real look uses {METHODS[real]}, and not "
             f"{METHODS[simulation.approximation]}. Their agreement is not shown here."
         )
     yield from protocol.notes()

@@ -33,14 +33,19 @@ def _other_priors(document: Document, result: TrialResult, effect: float | None)
     found = sensitivity(result._replay, effect, is_quick=True)
     document.text(found.describe(), lead=lead)
     decisions = {"continue": "continue", "max": "end at the last look"}
+    by_rule = protocol.against_control and found.arms["p_superior"].notna().any()
+    shown = "that the superiority rule reads" if by_rule else "of being the best"
 
     def cell(row: Any) -> str:
         verdict = f", {protocol.in_words(row.status)}" * (row.status != "active")
-        return probability(row.p_best) + verdict if row.p_best else "closed earlier"
+        if not row.p_best:
+            return "closed earlier"
+        chance = row.p_superior if by_rule else row.p_best
+        return "–" if pd.isna(chance) else probability(chance) + verdict
 
     document.crosstab(
         "other_priors",
-        "Each arm's probability of being the best, and any verdict, under three priors.",
+        f"Each arm's probability {shown}, and any verdict, under three priors.",
         found.arms,
         "Arm",
         row=of("arm"),
@@ -77,20 +82,22 @@ def _predictive(document: Document, result: TrialResult) -> None:
         document.text("There are none, as the data are too few.", lead=lead)
         return
     misfits = int((frame["p_value"] < SURPRISING).sum())
+    no_prior = " No data can be drawn from this prior." * ("prior" not in set(frame["kind"]))
+    at_risk = (
+        " New events are drawn for the observed time at risk, so they can outnumber participants."
+        * result.protocol.outcome.in_calendar
+    )
     document.text(
-        f"Of {counted(len(frame), 'check')}, {misfits or 'none'} "
-        f"{'have' if misfits > 1 else 'has'} "
-        f"a p-value below {SURPRISING:g}, which would suggest that the model or a prior "
-        "does not fit."
-        + " No data can be drawn from this prior."
-        * ("prior" not in set(frame["kind"])),
+        f"A p-value below {SURPRISING:g} is a sign that the model or a prior does not fit. Of "
+        f"{counted(len(frame), 'check')}, {misfits or 'none'} "
+        f"{'have' if misfits > 1 else 'has'} one.{no_prior}{at_risk}",
         lead=lead,
     )
     is_long = len(frame) > MOST_CHECKS
     columns = {
         "Arm": of("arm"),
-        "Observed": of("observed", significant),
-        "95% of new data": lambda row: f"{significant(row.lower)} to {significant(row.upper)}",
+        "Observed": of("observed", _statistic),
+        "95% of new data": lambda row: f"{_statistic(row.lower)} to {_statistic(row.upper)}",
         "p": of("p_value", _p_value),
     }
     document.table(
@@ -102,6 +109,10 @@ def _predictive(document: Document, result: TrialResult) -> None:
         shown=frame.nsmallest(MOST_CHECKS // 2, "p_value").sort_index() if is_long else None,
         note="These are the checks with the smallest p-values." * is_long,
     )
+
+
+def _statistic(value: float) -> str:
+    return whole(value) if float(value).is_integer() and abs(value) < 1e9 else significant(value)
 
 
 def _p_value(value: float) -> str:

@@ -18,6 +18,7 @@ from adaptrial.reporting.document import Document
 from adaptrial.reporting.parts import conduct, contrasts
 
 MOST_LISTED, MOST_COMPARED = 24, 3
+ARROWS = " An arrow marks an interval that runs past the axis."
 HOLDS = "Holds: whether the interval keeps its level under this design."
 
 
@@ -128,7 +129,11 @@ def _methods(document: Document, result: FinalAnalysis) -> None:
     )
     caption = f"The {measure(protocol, protocol.scale)} by each method, with its {spelled.title}."
     note = f"{late * bool(result.at_decision)} {HOLDS} {_why_missing(shown)}"
+    if len(shown) < len(frame):
+        focus = f"any with {result.selected}, and then " * bool(result.selected)
+        note += f" The contrasts are {focus}the first in the protocol's order."
     document.table("estimates", caption, every, columns, group=contrast, shown=shown, note=note)
+    caption += ARROWS
     lines = shown.assign(
         group=contrasts.named(shown),
         label=shown["method"].map(METHODS) + shown["valid"].map({True: "", False: " *"}),

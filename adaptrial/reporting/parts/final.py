@@ -8,7 +8,9 @@ import pandas as pd
 
 from adaptrial.analysis import FinalAnalysis, printing
 from adaptrial.analysis.snapshot import Snapshot
+from adaptrial.analysis.statements import DOUBTED
 from adaptrial.base.prose import counted, listing, number, probability
+from adaptrial.decisions.standing import Status
 from adaptrial.reporting.cells import (
     Estimates,
     against,
@@ -50,7 +52,7 @@ def write(result: FinalAnalysis, day: date, effect: float | None) -> Document:
     document.summary = " ".join(_summary(result, is_running))
     about.list_missing(document, stated, [*about.PLAN, *WRITTEN])
     about.objective(document, protocol, stated)
-    plan.design(document, protocol)
+    plan.design(document, protocol, run.looks)
     about.state(document, stated, "confidentiality")
     conduct.unblindings(document, run)
     document.section("participants", "Participants")
@@ -83,9 +85,17 @@ def _summary(result: FinalAnalysis, is_running: bool) -> Iterator[str]:
     if is_running:
         yield "The protocol has not ended the trial, so these are not its final results."
     declared = result._replay.state.standing.superior[0]
+    statuses = result._replay.state.standing.status[0]
     if names := list(compress(protocol.arm_names, declared)):
         verb = "were" if len(names) > 1 else "was"
         yield f"{listing(names, most=4)} {verb} declared {protocol.in_words('superior')}."
+    elif protocol.claims_superiority and not is_running:
+        yield f"No arm was declared {protocol.in_words('superior')}."
+    if dropped := sum(Status.INFERIOR <= each <= Status.CLOSED for each in statuses):
+        yield (
+            f"{counted(dropped, 'arm')} {'were' if dropped > 1 else 'was'} closed without "
+            "that verdict."
+        )
     primary = frame[(frame["method"] == "primary") & frame["versus"].notna()]
     spelled, name = Estimates(protocol, primary), measure(protocol, protocol.scale)
     shown = contrasts.pairs(primary, result.selected, 3 if len(primary) < 4 else 1).dropna(
@@ -99,6 +109,10 @@ def _summary(result: FinalAnalysis, is_running: bool) -> Iterator[str]:
     if 0 < len(shown) < len(primary):
         picked = ", and this one was picked for its result" * (result.selected is not None)
         yield f"There are {len(primary)} contrasts in all{picked}."
+    for row in shown.dropna(subset="simultaneous_lower").itertuples() if len(primary) > 3 else ():
+        yield f"Adjusted for all, its interval is {spelled.interval(row, 'simultaneous_')}."
+    if any(DOUBTED in note for note in result.notes):
+        yield "The primary intervals do not confirm every verdict of the design."
     if missing := sum(arm.missing for arm in result.diagnostics.arms):
         yield f"The outcome is missing for {counted(missing, 'participant')}."
     if conduct.departed(result._replay):
@@ -123,8 +137,12 @@ def _diagnostics(document: Document, result: FinalAnalysis, effect: float | None
     note = "A weight is one over a propensity. The last column counts those who could get the arm."
     document.table("weights", "The weights.", pd.DataFrame(found.arms), columns, note=note)
     if pd.notna(found.trend.drift):
+        outcome = result.protocol.outcome
+        compared = "the logarithms of the outcomes" if outcome.axis == "log" else "the outcomes"
+        if not outcome.means_give_levels:
+            compared = "the scores that the primary analysis compares"
         document.text(
-            f"Within arms, a straight line through the outcomes changes by "
+            f"Within arms, a straight line through {compared} changes by "
             f"{significant(found.trend.drift, 2)} from the first participant to the last (standard "
             f"error {significant(found.trend.standard_error, 2)}, p "
             f"{probability(found.trend.p_value)}).",
@@ -138,7 +156,8 @@ def _missing(document: Document, result: FinalAnalysis) -> None:
     lead, protocol = "Missing data.", result.protocol
     censoring = " Censoring is taken to say nothing of the outcome." * protocol.outcome.in_calendar
     if not any(arm.missing for arm in result.diagnostics.arms):
-        document.text(f"Every participant has an outcome.{censoring}", lead=lead)
+        known = "a time, to an event or to censoring" if censoring else "an outcome"
+        document.text(f"Every participant has {known}.{censoring}", lead=lead)
         return
     frame = result.tipping_points()
     document.text(

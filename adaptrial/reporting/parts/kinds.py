@@ -1,5 +1,6 @@
 """Which report a result has."""
 
+from collections.abc import Sequence
 from datetime import date
 
 import pandas as pd
@@ -7,15 +8,27 @@ import pandas as pd
 from adaptrial.analysis import FinalAnalysis, Interim, Progress
 from adaptrial.base import display
 from adaptrial.base.errors import InputError
+from adaptrial.design.study import Study
 from adaptrial.reporting.document import Document
 from adaptrial.reporting.parts import closed, design, final, open_report, provenance
 from adaptrial.simulation import Simulation
 
 
-def document_of(result: display.Result, day: date, effect: float | None) -> Document:
+def document_of(
+    result: display.Result, day: date, effect: float | None, studies: Sequence[Study]
+) -> Document:
+    if studies and not (
+        isinstance(result, Simulation | Study) and all(isinstance(s, Study) for s in studies)
+    ):
+        raise InputError(
+            "studies: give results of calibrate, size, compare, stress or exact, to a "
+            "design's report."
+        )
     match result:
         case Simulation():
-            document = design.write(result, day)
+            document = design.write(result, day, studies)
+        case Study():
+            document = design.write(result.simulation, day, [result, *studies])
         case Progress():
             document = open_report.write(result, day)
         case Interim():
@@ -24,7 +37,7 @@ def document_of(result: display.Result, day: date, effect: float | None) -> Docu
             document = final.write(result, day, effect)
         case _:
             document = _as_printed(result, day)
-    provenance.write(document, result, effect)
+    provenance.write(document, result, effect, studies)
     return document
 
 
@@ -46,7 +59,6 @@ def _as_printed(result: display.Result, day: date) -> Document:
         elif isinstance(block, str):
             document.text(block)
         elif isinstance(block, display.Table):
-            cells = {name: lambda row, i=i: row[i] for i, name in enumerate(block.columns)}
             frame, name = pd.DataFrame(block.rows, columns=block.columns), block.columns[0]
-            document.table(name.lower(), f"{name}.", frame, cells, labels=block.labels)
+            document.printed(name.lower(), f"{name}.", frame, block)
     return document

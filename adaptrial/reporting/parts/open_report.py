@@ -11,15 +11,17 @@ from adaptrial.reporting.document import Document
 from adaptrial.reporting.figures import course as figures
 from adaptrial.reporting.parts import about, participants, plan
 
+STATED = ("objective", "confidentiality")
+
 
 def write(progress: Progress, day: date) -> Document:
     protocol, stated = progress.protocol, progress.recipe.protocol.about
     document = Document(protocol.name, "Open interim report", day)
     pooled = "All arms are pooled, and nothing here compares them."
     document.summary = " ".join([*progress.sentences(), pooled])
-    about.list_missing(document, stated, ["objective", "confidentiality"])
+    about.list_missing(document, stated, STATED)
     document.section("trial", "The trial")
-    about.state(document, stated, "objective", "confidentiality")
+    about.state(document, stated, *STATED)
     _enrollment(document, progress)
     _completeness(document, progress)
     if progress.pooled.columns:
@@ -30,7 +32,8 @@ def write(progress: Progress, day: date) -> Document:
 
 def _enrollment(document: Document, progress: Progress) -> None:
     document.section("enrollment", "Enrollment")
-    schedule, unit = progress.protocol.schedule, plan.UNITS[progress.protocol.schedule.by]
+    schedule, unit = progress.pooled.schedule, plan.unit_of(progress.protocol)
+    unit = plan.UNITS.get(schedule.by, unit)
     draw = partial(figures.progress, progress.count, schedule.looks, unit)
     document.figure("progress", "The trial so far. Triangles mark the planned looks.", draw)
     frame = pd.DataFrame({"look": range(1, len(schedule.looks) + 1), "planned": schedule.looks})

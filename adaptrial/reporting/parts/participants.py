@@ -47,7 +47,9 @@ def by_arm(document: Document, run: Replay) -> None:
         "Arm": of("arm"),
         "Randomized": of("randomized", whole),
         "Analyzed": of("analyzed", whole),
-        "Missing": lambda row: _part(row.missing, row.missing / (row.randomized or 1)),
+        "Missing" if run.ended else "Pending or lost": lambda row: _part(
+            row.missing, row.missing / (row.randomized or 1)
+        ),
         "Withdrew": of("withdrawn", whole) if run.logbook else None,
         "Events": of("total_outcome", whole) if has_events else None,
         "First enrolled": of("first_enrolled") if is_dated else None,

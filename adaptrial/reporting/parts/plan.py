@@ -1,15 +1,19 @@
 """A protocol's sections: the design, its rules and its priors."""
 
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from adaptrial.base.prose import counted, decimals_for, listing, number, probability
+from adaptrial.base.prose import counted, decimals_for, listing, number, probability, threshold
 from adaptrial.decisions import Futility, Superiority
+from adaptrial.decisions.rule import DecisionRule
 from adaptrial.design.priors import induced_priors, prior_sizes
 from adaptrial.engine.events import planned_events
+from adaptrial.engine.step import Step
+from adaptrial.models import Ordinal
 from adaptrial.models.scales import is_ratio
 from adaptrial.protocol import Protocol
 from adaptrial.reporting.cells import capital, measure, of, significant, whole, yes_or_no
@@ -18,6 +22,10 @@ from adaptrial.reporting.figures import design as figures
 
 MOST_LOOKS = 30  # that a table lists
 UNITS = {"outcomes": "Outcomes known", "randomized": "Participants randomized", "events": "Events"}
+
+
+def unit_of(protocol: Protocol) -> str:
+    return UNITS.get(protocol.schedule.by) or capital(protocol.outcome.unit or "")
 
 
 def in_brief(protocol: Protocol) -> str:
@@ -34,6 +42,8 @@ def in_brief(protocol: Protocol) -> str:
         len(schedule.looks) > 1 and protocol.decisions.rules
     )
     compared = "the time to an event" if outcome.in_calendar else f"the {outcome.quantity}"
+    if isinstance(outcome, Ordinal):
+        compared = "an ordered outcome"
     return (
         f"This {'adaptive ' * bool(is_adaptive)}randomized trial has {len(protocol.arms)} "
         f"arms{control}. "
@@ -51,31 +61,46 @@ def some_looks(frame: pd.DataFrame, kept: Any = False) -> pd.DataFrame:
     return frame[frame["look"].isin(spread) | kept]
 
 
-def design(document: Document, protocol: Protocol) -> None:
+def design(document: Document, protocol: Protocol, held: Sequence[Step] = ()) -> None:
+    """Looks that were `held` show the thresholds that they had."""
     document.section("design", "Design")
-    leads = ("Arms and looks.", "Model.", "Allocation.", "Decisions.", "Analysis.")
+    if any(step.protocol.fingerprint != protocol.fingerprint for step in held):
+        document.text(
+            "This is the design as last amended. Earlier looks keep the thresholds of their time."
+        )
+    leads = ("Arms and looks.", "Model.", "Allocation.", "Decisions.", "Analysis, as planned.")
     for lead, paragraph in zip(leads, protocol.describe().split("\n\n"), strict=True):
         document.text(paragraph, lead=lead)
     schedule, rule = protocol.schedule, protocol.allocation
-    thresholds = {
-        capital(protocol.in_words(each.name)): list(map(each.threshold, range(len(schedule.looks))))
-        for each in protocol.decisions.rules
-    }
+    by_rule = {each.name: _thresholds(protocol, each, held) for each in protocol.decisions.rules}
+    thresholds = {capital(protocol.in_words(name)): values for name, values in by_rule.items()}
     updates = [
         event.randomized if schedule.by == "randomized" else event.outcomes
         for event in planned_events(protocol)[:-1]
-        if rule.adaptive and (schedule.by == "events" or event.randomized >= rule.burn_in)
+        if rule.adaptive and (schedule.is_uneven or event.randomized >= rule.burn_in)
     ]
     caption = "The looks. A diamond marks a rule that is in force, with its threshold."
     draw = partial(
-        figures.looks, schedule.looks, thresholds, min(updates, default=None), UNITS[schedule.by]
+        figures.looks, schedule.looks, thresholds, min(updates, default=None), unit_of(protocol)
     )
     document.figure("looks", caption if thresholds else "The looks.", draw)
     if thresholds:
-        _rules(document, protocol)
+        _rules(document, protocol, by_rule)
 
 
-def _rules(document: Document, protocol: Protocol) -> None:
+def _thresholds(protocol: Protocol, rule: DecisionRule, held: Sequence[Step]) -> list[float | None]:
+    last = len(protocol.schedule.looks) - 1
+    thresholds = [rule.threshold(look) for look in range(last + 1)]
+    for step in held:
+        look, own = step.event.look or 0, getattr(step.protocol.decisions, rule.name)
+        used = (f.threshold for f in step.findings if f.rule.name == rule.name)
+        thresholds[look] = next(used, own and own.threshold(look))
+    return [*thresholds[:last], None if rule.name == "predictive" else thresholds[last]]
+
+
+def _rules(
+    document: Document, protocol: Protocol, thresholds: Mapping[str, Sequence[float | None]]
+) -> None:
     rules, schedule = protocol.decisions.rules, protocol.schedule
     after = {"stop": "the trial stops", "graduate": "it graduates"}
     claim = after.get(protocol.decisions.on_superiority, "it replaces the control")
@@ -83,7 +108,7 @@ def _rules(document: Document, protocol: Protocol) -> None:
     rows = [
         {
             "rule": rule.name,
-            "event": rule.event(protocol.outcome, protocol.against_control),
+            "reads": rule.reads(protocol.outcome, protocol.against_control),
             "acts": "above" if rule.acts_above else "below",
             "result": claim
             if isinstance(rule, Superiority)
@@ -96,7 +121,7 @@ def _rules(document: Document, protocol: Protocol) -> None:
     ]
     columns = {
         "Rule": lambda row: capital(protocol.in_words(row.rule)),
-        "For an arm, the probability that": of("event"),
+        "For an arm, it reads": of("reads"),
         "Acts": lambda row: f"{row.acts} the threshold",
         "Then": of("result"),
         "Binding": of("binding", yes_or_no),
@@ -105,14 +130,14 @@ def _rules(document: Document, protocol: Protocol) -> None:
     looks = range(len(schedule.looks))
     frame = pd.DataFrame(
         {"look": np.add(looks, 1), "count": schedule.looks}
-        | {rule.name: [rule.threshold(look) or np.nan for look in looks] for rule in rules}
+        | {name: np.array(values, dtype=float) for name, values in thresholds.items()}
     )
-    cells = {capital(protocol.in_words(r.name)): of(r.name, "{:.12g}".format) for r in rules}
+    cells = {capital(protocol.in_words(r.name)): of(r.name, threshold) for r in rules}
     document.table(
         "thresholds",
         "Each rule's threshold at each look.",
         frame,
-        {"Look": of("look"), UNITS[schedule.by]: of("count", whole), **cells},
+        {"Look": of("look"), unit_of(protocol): of("count", whole), **cells},
         shown=some_looks(frame),
         note="A dash marks a rule that is off." * bool(frame.isna().any(axis=None)),
     )

@@ -1,6 +1,6 @@
 """What a report was made from, and how to make it again."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pandas as pd
@@ -17,19 +17,36 @@ def software() -> dict[str, str]:
     return {**versions(), **{name: version_of(name) for name in RENDERERS}}
 
 
-def write(document: Document, result: Result, effect: float | None) -> None:
+def write(document: Document, result: Result, effect: float | None, studies: Sequence[Any]) -> None:
     document.section("provenance", "Provenance")
-    frame = pd.DataFrame(_items(result.to_dict()), columns=["item", "value"])
+    seeds = [(f"Seed of the {s.title.lower()}", str(s.seed)) for s in studies if s.seed is not None]
+    *items, last = _items(result.to_dict())
+    frame = pd.DataFrame([*items, *seeds, last], columns=["item", "value"])
     columns = {"Item": of("item"), "Value": of("value")}
     caption = "What this report was made from. Hashes are SHA-256."
     document.table("provenance", caption, frame, columns, labels=2)
     recipe: Recipe | None = getattr(result, "recipe", None)
     if recipe is None:
         return
-    data = f" and the data as {recipe.data_name}" if recipe.data_name else ""
+    if any(scenario.generator for scenario in recipe.protocol.scenarios.values()):
+        document.text(
+            "A scenario has a Python function of its own, so no command makes this again."
+        )
+        return
+    if studies:
+        document.text(
+            "This report joins several studies. Its bundle holds them, and this "
+            "computes them again."
+        )
+        document.code("adaptrial reproduce bundle.zip")
+        return
+    inputs = "the protocol and its scenarios as they were here, in protocol.toml"
+    if recipe.data_name:
+        data = "ledger at the head above" if "Ledger head" in set(frame["item"]) else "same data"
+        inputs = f"the protocol in protocol.toml, and the {data} in {recipe.data_name}"
     document.text(
-        f"With the protocol saved as protocol.toml{data}, this command makes the report again, as "
-        "PDF. The ending .html or .docx gives the other formats."
+        f"With {inputs}, this command makes the report again, as PDF. The ending .html or .docx "
+        "gives the other formats."
     )
     more = [] if effect is None else ["--effect", str(effect)]
     document.code(recipe.command(*more, "--date", str(document.date), "--report", "report.pdf"))

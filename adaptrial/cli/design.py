@@ -1,0 +1,358 @@
+"""The commands that simulate a design, once or many times over."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import adaptrial as at
+from adaptrial.base.errors import InputError
+from adaptrial.base.files import write_text
+from adaptrial.cli.options import (
+    Approximation,
+    AsJson,
+    BundleFile,
+    Date,
+    Overwrite,
+    ProtocolFile,
+    ReportFiles,
+    Scenarios,
+    Seed,
+    naming,
+    show,
+    split,
+)
+from adaptrial.cli.outputs import Outputs
+from adaptrial.cli.user_model import ModelFile, load
+
+app = typer.Typer(rich_markup_mode=None)
+
+Workers = Annotated[int | None, Option(help="By default all cores.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]
+Alpha = Annotated[float, Option(help="The one-sided, family-wise type I error to hold.")]
+Shape = Annotated[
+    str, Option(help="Of the threshold over looks: protocol, constant or obrien_fleming.")
+]
+Between = Annotated[str | None, Option(help="The range of the control's mean: 0.2,0.4.")]
+Out = Annotated[Path | None, Option(help="Write the new protocol here.")]
+Trials = Annotated[int | None, Option(help="For each scenario.")]
+
+
+@contextmanager
+def _running(protocol: Path, scheduler: str | None) -> Iterator[Any]:
+    """Gives the executor."""
+    with naming(protocol):
+        if scheduler is None:
+            yield None
+            return
+        try:
+            from distributed import Client
+
+            client = Client(scheduler, timeout=10, set_as_default=False)
+        except ImportError:
+            raise InputError(
+                '--scheduler: needs Dask. Install adaptrial with its extra "cluster".'
+            ) from None
+        except (OSError, ValueError):
+            raise InputError(
+                f"--scheduler: none answers at {scheduler}. Check the address."
+            ) from None
+        with client:
+            yield client
+
+
+def _range(text: str | None) -> list[float] | None:
+    try:
+        return None if text is None else [float(end) for end in split(text)]
+    except ValueError:
+        raise InputError(f"--between: write two numbers, as in 0.2,0.4 (got {text!r}).") from None
+
+
+def _finish(study: Any, outputs: Outputs, as_json: bool, out: Path | None = None) -> None:
+    show(study, as_json)
+    if out:
+        study.protocol.save(out, overwrite=outputs.overwrite)
+        typer.echo(f"Wrote {out}.", err=True)
+    outputs.write(study)
+
+
+@app.command()
+def simulate(
+    protocol: ProtocolFile,
+    scenario: Scenarios = None,
+    trials: Annotated[int, Option(help="For each scenario.")] = 10_000,
+    seed: Seed = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    precision: Annotated[
+        float | None, Option(help="Add trials until no probability has a larger error.")
+    ] = None,
+    save: Annotated[
+        Path | None, Option(help="Keep it in this .parquet file, and go on from what that holds.")
+    ] = None,
+    resample: Annotated[
+        Path | None, Option(help="Draw outcomes from this past trial's data, by arm and pooled.")
+    ] = None,
+    estimators: Annotated[
+        bool, Option("--estimators", help="Also measure each estimator's bias and coverage.")
+    ] = False,
+    method: Annotated[list[str] | None, Option(help="Measure only these estimators.")] = None,
+    resimulate: Annotated[
+        int, Option(help="Trials on which the bias correction is measured.")
+    ] = 200,
+    per_trial: Annotated[Path | None, Option(help="Write a CSV row for each trial here.")] = None,
+    trial_data: Annotated[Path | None, Option(help="Write one trial's participants here.")] = None,
+    trial: Annotated[int, Option(help="Which trial to write, counted from 0.")] = 0,
+    approximation: Approximation = None,
+    model: ModelFile = None,
+    report: ReportFiles = None,
+    bundle: BundleFile = None,
+    date: Date = None,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """Find a protocol's type I error, power and size."""
+    design = load(protocol, model)
+    outputs = Outputs(report, bundle, date, overwrite).checked([protocol], [per_trial, trial_data])
+    if resample:
+        accrual = next((each.accrual for each in design.scenarios.values()), None)
+        names = {"resampled_null": True, "resampled": False}
+        design = design.replace(
+            scenarios={
+                name: at.resampled(design, resample, null=null, accrual=accrual)
+                for name, null in names.items()
+            }
+        )
+    if trial_data and len(scenario or design.scenarios) > 1:
+        raise InputError("--trial-data: draws from one scenario. Name it with --scenario.")
+    if trial_data and not 0 <= trial < trials:
+        raise InputError(f"--trial: must be from 0 to {trials - 1} (got {trial}).")
+    with _running(protocol, scheduler) as executor:
+        result = at.simulate(
+            design,
+            scenario,
+            precision=precision,
+            executor=executor,
+            save=save,
+            trials=trials,
+            seed=seed,
+            workers=workers,
+            estimators=split(method) or estimators,
+            resimulate=resimulate,
+            approximation=approximation,
+        )
+    if per_trial or trial_data:
+        from adaptrial.data.export import to_csv
+
+        if per_trial:
+            write_text(per_trial, to_csv(result.per_trial()), overwrite=overwrite)
+        if trial_data:
+            drawn = result.trial_data(next(iter(result.scenarios)), trial)
+            write_text(trial_data, to_csv(drawn), overwrite=overwrite)
+    show(result, as_json)
+    outputs.write(result)
+
+
+@app.command()
+def check_approximation(
+    protocol: ProtocolFile,
+    scenario: Scenarios = None,
+    approximation: Annotated[str, Option(help="laplace, variational or bootstrap.")] = "laplace",
+    looks: Annotated[int, Option(help="How many simulated looks to hold again.")] = 200,
+    seed: Seed = None,
+    report: ReportFiles = None,
+    bundle: BundleFile = None,
+    date: Date = None,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """Compare a simulation's approximation with NUTS."""
+    design = at.Protocol.load(protocol)
+    outputs = Outputs(report, bundle, date, overwrite).checked([protocol])
+    with naming(protocol):
+        result = at.check_approximation(
+            design, scenario, approximation=approximation, looks=looks, seed=seed
+        )
+    show(result, as_json)
+    outputs.write(result)
+
+
+@app.command()
+def calibrate(
+    protocol: ProtocolFile,
+    alpha: Alpha = 0.025,
+    out: Out = None,
+    shape: Shape = "protocol",
+    between: Between = None,
+    bound: Annotated[
+        bool, Option("--bound", help="Hold it between the simulated rates too.")
+    ] = False,
+    trials: Annotated[int | None, Option(help="The most for each null.")] = None,
+    seed: Seed = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    approximation: Approximation = None,
+    model: ModelFile = None,
+    report: ReportFiles = None,
+    bundle: BundleFile = None,
+    date: Date = None,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """Find the thresholds that hold the type I error, at the worst null."""
+    outputs = Outputs(report, bundle, date, overwrite).checked([protocol], [out], ".toml")
+    with _running(protocol, scheduler) as executor:
+        found = at.calibrate(
+            load(protocol, model),
+            alpha,
+            shape=shape,
+            between=_range(between),
+            bound=bound,
+            trials=trials,
+            seed=seed,
+            workers=workers,
+            executor=executor,
+            approximation=approximation,
+        )
+    _finish(found, outputs, as_json, out)
+
+
+@app.command()
+def size(
+    protocol: ProtocolFile,
+    scenario: Annotated[str | None, Option(help="The one to have power for.")] = None,
+    power: Annotated[float, Option(help="Or assurance, if the scenario has a prior.")] = 0.9,
+    alpha: Alpha = 0.025,
+    out: Out = None,
+    keep_thresholds: Annotated[bool, Option("--keep-thresholds", help="Do not calibrate.")] = False,
+    shape: Shape = "protocol",
+    between: Between = None,
+    trials: Annotated[int | None, Option(help="That measure the power at each size.")] = None,
+    seed: Seed = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    approximation: Approximation = None,
+    model: ModelFile = None,
+    report: ReportFiles = None,
+    bundle: BundleFile = None,
+    date: Date = None,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """Find the smallest trial that reaches a power."""
+    outputs = Outputs(report, bundle, date, overwrite).checked([protocol], [out], ".toml")
+    with _running(protocol, scheduler) as executor:
+        found = at.size(
+            load(protocol, model),
+            scenario,
+            power=power,
+            alpha=alpha,
+            keep_thresholds=keep_thresholds,
+            shape=shape,
+            between=_range(between),
+            trials=trials,
+            seed=seed,
+            workers=workers,
+            executor=executor,
+            approximation=approximation,
+        )
+    _finish(found, outputs, as_json, out)
+
+
+@app.command()
+def compare(
+    protocols: Annotated[
+        list[Path], Argument(metavar="PROTOCOL...", help="The first has the scenarios.")
+    ],
+    vary: Annotated[
+        list[str] | None, Option(help="As allocation.floor=0,0.1 or size=400,600. May be repeated.")
+    ] = None,
+    scenario: Scenarios = None,
+    alpha: Annotated[float | None, Option(help="Calibrate each to this first.")] = None,
+    trials: Annotated[int, Option(help="For each design and scenario.")] = 10_000,
+    seed: Seed = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    approximation: Approximation = None,
+    model: ModelFile = None,
+    report: ReportFiles = None,
+    bundle: BundleFile = None,
+    date: Date = None,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """Set designs side by side: their power, size and benefit to participants."""
+    outputs = Outputs(report, bundle, date, overwrite).checked(protocols)
+    designs = [load(path, model) for path in protocols]
+    with _running(protocols[0], scheduler) as executor:
+        found = at.compare(
+            designs,
+            scenario,
+            vary=vary,
+            alpha=alpha,
+            trials=trials,
+            seed=seed,
+            workers=workers,
+            executor=executor,
+            approximation=approximation,
+        )
+    _finish(found, outputs, as_json)
+
+
+@app.command()
+def stress(
+    protocol: ProtocolFile,
+    scenario: Annotated[str | None, Option(help="The one to measure power under.")] = None,
+    alpha: Annotated[float | None, Option(help="The type I error that it must hold.")] = None,
+    trials: Trials = None,
+    seed: Seed = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    approximation: Approximation = None,
+    model: ModelFile = None,
+    report: ReportFiles = None,
+    bundle: BundleFile = None,
+    date: Date = None,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """See where a design breaks: under drift, lag, dropout, a wrong prior and more."""
+    outputs = Outputs(report, bundle, date, overwrite).checked([protocol])
+    with _running(protocol, scheduler) as executor:
+        found = at.stress(
+            load(protocol, model),
+            scenario,
+            alpha=alpha,
+            trials=trials,
+            seed=seed,
+            workers=workers,
+            executor=executor,
+            approximation=approximation,
+        )
+    _finish(found, outputs, as_json)
+
+
+@app.command()
+def exact(
+    protocol: ProtocolFile,
+    surface: Annotated[
+        Path | None, Option(help="Write a CSV row for each pair of rates here.")
+    ] = None,
+    workers: Workers = None,
+    report: ReportFiles = None,
+    bundle: BundleFile = None,
+    date: Date = None,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """Compute type I error and power exactly, for two binary arms."""
+    outputs = Outputs(report, bundle, date, overwrite).checked([protocol], [surface])
+    found = at.exact(load(protocol, None), workers=workers)
+    if surface:
+        from adaptrial.data.export import to_csv
+
+        write_text(surface, to_csv(found.surface), overwrite=overwrite)
+    _finish(found, outputs, as_json)

@@ -1,0 +1,223 @@
+"""`compare`: several designs, or a grid over a protocol's fields, under the same scenarios."""
+
+import json
+import math
+import tomllib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from adaptrial.base.arrays import nearly_largest
+from adaptrial.base.display import Table
+from adaptrial.base.errors import InputError, ProtocolError
+from adaptrial.base.prose import counted, listing
+from adaptrial.base.spec import inside
+from adaptrial.decisions.superiority import FrequentistRule
+from adaptrial.design.calibration import Calibrator
+from adaptrial.design.study import Bench, Study, read_alpha, read_effort, with_error
+from adaptrial.design.thresholds import Thresholds
+from adaptrial.design.variants import with_field
+from adaptrial.engine.plan import Plan
+from adaptrial.protocol import Protocol
+from adaptrial.simulation.figures import Characteristics, Figure, mean
+from adaptrial.simulation.result import recipe_of
+from adaptrial.simulation.runner import Scenarios, choose_scenarios
+from adaptrial.simulation.tally import TrialRecords
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MOST_DESIGNS = 200
+FIGURES = (
+    "p_false_superiority",
+    "power_any",
+    "mean_size",
+    "share_on_best",
+    "mean_outcome",
+    "mean_duration",
+)
+
+Designs = Protocol | Sequence[Protocol] | Mapping[str, Protocol]
+Grid = Mapping[str, Iterable[Any]] | Sequence[str] | None
+
+
+def compare(
+    designs: Designs,
+    scenarios: Scenarios = None,
+    *,
+    vary: Grid = None,
+    alpha: float | None = None,
+    trials: int = 10_000,
+    seed: int | None = None,
+    workers: int | None = None,
+    executor: Any = None,
+    approximation: str | None = None,
+    progress: bool = True,
+) -> "Comparison":
+    """Simulate each design under the same scenarios, which by default are the first design's.
+
+    `vary` gives values for some fields, as in {"allocation.floor": [0, 0.1], "size": [400, 600]},
+    and every combination is a design. With `alpha`, each is calibrated first, so that their power
+    can be compared.
+    """
+    protocols, grid = _protocols(designs), _grid(vary)
+    chosen, trials = choose_scenarios(protocols[0], scenarios), read_effort(trials, trials)
+    alpha = None if alpha is None else read_alpha(alpha)
+    variants = _variants(protocols, grid)
+    with Bench.opened("Comparing", seed, workers, executor, approximation, progress) as bench:
+        spelled = [f"{field}={json.dumps(values)[1:-1]}" for field, values in grid.items()]
+        options = {"vary": spelled or None, "alpha": alpha, "trials": trials, "seed": bench.seed}
+        recipe = recipe_of("compare", protocols[0], chosen, **options, approximation=bench.method)
+        for name, protocol in variants.items():  # before any work is done
+            inside(name, bench.plans, protocol, chosen)
+        rows = []
+        for name, protocol in variants.items():
+            if alpha and not isinstance(protocol.decisions.superiority, FrequentistRule):
+                thresholds = Thresholds(protocol.replace(scenarios=chosen), "protocol")
+                calibrator = inside(name, Calibrator, thresholds, alpha, None, None, bench)
+                variants[name] = protocol = calibrator.confirmed(calibrator.find(), recipe).protocol
+            plans, records = bench.plans(protocol, chosen), bench.run(protocol, chosen, trials, "")
+            rows += [
+                {"design": name, "scenario": s, **_figures(plans[s], records[s])} for s in chosen
+            ]
+    first = next(iter(variants.values())).replace(scenarios=chosen)
+    return Comparison(first, replace(recipe, others=tuple(protocols[1:])), variants, tuple(rows))
+
+
+def _protocols(designs: Designs) -> list[Protocol]:
+    if isinstance(designs, Mapping):
+        return [Protocol.given(each).replace(name=name) for name, each in designs.items()]
+    given = designs if isinstance(designs, list | tuple) and designs else [designs]
+    return [Protocol.given(each) for each in given]
+
+
+def _grid(vary: Grid) -> dict[str, list[Any]]:
+    if isinstance(vary, Mapping):
+        grid = {
+            field: [getattr(v, "to_table", getattr(v, "item", lambda v=v: v))() for v in values]
+            if isinstance(values, Iterable) and not isinstance(values, str)
+            else []
+            for field, values in vary.items()
+        }
+    else:
+        pairs = (text.partition("=") for text in ([vary] if isinstance(vary, str) else vary or ()))
+        grid = {field.strip(): _values(text) for field, _, text in pairs}
+    for field in (field for field, values in grid.items() if not values):
+        raise InputError(f"vary: give {field} a list of values, as in allocation.floor=0,0.1.")
+    return grid
+
+
+def _values(text: str) -> list[Any]:
+    """As TOML or JSON spells them, or else as bare words."""
+    for read in (
+        lambda: tomllib.loads(f"values = [{text}]")["values"],
+        lambda: json.loads(f"[{text}]"),
+    ):
+        try:
+            return read()  # type: ignore[no-untyped-call]
+        except ValueError:
+            continue
+    return [word.strip() for word in text.split(",")]
+
+
+def _variants(protocols: list[Protocol], grid: Mapping[str, list[Any]]) -> dict[str, Protocol]:
+    count = len(protocols) * math.prod(map(len, grid.values()))
+    if not 2 <= count <= MOST_DESIGNS:
+        raise InputError(
+            f"compare: give 2 to {MOST_DESIGNS} designs, or values to vary (got {count:,})."
+        )
+    names, variants = [protocol.name for protocol in protocols], {}
+    for number, protocol in enumerate(protocols, start=1):
+        own = protocol.name + f" ({number})" * (names.count(protocol.name) > 1)
+        for values in product(*grid.values()):
+            changed, parts = protocol, [own] * (len(protocols) > 1)
+            for field, value in zip(grid, values, strict=True):
+                try:
+                    changed = with_field(changed, field, value)
+                except ProtocolError as error:
+                    raise InputError(f"vary: with {field} = {value!r}: {error}") from None
+                parts.append(f"{field.rpartition('.')[2] if len(grid) == 1 else field} {value}")
+            variants[", ".join(parts)] = changed
+    return variants
+
+
+def _figures(plan: Plan, records: TrialRecords) -> dict[str, float]:
+    outcome, found = plan.protocol.outcome, dict(Characteristics.of(plan, records).trial)
+    levels = outcome.direction_on(outcome.level_scale) * outcome.true_levels(plan.truth)[None]
+    best = nearly_largest(levels, np.ones(levels.shape, bool), 1e-9)[0]
+    if not (best.all() or plan.priors):
+        sizes = records.size.sum(axis=1).clip(1)
+        found["share_on_best"] = mean(records.size[:, best].sum(axis=1) / sizes)
+    figures = {name: found.get(name, Figure(math.nan, math.nan)) for name in FIGURES}
+    return {key: x for n, f in figures.items() for key, x in zip((n, f"{n}_mcse"), f, strict=True)}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Comparison(Study):
+    """`designs` are by name, as they were simulated. `protocol` is the first."""
+
+    designs: Mapping[str, Protocol]
+    _rows: tuple[dict[str, Any], ...]
+
+    name, title, caption = (
+        "comparison",
+        "Comparison of designs",
+        "Each design, under each scenario.",
+    )
+
+    @property
+    def table(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame(self._rows)
+
+    def findings(self) -> dict[str, Any]:
+        return {"designs": {name: each.fingerprint for name, each in self.designs.items()}}
+
+    def sentences(self) -> list[str]:
+        given, said = self.recipe.given, []
+        for name, own in list(
+            self.table.dropna(subset="power_any").groupby("scenario", sort=False)
+        )[:3]:
+            leads = {
+                "the most power": own["power_any"],
+                "the fewest participants": -own["mean_size"],
+                "the largest share on the best arm": own["share_on_best"],
+            }
+            parts = [
+                f"{own['design'][x.idxmax()]} has {what}"
+                for what, x in leads.items()
+                if x.nunique() > 1
+            ]
+            said += [f'Under "{name}", {listing(parts)}.'] * bool(parts)
+        level = (
+            f"Each was first calibrated to a type I error of {given['alpha']:g}."
+            if given["alpha"]
+            else "Their type I errors may differ, so compare their power with care, or give alpha."
+        )
+        return [
+            " ".join([f"{counted(len(self.designs), 'design')} were compared.", *said]),
+            f"Each was simulated {counted(given['trials'], 'time')} a scenario. {level} A lead may "
+            "lie within the Monte Carlo standard errors, which are in parentheses.",
+        ]
+
+    def shown(self) -> Table:
+        table = self.table.sort_values(
+            "scenario", key=lambda s: s.map(list(self.protocol.scenarios).index), kind="stable"
+        )
+        rows = [
+            [
+                *(row.scenario, row.design),
+                with_error(row.p_false_superiority, row.p_false_superiority_mcse),
+                with_error(row.power_any, row.power_any_mcse),
+                f"{row.mean_size:,.0f} ({row.mean_size_mcse:,.0f})",
+                with_error(row.share_on_best, row.share_on_best_mcse),
+            ]
+            for row in table.itertuples()
+        ]
+        return Table(
+            ["Scenario", "Design", "Type I error", "Power", "Mean size", "On the best arm"], rows, 2
+        )

@@ -1,0 +1,165 @@
+"""`exact`: operating characteristics with no Monte Carlo error, for two binary arms."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from adaptrial.base.arrays import Floats
+from adaptrial.base.display import Table
+from adaptrial.base.errors import InputError
+from adaptrial.base.prose import probability
+from adaptrial.base.recipe import Recipe
+from adaptrial.decisions.standing import REASONS
+from adaptrial.design.study import Study
+from adaptrial.engine.events import planned_events
+from adaptrial.models import Binary
+from adaptrial.models.truth import Truth
+from adaptrial.protocol import Protocol
+from adaptrial.simulation.runner import read_workforce
+from adaptrial.simulation.tally import truly_superior
+from adaptrial.simulation.work import cores, progress_bar
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MOST_PARTICIPANTS, MOST_STATES = 500, 500_000_000
+GRID = np.arange(101) / 100
+
+
+def exact(protocol: Protocol, *, workers: int | None = None, progress: bool = True) -> "Exact":
+    """Type I error, power and size at every pair of rates in steps of 0.01, and in each scenario.
+
+    It follows futility, as a simulation does.
+    """
+    from adaptrial.design.recursion import MARKS, endings
+
+    protocol = Protocol.given(protocol)
+    _check(protocol)
+    plain = {n: s for n, s in protocol.scenarios.items() if not s.conditions(protocol.truth(s))}
+    truths = {name: protocol.truth(scenario).mean for name, scenario in plain.items()}
+    rates = np.unique(np.r_[GRID, np.ravel(list(truths.values()))])
+
+    @cache
+    def powers(count: int) -> Floats:
+        events = np.arange(count + 1)
+        return rates[:, None] ** events * (1 - rates[:, None]) ** (count - events)
+
+    totals = {name: np.zeros((len(rates), len(rates))) for name in (*MARKS, "first", "second")}
+    with progress_bar(len(planned_events(protocol)), progress, "Enumerating") as advance:
+        for ending in endings(protocol, read_workforce(workers, None).workers or cores(), advance):
+            for mark, weights in ending.weights.items():
+                totals[mark] += (
+                    chances := powers(ending.counts[0]) @ weights @ powers(ending.counts[1]).T
+                )
+                for name, count in zip(("first", "second"), ending.counts, strict=True):
+                    totals[name] += chances * count * (mark in REASONS)
+    surface = _surface(protocol, rates, totals)
+    places = {
+        name: int(np.ravel_multi_index(np.searchsorted(rates, means), (len(rates),) * 2))
+        for name, means in truths.items()
+    }
+    return Exact(protocol, Recipe("exact", protocol, {}), surface, places)
+
+
+def _check(protocol: Protocol) -> None:
+    schedule, rule = protocol.schedule, protocol.allocation
+    is_plain = isinstance(protocol.outcome, Binary) and protocol.model.is_conjugate
+    obstacles = {
+        "is for two arms with a binary outcome and Beta priors": len(protocol.arms) != 2
+        or not is_plain
+        or protocol.outcome.inference,
+        "needs each outcome at once, with no lag, delay or looks by time": schedule.lag
+        or schedule.delay
+        or schedule.is_uneven,
+        "cannot follow max_step, blocks or re-estimation": rule.max_step
+        or rule.block_size
+        or schedule.resize,
+        f"is for at most {MOST_PARTICIPANTS} participants": schedule.size > MOST_PARTICIPANTS,
+    }
+    for problem in filter(obstacles.get, obstacles):
+        raise InputError(f"exact: {problem}. Simulate this design.")
+    if sum(event.randomized**3 // 6 for event in planned_events(protocol)) > MOST_STATES:
+        raise InputError("exact: the looks and updates have too many states. Simulate this design.")
+
+
+def _surface(protocol: Protocol, rates: Floats, totals: dict[str, Floats]) -> "pd.DataFrame":
+    import pandas as pd
+
+    truth = np.array(np.meshgrid(rates, rates, indexing="ij")).reshape(2, -1).T
+    flat = {name: total.ravel() for name, total in totals.items()}
+    superior = np.array([flat["superior_first"], flat["superior_second"]]).T.clip(0, 1)
+    deserving = truly_superior(protocol, Truth(truth))
+    columns = {
+        "rate_first": truth[:, 0],
+        "rate_second": truth[:, 1],
+        "is_null": ~deserving.any(axis=1),
+        "p_false_superiority": (superior * ~deserving).sum(axis=1),
+        "power": np.where(deserving.any(axis=1), (superior * deserving).sum(axis=1), np.nan),
+        "p_any_superior": superior.sum(axis=1),
+        **{f"p_{reason}": flat[reason].clip(0, 1) for reason in REASONS[1:]},
+        "mean_size": flat["first"] + flat["second"],
+        "mean_size_first": flat["first"],
+        "mean_size_second": flat["second"],
+    }
+    return pd.DataFrame(columns)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Exact(Study):
+    _surface: "pd.DataFrame"
+    _places: dict[str, int]  # of the scenarios' rows
+
+    name, title = "exact", "Exact operating characteristics"
+    caption = "The worst null, and each scenario that states rates alone."
+
+    @property
+    def surface(self) -> "pd.DataFrame":
+        """A row for each pair of rates. "first" and "second" are the protocol's two arms."""
+        return self._surface.copy()
+
+    @property
+    def table(self) -> "pd.DataFrame":
+        worst = int(self._surface["p_false_superiority"].round(12).idxmax())
+        places = {"The worst null": worst, **self._places}
+        rows = self._surface.iloc[list(places.values())].reset_index(drop=True)
+        rows.insert(0, "scenario", list(places))
+        return rows
+
+    @property
+    def error(self) -> float:
+        """The largest type I error on the grid."""
+        return float(self._surface["p_false_superiority"].max())
+
+    def findings(self) -> dict[str, Any]:
+        return {"error": self.error}
+
+    def sentences(self) -> list[str]:
+        worst, (first, second) = self.table.iloc[0], self.protocol.arm_names
+        return [
+            f"The type I error is at most {probability(self.error, 5)}, which it is at rates of "
+            f"{worst.rate_first:g} on {first} and {worst.rate_second:g} on {second}.",
+            "That is over all pairs of rates in steps of 0.01, with futility followed. "
+            "Every course "
+            "of the trial was enumerated, so there is no Monte Carlo error.",
+        ]
+
+    def shown(self) -> Table:
+        def chance(value: float) -> str:
+            return probability(min(max(value, 1e-9), 1 - 1e-9), 5)
+
+        rows = [
+            [
+                r.scenario,
+                f"{r.rate_first:g}",
+                f"{r.rate_second:g}",
+                chance(r.p_false_superiority),
+                "–" if r.is_null else chance(r.power),
+                f"{r.mean_size:,.2f}",
+            ]
+            for r in self.table.itertuples()
+        ]
+        return Table(
+            ["Scenario", *self.protocol.arm_names, "Type I error", "Power", "Mean size"], rows
+        )

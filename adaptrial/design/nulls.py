@@ -1,0 +1,243 @@
+"""Scenarios in which a claim of superiority can be false: over the nuisance, and in part."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adaptrial.base.arrays import Floats
+from adaptrial.base.errors import InputError, ProtocolError
+from adaptrial.base.spec import Number, inside, parse
+from adaptrial.decisions import Futility, Superiority
+from adaptrial.models import Binary, Bounded, Normal, Ordinal
+from adaptrial.models.design_prior import from_axis, to_axis
+from adaptrial.models.scales import expit
+from adaptrial.protocol import Protocol, Scenario
+from adaptrial.simulation.tally import true_leads, truly_superior
+
+APART = 3.0  # standard errors of a contrast, between a better or worse arm and the others
+POINTS, FEW_POINTS, MOST_POINTS = 7, 3, 40
+WIDE_SHARES, WIDE_RATIO = (0.05, 0.95), 4.0
+ALL_EQUAL = "all at the null"
+
+
+class Null(NamedTuple):
+    pattern: str
+    nuisance: float  # the control's mean; for a time to an event its median
+    scenario: Scenario
+
+
+def without_loose_futility(protocol: Protocol) -> Protocol:
+    """A rule that does not bind may be overruled, so it must not be what holds the error."""
+    rules = protocol.decisions.rules
+    loose = {rule.name: None for rule in rules if isinstance(rule, Futility) and not rule.binding}
+    return protocol.replace(decisions=protocol.decisions.replace(**loose))
+
+
+def is_alternative(protocol: Protocol, scenario: Scenario) -> bool:
+    return bool(scenario.prior or truly_superior(protocol, protocol.truth(scenario)).any())
+
+
+@dataclass(frozen=True)
+class Landscape:
+    """Truths by their levels on the model's axis. All else is as in the first scenario."""
+
+    protocol: Protocol
+
+    @cached_property
+    def base(self) -> Scenario:
+        protocol, outcome = self.protocol, self.protocol.outcome
+        for scenario in protocol.scenarios.values():
+            others = dict.fromkeys(("drift_shape", "prior", "resample", "generator", "adherence"))
+            return scenario.replace(drift=0.0, **others)
+        if isinstance(outcome, Binary):
+            return Scenario(dict.fromkeys(protocol.arm_names, 0.5))
+        if isinstance(outcome, Normal) and protocol.model.is_weak:
+            return Scenario(dict.fromkeys(protocol.arm_names, 1.0), sd=outcome.sd or 1.0)
+        raise ProtocolError(
+            "scenarios", "one is needed, to tell what the outcomes are like. Add it."
+        )
+
+    @cached_property
+    def _truth(self) -> Any:
+        return self.protocol.truth(self.base)
+
+    @property
+    def _reference(self) -> int:
+        return self.protocol.model.reference or 0
+
+    @property
+    def center(self) -> float:
+        outcome, truth = self.protocol.outcome, self._truth
+        levels = to_axis(outcome, truth.mean) if outcome.means_give_levels else truth.level
+        return float(
+            np.clip(levels[self._reference], *([-30, 30] if outcome.axis else [-np.inf, np.inf]))
+        )
+
+    def spread(self, level: float) -> float:
+        """Of one outcome, or one event, on the axis; roughly."""
+        outcome, truth = self.protocol.outcome, self._truth
+        if isinstance(outcome, Ordinal):
+            return math.sqrt(3.5)
+        if outcome.axis == "log_odds":
+            return 2 * math.cosh(level / 2)
+        if outcome.axis == "log_rate":
+            return math.sqrt(math.exp(-level) / truth.exposure.mean() + truth.dispersion.mean())
+        return 1.0 if outcome.in_calendar else float(truth.sd.mean())
+
+    def error(self, level: float) -> float:
+        """Of a contrast at the end, under equal allocation."""
+        schedule = self.protocol.schedule
+        size = schedule.looks[-1] if schedule.by == "events" else schedule.size
+        return self.spread(level) * math.sqrt(2 * len(self.protocol.arms) / size)
+
+    def at(self, level: float, benefits: Sequence[float]) -> Scenario:
+        """Each arm is so much better than `level`, on the axis."""
+        outcome, names, truth = self.protocol.outcome, self.protocol.arm_names, self._truth
+        levels = level + outcome.direction_on(outcome.level_scale) * np.array(benefits)
+        if outcome.means_give_levels:
+            means = _rounded(from_axis(outcome, levels))
+            changes = {}
+            if isinstance(outcome, Bounded):  # a score's spread shrinks toward the ends
+                room = [
+                    np.sqrt((m - outcome.range[0]) * (outcome.range[1] - m))
+                    for m in (np.array(means), truth.mean)
+                ]
+                changes["sd"] = dict(
+                    zip(names, _rounded(0.999999 * truth.sd * room[0] / room[1]), strict=True)
+                )
+            return self.base.replace(truth=dict(zip(names, means, strict=True)), **changes)
+        own = levels[self._reference]
+        tables: list[Any] = [
+            {outcome.level_scale: ratio} for ratio in _rounded(np.exp(levels - own))
+        ]
+        if isinstance(outcome, Ordinal):
+            below = expit(truth.cuts[self._reference] - own)
+            tables[self._reference] = {
+                "probabilities": _rounded(np.diff(below, prepend=0, append=1))
+            }
+        else:
+            tables[self._reference] = {"median": _rounded(np.array([self._median(own)]))[0]}
+        return self.base.replace(truth=dict(zip(names, tables, strict=True)))
+
+    def _median(self, level: float) -> float:
+        return (math.log(2) / math.exp(level)) ** (1 / self._truth.shape)
+
+    def nuisance(self, level: float) -> float:
+        if self.protocol.outcome.in_calendar:
+            return self._median(level)
+        return float(self.protocol.truth(self.at(level, [0.0] * len(self.protocol.arms))).mean[0])
+
+    def boundary(self, level: float) -> float | None:
+        """The benefit that just fails to pass the margin. None if no truth lies there."""
+        from scipy.optimize import brentq
+
+        protocol, rule = self.protocol, self.protocol.decisions.rule(Superiority)
+        if rule is None or not rule.benefit(protocol.outcome).size:
+            return 0.0
+        picked = np.arange(len(protocol.arms)) == (self._reference == 0)
+
+        def lead(benefit: float) -> float:
+            truth = protocol.truth(self.at(level, list(benefit * picked)))
+            return float(true_leads(protocol, truth)[picked, self._reference][0])
+
+        reach = 8.0 if protocol.outcome.axis else 2 * abs(rule.margin or 0)
+        if not lead(-reach) < 0 < lead(reach):
+            return None
+        return brentq(lead, -reach, reach, xtol=1e-12 * reach) - 1e-8 * reach
+
+    def span(self, between: Any) -> tuple[float, float]:
+        """The ends of the nuisance's range, on the axis."""
+        outcome = self.protocol.outcome
+        if between is None:
+            if outcome.axis == "log_odds" and outcome.means_give_levels:
+                low, high = (math.log(share / (1 - share)) for share in WIDE_SHARES)
+                return min(low, max(self.center, -7)), max(high, min(self.center, 7))
+            is_free = isinstance(outcome, Normal) and self.protocol.model.is_weak
+            reach = (
+                self.spread(0) * (not is_free)
+                if isinstance(outcome, Normal)
+                else math.log(WIDE_RATIO)
+            )
+            return self.center - reach, self.center + reach
+        ends = np.sort(inside("between", parse, tuple[Number, Number], between))
+        low, high = (0.0, np.inf) if outcome.in_calendar else outcome.bounds
+        if isinstance(outcome, Ordinal) or not low < ends[0] <= ends[1] < high:
+            raise InputError(
+                "between: give two of the control's means, or for survival its medians, strictly "
+                "inside their range. An ordinal outcome takes none."
+            )
+        levels = (
+            np.log(np.log(2) / ends**self._truth.shape)
+            if outcome.in_calendar
+            else to_axis(outcome, ends)
+        )
+        return float(levels.min()), float(levels.max())
+
+    def grid(self, span: tuple[float, float], count: int) -> Floats:
+        """A rate's points are evenly spaced in what the data can tell apart."""
+        if self.protocol.outcome.axis != "log_odds":
+            return np.unique(np.linspace(*span, count))
+        low, high = np.arcsin(np.sqrt(expit(np.array(span))))
+        angles = np.linspace(low, high, count)
+        return np.unique(2 * np.log(np.tan(angles)))
+
+    def nulls(self, between: Any, is_costly: bool) -> dict[str, Null]:
+        """An informative prior makes the error peak sharply, so it gets a finer grid."""
+        span, found = self.span(between), dict[str, Null]()
+        coarse = [
+            *self.grid(span, FEW_POINTS if is_costly else POINTS),
+            *[self.center] * (span[0] <= self.center <= span[1]),
+        ]
+        steps = np.ptp(span) / self.error(float(np.clip(0, *span))) + 1
+        count = 0 if self.protocol.model.is_weak else int(np.clip(steps, POINTS, MOST_POINTS))
+        fine = self.grid(span, count)
+        for place, level in enumerate([*coarse, *fine]):
+            if (edge := self.boundary(level)) is None:
+                continue
+            nuisance, apart = self.nuisance(level), APART * self.error(level)
+            apart = min(apart, 3.0) if self.protocol.outcome.axis else apart
+            for pattern, benefits in self.patterns(edge, apart):
+                if place < len(coarse) or pattern == ALL_EQUAL:
+                    null = Null(pattern, nuisance, self.at(level, benefits))
+                    found.setdefault(f"{nuisance:.4g}, {pattern}", null)
+        if not found:
+            raise InputError("between: no truth in this range lies on the margin. Give another.")
+        return found
+
+    def patterns(self, edge: float, apart: float) -> Iterator[tuple[str, list[float]]]:
+        """Each arm's benefit. Arms whose settings are alike stand for each other."""
+        protocol, reference = self.protocol, self._reference
+        kinds = {
+            arm.replace(name="arm"): k for k, arm in enumerate(protocol.arms) if k != reference
+        }
+
+        def benefits(arm: int, own: float, others: float) -> list[float]:
+            return [
+                0.0 if k == reference else own if k == arm else others
+                for k in range(len(protocol.arms))
+            ]
+
+        last = max(kinds.values())
+        yield ALL_EQUAL, benefits(last, edge, edge if protocol.against_control else 0.0)
+        for arm in kinds.values() if len(protocol.arms) > 2 else ():
+            name = protocol.arm_names[arm]
+            alone = (
+                f"{name} alone at the null"
+                if protocol.against_control
+                else f"{name} and {protocol.arm_names[reference]} at the null"
+            )
+            yield f"{alone}, the others worse", benefits(arm, edge, min(edge, 0) - apart)
+            if protocol.against_control:
+                yield f"{alone}, the others better", benefits(arm, edge, edge + apart)
+            if protocol.against_control and len(protocol.arms) > 3:
+                yield f"{name} better, the others at the null", benefits(arm, edge + apart, edge)
+        if protocol.decisions.on_superiority == "replace_control" and len(protocol.arms) > 2:
+            yield "all equally better than the control", benefits(last, *[edge + 1.5 * apart] * 2)
+
+
+def _rounded(values: Floats) -> list[float]:
+    return [float(f"{value:.12g}") for value in values]

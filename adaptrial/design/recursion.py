@@ -1,0 +1,141 @@
+"""Every way in which a trial of two binary arms can go, with its probability at any rates.
+
+A state is each arm's participants and events. Its probability is g ∏ θ^events (1 − θ)^others, and
+g is free of the rates θ, so one forward pass serves them all. The decisions are the engine's own.
+"""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import cache, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from adaptrial.base.arrays import Floats, Integers
+from adaptrial.decisions.standing import REASONS
+from adaptrial.engine.events import Event, planned_events
+from adaptrial.engine.state import State
+from adaptrial.engine.step import take_step
+from adaptrial.models.families.binary import Events
+from adaptrial.models.model import Inference
+from adaptrial.models.two_betas import TwoBetas
+from adaptrial.protocol import Protocol
+
+NEGLIGIBLE = 1e-15  # a state that is less likely than this at every pair of rates is dropped
+AT_ONCE = 40_000
+MARKS = (*REASONS[1:], "superior_first", "superior_second")
+
+
+class Ending(NamedTuple):
+    """The states that end the trial with so many on each arm."""
+
+    look: int
+    counts: tuple[int, int]
+    weights: dict[str, Floats]  # g by the two arms' events, for each of `MARKS` that occurs
+
+
+class _Tabled(Inference):
+    def posterior(self, known: Events) -> TwoBetas:  # type: ignore[override]
+        return TwoBetas.of(super().posterior(known))
+
+    @property
+    def quick(self) -> Inference:
+        return self
+
+
+def endings(protocol: Protocol, workers: int, advance: Callable[[int], None]) -> Iterator[Ending]:
+    layer, before = {0: (np.ones((1, 1)), State.start(protocol, 1).allocation[:1, :1])}, 0
+    with ThreadPoolExecutor(workers) as pool:
+        for event in planned_events(protocol):
+            weights = _grown(layer, before, event.randomized - before)
+            layer, before = {}, event.randomized
+            groups = _groups(weights)
+            for parts in pool.map(partial(_step, protocol, event, weights), groups):
+                for count, going_on, shares, ended in parts:
+                    if going_on.any():
+                        layer[count] = going_on, shares
+                    if ended:
+                        yield Ending(event.look or 0, (count, before - count), ended)
+            advance(1)
+
+
+def _grown(layer: dict[int, tuple[Floats, Floats]], before: int, new: int) -> dict[int, Floats]:
+    """After some more participants, who each get the first arm with their state's share."""
+    from scipy.special import comb
+
+    grown: dict[int, Floats] = {}
+    for count, (weights, shares) in layer.items():
+        for first in range(new + 1):
+            chances = comb(new, first) * shares**first * (1 - shares) ** (new - first)
+            spread = (
+                _ways(count, first) @ (weights * chances) @ _ways(before - count, new - first).T
+            )
+            grown[count + first] = grown.get(count + first, 0) + spread
+    _ways.cache_clear()
+    for count, weights in grown.items():
+        weights[
+            weights * np.outer(_likeliest(count), _likeliest(before + new - count)) < NEGLIGIBLE
+        ] = 0
+    return {count: weights for count, weights in sorted(grown.items()) if weights.any()}
+
+
+@cache
+def _ways(count: int, new: int) -> Floats:
+    """At [after, before]: the ways for `new` outcomes to take an arm between those events."""
+    from scipy.linalg import convolution_matrix
+    from scipy.special import comb
+
+    return convolution_matrix(comb(new, np.arange(new + 1)), count + 1)
+
+
+@cache
+def _likeliest(count: int) -> Floats:
+    events = np.arange(count + 1)
+    rate = events / max(count, 1)
+    return rate**events * (1 - rate) ** (count - events)
+
+
+def _groups(weights: dict[int, Floats]) -> list[list[int]]:
+    sizes = np.cumsum([np.count_nonzero(each) for each in weights.values()]) // AT_ONCE
+    return [np.array(list(weights))[sizes == group].tolist() for group in np.unique(sizes)]
+
+
+def _step(
+    protocol: Protocol, event: Event, weights: dict[int, Floats], counts: list[int]
+) -> list[tuple[int, Floats, Floats, dict[str, Floats]]]:
+    """For each count on the first arm: the weights that go on, their shares, and those that end."""
+    cells = [np.nonzero(weights[count]) for count in counts]
+    lengths = [len(rows) for rows, _ in cells]
+    first = np.repeat(counts, lengths)
+    sizes, events = (
+        np.array([first, event.randomized - first], float).T,
+        np.concatenate(cells, axis=1).astype(float).T,
+    )
+    state = replace(
+        State.start(protocol, len(first)), randomized=sizes, known=Events(sizes, events)
+    )
+    after = take_step(protocol, _Tabled(protocol.model, "exact"), state, event).after
+    parts, ends = [], np.cumsum(lengths)
+    for count, where, own in zip(counts, cells, map(slice, ends - lengths, ends), strict=True):
+        reason, superior = after.standing.reason[own], after.standing.superior[own]
+        marks = (
+            [*(reason == code for code in range(1, len(REASONS))), *superior.T]
+            if reason.any()
+            else []
+        )
+        table = partial(_spread, weights[count].shape, where)
+        ended = {
+            n: table(weights[count][where] * m)
+            for n, m in zip(MARKS, marks, strict=False)
+            if m.any()
+        }
+        going_on = table(weights[count][where] * (reason == 0)) if marks else weights[count]
+        parts.append((count, going_on, table(after.allocation[own, 0]), ended))
+    return parts
+
+
+def _spread(shape: tuple[int, ...], where: tuple[Integers, ...], values: Floats) -> Floats:
+    table = np.zeros(shape)
+    table[where] = values
+    return table

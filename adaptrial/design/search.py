@@ -1,0 +1,149 @@
+"""Finding the threshold that holds the worst null's error, and confirming it on new trials."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from adaptrial.base.errors import InputError
+from adaptrial.design.nulls import without_loose_futility
+from adaptrial.design.study import Bench
+from adaptrial.design.thresholds import Thresholds, moved, scaled
+from adaptrial.protocol import Scenario
+from adaptrial.simulation.block import block_size
+
+CONFIDENCE = 0.95
+ROOM = 3.3  # standard errors below alpha at which an error passes the limit 19 times in 20
+MOST_ROUNDS, FINALISTS = 8, 4
+
+
+class Tally(NamedTuple):
+    claims: int  # that were false
+    trials: int
+
+    @property
+    def error(self) -> float:
+        return self.claims / self.trials
+
+    @property
+    def mcse(self) -> float:
+        return math.sqrt(self.error * (1 - self.error) / self.trials)
+
+    @property
+    def upper(self) -> float:
+        """Clopper and Pearson's one-sided limit."""
+        from scipy.special import betaincinv
+
+        if self.claims == self.trials:
+            return 1.0
+        return float(betaincinv(self.claims + 1, self.trials - self.claims, CONFIDENCE))
+
+
+@dataclass
+class Search:
+    """`effort` is the most trials that a null gets in one run."""
+
+    thresholds: Thresholds
+    nulls: Mapping[str, Scenario]
+    alpha: float
+    effort: int
+    bench: Bench
+    stage: str = ""  # sets it apart from a study's other searches
+    latest: dict[str, tuple[float, Tally]] = field(default_factory=dict)  # with its z
+
+    @property
+    def aim(self) -> float:
+        """Far enough below alpha for the confirmation to pass."""
+        return self.alpha / (1 + ROOM / math.sqrt(self.alpha * self.effort))
+
+    def measure(
+        self, z: float, trials: Mapping[str, int], stage: str, is_strict: bool = True
+    ) -> dict[str, Tally]:
+        """With non-binding futility off, if it `is_strict`. Counts round up to whole blocks."""
+        protocol, scenarios = self.thresholds.at(z), {name: self.nulls[name] for name in trials}
+        protocol = without_loose_futility(protocol) if is_strict else protocol
+        blocks = {
+            n: min(block_size(p), self.effort)
+            for n, p in self.bench.plans(protocol, scenarios).items()
+        }
+        counts = {name: -(-trials[name] // blocks[name]) * blocks[name] for name in trials}
+        records = self.bench.run(protocol, scenarios, counts, f"{self.stage} {stage}")
+        return {n: Tally(int(r.false_superiority.sum()), counts[n]) for n, r in records.items()}
+
+    def expected(self, z: float, reach: float = 0.0) -> dict[str, float]:
+        """Each null's error at z, by its latest run, with so many standard errors added."""
+        return {
+            name: scaled(
+                (tally.claims + 0.5 + reach * math.sqrt(tally.claims + 1)) / tally.trials, at, z
+            )
+            for name, (at, tally) in self.latest.items()
+        }
+
+    def worst(self, z: float, count: int) -> list[str]:
+        errors = self.expected(z)
+        return sorted(errors, key=errors.__getitem__, reverse=True)[:count]
+
+    def round(self, z: float, names: list[str], share: float, stage: str) -> tuple[float, float]:
+        """The next z, and the error at this one over the aim."""
+        found = self.measure(z, dict.fromkeys(names, math.ceil(share * self.effort)), stage)
+        self.latest |= {name: (z, tally) for name, tally in found.items()}
+        # The largest of several is too large, by about its standard error.
+        top = max(found.values(), key=lambda tally: tally.error)
+        error = max(top.error - top.mcse * (len(names) > FINALISTS), 0.5 / top.trials)
+        return moved(z, error, self.aim), error / self.aim
+
+    def find(self, z: float | None = None, among: list[str] | None = None) -> float:
+        """Screen every null, or those it is `among`, and spend more on fewer."""
+        z, names = z or self.thresholds.guess(self.alpha), among or list(self.nulls)
+        for number in range(MOST_ROUNDS):
+            z, ratio = self.round(z, names, 1 / 20, f"screening {number}")
+            names = self.worst(z, max(len(self.nulls) // 4, FINALISTS))
+            if 0.5 < ratio < 2:
+                break
+        else:
+            if ratio > 1:
+                raise self._failure(z)
+        for number in range(MOST_ROUNDS):
+            z, ratio = self.round(z, names, 1 / 2 if number else 1 / 5, f"refining {number}")
+            names = self.worst(z, FINALISTS)
+            if number and (0.87 < ratio < 1.15 or z <= 0):
+                break
+        return z
+
+    def confirm(
+        self, z: float, least: Mapping[str, tuple[int, float]] = {}
+    ) -> tuple[float, dict[str, Tally], int]:
+        """The z that passed, what it gave, and the attempts that took.
+
+        Each null's trials are fixed beforehand, by how near alpha it is expected to lie. Those
+        that have a `least` number of trials have a limit of their own too.
+        """
+        for attempt in range(1, MOST_ROUNDS + 1):
+            expected = self.expected(z, reach=1.5)
+            gaps = {
+                name: max(self.alpha - expected.get(name, self.alpha), 1e-9) for name in self.nulls
+            }
+            trials = {
+                name: least[name][0]
+                if name in least
+                else int(np.clip(self.alpha * (ROOM / gap) ** 2, self.effort / 20, self.effort))
+                for name, gap in gaps.items()
+            }
+            found = self.measure(z, trials, f"confirming {attempt}")
+            excess = max(
+                t.upper / (least[n][1] if n in least else self.alpha) for n, t in found.items()
+            )
+            if excess <= 1:
+                return z, found, attempt
+            self.latest |= {name: (z, tally) for name, tally in found.items()}
+            z = moved(z, excess, 1 - 1 / math.sqrt(self.alpha * self.effort))
+        raise self._failure(z)
+
+    def _failure(self, z: float) -> InputError:
+        return InputError(
+            f'no threshold was found that holds the error under the null "{self.worst(z, 1)[0]}". '
+            "A prior or another rule may cause it, or the trials are too few to show it. Change "
+            "those, or narrow the range (between)."
+        )

@@ -1,0 +1,244 @@
+"""`size`: the smallest trial that reaches a power."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, get_args
+
+import numpy as np
+from pydantic import Field
+
+from adaptrial.base.arrays import some
+from adaptrial.base.display import Table
+from adaptrial.base.errors import InputError, ProtocolError
+from adaptrial.base.prose import listing, percent, threshold
+from adaptrial.base.spec import Probability, inside, parse, pick
+from adaptrial.decisions import Superiority
+from adaptrial.decisions.predictive import normal_scores
+from adaptrial.decisions.superiority import FrequentistRule
+from adaptrial.design.calibration import Calibration, Calibrator
+from adaptrial.design.nulls import is_alternative
+from adaptrial.design.search import FINALISTS
+from adaptrial.design.study import Bench, Study, read_alpha, read_effort, with_error
+from adaptrial.design.thresholds import Shape, Thresholds
+from adaptrial.design.variants import rescaled, size_of
+from adaptrial.protocol import Protocol, Scenario
+from adaptrial.simulation.figures import chance
+from adaptrial.simulation.result import recipe_of
+from adaptrial.simulation.runner import Scenarios, choose_scenarios
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+TRIALS, FEWER_TRIALS = 40_000, 4000
+MOST_TRIES, MOST_GROWTH = 12, 200
+OFFSET = 2.2  # a power's normal score, plus about this, grows as the root of the size
+
+
+class Try(NamedTuple):
+    size: int
+    threshold: float  # at the last look that has one
+    power: float
+    mcse: float
+    mean_size: float
+
+
+def size(
+    protocol: Protocol,
+    scenarios: Scenarios = None,
+    *,
+    power: float = 0.9,
+    alpha: float = 0.025,
+    keep_thresholds: bool = False,
+    shape: str = "protocol",
+    between: Sequence[float] | None = None,
+    trials: int | None = None,
+    seed: int | None = None,
+    workers: int | None = None,
+    executor: Any = None,
+    approximation: str | None = None,
+    progress: bool = True,
+) -> "Sizing":
+    """Scale the trial, with its looks, to the least size that has this `power` under one scenario.
+
+    At each size the thresholds are set as `calibrate` sets them, unless they are kept. Under a
+    scenario with a design prior, the power is the assurance. `trials` is how many measure it.
+    """
+    protocol, alpha = Protocol.given(protocol), read_alpha(alpha)
+    power = inside("power", parse, Annotated[Probability, Field(ge=0.3, le=0.999)], power)
+    shape, chosen = inside("shape", pick, shape, get_args(Shape)), _alternative(protocol, scenarios)
+    with Bench.opened("Sizing", seed, workers, executor, approximation, progress) as bench:
+        settings = {
+            "power": power,
+            "alpha": alpha,
+            "keep_thresholds": keep_thresholds,
+            "shape": shape,
+        }
+        settings |= {"between": between and [float(end) for end in between], "trials": trials}
+        recipe = recipe_of(
+            "size", protocol, chosen, **settings, seed=bench.seed, approximation=bench.method
+        )
+        is_costly = any(plan.by_row for plan in bench.plans(protocol, chosen).values())
+        effort = read_effort(trials, FEWER_TRIALS if is_costly else TRIALS)
+        return _Sizer(recipe, chosen, effort, bench).run()
+
+
+def _alternative(protocol: Protocol, scenarios: Scenarios) -> dict[str, Scenario]:
+    if not protocol.claims_superiority:
+        raise ProtocolError("decisions.superiority", "is needed, for there to be a power. Add it.")
+    given = choose_scenarios(protocol, scenarios).items()
+    chosen = {n: s for n, s in given if inside(f"scenarios.{n}", is_alternative, protocol, s)}
+    if len(chosen) != 1:
+        choice = f"Name one of {listing(chosen, 'or')}." if chosen else "Add one."
+        raise ProtocolError("scenarios", f"a size is for one in which an arm is superior. {choice}")
+    return chosen
+
+
+class _Sizer:
+    def __init__(
+        self, recipe: Any, scenario: dict[str, Scenario], effort: int, bench: Bench
+    ) -> None:
+        self.recipe, self.scenario, self.effort, self.bench = recipe, scenario, effort, bench
+        self.protocol, self.given, self.tries = recipe.protocol, recipe.given, list[Try]()
+        is_tested = isinstance(self.protocol.decisions.superiority, FrequentistRule)
+        self.calibrates = not (self.given["keep_thresholds"] or is_tested)
+        self.z: float | None = None
+        self.worst: list[str] | None = None
+
+    def run(self) -> "Sizing":
+        """Find the size on the worst few nulls, and then confirm it under all."""
+        target, count, is_near = self.given["power"], size_of(self.protocol), False
+        for _ in range(MOST_TRIES):
+            protocol, calibration = self._designed(count, confirms=is_near)
+            found = self._measure(protocol)
+            wanted = self._next(found, target + 1.5 * found.mcse)
+            is_close = abs(found.power - target) < 4 * found.mcse or abs(wanted - count) <= 1
+            if found.power >= target and is_close and (is_near or not self.calibrates):
+                return Sizing(
+                    protocol,
+                    self.recipe,
+                    target,
+                    next(iter(self.scenario)),
+                    tuple(self.tries),
+                    calibration,
+                )
+            is_near = is_near or abs(wanted / count - 1) < 0.05 or is_close
+            count = wanted if found.power >= target else max(wanted, count + 1)
+        best = max(self.tries, key=lambda each: each.power)
+        raise InputError(
+            f"power: no size was found with {target:g}. The most was {best.power:.3g}, at "
+            f"{best.size:,}. Futility, or a design prior, may cap it. Ask for less."
+        )
+
+    def _next(self, found: Try, target: float) -> int:
+        """By the slope between the last two tries, where they are far enough apart to give one."""
+        score, wanted = normal_scores(np.clip([found.power, target], 0.02, 0.9995))
+        slope = max(score + OFFSET, 0.1) / math.sqrt(found.size)
+        for other in self.tries[-2:-1]:
+            rise = score - float(normal_scores(np.clip(other.power, 0.02, 0.9995)))
+            if abs(found.power - other.power) > 8 * found.mcse and other.size != found.size:
+                slope = np.clip(
+                    rise / (math.sqrt(found.size) - math.sqrt(other.size)), slope / 4, 2 * slope
+                )
+        root = np.clip(1 + (wanted - score) / slope / math.sqrt(found.size), 0.5, 2.5)
+        least = max(
+            2 * len(self.protocol.arms),
+            size_of(self.protocol) // min(np.diff([0, *self.protocol.schedule.looks])) + 1,
+        )
+        return int(
+            np.clip(math.ceil(found.size * root**2), least, MOST_GROWTH * size_of(self.protocol))
+        )
+
+    def _designed(self, count: int, confirms: bool) -> tuple[Protocol, Calibration | None]:
+        protocol, given = rescaled(self.protocol, count), self.given
+        if not self.calibrates:
+            return protocol, None
+        thresholds, stage = Thresholds(protocol, given["shape"]), f"try {len(self.tries)}"
+        calibrator = Calibrator(
+            thresholds, given["alpha"], given["between"], None, self.bench, stage=stage
+        )
+        is_screened = self.worst is None or confirms
+        self.z = calibrator.find(self.z, None if is_screened else self.worst)
+        self.worst = calibrator.search.worst(self.z, FINALISTS)
+        if not confirms:
+            return thresholds.at(self.z), None
+        calibration = calibrator.confirmed(self.z, self.recipe)
+        return calibration.protocol, calibration
+
+    def _measure(self, protocol: Protocol) -> Try:
+        ((name, scenario),) = self.scenario.items()
+        records = self.bench.run(protocol, self.scenario, self.effort, f"power {len(self.tries)}")[
+            name
+        ]
+        found = chance(some(records.superior & (records.deserving | bool(scenario.prior))))
+        rule, looks = protocol.decisions.rule(Superiority), range(len(protocol.schedule.looks))
+        last = next(filter(None, map(rule.threshold, reversed(looks)))) if rule else math.nan
+        mcse = max(found.mcse, 1 / self.effort)
+        self.tries.append(
+            Try(size_of(protocol), last, found.value, mcse, float(records.size.sum(axis=1).mean()))
+        )
+        return self.tries[-1]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Sizing(Study):
+    """`protocol` has the size that was found, and its thresholds."""
+
+    target: float
+    scenario: str
+    _tries: tuple[Try, ...]
+    calibration: Calibration | None
+
+    name, title, caption = "sizing", "Sample size", "Each size that was tried, in order."
+
+    @property
+    def size(self) -> int:
+        """The most participants or, if they set the looks, the events."""
+        return self._tries[-1].size
+
+    @property
+    def power(self) -> float:
+        return self._tries[-1].power
+
+    @property
+    def table(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame(self._tries)
+
+    @property
+    def measure(self) -> str:
+        return "assurance" if self.protocol.scenarios[self.scenario].prior else "power"
+
+    def findings(self) -> dict[str, Any]:
+        calibration = self.calibration and self.calibration.findings()
+        fields = {name: getattr(self, name) for name in ("size", "power", "target", "scenario")}
+        return {**fields, "looks": self.protocol.schedule.looks, "calibration": calibration}
+
+    def sentences(self) -> list[str]:
+        last, schedule = self._tries[-1], self.protocol.schedule
+        events = f" and {last.size:,} events" * (schedule.by == "events")
+        low, high = normal_scores(np.clip([last.power - 2 * last.mcse, last.power], 0.01, 0.9999))
+        doubt = 2 * last.size * (high - low) / (high + OFFSET)
+        said = [
+            f'For {percent(self.target)} {self.measure} under "{self.scenario}", the '
+            "trial needs at "
+            f"most {schedule.size:,} participants{events}, and takes {last.mean_size:,.0f} on "
+            f"average. Its {self.measure} is then {with_error(last.power, last.mcse)}.",
+            f"The looks kept their shares of the trial. Monte Carlo error leaves the size in doubt "
+            f"by about {max(doubt, 1):,.0f}.",
+        ]
+        kept = "The thresholds were not calibrated, so the type I error is the protocol's own."
+        return [*said, self.calibration.sentences()[0] if self.calibration else kept]
+
+    def shown(self) -> Table:
+        rows = [
+            [
+                f"{t.size:,}",
+                "–" if math.isnan(t.threshold) else threshold(t.threshold),
+                with_error(t.power, t.mcse),
+                f"{t.mean_size:,.0f}",
+            ]
+            for t in self._tries
+        ]
+        return Table(["Size", "Last threshold", self.measure.capitalize(), "Mean size"], rows, 0)

@@ -1,0 +1,147 @@
+"""What all studies of a design share: a way to run simulations, and a kind of result."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from adaptrial.base.display import Block, Heading, Result, Table, as_json, versions
+from adaptrial.base.prose import decimals_for, number, probability
+from adaptrial.base.recipe import Recipe
+from adaptrial.base.spec import PositiveCount, Probability, inside, parse
+from adaptrial.engine.plan import Plan
+from adaptrial.models.model import read_method
+from adaptrial.protocol import Protocol, Scenario
+from adaptrial.simulation import Simulation, simulate
+from adaptrial.simulation.block import plan_scenarios
+from adaptrial.simulation.runner import read_seed, read_workforce
+from adaptrial.simulation.tally import TrialRecords
+from adaptrial.simulation.work import Share, Workforce, progress_bar
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MOST_TRIALS = 2_000_000  # of one scenario, in one run of a study
+
+
+@dataclass(frozen=True)
+class Bench:
+    """Runs a study's simulations. Each `stage` has random numbers of its own."""
+
+    seed: int
+    workforce: Workforce
+    method: str | None
+    advance: Callable[[int], None]
+
+    @classmethod
+    @contextmanager
+    def opened(
+        cls,
+        title: str,
+        seed: int | None,
+        workers: int | None,
+        executor: Any,
+        approximation: str | None,
+        progress: bool,
+    ) -> Iterator["Bench"]:
+        settings = read_seed(seed), read_workforce(workers, executor), read_method(approximation)
+        with progress_bar(None, progress, title) as advance:
+            yield cls(*settings, advance)
+
+    def plans(self, protocol: Protocol, scenarios: Mapping[str, Scenario]) -> dict[str, Plan]:
+        return plan_scenarios(protocol, scenarios, self.method)
+
+    def run(
+        self,
+        protocol: Protocol,
+        scenarios: Mapping[str, Scenario],
+        trials: int | Mapping[str, int],
+        stage: str,
+    ) -> dict[str, TrialRecords]:
+        counts = trials if isinstance(trials, Mapping) else dict.fromkeys(scenarios, trials)
+        shares = {name: Share.empty(counts[name], len(protocol.arms)) for name in scenarios}
+        entropy = np.random.SeedSequence([self.seed, *stage.encode()]).generate_state(2)
+        seed = int.from_bytes(entropy.astype("<u4").tobytes()) if stage else self.seed
+        for done in self.workforce.run(self.plans(protocol, scenarios), shares, seed, None):
+            self.advance(done)
+        return {name: share.records for name, share in shares.items()}
+
+
+def read_alpha(alpha: float) -> float:
+    return inside("alpha", parse, Annotated[Probability, Field(ge=0.001, le=0.3)], alpha)
+
+
+def read_effort(trials: int | None, usual: int) -> int:
+    kind = Annotated[PositiveCount, Field(ge=100, le=MOST_TRIALS)]
+    return usual if trials is None else inside("trials", parse, kind, trials)
+
+
+def with_error(value: float, error: float) -> str:
+    """A simulated probability."""
+    if value in (0, 1) or np.isnan(value):
+        return {0.0: "none", 1.0: "all"}.get(value, "–")
+    decimals = max(3, decimals_for(error) - 1)
+    return f"{probability(value, decimals)} ({number(error, decimals)})"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Study(Result):
+    """Its report is the design report of its `protocol`, with a section of its own."""
+
+    protocol: Protocol
+    recipe: Recipe
+
+    name: ClassVar[str]  # of its section, table and figure
+    title: ClassVar[str]
+    caption: ClassVar[str]  # of its table
+
+    @property
+    @abstractmethod
+    def table(self) -> "pd.DataFrame": ...
+
+    @abstractmethod
+    def sentences(self) -> list[str]:
+        """What it found, first, and then how."""
+
+    @abstractmethod
+    def shown(self) -> Table:
+        """Its table, for reading."""
+
+    @abstractmethod
+    def findings(self) -> dict[str, Any]:
+        """Its own part of the JSON."""
+
+    @property
+    def seed(self) -> int | None:
+        return self.recipe.given.get("seed")
+
+    @cached_property
+    def simulation(self) -> Simulation:
+        """Of the protocol's scenarios, for its design report."""
+        method = self.recipe.given.get("approximation")
+        plans = plan_scenarios(self.protocol, self.protocol.scenarios, method)
+        trials = 1000 if any(plan.by_row for plan in plans.values()) else 20_000
+        return simulate(self.protocol, trials=trials, seed=self.seed or 0, approximation=method)
+
+    def to_dict(self) -> dict[str, Any]:
+        return as_json(
+            {
+                "protocol": self.protocol.name,
+                "fingerprint": self.protocol.fingerprint,
+                "seed": self.seed,
+                **self.findings(),
+                "table": self.table.to_dict("records"),
+                "versions": versions(),
+            }
+        )
+
+    def blocks(self) -> list[Block]:
+        first, *others = self.sentences()
+        seed = f" Seed {self.seed}." * (self.seed is not None)
+        origin = f"Protocol {self.protocol.fingerprint[:12]}.{seed}"
+        return [Heading(self.protocol.name), first, self.shown(), *others, origin]

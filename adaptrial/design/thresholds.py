@@ -1,0 +1,91 @@
+"""A protocol's superiority thresholds, as one number that can be searched over."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from adaptrial.base.arrays import Floats
+from adaptrial.base.errors import ProtocolError
+from adaptrial.decisions import Inferiority, Superiority
+from adaptrial.decisions.predictive import normal_scores
+from adaptrial.decisions.superiority import FrequentistRule
+from adaptrial.protocol import Protocol
+
+Shape = Literal["protocol", "constant", "obrien_fleming"]
+LEAST_TAIL = 1e-12
+ELASTICITY = 0.9  # over several looks, the error grows as about this power of a threshold's tail
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    """Each look's is the normal probability of z times its weight. A look that is off stays off."""
+
+    protocol: Protocol
+    shape: str
+
+    @property
+    def rule(self) -> Superiority:
+        rule = self.protocol.decisions.rule(Superiority)
+        if rule is None or isinstance(rule, FrequentistRule):
+            problem = (
+                "calibration moves a posterior probability. Give one to start from, such as 0.99."
+            )
+            raise ProtocolError("decisions.superiority", problem)
+        return rule
+
+    @cached_property
+    def _own(self) -> Floats:
+        looks = range(len(self.protocol.schedule.looks))
+        return np.array([self.rule.threshold(look) for look in looks], dtype=float)
+
+    @cached_property
+    def weights(self) -> Floats:
+        looks = np.array(self.protocol.schedule.looks)
+        shapes = {"constant": 1.0, "obrien_fleming": looks**-0.5}
+        scores = shapes.get(self.shape, np.maximum(normal_scores(self._own), 0.01)) + 0 * self._own
+        return scores / np.nanmin(scores)
+
+    def guess(self, alpha: float) -> float:
+        tries = (len(self.protocol.arms) - self.protocol.against_control) * np.nansum(
+            self.weights**-8
+        ) ** 0.6
+        return float(normal_scores(np.array(1 - alpha / tries)))
+
+    def at(self, z: float) -> Protocol:
+        """Among all arms, dropping the last rival is a claim too, so inferiority moves along."""
+        from scipy.special import ndtr
+
+        protocol, tails = self.protocol, np.clip(ndtr(-z * self.weights), LEAST_TAIL, 0.5)
+        tails = np.array([float(f"{tail:.3g}") for tail in tails])
+        changes = {"superiority": self.rule.replace(probability=_listed(1 - tails))}
+        if not protocol.against_control and (inferiority := protocol.decisions.rule(Inferiority)):
+            own = np.array([inferiority.threshold(k) for k in range(len(tails))], dtype=float)
+            lows = np.minimum(own / (1 - self._own), 1) * np.minimum(
+                tails, 0.5 / len(protocol.arms)
+            )
+            lows = np.minimum([float(f"{low:.3g}") for low in lows], tails)
+            changes["inferiority"] = inferiority.replace(probability=_listed(lows))  # type: ignore[assignment]
+        return protocol.replace(decisions=protocol.decisions.replace(**changes))
+
+
+def _listed(values: Floats) -> float | list[float]:
+    listed = [False if math.isnan(value) else round(value, 15) for value in values.tolist()]
+    return listed[0] if len(set(listed)) == 1 else listed
+
+
+def moved(z: float, error: float, aim: float) -> float:
+    """The z that would turn this error into the aim."""
+    from scipy.special import ndtr, ndtri
+
+    tail = ndtr(-z) * np.clip(aim / error, 0.02, 8) ** (1 / ELASTICITY)
+    return float(-ndtri(np.clip(tail, LEAST_TAIL, 0.5)))
+
+
+def scaled(error: float, z: float, other: float) -> float:
+    """What an error at z would be at another."""
+    from scipy.special import ndtr
+
+    return float(error * (ndtr(-other) / ndtr(-z)) ** ELASTICITY)

@@ -1,0 +1,65 @@
+"""A protocol with one thing changed: its size, or any field."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from adaptrial.base.errors import ProtocolError
+from adaptrial.base.prose import suggestion
+from adaptrial.protocol import Protocol
+
+
+def size_of(protocol: Protocol) -> int:
+    """In events, if those set the looks, and otherwise in participants."""
+    schedule = protocol.schedule
+    return schedule.looks[-1] if schedule.by == "events" else schedule.size
+
+
+def rescaled(protocol: Protocol, size: int) -> Protocol:
+    """Its looks, burn-ins and openings keep their shares of the trial. Lags and times stay."""
+    schedule, factor = protocol.schedule, size / size_of(protocol)
+
+    def scaled(count: Any) -> Any:
+        return max(round(count * factor), 1) if isinstance(count, int) and count else count
+
+    looks = schedule.looks if schedule.by == "time" else list(map(scaled, schedule.looks))
+    most = scaled(schedule.max_participants)
+    if most and not (schedule.is_uneven or schedule.delay):
+        most = min(most, looks[-1] + schedule.lag * (schedule.by == "outcomes"))
+    resize = schedule.resize
+    resize = resize and resize.replace(max_participants=scaled(resize.max_participants))
+    return protocol.replace(
+        schedule=schedule.replace(looks=looks, max_participants=most, resize=resize),
+        allocation=protocol.allocation.replace(burn_in=scaled(protocol.allocation.burn_in)),
+        arms=[
+            a.replace(opens_at=scaled(a.opens_at), burn_in=scaled(a.burn_in)) for a in protocol.arms
+        ],
+    )
+
+
+def with_field(protocol: Protocol, field: str, value: Any) -> Protocol:
+    """`field` is "size", or a path such as "allocation.floor" or "arms.placebo.share"."""
+    if field == "size":
+        if not isinstance(value, int) or isinstance(value, bool) or value < 1:
+            raise ProtocolError(field, f"must be a whole number above 0 (got {value!r}).")
+        return rescaled(protocol, value)
+    whole = protocol.to_table(defaults=False)
+    table: Any = whole
+    *path, last = field.split(".")
+    if path[:1] == ["arms"]:
+        arms = {arm["name"]: arm for arm in whole["arms"]}
+        name = next((n for n in arms if field.startswith(f"arms.{n}.")), None)
+        if name is None:
+            raise ProtocolError(field, f"no such arm. {suggestion(path[-1], arms)}")
+        table, (*path, last) = arms[name], field.removeprefix(f"arms.{name}.").split(".")
+    for key in path:
+        table = table.setdefault(key, {})
+        if not isinstance(table, dict):
+            raise ProtocolError(field, f"{key} has no fields. End the path there.")
+    is_threshold = isinstance(table.get(last), dict) and "probability" in table[last]
+    if is_threshold and value is not False and not isinstance(value, Mapping):
+        table, last = table[last], "probability"  # its margin stays
+    table[last] = value
+    if protocol.outcome.pymc_model:
+        whole["outcome"]["pymc_model"] = protocol.outcome.pymc_model
+    whole["scenarios"] = protocol.scenarios
+    return Protocol(**whole)

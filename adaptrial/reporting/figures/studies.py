@@ -1,0 +1,211 @@
+"""A figure for each study of a design."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from adaptrial.design import Calibration, Comparison, Exact, Sizing, Stress
+from adaptrial.design.calibration import BETWEEN_POINTS
+from adaptrial.design.nulls import ALL_EQUAL
+from adaptrial.design.study import Study
+from adaptrial.reporting.figures.style import (
+    BLUE,
+    GRAY,
+    ORANGE,
+    RED,
+    TINT,
+    canvas,
+    counts,
+    height_of,
+    label,
+    styled,
+)
+
+MOST_PANELS, MOST_KEYED = 3, 16
+
+
+def _limit(axes: Axes, value: float, is_upright: bool = False) -> None:
+    (axes.axvline if is_upright else axes.axhline)(value, color=GRAY, linewidth=0.8, linestyle="--")
+
+
+@styled
+def calibration(study: Calibration) -> Figure:
+    figure, table = canvas(2.9), study.table.dropna(subset="nuisance").sort_values("nuisance")
+    axes = figure.subplots()
+    points, equal = table["pattern"] == BETWEEN_POINTS, table["pattern"] == ALL_EQUAL
+    for rows, name, color, marker in (
+        (table[~equal & ~points], "Partial nulls", ORANGE, "s"),
+        (table[equal], "All at the null", BLUE, "o"),
+    ):
+        if len(rows):
+            reach = [0 * rows["error"], rows["upper"] - rows["error"]]
+            axes.errorbar(
+                rows["nuisance"],
+                rows["error"],
+                reach,
+                fmt=marker,
+                color=color,
+                markersize=3.5,
+                linewidth=0.8,
+                label=name,
+            )
+    if points.any():
+        axes.step(
+            table["nuisance"][points],
+            table["bound"][points],
+            where="mid",
+            color="black",
+            linewidth=0.8,
+            label="Bound",
+        )
+    _limit(axes, study.alpha)
+    outcome = study.protocol.outcome
+    quantity = "median time" if outcome.in_calendar else outcome.quantity
+    axes.set(xlabel=f"The control's {quantity}", ylabel="Type I error", ylim=(0, 1.1 * study.alpha))
+    figure.legend(loc="outside upper right", ncols=3)
+    return figure
+
+
+@styled
+def sizing(study: Sizing) -> Figure:
+    figure, table = canvas(2.6), study.table.sort_values("size")
+    axes = figure.subplots()
+    axes.errorbar(
+        table["size"],
+        table["power"],
+        2 * table["mcse"],
+        fmt="o-",
+        color=BLUE,
+        markersize=3.5,
+        linewidth=0.8,
+    )
+    axes.plot(study.size, study.power, "D", color=RED, zorder=3)
+    _limit(axes, study.target)
+    unit = "Events" if study.protocol.schedule.by == "events" else "Participants, at most"
+    axes.set(xlabel=unit, ylabel=study.measure.capitalize())
+    counts(axes.xaxis)
+    return figure
+
+
+@styled
+def comparison(study: Comparison) -> Figure:
+    """Designs are numbered, as no set of colors tells many apart."""
+    table, names = study.table, list(study.designs)
+    has_power = table["power_any"].notna().any()
+    height, title = ("power_any", "Power") if has_power else ("p_false_superiority", "Type I error")
+    groups = list(table.dropna(subset=height).groupby("scenario", sort=False))[:MOST_PANELS]
+    key = "\n".join(label(f"{n}: {name}", 100, 1) for n, name in enumerate(names[:MOST_KEYED], 1))
+    figure = canvas(2.1 * len(groups) + height_of(key) + 0.2)
+    widths = {"mean_size": "Participants, mean", "share_on_best": "Share on the best arm"}
+    if table["share_on_best"].isna().all():
+        widths = {
+            "mean_size": widths["mean_size"],
+            "mean_outcome": "Outcome of a participant, mean",
+        }
+    for row, (scenario, own) in zip(
+        figure.subplots(len(groups), 2, sharey="row", squeeze=False), groups, strict=True
+    ):
+        for axes, (width, name) in zip(row, widths.items(), strict=True):
+            axes.plot(own[width], own[height], "o", color=BLUE, markersize=4)
+            axes.set(xlabel=name, xmargin=0.15, ymargin=0.2)
+            axes.locator_params(nbins=4)
+            axes.grid(color=TINT)
+            _number(axes, own[[width, height]].to_numpy())
+        row[0].set(ylabel=title, title=label(f"Scenario {scenario}", 48, 1))
+    figure.supxlabel(key, x=0.01, ha="left", fontsize=8)
+    return figure
+
+
+def _number(axes: Axes, points: Any) -> None:
+    """Points that nearly coincide share a label."""
+    spans, groups = np.nan_to_num(np.ptp(points, axis=0)) + 1e-12, list[list[int]]()
+    for index, point in enumerate(points):
+        near = next(
+            (g for g in groups if (np.abs(points[g[0]] - point) <= [0.14, 0.12] * spans).all()),
+            None,
+        )
+        if near:
+            near.append(index)
+        elif np.isfinite(point).all():
+            groups.append([index])
+    for group in groups:
+        text = ",".join(str(index + 1) for index in group[:3]) + "…" * (len(group) > 3)
+        axes.annotate(text, points[group[0]], (0, 4), textcoords="offset points", ha="center")
+
+
+@styled
+def stress(study: Stress) -> Figure:
+    table = study.table
+    figure = canvas(0.7 + 0.22 * len(table))
+    panels = (
+        {"error": "Type I error", "power": "Power"}
+        if table["power"].notna().any()
+        else {"error": "Type I error"}
+    )
+    every = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
+    for axes, (kind, name) in zip(every, panels.items(), strict=True):
+        broken = table["breaks"].str.contains(kind)
+        for rows, color, marker in ((table[~broken], BLUE, "o"), (table[broken], RED, "X")):
+            axes.errorbar(
+                rows[kind],
+                rows.index,
+                xerr=2 * rows[f"{kind}_mcse"],
+                fmt=marker,
+                color=color,
+                markersize=5,
+                linewidth=0.8,
+            )
+        _limit(axes, study.limit if kind == "error" else table["power"][0], is_upright=True)
+        axes.set(xlabel=name, xlim=(0, None) if kind == "error" else axes.get_xlim())
+        axes.locator_params(axis="x", nbins=4)
+        axes.grid(axis="y", color=TINT)
+    every[0].set_yticks(table.index, table["stress"])
+    every[0].invert_yaxis()
+    return figure
+
+
+@styled
+def exact(study: Exact) -> Figure:
+    figure, surface = canvas(2.9), study.surface
+    left, right = figure.subplots(1, 2)
+    first, second = (label(f"Rate on {name}", 40, 2) for name in study.protocol.arm_names)
+    grid = surface.pivot(index="rate_second", columns="rate_first", values="p_any_superior")
+    shades = left.contourf(
+        grid.columns, grid.index, grid.clip(0, 1), np.linspace(0, 1, 11), cmap="cividis"
+    )
+    figure.colorbar(shades, label="Chance of a claim")
+    left.set(xlabel=first, ylabel=second)
+    worst = surface.groupby("rate_first")["p_false_superiority"].max()
+    right.plot(worst.index, worst, color=BLUE)
+    right.set(xlabel=first, ylabel="Largest type I error", xlim=(0, 1), ylim=(0, None))
+    return figure
+
+
+FIGURES: dict[type[Study], tuple[Callable[[Any], Figure], str]] = {
+    Calibration: (
+        calibration,
+        "The type I error under each null, with a bar up to its upper limit. The dashed line is α.",
+    ),
+    Sizing: (
+        sizing,
+        "Each size that was tried, with two Monte Carlo errors either way. The diamond is "
+        "the one chosen.",
+    ),
+    Comparison: (
+        comparison,
+        "The designs, by number: what each achieves against what it takes, and what it gives "
+        "participants.",
+    ),
+    Stress: (
+        stress,
+        "Each stress, with two Monte Carlo errors either way. A cross marks a break. Dashed "
+        "lines are the error's limit and the planned power.",
+    ),
+    Exact: (
+        exact,
+        "The chance that an arm is declared superior at each pair of rates, and the type I error.",
+    ),
+}

@@ -1,0 +1,19 @@
+"""A study's section of a design report."""
+
+from functools import partial
+
+from adaptrial.design import Sizing
+from adaptrial.design.study import Study
+from adaptrial.reporting.document import Document
+from adaptrial.reporting.figures.studies import FIGURES
+
+
+def write(document: Document, study: Study) -> None:
+    name = study.name + f"_{len(document.sections)}" * (study.name in document.sections)
+    document.section(name, study.title)
+    document.text(*study.sentences())
+    document.printed(name, study.caption, study.table, study.shown())
+    draw, caption = FIGURES[type(study)]
+    document.figure(name, caption, partial(draw, study))
+    if isinstance(study, Sizing) and study.calibration:
+        write(document, study.calibration)

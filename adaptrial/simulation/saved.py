@@ -1,0 +1,120 @@
+"""A simulation as one Parquet file: a row for each trial, and all else as JSON in its metadata."""
+
+import json
+import os
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from adaptrial.base.errors import InputError
+from adaptrial.protocol import Protocol
+from adaptrial.simulation.accuracy import Request, Sums
+from adaptrial.simulation.tally import MOST_RECORDS, TrialRecords
+from adaptrial.simulation.work import Share
+
+FORMAT, KEY, ROWS_AT_ONCE = 1, b"adaptrial", 500_000
+
+
+@dataclass(frozen=True)
+class Saved:
+    protocol: Protocol  # with just the scenarios that were simulated
+    trials: int  # that were asked for
+    seed: int
+    request: Request | None
+    approximation: str | None
+    versions: Mapping[str, str]
+    shares: Mapping[str, Share]
+
+    def write(self, path: Path) -> None:
+        """It takes the place of an earlier file only once it is whole."""
+        first = next(iter(self.shares.values())).records
+        schema = _table("", first, 0, 0).schema.with_metadata({KEY: json.dumps(self._about())})
+        draft = path.with_name(f"{path.name}.{os.getpid()}.part")
+        try:
+            with draft.open("xb") as file:
+                with pq.ParquetWriter(file, schema, write_page_checksum=True) as writer:
+                    for name, share in self.shares.items():
+                        for start in range(0, share.done, ROWS_AT_ONCE):
+                            end = min(start + ROWS_AT_ONCE, share.done)
+                            writer.write_table(_table(name, share.records, start, end))
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        except OSError as error:
+            problem = f"cannot be written ({error.strerror}). Check the path."
+            raise InputError(f"{path}: {problem}") from None
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def _about(self) -> dict[str, Any]:
+        def listed(sums: Sums) -> list[Any]:
+            return [[*key, part.tolist()] for key, part in sums.parts.items()]
+
+        shares = self.shares.items()
+        return {
+            "format": FORMAT,
+            "protocol": self.protocol.to_toml(defaults=True),
+            "trials": self.trials,
+            "seed": self.seed,
+            "request": self.request and [self.request.methods, self.request.resimulate],
+            "approximation": self.approximation,
+            "versions": dict(self.versions),
+            "scenarios": {n: [s.done, listed(s.settled), listed(s.rest)] for n, s in shares},
+        }
+
+    @classmethod
+    def read(cls, path: Path, model: Callable[..., Any] | None) -> "Saved":
+        if not path.is_file():
+            raise InputError(f"{path}: there is no such file. Check the path.")
+        try:
+            with pq.ParquetFile(path, page_checksum_verification=True) as file:
+                return cls._from(file, json.loads(file.metadata.metadata[KEY]), model)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+        except (OSError, ValueError, LookupError, TypeError, pa.ArrowException):
+            problem = "is not a saved simulation, or is damaged. Give one that adaptrial wrote."
+            raise InputError(f"{path}: {problem}") from None
+
+    @classmethod
+    def _from(cls, file: Any, about: Any, model: Callable[..., Any] | None) -> "Saved":
+        if about["format"] != FORMAT:
+            raise InputError(
+                f"has format {about['format']!r}, and this version of adaptrial reads format "
+                f"{FORMAT}. If a newer version wrote it, upgrade."
+            )
+        protocol = Protocol.from_toml(about["protocol"])
+        trials, arms, shares = about["trials"], len(protocol.arms), {}
+        if trials * arms * len(about["scenarios"]) > MOST_RECORDS:
+            raise ValueError
+        groups = iter(range(file.num_row_groups))
+        for name, (done, *sums) in about["scenarios"].items():
+            settled, rest = (Sums({(a, b): np.array(c) for a, b, c in each}) for each in sums)
+            shares[name] = share = Share(TrialRecords.blank(trials, arms), 0, settled, rest)
+            while share.done < done:
+                table = file.read_row_group(next(groups, -1))
+                for column, part in _columns(share.records):
+                    part[share.done : share.done + len(table)] = table[column].to_numpy()
+                share.done += len(table)
+        request = about["request"] and Request(tuple(about["request"][0]), about["request"][1])
+        protocol = protocol.with_model(model) if model else protocol
+        settings = trials, about["seed"], request, about["approximation"], about["versions"]
+        return cls(protocol, *settings, shares)
+
+
+def _columns(records: TrialRecords) -> Iterator[tuple[str, Any]]:
+    """An arm's columns end in its place, counted from 0."""
+    for name, part in vars(records).items():
+        if part.ndim == 1:
+            yield name, part
+        else:
+            yield from ((f"{name}_{arm}", column) for arm, column in enumerate(part.T))
+
+
+def _table(scenario: str, records: TrialRecords, start: int, end: int) -> Any:
+    names = pa.DictionaryArray.from_arrays(np.zeros(end - start, np.int8), [scenario])
+    return pa.table({"scenario": names, **{n: part[start:end] for n, part in _columns(records)}})
