@@ -28,6 +28,7 @@ benchmark: $(READY)
 	$(BIN)/python benchmarks/run.py
 	$(BIN)/python benchmarks/models.py
 	$(BIN)/python benchmarks/ledger.py
+	$(BIN)/python benchmarks/design.py
 
 reports: $(READY)
 	$(BIN)/python reports/build.py

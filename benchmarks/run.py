@@ -38,32 +38,37 @@ def warm(work):
     return statistics.median(seconds(work) for _ in range(REPEATS))
 
 
-def adaptr_rate(name, trials):
+def peer_rate(peer, name, trials):
     if not shutil.which("Rscript"):
         return None
-    command = ["Rscript", HERE / "adaptr.R", name, str(trials)]
+    command = ["Rscript", HERE / f"{peer}.R", name, str(trials)]
     finished = subprocess.run(command, capture_output=True, text=True, check=False)
     return float(finished.stdout) if finished.returncode == 0 else None
 
 
-def simulation_rates():
-    print("| Design | Trials/s, one core | adaptr | Ratio | Two workers over one |")
+def rounded(value):
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def simulation_rates(peer, designs, scenario=None):
+    print(f"| Design | Trials/s, one core | {peer} | Ratio | Two workers over one |")
     print("|---|--:|--:|--:|--:|")
-    for name, (trials, theirs) in DESIGNS.items():
+    for name, (trials, theirs) in designs.items():
         protocol = at.Protocol.load(CASES / f"{name}.toml")
-        run = partial(at.simulate, protocol, next(iter(protocol.scenarios)), seed=1, progress=False)
+        chosen = scenario or next(iter(protocol.scenarios))
+        run = partial(at.simulate, protocol, chosen, seed=1, progress=False)
         run(trials=1)
         # Taking turns keeps a change in the machine's speed from favoring either side.
         rounds = [
             (
                 trials / seconds(lambda: run(trials=trials, workers=1).summary()),  # noqa: B023
                 trials / seconds(lambda: run(trials=trials, workers=2).summary()),  # noqa: B023
-                adaptr_rate(name, theirs) or 0,
+                peer_rate(peer, name, theirs) or 0,
             )
             for _ in range(REPEATS)
         ]
-        one, two, peer = map(statistics.median, zip(*rounds, strict=True))
-        beside = f"{peer:.3g} | {one / peer:,.0f}" if peer else "not installed | –"
+        one, two, other = map(statistics.median, zip(*rounds, strict=True))
+        beside = f"{rounded(other)} | {rounded(one / other)}" if other else "not installed | –"
         print(f"| {name} | {one:,.0f} | {beside} | {two / one:.2f} |", flush=True)
 
 
@@ -130,6 +135,6 @@ def task_times():
 
 
 if __name__ == "__main__":
-    simulation_rates()
+    simulation_rates("adaptr", DESIGNS)
     print()
     task_times()
