@@ -44,6 +44,10 @@ class GroupSequential(FrequentistRule):
             )
             raise ProtocolError("gamma", problem)
 
+    def to_table(self, *, defaults: bool = True) -> dict[str, Any]:
+        # The key tells this rule from a posterior threshold, so it is written at its default too.
+        return {"spending": self.spending, **super().to_table(defaults=defaults)}
+
     def planned(self, counts: Sequence[int], comparisons: int) -> Self:
         """A copy that knows its trial's outcomes, or events, at each look."""
         bound = copy.copy(self)
