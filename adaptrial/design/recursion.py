@@ -4,6 +4,7 @@ A state is each arm's participants and events. Its probability is g ∏ θ^event
 g is free of the rates θ, so one forward pass serves them all. The decisions are the engine's own.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -62,12 +63,10 @@ def endings(protocol: Protocol, workers: int, advance: Callable[[int], None]) ->
 
 def _grown(layer: dict[int, tuple[Floats, Floats]], before: int, new: int) -> dict[int, Floats]:
     """After some more participants, who each get the first arm with their state's share."""
-    from scipy.special import comb
-
     grown: dict[int, Floats] = {}
     for count, (weights, shares) in layer.items():
         for first in range(new + 1):
-            chances = comb(new, first) * shares**first * (1 - shares) ** (new - first)
+            chances = float(math.comb(new, first)) * shares**first * (1 - shares) ** (new - first)
             spread = (
                 _ways(count, first) @ (weights * chances) @ _ways(before - count, new - first).T
             )
@@ -83,10 +82,10 @@ def _grown(layer: dict[int, tuple[Floats, Floats]], before: int, new: int) -> di
 @cache
 def _ways(count: int, new: int) -> Floats:
     """At [after, before]: the ways for `new` outcomes to take an arm between those events."""
-    from scipy.linalg import convolution_matrix
-    from scipy.special import comb
-
-    return convolution_matrix(comb(new, np.arange(new + 1)), count + 1)
+    ways, before = np.zeros((count + new + 1, count + 1)), np.arange(count + 1)
+    for events in range(new + 1):
+        ways[before + events, before] = math.comb(new, events)
+    return ways
 
 
 @cache

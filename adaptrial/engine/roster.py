@@ -47,27 +47,14 @@ class Roster:
 
     def as_of(self, trials: Integers, entered: Integers, moment: Floats) -> Rows:
         """What is known in each of some trials, once so many have entered and at such a moment."""
-        width, moment = int(entered.max(initial=0)), moment[:, None]
-        outcome, exposure = self.outcome[trials, :width], self.exposure[trials, :width]
-        present = np.arange(width) < entered[:, None]
-        seen = counted = present & ~np.isnan(outcome)
-        if self.entry is not None:
-            entry = self.entry[trials, :width]
-            over = entry + exposure <= moment + self.slack
-            counted, exposure = seen & over, np.where(over, exposure, np.maximum(moment - entry, 0))
-        else:
-            order = self.ranks[:width] if self.arrival is None else self.arrival[trials, :width]
-            seen = counted = seen & (order <= moment)
-        return Rows(
-            self.arm[trials, :width],
-            np.where(counted, outcome, 0.0),
-            np.where(seen, exposure, 0.0),
-            seen * 1.0,
-            present * 1.0,
-            self.covariates[trials, :, :width],
-            self.variables,
-            self.arms,
-        )
+        from adaptrial.engine.sight import seen_by
+
+        times = next(x for x in (self.entry, self.arrival, self.ranks[None] * 1.0) if x is not None)
+        tables = self.outcome, self.exposure, times
+        seen = seen_by(trials, entered, moment, *tables, self.entry is not None, float(self.slack))
+        outcome, exposure, weight, size = seen
+        arm, covariates = (x[trials, ..., : seen.shape[2]] for x in (self.arm, self.covariates))
+        return Rows(arm, outcome, exposure, weight, size, covariates, self.variables, self.arms)
 
 
 class RowSource(Source):
