@@ -1,16 +1,16 @@
-"""From a posterior to propensities: the rule, then its options, then the limits."""
+"""From the data to propensities: the rule, then its options, then the limits."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from adaptrial.allocation.limits import Limits
-from adaptrial.allocation.rule import AllocationRule, Situation
+from adaptrial.allocation.rule import AllocationRule
+from adaptrial.allocation.situation import Setting, Situation
 from adaptrial.base.arrays import Floats, Integers, Mask, normalized
 from adaptrial.models import Posterior
+from adaptrial.models.rows import Known
 
 # A P(best) above this is known to enough digits without following the tails.
 WELL_KNOWN = 1e-3
@@ -20,7 +20,11 @@ WELL_KNOWN = 1e-3
 class Allocator:
     rule: AllocationRule
     limits: Limits
-    names: Sequence[str]
+    setting: Setting
+
+    @cached_property
+    def reads_posterior(self) -> bool:
+        return self.rule.adaptive and self.rule.reads_posterior(self.setting)
 
     def start(self, active: Mask, control: Mask) -> Floats:
         """The allocation before any update."""
@@ -32,32 +36,50 @@ class Allocator:
             return self.start(active, control)
         return replace(self, rule=self.rule.replace(burn_in=0)).start(active, control)
 
+    def limits_at(self, randomized: Floats) -> Limits:
+        """With floors that have decayed, for these numbers on each (trial, arm)."""
+        if not self.rule.floor_decay:
+            return self.limits
+        total = randomized.sum(axis=1, keepdims=True)
+        return replace(self.limits, fading=self.setting.fading(total, self.rule.floor_decay))
+
     def update(
-        self, posterior: Posterior, active: Mask, control: Mask, last: Floats, randomized: Any
+        self,
+        posterior: Posterior,
+        active: Mask,
+        control: Mask,
+        last: Floats | None,
+        randomized: Floats,
+        known: Known | None = None,
     ) -> tuple[Floats, Integers]:
         """The next allocation, and the limits that gave way to reach it.
 
-        `randomized` is one number, or one for each trial.
+        Where the data are too few, a trial keeps its `last` allocation. It starts afresh if it has
+        none, or if the rule forgets, as an arm could otherwise be left without data for good.
         """
-        early = np.less(randomized, self.rule.burn_in)
+        rule, limits = self.rule, self.limits_at(randomized)
+        early = np.less(randomized.sum(axis=1) if rule.burn_in else [0], rule.burn_in)
         if early.all():
-            return self.limits.apply(self._starting_weights(active, control), active, control, last)
-        weights = self.rule.weights(Situation(self.names, posterior, active, self._leading))
+            return limits.apply(self._starting_weights(active, control), active, control, last)
+        situation = Situation(self.setting, posterior, active, randomized, known, self._leading)
+        weights = rule.weights(situation)
         usable = np.isfinite(weights)
-        if self.rule.adaptive:
+        if self.reads_posterior:
             usable &= posterior.ready
         if usable.all():
             weights = self._adjusted(weights * active, active, control)
-        else:  # too few data in some trials, which keep what they have
+        else:
             waiting = (active & ~usable).any(axis=1, keepdims=True)
             weights = self._adjusted(np.where(active & usable, weights, 0.0), active, control)
-            weights = np.where(waiting, normalized(last * active), weights)
+            kept = self._starting_weights(active, control) if last is None or rule.memory else last
+            weights = np.where(waiting, normalized(kept * active), weights)
         if early.any():
             weights = np.where(early[:, None], self._starting_weights(active, control), weights)
-        return self.limits.apply(weights, active, control, last)
+        return limits.apply(weights, active, control, last)
 
     def _starting_weights(self, active: Mask, control: Mask) -> Floats:
-        return self._adjusted(active * self.rule.starting_weights(self.names), active, control)
+        weights = active * self.rule.starting_weights(self.setting.names)
+        return self._adjusted(weights, active, control)
 
     def _adjusted(self, weights: Floats, active: Mask, control: Mask) -> Floats:
         rule = self.rule
@@ -77,7 +99,8 @@ class Allocator:
         An arm held at its cap passes the lead to the next. A root lifts every tiny value, unless
         a floor or suspension would hide it anyway.
         """
-        power = self.rule.tempering * self.rule.power
-        hidden = max(self.limits.floor.min(), self.rule.suspend_below)
-        lifted = power < 1 and (self.limits.most_capped > 0 or WELL_KNOWN**power > hidden)
-        return len(self.names) if lifted else 1 + self.limits.most_capped
+        rule, limits = self.rule, self.limits
+        power = rule.tempering * rule.power
+        hidden = max(0 if rule.floor_decay else limits.floor.min(), rule.suspend_below)
+        lifted = power < 1 and (limits.most_capped > 0 or WELL_KNOWN**power > hidden)
+        return len(self.setting.names) if lifted else 1 + limits.most_capped

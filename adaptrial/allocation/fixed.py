@@ -5,7 +5,8 @@ from typing import Annotated
 
 import numpy as np
 
-from adaptrial.allocation.rule import AllocationRule, Situation
+from adaptrial.allocation.rule import AllocationRule
+from adaptrial.allocation.situation import Setting, Situation
 from adaptrial.base.arrays import Floats
 from adaptrial.base.spec import Frozen, Name, Positive, in_arm_order, inside, spec
 
@@ -29,8 +30,8 @@ class Fixed(AllocationRule):
     def starting_weights(self, names: Sequence[str]) -> Floats:
         return super().starting_weights(names) if self.burn_in else self._ratios(names)
 
-    def check_arms(self, names: Sequence[str]) -> None:
-        inside("ratios", self._ratios, names)
+    def check(self, setting: Setting) -> None:
+        inside("ratios", self._ratios, setting.names)
 
     def summary(self) -> str:
         if self.ratios is None:

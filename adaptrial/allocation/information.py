@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from adaptrial.allocation.rule import AllocationRule, Situation
+from adaptrial.allocation.rule import AllocationRule
+from adaptrial.allocation.situation import Situation
 from adaptrial.base.arrays import Floats
 from adaptrial.base.spec import spec
 

@@ -33,6 +33,7 @@ class Limits:
     control_share: float | str | None = None  # a number, "sqrt" or "match"
     rescale: bool = False
     max_step: float | None = None
+    fading: Floats | None = None  # (trials, 1): what is left of the floors
 
     @cached_property
     def most_capped(self) -> int:
@@ -102,6 +103,8 @@ class Limits:
         self, active: Mask, control: Mask, twin: Mask | None
     ) -> tuple[Floats, Floats, Mask]:
         low, high, is_share = active * self.floor, active * self.cap, active & self.is_share
+        if self.fading is not None:
+            low = np.where(is_share, low, low * self.fading)
         if self.rescale:
             growth = len(self.floor) / np.maximum(active.sum(axis=1, keepdims=True), 1)
             low = np.where(is_share, low, low * growth)

@@ -1,14 +1,17 @@
-"""What all allocation rules share: their options, and what they are shown."""
+"""What all allocation rules share: their options."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
+from functools import cached_property
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import Field, PlainValidator
 
-from adaptrial.base.arrays import Floats, Mask, largest, normalized
+from adaptrial.allocation.memory import Memory
+from adaptrial.allocation.situation import Setting, Situation
+from adaptrial.base.arrays import Floats
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import counted, listing, percent
 from adaptrial.base.spec import (
@@ -16,41 +19,16 @@ from adaptrial.base.spec import (
     Flag,
     Names,
     Number,
+    Positive,
     PositiveCount,
+    Probability,
     Proportion,
     Spec,
     parse,
     spec,
 )
-from adaptrial.models import Posterior
 
-
-@dataclass(frozen=True)
-class Situation:
-    """What a rule sees at an update. Arrays have the shape (trials, arms)."""
-
-    names: Sequence[str]
-    posterior: Posterior
-    active: Mask
-    # Limits and tempering can magnify a tiny P(best). This many of the largest must keep digits.
-    leading: int
-
-    @property
-    def p_best(self) -> Floats:
-        if self.leading == 1:
-            return self.posterior.p_best(self.active)
-        return np.exp(self.posterior.log_p_best(self.active, self.leading))
-
-    def race(self) -> tuple[Floats, Mask, Floats]:
-        """P(best), the leader, and each other arm's share of what the leader leaves.
-
-        That share is p / (1 - p of the leader), taken in logs, as both parts vanish together.
-        """
-        logs = self.posterior.log_p_best(self.active, self.leading + 1)
-        leader = largest(logs, self.active)
-        others = np.where(leader, -np.inf, logs)
-        runner_up = np.maximum(others.max(axis=1, keepdims=True), -1e300)
-        return normalized(np.exp(logs)), leader, normalized(np.exp(others - runner_up))
+Power = Annotated[Positive, Field(le=2)]
 
 
 def _block_sizes(value: Any) -> tuple[int, ...] | None:
@@ -60,7 +38,12 @@ def _block_sizes(value: Any) -> tuple[int, ...] | None:
 
 @spec
 class AllocationRule(Spec, ABC):
-    """A rule's weights pass through tempering, suspension, the uniform mix and the limits."""
+    """A rule's weights pass through tempering, suspension, the uniform mix and the limits.
+
+    `discount`, `window` and `reset_every` make it forget, and `inflation` multiplies its
+    posterior's variance; decisions and estimates still see every outcome. If it is `personalized`,
+    it is applied to each participant, given the outcome's covariates.
+    """
 
     _: KW_ONLY
     tempering: Annotated[Number, Field(ge=0, le=100)] = 1.0
@@ -74,9 +57,17 @@ class AllocationRule(Spec, ABC):
     update_every: PositiveCount | None = None
     block_size: Annotated[Any, PlainValidator(_block_sizes)] | None = None
     strata: Names | None = None
+    floor_decay: Power | None = None
+    discount: Probability | None = None
+    window: PositiveCount | None = None
+    reset_every: PositiveCount | None = None
+    inflation: Annotated[Positive, Field(ge=0.01, le=100)] | None = None
+    personalized: Annotated[bool, PlainValidator(lambda on: parse(Flag, on) or None)] | None = None
 
     adaptive: ClassVar[bool] = True
     power: ClassVar[float] = 1.0  # a small weight follows this power of P(best)
+    weighs_by_propensity: ClassVar[bool] = False  # it sees each outcome divided by that
+    can_personalize: ClassVar[bool] = True  # it needs no more than a posterior for each choice
 
     def __post_init__(self) -> None:
         if self.strata and not self.block_size:
@@ -84,6 +75,30 @@ class AllocationRule(Spec, ABC):
         if self.block_size and self.adaptive and not self.burn_in:
             problem = "blocks are for fixed allocation or a burn-in. Add burn_in, or remove this."
             raise ProtocolError("block_size", problem)
+        forgets = [name for name in ("discount", "window", "reset_every") if getattr(self, name)]
+        if forgets[1:]:
+            raise ProtocolError(forgets[1], f"cannot go with {forgets[0]}. Remove one.")
+        for name in [*forgets, "inflation", "floor_decay"]:
+            if getattr(self, name) and not self.adaptive:
+                raise ProtocolError(name, "is for a rule that adapts. Remove it.")
+
+    @cached_property
+    def memory(self) -> Memory | None:
+        parts = self.discount, self.window, self.reset_every, self.weighs_by_propensity
+        return Memory(*parts) if any(parts) else None
+
+    @property
+    def excludes(self) -> bool:
+        """Whether it gives some active arms no weight at all."""
+        return False
+
+    @property
+    def starves(self) -> bool:
+        """Whether an arm's weight can fall to almost nothing."""
+        return self.adaptive and not self.excludes
+
+    def reads_posterior(self, setting: Setting) -> bool:
+        return True
 
     def is_in_blocks(self, randomized: Any) -> Any:
         """Whether an allocation that was set with this many randomized is drawn in blocks."""
@@ -100,8 +115,8 @@ class AllocationRule(Spec, ABC):
     def starting_weights(self, names: Sequence[str]) -> Floats:
         return np.ones(len(names))
 
-    def check_arms(self, names: Sequence[str]) -> None:
-        """Raise a `ProtocolError` if the rule does not fit these arms."""
+    def check(self, setting: Setting) -> None:
+        """Raise a `ProtocolError` if the rule does not fit this trial."""
 
     def notes(self, names: Sequence[str]) -> Iterator[str]:
         """What may surprise someone who chose this rule for these arms."""
@@ -127,6 +142,7 @@ class AllocationRule(Spec, ABC):
                 f"{during} are drawn in permuted blocks of "
                 f"{listing(self.block_size, 'or')}{within}."
             )
+        yield from self._describe_data()
         if self.tempering != 1:
             yield f"The weights are raised to the power {self.tempering:g}."
         if self.suspend_below:
@@ -135,9 +151,43 @@ class AllocationRule(Spec, ABC):
             yield f"{percent(self.uniform_mix)} of the weight is spread equally over active arms."
         if self.floor:
             yield f"Each active arm gets at least {percent(self.floor)}."
+        if self.floor_decay:
+            yield (
+                "From the first update, floors fall as the number randomized to the power "
+                f"−{self.floor_decay:g}."
+            )
         if self.cap < 1:
             yield f"No arm gets more than {percent(self.cap)}."
         if self.rescale_limits:
             yield "Floors rise in proportion as arms close."
         if self.max_step:
             yield f"An update moves an arm by at most {100 * self.max_step:g} percentage points."
+
+    def _describe_data(self) -> Iterator[str]:
+        if self.personalized:
+            yield "Each participant has probabilities of their own, given their covariates."
+        if self.discount:
+            yield (
+                f"For allocation, each new participant discounts older outcomes by {self.discount}."
+            )
+        if self.window:
+            yield f"For allocation, only the last {counted(self.window, 'participant')} count."
+        if self.reset_every:
+            yield f"Allocation forgets all outcomes after every {self.reset_every:,} participants."
+        if self.inflation:
+            yield f"For allocation, an outcome counts as 1/{self.inflation:g} of one."
+
+
+class CountingRule(AllocationRule):
+    """One that reads each arm's successes and failures, and no posterior."""
+
+    can_personalize = False
+
+    def reads_posterior(self, setting: Setting) -> bool:
+        return False
+
+    def check(self, setting: Setting) -> None:
+        if not setting.has_range:
+            name = self.tag and self.tag[1]
+            problem = "needs an outcome with a range: binary, bounded or ordinal. Use ucb."
+            raise ProtocolError("rule", f"{name} {problem}")

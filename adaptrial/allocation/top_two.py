@@ -5,7 +5,8 @@ from dataclasses import KW_ONLY
 
 import numpy as np
 
-from adaptrial.allocation.rule import AllocationRule, Situation
+from adaptrial.allocation.rule import AllocationRule
+from adaptrial.allocation.situation import Situation
 from adaptrial.base.arrays import Floats
 from adaptrial.base.prose import percent
 from adaptrial.base.spec import Probability, spec

@@ -68,7 +68,9 @@ def design_as_run(replay: Replay) -> Design:
     log = replay.participants.log
     varies = log is not None and not log_agrees(replay) and _varies(replay)
     design = replace(
-        design, adaptive=design.adaptive or varies, credible=not implausible_arms(replay)
+        design,
+        adaptive=design.adaptive or varies,
+        credible=design.credible and not implausible_arms(replay),
     )
     is_unsettled = is_timed and not _ended_as_planned(replay) and len(events) > 1
     if replay.is_off_plan or is_unsettled or (resize and not resize.is_blinded):
@@ -102,6 +104,8 @@ def _accrual(replay: Replay) -> Accrual | None:
 
 
 def _reruns(rerun: Rerun) -> int:
+    if rerun.original.model.structure:
+        return FEWEST_RERUNS
     protocol, events = rerun.protocol, rerun.events
     integrals = 1 + protocol.against_control * len(protocol.decisions.rules)
     cost = len(events) * (10 * len(protocol.arms) * integrals + len(protocol.contrasts))
@@ -156,4 +160,4 @@ def _closed_off_protocol(replay: Replay) -> bool:
     if log is None or log.every_arm is None or log.every_arm.all():
         return False
     rows, arms = np.nonzero(log.every_arm == 0)
-    return bool((replay.allocations[replay.period[rows], arms] > 0.01).any())
+    return bool((replay.offered(rows, arms) > 0.01).any())

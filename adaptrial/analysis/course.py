@@ -108,12 +108,14 @@ def allocations(run: Replay, most: int = 300) -> pd.DataFrame:
     Past `most` changes, they are means over that many stretches of equal length.
     """
     log, size = run.participants.log, len(run.participants)
-    each = run.allocations[run.period] if log is None or log.every_arm is None else log.every_arm
+    each = run.offered(slice(None)) if log is None or log.every_arm is None else log.every_arm
     size = (
         int(each.any(axis=1).sum()) or size
     )  # a protocol has none for those who came after its end
     each = each[:size]
     starts = np.r_[0, np.flatnonzero((each[1:] != each[:-1]).any(axis=1)) + 1]
+    if run.chances is not None:  # they differ within a period, so its mean stands for them
+        starts = np.r_[0, np.flatnonzero(np.diff(run.period[:size])) + 1]
     if len(starts) > most:
         starts = np.linspace(0, size, most, endpoint=False).astype(int)
     ends, names = np.r_[starts[1:], size], run.protocol.arm_names

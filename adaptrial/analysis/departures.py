@@ -13,6 +13,7 @@ from adaptrial.decisions import Futility
 IMPOSSIBLE = 1e-7  # an assignment with a replayed propensity below this was not drawn from it
 UNLIKELY = 1e-4  # how seldom a trial that follows its protocol is said not to
 STRAYS = 0.01  # this share of logged propensities may differ from ours, and the log still agree
+LATER_ROUNDING = 0.0051
 
 UNLOGGED = "This is a copy of the ledger, so this unblinding is not logged."
 
@@ -44,7 +45,7 @@ def _resized(replay: Replay) -> Iterator[str]:
 
 def contradictions(replay: Replay) -> list[str]:
     """The signs that participants were not assigned as the protocol says."""
-    checks = (_overrun, _closed_arms, _overruled, _log_differs, _implausible)
+    checks = (_overrun, _closed_arms, _overruled, _log_differs, _later_differ, _implausible)
     # A ledger's own remarks tell of what was done by hand.
     return [note for check in ([] if replay.logbook else checks) for note in check(replay)]
 
@@ -105,6 +106,21 @@ def _log_differs(replay: Replay) -> Iterator[str]:
         )
 
 
+def _later_differ(replay: Replay) -> Iterator[str]:
+    people, later = replay.participants, replay.later
+    if later is None:
+        return
+    within = slice(replay.ended.event.randomized if replay.ended else None)
+    logged = later if people.later_log is None else people.later_log
+    odd = some((np.abs(logged - later) > LATER_ROUNDING) | (later < IMPOSSIBLE))[within]
+    if odd.any():
+        yield (
+            "At a later stage, the treatments or propensities of "
+            f"{counted(odd.sum(), 'participant')} "
+            f"do not follow the protocol, first in row {people.rows[within][odd][0]}."
+        )
+
+
 def implausible_arms(replay: Replay) -> list[str]:
     """Freedman's inequality, on each arm's running excess of assignments over its propensities."""
     people, names = replay.participants, replay.protocol.arm_names
@@ -113,7 +129,7 @@ def implausible_arms(replay: Replay) -> list[str]:
         return []
     odd = []
     for index, name in enumerate(names):
-        chance = replay.allocations[replay.period, index] if logged is None else logged[:, index]
+        chance = replay.offered(slice(None), index) if logged is None else logged[:, index]
         excess = np.cumsum(((people.arm == index) - chance) * (chance > 0))
         variance = np.cumsum(chance * (1 - chance))
         exponent = (excess**2 / (2 * (variance + np.abs(excess) / 3) + 1e-300)).max()

@@ -48,14 +48,11 @@ class Diagnostics:
         replay = weighting.replay
         arms = tuple(_weights(weighting, cohorts, arm) for arm in range(len(cohorts.arms)))
         gap = replay.log_gap
-        return cls(
-            arms,
-            _trend(
-                replay.participants,
-                weighting.values(replay.protocol.outcome.measure(replay.protocol.scale)),
-            ),
-            math.nan if gap is None else float(gap.max()),
-        )
+        protocol, trend = replay.protocol, Trend(math.nan, math.nan, math.nan)
+        if not protocol.is_personal:  # there an arm's outcomes improve as its rule learns
+            values = weighting.values(protocol.outcome.measure(protocol.scale))
+            trend = _trend(replay.participants, values)
+        return cls(arms, trend, math.nan if gap is None else float(gap.max()))
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from adaptrial.analysis import off_policy, printing, randomization, statements
+from adaptrial.analysis import off_policy, printing, randomization, stages, statements, subgroups
 from adaptrial.analysis.borrowing import borrowing, conflicts
 from adaptrial.analysis.conduct import seed_of
 from adaptrial.analysis.departures import departures
+from adaptrial.analysis.details import Detail
 from adaptrial.analysis.diagnostics import Diagnostics
 from adaptrial.analysis.estimates import Row, estimate_rows
 from adaptrial.analysis.evidence import Evidence, final_replay
@@ -31,6 +32,7 @@ from adaptrial.data.cut import AsOf
 from adaptrial.data.table import Data
 from adaptrial.estimators import choose_methods
 from adaptrial.estimators.cohorts import Cohorts
+from adaptrial.estimators.estimator import Propensities
 from adaptrial.models.measure import Measure
 from adaptrial.protocol import Protocol
 
@@ -99,7 +101,7 @@ def analyze(
         *conflicts(borrowed),
         *shared_notes(run, fitted),
     ]
-    if primary and protocol.analysis.estimator().needs <= known:
+    if primary and protocol.analysis.estimator().needs <= known and not protocol.stages:
         notes += statements.disagreements(run, sample, design)
     return FinalAnalysis(
         Provenance.of(protocol, run.participants, run.logbook),
@@ -188,6 +190,14 @@ class FinalAnalysis(TrialResult):
                 frames.append(pd.DataFrame(rows).assign(randomized=size))
         return pd.concat(frames, ignore_index=True)[["randomized", *Row._fields[1:]]]
 
+    def _of_participants(self) -> Iterator[Detail]:
+        if self._evidence.weighting.known < Propensities.EVERY_ARM:
+            return
+        if tree := self.protocol.tree:
+            yield from stages.final(tree, self._evidence, self._fitted)
+        elif self.protocol.allocation.personalized:
+            yield from subgroups.final(self._evidence)
+
     def to_dict(self) -> dict[str, Any]:
         test = self.randomization_test
         return as_json(
@@ -221,7 +231,12 @@ def _as_floats(policy: Any) -> dict[str, float]:
 def _notes(evidence: Evidence) -> Iterator[str]:
     run, weighting = evidence.replay, evidence.weighting
     people, names = run.participants, run.protocol.arm_names
-    if not evidence.design.credible:
+    if run.protocol.lacks_positivity:
+        yield (
+            "The rule gave some open arms a probability of 0, so there is no positivity: no "
+            "weighting can tell how those participants would have fared on them. No interval holds."
+        )
+    elif not evidence.design.credible:
         yield "Estimates that rest on those propensities are marked as not holding."
     if weighting.source == "replayed" and run.protocol.allocation.adaptive:
         yield (

@@ -80,6 +80,8 @@ class Fitted:
 
     def predictive_checks(self) -> pd.DataFrame:
         model, records = self.inference.model, []
+        if model.structure:
+            raise InputError(f"predictive_checks: there are none for {model.structure.kind}.")
         for kind, check in predictive_checks(model, self.rows(), self.run):
             low, high = np.quantile(check.replicated, [0.025, 0.975], axis=0, method="inverted_cdf")
             tails = [

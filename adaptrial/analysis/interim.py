@@ -3,14 +3,15 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 
-from adaptrial.analysis import course
+from adaptrial.analysis import course, stages, subgroups
 from adaptrial.analysis.borrowing import borrowing, borrowing_table, conflicts
 from adaptrial.analysis.departures import departures
+from adaptrial.analysis.details import Detail
 from adaptrial.analysis.fitted import Fitted
 from adaptrial.analysis.held import ActualLooks, as_text, cut_of
 from adaptrial.analysis.placing import is_nearly_full
@@ -29,6 +30,7 @@ from adaptrial.data.participants import Participants
 from adaptrial.data.table import Data
 from adaptrial.decisions.standing import is_closed
 from adaptrial.engine.step import Step
+from adaptrial.models.outcome import Method
 from adaptrial.protocol import Protocol
 
 
@@ -124,7 +126,10 @@ class Interim(TrialResult):
 
     @property
     def allocation(self) -> dict[str, float]:
-        """The probabilities with which to randomize from now on. All 0 once the trial has ended."""
+        """The probabilities with which to randomize from now on. All 0 once the trial has ended.
+
+        In a personalized trial they are NaN: see `for_newcomers`.
+        """
         return {figures.arm: figures.allocation for figures in self._now.arms}
 
     @property
@@ -162,6 +167,12 @@ class Interim(TrialResult):
         recipe = Recipe("progress", given.protocol, {"as_of": given.given["as_of"]}, given.data)
         return Progress.of(run.protocol, run.participants, run.logbook, recipe)
 
+    def _of_participants(self) -> Iterator[Detail]:
+        if tree := self.protocol.tree:
+            yield from stages.at_look(tree, self._replay, self._fitted)
+        elif self.protocol.allocation.personalized:
+            yield from subgroups.at_look(self._replay, self._fitted)
+
     def to_dict(self) -> dict[str, Any]:
         return as_json(
             {
@@ -179,6 +190,7 @@ class Interim(TrialResult):
         blocks.append(self._now.arm_table(self.protocol))
         if self._now.readings:
             blocks.append(self._now.rule_table())
+        blocks += self.detail_blocks()
         if self.borrowing:
             blocks.append(borrowing_table(self.borrowing))
         if closings := list(self._closings()):
@@ -271,7 +283,7 @@ def _off_schedule(run: Replay) -> Iterator[str]:
             run.participants,
             as_planned,
             False,
-            run.inference.method if run.inference.method != "exact" else None,
+            run.inference.method if run.inference.method in get_args(Method) else None,
         ).looks[len(run.looks) - 1]
         then, standing = other.after.standing, now.after.standing
         if (then.status != standing.status).any() or then.reason != standing.reason:
@@ -317,5 +329,5 @@ def _notes(run: Replay, now: Snapshot) -> Iterator[str]:
             "acts and the allocation does not adapt."
         )
     suspended = [a.arm for a in now.arms if a.status == "active" and a.allocation == 0]
-    if suspended and run.state.allocation.any():
+    if suspended and run.state.allocation.any() and not protocol.allocation.excludes:
         yield f"Allocation to {listing(suspended)} is suspended until the next update."

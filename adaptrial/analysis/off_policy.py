@@ -36,7 +36,8 @@ def read_policy(policy: Policy, arms: tuple[str, ...]) -> Floats:
 def policy_rows(
     protocol: Protocol, policy: Floats, cohorts: Cohorts, design: Design, known: Propensities
 ) -> Iterator[Row]:
-    cohorts, design = as_arm(cohorts, policy), replace(design, pairs=())
+    cohorts = Cohorts(cohorts.size, cohorts.batch, [as_arm(cohorts, policy)])
+    design = replace(design, pairs=())
     for method in METHODS:
         if ESTIMATORS[method].needs > known:
             yield absent(method, "policy", None, "mean", protocol.analysis.level, NEEDS_EVERY_ARM)

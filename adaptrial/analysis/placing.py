@@ -106,7 +106,7 @@ class Placer:
     def _logged_changes(self) -> dict[int, int]:
         """For each look that the log seems to show, the first row with its allocation."""
         log = self.participants.log.every_arm if self.participants.log else None
-        if log is None:
+        if log is None or self.rule.personalized:  # which changes with every row
             return {}
         changes, found = np.flatnonzero((log[1:] != log[:-1]).any(axis=1)) + 1, {}
         for look in range(len(self.given), self.last if changes.size else 0):

@@ -32,7 +32,8 @@ def is_simulated(protocol: Protocol, inference: Inference) -> bool:
     """Whether the rest of the trial can be drawn as sums."""
     schedule, is_mixed = protocol.schedule, any(isinstance(p, Mixture) for p in protocol.priors)
     is_counted = not (schedule.is_uneven or schedule.delay or protocol.as_planned.schedule.resize)
-    return is_counted and not (inference.reads_rows or is_mixed)
+    is_plain = not (protocol.model.structure or protocol.allocation.memory)
+    return is_counted and is_plain and not (inference.reads_rows or is_mixed)
 
 
 def why_none(replay: Replay) -> str | None:
@@ -53,7 +54,7 @@ def predictive(replay: Replay) -> pd.DataFrame:
         dict.fromkeys(("at_last_look", "p_superior", "mcse"), nothing),
     )
     if not why_no_outlook(protocol):
-        state = replace(step.before, standing=step.after.standing)
+        state = step.after
         contest = contest_of(protocol, state, step.posterior)
         chances = outlook.predictive(protocol, state, step.event, contest)
         columns["at_last_look"] = np.where(contest.contenders, chances, np.nan)[0]

@@ -42,6 +42,7 @@ def blocks(result: "FinalAnalysis") -> Iterator[Block]:
     if others:
         order = list(dict.fromkeys(map(_target, others)))
         yield from _estimates(sorted(others, key=lambda row: order.index(_target(row))), "Estimate")
+    yield from result.detail_blocks()
     if result.policy_rows:
         yield from _estimates(result.policy_rows, "Value of")
     if result.randomization_test:

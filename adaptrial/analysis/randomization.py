@@ -83,8 +83,9 @@ class RedrawnRows(RecordedRows):
     def advance(self, index: int, state: State) -> tuple[Integers | int, Floats | float]:
         entered = self.entered[state.trials]
         new = slice(entered[0], self.events[index].randomized)
-        self.roster.arm[state.trials, new] = self.assigner.draw(state, entered, new)
-        return super().advance(index, state)
+        if new.stop > new.start:
+            self.roster.arm[state.trials, new] = self.assigner.draw(state, entered, new)
+        return new.stop, self.timeline.moment(self.events[index])
 
 
 def randomization_test(replay: Replay, design: Design, draws: int) -> RandomizationTest:
@@ -102,6 +103,9 @@ def randomization_test(replay: Replay, design: Design, draws: int) -> Randomizat
         return RandomizationTest(np.nan, np.nan, 0, note)
     if contradictions(replay):
         note = "the assignments did not follow the protocol, so it cannot draw them again"
+        return RandomizationTest(np.nan, np.nan, 0, note)
+    if replay.protocol.stages:
+        note = "the states between its stages would change if the arms were drawn again"
         return RandomizationTest(np.nan, np.nan, 0, note)
     if replay.protocol.outcome.pymc_model:
         note = "a PyMC model of your own is too slow to fit again for every draw"

@@ -1,12 +1,14 @@
 """The one trial that happened, as a source for the engine."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from adaptrial.analysis.timeline import Timeline
 from adaptrial.base.arrays import Floats, Integers, Mask
+from adaptrial.data.covariates import Covariate
 from adaptrial.data.participants import Participants
+from adaptrial.engine import personal
 from adaptrial.engine.driver import Source, SummedSource
 from adaptrial.engine.events import Event
 from adaptrial.engine.roster import Roster, RowSource
@@ -85,11 +87,26 @@ class RecordedRows(_Overruling, RowSource):
         super().__init__(
             inference, timeline.events, roster_of(protocol, participants, timeline.clock.ranks)
         )
-        self.protocol, self.timeline = protocol, timeline
+        self.protocol, self.participants, self.timeline = protocol, participants, timeline
         self.follow(protocol, participants, timeline)
 
     def advance(self, index: int, state: State) -> tuple[Integers | int, Floats | float]:
+        self.offer(state, self.events[index].randomized)
         return self.events[index].randomized, self.timeline.moment(self.events[index])
+
+    def offer(self, state: State, end: int) -> None:
+        """Fill in the propensities that depend on the participant, for those up to `end`."""
+        roster, new = self.roster, slice(self.entered[0], end)
+        covariates = roster.covariates[:, :, new]
+        if roster.chances is not None and covariates.size:
+            policy = state.standing, state.policy
+            roster.chances[:, new] = personal.chances(
+                self.protocol, *policy, covariates, roster.variables
+            )
+        if roster.later is not None and (tree := self.protocol.tree):
+            found = personal.later_chances(tree, state, roster.arm[:, new], covariates)
+            # A stage that is still to come has no treatment, and so no propensity.
+            roster.later[:, new] = np.where(tree.are_reached(covariates), found, 1.0)
 
 
 def recorded(
@@ -100,17 +117,21 @@ def recorded(
     )
 
 
+def stacked(covariates: Mapping[str, Covariate]) -> tuple[Floats, tuple[Variable, ...]]:
+    """As one trial's rows hold them."""
+    variables = tuple(Variable(name, covariate.levels) for name, covariate in covariates.items())
+    return np.array([[covariate.values for covariate in covariates.values()]]), variables
+
+
 def roster_of(protocol: Protocol, people: Participants, ranks: Integers) -> Roster:
     covariates = {name: people.covariates[name] for name in protocol.covariates}
-    values = np.array([covariate.values for covariate in covariates.values()]).reshape(
-        1, -1, len(people)
-    )
+    values, variables = stacked({**covariates, **people.steps})
     return Roster(
         people.arm[None],
         people.outcome[None],
         np.ones((1, len(people))) if people.exposure is None else people.exposure[None],
-        values,
-        tuple(Variable(name, covariate.levels) for name, covariate in covariates.items()),
+        values.reshape(1, len(variables), len(people)),
+        variables,
         len(protocol.arms),
         ranks,
         people.entry[None] if protocol.outcome.in_calendar else None,

@@ -20,13 +20,13 @@ from adaptrial.analysis.recorded import (
 )
 from adaptrial.analysis.timed import timeline_by_time
 from adaptrial.analysis.timeline import Timeline
-from adaptrial.base.arrays import Floats, Integers, Mask, take
+from adaptrial.base.arrays import Floats, Integers, Mask
 from adaptrial.data.participants import Participants
 from adaptrial.decisions.standing import REASONS
 from adaptrial.engine.driver import run
 from adaptrial.engine.events import Event
 from adaptrial.engine.state import State
-from adaptrial.engine.step import Step
+from adaptrial.engine.step import Step, take_step
 from adaptrial.models.model import Inference, read_method
 from adaptrial.models.rows import Known, Rows
 from adaptrial.models.statistics import Statistics
@@ -68,6 +68,8 @@ class Replay:
     remarks: tuple[str, ...] = ()  # on how it was run
     is_off_plan: bool = False  # arms or the trial opened or closed otherwise than by the rules
     is_repeatable: bool = True  # the protocol and the timeline would assign it again
+    chances: Floats | None = None  # (participants, arms), where each has their own
+    later: Floats | None = None  # (participants, later stages): that of each treatment there
 
     @property
     def decision(self) -> str:
@@ -96,12 +98,22 @@ class Replay:
             return None
         clock = Clock(self.timeline.clock.lag, people, self.protocol.outcome.in_calendar)
         timeline = replace(self.timeline, clock=clock)
-        return replace(self, participants=people, timeline=timeline, period=self.period[:size])
+        parts: Any = {n: getattr(self, n) for n in ("period", "chances", "later")}
+        parts = {name: part[:size] for name, part in parts.items() if part is not None}
+        return replace(self, participants=people, timeline=timeline, **parts)
+
+    def offered(self, rows: Any, arms: Any = slice(None)) -> Floats:
+        """Some participants' propensities for some arms."""
+        return (
+            self.allocations[self.period[rows], arms]
+            if self.chances is None
+            else self.chances[rows, arms]
+        )
 
     @cached_property
     def assigned(self) -> Floats:
         """Each participant's propensity for the arm that they got."""
-        return self.allocations[self.period, self.participants.arm]
+        return self.offered(np.arange(len(self.period)), self.participants.arm)
 
     @cached_property
     def log_gap(self) -> Floats | None:
@@ -112,7 +124,7 @@ class Replay:
         within = slice(self.ended.event.randomized if self.ended else None)
         if log.every_arm is None:
             return np.abs(log.assigned - self.assigned)[within]
-        return np.abs(log.every_arm[within] - self.allocations[self.period[within]]).max(axis=1)
+        return np.abs(log.every_arm[within] - self.offered(within)).max(axis=1)
 
     def rows_at(self, event: Event) -> Rows:
         roster = roster_of(self.protocol, self.participants, self.timeline.clock.ranks)
@@ -191,7 +203,8 @@ def _explains(found: Replay, look: int, row: int) -> bool:
 def _follow(
     protocol: Protocol, inference: Inference, participants: Participants, timeline: Timeline
 ) -> Replay:
-    events, in_turn = timeline.events, bool(protocol.allocation.max_step or protocol.is_platform)
+    events, rule = timeline.events, protocol.allocation
+    in_turn = bool(rule.max_step or rule.memory or protocol.is_platform or protocol.is_personal)
     # Unless each update builds on the last, those between two looks are computed all at once.
     driven = [
         i for i, e in enumerate(events) if in_turn or e.look is not None or i == len(events) - 1
@@ -207,7 +220,11 @@ def _follow(
         allocations.append(state.allocation)
         if period.step.event.look is not None:
             looks.append(period.step)
-    starts = [event.randomized for event in events[:done]]
+    starts, own = [event.randomized for event in events[:done]], {}
+    if protocol.is_personal and isinstance(source, RecordedRows):
+        source.offer(state, len(participants) if state.allocation.any() else 0)
+        parts = {name: getattr(source.roster, name) for name in ("chances", "later")}
+        own = {name: part[0] for name, part in parts.items() if part is not None}
     in_force = np.searchsorted(starts, np.arange(len(participants)), side="right")
     return Replay(
         protocol,
@@ -218,6 +235,7 @@ def _follow(
         state,
         np.concatenate(allocations),
         in_force,
+        **own,
     )
 
 
@@ -231,6 +249,7 @@ def _updates(
     """The allocations after some updates that follow `state`, each as a trial of its own."""
     rows = timeline.clock.randomized if isinstance(source, RecordedRows) else 0
     step, known = min(UPDATES_AT_ONCE, max(ROWS_AT_ONCE // max(rows, 1), 1)), state.known
+    randomized = state.randomized[0]
     for first in range(0, len(events), step):
         some = events[first : first + step]
         if isinstance(source, RecordedRows):
@@ -238,13 +257,19 @@ def _updates(
         else:
             totals = _running_totals(source, timeline.clock, known, some)
         same = np.zeros(len(some), int)
-        standing = state.standing.take(same)
-        yield protocol.allocator.update(
-            source.inference.quick.posterior(totals),
-            *(standing.active, standing.control, take(state.allocation, same)),
-            randomized=some[0].randomized,
-        )[0]
-        known = totals.take(np.array([-1]))
+        ends, people = [event.randomized for event in some], source.participants
+        entering = np.arange(int(randomized.sum()), ends[-1])
+        new = np.zeros((len(some), len(protocol.arms)))
+        np.add.at(new, (np.searchsorted(ends, entering, side="right"), people.arm[entering]), 1)
+        each = State(
+            same,
+            randomized + new.cumsum(axis=0),
+            totals,
+            state.standing.take(same),
+            state.allocation[same],
+        )
+        yield take_step(protocol, source.inference, each, some[0]).after.allocation
+        known, randomized = totals.take(np.array([-1])), each.randomized[-1]
 
 
 def _running_totals(source: Recorded, clock: Clock, known: Any, events: list[Event]) -> Statistics:

@@ -1,21 +1,26 @@
 """What an interim look and a final analysis have in common."""
 
+from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from adaptrial.analysis import doses, subgroups
 from adaptrial.analysis.borrowing import Borrowing
+from adaptrial.analysis.details import Detail
 from adaptrial.analysis.fitted import Fitted, doubts
 from adaptrial.analysis.provenance import Provenance
 from adaptrial.analysis.replay import Replay
 from adaptrial.analysis.sensitivity import Sensitivity, sensitivity
-from adaptrial.base.display import Result
+from adaptrial.base.display import Block, Result
 from adaptrial.base.prose import counted, listing
 from adaptrial.base.recipe import Recipe
 from adaptrial.data.participants import Participants
+from adaptrial.data.table import Data
 from adaptrial.models import TimeToEvent
 from adaptrial.protocol import Protocol
 
@@ -55,6 +60,30 @@ class TrialResult(Result):
         """NUTS's draws, as ArviZ holds them."""
         return self._fitted.inference_data()
 
+    @property
+    def details(self) -> dict[str, pd.DataFrame]:
+        """The tables of a trial with doses, stages or personalized allocation, by name."""
+        return {each.name: each.frame.copy() for each in self._details}
+
+    @cached_property
+    def _details(self) -> tuple[Detail, ...]:
+        if self.protocol.outcome.curve:
+            return tuple(doses.details(self.protocol, self._fitted))
+        return tuple(self._of_participants())
+
+    @abstractmethod
+    def _of_participants(self) -> Iterator[Detail]:
+        """Those of a trial whose propensities depend on them."""
+
+    def detail_blocks(self) -> Iterator[Block]:
+        for each in self._details:
+            yield from (f"{each.caption} {each.finding}", each.table)
+
+    def for_newcomers(self, data: Data) -> pd.DataFrame:
+        """In a personalized trial, for each row of a table of covariates: the propensities from
+        now on, each arm's mean under the model, and the arm that looks best."""
+        return subgroups.for_newcomers(self._replay, self._fitted, data)
+
     def predictive_checks(self) -> pd.DataFrame:
         """Statistics of each arm's outcomes, beside those that the prior and posterior predict."""
         return self._fitted.predictive_checks()
@@ -90,6 +119,7 @@ class TrialResult(Result):
             "notes": self.notes,
             "borrowing": [each._asdict() for each in self.borrowing],
             **self._fitted.to_dict(),
+            "details": {each.name: each.frame.to_dict("records") for each in self._details},
             "horizon": self.horizon,
             "clipped_rows": self._replay.participants.clipped,
             **self.provenance.to_dict(),

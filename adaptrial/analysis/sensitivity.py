@@ -99,6 +99,8 @@ def why_no_sensitivity(replay: Replay) -> str:
     model = (replay.looks[-1] if replay.looks else replay).protocol.model
     if model.outcome.pymc_model:
         return "your PyMC model states its own priors. Vary them there."
+    if model.structure:
+        return f"the priors of {model.structure.kind} are not stated as effects. Leave this out."
     if model.burn_ins:
         return "its arms open at different times. Vary the priors in the protocol."
     if not replay.looks or not model.density(replay.rows_at(replay.looks[-1].event)).ready.all():
@@ -128,7 +130,7 @@ def sensitivity(replay: Replay, effect: float | None, is_quick: bool = False) ->
         looks[name] = take_step(
             protocol,
             Inference(other, method, True),
-            replace(step.before, known=rows),
+            replace(step.before, known=rows, recalled=None),
             step.event,
             held=step.held,
         )

@@ -120,7 +120,8 @@ class Snapshot:
                 ),
                 number(a.posterior_mean, decimals),
                 f"{number(a.lower, decimals)} to {number(a.upper, decimals)}",
-                *(probability(a.p_best), probability(a.allocation)),
+                probability(a.p_best),
+                "varies" if np.isnan(a.allocation) else probability(a.allocation),
             ]
             for a in self.arms
         ]
@@ -172,10 +173,13 @@ def _arms(
     events = [None] * len(mean)
     if protocol.outcome.in_calendar:
         events = state.known.totals()[0].astype(int).tolist()
+    allocation = state.allocation[0]
+    if protocol.allocation.personalized:  # no one figure is any participant's
+        allocation = np.where(allocation > 0, np.nan, 0.0)
     columns = (
         protocol.arm_names,
         *(counts[0].astype(int).tolist() for counts in (randomized, posterior.count)),
-        *(values.tolist() for values in (mean, lower, upper, p_best, state.allocation[0])),
+        *(values.tolist() for values in (mean, lower, upper, p_best, allocation)),
         [STATUSES[status] for status in state.standing.status[0]],
         events,
     )

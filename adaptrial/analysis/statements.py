@@ -33,6 +33,11 @@ def describe_primary(evidence: Evidence) -> str:
     unadjusted = " It does not adjust for the covariates; the posterior and AIPW do." * bool(
         protocol.outcome.covariates
     )
+    if protocol.is_personal:
+        unadjusted = " Its weights are 1 over each participant's own propensity."
+        unadjusted += " Each arm is followed by equal shares of the later treatments." * bool(
+            protocol.stages
+        )
     unadjusted += " Unlike the posterior, it gives outliers their full weight." * isinstance(
         protocol.outcome, StudentT
     )
@@ -54,6 +59,8 @@ def describe_primary(evidence: Evidence) -> str:
 def selected_arm(replay: Replay, primary: Sequence[Row]) -> str | None:
     """The winner or, with none, the arm with the best primary estimate among those not dropped."""
     standing, direction = replay.state.standing, replay.protocol.outcome.direction
+    if replay.protocol.stages or any(arm.eligible for arm in replay.protocol.arms):
+        return None  # the arms' own means are then not those by which to choose
     eligible = (
         standing.winner[0] if standing.winner.any() else standing.status[0] <= Status.SUPERIOR
     )

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 
@@ -39,11 +40,22 @@ class Weighting:
 
     @cached_property
     def assigned(self) -> Floats:
-        """Each participant's propensity for the arm that they got; 0 where it is not known."""
+        """Each participant's propensity for the arm that they got; 0 where it is not known.
+
+        In stages it is that of the whole path, over the later treatments' under equal allocation.
+        """
+        run, people = self.replay, self.replay.participants
+        if (tree := run.protocol.tree) is None:
+            return self._first
+        later: Any = run.later if people.later_log is None else people.later_log
+        return self._first * tree.over_equal(run.rows.arm, run.rows.covariates, later[None])[0]
+
+    @cached_property
+    def _first(self) -> Floats:
         people = self.replay.participants
         if people.log and (people.log.every_arm is not None or self.known == Propensities.ASSIGNED):
             return people.log.assigned
-        replayed = self._allocations[self.replay.period, people.arm]
+        replayed = self._offered(np.arange(len(people)), people.arm)
         return (people.log.assigned if people.log else replayed) * (replayed >= IMPOSSIBLE)
 
     @cached_property
@@ -129,11 +141,11 @@ class Weighting:
         if self._chances is not None:
             return self._chances[:, arm] > 0
         last = np.flatnonzero(self.replay.participants.arm == arm).max(initial=-1)
-        return (self._starts <= last) | (self._allocations[self._periods, arm] > 0)
+        return (self._starts <= last) | (self._offered(self._starts, arm) > 0)
 
     def offered(self, arm: int) -> Floats:
         """The propensities that an arm is known to have had while open."""
-        own = self.assigned[self.replay.participants.arm == arm]
+        own = self._first[self.replay.participants.arm == arm]
         chances = own if self._chances is None else self._chances[:, arm]
         return chances[chances > 0]
 
@@ -163,6 +175,9 @@ class Weighting:
         blind = np.isnan(prediction[self._cohort, 0]) & ~np.isnan(outcome)
         return np.nan_to_num(prediction, nan=outcome[blind].mean() if blind.any() else 0.0)
 
+    def _offered(self, rows: Integers, arms: Any) -> Floats:
+        return replace(self.replay, allocations=self._allocations).offered(rows, arms)
+
     @cached_property
     def _allocations(self) -> Floats:
         """By period. A fixed allocation is known even for those who came after the end."""
@@ -179,7 +194,7 @@ class Weighting:
             return None
         if log and log.every_arm is not None:
             return log.every_arm[self._starts]
-        chances, impossible = self._allocations[self._periods], self.assigned == 0
+        chances, impossible = self._offered(self._starts, slice(None)), self._first == 0
         chances[self._cohort[impossible], arm[impossible]] = 0
         return chances
 
@@ -192,8 +207,10 @@ class Weighting:
 
     @cached_property
     def _starts(self) -> Integers:
-        """Each cohort's first row. With covariates, no two participants are alike."""
-        is_new = self._new_batch | bool(self.replay.protocol.predictors)
+        """Each cohort's first row. With covariates or stages, no two participants are alike."""
+        is_new = self._new_batch | bool(
+            self.replay.protocol.predictors or self.replay.protocol.stages
+        )
         if self.known == Propensities.ASSIGNED:  # the updates are unknown, so predict now and then
             is_new[np.geomspace(1, len(is_new), 50).astype(int) - 1] = True
         return np.flatnonzero(is_new)
@@ -201,10 +218,6 @@ class Weighting:
     @cached_property
     def _cohort(self) -> Integers:
         return np.searchsorted(self._starts, np.arange(len(self._new_batch)), side="right") - 1
-
-    @property
-    def _periods(self) -> Integers:
-        return self.replay.period[self._starts]
 
 
 def _changes(values: Floats | Integers) -> Mask:

@@ -12,9 +12,19 @@ _FOLDER = (
 )
 
 
-def ready_text(name: str) -> str:
+def _path(name: str) -> Path:
     names = sorted(path.stem for path in _FOLDER.glob("*.toml"))
-    return (_FOLDER / f"{inside('design', pick, name, names)}.toml").read_text(encoding="utf-8")
+    return _FOLDER / f"{inside('design', pick, name, names)}.toml"
+
+
+def ready_text(name: str) -> str:
+    return _path(name).read_text(encoding="utf-8")
+
+
+def ready_code(name: str) -> str | None:
+    """The source of the function that the design names, if it names one."""
+    path = _path(name).with_suffix(".py")
+    return path.read_text(encoding="utf-8") if path.exists() else None
 
 
 def ready_protocol(name: str) -> Protocol:

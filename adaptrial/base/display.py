@@ -76,7 +76,7 @@ class Result(ABC):
         return Report.of(self, path, overwrite=overwrite, **options)
 
     def figure(self) -> Any:
-        """A study's own figure, for matplotlib. A report has all of a result's, in `figures`."""
+        """A study's own figure, or a simulation's regret. A report has all, in `figures`."""
         from adaptrial.reporting import Report
 
         return Report.figure_of(self)

@@ -42,3 +42,15 @@ class ProtocolError(InputError):
     def within(self, parent: str) -> "ProtocolError":
         """The same error, seen from the table that holds the field."""
         return ProtocolError(".".join(part for part in (parent, self.field) if part), self.problem)
+
+
+class FunctionError(ProtocolError):
+    """A protocol names a function of the user's, which has not been passed."""
+
+    @classmethod
+    def at(cls, field: str, name: str) -> "FunctionError":
+        return cls(
+            field,
+            f"a file never loads code, so pass the function {name} yourself: model={name} in "
+            "Python, or --model FILE.py.",
+        )

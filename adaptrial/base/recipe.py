@@ -46,7 +46,7 @@ class Recipe:
             words.append(f"./{name}" if name.startswith("-") else name)
         for option, value in self.options.items():
             words += _spelled(option, value)
-        if self.protocol.outcome.pymc_model:
+        if self.protocol.user_function:
             words += ["--model", "model.py"]
         return shlex.join([*words, *more])
 

@@ -74,15 +74,22 @@ def init(
         str,
         Option(
             help="starter, common_control, esett, non_inferiority, pain_score, web_experiment, "
-            "adjusted, exacerbations, stroke_scale, survival."
+            "adjusted, exacerbations, stroke_scale, survival, group_sequential, platform, "
+            "personalized, dose_finding, two_stages, own_rule."
         ),
     ] = "starter",
 ) -> None:
     """Write a commented protocol to start from."""
-    from adaptrial.api.ready import ready_text
+    from adaptrial.api.ready import ready_code, ready_text
 
+    code, module = ready_code(design), path.with_suffix(".py")
+    if code and module.exists():
+        raise InputError(f"{module}: exists already. Choose another name for the protocol.")
     write_text(path, ready_text(design), overwrite=False)
-    print(f"Wrote {path}. Edit it, and then run: adaptrial check {path}")
+    if code:
+        write_text(module, code, overwrite=False)
+    also, option = (f" and {module}", f" --model {module}") if code else ("", "")
+    print(f"Wrote {path}{also}. Edit as you like, and then run: adaptrial check {path}{option}")
 
 
 @app.command()
@@ -109,6 +116,12 @@ def interim(
     looks: Looks = None,
     as_of: AsOf = None,
     final: Final = False,
+    newcomers: Annotated[
+        tuple[Path, Path] | None,
+        Option(
+            metavar="IN OUT.csv", help="Write the propensities of people with these covariates."
+        ),
+    ] = None,
     checks: Checks = False,
     effect: Effect = None,
     approximation: Approximation = None,
@@ -124,11 +137,16 @@ def interim(
 ) -> None:
     """Take a look: the decision and the next allocation. Its report is the closed one."""
     design, source = load(protocol, model), data_at(data, key, operator, unlogged)
-    outputs = Outputs(report, bundle, date, overwrite).checked([protocol, data])
+    people, chances = newcomers or (None, None)
+    outputs = Outputs(report, bundle, date, overwrite).checked([protocol, data, people], [chances])
     with naming(protocol):
         result = at.interim(
             design, source, looks=looks, final=final, as_of=as_of, approximation=approximation
         )
+    if people and chances:
+        from adaptrial.data.export import to_csv
+
+        write_text(chances, to_csv(result.for_newcomers(people)), overwrite=overwrite)
     show(checked(result, checks, effect), as_json)
     outputs.write(result, effect=effect)
 

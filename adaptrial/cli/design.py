@@ -119,7 +119,9 @@ def simulate(
     outputs = Outputs(report, bundle, date, overwrite).checked([protocol], [per_trial, trial_data])
     if resample:
         accrual = next((each.accrual for each in design.scenarios.values()), None)
-        names = {"resampled_null": True, "resampled": False}
+        from adaptrial.design.resampling import has_margin
+
+        names = ({} if has_margin(design) else {"resampled_null": True}) | {"resampled": False}
         design = design.replace(
             scenarios={
                 name: at.resampled(design, resample, null=null, accrual=accrual)

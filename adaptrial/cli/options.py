@@ -91,7 +91,9 @@ def naming(protocol: Path) -> Iterator[None]:
     try:
         yield
     except ProtocolError as error:
-        is_field = error.field.startswith(("scenarios", "schedule", "outcome", "decisions", "data"))
+        is_field = error.field.startswith(
+            ("scenarios", "schedule", "outcome", "decisions", "data", "allocation")
+        )
         raise ProtocolError(
             error.field, error.problem, error.file or str(protocol) * is_field
         ) from None

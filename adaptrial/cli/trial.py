@@ -108,6 +108,20 @@ def randomize(
 
 
 @app.command()
+def advance(
+    ledger: Ledger,
+    participant: Annotated[str, Argument(metavar="PARTICIPANT")],
+    state: Annotated[str, Argument(metavar="COLUMN=STATE", help="As response=no.")],
+    key: KeyFile = None,
+    operator: Operator = None,
+    as_json: AsJson = False,
+) -> None:
+    """Give a participant their treatment at a later stage. Asking again gives the same."""
+    column, _, value = state.partition("=")
+    show(_trial(ledger, key, operator).advance(participant, {column: value}), as_json)
+
+
+@app.command()
 def record(
     ledger: Ledger,
     data: Annotated[
@@ -276,6 +290,7 @@ def verify(
     head: Annotated[
         str | None, Option(help="A receipt's head, which the ledger must hold.")
     ] = None,
+    model: ModelFile = None,
     report: ReportFiles = None,
     date: Date = None,
     overwrite: Overwrite = False,
@@ -283,7 +298,7 @@ def verify(
 ) -> None:
     """Check the chain, and compute every probability and decision again."""
     outputs = Outputs(report, None, date, overwrite).checked([ledger, key])
-    found = _trial(ledger, key, None).verify(key=key or False, head=head)
+    found = _trial(ledger, key, None, model).verify(key=key or False, head=head)
     show(found, as_json)
     outputs.write(found)
     raise typer.Exit(0 if found.ok else 1)

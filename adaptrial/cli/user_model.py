@@ -1,4 +1,4 @@
-"""Loading a protocol, with a PyMC model from a file that the user names on the command line."""
+"""Loading a protocol, with a model or a rule from a file that the user names."""
 
 import importlib.util
 import sys
@@ -13,7 +13,7 @@ from adaptrial.base.errors import InputError
 
 ModelFile = Annotated[
     Path | None,
-    Option("--model", help="A Python file to run, which defines the protocol's pymc_model."),
+    Option("--model", help="A Python file to run, which defines the protocol's own model or rule."),
 ]
 
 
@@ -23,9 +23,9 @@ def load(protocol: Path, model: Path | None) -> "at.Protocol":
 
 
 def function_in(model: Path, protocol: "at.Protocol") -> Callable[..., Any]:
-    named = protocol.outcome.pymc_model
+    named = protocol.user_function
     if named is None:
-        raise InputError("--model: the protocol has no pymc_model. Name one there, or drop this.")
+        raise InputError("--model: the protocol names no function. Name one there, or drop this.")
     spec = importlib.util.spec_from_file_location("adaptrial_user_model", model)
     if not (model.is_file() and spec and spec.loader):
         raise InputError(

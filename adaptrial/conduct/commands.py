@@ -18,6 +18,10 @@ def follow(past: Past, kind: str, given: Fields, chance: people.Chance) -> Field
 def _found(past: Past, kind: str, given: Fields, chance: people.Chance) -> Fields:
     if kind == "randomize":
         return people.randomize(past, given, chance)
+    if kind == "advance":
+        from adaptrial.conduct.personal import advance
+
+        return advance(past, given, chance)
     if kind in ("record", "withdraw"):
         return getattr(people, kind)(past, given)
     if kind in ("unblind", "draws"):

@@ -26,6 +26,8 @@ def look_is_due(tally: Fields, regime: Fields) -> bool:
 def look_is_pressing(tally: Fields, regime: Fields) -> bool:
     """It is due, and nobody has put it off. A deferral lasts until the look after it is due."""
     deferred = regime["deferred"]
+    if not tally["randomized"]:  # there is nothing to look at
+        return False
     if deferred and (deferred["count"] is None or tally[deferred["unit"]] < deferred["count"]):
         return False
     return look_is_due(tally, regime)
@@ -44,10 +46,14 @@ def describe(tally: Fields, regime: Fields) -> str:
     if upcoming is None:
         return "The trial has ended."
     if look_is_due(tally, regime):
-        deferred = "" if look_is_pressing(tally, regime) else ", and has been deferred"
+        deferred = ", and has been deferred" * bool(
+            regime["deferred"] and not look_is_pressing(tally, regime)
+        )
         return f"Look {upcoming['look']} is due{deferred}."
     if upcoming["count"] is None:
         return f"Look {upcoming['look']} comes when follow-up has ended."
+    if upcoming["look"] == regime["hidden_look"]:
+        return f"Look {upcoming['look']} is due at the size that re-estimation has set."
     return (
         f"Look {upcoming['look']} is due at "
         f"{counted_in(regime, upcoming['unit'], upcoming['count'])}."

@@ -10,6 +10,7 @@ import pandas as pd
 from adaptrial.base.prose import listing
 from adaptrial.conduct.entries import Entry, Fields
 from adaptrial.conduct.history import History
+from adaptrial.conduct.receipts import NO_CHANGE
 from adaptrial.data.spelling import as_in_file
 from adaptrial.models import Ordinal, TimeToEvent
 from adaptrial.protocol.data_map import propensity_column
@@ -21,7 +22,8 @@ def data_file(history: History) -> pd.DataFrame:
     family = protocol.outcome
     times = list(accumulate(history.times, max))  # a clock may be set back
     columns = {"participant": [p["name"] for p in people], "arm": [p["arm"] for p in people]}
-    for name in (*family.columns, *protocol.covariates):
+    steps = [variable.name for variable in protocol.tree.variables] if protocol.tree else []
+    for name in (*family.columns, *protocol.covariates, *steps):
         columns[name] = [p["values"].get(name) for p in people]
     frame = pd.DataFrame(columns)
     outcome = family.columns[0]
@@ -44,6 +46,8 @@ def data_file(history: History) -> pd.DataFrame:
     frame["withdrawn"] = np.array([p["withdrawn"] for p in people], int)
     for name, values in zip(protocol.arm_names, history.propensities()[1].T, strict=True):
         frame[propensity_column(name)] = values
+    if protocol.tree and (later := history.later()) is not None:
+        frame[protocol.tree.propensity_columns] = np.where(frame[steps[1::2]].isna(), np.nan, later)
     return as_in_file(frame, protocol)
 
 
@@ -82,7 +86,8 @@ def _details(body: Fields, arms: list[str]) -> str:
     kind, given, parts = body["kind"], body["given"], []
 
     def shares(values: list[float]) -> str:
-        return ", ".join(f"{arm} {share:.6g}" for arm, share in zip(arms, values, strict=True))
+        pairs = zip(body.get("treatments", arms), values, strict=True)
+        return ", ".join(f"{arm} {share:.6g}" for arm, share in pairs)
 
     if kind == "randomize":
         parts += [
@@ -91,6 +96,11 @@ def _details(body: Fields, arms: list[str]) -> str:
         ]
         parts += [f"block ratio {shares(body['ratio'])}"] if "ratio" in body else []
         parts.append(spelled(given["covariates"]))
+    elif kind == "advance":
+        arm = body["person"]["values"][f"arm_{given['stage']}"]
+        parts.append(f"stage {given['stage']}, in the state {given['state']}")
+        parts.append(f"draw {body['tally']['draws']} gave {arm}" if arm else NO_CHANGE)
+        parts.append(f"drawn from {shares(body['propensities'])}" * bool(arm))
     elif kind == "record":
         parts += [
             spelled(given["values"]),
@@ -124,9 +134,6 @@ def _details(body: Fields, arms: list[str]) -> str:
         parts += [
             f"{arm} is {state.replace('_', ' ')}" for arm, state in status if state != "active"
         ]
-        parts.append(
-            f"next allocation {shares(regime['allocation'])}"
-            if regime["next_look"]
-            else "the trial has ended"
-        )
+        chances = "by covariates" if regime["personalized"] else shares(regime["allocation"])
+        parts.append(f"next allocation {chances}" if regime["next_look"] else "the trial has ended")
     return "; ".join(filter(None, parts))

@@ -17,6 +17,7 @@ from adaptrial.base.prose import counted, listing
 from adaptrial.conduct import due, looks, regimes
 from adaptrial.conduct.entries import Entry, Fields
 from adaptrial.conduct.past import Remembered, UserModel, read_protocol
+from adaptrial.conduct.personal import unpacked
 from adaptrial.conduct.roll import participants_of
 from adaptrial.data.participants import Participants
 from adaptrial.data.propensities import Log
@@ -51,6 +52,7 @@ class History:
     times: list[str] = field(default_factory=list)  # of every entry
     allocations: list[list[float]] = field(default_factory=list)
     period: list[int] = field(default_factory=list)
+    chances: list[list[float]] = field(default_factory=list)  # where each has their own
     events: list[Event] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
@@ -71,6 +73,7 @@ class History:
                 self._intervention(entry)
             elif kind == "randomize":
                 self.period.append(len(self.allocations) - 1)
+                self.chances += [entry["propensities"]] * self.past.regime["personalized"]
             if kind in ("look", "unblind"):
                 action = entry["given"].get("action", kind)
                 self.unblindings.append((entry["time"], entry["operator"], action))
@@ -79,7 +82,9 @@ class History:
             self.past.add(entry)
             self.times.append(entry["time"])
             self.corrected += bool(entry.body.get("replaced"))
-            self.is_current = kind == "look" or (self.is_current and kind in ("unblind", "draws"))
+            self.is_current = kind == "look" or (
+                self.is_current and kind in ("unblind", "draws", "advance")
+            )
             if "regime" in entry.body:
                 self.allocations.append(entry["regime"]["allocation"])
         return self
@@ -156,7 +161,13 @@ class History:
         table = np.zeros((len(self.allocations), len(self.past.regime["arms"])))
         for row, allocation in zip(table, self.allocations, strict=True):
             row[: len(allocation)] = allocation
-        return table, table[np.array(self.period, int)]
+        return table, np.array(self.chances) if self.chances else table[np.array(self.period, int)]
+
+    def later(self) -> Floats | None:
+        """(participants, later stages): the propensities there; 1 for a stage still to come."""
+        count = len(self.past.regime["stages"])
+        lists = ([*person["later"], *[1.0] * count][:count] for person in self.past.people.values())
+        return np.array(list(lists)).reshape(-1, count) if count else None
 
     def participants(self) -> Participants:
         if not self.past.people:
@@ -164,7 +175,7 @@ class History:
         people = participants_of(self.past.protocol, self.past.people.values())
         each = self.propensities()[1]
         log = Log(each[np.arange(len(people)), people.arm], each, 0.0)
-        return replace(people, log=log, **self._order())
+        return replace(people, log=log, later_log=self.later(), **self._order())
 
     def replay(self, approximation: str | None) -> LedgerReplay:
         protocol, regime = self.past.protocol, self.past.regime
@@ -173,7 +184,14 @@ class History:
         inference = Inference.of(protocol.model, approximation, is_real=True)
         randomized = np.bincount(people.arm, minlength=len(protocol.arms))[None] * 1.0
         known = everything(protocol, people, inference.reads_rows)
-        state = State(np.zeros(1, int), randomized, known, standing, allocations[-1:])
+        state = State(
+            np.zeros(1, int),
+            randomized,
+            known,
+            standing,
+            allocations[-1:],
+            policy=unpacked(regime["policy"]),
+        )
         clock = Clock(0, people, protocol.outcome.in_calendar)
         timeline = Timeline(
             clock, self.events, self.steps[-1].event.look if self.is_current else None, False, {}
@@ -195,6 +213,8 @@ class History:
             is_off_plan=self.is_off_plan,
             is_repeatable=regime["version"] == 1
             and not (self.is_off_plan or protocol.outcome.in_calendar),
+            chances=np.array(self.chances) if self.chances else None,
+            later=people.later_log,
             at_last_look=self.at_last_look,
         )
 

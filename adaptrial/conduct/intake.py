@@ -16,6 +16,7 @@ from adaptrial.data.covariates import read_covariate
 from adaptrial.data.outcomes import outcome_columns, read_outcomes
 from adaptrial.data.participants import check_identifiers, read_arms
 from adaptrial.data.spelling import respell, typed_outcome
+from adaptrial.data.stages import read_step
 from adaptrial.data.table import Data, Table, read_table, require
 from adaptrial.protocol import Protocol
 
@@ -69,6 +70,7 @@ def read_changes(past: Past, data: Data, reason: str | None, partial: bool) -> l
     )
     table.complain("participant", strangers, "has not been randomized. Check the spelling.")
     _check_arms(table, protocol, people)
+    _check_steps(table, protocol, people)
     table.raise_problems()
     changes = list(_changes(table, people, _by_row(columns, len(names)), reason))
     table.raise_problems()
@@ -128,6 +130,16 @@ def _check_arms(table: Table, protocol: Protocol, people: list[Fields | None]) -
             )
         )
         table.complain("arm", differs, "is not the arm that was assigned. Check the participant.")
+
+
+def _check_steps(table: Table, protocol: Protocol, people: list[Fields | None]) -> None:
+    for variable in protocol.tree.variables if protocol.tree else ():
+        if variable.name in table.columns:
+            given, levels = read_step(table, variable), variable.levels or ()
+            held = [person and person["values"].get(variable.name) for person in people]
+            differs = [k >= 0 and levels[int(k)] != own for k, own in zip(given, held, strict=True)]
+            problem = "is not what the ledger holds. A stage is entered by: adaptrial trial advance"
+            table.complain(variable.name, np.array(differs, bool), problem)
 
 
 def _covariates(table: Table, protocol: Protocol) -> dict[str, list[Any]]:

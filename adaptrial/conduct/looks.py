@@ -1,7 +1,7 @@
 """The entries that see data: a look and an update. Each is the engine's own step."""
 
 import base64
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,12 @@ from adaptrial.analysis.snapshot import Snapshot
 from adaptrial.base.arrays import Floats
 from adaptrial.base.display import as_json
 from adaptrial.base.errors import LedgerError
-from adaptrial.conduct import due, regimes
+from adaptrial.conduct import due, personal, regimes
 from adaptrial.conduct.entries import Fields
 from adaptrial.conduct.past import Past
 from adaptrial.conduct.roll import participants_of
 from adaptrial.engine.events import Event
+from adaptrial.engine.recall import recalled_rows
 from adaptrial.engine.state import State
 from adaptrial.engine.step import Step, take_step
 from adaptrial.models import Posterior
@@ -103,7 +104,8 @@ def step_of(past: Past, look: int | None, inference: Inference | None = None) ->
         inference = inference_for(past, look)
         if inference.method in SAMPLED:
             inference = _FromDraws(inference.model, inference.method, True, past.last["given"])
-    people = participants_of(protocol, past.remembered().people.values())
+    persons = past.remembered().people.values()
+    people = participants_of(protocol, persons)
     randomized = np.bincount(people.arm, minlength=len(protocol.arms))[None] * 1.0
     standing, allocation = regimes.standing_of(regime["verdicts"]), np.array([regime["allocation"]])
     state = State(
@@ -113,6 +115,10 @@ def step_of(past: Past, look: int | None, inference: Inference | None = None) ->
         standing,
         allocation,
     )
+    if memory := protocol.allocation.memory:
+        rows: Any = everything(protocol, people, by_row=True)
+        origins = (np.array([[each[name] for each in persons]]) for name in ("since", "propensity"))
+        state = replace(state, recalled=recalled_rows(memory, rows, *origins))
     seen = tally["events" if protocol.outcome.in_calendar else "outcomes"]
     event, held = Event(tally["randomized"], seen, look), (*regime["held"], seen)
     return take_step(protocol, inference, state, event, held=held)
@@ -189,6 +195,9 @@ def _after(past: Past, step: Step, **changes: object) -> Fields:
         changes |= {"size": size, "resized": size}
     changes |= {
         "set_at": past.tally["randomized"],
+        "policy": personal.packed(after.policy)
+        if after.allocation.any()
+        else past.regime["policy"],
         "next_update": regimes.update_after(protocol, past.tally),
     }
     return regimes.moved(

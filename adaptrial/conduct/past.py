@@ -72,7 +72,7 @@ def read_protocol(text: str, model: UserModel) -> "Protocol":
     from adaptrial.protocol import Protocol
 
     protocol = Protocol.from_toml(text)
-    return protocol.with_model(model) if model and protocol.outcome.pymc_model else protocol
+    return protocol.with_model(model) if model and protocol.user_function else protocol
 
 
 class Remembered(Past):

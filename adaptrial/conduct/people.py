@@ -33,6 +33,10 @@ def randomize(past: Past, given: Fields, chance: Chance) -> Fields:
     if past.person(key(name)):
         raise LedgerError(f"participant {name!r} has been randomized already.")
     sequence, weights, found = tally["draws"] + 1, regime["allocation"], {}
+    if regime["personalized"]:
+        from adaptrial.conduct.personal import propensities
+
+        weights = propensities(past, given)
     if regime["blocks"]:
         found["block"] = block = _block(past, given, sequence, chance)
         weights = [places / sum(block["left"]) for places in block["left"]]
@@ -47,10 +51,13 @@ def randomize(past: Past, given: Fields, chance: Chance) -> Fields:
         "known_at": None,
         "withdrawn": False,
         "values": given["covariates"],
+        "since": regime["set_at"],
+        "propensity": (regime["allocation"] if regime["blocks"] else weights)[arm],
+        **({"policy": regime["policy"], "later": []} if regime["stages"] else {}),
     }
     tally = {**tally, "randomized": tally["randomized"] + 1, "draws": sequence}
     ratio = {"ratio": regime["allocation"]} if regime["blocks"] else {}
-    return {"propensities": weights, **ratio, **found, **_with(tally, None, person)}
+    return {"propensities": weights, **ratio, **found, **with_person(tally, None, person)}
 
 
 def _check_open(past: Past) -> None:
@@ -109,16 +116,24 @@ def record(past: Past, given: Fields) -> Fields:
     if replaced and not given.get("reason"):
         raise LedgerError(f"participant {person['name']!r}: a correction needs a reason.")
     after = {**person, "values": {**person["values"], **given["values"]}}
+    to_come = past.regime["stages"][len(person.get("later", ())) :]
+    if to_come and _counts(after)["outcomes"]:
+        problem = f"has no {to_come[0]} yet. Give that before the outcome: adaptrial trial advance"
+        raise LedgerError(f"participant {person['name']!r} {problem}")
+    if past.regime["personalized"] and (
+        None in map(given["values"].get, replaced.keys() - {"outcome"})
+    ):
+        raise LedgerError(f"participant {person['name']!r}: a covariate here cannot be left empty.")
     known_at = person["known_at"] or past.last.number + 1
     after["known_at"] = known_at if _counts(after)["outcomes"] else None
-    return {"replaced": replaced, **_with(past.tally, person, after)}
+    return {"replaced": replaced, **with_person(past.tally, person, after)}
 
 
 def withdraw(past: Past, given: Fields) -> Fields:
     person = find(past, given["participant"])
     if person["withdrawn"]:
         raise LedgerError(f"participant {person['name']!r} has withdrawn already.")
-    return _with(past.tally, person, {**person, "withdrawn": True})
+    return with_person(past.tally, person, {**person, "withdrawn": True})
 
 
 def find(past: Past, name: str) -> Fields:
@@ -140,7 +155,7 @@ def _counts(person: Fields) -> dict[str, int]:
     }
 
 
-def _with(tally: Fields, before: Fields | None, after: Fields) -> Fields:
+def with_person(tally: Fields, before: Fields | None, after: Fields) -> Fields:
     """A participant's new state, and the counts that follow."""
     old, new = _counts(before) if before else {}, _counts(after)
     tally = {

@@ -61,7 +61,7 @@ class Reader:
         from adaptrial.conduct.verify import verify
 
         secret = Key.load(self.key if key is True else Path(key)) if key is not False else None
-        return verify(self.path, secret, head)
+        return verify(self.path, secret, head, self.model)
 
     def replayed(
         self, protocol: "Protocol", action: str, as_of: "AsOf", approximation: str | None
@@ -110,8 +110,10 @@ class Reader:
 
         with self._reading() as past:
             entries = list(takewhile(is_early, past.chain()))
-        named = protocol.outcome.pymc_model
-        return History(self.model or (named and named.function), holds_looks).follow(entries)
+        named = protocol.user_function
+        return History(self.model or (named.function if named else None), holds_looks).follow(
+            entries
+        )
 
     @contextmanager
     def _named(self) -> Iterator[None]:

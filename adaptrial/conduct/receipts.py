@@ -7,6 +7,8 @@ from typing import Any
 from adaptrial.base.display import Block, Heading, Result, Table
 from adaptrial.base.prose import counted, listing
 
+NO_CHANGE = "no change"  # the treatment at a later stage, in a state that has none
+
 
 class _Plain(Result):
     def to_dict(self) -> dict[str, Any]:
@@ -109,7 +111,8 @@ class Verification(Result):
         if self.problem:
             return [f"FAILED{f' at entry {self.entry:,}' if self.entry else ''}: {self.problem}."]
         kinds = (("randomize", "assignment"), ("look", "look"), ("update", "update"))
-        again = listing(counted(self.counts.get(kind, 0), noun) for kind, noun in kinds)
+        later = [("advance", "later assignment")] * ("advance" in self.counts)
+        again = listing(counted(self.counts.get(kind, 0), noun) for kind, noun in (*kinds, *later))
         return [
             f"Verified: the chain is whole to entry {sum(self.counts.values()):,}, and each entry "
             f"follows from those before it, with {again}.",

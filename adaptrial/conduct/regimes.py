@@ -79,6 +79,7 @@ def moved(
 
 def _of_protocol(protocol: Protocol, number: int, version: int, tally: Fields) -> Fields:
     """What randomizing needs to know of a protocol, so that it need not read one."""
+    resize = protocol.as_planned.schedule.resize
     return {
         "protocol": number,
         "version": version,
@@ -87,8 +88,12 @@ def _of_protocol(protocol: Protocol, number: int, version: int, tally: Fields) -
         "arms": list(protocol.arm_names),
         "size": protocol.schedule.size,
         "resized": None if protocol.as_planned is protocol else protocol.schedule.size,
+        # A size that follows the trend would unblind.
+        "hidden_look": len(protocol.schedule.looks) if resize and not resize.is_blinded else None,
         "clock": _clock(protocol),
         "covariates": {name: name in protocol.categorical for name in protocol.covariates},
+        "personalized": bool(protocol.allocation.personalized),
+        "stages": [stage.after for stage in protocol.stages or ()],
         "missing": {
             name: list(map(code, codes))
             for name, codes in protocol.data.missing_codes(protocol.outcome).items()
@@ -119,6 +124,7 @@ def start(given: Fields) -> Fields:
         "looks_held": 0,
         "held": [],
         "set_at": 0,
+        "policy": None,
         "before_stop": None,
     }
     return {
@@ -129,8 +135,8 @@ def start(given: Fields) -> Fields:
 
 def _locked(given: Fields, past: Past | None) -> Protocol:
     protocol = read_protocol(given["protocol"], past and past.model)
-    if protocol.outcome.pymc_model and not protocol.outcome.pymc_model.sha256:
-        raise LedgerError("the protocol's PyMC model is not locked yet. Pass its file (--model).")
+    if (named := protocol.user_function) and not named.sha256:
+        raise LedgerError(f"the function {named.name} is not locked yet. Pass its file (--model).")
     return protocol
 
 
@@ -240,7 +246,8 @@ def _within_limits(
         or regime["set_at"] < protocol.allocation.burn_in
     ):
         return allocator.without_data(active, standing.control, regime["set_at"])
-    return allocator.limits.apply(normalized(weights * active), active, standing.control)[0]
+    limits = allocator.limits_at(np.array([[regime["set_at"]]]))
+    return limits.apply(normalized(weights * active), active, standing.control)[0]
 
 
 def amend(past: Past, given: Fields) -> Fields:
@@ -266,6 +273,7 @@ def amend(past: Past, given: Fields) -> Fields:
     )
     weights = np.r_[shares, [shares[shares > 0].mean()] * added][None]
     changes = _of_protocol(new, number, regime["version"] + 1, past.tally)
+    changes["policy"] = regime["policy"] if new.allocation.adaptive else None
     allocation = _within_limits(new, standing, weights, regime)
     return {
         "regime": moved(regime, new, number, standing, allocation, **changes, before_look=before)
@@ -298,6 +306,16 @@ def _check_amendment(past: Past, old: Protocol, new: Protocol) -> None:
         )
     if (new.schedule.by == "time") != (old.schedule.by == "time"):
         raise LedgerError("an amendment cannot change to or from looks by time.")
+    parts = [
+        (p.stages, p.allocation.personalized, p.arm_names, p.outcome.covariates) for p in (old, new)
+    ]
+    if (old.is_personal or new.is_personal) and (
+        parts[0] != parts[1] or old.categorical != new.categorical
+    ):
+        raise LedgerError(
+            "where propensities depend on the participant, an amendment cannot start or end that, "
+            "or change the arms, the stages or the covariates."
+        )
     fixed = ("tag", "better", "levels", "range", "unit")
     if changed := [
         name

@@ -35,6 +35,13 @@ def participants_of(protocol: Protocol, people: Collection[Fields]) -> Participa
         spelling = {key(value): value for value in values if isinstance(value, str)}
         return Covariate(codes, tuple(levels), tuple(spelling.get(text, text) for text in levels))
 
+    def step(name: str, levels: tuple[str, ...]) -> Covariate:
+        places = {level: place for place, level in enumerate(levels)}
+        return Covariate(
+            np.array([places.get(p["values"].get(name)) for p in people], float), levels
+        )
+
+    variables = protocol.tree.variables if protocol.tree else ()
     outcome, exposure = column(family.columns[0]), None
     if family.columns[1:]:
         given = column(family.columns[1])
@@ -51,4 +58,5 @@ def participants_of(protocol: Protocol, people: Collection[Fields]) -> Participa
         covariates={name: covariate(name) for name in protocol.covariates},
         file_hash=None,
         clipped=tuple(clipped.tolist()),
+        steps={name: step(name, levels or ()) for name, levels in variables},
     )

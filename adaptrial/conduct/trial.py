@@ -19,7 +19,7 @@ from adaptrial.conduct.keys import DRAWS, Key, Mark
 from adaptrial.conduct.newcomers import check_same, covariates_of, name_of
 from adaptrial.conduct.past import Past
 from adaptrial.conduct.reader import Reader, Where
-from adaptrial.conduct.receipts import Assignment, Receipt
+from adaptrial.conduct.receipts import NO_CHANGE, Assignment, Receipt
 from adaptrial.conduct.writer import Writer, has_reached, writing
 
 if TYPE_CHECKING:
@@ -70,8 +70,8 @@ class Trial(Reader):
         from adaptrial.conduct.regimes import start
         from adaptrial.protocol import Protocol
 
-        named = Protocol.given(protocol).outcome.pymc_model
-        trial = cls(path, key=key, operator=operator, model=named and named.function)
+        named = Protocol.given(protocol).user_function
+        trial = cls(path, key=key, operator=operator, model=named.function if named else None)
         for file in (trial.path, trial.key):
             if file.exists() or file.is_symlink() or trial.path.resolve() == trial.key.resolve():
                 raise LedgerError(
@@ -127,6 +127,21 @@ class Trial(Reader):
         return [
             Assignment(person["name"], person["arm"], is_new, *ending) for person, is_new in people
         ]
+
+    def advance(self, participant: str, state: Mapping[str, Any]) -> Assignment:
+        """Give a participant their treatment at a later stage, whose `state` is such as
+        {"response": "no"}. Asking again gives the same one."""
+        from adaptrial.conduct.personal import request
+
+        with self._writing() as writer:
+            past, name = writer.past, name_of(participant, "participant")
+            given, person = request(past, name, dict(state)), past.person(key(name))
+            column = past.regime["stages"][given["stage"] - 2]
+            is_new = person is None or person["values"].get(column) != given["state"]
+            person = writer.add("advance", given)["person"] if is_new or not person else person
+        arm = person["values"][f"arm_{given['stage']}"] or NO_CHANGE
+        ending = due.look_is_due(past.tally, past.regime), past.last.hash
+        return Assignment(person["name"], arm, is_new, *ending)
 
     def record(self, data: "Data", *, reason: str | None = None) -> Receipt:
         """Take outcomes, and any covariates, from a table or a cumulative export: all or none.

@@ -8,11 +8,11 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from adaptrial.base.errors import InputError, LedgerError
+from adaptrial.base.errors import FunctionError, InputError, LedgerError
 from adaptrial.conduct import commands, people, store
 from adaptrial.conduct.entries import NO_HASH, Entry, Fields
 from adaptrial.conduct.keys import DRAWS, Key
-from adaptrial.conduct.past import Remembered
+from adaptrial.conduct.past import Remembered, UserModel
 from adaptrial.conduct.receipts import Verification
 from adaptrial.conduct.writer import has_reached
 
@@ -27,11 +27,11 @@ class _Differs(Exception):
         self.number, self.problem = number, problem
 
 
-def verify(path: Path, key: Key | None, head: str | None) -> Verification:
+def verify(path: Path, key: Key | None, head: str | None, model: UserModel = None) -> Verification:
     head = head and head.strip().lower()
     if head is not None and not re.fullmatch("[0-9a-f]{12,64}", head):
         raise InputError("head: give the hash from a receipt, or at least its first 12 digits.")
-    checker, number, problem = _Checker(key, head), None, None
+    checker, number, problem = _Checker(key, head, model), None, None
     try:
         with store.opened(path) as file, file.transaction(writes=False):
             checker.run(file)
@@ -56,9 +56,9 @@ def _skipped(key: Key | None, head: str | None) -> Iterator[str]:
 
 
 class _Checker:
-    def __init__(self, key: Key | None, head: str | None) -> None:
+    def __init__(self, key: Key | None, head: str | None, model: UserModel) -> None:
         self.key, self.head = key, head
-        self.past, self.counts = Remembered(), Counter[str]()
+        self.past, self.counts = Remembered(model=model), Counter[str]()
         self.last: Entry | None = None
 
     def run(self, file: store.Store) -> None:
@@ -67,6 +67,8 @@ class _Checker:
             try:
                 self._check_seal(number, entry)
                 self._check_content(entry)
+            except FunctionError:  # which says nothing against the ledger
+                raise
             except (
                 InputError,
                 ArithmeticError,
@@ -144,9 +146,8 @@ class _Checker:
         if expected == stored:
             return self._check_draws(entry)
         is_exact = entry.number == 1 or past.protocol.model.is_conjugate
-        tolerance = (
-            0 if "regime" not in stored else EXACT_TOLERANCE if is_exact else FITTED_TOLERANCE
-        )
+        is_computed = "regime" in stored or (kind == "randomize" and past.regime["personalized"])
+        tolerance = is_computed * (EXACT_TOLERANCE if is_exact else FITTED_TOLERANCE)
         where = next(_differences(stored, expected, tolerance, ""), None)
         if where and not _is_knife_edge(stored, expected, tolerance):
             raise _Differs(
@@ -170,6 +171,8 @@ def _as_logged(entry: Entry, regime: Fields) -> people.Chance:
         place = (
             entry["block"]["size"]
             if purpose == "size"
+            else entry["place"]
+            if purpose == "stage"
             else regime["arms"].index(entry["person"]["arm"])
         )
         if not weights[place] > 0:

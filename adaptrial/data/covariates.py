@@ -1,5 +1,6 @@
 """Baseline covariates: numbers, or categories."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,9 @@ import numpy as np
 from adaptrial.base.arrays import Floats
 from adaptrial.base.prose import key
 from adaptrial.data import cells
-from adaptrial.data.table import Table
+from adaptrial.data.spelling import respell
+from adaptrial.data.table import Data, Table, read_table, require
+from adaptrial.protocol import Protocol
 
 MOST_LEVELS, MOST_COLUMNS = 200, 500
 FEW_LEVELS = 12
@@ -46,3 +49,22 @@ def read_covariate(table: Table, name: str, is_categorical: bool = False) -> Cov
     values = np.array([places.get(key(text), np.nan) for text in spelled], dtype=float)
     spelling = {key(text): text for text in sorted(spelled[~missing], reverse=True)}
     return Covariate(values[codes], tuple(levels), tuple(spelling[level] for level in levels))
+
+
+def check_complete(table: Table, protocol: Protocol, covariates: Mapping[str, Covariate]) -> None:
+    for name in protocol.outcome.covariates or () if protocol.allocation.personalized else ():
+        problem = "is missing, and the allocation depends on it. Fill it in."
+        table.complain(name, np.isnan(covariates[name].values), problem)
+
+
+def read_for_assignment(protocol: Protocol, data: Data) -> tuple[list[str], dict[str, Covariate]]:
+    """Of people with no arm yet: their names, or else their rows, and their covariates."""
+    wanted = protocol.outcome.covariates or ()
+    table = read_table(data, protocol, wanted)
+    require(table, protocol, wanted)
+    respell(table, protocol)
+    found = {name: read_covariate(table, name, name in protocol.categorical) for name in wanted}
+    check_complete(table, protocol, found)
+    table.problems += ["has no participants. Add a row for each."] * (not len(table.rows))
+    table.raise_problems()
+    return list(map(str, table.columns.get("participant", table.rows))), found

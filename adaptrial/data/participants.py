@@ -15,10 +15,11 @@ from adaptrial.base.errors import DataError
 from adaptrial.base.prose import key, suggestion
 from adaptrial.data import cells
 from adaptrial.data.counts import has_counts, spread_out
-from adaptrial.data.covariates import MOST_COLUMNS, Covariate, read_covariate
+from adaptrial.data.covariates import MOST_COLUMNS, Covariate, check_complete, read_covariate
 from adaptrial.data.outcomes import outcome_columns, read_outcomes
 from adaptrial.data.propensities import Log, read_log
 from adaptrial.data.spelling import respell
+from adaptrial.data.stages import Paths, read_paths
 from adaptrial.data.table import Data, Table, read_table, require
 from adaptrial.models import Outcome, TimeToEvent
 from adaptrial.models.outcome import DAYS
@@ -46,6 +47,8 @@ class Participants:
     batches: tuple[int, ...] | None = None  # where each ends, if the file held counts
     described: Mapping[str, Covariate] = field(default_factory=dict)  # for reports alone
     cut_at: float | None = None  # the day or the time as of which the data stand, if one was given
+    steps: Mapping[str, Covariate] = field(default_factory=dict)  # through the later stages
+    later_log: Floats | None = None  # (participants, later stages): their logged propensities
 
     def __len__(self) -> int:
         return len(self.arm)
@@ -56,7 +59,7 @@ class Participants:
             for name, v in vars(self).items()
             if isinstance(v, np.ndarray) and name != "has_outcome"
         }
-        for part in ("covariates", "described"):
+        for part in ("covariates", "described", "steps"):
             columns = getattr(self, part).items()
             arrays[part] = {name: c._replace(values=c.values[order]) for name, c in columns}
         return replace(self, **arrays, log=self.log and self.log.take(order))
@@ -90,8 +93,8 @@ class Participants:
         """SHA-256 of the table after mapping, so the same however the file spelled it."""
         log = self.log.logged if self.log else None
         digest = hashlib.sha256()
-        covariates = [covariate.values for covariate in self.covariates.values()]
-        covariates += [] if self.exposure is None else [self.exposure]
+        covariates = [each.values for each in (*self.covariates.values(), *self.steps.values())]
+        covariates += [part for part in (self.exposure, self.later_log) if part is not None]
         for part in (self.arm, self.outcome, log, self.enrolled, self.observed, *covariates):
             values = np.empty(0) if part is None else np.where(np.isnan(part), np.nan, part + 0.0)
             digest.update(f"{values.shape}".encode() + values.astype("<f8").tobytes())
@@ -107,6 +110,7 @@ def read_participants(protocol: Protocol, data: Data) -> Participants:
     wanted = [role for role in mapped if batches is None or role != "participant"]
     is_timed = protocol.schedule.delay or protocol.schedule.by == "time"
     wanted += ["enrolled"] * bool(is_timed)
+    wanted += [variable.name for variable in protocol.tree.variables] if protocol.tree else []
     require(
         table, protocol, ["arm", *outcome_columns(table, protocol), *protocol.covariates, *wanted]
     )
@@ -130,6 +134,9 @@ def read_participants(protocol: Protocol, data: Data) -> Participants:
     for name in family.covariates or () if family.pymc_model else ():
         lacking = np.isnan(covariates[name].values) & ~np.isnan(outcomes.as_given)
         table.complain(name, lacking, "is missing, and your PyMC model needs it. Fill it in.")
+    check_complete(table, protocol, covariates)
+    tree, has_outcome = protocol.tree, ~np.isnan(outcomes.as_given)
+    paths = read_paths(table, tree, has_outcome) if tree else Paths({}, None)
     check_identifiers(table)
     table.raise_problems()
     values = family.counted_as(outcomes.as_given)
@@ -148,6 +155,8 @@ def read_participants(protocol: Protocol, data: Data) -> Participants:
         has_dates,
         None if batches is None else tuple(batches.tolist()),
         described,
+        steps=paths.steps,
+        later_log=paths.log,
     )
     return people if enrolled is None else people.take(np.argsort(enrolled, kind="stable"))
 

@@ -43,7 +43,7 @@ def read_log(table: Table, arm_names: Sequence[str], arm: Integers) -> Log | Non
         table.problems.append(f"some arms have a propensity column. Add {listing(absent)}.")
     if "propensity" not in table.columns:
         return None
-    assigned = _probabilities(table, "propensity")
+    assigned = probabilities(table, "propensity")
     _refuse_zero(table, "propensity", assigned == 0)
     rounding = _rounding(assigned)
     return Log(assigned, _implied(assigned, arm, len(roles), rounding), rounding)
@@ -62,7 +62,7 @@ def _implied(assigned: Floats, arm: Integers, arms: int, rounding: float) -> Flo
 
 
 def _every_arm(table: Table, roles: list[str], arm: Integers) -> Log:
-    values = np.array([_probabilities(table, role) for role in roles]).T
+    values = np.array([probabilities(table, role) for role in roles]).T
     for index, role in enumerate(roles):
         _refuse_zero(table, role, (arm == index) & (values[:, index] == 0))
     rounding, totals = _rounding(values), values.sum(axis=1)
@@ -74,18 +74,18 @@ def _every_arm(table: Table, roles: list[str], arm: Integers) -> Log:
         )
     assigned = values[np.arange(len(arm)), arm]
     if "propensity" in table.columns:
-        own = _probabilities(table, "propensity")
+        own = probabilities(table, "propensity")
         differs = (np.abs(own - assigned) > rounding + _rounding(own)) & (arm >= 0)
         table.complain("propensity", differs, "differs from the arm's own column. Correct one.")
     return Log(assigned, values, rounding)
 
 
-def _probabilities(table: Table, role: str) -> Floats:
+def probabilities(table: Table, role: str, needed: Mask | bool = True) -> Floats:
     before = len(table.problems)
     values = cells.numbers(table, role, _EXPECTS)
     impossible = ~((values >= 0) & (values <= 1 + 1e-9))
     if len(table.problems) == before:
-        table.complain(role, impossible, f"must be {_EXPECTS}.")
+        table.complain(role, impossible & needed, f"must be {_EXPECTS}.")
     return np.where(impossible, np.nan, values)
 
 

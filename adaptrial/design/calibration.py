@@ -14,7 +14,7 @@ from adaptrial.base.spec import inside, pick
 from adaptrial.decisions import Inferiority
 from adaptrial.design.nulls import Landscape, Null, is_alternative, without_loose_futility
 from adaptrial.design.search import CONFIDENCE, FINALISTS, Search, Tally
-from adaptrial.design.study import Bench, Study, read_alpha, read_effort, with_error
+from adaptrial.design.study import Bench, Study, read_alpha, read_between, read_effort, with_error
 from adaptrial.design.thresholds import Shape, Thresholds
 from adaptrial.design.tilt import Tiles
 from adaptrial.protocol import Protocol
@@ -48,14 +48,14 @@ def calibrate(
     range of the control's mean. `bound` holds a binary design's error between the simulated rates
     too. `trials` is the most that a null gets; with more, the error comes nearer to `alpha`.
     """
-    protocol, alpha = Protocol.given(protocol), read_alpha(alpha)
+    protocol, alpha, between = Protocol.given(protocol), read_alpha(alpha), read_between(between)
     shape = inside("shape", pick, shape, get_args(Shape))
     with Bench.opened("Calibrating", seed, workers, executor, approximation, progress) as bench:
         calibrator = Calibrator(Thresholds(protocol, shape), alpha, between, trials, bench, bound)
         options = {
             "alpha": alpha,
             "shape": shape,
-            "between": between and [float(end) for end in between],
+            "between": between,
             "bound": bound,
             "trials": trials,
             "seed": bench.seed,
@@ -76,7 +76,7 @@ class Calibrator:
         stage: str = "",
     ) -> None:
         protocol, landscape = thresholds.at(thresholds.guess(alpha)), Landscape(thresholds.protocol)
-        is_costly = bench.plans(protocol, {"first": landscape.base})["first"].by_row
+        is_costly = bench.plans(protocol, {"first": landscape.base})["first"].is_costly
         usual = math.ceil((FEWER_FALSE_CLAIMS if is_costly else FALSE_CLAIMS) / alpha)
         self.alpha, self.effort, self.nulls = (
             alpha,

@@ -3,18 +3,16 @@
 import json
 import math
 import tomllib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from adaptrial.base.arrays import nearly_largest
 from adaptrial.base.display import Table
 from adaptrial.base.errors import InputError, ProtocolError
 from adaptrial.base.prose import counted, listing
 from adaptrial.base.spec import inside
+from adaptrial.decisions import GroupSequential
 from adaptrial.decisions.superiority import FrequentistRule
 from adaptrial.design.calibration import Calibrator
 from adaptrial.design.study import Bench, Study, read_alpha, read_effort, with_error
@@ -22,10 +20,11 @@ from adaptrial.design.thresholds import Thresholds
 from adaptrial.design.variants import with_field
 from adaptrial.engine.plan import Plan
 from adaptrial.protocol import Protocol
-from adaptrial.simulation.figures import Characteristics, Figure, mean
+from adaptrial.simulation import regret
+from adaptrial.simulation.figures import Characteristics, Figure
 from adaptrial.simulation.result import recipe_of
 from adaptrial.simulation.runner import Scenarios, choose_scenarios
-from adaptrial.simulation.tally import TrialRecords
+from adaptrial.simulation.work import Share
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,6 +35,7 @@ FIGURES = (
     "power_any",
     "mean_size",
     "share_on_best",
+    "regret",
     "mean_outcome",
     "mean_duration",
 )
@@ -75,16 +75,29 @@ def compare(
             inside(name, bench.plans, protocol, chosen)
         rows = []
         for name, protocol in variants.items():
-            if alpha and not isinstance(protocol.decisions.superiority, FrequentistRule):
+            if alpha and isinstance(rule := protocol.decisions.superiority, FrequentistRule):
+                variants[name] = protocol = inside(name, _at_level, protocol, rule, alpha)
+            elif alpha:
                 thresholds = Thresholds(protocol.replace(scenarios=chosen), "protocol")
                 calibrator = inside(name, Calibrator, thresholds, alpha, None, None, bench)
                 variants[name] = protocol = calibrator.confirmed(calibrator.find(), recipe).protocol
-            plans, records = bench.plans(protocol, chosen), bench.run(protocol, chosen, trials, "")
+            plans, shares = (
+                bench.plans(protocol, chosen),
+                bench.shares(protocol, chosen, trials, ""),
+            )
             rows += [
-                {"design": name, "scenario": s, **_figures(plans[s], records[s])} for s in chosen
+                {"design": name, "scenario": s, **_figures(plans[s], shares[s])} for s in chosen
             ]
     first = next(iter(variants.values())).replace(scenarios=chosen)
     return Comparison(first, replace(recipe, others=tuple(protocols[1:])), variants, tuple(rows))
+
+
+def _at_level(protocol: Protocol, rule: FrequentistRule, alpha: float) -> Protocol:
+    if not isinstance(rule, GroupSequential):
+        raise ProtocolError("", "a stated confidence has no type I error to set. Leave out alpha.")
+    return protocol.replace(
+        decisions=protocol.decisions.replace(superiority=rule.replace(alpha=alpha))
+    )
 
 
 def _protocols(designs: Designs) -> list[Protocol]:
@@ -95,6 +108,9 @@ def _protocols(designs: Designs) -> list[Protocol]:
 
 
 def _grid(vary: Grid) -> dict[str, list[Any]]:
+    given = [vary] if isinstance(vary, str) else vary or ()
+    if not (isinstance(given, Collection) and all(isinstance(each, str) for each in given)):
+        raise InputError('vary: give values by field, as in {"allocation.floor": [0, 0.1]}.')
     if isinstance(vary, Mapping):
         grid = {
             field: [getattr(v, "to_table", getattr(v, "item", lambda v=v: v))() for v in values]
@@ -103,10 +119,14 @@ def _grid(vary: Grid) -> dict[str, list[Any]]:
             for field, values in vary.items()
         }
     else:
-        pairs = (text.partition("=") for text in ([vary] if isinstance(vary, str) else vary or ()))
+        pairs = (text.partition("=") for text in given)
         grid = {field.strip(): _values(text) for field, _, text in pairs}
     for field in (field for field, values in grid.items() if not values):
         raise InputError(f"vary: give {field} a list of values, as in allocation.floor=0,0.1.")
+    if len(grid) < len(given) or any(
+        len(set(map(repr, each))) < len(each) for each in grid.values()
+    ):
+        raise InputError("vary: a field or a value is given twice. Give each once.")
     return grid
 
 
@@ -144,13 +164,10 @@ def _variants(protocols: list[Protocol], grid: Mapping[str, list[Any]]) -> dict[
     return variants
 
 
-def _figures(plan: Plan, records: TrialRecords) -> dict[str, float]:
-    outcome, found = plan.protocol.outcome, dict(Characteristics.of(plan, records).trial)
-    levels = outcome.direction_on(outcome.level_scale) * outcome.true_levels(plan.truth)[None]
-    best = nearly_largest(levels, np.ones(levels.shape, bool), 1e-9)[0]
-    if not (best.all() or plan.priors):
-        sizes = records.size.sum(axis=1).clip(1)
-        found["share_on_best"] = mean(records.size[:, best].sum(axis=1) / sizes)
+def _figures(plan: Plan, share: Share) -> dict[str, float]:
+    found = Characteristics.of(plan, share.records).trial | regret.figures(share.accuracy)
+    if not found["regret"].value:
+        del found["share_on_best"]
     figures = {name: found.get(name, Figure(math.nan, math.nan)) for name in FIGURES}
     return {key: x for n, f in figures.items() for key, x in zip((n, f"{n}_mcse"), f, strict=True)}
 
@@ -183,18 +200,18 @@ class Comparison(Study):
             self.table.dropna(subset="power_any").groupby("scenario", sort=False)
         )[:3]:
             leads = {
-                "the most power": own["power_any"],
-                "the fewest participants": -own["mean_size"],
-                "the largest share on the best arm": own["share_on_best"],
+                "the most power": ("power_any", 1),
+                "the fewest participants": ("mean_size", -1),
+                "the largest share on the best arm": ("share_on_best", 1),
             }
             parts = [
-                f"{own['design'][x.idxmax()]} has {what}"
-                for what, x in leads.items()
-                if x.nunique() > 1
+                f"{own['design'][(sign * own[figure]).idxmax()]} has {what}"
+                for what, (figure, sign) in leads.items()
+                if own[figure].max() - own[figure].min() > 4 * own[f"{figure}_mcse"].max()
             ]
             said += [f'Under "{name}", {listing(parts)}.'] * bool(parts)
         level = (
-            f"Each was first calibrated to a type I error of {given['alpha']:g}."
+            f"Each was first calibrated to, or set to spend, a type I error of {given['alpha']:g}."
             if given["alpha"]
             else "Their type I errors may differ, so compare their power with care, or give alpha."
         )

@@ -71,7 +71,7 @@ class Dossier:
         if is_simple or not self._is_quick:
             return None
         fixed = fixed_design(protocol)
-        trials = FIXED_TRIALS[self._plan.by_row]
+        trials = FIXED_TRIALS[self._plan.is_costly]
         if null := self.matched_on:
             scenario, alpha = {null: simulation.scenarios[null]}, self._alpha(null)
             fixed = fixed_design(
@@ -89,8 +89,9 @@ class Dossier:
         count = RESIMULATION_BUDGET // (
             len(self._plan.events) * targets * len(simulation.scenarios)
         )
-        is_costly = self._plan.by_row or count < FEWEST_RESIMULATED
+        is_costly = self._plan.is_costly or count < FEWEST_RESIMULATED
         is_corrected = protocol.analysis.estimator() is BiasCorrected and self.fixed is not None
+        is_corrected &= protocol.can_rerun
         methods = ["concurrent_ipw" if is_corrected and is_costly else "primary", "sample_mean"]
         return self._simulate(protocol, self._analyzed, methods, max(count, 1))
 
@@ -119,7 +120,8 @@ class Dossier:
                 first, last = entered[trial] + 1, int(state.randomized[row].sum())
                 superior = tuple(compress(arms, records.superior[trial]))
                 end = int(records.look[trial]), REASONS[records.reason[trial]], superior
-                shares = zip(arms, state.allocation[row].tolist(), strict=True)
+                offered = period.cohorts[0].propensity if period.cohorts else state.allocation
+                shares = zip(arms, offered[row].tolist(), strict=True)
                 rows += [
                     (name, trial, first, last, *each, *end) for each in shares if first <= last
                 ]
@@ -132,8 +134,8 @@ class Dossier:
 
     @property
     def _analyzed(self) -> int:
-        is_wide = self._plan.by_row and len(self.simulation.protocol.contrasts) > MANY_CONTRASTS
-        return ANALYZED_TRIALS[self._plan.by_row] // (2 if is_wide else 1)
+        is_wide = self._plan.is_costly and len(self.simulation.protocol.contrasts) > MANY_CONTRASTS
+        return ANALYZED_TRIALS[self._plan.is_costly] // (2 if is_wide else 1)
 
     @property
     def _is_quick(self) -> bool:

@@ -37,7 +37,9 @@ def fixed_design(protocol: Protocol, threshold: float | None = None) -> Protocol
     return protocol.replace(
         arms=arms,
         outcome=outcome,
-        allocation=Fixed(**{**blocks, "block_size": len(arms)}) if blocks["strata"] else Fixed(),
+        allocation=Fixed(**{**blocks, "block_size": len(arms)})
+        if blocks["strata"]
+        else Fixed(personalized=protocol.allocation.personalized),
         schedule=schedule.replace(looks=[size], lag=0, resize=None),
         decisions=Decisions(
             compare=protocol.decisions.compare, superiority=rule, equivalence=equivalence

@@ -10,7 +10,6 @@ import numpy as np
 
 from adaptrial.base.arrays import Floats
 from adaptrial.base.errors import InputError, ProtocolError
-from adaptrial.base.spec import Number, inside, parse
 from adaptrial.decisions import Futility, Superiority
 from adaptrial.models import Binary, Bounded, Normal, Ordinal
 from adaptrial.models.design_prior import from_axis, to_axis
@@ -51,8 +50,9 @@ class Landscape:
     def base(self) -> Scenario:
         protocol, outcome = self.protocol, self.protocol.outcome
         for scenario in protocol.scenarios.values():
-            others = dict.fromkeys(("drift_shape", "prior", "resample", "generator", "adherence"))
-            return scenario.replace(drift=0.0, **others)
+            if not scenario.sequence:
+                others = ("drift_shape", "prior", "resample", "generator", "changes", "paths")
+                return scenario.replace(drift=0.0, **dict.fromkeys(others))
         if isinstance(outcome, Binary):
             return Scenario(dict.fromkeys(protocol.arm_names, 0.5))
         if isinstance(outcome, Normal) and protocol.model.is_weak:
@@ -163,7 +163,7 @@ class Landscape:
                 else math.log(WIDE_RATIO)
             )
             return self.center - reach, self.center + reach
-        ends = np.sort(inside("between", parse, tuple[Number, Number], between))
+        ends = np.sort(between)
         low, high = (0.0, np.inf) if outcome.in_calendar else outcome.bounds
         if isinstance(outcome, Ordinal) or not low < ends[0] <= ends[1] < high:
             raise InputError(
@@ -212,7 +212,9 @@ class Landscape:
         """Each arm's benefit. Arms whose settings are alike stand for each other."""
         protocol, reference = self.protocol, self._reference
         kinds = {
-            arm.replace(name="arm"): k for k, arm in enumerate(protocol.arms) if k != reference
+            arm.replace(name="arm", dose=None): k
+            for k, arm in enumerate(protocol.arms)
+            if k != reference
         }
 
         def benefits(arm: int, own: float, others: float) -> list[float]:

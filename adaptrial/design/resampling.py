@@ -5,13 +5,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from adaptrial.base.arrays import Floats
-from adaptrial.base.errors import DataError
+from adaptrial.base.errors import DataError, InputError
+from adaptrial.decisions import Superiority
 from adaptrial.models import Ordinal, Outcome
 from adaptrial.models.outcome import SummedOutcome
 from adaptrial.protocol import Arm, Protocol, Scenario, Schedule
 
 if TYPE_CHECKING:
     from adaptrial.data.table import Data
+
+
+def has_margin(protocol: Protocol) -> bool:
+    rule = protocol.decisions.rule(Superiority)
+    return bool(rule and rule.benefit(protocol.outcome).size)
 
 
 def resampled(protocol: Protocol, data: "Data", *, null: bool = False, **fields: Any) -> Scenario:
@@ -24,8 +30,17 @@ def resampled(protocol: Protocol, data: "Data", *, null: bool = False, **fields:
 
     protocol = Protocol.given(protocol)
     outcome, names = protocol.outcome, protocol.arm_names
+    if null and has_margin(protocol):
+        problem = "equal arms do not lie on this protocol's margin. Write that scenario by hand."
+        raise InputError(f"null: {problem}")
     plain = outcome.replace(
-        covariates=None, categorical=None, slope_prior=None, periods=None, pymc_model=None
+        covariates=None,
+        categorical=None,
+        slope_prior=None,
+        periods=None,
+        pymc_model=None,
+        curve=None,
+        plateau=None,
     )
     columns = {
         role: name
@@ -54,9 +69,26 @@ def resampled(protocol: Protocol, data: "Data", *, null: bool = False, **fields:
         if not len(pools[name]):
             raise DataError(f"the data have no outcome on {name}. Map an arm to it in [data] arms.")
     truth = {name: _truth(outcome, pool) for name, pool in pools.items()}
+    if outcome.in_calendar:
+        pools = {name: _uncensored(pool, truth[name]["hazard"]) for name, pool in pools.items()}
     return Scenario(
         truth, resample=pools, **{**_required(outcome, values[people.has_outcome]), **fields}
     )
+
+
+def _uncensored(pool: Floats, hazard: float) -> Floats:
+    """Evenly spaced quantiles of the Kaplan–Meier curve, which goes on at the mean hazard.
+
+    The past trial's censoring came mostly from its own end, which the new one will not share.
+    """
+    event, time = pool[np.lexsort((-pool[:, 0], pool[:, 1]))].T
+    survival = np.cumprod(1 - event / np.arange(len(pool), 0, -1))
+    levels = 1 - (np.arange(len(pool)) + 0.5) / len(pool)
+    place = np.searchsorted(-survival, -levels)
+    beyond = time[-1] + np.log(np.maximum(survival[-1] / levels, 1)) / hazard
+    return np.c_[
+        np.ones(len(pool)), np.where(place < len(pool), time[place.clip(max=len(pool) - 1)], beyond)
+    ]
 
 
 def _truth(outcome: Outcome, pool: Floats) -> Any:

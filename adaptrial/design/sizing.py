@@ -19,7 +19,7 @@ from adaptrial.decisions.superiority import FrequentistRule
 from adaptrial.design.calibration import Calibration, Calibrator
 from adaptrial.design.nulls import is_alternative
 from adaptrial.design.search import FINALISTS
-from adaptrial.design.study import Bench, Study, read_alpha, read_effort, with_error
+from adaptrial.design.study import Bench, Study, read_alpha, read_between, read_effort, with_error
 from adaptrial.design.thresholds import Shape, Thresholds
 from adaptrial.design.variants import rescaled, size_of
 from adaptrial.protocol import Protocol, Scenario
@@ -64,7 +64,7 @@ def size(
     At each size the thresholds are set as `calibrate` sets them, unless they are kept. Under a
     scenario with a design prior, the power is the assurance. `trials` is how many measure it.
     """
-    protocol, alpha = Protocol.given(protocol), read_alpha(alpha)
+    protocol, alpha, between = Protocol.given(protocol), read_alpha(alpha), read_between(between)
     power = inside("power", parse, Annotated[Probability, Field(ge=0.3, le=0.999)], power)
     shape, chosen = inside("shape", pick, shape, get_args(Shape)), _alternative(protocol, scenarios)
     with Bench.opened("Sizing", seed, workers, executor, approximation, progress) as bench:
@@ -74,11 +74,11 @@ def size(
             "keep_thresholds": keep_thresholds,
             "shape": shape,
         }
-        settings |= {"between": between and [float(end) for end in between], "trials": trials}
+        settings |= {"between": between, "trials": trials}
         recipe = recipe_of(
             "size", protocol, chosen, **settings, seed=bench.seed, approximation=bench.method
         )
-        is_costly = any(plan.by_row for plan in bench.plans(protocol, chosen).values())
+        is_costly = any(plan.is_costly for plan in bench.plans(protocol, chosen).values())
         effort = read_effort(trials, FEWER_TRIALS if is_costly else TRIALS)
         return _Sizer(recipe, chosen, effort, bench).run()
 
@@ -114,21 +114,24 @@ class _Sizer:
             wanted = self._next(found, target + 1.5 * found.mcse)
             is_close = abs(found.power - target) < 4 * found.mcse or abs(wanted - count) <= 1
             if found.power >= target and is_close and (is_near or not self.calibrates):
-                return Sizing(
-                    protocol,
-                    self.recipe,
-                    target,
-                    next(iter(self.scenario)),
-                    tuple(self.tries),
-                    calibration,
-                )
+                return self._result(protocol, calibration)
             is_near = is_near or abs(wanted / count - 1) < 0.05 or is_close
             count = wanted if found.power >= target else max(wanted, count + 1)
+        if enough := [each.size for each in self.tries if each.power >= target]:
+            protocol, calibration = self._designed(
+                min(enough), confirms=True
+            )  # power moves in jumps
+            if self._measure(protocol).power >= target:
+                return self._result(protocol, calibration)
         best = max(self.tries, key=lambda each: each.power)
         raise InputError(
             f"power: no size was found with {target:g}. The most was {best.power:.3g}, at "
             f"{best.size:,}. Futility, or a design prior, may cap it. Ask for less."
         )
+
+    def _result(self, protocol: Protocol, calibration: Calibration | None) -> "Sizing":
+        found = self.given["power"], next(iter(self.scenario)), tuple(self.tries), calibration
+        return Sizing(protocol, self.recipe, *found)
 
     def _next(self, found: Try, target: float) -> int:
         """By the slope between the last two tries, where they are far enough apart to give one."""
@@ -171,12 +174,17 @@ class _Sizer:
             name
         ]
         found = chance(some(records.superior & (records.deserving | bool(scenario.prior))))
+        sizes = records.size.sum(axis=1)
+        is_short = protocol.schedule.by == "time" and sizes.max() < protocol.schedule.size
+        if is_short and found.value < self.given["power"]:
+            raise InputError(
+                f"power: by the last look, accrual brings at most {sizes.max():,} participants, "
+                f"and they give {found.value:.3g}. Hold that look later, or raise the accrual."
+            )
         rule, looks = protocol.decisions.rule(Superiority), range(len(protocol.schedule.looks))
         last = next(filter(None, map(rule.threshold, reversed(looks)))) if rule else math.nan
         mcse = max(found.mcse, 1 / self.effort)
-        self.tries.append(
-            Try(size_of(protocol), last, found.value, mcse, float(records.size.sum(axis=1).mean()))
-        )
+        self.tries.append(Try(size_of(protocol), last, found.value, mcse, float(sizes.mean())))
         return self.tries[-1]
 
 
@@ -218,12 +226,15 @@ class Sizing(Study):
     def sentences(self) -> list[str]:
         last, schedule = self._tries[-1], self.protocol.schedule
         events = f" and {last.size:,} events" * (schedule.by == "events")
+        need = f"at most {schedule.size:,} participants{events}"
+        if schedule.resize:
+            most = schedule.resize.max_participants
+            need = f"{schedule.size:,} participants, which re-estimation may raise to {most:,}"
         low, high = normal_scores(np.clip([last.power - 2 * last.mcse, last.power], 0.01, 0.9999))
         doubt = 2 * last.size * (high - low) / (high + OFFSET)
         said = [
             f'For {percent(self.target)} {self.measure} under "{self.scenario}", the '
-            "trial needs at "
-            f"most {schedule.size:,} participants{events}, and takes {last.mean_size:,.0f} on "
+            f"trial needs {need}, and takes {last.mean_size:,.0f} on "
             f"average. Its {self.measure} is then {with_error(last.power, last.mcse)}.",
             f"The looks kept their shares of the trial. Monte Carlo error leaves the size in doubt "
             f"by about {max(doubt, 1):,.0f}.",

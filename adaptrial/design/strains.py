@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from adaptrial.base.errors import ProtocolError
 from adaptrial.design.nulls import APART, Landscape
 from adaptrial.models import Beta, Binary, Bounded, Count, Normal, NormalPrior, TimeToEvent
 from adaptrial.models.design_prior import from_axis
@@ -21,6 +23,17 @@ class Strain(NamedTuple):
     what: str
     protocol: Protocol
     change: Callable[[Scenario], Scenario]
+    reshapes: bool = False  # it changes the family's distribution
+
+    def applied_to(self, scenario: Scenario) -> Scenario | None:
+        """None if the scenario cannot take it, as one with a design prior cannot drift."""
+        if self.reshapes and (scenario.resample or scenario.generator):
+            return None
+        try:
+            self.protocol.truth(changed := self.change(scenario))
+        except ProtocolError:
+            return None
+        return changed
 
 
 def _with(**fields: Any) -> Callable[[Scenario], Scenario]:
@@ -28,8 +41,9 @@ def _with(**fields: Any) -> Callable[[Scenario], Scenario]:
 
 
 def strains(landscape: Landscape, scenarios: list[Scenario]) -> Iterator[Strain]:
-    for each in (_drifts, _lag, _dropout, _adherence, _prior, _distribution):
+    for each in (_drifts, _lag, _dropout, _adherence, _prior):
         yield from each(landscape, scenarios)
+    yield from (each._replace(reshapes=True) for each in _distribution(landscape, scenarios))
 
 
 def _drifts(landscape: Landscape, scenarios: list[Scenario]) -> Iterator[Strain]:
@@ -71,7 +85,7 @@ def _lag(landscape: Landscape, _: list[Scenario]) -> Iterator[Strain]:
         longer, what = schedule.replace(lag=lag), f"a lag of {lag:,}"
     else:
         return
-    if not schedule.resize:
+    with suppress(ProtocolError):  # a re-estimation or a short window may rule it out
         yield Strain("Longer lag", what, protocol.replace(schedule=longer), _with())
 
 
@@ -80,9 +94,13 @@ def _dropout(landscape: Landscape, _: list[Scenario]) -> Iterator[Strain]:
     reference, shares = protocol.model.reference or 0, np.array(DROPOUT)
     if protocol.outcome.in_calendar:  # hazards that lose those shares by the median time
         shares = -np.log1p(-shares) / landscape.nuisance(landscape.center)
-    dropout = {
-        name: float(shares[int(k != reference)]) for k, name in enumerate(protocol.arm_names)
-    }
+    more, planned = (
+        shares[1 - np.eye(len(protocol.arms), dtype=int)[reference]],
+        landscape.base.chances("dropout", protocol.model),
+    )
+    if planned is not None:
+        more = planned + more * (1 if protocol.outcome.in_calendar else 1 - planned)
+    dropout = dict(zip(protocol.arm_names, more.tolist(), strict=True))
     what = (
         f"{DROPOUT[0]:.0%} on {protocol.arm_names[reference]} and {DROPOUT[1]:.0%} "
         "elsewhere, at random"
@@ -93,13 +111,17 @@ def _dropout(landscape: Landscape, _: list[Scenario]) -> Iterator[Strain]:
 def _adherence(landscape: Landscape, _: list[Scenario]) -> Iterator[Strain]:
     protocol = landscape.protocol
     what = f"{1 - ADHERENCE:.0%} fare as on {protocol.arm_names[protocol.model.reference or 0]}"
-    yield Strain("Non-adherence", what, protocol, _with(adherence=ADHERENCE))
+    planned = landscape.base.chances("adherence", protocol.model)
+    shares = ADHERENCE * (np.ones(len(protocol.arms)) if planned is None else planned)
+    if not protocol.stages:
+        adherence = dict(zip(protocol.arm_names, shares.tolist(), strict=True))
+        yield Strain("Non-adherence", what, protocol, _with(adherence=adherence))
 
 
 def _prior(landscape: Landscape, _: list[Scenario]) -> Iterator[Strain]:
     """One arm's prior expects a benefit that it does not have under the null."""
     protocol, outcome, level = landscape.protocol, landscape.protocol.outcome, landscape.center
-    if outcome.pymc_model or outcome.hierarchical:
+    if outcome.pymc_model or outcome.hierarchical or protocol.model.structure:
         return
     arm = max(k for k in range(len(protocol.arms)) if k != (protocol.model.reference or 0))
     benefit = outcome.direction_on(outcome.level_scale) * APART * landscape.error(level)

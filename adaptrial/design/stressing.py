@@ -59,7 +59,7 @@ def stress(
     name = next((n for n, s in given.items() if is_alternative(protocol, s)), next(iter(given)))
     landscape = Landscape(protocol.replace(scenarios={name: given[name]}))
     with Bench.opened("Stressing", seed, workers, executor, approximation, progress) as bench:
-        is_costly = bench.plans(protocol, {name: landscape.base})[name].by_row
+        is_costly = bench.plans(protocol, {name: landscape.base})[name].is_costly
         effort = read_effort(trials, FEWER_TRIALS if is_costly else TRIALS)
         options = {
             "alpha": alpha,
@@ -68,11 +68,14 @@ def stress(
             "approximation": bench.method,
         }
         recipe = recipe_of("stress", protocol, {name: given[name]}, **options)
-        pair = _null(landscape), landscape.base
+        null = _null(landscape).replace(
+            drift=given[name].drift, drift_shape=given[name].drift_shape
+        )
+        pair = null, given[name]
         planned = Strain("As planned", "", protocol, lambda scenario: scenario)
         rows = [
             _measure(bench, each, pair, effort)
-            for each in (planned, *strains(landscape, list(pair)))
+            for each in (planned, *strains(landscape, [null, landscape.base]))
         ]
         rows.insert(1, _other_nulls(bench, landscape, effort, is_costly))
     limit = alpha or SLACK * rows[0].error
@@ -91,13 +94,13 @@ def _null(landscape: Landscape) -> Scenario:
 
 def _measure(bench: Bench, strain: Strain, pair: tuple[Scenario, Scenario], effort: int) -> Row:
     """The error is with non-binding futility off, and the power with it on."""
-    null, other = map(strain.change, pair)
+    null, other = strain.change(pair[0]), strain.applied_to(pair[1])
     strict = without_loose_futility(strain.protocol)
     error = chance(bench.run(strict, {"null": null}, effort, strain.name)["null"].false_superiority)
     power, size = Figure(math.nan, math.nan), math.nan
-    if is_alternative(strain.protocol, pair[1]):
+    if other and is_alternative(strain.protocol, pair[1]):
         records = bench.run(strain.protocol, {"other": other}, effort, strain.name)["other"]
-        power = chance(some(records.superior & records.deserving))
+        power = chance(some(records.superior & (records.deserving | bool(other.prior))))
         size = float(records.size.sum(axis=1).mean())
     return Row(strain.name, strain.what, *error, *power, size)
 
@@ -156,19 +159,19 @@ class Stress(Study):
             * bool(under("power")),
         ]
         verdict = " ".join(filter(None, ["The design breaks.", *said]))
+        has_power = not math.isnan(self._rows[0].power)
+        keeps = f", and it keeps its power within {100 * POWER_LOSS:g} points"
         holds = (
             f"The design does not clearly break under any of {len(self._rows) - 1} "
             "stresses: its type I "
-            f"error stays near or below {probability(self.limit)}, and it keeps its power "
-            f"within {100 * POWER_LOSS:g} points."
+            f"error stays near or below {probability(self.limit)}{keeps * has_power}."
         )
-        has_power = not math.isnan(self._rows[0].power)
         return [
             verdict if self.breaks else holds,
             f"Each figure is from {counted(self.recipe.given['trials'], 'trial')}, with its Monte "
             "Carlo standard error in parentheses. The error is with any non-binding futility off. "
             + (
-                f'Power is under "{self.scenario}".'
+                f'Power is under "{self.scenario}", where that can take the stress.'
                 if has_power
                 else "No scenario has a superior arm, so power was not measured."
             ),

@@ -13,7 +13,7 @@ from pydantic import Field
 from adaptrial.base.display import Block, Heading, Result, Table, as_json, versions
 from adaptrial.base.prose import decimals_for, number, probability
 from adaptrial.base.recipe import Recipe
-from adaptrial.base.spec import PositiveCount, Probability, inside, parse
+from adaptrial.base.spec import Number, PositiveCount, Probability, inside, parse
 from adaptrial.engine.plan import Plan
 from adaptrial.models.model import read_method
 from adaptrial.protocol import Protocol, Scenario
@@ -63,17 +63,35 @@ class Bench:
         trials: int | Mapping[str, int],
         stage: str,
     ) -> dict[str, TrialRecords]:
+        return {
+            name: s.records for name, s in self.shares(protocol, scenarios, trials, stage).items()
+        }
+
+    def shares(
+        self,
+        protocol: Protocol,
+        scenarios: Mapping[str, Scenario],
+        trials: int | Mapping[str, int],
+        stage: str,
+    ) -> dict[str, Share]:
         counts = trials if isinstance(trials, Mapping) else dict.fromkeys(scenarios, trials)
         shares = {name: Share.empty(counts[name], len(protocol.arms)) for name in scenarios}
         entropy = np.random.SeedSequence([self.seed, *stage.encode()]).generate_state(2)
         seed = int.from_bytes(entropy.astype("<u4").tobytes()) if stage else self.seed
         for done in self.workforce.run(self.plans(protocol, scenarios), shares, seed, None):
             self.advance(done)
-        return {name: share.records for name, share in shares.items()}
+        return shares
 
 
 def read_alpha(alpha: float) -> float:
     return inside("alpha", parse, Annotated[Probability, Field(ge=0.001, le=0.3)], alpha)
+
+
+def read_between(between: Any) -> list[float] | None:
+    if between is None:
+        return None
+    ends = between.tolist() if hasattr(between, "tolist") else between
+    return list(inside("between", parse, tuple[Number, Number], ends))
 
 
 def read_effort(trials: int | None, usual: int) -> int:
@@ -125,7 +143,7 @@ class Study(Result):
         """Of the protocol's scenarios, for its design report."""
         method = self.recipe.given.get("approximation")
         plans = plan_scenarios(self.protocol, self.protocol.scenarios, method)
-        trials = 1000 if any(plan.by_row for plan in plans.values()) else 20_000
+        trials = 1000 if any(plan.is_costly for plan in plans.values()) else 20_000
         return simulate(self.protocol, trials=trials, seed=self.seed or 0, approximation=method)
 
     def to_dict(self) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from adaptrial.allocation import Custom
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import suggestion
 from adaptrial.protocol import Protocol
@@ -42,6 +43,8 @@ def with_field(protocol: Protocol, field: str, value: Any) -> Protocol:
         if not isinstance(value, int) or isinstance(value, bool) or value < 1:
             raise ProtocolError(field, f"must be a whole number above 0 (got {value!r}).")
         return rescaled(protocol, value)
+    if field.partition(".")[0] in ("scenarios", "data", "about"):
+        raise ProtocolError(field, "is no part of the design. To vary the truth, add scenarios.")
     whole = protocol.to_table(defaults=False)
     table: Any = whole
     *path, last = field.split(".")
@@ -61,5 +64,7 @@ def with_field(protocol: Protocol, field: str, value: Any) -> Protocol:
     table[last] = value
     if protocol.outcome.pymc_model:
         whole["outcome"]["pymc_model"] = protocol.outcome.pymc_model
+    if isinstance(rule := protocol.allocation, Custom) and "function" in whole["allocation"]:
+        whole["allocation"]["function"] = rule.function
     whole["scenarios"] = protocol.scenarios
     return Protocol(**whole)

@@ -1,9 +1,10 @@
-"""Drawing arms for participants one by one: independently, or in permuted blocks."""
+"""Drawing arms for participants one by one: independently, in permuted blocks, or by covariates."""
 
 import numpy as np
 
 from adaptrial.base.arrays import Floats, Integers, some
-from adaptrial.engine.roster import Roster
+from adaptrial.engine import personal
+from adaptrial.engine.roster import Roster, write_new
 from adaptrial.engine.state import State
 from adaptrial.protocol import Protocol
 
@@ -22,6 +23,7 @@ class Assigner:
 
     def __init__(self, protocol: Protocol, roster: Roster, rng: np.random.Generator) -> None:
         self.rule, self.counts, self.rng = protocol.allocation, protocol.block_counts, rng
+        self.protocol, self.roster = protocol, roster
         if self.counts is not None:
             names = [variable.name for variable in roster.variables]
             self.strata = np.zeros(roster.arm.shape, np.int64)
@@ -34,7 +36,13 @@ class Assigner:
 
     def draw(self, state: State, entered: Integers, new: slice) -> Integers:
         """For the `new` places. `entered` is how many each running trial has so far."""
-        arm, trials = draw_arms(self.rng, state.allocation, new.stop - new.start), state.trials
+        roster, trials = self.roster, state.trials
+        if roster.chances is not None:
+            people = roster.covariates[trials, :, new], roster.variables
+            chances = personal.chances(self.protocol, state.standing, state.policy, *people)
+            write_new(roster.chances, trials, entered, new, chances)
+            return draw_arms(self.rng, chances.reshape(-1, roster.arms), 1).reshape(len(trials), -1)
+        arm = draw_arms(self.rng, state.allocation, new.stop - new.start)
         if self.counts is None:
             return arm
         from adaptrial.allocation.blocks import fill_blocks

@@ -22,6 +22,7 @@ from adaptrial.protocol import Protocol, Schedule
 from adaptrial.protocol.accrual import Accrual
 
 # More frequent updates than this hardly change the bias, and would only make it slow to find.
+# A rule that forgets keeps moving, and gets ten times as many.
 MOST_RERUN_UPDATES = 50
 
 
@@ -37,8 +38,7 @@ def stopping_sizes(protocol: Protocol, events: list[Event]) -> list[int]:
     """The information at the end, and wherever the trial or an arm could stop for its results."""
     rules, allocation = protocol.decisions.rules, protocol.allocation
     # A suspended arm may never return, which is stopping by another name.
-    protected = allocation.uniform_mix or protocol.allocator.limits.floor.all()
-    suspends = allocation.adaptive and allocation.suspend_below and not protected
+    suspends = allocation.adaptive and allocation.suspend_below and not protocol.has_floors
     burn_in = 0 if protocol.schedule.is_uneven else allocation.burn_in
 
     def can_stop(event: Event) -> bool:
@@ -67,7 +67,10 @@ class Rerun:
         accrual: Accrual | None,
         rng: np.random.Generator,
     ) -> None:
-        self.original, self.events, self.accrual, self.rng = protocol, thinned(events), accrual, rng
+        self.original, self.accrual, self.rng = protocol, accrual, rng
+        self.events = thinned(
+            events, MOST_RERUN_UPDATES * (10 if protocol.allocation.memory else 1)
+        )
         self._recent: dict[bytes, History] = {}
 
     @cached_property
@@ -115,10 +118,12 @@ def design_of(
         measure=protocol.outcome.measures[0],
         pairs=protocol.contrasts,
         planned_size=planned_size(protocol.schedule),
-        adaptive=protocol.allocation.adaptive,
+        adaptive=protocol.allocation.adaptive or protocol.is_personal,
         boundary=own_boundary(protocol, None, True) or boundary,
-        rerun=rerun if biased else None,
+        rerun=rerun if biased and protocol.can_rerun else None,
         reruns=reruns,
+        credible=not protocol.lacks_positivity,
+        personal=protocol.is_personal,
     )
 
 
@@ -131,9 +136,9 @@ def own_boundary(protocol: Protocol, held: Sequence[int] | None, is_last: bool) 
     return None
 
 
-def thinned(events: list[Event]) -> list[Event]:
+def thinned(events: list[Event], most: int) -> list[Event]:
     """Every look and the last event, and updates that grow sparser as the data grow."""
-    if len(events) <= MOST_RERUN_UPDATES:
+    if len(events) <= most:
         return events
-    kept = set((np.linspace(0, 1, MOST_RERUN_UPDATES) ** 2 * (len(events) - 1)).astype(int))
+    kept = set((np.linspace(0, 1, most) ** 2 * (len(events) - 1)).astype(int))
     return [event for index, event in enumerate(events) if event.look is not None or index in kept]

@@ -9,8 +9,10 @@ from itertools import chain
 
 import numpy as np
 
+from adaptrial.allocation.memory import Memory
 from adaptrial.base.arrays import Floats, Integers, Mask
 from adaptrial.engine.events import Event
+from adaptrial.engine.recall import RunningRecall
 from adaptrial.engine.state import Cohort, State
 from adaptrial.engine.step import Step, take_step
 from adaptrial.models.model import Inference
@@ -34,6 +36,10 @@ class Source(ABC):
         """The outcomes that the event sees."""
 
     @abstractmethod
+    def recalled(self, memory: Memory, index: int, state: State) -> Known:
+        """The same, as the memory weighs them. It is asked at every event or at none."""
+
+    @abstractmethod
     def followed_up(self, state: State) -> Known:
         """Those of some trials that have just ended, with the outcomes that come late."""
 
@@ -53,17 +59,25 @@ class Source(ABC):
 class SummedSource(Source):
     """Keeps only the cohorts that are awaited, so memory does not grow with a trial's length."""
 
+    _recall: RunningRecall | None = None
+
     @cached_property
-    def _awaited(self) -> defaultdict[int, list[Cohort]]:
+    def _awaited(self) -> defaultdict[int, list[tuple[int, Cohort]]]:
+        """By the event that sees them, each with the number randomized when its period ended."""
         return defaultdict(list)
 
     def known(self, index: int, state: State, entered: list[Cohort]) -> Known:
         for cohort in entered:
-            self._awaited[cohort.known_at].append(cohort)
-        return state.including(self._awaited.pop(index, ()))
+            self._awaited[cohort.known_at].append((self.events[index].randomized, cohort))
+        self._arrived = self._awaited.pop(index, [])
+        return state.including(cohort for _, cohort in self._arrived)
+
+    def recalled(self, memory: Memory, index: int, state: State) -> Known:
+        self._recall = self._recall or RunningRecall(memory)
+        return self._recall.update(state, self._arrived, self.events[index].randomized)
 
     def followed_up(self, state: State) -> Known:
-        return state.including(chain(*self._awaited.values()))
+        return state.including(cohort for _, cohort in chain(*self._awaited.values()))
 
 
 @dataclass(frozen=True)
@@ -88,6 +102,8 @@ def run(
         cohorts = source.enroll(index, state)
         randomized = sum((cohort.count for cohort in cohorts), state.randomized)
         state = replace(state, randomized=randomized, known=source.known(index, state, cohorts))
+        if memory := protocol.allocation.memory:
+            state = replace(state, recalled=source.recalled(memory, index, state))
         held += (event.outcomes,) * (event.look is not None)
         masks = source.spared(index), source.reached(state)
         step = take_step(protocol, source.inference, state, event, *masks, held=held)

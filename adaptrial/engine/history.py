@@ -12,6 +12,7 @@ from adaptrial.estimators.cohorts import ArmHistory, Cells, Cohorts, Pair, fit_w
 from adaptrial.models.measure import Measure
 from adaptrial.models.rows import Rows
 from adaptrial.models.statistics import Moments, Statistics
+from adaptrial.models.structured.stages import Tree
 from adaptrial.protocol import Protocol
 
 
@@ -53,21 +54,28 @@ class History:
 
     @cached_property
     def _cohorts(self) -> Cohorts:
-        arms = self._arms(self.prediction, *self.moments)
+        arms = _arms(self.propensity, self.prediction, *self.moments)
         return Cohorts(self.moments[0].sum(axis=2), np.arange(self.propensity.shape[1]), arms)
 
-    def _arms(
-        self, prediction: Floats, count: Floats, mean: Floats, squares: Floats
-    ) -> list[ArmHistory]:
-        # Those who entered before any outcome was known are given their own mean over all arms.
-        blind = np.isnan(prediction)
-        own = ratio((count * blind * mean).sum(axis=(1, 2)), (count * blind).sum(axis=(1, 2)))
-        np.copyto(prediction, own[:, None, None], where=blind)
-        tables = (self.propensity, prediction, count, mean, squares)
-        return [
-            ArmHistory(e > 0, e, m, Cells(None, np.where(moments[0] > 0, e, 1.0), m, *moments))
-            for e, m, *moments in zip(*(np.moveaxis(table, 2, 0) for table in tables), strict=True)
-        ]
+
+def _arms(
+    propensity: Floats,
+    prediction: Floats,
+    count: Floats,
+    mean: Floats,
+    squares: Floats,
+    ratios: Floats | float = 1.0,
+) -> list[ArmHistory]:
+    """`ratios` multiply the propensities by which outcomes are weighted."""
+    # Those who entered before any outcome was known are given their own mean over all arms.
+    blind = np.isnan(prediction)
+    own = ratio((count * blind * mean).sum(axis=(1, 2)), (count * blind).sum(axis=(1, 2)))
+    np.copyto(prediction, own[:, None, None], where=blind)
+    tables = (propensity, prediction, count, mean, squares)
+    return [
+        ArmHistory(e > 0, e, m, Cells(None, np.where(moments[0] > 0, e * ratios, 1.0), m, *moments))
+        for e, m, *moments in zip(*(np.moveaxis(table, 2, 0) for table in tables), strict=True)
+    ]
 
 
 class RowHistory(History):
@@ -90,20 +98,31 @@ class RowHistory(History):
         return self._measured(measure, weighted and measure.is_fitted, None)
 
     def _measure(self, measure: Measure, weighted: bool, pair: Pair | None) -> Cohorts:
-        rows, shape = self.rows, self.propensity.shape
+        rows, roster, batch = self.rows, self.source.roster, np.arange(self.propensity.shape[1])
         trial, period = np.arange(rows.trials)[:, None], self.source.periods()
+        propensity, places = self.propensity, np.arange(period.shape[1])
+        if roster.chances is not None or roster.later is not None:  # each is a cohort of one
+            own = propensity[trial, period] if roster.chances is None else roster.chances[:, places]
+            propensity, period, batch = own * rows.size[..., None], places + 0 * trial, places
+        shape = propensity.shape
         cell, fitted = np.ravel_multi_index((trial, period, rows.arm), shape), rows
         if weighted:
-            assigned = self.propensity[trial, period, rows.arm]
+            assigned = propensity[trial, period, rows.arm]
             fitted = rows.weighted_by(
-                fit_weights(rows.arm, assigned, pair, lambda k: self.propensity[trial, period, k])
+                fit_weights(rows.arm, assigned, pair, lambda k: propensity[trial, period, k])
             )
         values, exposure = measure.of(fitted)
         seen = ~np.isnan(values)
         found = Moments.of(values[seen], cell[seen], shape)
         # Whoever entered earlier may predict: an assignment says nothing more of their outcomes.
         count, total = (np.cumsum(x, axis=1) - x for x in (found.count, found.count * found.mean))
-        arms = self._arms(predictions(count, total / np.maximum(count, 1)), *vars(found).values())
+        prediction, ratios = predictions(count, total / np.maximum(count, 1)), np.ones(1)
+        if (
+            isinstance(tree := self.source.inference.model.structure, Tree)
+            and roster.later is not None
+        ):
+            ratios = tree.over_equal(rows.arm, rows.covariates, roster.later[:, places])
+        arms = _arms(propensity, prediction, found.count, found.mean, found.squares, ratios)
         size = np.bincount((cell // rows.arms).ravel(), rows.weight.ravel(), shape[0] * shape[1])
         refit = partial(self._measured, measure, True) if weighted and pair is None else None
-        return Cohorts(size.reshape(shape[:2]), np.arange(shape[1]), arms, exposure, rows, refit)
+        return Cohorts(size.reshape(shape[:2]), batch, arms, exposure, rows, refit)

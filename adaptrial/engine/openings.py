@@ -10,6 +10,7 @@ import numpy as np
 
 from adaptrial.base.arrays import Floats, Integers, normalized, some
 from adaptrial.decisions.standing import Standing, Status
+from adaptrial.engine.state import State
 from adaptrial.protocol import Protocol
 
 
@@ -39,7 +40,7 @@ def opened(protocol: Protocol, standing: Standing, randomized: Floats) -> Standi
 
 
 def with_new_arms(
-    protocol: Protocol, standing: Standing, allocation: Floats, gave_way: Integers
+    protocol: Protocol, state: State, standing: Standing, allocation: Floats, gave_way: Integers
 ) -> tuple[Floats, Integers]:
     """`allocation` is among the active arms."""
     is_new, is_open = standing.status == Status.NEW, standing.open
@@ -47,6 +48,7 @@ def with_new_arms(
     weights = normalized(
         allocation * standing.active * (1 - equal.sum(axis=1, keepdims=True)) + equal
     )
-    shared, flags = protocol.allocator.limits.apply(weights, is_open, standing.control)
+    limits = protocol.allocator.limits_at(state.randomized)
+    shared, flags = limits.apply(weights, is_open, standing.control)
     changes = some(is_new)
     return np.where(changes[:, None], shared, allocation), np.where(changes, flags, gave_way)

@@ -26,7 +26,8 @@ def predictive(protocol: Protocol, state: State, event: Event, contest: Contest)
     if schedule.by == "events":
         fraction = np.array(min(event.outcomes / schedule.looks[-1], 1))
     else:
-        left = np.maximum(schedule.size - state.randomized.sum(axis=1, keepdims=True), 0)
+        size = protocol.as_planned.schedule.size if state.size is None else state.size[:, None]
+        left = np.maximum(size - state.randomized.sum(axis=1, keepdims=True), 0)
         sizes = state.known.count, state.randomized + left * state.allocation
         now, then = (
             x + (x * control).sum(axis=1, keepdims=True) for x in 1 / np.maximum(sizes, 1e-9)

@@ -75,7 +75,8 @@ class Plan:
     @property
     def has_one_truth(self) -> bool:
         """Whether an estimate's error can be measured."""
-        return not self.priors and self.adherence is None
+        is_for_all = not any(arm.eligible for arm in self.protocol.arms)
+        return is_for_all and not (self.priors or self.truth.course) and self.adherence is None
 
     @property
     def has_own_counts(self) -> bool:
@@ -96,6 +97,11 @@ class Plan:
         )
 
     @property
+    def is_costly(self) -> bool:
+        """Whether its trials run in hundreds a second, and not in tens of thousands."""
+        return self.by_row or self.protocol.model.structure is not None
+
+    @property
     def size(self) -> int:
         """The most participants that the events can take."""
         schedule = self.protocol.schedule
@@ -109,11 +115,19 @@ class Plan:
 
     @cached_property
     def levels(self) -> Floats:
-        """On the regression's axis, as (trials or 1, participants or 1, arms)."""
-        outcome = self.protocol.outcome
-        if self.drift:
-            return outcome.true_levels(self.truth, self._shift(np.arange(self.size))[:, None])[None]
-        return np.atleast_2d(outcome.true_levels(self.truth))[:, None]
+        """On the regression's axis, as (trials or 1, participants or 1, arms or paths)."""
+        truth, places = self.truth, np.arange(self.size)
+        if truth.process:
+            truth = replace(truth, mean=truth.process.means.ravel())
+        elif truth.course:
+            truth = replace(truth, mean=truth.course.at(places))
+        shift = self._shift(places)[:, None] if self.drift else 0.0
+        each = [
+            self.protocol.outcome.true_levels(replace(truth, population=own), shift)
+            for own in truth.population.by_arm(self.protocol.arm_names)
+        ]
+        levels = np.stack([x[..., k] for k, x in enumerate(each)], -1) if each[1:] else each[0]
+        return levels[None] if self.drift or truth.course else np.atleast_2d(levels)[:, None]
 
     @cached_property
     def cohorts(self) -> list[list[tuple[int, int, Truth]]]:
@@ -122,14 +136,16 @@ class Plan:
         randomized, outcomes = np.array([event[:2] for event in self.events]).T
         steps = max(self._drift_steps(), size // SKEWED_COHORT if truth.skew else 1)
         cuts = np.unique(np.r_[randomized, outcomes, np.linspace(0, size, steps + 1).astype(int)])
+        cuts = np.union1d(cuts, truth.course.starts) if truth.course else cuts
         cuts = np.r_[self.already, cuts[(cuts > self.already) & (cuts <= randomized[-1])]]
         entered, known = np.searchsorted(randomized, cuts[1:]), np.searchsorted(outcomes, cuts[1:])
         shifts = self._shift((cuts[:-1] + cuts[1:] - 1) / 2)
         cohorts: list[list[tuple[int, int, Truth]]] = [[] for _ in self.events]
-        for count, event, known_at, shift in zip(
-            np.diff(cuts), entered, known, shifts, strict=True
+        for first, count, event, known_at, shift in zip(
+            cuts[:-1], np.diff(cuts), entered, known, shifts, strict=True
         ):
             own = replace(truth, mean=np.clip(truth.mean + shift, *bounds)) if shift else truth
+            own = replace(truth, mean=truth.course.at(first)) if truth.course else own
             cohorts[event].append((int(count), int(known_at), own))
         return cohorts
 

@@ -3,15 +3,21 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from adaptrial.base.arrays import Floats, Integers
+from adaptrial.allocation.memory import Memory
+from adaptrial.base.arrays import Floats, Integers, ratio
 from adaptrial.engine.driver import Source
 from adaptrial.engine.events import Event
+from adaptrial.engine.recall import recalled_rows
 from adaptrial.engine.state import Cohort, State
-from adaptrial.models.model import Inference
+from adaptrial.models.model import Inference, Model
 from adaptrial.models.rows import Rows, Variable
+from adaptrial.models.structured.personal import Personal
+from adaptrial.models.structured.stages import Tree
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,16 @@ class Roster:
     entry: Floats | None = None
     slack: float = 0.0  # times closer than this are the same
     arrival: Floats | None = None  # when each outcome is known, if not in the order of `ranks`
+    chances: Floats | None = None  # (trials, participants, arms), where each has their own
+    later: Floats | None = None  # (trials, participants, later stages): that of each treatment
+
+    def with_room(self, model: Model) -> "Roster":
+        """For the propensities that depend on the participant."""
+        if isinstance(model.structure, Personal):
+            return replace(self, chances=np.zeros((*self.arm.shape, self.arms)))
+        if isinstance(model.structure, Tree):
+            return replace(self, later=np.ones((*self.arm.shape, len(model.structure.stages))))
+        return self
 
     def copied(self, trials: int) -> "Roster":
         """One trial, many times over, with arms still to be drawn."""
@@ -57,9 +73,19 @@ class Roster:
         return Rows(arm, outcome, exposure, weight, size, covariates, self.variables, self.arms)
 
 
+def write_new(table: Floats, trials: Integers, entered: Integers, new: slice, values: Any) -> None:
+    """Into the `new` places of some trials, apart from those that a trial has filled already."""
+    to_come = np.arange(new.start, new.stop) >= entered[:, None]
+    if not to_come.all():
+        to_come = to_come.reshape(*to_come.shape, *[1] * (table.ndim - 2))
+        values = np.where(to_come, values, table[trials, new])
+    table[trials, new] = values
+
+
 class RowSource(Source):
     def __init__(self, inference: Inference, events: Sequence[Event], roster: Roster) -> None:
-        self.inference, self.events, self.roster = inference, events, roster
+        self.inference, self.events = inference, events
+        self.roster = roster.with_room(inference.model)
         self.trials = len(roster.arm)
         self.entered, self.moment = np.zeros(self.trials, int), np.zeros(self.trials)
         self.totals = np.zeros((self.trials, len(events)), int)  # entered by each event, if reached
@@ -76,7 +102,24 @@ class RowSource(Source):
         is_new = (places >= before[:, None]) & (places < after[:, None])
         cells = self.roster.arm[trials[:, None], places] + arms * np.arange(len(trials))[:, None]
         count = np.bincount(cells[is_new], minlength=len(trials) * arms).reshape(-1, arms)
-        return [Cohort(trials, state.allocation, np.asfortranarray(count, float))]
+        self.newest, propensity = (places, is_new), state.allocation
+        if self.roster.chances is not None:  # their mean
+            total = (self.roster.chances[trials[:, None], places] * is_new[..., None]).sum(axis=1)
+            propensity = np.nan_to_num(ratio(total, (after - before)[:, None]))
+        return [Cohort(trials, propensity, np.asfortranarray(count, float))]
+
+    @cached_property
+    def _origins(self) -> Floats:
+        """Each participant's period and propensity, as `recalled_rows` takes them."""
+        return np.zeros((2, *self.roster.arm.shape))
+
+    def recalled(self, memory: Memory, index: int, state: State) -> Rows:
+        rows, (row, place) = state.known, np.nonzero(self.newest[1])
+        assert isinstance(rows, Rows)
+        trial, place = state.trials[row], self.newest[0][place]
+        propensity = state.allocation[row, self.roster.arm[trial, place]]
+        self._origins[:, trial, place] = np.full(len(row), index), propensity
+        return recalled_rows(memory, rows, *self._origins[:, state.trials, : rows.arm.shape[1]])
 
     def known(self, index: int, state: State, entered: list[Cohort]) -> Rows:
         return self.roster.as_of(

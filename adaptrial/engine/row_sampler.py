@@ -6,10 +6,13 @@ import numpy as np
 
 from adaptrial.base.arrays import Floats, Integers, Mask
 from adaptrial.base.spec import inside
-from adaptrial.engine.assignment import Assigner
+from adaptrial.engine import personal
+from adaptrial.engine.assignment import Assigner, draw_arms
 from adaptrial.engine.plan import Plan
-from adaptrial.engine.roster import Roster, RowSource
+from adaptrial.engine.roster import Roster, RowSource, write_new
 from adaptrial.engine.state import State
+from adaptrial.models.families.time_to_event import SurvivalTruth
+from adaptrial.models.structured.stages import Tree
 from adaptrial.protocol.generators import Newcomers, checked
 
 
@@ -17,18 +20,26 @@ class RowSampler(RowSource):
     def __init__(self, plan: Plan, trials: int, rng: np.random.Generator) -> None:
         self.plan, self.rng, population = plan, rng, plan.truth.population
         shape, outcome = (trials, plan.size), plan.protocol.outcome
-        covariates, self.effect = population.draw(rng, shape)
+        covariates, variables = population.draw(rng, shape), population.variables
+        each = population.by_arm(plan.protocol.arm_names) if variables else []
+        self.effects = np.array([own.effects(covariates) for own in each])
+        if tree := plan.protocol.tree:
+            later = np.zeros((trials, len(tree.variables), plan.size))
+            covariates, variables = (
+                np.concatenate([covariates, later], 1),
+                variables + tree.variables,
+            )
         roster = Roster(
             np.zeros(shape, int),
             np.zeros(shape),
             np.zeros(shape),
             covariates,
-            population.variables,
+            variables,
             len(plan.protocol.arms),
             np.arange(plan.size) + 1,
         )
         super().__init__(plan.inference, plan.events, roster)
-        self.outcome, self.assigner = outcome, Assigner(plan.protocol, roster, rng)
+        self.outcome, self.assigner = outcome, Assigner(plan.protocol, self.roster, rng)
 
     def advance(self, index: int, state: State) -> tuple[Integers | int, Floats | float]:
         roster, trials = self.roster, state.trials
@@ -51,22 +62,50 @@ class RowSampler(RowSource):
         return arm, values, exposure
 
     def _of_family(self, state: State, new: slice, arm: Integers) -> tuple[Floats, Floats | float]:
-        levels, truth = self.plan.levels, self.plan.truth
-        trial = state.trials[:, None] if len(levels) > 1 else 0
-        place = np.arange(new.start, new.stop) if levels.shape[1] > 1 else 0
-        eta = levels[trial, place, arm] if levels.size > levels.shape[2] else levels.ravel()[arm]
-        if truth.population.covariates:
-            eta = eta + self.effect[state.trials, new]
-        return self.outcome.draw_each(self.rng, truth.of(state.trials), arm, eta)
+        tree, places = self.plan.protocol.tree, np.arange(new.start, new.stop)
+        eta = self.eta(state.trials, places, self._walk(tree, state, new, arm) if tree else arm)
+        return self.outcome.draw_each(self.rng, self.plan.truth.of(state.trials), arm, eta)
+
+    def eta(self, trials: Integers, places: Integers, arm: Integers) -> Floats:
+        """On the regression's axis, for some participants on these arms or, in stages, paths."""
+        levels, trial = self.plan.levels, trials[:, None]
+        where = (trial if len(levels) > 1 else 0), (places if levels.shape[1] > 1 else 0)
+        eta = levels[*where, arm] if levels.size > levels.shape[2] else levels.ravel()[arm]
+        if len(self.effects):
+            return eta + self.effects[arm if len(self.effects) > 1 else 0, trial, places]
+        return eta
+
+    def _walk(self, tree: Tree, state: State, new: slice, arm: Integers) -> Integers:
+        """Draws each later stage's state and treatment. Returns the paths, as flat indexes."""
+        roster, process, trials = self.roster, self.plan.truth.process, state.trials
+        assert process is not None
+        assert roster.later is not None
+        steps, row = [arm], np.arange(len(arm))[:, None]
+
+        def draw(chances: Floats) -> Integers:
+            return draw_arms(self.rng, chances.reshape(arm.size, chances.shape[2]), 1).reshape(
+                arm.shape
+            )
+
+        tables = personal.later_tables(tree, state.policy, len(arm))
+        for moves, table in zip(process.moves, tables, strict=True):
+            steps.append(draw(moves[0, ..., 0][*steps]))
+            steps.append(draw(table[row, *steps]))
+        codes, own = np.stack(steps[1:], axis=1), roster.covariates[:, 1 - len(steps) :]
+        where = trials, self.entered[trials], new
+        write_new(own.swapaxes(1, 2), *where, codes.swapaxes(1, 2))
+        write_new(roster.later, *where, personal.later_chances(tree, state, arm, codes))
+        return np.ravel_multi_index(steps, tree.shape)
 
     def _generated(self, state: State, new: slice, arm: Integers) -> tuple[Floats, Floats]:
         assert self.plan.generator is not None
         columns = self.roster.covariates[state.trials, :, new]
         covariates = {each.name: columns[:, i] for i, each in enumerate(self.roster.variables)}
         people = Newcomers(arm.copy(), np.arange(new.start, new.stop) + 0 * arm, covariates)
-        return inside(
-            "generator", checked, self.outcome, self.plan.generator(self.rng, people), arm.shape
-        )
+        drawn = self.plan.generator(self.rng, people)
+        found = inside("generator", checked, self.outcome, drawn, arm.shape)
+        truth = self.plan.truth
+        return truth.censored(self.rng, arm, *found) if isinstance(truth, SurvivalTruth) else found
 
 
 class CalendarSampler(RowSampler):
@@ -130,14 +169,14 @@ class CalendarSampler(RowSampler):
     def _fill(self, state: State, stop: int) -> None:
         trials, roster, longest = state.trials, self.roster, self.schedule.follow_up or np.inf
         is_same = (self.drawn_under[trials] == state.allocation).all()
+        is_same &= state.policy is None
         if is_same and stop <= self.drawn_to and not self.plan.protocol.allocation.burn_in:
             return
         self.drawn_under[trials], self.drawn_to = state.allocation, stop
         new = slice(self.entered[trials].min(), stop)
-        to_come = np.arange(new.start, stop) >= self.entered[trials, None]
         arm, outcome, time = self._draw(state, new)
         if longest < np.inf:
             outcome, time = outcome * (time <= longest), np.minimum(time, longest)
-        drawn, is_all = (arm, outcome, time), to_come.all()
+        drawn = arm, outcome, time
         for table, values in zip((roster.arm, roster.outcome, roster.exposure), drawn, strict=True):
-            table[trials, new] = values if is_all else np.where(to_come, values, table[trials, new])
+            write_new(table, trials, self.entered[trials], new, values)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -44,6 +44,8 @@ class State(Batch):
     standing: Standing
     allocation: Floats
     size: Integers | None = None  # of each trial, once it has been re-estimated
+    recalled: Known | None = None  # what is known, as a rule with a memory weighs it
+    policy: Any = None  # where propensities depend on the participant; see `personal.py`
 
     @classmethod
     def start(cls, protocol: Protocol, trials: int) -> Self:

@@ -11,8 +11,9 @@ from adaptrial.decisions.look import Finding, Occasion, hold_look
 from adaptrial.decisions.rule import Contest
 from adaptrial.decisions.standing import Standing
 from adaptrial.engine import outlook
+from adaptrial.engine.allocating import allocate, reads_shared_posterior
 from adaptrial.engine.events import Event
-from adaptrial.engine.openings import matured, opened, with_new_arms
+from adaptrial.engine.openings import matured, opened
 from adaptrial.engine.state import State
 from adaptrial.models import Posterior
 from adaptrial.models.model import Inference
@@ -48,6 +49,8 @@ def take_step(
         state = replace(state, standing=matured(protocol, state.standing, state.known.count))
     posterior, looks = _posterior(protocol, inference, state, event), len(protocol.schedule.looks)
     standing, findings, size = state.standing, list[Finding](), state.size
+    if protocol.as_planned.schedule.resize and event.look == looks - 2:
+        size = outlook.resized(protocol.as_planned, state, contest_of(protocol, state, posterior))
     if event.look is not None:
         occasion = Occasion(
             look=event.look,
@@ -57,21 +60,19 @@ def take_step(
             known=state.known,
             first_control=protocol.is_control if protocol.against_control else None,
             draw_lots=lambda: _lots(protocol, state),
-            outlook=partial(outlook.predictive, protocol, state, event),
+            outlook=partial(outlook.predictive, protocol, replace(state, size=size), event),
             spared=spared,
             reached=reached,
             # A re-estimated trial keeps the last bound that it planned.
             held=None if protocol.as_planned.schedule.resize and event.look == looks - 1 else held,
         )
         posterior, standing, findings = _settle(protocol, occasion, state.standing)
-        if protocol.as_planned.schedule.resize and event.look == looks - 2:
-            size = outlook.resized(
-                protocol.as_planned, state, contest_of(protocol, state, posterior)
-            )
+        if size is not state.size:  # a trial that stops here does not grow
+            size = np.where(standing.reason == 0, size, protocol.as_planned.schedule.size)  # type: ignore[arg-type]
     if protocol.is_platform:
         standing = opened(protocol, standing, state.randomized.sum(axis=1))
-    allocation, gave_way = _allocation(protocol, state, posterior, standing)
-    after = replace(state, standing=standing, allocation=allocation, size=size)
+    allocation, gave_way, policy = allocate(protocol, inference, state, posterior, standing)
+    after = replace(state, standing=standing, allocation=allocation, size=size, policy=policy)
     return Step(protocol, event, state, after, posterior, findings, gave_way, held)
 
 
@@ -84,26 +85,10 @@ def contest_of(protocol: Protocol, state: State, posterior: Posterior) -> Contes
 def _posterior(protocol: Protocol, inference: Inference, state: State, event: Event) -> Posterior:
     if protocol.is_frequentist and not inference.is_real:
         return Deferred.of(lambda: inference.plain.posterior(state.known), state.allocation.shape)
-    return (inference.quick if event.look is None else inference).posterior(state.known)
-
-
-def _allocation(
-    protocol: Protocol, state: State, posterior: Posterior, standing: Standing
-) -> tuple[Floats, Integers]:
-    going_on, rule = standing.reason == 0, protocol.allocation
-    if not going_on.any():
-        return np.zeros_like(state.allocation), np.zeros_like(standing.reason)
-    adapts_late = protocol.is_platform and rule.adaptive
-    arms = standing.open if protocol.is_platform and not adapts_late else standing.active
-    randomized = state.randomized.sum(axis=1) if rule.burn_in else 0
-    allocation, gave_way = protocol.allocator.update(
-        posterior, arms, standing.control, state.allocation, randomized
-    )
-    if adapts_late:
-        allocation, gave_way = with_new_arms(protocol, standing, allocation, gave_way)
-    if going_on.all():
-        return allocation, gave_way
-    return allocation * going_on[:, None], gave_way * going_on
+    if event.look is not None:
+        return inference.posterior(state.known)
+    fit = partial(inference.quick.posterior, state.known)
+    return fit() if reads_shared_posterior(protocol) else Deferred.of(fit, state.allocation.shape)
 
 
 def _settle(

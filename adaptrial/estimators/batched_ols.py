@@ -33,7 +33,7 @@ class BatchedOls(Estimator):
         if variance is not Variance.FREE:
             rarer = np.minimum(rate, 1 - rate) if variance is Variance.BINOMIAL else rate
             enough &= count * rarer * self.cohorts.exposures()[..., None] >= FEWEST_EVENTS_IN_BATCH
-        return not self.design.stops_early and bool(enough.all())
+        return not (self.design.stops_early or self.design.personal) and bool(enough.all())
 
     def means(self) -> Fit:
         raise NotImplementedError("batched least squares estimates differences only")

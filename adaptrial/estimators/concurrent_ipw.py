@@ -25,6 +25,9 @@ class ConcurrentIpw(ScoreEstimator):
     Both arms share h, so a common time trend cancels, and h is 0 while either arm is closed. Each
     participant adds about the same variance, so the score is like that of a fixed trial and a
     group-sequential boundary applies. The estimate keeps the bias of early stopping.
+
+    Where propensities depend on the participant, that h would favor some kinds of people, in whom
+    the effect may be another. There h is 1 for all who could have got either arm.
     """
 
     name = "concurrent_ipw"
@@ -60,6 +63,8 @@ class ConcurrentIpw(ScoreEstimator):
         """`share` is the chance of being among the arms that are compared."""
         history, size = self.cohorts.arms[arm], self.cohorts.size
         cells = history.cells
+        if self.design.personal:
+            return self._personal_side(arm, (h > 0) * 1.0)
         weights = cells.of(h) / cells.propensity
         weight, mean = cells.average(weights)
         information = (size * h**2 / np.maximum(history.chance, 1e-300)).sum(axis=1)
@@ -73,6 +78,24 @@ class ConcurrentIpw(ScoreEstimator):
         # The common level is fitted evenly over time, or a trend would distort the variance.
         count, plain_mean = cells.average((weights > 0) / np.maximum(cells.of(share), 1e-12))
         return Side(weight, mean, information, count, plain_mean, *self._spreads[:, arm])
+
+    def _personal_side(self, arm: int, h: Floats) -> Side:
+        """Those who seldom get an arm may also fare otherwise on it. So the information is at
+        least what the weights predict, what they realize, and what their residuals show."""
+        history, measure = self.cohorts.arms[arm], self.design.measure
+        cells, (variance, freedom, *others) = history.cells, self._spreads[:, arm]
+        weights = cells.of(h) / cells.propensity
+        weight, mean = cells.average(weights)
+        predicted = (self.cohorts.size * h / np.maximum(history.chance, 1e-300)).sum(axis=1)
+        realized = (weights**2 * cells.count).sum(axis=1)
+        shown = (weights**2 * cells.squares_about(mean[:, None])).sum(axis=1)
+        is_binary = measure.variance is Variance.BINOMIAL
+        supposed = mean * (1 - mean) if is_binary else (measure.known_sd or 0) ** 2 or variance
+        information = np.fmax(np.maximum(predicted, realized), ratio(shown, np.asarray(supposed)))
+        size = np.nan_to_num(ratio(weight**2, realized))
+        return Side(
+            weight, mean, information, size, mean, variance, np.minimum(freedom, size), *others
+        )
 
     @cached_property
     def _spreads(self) -> Floats:

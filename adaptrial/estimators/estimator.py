@@ -39,6 +39,7 @@ class Design:
     rerun: Callable[[Truth, Measure], Cohorts] | None
     reruns: int  # for each trial, in each generation of the bias correction
     credible: bool = True  # the assignments look drawn from the propensities
+    personal: bool = False  # they depend on the participant, so no weight but 1 / e may follow them
 
     @property
     def outcome(self) -> Outcome:

@@ -21,6 +21,7 @@ from adaptrial.models.priors import (
     StudentPrior,
     Weak,
 )
+from adaptrial.models.structured.stages import Stage
 
 OUTCOMES = (Binary, Normal, StudentT, LogNormal, Bounded, Count, Ordinal, TimeToEvent)
 
@@ -40,6 +41,7 @@ __all__ = [
     "Outcome",
     "Posterior",
     "Reference",
+    "Stage",
     "StudentPrior",
     "StudentT",
     "TimeToEvent",

@@ -1,4 +1,4 @@
-"""A user's PyMC model. A protocol holds its name and its source's hash, and never loads it."""
+"""A user's model or rule. A protocol holds its name and its source's hash, and never loads it."""
 
 import dataclasses
 import dis
@@ -26,7 +26,7 @@ class UserModel(Spec):
     @classmethod
     def of(cls, function: Any) -> "UserModel":
         if not inspect.isfunction(function):
-            raise refusal("a function that takes the data and returns the arms' means", function)
+            raise refusal("a function that is defined with def", function)
         text = "\n".join(_sources(function, set()))
         return cls(function.__name__, hashlib.sha256(text.encode()).hexdigest(), function)
 

@@ -8,7 +8,7 @@ from typing import Any, get_args
 import numpy as np
 
 from adaptrial.base.arrays import Floats, some
-from adaptrial.base.errors import FitError, ProtocolError
+from adaptrial.base.errors import FitError, FunctionError, ProtocolError
 from adaptrial.base.spec import inside, pick
 from adaptrial.models.draws import Draws, SampledPosterior
 from adaptrial.models.mixture import MixturePosterior
@@ -20,6 +20,8 @@ from adaptrial.models.regression import approximations
 from adaptrial.models.regression.density import Density
 from adaptrial.models.rows import Known, Rows
 from adaptrial.models.statistics import Statistics
+from adaptrial.models.structured.stages import Tree
+from adaptrial.models.structured.structure import Structure
 
 METHODS = {
     "exact": "numerical integration of the exact posterior",
@@ -27,6 +29,8 @@ METHODS = {
     "laplace": "the Laplace approximation",
     "variational": "variational inference",
     "bootstrap": "the Bayesian bootstrap",
+    "paths": "a fixed set of 2,048 quasi-random draws",
+    "regressions": "a normal approximation to each arm's regression",
 }
 
 
@@ -43,6 +47,7 @@ class Model:
     period_starts: tuple[int, ...] = ()
     burn_ins: tuple[int, ...] = ()  # if some arms open later: each one's outcomes before it is read
     concurrent_arms: tuple[int, ...] = ()  # those that meet only the controls of their own time
+    structure: Structure | None = None
 
     def of_arms(self, arms: list[int]) -> "Model":
         """For some of its arms, as if they had all been open throughout."""
@@ -59,16 +64,28 @@ class Model:
     @cached_property
     def is_conjugate(self) -> bool:
         o = self.outcome
-        if o.covariates or o.periods or o.hierarchical or o.nuisance_prior or o.pymc_model:
+        parts = o.covariates, o.periods, o.hierarchical, o.nuisance_prior, o.pymc_model
+        if any(parts) or self.structure:
             return False
-        parts = (p.components[0] if isinstance(p, Mixture) else p for p in self.priors)
-        return all(map(o.is_conjugate, parts))
+        firsts = (p.components[0] if isinstance(p, Mixture) else p for p in self.priors)
+        return all(map(o.is_conjugate, firsts))
 
     @property
     def is_weak(self) -> bool:
         """Whether its credible intervals are close to confidence intervals."""
         o = self.outcome
-        return not (o.hierarchical or o.pymc_model) and all(p.is_weak for p in self.priors)
+        return not (o.hierarchical or o.pymc_model or o.curve or self.has_stages) and all(
+            p.is_weak for p in self.priors
+        )
+
+    @property
+    def is_conditional(self) -> bool:
+        """Whether its ratios are those between participants with the same covariates."""
+        return bool(self.outcome.covariates) and not self.structure
+
+    @property
+    def has_stages(self) -> bool:
+        return isinstance(self.structure, Tree)
 
     def sufficient(self, known: Known) -> Statistics:
         return self.outcome.sufficient(known) if isinstance(known, Rows) else known
@@ -129,21 +146,20 @@ class Inference:
             raise ProtocolError(
                 "approximation", "a PyMC model of your own is fitted by nuts alone."
             )
+        if model.structure and method != model.structure.method:
+            problem = f"{model.structure.kind} is fitted in one way only. Leave this out."
+            raise ProtocolError("approximation", problem)
         if model.burn_ins and method in ("nuts", "bootstrap"):
             problem = "a trial with arms that open later is fitted without sampling. Use laplace."
             raise ProtocolError("approximation", problem)
         if user_model and user_model.function is None:
-            raise ProtocolError(
-                "outcome.pymc_model",
-                f"a file never loads code, so pass the function {user_model.name} yourself: "
-                f"Protocol.load(path, model={user_model.name}), or --model FILE.py.",
-            )
+            raise FunctionError.at("outcome.pymc_model", user_model.name)
         return cls(model, method, is_real)
 
     @staticmethod
     def usual(model: Model, *, is_real: bool) -> str:
         """A simulation follows the protocol's method too, unless that is NUTS."""
-        stated = model.outcome.inference
+        stated = model.structure.method if model.structure else model.outcome.inference
         if stated and (is_real or stated != "nuts"):
             return stated
         if model.is_conjugate:
@@ -153,12 +169,14 @@ class Inference:
     @property
     def reads_rows(self) -> bool:
         model = self.model
+        if model.structure:
+            return model.structure.reads_rows
         return self.method != "exact" or not model.outcome.draws_sums or bool(model.burn_ins)
 
     @property
     def quick(self) -> "Inference":
         """Without sampling, as for updates between looks, which may follow every outcome."""
-        if self.method in ("exact", "variational") or self.model.outcome.pymc_model:
+        if self.method not in ("nuts", "bootstrap", "laplace") or self.model.outcome.pymc_model:
             return self
         return replace(self, method="exact" if self.model.is_conjugate else "laplace")
 
@@ -173,6 +191,8 @@ class Inference:
         return Inference(Model(outcome, (outcome.default_prior,) * len(names), names), "exact")
 
     def posterior(self, known: Known) -> Posterior:
+        if self.model.structure:
+            return self.model.structure.posterior(self.model, known)
         if self.model.burn_ins:
             assert isinstance(known, Rows)
             return PlatformPosterior(self, known)

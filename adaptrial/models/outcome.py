@@ -10,7 +10,17 @@ from pydantic import PlainValidator
 
 from adaptrial.base.arrays import Floats, Integers, Mask
 from adaptrial.base.errors import ProtocolError
-from adaptrial.base.spec import Names, Positive, PositiveCount, Spec, one_of, parse, pick, spec
+from adaptrial.base.spec import (
+    Names,
+    Positive,
+    PositiveCount,
+    Probability,
+    Spec,
+    one_of,
+    parse,
+    pick,
+    spec,
+)
 from adaptrial.models.custom import OptionalModel
 from adaptrial.models.measure import Measure
 from adaptrial.models.posterior import Posterior
@@ -23,6 +33,7 @@ from adaptrial.models.truth import Supposition, Truth
 Better = Literal["higher", "lower"]
 Unit = Literal["hours", "days", "weeks", "months", "years"]
 DAYS = {"hours": 1 / 24, "days": 1.0, "weeks": 7.0, "months": 365.25 / 12, "years": 365.25}
+Curve = Literal["gaussian_process", "emax"]
 Method = Literal["nuts", "laplace", "variational", "bootstrap"]
 
 
@@ -42,7 +53,8 @@ class Outcome(Spec, ABC):
     if they are numbered. `periods` adds the period of entry to
     them. `hierarchical` draws the arms, apart from the control, toward their average. `inference`
     is how a real look computes the posterior: by default exactly, or else by NUTS. `unit` is that
-    of all times, and is needed to set them beside dates.
+    of all times, and is needed to set them beside dates. A `curve` ties the arms together by their
+    doses, and `plateau` (0.9) is the share of its largest benefit that a dose should reach.
     """
 
     _: KW_ONLY
@@ -57,6 +69,8 @@ class Outcome(Spec, ABC):
     inference: Annotated[Method, one_of(Method)] | None = None
     pymc_model: OptionalModel = None
     unit: Annotated[Unit, one_of(Unit)] | None = None
+    curve: Annotated[Curve, one_of(Curve)] | None = None
+    plateau: Probability | None = None
 
     scales: ClassVar[tuple[str, ...]] = ("difference",)  # the first is the default
     quantity: ClassVar[str] = "mean"
@@ -89,6 +103,8 @@ class Outcome(Spec, ABC):
             )
         if self.slope_prior and not (self.covariates or self.periods):
             raise ProtocolError("slope_prior", "there are no covariates. Add some, or remove this.")
+        if self.plateau and not self.curve:
+            raise ProtocolError("plateau", "is for a dose curve. Add curve, or remove this.")
         if self.nuisance_prior and not self.nuisance:
             raise ProtocolError("nuisance_prior", "this model has no such parameter. Remove it.")
 

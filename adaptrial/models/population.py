@@ -1,6 +1,6 @@
 """The covariates of simulated participants."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import Annotated, Any
@@ -10,7 +10,7 @@ from pydantic import PlainValidator
 
 from adaptrial.base.arrays import Floats
 from adaptrial.base.errors import ProtocolError
-from adaptrial.base.prose import key, percent, suggestion
+from adaptrial.base.prose import key, listing, percent, suggestion
 from adaptrial.base.spec import Frozen, Name, Number, Positive, Probability, Spec, parse, spec
 from adaptrial.models.rows import Variable
 
@@ -22,20 +22,31 @@ def _effect(value: Any) -> float | Mapping[str, float]:
     return parse(by_level if isinstance(value, Mapping) else Number, value)
 
 
+Effect = Annotated[float | Mapping[str, float], PlainValidator(_effect)]
+
+
 @spec
 class Covariate(Spec):
     """Normal, with `mean` and `sd`; or categorical, with a probability for each of its `levels`.
 
-    `effect` is on the model's axis, such as the log odds: for one unit, or for each level.
+    `effect` is on the model's axis, such as the log odds: for one unit, or for each level. An
+    `interaction` adds to it on the arms that it names.
     """
 
     _: KW_ONLY
     mean: Number | None = None
     sd: Positive | None = None
     levels: Annotated[Mapping[Name, Probability], Frozen] | None = None
-    effect: Annotated[float | Mapping[str, float], PlainValidator(_effect)] | None = None
+    effect: Effect | None = None
+    interaction: Annotated[Mapping[Name, Effect], Frozen] | None = None
 
     def __post_init__(self) -> None:
+        for arm, effect in (self.interaction or {}).items():
+            try:
+                self.replace(effect=effect, interaction=None)
+            except ProtocolError as error:
+                problem = error.problem.replace("effect =", f"{arm} =")
+                raise ProtocolError(f"interaction.{arm}", problem) from None
         if self.levels is None:
             if isinstance(self.effect, Mapping):
                 raise ProtocolError("levels", "is required where the effect is given by level.")
@@ -54,6 +65,17 @@ class Covariate(Spec):
                 hint = suggestion(level, self.levels)
                 raise ProtocolError(f"effect.{level}", f"no such level. {hint}")
 
+    def on(self, arm: str) -> "Covariate":
+        """With the whole of its effect on one arm."""
+        more: Any = (self.interaction or {}).get(arm)
+        if more is None:
+            return self.replace(interaction=None)
+        if self.levels is None:
+            return self.replace(effect=self._slope + more, interaction=None)
+        own: Any = self.effect or {}
+        effect = {level: own.get(level, 0) + more.get(level, 0) for level in self.levels}
+        return self.replace(effect=effect, interaction=None)
+
     @property
     def points(self) -> tuple[Floats, Floats]:
         """Its effect on a participant, centered: the possible values and their probabilities."""
@@ -69,16 +91,26 @@ class Covariate(Spec):
     def _slope(self) -> float:
         return self.effect if isinstance(self.effect, float) else 0.0
 
-    def draw(self, rng: np.random.Generator, shape: tuple[int, int]) -> tuple[Floats, Floats]:
-        """Values, and their effects."""
+    def draw(self, rng: np.random.Generator, shape: tuple[int, int]) -> Floats:
         if self.levels is None:
-            offset = (self.sd or 1) * rng.standard_normal(shape)
-            return (self.mean or 0) + offset, self._slope * offset
-        effects, chances = self.points
-        place = rng.choice(len(chances), shape, p=chances)
-        return place, effects[place]
+            return (self.mean or 0) + (self.sd or 1) * rng.standard_normal(shape)
+        return rng.choice(len(self.levels), shape, p=self.points[1])
+
+    def effects(self, values: Floats) -> Floats:
+        if self.levels is None:
+            return self._slope * (values - (self.mean or 0))
+        return self.points[0][values.astype(int)]
 
     def describe(self) -> str:
+        def added(effect: Any) -> str:
+            if isinstance(effect, Mapping):
+                return listing(f"{each:g} for {level}" for level, each in effect.items())
+            return f"{effect:g} a unit"
+
+        more = (f" (on {arm}, add {added(v)})" for arm, v in (self.interaction or {}).items())
+        return self._describe_common() + "".join(more)
+
+    def _describe_common(self) -> str:
         if self.levels is None:
             effect = f"an effect of {self._slope:g} a unit" if self._slope else "no effect"
             return f"normal with mean {self.mean or 0:g} and SD {self.sd or 1:g}, with {effect}"
@@ -120,10 +152,24 @@ class Population:
             joint = np.bincount(bins, chances * values) / mass, mass
         return joint
 
-    def draw(self, rng: np.random.Generator, shape: tuple[int, int]) -> tuple[Floats, Floats]:
-        """Covariates as (trials, variables, participants), and their joint effect."""
-        values, effect = np.empty((shape[0], len(self.covariates), shape[1])), np.zeros(shape)
+    @property
+    def has_interactions(self) -> bool:
+        return any(covariate.interaction for covariate in self.covariates.values())
+
+    def by_arm(self, arms: Sequence[str]) -> list["Population"]:
+        """As each arm finds it. There is one for all if they find it alike."""
+        if not self.has_interactions:
+            return [self]
+        return [Population({n: c.on(arm) for n, c in self.covariates.items()}) for arm in arms]
+
+    def draw(self, rng: np.random.Generator, shape: tuple[int, int]) -> Floats:
+        """(trials, variables, participants)."""
+        values = np.empty((shape[0], len(self.covariates), shape[1]))
         for index, covariate in enumerate(self.covariates.values()):
-            values[:, index], own = covariate.draw(rng, shape)
-            effect += own
-        return values, effect
+            values[:, index] = covariate.draw(rng, shape)
+        return values
+
+    def effects(self, values: Floats) -> Floats:
+        """Their joint effect, as (trials, participants)."""
+        each = (c.effects(values[:, index]) for index, c in enumerate(self.covariates.values()))
+        return sum(each, np.zeros((len(values), values.shape[2])))

@@ -73,6 +73,10 @@ class Posterior(ABC):
     def p_reaches(self, value: Floats | float) -> Floats:
         """P(arm's mean is this value or better)."""
 
+    def covariance_with_best(self, active: Mask) -> Floats:
+        """At [trial, a, k]: that of arm k's mean with the event that arm a is best."""
+        raise NotImplementedError
+
     def error_at(self, probability: float) -> Floats | None:
         """Each trial's Monte Carlo standard error for such a probability. None if there is none."""
         return None

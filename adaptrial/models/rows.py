@@ -68,9 +68,12 @@ class Rows(Batch):
         return np.ravel(by_arm)[self._cell]
 
     def summed(self, values: Floats) -> Moments:
-        """Of rows that each stand for one outcome or none."""
-        seen = self.weight > 0
-        return Moments.of(values[seen], self._cell[seen], (self.trials, self.arms))
+        seen, shape = self.weight > 0, (self.trials, self.arms)
+        return Moments.of(values[seen], self._cell[seen], shape, self.weight[seen])
+
+    def scaled(self, weight: Floats | float) -> Self:
+        """With each outcome counted so many times."""
+        return replace(self, weight=self.weight * weight)
 
     def totals(self) -> Floats:
         """The sum of each arm's outcomes."""

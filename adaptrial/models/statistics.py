@@ -26,6 +26,10 @@ class Statistics(Batch, ABC):
     def totals(self) -> Floats:
         return self.moments()[0] * self.count
 
+    def scaled(self, weight: Floats | float) -> "Statistics":
+        """With each outcome counted so many times."""
+        return type(self)(*(part * weight for part in vars(self).values()))
+
     def accumulated(self) -> Self:
         """Running totals down the leading axis, by doubling the span that each row covers."""
         totals, rows, span = self, np.arange(len(self.count)), 1
@@ -44,14 +48,19 @@ class Moments(Statistics):
     squares: Floats
 
     @classmethod
-    def of(cls, values: Floats, groups: Integers, shape: tuple[int, ...]) -> "Moments":
+    def of(
+        cls, values: Floats, groups: Integers, shape: tuple[int, ...], weight: Floats | None = None
+    ) -> "Moments":
         """`groups` holds flat indexes into `shape`."""
         cells = math.prod(shape)
-        count = np.bincount(groups, minlength=cells).astype(float)
-        mean = np.zeros(cells)
+        count, mean = np.bincount(groups, weight, cells).astype(float), np.zeros(cells)
+
+        def total(each: Floats) -> Floats:
+            return np.bincount(groups, each if weight is None else each * weight, cells) + 0.0
+
         for _ in range(2):  # the second pass removes the rounding error of the first
-            mean += np.bincount(groups, values - mean[groups], cells) / np.maximum(count, 1)
-        squares = np.bincount(groups, (values - mean[groups]) ** 2, cells).astype(float)
+            mean += total(values - mean[groups]) / (count + (count == 0))
+        squares = total((values - mean[groups]) ** 2)
         return Moments(count.reshape(shape), mean.reshape(shape), squares.reshape(shape))
 
     def __add__(self, other: "Moments") -> "Moments":
@@ -63,3 +72,6 @@ class Moments(Statistics):
 
     def moments(self) -> tuple[Floats, Floats]:
         return self.mean, self.squares
+
+    def scaled(self, weight: Floats | float) -> "Moments":
+        return Moments(self.count * weight, self.mean, self.squares * weight)

@@ -12,6 +12,19 @@ from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import listing
 from adaptrial.base.spec import in_arm_order, inside
 from adaptrial.models.population import Population
+from adaptrial.models.structured.stages import Process
+
+
+@dataclass(frozen=True)
+class Course:
+    """Means that change from one stretch of participants to the next."""
+
+    starts: Integers
+    means: Floats  # (stretches, arms)
+    is_set: bool  # they are the outcomes themselves
+
+    def at(self, places: Integers) -> Floats:
+        return self.means[np.searchsorted(self.starts, places, side="right") - 1]
 
 
 @dataclass(frozen=True)
@@ -23,6 +36,8 @@ class Truth:
     skew: float = 0.0
     _: KW_ONLY
     population: Population = dataclasses.field(default_factory=Population)
+    course: Course | None = None  # `mean` is then its average
+    process: Process | None = None  # in stages; `mean` is then that of the best continuation
 
     def of(self, trials: Integers) -> Self:
         """For some of its trials."""

@@ -4,9 +4,20 @@ from adaptrial.protocol.about import About
 from adaptrial.protocol.accrual import Accrual
 from adaptrial.protocol.analysis import Analysis
 from adaptrial.protocol.arm import Arm
+from adaptrial.protocol.courses import Change
 from adaptrial.protocol.data_map import DataMap
 from adaptrial.protocol.protocol import Protocol
 from adaptrial.protocol.scenario import Scenario
 from adaptrial.protocol.schedule import Schedule
 
-__all__ = ["About", "Accrual", "Analysis", "Arm", "DataMap", "Protocol", "Scenario", "Schedule"]
+__all__ = [
+    "About",
+    "Accrual",
+    "Analysis",
+    "Arm",
+    "Change",
+    "DataMap",
+    "Protocol",
+    "Scenario",
+    "Schedule",
+]

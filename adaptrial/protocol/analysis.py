@@ -39,8 +39,10 @@ class Analysis(Spec):
             problem = f"{self.scale} does not suit this outcome and method."
             raise ProtocolError("scale", f"{problem} Use {listing(scales, 'or')}.")
 
-    def describe(self, scale: str, ordinary: str | None) -> str:
+    def describe(self, scale: str, ordinary: str | None, can_rerun: bool) -> str:
         summary = self.estimator().summary
+        if issubclass(self.estimator(), ConcurrentIpw) and not can_rerun:
+            summary = ConcurrentIpw.summary
         if ordinary and issubclass(self.estimator(), ConcurrentIpw):
             summary = f"the ordinary comparison of {ordinary}"
         text = (

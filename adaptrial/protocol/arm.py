@@ -1,23 +1,35 @@
-"""One arm of a trial."""
+"""The arms of a trial."""
 
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY
 from typing import Annotated, Any
 
 from pydantic import Field, PlainValidator
 
 from adaptrial.base.errors import ProtocolError
+from adaptrial.base.prose import key, listing
 from adaptrial.base.spec import (
     Flag,
     Name,
+    Number,
+    Positive,
     PositiveCount,
     Probability,
     Proportion,
     Spec,
+    from_table,
+    inside,
+    keys_of,
     parse,
     pick,
+    refusal,
     spec,
 )
 from adaptrial.models.priors import OptionalPrior
+from adaptrial.models.structured.eligibility import read_criteria
+
+MOST_ARMS = 200
+Dose = Annotated[Number, Field(ge=0)]
 
 
 def _share(value: Any) -> float | str:
@@ -38,6 +50,8 @@ class Arm(Spec):
     With `opens_at`, it opens at the first look or update with that many randomized, or with a
     "vacancy" that a closed arm has left. It then gets an equal share, and no rule reads it, until
     it has `burn_in` outcomes.
+
+    `dose` places it on the outcome's curve. `eligible` keeps it to some participants, by covariate.
     """
 
     name: Name
@@ -49,6 +63,8 @@ class Arm(Spec):
     cap: Annotated[Proportion, Field(gt=0)] | None = None
     opens_at: Annotated[int | str, PlainValidator(_opening)] | None = None
     burn_in: PositiveCount | None = None
+    dose: Dose | None = None
+    eligible: Annotated[Any, PlainValidator(read_criteria)] = None
 
     def __post_init__(self) -> None:
         if self.opens_at and self.control:
@@ -61,3 +77,53 @@ class Arm(Spec):
         if isinstance(self.share, str) and not self.control:
             problem = f'"{self.share}" is for the control. Add control = true, or give a number.'
             raise ProtocolError("share", problem)
+
+
+@spec
+class _Grid(Spec):
+    first: Dose
+    every: Positive
+    last: Dose
+
+    def doses(self) -> list[float]:
+        steps = int(min((self.last - self.first) / self.every + 1e-9, MOST_ARMS))
+        inner = [float(f"{self.first + step * self.every:.12g}") for step in range(steps + 1)]
+        return list(dict.fromkeys([*inner, self.last]))
+
+
+def _of_doses(value: Any) -> list[Arm]:
+    """Each is named by its dose. One of 0 is the control."""
+    doses = from_table(_Grid, value).doses() if isinstance(value, Mapping) else value
+    return [
+        Arm(f"{dose:.12g}", dose=dose, control=dose == 0) for dose in parse(Sequence[Dose], doses)
+    ]
+
+
+def read_arms(value: Any) -> tuple[Arm, ...]:
+    if isinstance(value, Mapping) and list(table := keys_of(value, "Arm")) == ["doses"]:
+        value = inside("doses", _of_doses, table["doses"])
+    if isinstance(value, str | Mapping) or not isinstance(value, Iterable):
+        raise refusal("a list, with an [[arms]] table for each", value)
+    items = [{"name": item} if isinstance(item, str) else item for item in value]
+    if not 2 <= len(items) <= MOST_ARMS:
+        raise ProtocolError("", f"give between 2 and {MOST_ARMS} arms (got {len(items):,}).")
+    arms = []
+    for number, item in enumerate(items, start=1):
+        name = item.get("name") if isinstance(item, Mapping) else None
+        arms.append(
+            inside(name if isinstance(name, str) else f"arm {number}", from_table, Arm, item)
+        )
+    return tuple(arms)
+
+
+def check_arms(arms: Sequence[Arm], compare: str | None) -> None:
+    spellings = [key(arm.name) for arm in arms]
+    if twins := [arm.name for arm in arms if spellings.count(key(arm.name)) > 1]:
+        problem = f"{listing(map(repr, twins))} are the same name. Give each arm its own."
+        raise ProtocolError("arms", problem)
+    controls = [arm.name for arm in arms if arm.control]
+    if len(controls) > 1:
+        raise ProtocolError("arms", f"{listing(controls)} are all controls. Keep one.")
+    if compare == "control" and not controls:
+        problem = 'no arm is the control. Mark one with control = true, or use "best".'
+        raise ProtocolError("decisions.compare", problem)

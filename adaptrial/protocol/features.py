@@ -15,7 +15,7 @@ def check(protocol: "Protocol") -> None:
         each(protocol)
 
 
-def _refuse(field: str, subject: str, obstacles: dict[str, object]) -> None:
+def refuse(field: str, subject: str, obstacles: dict[str, object]) -> None:
     """`obstacles` are by what completes the subject's sentence, with the remedy."""
     for problem in filter(obstacles.get, obstacles):
         raise ProtocolError(field, f"{subject} {problem}")
@@ -42,7 +42,7 @@ def _tests(protocol: "Protocol") -> None:
             "spends by counts of outcomes. Set the looks by those.": by == "time",
             "needs every arm from the start. Give a probability.": protocol.is_platform,
         }
-        _refuse("decisions.superiority", "a group-sequential test", obstacles)
+        refuse("decisions.superiority", "a group-sequential test", obstacles)
     if isinstance(decisions.superiority, BestArm):
         drops = decisions.inferiority or decisions.worst or decisions.target
         obstacles = {
@@ -50,7 +50,7 @@ def _tests(protocol: "Protocol") -> None:
             "holds only if no arm is dropped. Remove the rules that drop one.": drops,
             "needs every arm from the start. Give a probability.": protocol.is_platform,
         }
-        _refuse("decisions.superiority", "a stated confidence", obstacles)
+        refuse("decisions.superiority", "a stated confidence", obstacles)
 
 
 def _lacks_last_test(protocol: "Protocol") -> bool:
@@ -70,6 +70,8 @@ def why_no_outlook(protocol: "Protocol") -> str | None:
         "needs to know the last look's size. Set the looks by outcomes or events.": by == "time"
         or (protocol.outcome.in_calendar and by != "events"),
         "needs every arm from the start. Use futility.": protocol.is_platform,
+        "is not for a design with doses, stages or "
+        "personalized allocation.": protocol.model.structure,
     }
     return next(filter(obstacles.get, obstacles), None)
 
@@ -104,7 +106,7 @@ def _resize(protocol: "Protocol") -> None:
         "that is blinded is for a binary or normal outcome, with no margin.": resize.is_blinded
         and (type(outcome) not in (Binary, Normal) or (rule and rule.margin)),
     }
-    _refuse("schedule.resize", "re-estimation", obstacles)
+    refuse("schedule.resize", "re-estimation", obstacles)
 
 
 def _late_arms(protocol: "Protocol") -> None:
@@ -131,7 +133,7 @@ def _late_arms(protocol: "Protocol") -> None:
         'is fitted without sampling. Remove inference, or make it "laplace".': is_sampled,
         "cannot go with blocks or max_step. Remove them.": rule.block_size or rule.max_step,
     }
-    _refuse(f"arms.{late[0].name}.opens_at", "an arm that opens later", obstacles)
+    refuse(f"arms.{late[0].name}.opens_at", "an arm that opens later", obstacles)
     for arm in late:
         if (arm.opens_at if isinstance(arm.opens_at, int) else 1) > last_chance:
             problem = (

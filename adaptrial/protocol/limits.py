@@ -87,7 +87,7 @@ def describe(arms: Sequence[Arm]) -> Iterator[str]:
 def notes(arms: Sequence[Arm], rule: AllocationRule, arms_can_close: bool) -> Iterator[str]:
     bounds = _at_start(arms, rule)
     exposed = [name for name, (floor, _) in bounds.items() if floor == 0]
-    if rule.adaptive and exposed and not rule.uniform_mix:
+    if rule.starves and exposed and not rule.uniform_mix:
         yield (
             f"There is no floor for {listing(exposed)}. An arm's probability can fall to almost "
             "nothing, and later estimates then rest on a few participants with very large "

@@ -115,7 +115,10 @@ def describe(model: Model) -> Iterator[str]:
     yield outcome.describe()
     periods = [f"{len(model.period_starts) + 1} periods of entry"] * bool(outcome.periods)
     adjusted = listing([*(outcome.covariates or ()), *periods], most=100)
-    if user:
+    if model.structure:
+        yield from model.structure.describe(model)
+        yield from _describe_priors(model) if model.has_stages else ()
+    elif user:
         source = f"has the hash {user.sha256}" if user.sha256 else "is not yet in the fingerprint"
         yield (
             f"Your PyMC model {user.name} takes the place of the built-in one. Its source {source}."

@@ -19,14 +19,19 @@ def paragraphs(protocol: "Protocol") -> list[str]:
         modeling.describe(protocol.model),
         [protocol.allocation.describe(), *limits.describe(protocol.arms)],
         protocol.decisions.describe(protocol.outcome, protocol.against_control),
-        [protocol.analysis.describe(protocol.scale, _ordinary(protocol)), *_covariates(protocol)],
+        [
+            protocol.analysis.describe(protocol.scale, _ordinary(protocol), protocol.can_rerun),
+            *_covariates(protocol),
+        ],
     ]
     return [" ".join(sentences) for sentences in parts]
 
 
 def _ordinary(protocol: "Protocol") -> str | None:
     """What the default analysis compares, where it has nothing to correct."""
-    is_fixed = len(protocol.schedule.looks) == 1 and not protocol.allocation.adaptive
+    is_fixed = len(protocol.schedule.looks) == 1 and not (
+        protocol.allocation.adaptive or protocol.is_personal
+    )
     return protocol.outcome.measure(protocol.scale).compares if is_fixed else None
 
 
@@ -41,6 +46,17 @@ def notes(protocol: "Protocol") -> Iterator[str]:
     rule, decisions, schedule = protocol.allocation, protocol.decisions, protocol.schedule
     stops_at_once = decisions.on_superiority == "stop"
     closing = [r for r in decisions.rules if not (r.name == "superiority" and stops_at_once)]
+    if protocol.lacks_positivity:
+        yield (
+            "This rule gives some arms no chance at all, so no weighted estimate holds after it. "
+            "Add a floor, unless the trial is only to treat its own participants well."
+        )
+    if protocol.outcome.curve == "emax":
+        yield (
+            "On an Emax curve the best dose is the highest or the lowest. Read the plateau's dose."
+        )
+    if rule.excludes and rule.tempering != 1:
+        yield "Tempering does nothing for an arm whose weight is 0."
     yield from limits.notes(protocol.arms, rule, arms_can_close=bool(closing))
     yield from protocol.outcome.notes()
     yield from rule.notes(protocol.arm_names)

@@ -11,12 +11,11 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import PlainValidator
 
-from adaptrial.allocation import RULES, AllocationRule, Fixed
+from adaptrial.allocation import RULES, AllocationRule, Custom, Fixed
 from adaptrial.allocation.allocator import Allocator
 from adaptrial.base.arrays import Integers, Mask
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.files import write_text
-from adaptrial.base.prose import key, listing
 from adaptrial.base.spec import (
     Frozen,
     FrozenMap,
@@ -32,35 +31,28 @@ from adaptrial.base.spec import (
 from adaptrial.decisions import Decisions, GroupSequential, Superiority
 from adaptrial.decisions.rule import MarginRule
 from adaptrial.decisions.superiority import FrequentistRule
-from adaptrial.models import OUTCOMES, Outcome
+from adaptrial.models import OUTCOMES, Outcome, Stage
+from adaptrial.models.custom import UserModel
 from adaptrial.models.model import Model
 from adaptrial.models.priors import Prior
+from adaptrial.models.structured.stages import Tree
 from adaptrial.models.truth import Truth
-from adaptrial.protocol import blocks, features, limits, modeling, prose, storage
+from adaptrial.protocol import (
+    allocating,
+    blocks,
+    columns,
+    features,
+    modeling,
+    prose,
+    storage,
+    structures,
+)
 from adaptrial.protocol.about import About
 from adaptrial.protocol.analysis import Analysis
-from adaptrial.protocol.arm import Arm
-from adaptrial.protocol.data_map import DataMap, roles
+from adaptrial.protocol.arm import Arm, check_arms, read_arms
+from adaptrial.protocol.data_map import DataMap
 from adaptrial.protocol.scenario import Scenario
 from adaptrial.protocol.schedule import Schedule
-
-MOST_ARMS = 200
-MOST_UPDATES = 1_000_000
-
-
-def _arms(value: Any) -> tuple[Arm, ...]:
-    if isinstance(value, str | Mapping) or not isinstance(value, Iterable):
-        raise refusal("a list, with an [[arms]] table for each", value)
-    items = [{"name": item} if isinstance(item, str) else item for item in value]
-    if not 2 <= len(items) <= MOST_ARMS:
-        raise ProtocolError("", f"give between 2 and {MOST_ARMS} arms (got {len(items):,}).")
-    arms = []
-    for number, item in enumerate(items, start=1):
-        name = item.get("name") if isinstance(item, Mapping) else None
-        arms.append(
-            inside(name if isinstance(name, str) else f"arm {number}", from_table, Arm, item)
-        )
-    return tuple(arms)
 
 
 def _outcome(value: Any) -> Outcome:
@@ -69,6 +61,13 @@ def _outcome(value: Any) -> Outcome:
 
 def _allocation(value: Any) -> AllocationRule:
     return from_tagged(AllocationRule, RULES, value)
+
+
+def _stages(value: Any) -> tuple[Stage, ...] | None:
+    if isinstance(value, str | Mapping) or not isinstance(value, Iterable):
+        raise refusal("a list, with a [[stages]] table for each", value)
+    stages = enumerate(value, start=2)
+    return tuple(inside(f"stage {n}", from_table, Stage, each) for n, each in stages) or None
 
 
 @spec
@@ -88,7 +87,8 @@ class Protocol(Spec):
     _: dataclasses.KW_ONLY
     name: Name = "Untitled trial"
     outcome: Annotated[Outcome, PlainValidator(_outcome)]
-    arms: Annotated[Sequence[Arm], PlainValidator(_arms)]
+    arms: Annotated[Sequence[Arm], PlainValidator(read_arms)]
+    stages: Annotated[Sequence[Stage], PlainValidator(_stages)] | None = None
     allocation: Annotated[AllocationRule, PlainValidator(_allocation)] = dataclasses.field(
         default_factory=Fixed
     )
@@ -104,9 +104,9 @@ class Protocol(Spec):
     def __post_init__(self) -> None:
         schedule = inside("schedule", self.schedule.suited_to, self.outcome.in_calendar)
         object.__setattr__(self, "schedule", schedule)
-        self._check_arms()
+        check_arms(self.arms, self.decisions.compare)
         self._plan_spending()
-        self._check_allocation()
+        allocating.check(self)
         self.model, self.block_counts  # noqa: B018
         counts = len(self.arms), len(self.schedule.looks)
         inside("decisions", self.decisions.check, self.outcome, *counts, self.against_control)
@@ -118,7 +118,7 @@ class Protocol(Spec):
 
     @classmethod
     def load(cls, path: str | PathLike[str], *, model: Callable[..., Any] | None = None) -> Self:
-        """Read a TOML file. If it names a PyMC model of your own, pass that function as `model`."""
+        """Read a TOML file. If it names a model or a rule of your own, pass that as `model`."""
         try:
             protocol = cls.from_toml(storage.read_text(Path(path)))
             return protocol if model is None else protocol.with_model(model)
@@ -127,12 +127,21 @@ class Protocol(Spec):
 
     def with_model(self, function: Callable[..., Any]) -> Self:
         """With the function that the protocol names, if its source is still the one recorded."""
-        named = self.outcome.pymc_model
+        named = self.user_function
         if named is None:
             problem = "a model was passed, but the protocol names none. Name it here, or pass none."
             raise ProtocolError("outcome.pymc_model", problem)
+        if isinstance(self.allocation, Custom):
+            bound = inside("allocation.function", named.bound_to, function)
+            return self.replace(allocation=self.allocation.replace(function=bound))
         bound = inside("outcome.pymc_model", named.bound_to, function)
         return self.replace(outcome=self.outcome.replace(pymc_model=bound))
+
+    @property
+    def user_function(self) -> UserModel | None:
+        """The PyMC model or the allocation rule that it names."""
+        rule = self.allocation
+        return rule.function if isinstance(rule, Custom) else self.outcome.pymc_model
 
     @classmethod
     def given(cls, protocol: Any) -> Self:
@@ -211,7 +220,35 @@ class Protocol(Spec):
 
     @cached_property
     def model(self) -> Model:
-        return modeling.build(self.outcome, self.arms, self.schedule, self.decisions.controls)
+        structure = structures.structure_of(self)
+        model = modeling.build(self.outcome, self.arms, self.schedule, self.decisions.controls)
+        return dataclasses.replace(model, structure=structure)
+
+    @property
+    def tree(self) -> Tree | None:
+        return self.model.structure if isinstance(self.model.structure, Tree) else None
+
+    @property
+    def is_personal(self) -> bool:
+        """Whether participants who enter together can have different propensities."""
+        return bool(self.allocation.personalized or self.stages)
+
+    @property
+    def lacks_positivity(self) -> bool:
+        """Whether its rule gives some open arm no chance at all."""
+        return self.allocation.excludes and not self.has_floors
+
+    @property
+    def can_rerun(self) -> bool:
+        """Whether resimulating it at its arms' means shows the bias of their estimates."""
+        return not (self.is_personal or self.lacks_positivity)
+
+    @property
+    def has_floors(self) -> bool:
+        limits = self.allocator.limits
+        shared = self.is_control & (limits.control_share is not None)
+        first = all((limits.floor > 0) | shared) and bool(self.allocation.floor or not self.stages)
+        return bool(self.allocation.uniform_mix or first)
 
     @property
     def priors(self) -> tuple[Prior, ...]:
@@ -225,7 +262,7 @@ class Protocol(Spec):
             raise ProtocolError(
                 "prior", "does not give the superiority margin's scale. Use the ratio there."
             )
-        return scenario.resolve(self.model, self.covariates, self.categorical)
+        return scenario.resolve(self.model, self.covariates, self.categorical, self.schedule.size)
 
     @property
     def scale(self) -> str:
@@ -253,7 +290,9 @@ class Protocol(Spec):
     @property
     def categorical(self) -> Sequence[str]:
         """The covariates that are categories even if they are numbered."""
-        return (*(self.outcome.categorical or ()), *(self.allocation.strata or ()))
+        criteria = (pair for arm in self.arms for pair in (arm.eligible or {}).items())
+        listed = (name for name, wanted in criteria if isinstance(wanted, tuple))
+        return (*(self.outcome.categorical or ()), *(self.allocation.strata or ()), *listed)
 
     @cached_property
     def block_counts(self) -> Integers | None:
@@ -267,22 +306,15 @@ class Protocol(Spec):
     @cached_property
     def column_names(self) -> Mapping[str, str]:
         """What the user's files call each column that has a meaning."""
-        taken = [*roles(self.outcome), *["period"] * bool(self.outcome.periods)]
-        if reserved := [name for name in self.covariates if name.casefold() in taken]:
-            problem = f"{reserved[0]!r} has a meaning of its own. List baseline columns only."
-            table = "outcome" if reserved[0] in (self.outcome.covariates or ()) else "analysis"
-            raise ProtocolError(f"{table}.covariates", problem)
-        mapped = {key(name) for role, name in (self.data.columns or {}).items() if role in taken}
-        if twice := [name for name in self.data.baseline or () if key(name) in mapped]:
-            raise ProtocolError("data.baseline", f"{twice[0]!r} is no baseline column. Remove it.")
-        names = self.outcome, self.arm_names, [*self.covariates, *(self.data.baseline or ())]
-        return FrozenMap(inside("data", self.data.column_names, *names))
+        return columns.names_in_files(self)
 
     @property
     def contrasts(self) -> list[tuple[int, int]]:
-        """Each arm against the control or, with no control, against each earlier arm."""
+        """Each arm against the control or, with no control, the lowest dose or each earlier arm."""
         arms = range(len(self.arms))
         control = next((k for k in arms if self.arms[k].control), None)
+        if control is None and self.outcome.curve:
+            control = min(arms, key=lambda k: self.arms[k].dose or 0)
         if control is None:
             return [(arm, versus) for arm in arms for versus in range(arm)]
         return [(arm, control) for arm in arms if arm != control]
@@ -333,38 +365,14 @@ class Protocol(Spec):
 
     @cached_property
     def allocator(self) -> Allocator:
-        return Allocator(self.allocation, limits.gather(self.arms, self.allocation), self.arm_names)
+        return allocating.allocator(self)
+
+    @cached_property
+    def later_allocators(self) -> list[Allocator]:
+        return allocating.later_allocators(self)
 
     def _plan_spending(self) -> None:
         if isinstance(rule := self.decisions.superiority, GroupSequential):
             counts = [self.schedule.counts(look)[0] for look in range(len(self.schedule.looks))]
             planned = self.decisions.replace(superiority=rule.planned(counts, len(self.arms) - 1))
             object.__setattr__(self, "decisions", planned)
-
-    def _check_arms(self) -> None:
-        spellings = [key(name) for name in self.arm_names]
-        if twins := [name for name in self.arm_names if spellings.count(key(name)) > 1]:
-            problem = f"{listing(map(repr, twins))} are the same name. Give each arm its own."
-            raise ProtocolError("arms", problem)
-        controls = [arm.name for arm in self.arms if arm.control]
-        if len(controls) > 1:
-            raise ProtocolError("arms", f"{listing(controls)} are all controls. Keep one.")
-        if self.decisions.compare == "control" and not controls:
-            problem = 'no arm is the control. Mark one with control = true, or use "best".'
-            raise ProtocolError("decisions.compare", problem)
-
-    def _check_allocation(self) -> None:
-        rule, size = self.allocation, self.schedule.size
-        inside("allocation", rule.check_arms, self.arm_names)
-        limits.check(self.arms, rule)
-        if rule.burn_in > size:
-            problem = f"{rule.burn_in:,} is more than the trial's {size:,} participants. Lower it."
-            raise ProtocolError("allocation.burn_in", problem)
-        if rule.update_every and self.outcome.in_calendar and self.schedule.by != "events":
-            problem = 'counts events for this outcome, so the looks must too. Add by = "events".'
-            raise ProtocolError("allocation.update_every", problem)
-        size = self.schedule.looks[-1] if self.schedule.by == "events" else size
-        if rule.update_every and size // rule.update_every > MOST_UPDATES:
-            least = -(-size // MOST_UPDATES)
-            problem = f"gives over {MOST_UPDATES:,} updates, the limit. Use {least:,} or more."
-            raise ProtocolError("allocation.update_every", problem)

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, PlainValidator
 
 from adaptrial.base.arrays import Floats
 from adaptrial.base.errors import ProtocolError
-from adaptrial.base.prose import suggestion
+from adaptrial.base.prose import code, suggestion
 from adaptrial.base.spec import (
     Frozen,
     FrozenMap,
@@ -31,7 +31,10 @@ from adaptrial.models import design_prior
 from adaptrial.models.model import Model
 from adaptrial.models.population import Covariate, Population
 from adaptrial.models.priors import read_prior
+from adaptrial.models.structured.eligibility import Range
+from adaptrial.models.structured.personal import Personal
 from adaptrial.models.truth import Supposition, Truth
+from adaptrial.protocol import courses
 from adaptrial.protocol.accrual import Accrual, read_accrual
 from adaptrial.protocol.generators import Draw, Resampler, read_generator, read_pools
 
@@ -87,10 +90,15 @@ class Scenario(Spec):
     centered on `truth`. `covariates` describe the protocol's; one that is left out is standard
     normal and has no effect. With a `prior`, each trial draws some arms' truths from it. `resample`
     and `generator` take the place of the family's distribution, and `truth` then says what they
-    imply. The other fields each belong to some outcome families.
+    imply. `changes` move some arms' means during the trial. A `sequence` sets each participant's
+    outcome on each arm in advance, in place of `truth`. In a trial in stages, `paths` give some
+    paths means of their own, and `states` the chances of each state. The other fields each belong
+    to some outcome families.
     """
 
-    truth: Annotated[Mapping[Name, Annotated[Any, PlainValidator(_quantity)]], Frozen]
+    truth: Annotated[Mapping[Name, Annotated[Any, PlainValidator(_quantity)]], Frozen] = FrozenMap(
+        {}
+    )
     _: KW_ONLY
     sd: Annotated[float | Mapping[str, float], _by_arm(Positive)] | None = None
     skew: Annotated[Number, Field(ge=-10, le=10)] = 0.0
@@ -108,18 +116,55 @@ class Scenario(Spec):
     prior: Annotated[Any, PlainValidator(_design_priors)] = None
     resample: Annotated[Any, PlainValidator(read_pools)] = None
     generator: Annotated[Any, PlainValidator(read_generator)] = None
+    changes: Annotated[Sequence[courses.Change], PlainValidator(courses.read_changes)] | None = None
+    sequence: Annotated[Mapping[str, Any], PlainValidator(courses.read_sequence)] | None = None
+    paths: courses.Means | None = None
+    states: (
+        Annotated[Mapping[Name, Annotated[Mapping[Name, Proportion], Frozen]], Frozen] | None
+    ) = None
     covariates: Annotated[Mapping[Name, Annotated[Covariate, table(Covariate)]], Frozen] | None = (
         None
     )
 
-    def resolve(self, model: Model, covariates: Sequence[str], categorical: Sequence[str]) -> Truth:
+    def __post_init__(self) -> None:
+        if bool(self.truth) == bool(self.sequence):
+            problem = (
+                "follows from the sequence. Remove it." if self.truth else "is required. Add it."
+            )
+            raise ProtocolError("truth", problem)
+
+    def resolve(
+        self, model: Model, covariates: Sequence[str], categorical: Sequence[str], size: int
+    ) -> Truth:
         """The truth at the middle of the trial, checked against the outcome and the arms."""
-        outcome, described = model.outcome, self.covariates or {}
+        outcome, fields, reference = model.outcome, self._given, model.reference or 0
         for name in self._given.keys() - {*_FOR_ALL, *outcome.scenario_fields}:
             raise ProtocolError(
                 name,
                 f"does not apply to this outcome ({outcome.tag and outcome.tag[1]}). Remove it.",
             )
+        population = self._population(model, covariates, categorical)
+        self._check(model)
+        means = courses.between_doses(model, self.truth)
+        if self.sequence:
+            means, fields = dict.fromkeys(model.names, 0.0), {"sd": 1.0}
+        truth = outcome.truth(Supposition(model.names, reference, means, fields, population))
+        if self.sequence:
+            return inside("sequence", courses.as_set, model, truth, self.sequence, size)
+        if self.changes:
+            return inside("changes", courses.changing, model, truth, self.changes, size)
+        if model.has_stages:
+            return courses.in_stages(model, truth, self.paths or {}, self.states or {})
+        return truth
+
+    def _population(
+        self, model: Model, covariates: Sequence[str], categorical: Sequence[str]
+    ) -> Population:
+        described = self.covariates or {}
+        for name, covariate in described.items():
+            for arm in (covariate.interaction or {}).keys() - set(model.names):
+                hint = suggestion(arm, model.names)
+                raise ProtocolError(f"covariates.{name}.interaction.{arm}", f"no such arm. {hint}")
         for name in described.keys() - set(covariates):
             hint = suggestion(name, covariates) if covariates else "Add it to [outcome] covariates."
             raise ProtocolError(f"covariates.{name}", f"the protocol has no such covariate. {hint}")
@@ -130,22 +175,22 @@ class Scenario(Spec):
             if not population.covariates[name].levels:
                 problem = "is categorical, so give its levels, as in levels = { 1 = 0.6, 2 = 0.4 }."
                 raise ProtocolError(f"covariates.{name}", problem)
-        self._check(model)
-        reference = model.reference or 0
-        return outcome.truth(
-            Supposition(model.names, reference, self.truth, self._given, population)
-        )
+        for criteria in model.structure.criteria if isinstance(model.structure, Personal) else ():
+            for name, wanted in (criteria or {}).items():
+                levels = set(map(code, population.covariates[name].levels or ()))
+                if levels if isinstance(wanted, Range) else not levels & set(map(code, wanted)):
+                    problem = "must fit the arms' eligibility: a number, or levels that it lists."
+                    raise ProtocolError(f"covariates.{name}", problem)
+        return population
 
     def _check(self, model: Model) -> None:
-        given = [
-            name for name in ("drift", "prior", "resample", "generator") if getattr(self, name)
-        ]
+        sources = ("drift", "prior", "resample", "generator", "changes", "sequence")
+        given = [name for name in sources if getattr(self, name)]
+        self._check_kinds(model)
         if len(given) > 1:
             raise ProtocolError(given[1], f"cannot go with {given[0]}. Remove one.")
         if self.drift_shape and not self.drift:
             raise ProtocolError("drift_shape", "needs the drift's size. Add drift.")
-        if self.dropout and model.outcome.in_calendar and (self.resample or self.generator):
-            raise ProtocolError("dropout", "these outcomes bring their own censoring. Remove it.")
         loss = None if model.outcome.in_calendar else self.chances("dropout", model)
         if loss is not None and loss.max() >= 1:
             raise ProtocolError(
@@ -153,6 +198,28 @@ class Scenario(Spec):
             )
         inside("prior", design_prior.check, model, self.prior or {})
         self.chances("adherence", model), self.source(model)
+
+    def _check_kinds(self, model: Model) -> None:
+        interacts = any(each.interaction for each in (self.covariates or {}).values())
+        given = {
+            *self._given,
+            *["covariates"] * bool(self.covariates),
+            *["interaction"] * interacts,
+        }
+        drawn = ("prior", "resample", "generator")
+        refused = {
+            "is for a binary or a normal outcome": ("changes", "sequence", "interaction")
+            * (not model.outcome.draws_sums),
+            "is for a protocol with stages": ("paths", "states") * (not model.has_stages),
+            "cannot go with stages": (*drawn, "changes", "sequence", "adherence", "interaction")
+            * model.has_stages,
+            "cannot go with a sequence": ("sd", "skew", "covariates", "adherence")
+            * bool(self.sequence),
+            "cannot go with an interaction": drawn * interacts,
+        }
+        for problem, names in refused.items():
+            for name in filter(given.__contains__, names):
+                raise ProtocolError(name, f"{problem}. Remove it.")
 
     def chances(self, field: str, model: Model) -> Floats | None:
         """By arm, if the scenario gives them."""
@@ -173,18 +240,28 @@ class Scenario(Spec):
         return {name: value for name, value in fields.items() if name not in unused}
 
     def describe(self, truth: Truth) -> str:
-        arms = ", ".join(f"{arm} {value}" for arm, value in self.by_arm().items())
+        arms = ", ".join(
+            f"{arm}{':' * arm[-1].isdigit()} {value}" for arm, value in self.by_arm().items()
+        )
         return "; ".join([arms, *self.conditions(truth)])
 
     def by_arm(self) -> dict[str, str]:
         """Each arm's truth, in words."""
-        return {arm: _spelled(value, nested=True) for arm, value in self.truth.items()}
+        sums = {
+            arm: f"{np.mean(each):.3g} on average" for arm, each in (self.sequence or {}).items()
+        }
+        return sums or {arm: _spelled(value, nested=True) for arm, value in self.truth.items()}
 
     def conditions(self, truth: Truth) -> list[str]:
         """All else that it supposes, with the covariates as `truth` has completed them."""
         fields = self._given
         if self.resample:
             fields["resample"] = {arm: len(pool) for arm, pool in self.resample.items()}
+        if self.sequence:
+            fields["sequence"] = f"{len(next(iter(self.sequence.values()))):,}"
+        if self.changes:
+            each = (f"after {change.after:,}, {_spelled(change.truth)}" for change in self.changes)
+            fields["changes"] = "; ".join(each)
         given = [
             _PHRASES.get(n, f"{n} {{}}").format(_spelled(value)) for n, value in fields.items()
         ]
@@ -207,6 +284,10 @@ _FOR_ALL = (
     "prior",
     "resample",
     "generator",
+    "changes",
+    "sequence",
+    "paths",
+    "states",
 )
 _PHRASES = {
     "sd": "SD {}",
@@ -217,6 +298,10 @@ _PHRASES = {
     "prior": "each trial's truth drawn from its prior: {}",
     "generator": "outcomes from the function {}",
     "resample": "outcomes resampled from {}",
+    "changes": "{}",
+    "sequence": "outcomes set in advance, in a list of {} that repeats",
+    "paths": "means on these paths: {}",
+    "states": "chances of the states: {}",
     "drift": "drifting by {} over the trial",
 }
 

@@ -62,7 +62,7 @@ def share(value: float, decimals: int = 1) -> str:
 
 def offered(value: float) -> str:
     """A probability of allocation, which is exactly 0 for an arm that is not offered."""
-    return probability(value) if value else "none"
+    return "varies" if math.isnan(value) else probability(value) if value else "none"
 
 
 def significant(value: float, digits: int = 3) -> str:

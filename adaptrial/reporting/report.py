@@ -86,8 +86,13 @@ class Report:
 
     @staticmethod
     def figure_of(result: Any) -> "Figure":
+        from adaptrial.reporting.figures import curves
         from adaptrial.reporting.figures.studies import FIGURES
+        from adaptrial.reporting.parts import regret
+        from adaptrial.simulation import Simulation
 
+        if isinstance(result, Simulation) and (panels := regret.panels({"This design": result})):
+            return curves.regret(panels)
         if type(result) not in FIGURES:
             raise InputError("figure: this result has several, or none. See its report().figures.")
         return FIGURES[type(result)][0](result)

@@ -1,7 +1,7 @@
 """How well each estimator does under a design: bias, error, coverage and width."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -128,7 +128,7 @@ def assess(
         sums.add(method, "p_no_estimate", ~np.isfinite(error) + unknown)
         sums.add(method, "p_no_interval", np.isnan(lower) + unknown)
         # The correction is small beside the error, so a subsample measures its effect well.
-        at_once = 1 if plan.by_row else AT_ONCE
+        at_once = 1 if plan.by_row or protocol.outcome.curve else AT_ONCE
         for trials in _chunks(request.resimulate if corrects else 0, at_once, cancelled):
 
             def some(measure: Measure, weighted: bool, trials: Integers = trials) -> Cohorts:
@@ -144,13 +144,22 @@ def assess(
 def _truth(plan: Plan, kind: type[Estimator], scale: str) -> Floats:
     """Of the arms' means, or of their contrasts on the linked axis."""
     outcome, (arm, versus) = plan.protocol.outcome, np.array(plan.protocol.contrasts).T
+    truth, tree = plan.truth, plan.protocol.tree
+    if tree and truth.process and kind is not PosteriorSummary:
+        truth = replace(
+            truth, mean=tree.worth(truth.process, tree.equal_after_each_arm[None]).ravel()
+        )
     if scale == "mean":
-        return plan.truth.mean
-    if kind is PosteriorSummary and scale == outcome.level_scale and outcome.covariates:
-        levels = outcome.true_levels(plan.truth)
+        return truth.mean
+    if (
+        kind is PosteriorSummary
+        and scale == outcome.level_scale
+        and plan.protocol.model.is_conditional
+    ):
+        levels = outcome.true_levels(truth)
         return levels[arm] - levels[versus]
     measure = outcome.measure(scale)
-    values = measure.truth(plan.truth)
+    values = measure.truth(truth)
     return contrast(values[arm], values[versus], measure.plain(scale))
 
 

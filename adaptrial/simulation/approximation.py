@@ -73,6 +73,8 @@ def check_approximation(
     protocol, method = Protocol.given(protocol), read_method(approximation) or "laplace"
     if method == "nuts" or protocol.outcome.pymc_model:
         raise InputError("approximation: NUTS is the standard here. Name one to set beside it.")
+    if structure := protocol.model.structure:
+        raise InputError(f"approximation: {structure.kind} is never fitted by NUTS. Check another.")
     if protocol.is_platform:
         raise InputError(
             "approximation: a trial with late arms is never fitted by NUTS. Check one without."

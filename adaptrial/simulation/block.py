@@ -18,8 +18,10 @@ from adaptrial.engine.sampler import sampler_for
 from adaptrial.estimators.cohorts import Cohorts
 from adaptrial.models.measure import Measure
 from adaptrial.models.model import Inference
+from adaptrial.models.structured.paths import chunks
 from adaptrial.protocol import Protocol, Scenario
 from adaptrial.simulation.accuracy import RERUNS, Request, Sums, assess
+from adaptrial.simulation.regret import Regret
 from adaptrial.simulation.tally import Tally, TrialRecords
 
 # These divide the round numbers of trials that people ask for, so that little is thrown away.
@@ -27,7 +29,7 @@ BLOCK_SIZES = (5000, 2500, 1250, 500, 250, 125, 50, 25, 10, 5, 2)
 CELLS_PER_BLOCK = 4_000_000  # trials × arms × events, which is about a second's work
 SMALLEST_SUMMED, ROWS_PER_BLOCK = 50, 200_000
 MOST_ROWS = 2_000_000  # in a trial that is simulated participant by participant
-LARGEST_BY_ROW = {"exact": 500, "laplace": 250, "variational": 50, "bootstrap": 1, "nuts": 1}
+LARGEST_BY_ROW = {"exact": 500, "regressions": 500, "laplace": 250, "variational": 50, "paths": 50}
 
 
 class Purpose(IntEnum):
@@ -63,7 +65,10 @@ def block_size(plan: Plan) -> int:
     arms = len(plan.protocol.arms)
     fitting = max(CELLS_PER_BLOCK // (len(plan.events) * arms), SMALLEST_SUMMED)
     if plan.by_row:
-        fitting = min(ROWS_PER_BLOCK // plan.size, LARGEST_BY_ROW[plan.inference.method])
+        fitting = min(ROWS_PER_BLOCK // plan.size, LARGEST_BY_ROW.get(plan.inference.method, 1))
+    if plan.inference.method == "paths":  # so few that their paths are drawn once
+        tree = plan.protocol.tree
+        fitting = min(fitting, len(next(chunks(50, 2 * tree.allowed.size if tree else arms))))
     return next((size for size in BLOCK_SIZES if size <= fitting), 1)
 
 
@@ -93,18 +98,21 @@ class Block:
     def run(
         self, wanted: int, request: Request | None, cancelled: Callable[[], bool]
     ) -> tuple[TrialRecords, Sums]:
-        """How each trial went and, on request, how the estimators did in the first `wanted`."""
+        """How each trial went and, in the first `wanted`, the regret and any estimators' errors."""
         plan, source = self.plan, self.source()
         tally = Tally(self.own_plan, source, self.stream(Purpose.TIES))
+        regret = Regret(self.own_plan, source)
         history = History.following(source) if request else None
         for period in run(plan.protocol, source):
             if cancelled():
                 return tally.records, Sums()
             tally.add(period)
+            regret.add(period, tally.records)
             if history:
                 history.add(period)
+        sums = regret.sums(wanted)
         if not (request and history):
-            return tally.records, Sums()
+            return tally.records, sums
 
         @cache
         def sample(measure: Measure, weighted: bool) -> Cohorts:
@@ -115,4 +123,5 @@ class Block:
         design = design_of(plan.protocol, plan.inference, plan.events, rerun, RERUNS)
         left = request.resimulate - self.number * source.trials
         own = replace(request, resimulate=min(max(left, 0), wanted))
-        return tally.records, assess(plan, own, sample, design, cancelled)
+        sums.merge(assess(plan, own, sample, design, cancelled))
+        return tally.records, sums

@@ -83,4 +83,12 @@ def _from_rows(block: Block, trial: int) -> Drawn:
             )
     for (name, levels), values in zip(rows.variables, rows.covariates[0], strict=True):
         columns[name] = np.array(levels, dtype=object)[values.astype(int)] if levels else values
+    roster, size, tree = source.roster, rows.arm.shape[1], block.plan.protocol.tree
+    if tree and roster.later is not None:
+        states, names = tree.steps(rows.arm, rows.covariates)[1::2], tree.variables[1::2]
+        for index, stage in enumerate(tree.stages):
+            columns[names[index].name][~stage.is_treated[states[index][0]]] = None
+            columns[tree.propensity_columns[index]] = roster.later[trial, :size, index]
+    if roster.chances is not None:
+        return rows.arm[0], columns, roster.chances[trial, :size]
     return rows.arm[0], columns, np.concatenate(propensities)

@@ -32,6 +32,9 @@ TRIAL_LABELS = {
     "size_median": "Participants, median",
     "size_p90": "Participants, 90th percentile",
     "total_outcome": "Sum of outcomes, mean",
+    "regret": "Regret, mean",
+    "simple_regret": "Simple regret, mean",
+    "share_on_best": "Share of participants on the best arm",
     "mean_duration": "Duration, mean",
     "p_failed_fit": "Has a fit that failed, and so decided nothing",
     "p_undecided_look": "Has a look with too few data to decide",
@@ -72,16 +75,22 @@ def scenario(simulation: "Simulation", name: str, found: Characteristics) -> Ite
         trial.pop("power_all", None)
     if not simulation.scenarios[name].prior:
         del trial["p_any_superior"]
-    shown = [k for k in TRIAL_LABELS if k in trial and (trial[k].value or k in ALWAYS_SHOWN)]
+    if not trial["regret"].value:
+        del trial["share_on_best"]
+    always = [*ALWAYS_SHOWN * bool(simulation.protocol.decisions.rules), "total_outcome"]
+    always += ["simple_regret"] * (abs(trial["regret"].value) > 0)
+    shown = [k for k in TRIAL_LABELS if k in trial and (abs(trial[k].value) > 0 or k in always)]
+    shown = [k for k in shown if trial["sd_size"].value or not k.startswith("size_")]
     labels = TRIAL_LABELS | (
         {"total_outcome": "Events, mean"} if simulation.protocol.outcome.in_calendar else {}
     )
     yield Table(["Trial", "Value"], [[labels[k], _cell(k, trial[k])] for k in shown])
+    keys = list(ARM_LABELS) if simulation.protocol.decisions.rules else ["mean_size", "p_selected"]
     rows = [
-        [arm, *(_cell(key, values[key]) for key in ARM_LABELS)]
+        [arm, *(_cell(key, values[key]) for key in keys)]
         for arm, values in zip(simulation.protocol.arm_names, found.arms, strict=True)
     ]
-    yield Table(["Arm", *ARM_LABELS.values()], rows)
+    yield Table(["Arm", *map(ARM_LABELS.__getitem__, keys)], rows)
 
 
 def estimates(
@@ -107,7 +116,7 @@ def estimates(
 
 
 def _cell(key: str, figure: Figure) -> str:
-    if key.startswith(("p_", "power", "coverage")):
+    if key.startswith(("p_", "power", "coverage", "share")):
         decimals = max(4, decimals_for(figure.mcse) - 1)
     else:
         decimals = (

@@ -19,7 +19,7 @@ from adaptrial.base.spec import Count, FrozenMap, inside, parse
 from adaptrial.decisions.standing import REASONS, STATUSES
 from adaptrial.engine.plan import Plan
 from adaptrial.protocol import Protocol, Scenario
-from adaptrial.simulation import block, printing
+from adaptrial.simulation import block, printing, regret
 from adaptrial.simulation.accuracy import Request, Sums, Target, by_target
 from adaptrial.simulation.figures import Characteristics, Figure
 from adaptrial.simulation.tally import TrialRecords
@@ -172,6 +172,16 @@ class Simulation(Result):
         ]
         return _frame(rows, columns=["scenario", *Target._fields, "figure", "value", "mcse"])
 
+    def regret(self) -> "pd.DataFrame":
+        """Cumulative regret as participants enter, with a 95% band for its Monte Carlo error."""
+        import pandas as pd
+
+        frames = [
+            _frame({"scenario": name, **regret.curve(self._plans[name], self._accuracy[name])})
+            for name in self.scenarios
+        ]
+        return pd.concat(frames, ignore_index=True)
+
     def per_trial(self) -> "pd.DataFrame":
         """One row for each simulated trial."""
         import pandas as pd
@@ -202,6 +212,7 @@ class Simulation(Result):
                 **plain(found.trial),
                 "arms": {arm: plain(figures) for arm, figures in self._named(found)},
                 "looks": [{"look": i + 1, **plain(look)} for i, look in enumerate(found.looks)],
+                "regret_curve": self._curve(name),
                 "estimates": [{**t._asdict(), **plain(f)} for t, f in self._estimates(name)],
             }
             for name, found in self._characteristics.items()
@@ -229,6 +240,13 @@ class Simulation(Result):
                 )
         return blocks
 
+    def _curve(self, scenario: str) -> list[dict[str, float]]:
+        columns = regret.curve(self._plans[scenario], self._accuracy[scenario])
+        return [
+            dict(zip(columns, row, strict=True))
+            for row in np.transpose([*columns.values()]).tolist()
+        ]
+
     @property
     def _resimulated(self) -> int:
         corrected = any(sums.has_subsample for sums in self._accuracy.values())
@@ -244,8 +262,12 @@ class Simulation(Result):
 
     @cached_property
     def _characteristics(self) -> Mapping[str, Characteristics]:
-        pairs = self._records.items()
-        return FrozenMap({name: Characteristics.of(self._plans[name], r) for name, r in pairs})
+        found = {
+            name: Characteristics.of(self._plans[name], r) for name, r in self._records.items()
+        }
+        for name, each in found.items():
+            each.trial.update(regret.figures(self._accuracy[name]))
+        return FrozenMap(found)
 
     def _named(self, found: Characteristics) -> list[tuple[str, dict[str, Figure]]]:
         return list(zip(self.protocol.arm_names, found.arms, strict=True))

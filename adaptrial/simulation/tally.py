@@ -67,7 +67,7 @@ def true_leads(protocol: Protocol, truth: Truth, margin: Margin | None = None) -
     outcome = protocol.outcome
     scale = margin.scale if margin.size else outcome.level_scale
     by_level = scale == outcome.level_scale and (
-        outcome.covariates or not outcome.means_give_levels
+        protocol.model.is_conditional or not outcome.means_give_levels
     )
     if not (by_level or margin.size):
         scale = "difference"

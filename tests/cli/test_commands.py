@@ -29,7 +29,9 @@ def test_from_init_to_analysis(run):
 def test_every_ready_design_is_offered_and_simulates(run, name):
     assert name in run("init", "--help")[1]
     run("init", "p.toml", "--design", name)
-    code, out, _ = run("simulate", "p.toml", "--trials", 100)
+    code, out, _ = run(
+        "simulate", "p.toml", "--trials", 50, *["--model", "p.py"] * (name == "own_rule")
+    )
     assert (code, out.count("Scenario ")) == (0, len(at.ready_protocol(name).scenarios))
 
 

@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 import adaptrial as at
+from adaptrial.allocation import RULES
 from adaptrial.allocation.limits import GaveWay
 from adaptrial.decisions.standing import Reason
 from adaptrial.engine.driver import run
@@ -37,8 +38,9 @@ def designs(draw):
             update_every=[7],
         )
     )
-    allocation["rule"] = draw(
-        st.sampled_from(["fixed", "thompson", "top_two", "exploration", "information"])
+    allocation["rule"] = draw(st.sampled_from([rule.tag[1] for rule in RULES[:-1]]))
+    allocation |= draw(
+        st.sampled_from([{}, {}, {"discount": 0.98}, {"window": 80}, {"inflation": 2}])
     )
     rules = options(
         inferiority=[0.05],

@@ -89,6 +89,7 @@ def test_format_1():
     assert (result.trials, result.seed, list(result.scenarios)) == (50, 1, ["null", "effect"])
     assert result.per_trial()["size"].sum() == 17_800
     assert set(result.estimates()["method"]) == {"hajek"}
+    assert result.to_dict()["scenarios"]["effect"]["regret"]["value"] > 0
 
 
 def test_a_cluster_gives_the_same_though_a_worker_dies(run, unbroken):

@@ -32,6 +32,9 @@ class Events(Statistics):
         rate = self.events / np.maximum(self.count, 1)
         return rate, self.events * (1 - rate)
 
+    def totals(self) -> Floats:
+        return self.events
+
 
 class BetaPosterior(IndependentPosterior):
     def __init__(self, alpha: Floats, beta: Floats, count: Floats, higher_is_better: bool) -> None:
@@ -52,6 +55,16 @@ class BetaPosterior(IndependentPosterior):
         from scipy.special import betaincinv
 
         return betaincinv(self.alpha, self.beta, probability)
+
+    def covariance_with_best(self, active: Mask) -> Floats:
+        """A Beta density times its own variable is that with one more event."""
+        arms = active.shape[1]
+        before, columns = np.exp(self.log_p_best(active, arms)), []
+        for arm, more in enumerate(np.eye(arms)):
+            tilted = BetaPosterior(self.alpha + more, self.beta, self.count, self.higher_is_better)
+            after = np.exp(tilted.log_p_best(active, arms))
+            columns.append(self.mean[:, arm, None] * (after - before))
+        return np.stack(columns, axis=2)
 
     def _tail(self, value: Floats | float, upper: bool) -> Floats:
         from scipy.special import betainc

@@ -22,6 +22,7 @@ from adaptrial.models.truth import Supposition, Truth, assigned
 
 # With this many degrees of freedom, t and normal agree to every digit that a float holds.
 NORMAL_FREEDOM = 1e20
+NUDGE = 0.02  # standard deviations, for a slope
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,23 @@ class StudentPosterior(IndependentPosterior):
         from scipy.special import stdtrit
 
         return self.location + self.scale * stdtrit(self.freedom, probability)
+
+    def covariance_with_best(self, active: Mask) -> Floats:
+        """By Stein's identity: an arm's variance, times the slope of P(best) in its location once
+        it has two degrees of freedom fewer. NaN if an arm has under three."""
+        arms, columns, has_enough = active.shape[1], [], self.freedom >= 3
+        sd = np.where(has_enough, np.sqrt(self.variance), self.scale)
+        for arm, own in enumerate(np.eye(arms, dtype=bool)):
+            rest = np.where(own, sd, self.scale), self.freedom - 2 * own * has_enough, self.count
+            above, below = (
+                StudentPosterior(self.location + step * sd * own, *rest, self.higher_is_better)
+                .log_p_best(active, arms)
+                .clip(-700)
+                for step in (NUDGE, -NUDGE)
+            )
+            slope = np.exp((above + below) / 2) * (above - below) / (2 * NUDGE)
+            columns.append(np.where(has_enough, sd, np.nan)[:, arm, None] * slope)
+        return np.stack(columns, axis=2)
 
     def _tail(self, value: Floats | float, upper: bool) -> Floats:
         from scipy.special import stdtr

@@ -44,6 +44,14 @@ class SurvivalTruth(Truth):
     shape: float
     dropout: Floats  # a hazard
 
+    def censored(
+        self, rng: np.random.Generator, arm: Integers, event: Floats, time: Floats
+    ) -> tuple[Floats, Floats]:
+        if not self.dropout.any():
+            return event, time
+        lost = rng.standard_exponential(arm.shape) / assigned(self.dropout + 1e-100, arm)
+        return event * (time <= lost), np.minimum(time, lost)
+
 
 @dataclass(frozen=True, kw_only=True)
 class RestrictedMean(Measure):
@@ -245,10 +253,7 @@ class TimeToEvent(RateOutcome):
         self, rng: np.random.Generator, truth: SurvivalTruth, arm: Integers, eta: Floats
     ) -> tuple[Floats, Floats]:
         time = (rng.standard_exponential(eta.shape) * np.exp(-eta)) ** (1 / truth.shape)
-        if not truth.dropout.any():
-            return np.ones(eta.shape), time
-        lost = rng.standard_exponential(eta.shape) / assigned(truth.dropout + 1e-100, arm)
-        return (time <= lost) * 1.0, np.minimum(time, lost)
+        return truth.censored(rng, arm, np.ones(eta.shape), time)
 
 
 def _level(table: Mapping[str, Any], shape: float, reference: float) -> float:

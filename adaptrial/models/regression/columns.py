@@ -42,8 +42,13 @@ def _centered(indicator: Mask, size: Floats) -> Floats:
 def _standardized(values: Floats, missing: Mask, size: Floats) -> Floats:
     if missing.any():
         values, size = np.where(missing, 0.0, values), size * ~missing
+    center, sd = scaling(values, size)
+    return (values - center) * (size > 0) / sd
+
+
+def scaling(values: Floats, size: Floats) -> tuple[Floats, Floats]:
+    """The mean and standard deviation, as (trials, 1). That of a constant is infinite, as what is
+    left of it is rounding error, which must not be magnified."""
     center = _mean(values, size)
-    offset = (values - center) * (size > 0)
-    sd = np.sqrt(_mean(offset * offset, size))
-    # What is left of a constant column is rounding error, which must not be magnified.
-    return offset / np.where(sd > 1e-13 * np.abs(center), sd, np.inf)
+    sd = np.sqrt(_mean((values - center) ** 2, size))
+    return center, np.where(sd > 1e-13 * np.abs(center), sd, np.inf)

@@ -109,7 +109,8 @@ def comparison(study: Comparison) -> Figure:
         figure.subplots(len(groups), 2, sharey="row", squeeze=False), groups, strict=True
     ):
         for axes, (width, name) in zip(row, widths.items(), strict=True):
-            axes.plot(own[width], own[height], "o", color=BLUE, markersize=4)
+            errors = 2 * own[f"{height}_mcse"], 2 * own[f"{width}_mcse"]
+            axes.errorbar(own[width], own[height], *errors, "o", color=BLUE, markersize=4, lw=0.6)
             axes.set(xlabel=name, xmargin=0.15, ymargin=0.2)
             axes.locator_params(nbins=4)
             axes.grid(color=TINT)
@@ -121,10 +122,10 @@ def comparison(study: Comparison) -> Figure:
 
 def _number(axes: Axes, points: Any) -> None:
     """Points that nearly coincide share a label."""
-    spans, groups = np.nan_to_num(np.ptp(points, axis=0)) + 1e-12, list[list[int]]()
+    spans, groups = np.ptp([axes.get_xlim(), axes.get_ylim()], axis=1), list[list[int]]()
     for index, point in enumerate(points):
         near = next(
-            (g for g in groups if (np.abs(points[g[0]] - point) <= [0.14, 0.12] * spans).all()),
+            (g for g in groups if (np.abs(points[g[0]] - point) <= [0.1, 0.12] * spans).all()),
             None,
         )
         if near:
@@ -133,7 +134,7 @@ def _number(axes: Axes, points: Any) -> None:
             groups.append([index])
     for group in groups:
         text = ",".join(str(index + 1) for index in group[:3]) + "…" * (len(group) > 3)
-        axes.annotate(text, points[group[0]], (0, 4), textcoords="offset points", ha="center")
+        axes.annotate(text, points[group[0]], (3, 3), textcoords="offset points")
 
 
 @styled
@@ -170,7 +171,7 @@ def stress(study: Stress) -> Figure:
 @styled
 def exact(study: Exact) -> Figure:
     figure, surface = canvas(2.9), study.surface
-    left, right = figure.subplots(1, 2)
+    left, right = figure.subplots(1, 2, gridspec_kw={"wspace": 0.1})
     first, second = (label(f"Rate on {name}", 40, 2) for name in study.protocol.arm_names)
     grid = surface.pivot(index="rate_second", columns="rate_first", values="p_any_superior")
     shades = left.contourf(
@@ -178,7 +179,7 @@ def exact(study: Exact) -> Figure:
     )
     figure.colorbar(shades, label="Chance of a claim")
     left.set(xlabel=first, ylabel=second)
-    worst = surface.groupby("rate_first")["p_false_superiority"].max()
+    worst = surface[surface["is_null"]].groupby("rate_first")["p_false_superiority"].max()
     right.plot(worst.index, worst, color=BLUE)
     right.set(xlabel=first, ylabel="Largest type I error", xlim=(0, 1), ylim=(0, None))
     return figure
@@ -197,7 +198,7 @@ FIGURES: dict[type[Study], tuple[Callable[[Any], Figure], str]] = {
     Comparison: (
         comparison,
         "The designs, by number: what each achieves against what it takes, and what it gives "
-        "participants.",
+        "participants. Bars are two Monte Carlo errors either way.",
     ),
     Stress: (
         stress,

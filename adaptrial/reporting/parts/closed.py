@@ -11,7 +11,15 @@ from adaptrial.reporting.cells import Estimates, against, capital, measure, of, 
 from adaptrial.reporting.document import Document
 from adaptrial.reporting.figures.intervals import forest
 from adaptrial.reporting.figures.style import MOST_ARMS
-from adaptrial.reporting.parts import about, conduct, contrasts, diagnostics, participants, plan
+from adaptrial.reporting.parts import (
+    about,
+    conduct,
+    contrasts,
+    details,
+    diagnostics,
+    participants,
+    plan,
+)
 from adaptrial.reporting.parts.characteristics import cut_short
 
 MARKING = "CLOSED REPORT: unblinded results, for the monitoring committee only"
@@ -43,6 +51,7 @@ def write(look: Interim, day: date, effect: float | None) -> Document:
     conduct.readings(document, protocol, [look._now])
     _outlook(document, look)
     _posteriors(document, look)
+    details.write(document, look)
     document.section("course", "The trial so far")
     conduct.looks(document, run)
     conduct.history(document, protocol, look._history)

@@ -18,7 +18,7 @@ from adaptrial.reporting.cells import of, share, whole
 from adaptrial.reporting.document import Document
 from adaptrial.reporting.figures.course import ribbons
 from adaptrial.reporting.figures.style import shortened
-from adaptrial.reporting.parts import about, characteristics, plan
+from adaptrial.reporting.parts import about, characteristics, plan, regret
 from adaptrial.reporting.parts import studies as parts_of_studies
 from adaptrial.simulation import Simulation
 
@@ -42,12 +42,13 @@ def write(simulation: Simulation, day: date, studies: Sequence[Study] = ()) -> D
     plan.priors(document, protocol, float(np.mean(sd)) if is_measured else None)  # type: ignore[arg-type]
     _scenarios(document, dossier)
     characteristics.write(document, dossier)
+    regret.write(document, dossier)
     for study in studies:
         _check_is_about(study, protocol)
         parts_of_studies.write(document, study)
     _examples(document, dossier)
     document.section("limits", "Limits")
-    document.bullets(_limits(dossier))
+    document.bullets(_limits(dossier, bool(studies)))
     if protocol.about.limitations:
         about.state(document, protocol.about, "limitations")
     return document
@@ -105,7 +106,7 @@ def _scenarios(document: Document, dossier: Dossier) -> None:
     simulation, protocol = dossier.simulation, dossier.simulation.protocol
     document.section("scenarios", "Scenarios and precision")
     rows = [
-        (name, arm, scenario.by_arm()[arm])
+        (name, arm, scenario.by_arm().get(arm, "in between"))
         for name, scenario in simulation.scenarios.items()
         for arm in protocol.arm_names
     ]
@@ -166,24 +167,27 @@ def _examples(document: Document, dossier: Dossier) -> None:
                 claims = f"; {protocol.in_words('superior')}: {names}"
             bars = rows.assign(first=rows["first"] - 1, value=rows["allocation"])
             panels[f"Trial {trial + 1}: {ending}{claims}"] = bars
-        caption = f'Each arm\'s probability of allocation, in trials of "{name}".'
+        mean = " mean" * bool(protocol.allocation.personalized)
+        caption = f'Each arm\'s{mean} probability of allocation, in trials of "{name}".'
         draw = partial(ribbons, panels, plan.UNITS["randomized"])
         document.figure(f"examples_{number}", caption + characteristics.cut_short(protocol), draw)
 
 
-def _limits(dossier: Dossier) -> Iterator[str]:
+def _limits(dossier: Dossier, has_studies: bool) -> Iterator[str]:
     simulation, protocol = dossier.simulation, dossier.simulation.protocol
     scenarios, rules = simulation.scenarios.values(), protocol.decisions.rules
+    if has_studies:
+        yield "These limits are those of the scenarios listed. A study has scenarios of its own."
     yield (
         "These figures hold for the scenarios listed. The type I error depends on what the arms "
-        f"have in common, and was simulated under {counted(len(dossier.nulls), 'null scenario')}."
+        f"have in common, and the list has {counted(len(dossier.nulls), 'null scenario')}."
     )
     if any(isinstance(rule, Futility) and not rule.binding for rule in rules):
         yield (
             "The simulations follow the futility rule, which is not binding. If it is overruled, "
             "the type I error can be higher than shown."
         )
-    if not any(scenario.drift for scenario in scenarios):
+    if not any(each.drift or each.changes or each.sequence for each in scenarios):
         risk = " Under adaptive allocation, one can raise the type I error."
         yield f"No scenario has a time trend.{risk * protocol.allocation.adaptive}"
     if not any(scenario.dropout for scenario in scenarios):

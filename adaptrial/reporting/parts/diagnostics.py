@@ -77,6 +77,9 @@ def _predictive(document: Document, result: TrialResult) -> None:
         text = f"A report leaves them out past {MOST_CHECKED:,} participants. Ask with --checks."
         document.text(text, lead=lead)
         return
+    if structure := result.protocol.model.structure:
+        document.text(f"There are none for {structure.kind}.", lead=lead)
+        return
     frame = result.predictive_checks()
     if frame.empty:
         document.text("There are none, as the data are too few.", lead=lead)

@@ -28,6 +28,7 @@ from adaptrial.reporting.parts import (
     conduct,
     consort,
     contrasts,
+    details,
     diagnostics,
     estimates,
     participants,
@@ -70,6 +71,7 @@ def write(result: FinalAnalysis, day: date, effect: float | None) -> Document:
     conduct.deviations(document, run)
     about.state(document, stated, "deviations")
     estimates.write(document, result)
+    details.write(document, result)
     participants.survival(document, protocol, run.rows)
     _diagnostics(document, result, effect)
     document.section("limits", "Limits and other information")
@@ -111,6 +113,8 @@ def _summary(result: FinalAnalysis, is_running: bool) -> Iterator[str]:
         yield f"There are {len(primary)} contrasts in all{picked}."
     for row in shown.dropna(subset="simultaneous_lower").itertuples() if len(primary) > 3 else ():
         yield f"Adjusted for all, its interval is {spelled.interval(row, 'simultaneous_')}."
+    if protocol.outcome.curve:
+        yield from (each.finding for each in result._details)
     if any(DOUBTED in note for note in result.notes):
         yield "The primary intervals do not confirm every verdict of the design."
     if missing := sum(arm.missing for arm in result.diagnostics.arms):

@@ -150,6 +150,9 @@ def priors(document: Document, protocol: Protocol, sd: float | None = None) -> N
         name = protocol.outcome.pymc_model.name
         document.text(f"The PyMC model {name} states its own priors. They are in its source.")
         return
+    if structure := protocol.model.structure:
+        document.text(f"Those of {structure.kind} are part of its model, which is described above.")
+        return
     columns = {
         "Arms": of("arms"),
         "Prior": of("prior", capital),

@@ -1,0 +1,66 @@
+"""A user's own rule."""
+
+import copy
+from dataclasses import replace
+
+import numpy as np
+
+from adaptrial.allocation.rule import AllocationRule
+from adaptrial.allocation.situation import Situation
+from adaptrial.base.arrays import Floats, some
+from adaptrial.base.errors import FunctionError, ProtocolError
+from adaptrial.base.spec import spec
+from adaptrial.models.custom import OptionalModel
+
+FIELD = "allocation.function"
+
+
+@spec
+class Custom(AllocationRule):
+    """`function` takes a `Situation` and returns weights, as (trials, arms).
+
+    It must give the same weights for the same data. Its source enters the fingerprint.
+    """
+
+    function: OptionalModel
+
+    tag = ("rule", "custom")
+    can_personalize = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.function is None:
+            raise ProtocolError("function", "is required. Add it.")
+
+    def weights(self, situation: Situation) -> Floats:
+        name, function, active = self.function.name, self.function.function, situation.active
+        if function is None:
+            raise FunctionError.at(FIELD, name)
+        try:
+            with np.errstate(all="ignore"):
+                weights = np.array(function(_locked(situation)), dtype=float, order="F")
+        except Exception as error:
+            problem = f"{name} failed ({type(error).__name__}: {error}). Mend it."
+            raise ProtocolError(FIELD, problem) from error
+        if weights.shape != active.shape:
+            problem = f"must return the shape (trials, arms), {active.shape}, not {weights.shape}"
+            raise ProtocolError(FIELD, f"{name} {problem}.")
+        weights[~active] = 0
+        ready = ~some(active & ~situation.posterior.ready) & some(active)
+        if (ready & (some(weights < 0) | ~some(weights != 0))).any():
+            problem = "must give no weight below 0, and some active arm one above"
+            raise ProtocolError(FIELD, f"{name} {problem}.")
+        return np.maximum(weights, 0)
+
+    def summary(self) -> str:
+        source = self.function.sha256
+        known = f"has the hash {source}" if source else "is not yet in the fingerprint"
+        return f"your own rule {self.function.name}, whose source {known}"
+
+
+def _locked(situation: Situation) -> Situation:
+    """With copies of the trial's own counts, which a slip such as `+=` would otherwise change."""
+    own = {
+        name: copy.deepcopy(getattr(situation, name)) for name in ("active", "randomized", "known")
+    }
+    return replace(situation, **own)

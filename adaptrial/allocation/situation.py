@@ -1,0 +1,109 @@
+"""What an allocation rule is shown."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from adaptrial.base.arrays import Floats, Mask, largest, normalized
+from adaptrial.models import Outcome, Posterior
+from adaptrial.models.rows import Known, Rows
+
+TIED = 1e-11  # of a score's size; scores that lie closer differ by rounding
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What is known of a trial before it starts."""
+
+    names: Sequence[str]
+    outcome: Outcome
+    size: int
+    first_update: int  # how many have been randomized by then
+    unseen: float  # on average, the earlier participants whose outcomes an assignment cannot use
+    is_pooled: bool  # the arms' plain means would mislead: their model has doses, stages or people
+
+    @property
+    def has_range(self) -> bool:
+        return bool(np.isfinite(self.outcome.bounds).all()) and not self.outcome.in_calendar
+
+    def fading(self, randomized: Floats | float, power: float) -> Floats:
+        """1 at the first update, and from there on in proportion to randomized^−power."""
+        return (self.first_update / np.maximum(randomized, self.first_update)) ** power
+
+
+@dataclass(frozen=True)
+class Situation:
+    """The data at an update, in many trials at once. Arrays have the shape (trials, arms)."""
+
+    setting: Setting
+    posterior: Posterior
+    active: Mask
+    randomized: Floats
+    known: Known | None  # None where the posterior is that of one participant, or a later stage
+    # Limits and tempering can magnify a tiny P(best). This many of the largest must keep digits.
+    leading: int
+
+    @property
+    def names(self) -> Sequence[str]:
+        return self.setting.names
+
+    @property
+    def outcomes(self) -> Floats:
+        """How many are known."""
+        return (self.known or self.posterior).count
+
+    @property
+    def sample_mean(self) -> Floats:
+        """0 for an arm with no outcome."""
+        assert self.known is not None
+        return self.known.totals() / np.maximum(self.outcomes, 1e-300)
+
+    @property
+    def successes(self) -> Floats:
+        """An outcome counts as 1 at the good end of its range, and as 0 at the other."""
+        outcome = self.setting.outcome
+        worst, best = outcome.bounds[:: outcome.direction]
+        return self.outcomes * ((self.sample_mean - worst) / (best - worst)).clip(0, 1)
+
+    @property
+    def sample_variance(self) -> Floats:
+        """Of a measurement. NaN for an arm with fewer than two."""
+        known = self.known
+        sums = self.setting.outcome.sufficient(known) if isinstance(known, Rows) else known
+        assert sums is not None
+        return sums.moments()[1] / np.where(sums.count > 1.5, sums.count - 1, np.nan)
+
+    @property
+    def benefit(self) -> Floats:
+        """The posterior mean, with the sign that makes more of it better."""
+        return self.setting.outcome.direction * self.posterior.mean
+
+    @property
+    def sd(self) -> Floats:
+        """The posterior's. It is infinite until an arm has enough data."""
+        return np.sqrt(self.posterior.variance)
+
+    @property
+    def p_best(self) -> Floats:
+        if self.leading == 1:
+            return self.posterior.p_best(self.active)
+        return np.exp(self.posterior.log_p_best(self.active, self.leading))
+
+    def best(self, scores: Floats) -> Floats:
+        """All the weight for the active arm with the largest score. Arms that tie share it."""
+        scores = np.where(self.active, np.minimum(scores, 1e300), -np.inf)
+        top = scores.max(axis=1, keepdims=True)
+        marked = normalized((self.active & (scores >= top - TIED * np.abs(top))) * 1.0)
+        return np.where(np.isnan(top), np.nan, marked)
+
+    def race(self) -> tuple[Floats, Mask, Floats]:
+        """P(best), the leader, and each other arm's share of what the leader leaves.
+
+        That share is p / (1 - p of the leader), taken in logs, as both parts vanish together.
+        """
+        logs = self.posterior.log_p_best(self.active, self.leading + 1)
+        leader = largest(logs, self.active)
+        others = np.where(leader, -np.inf, logs)
+        runner_up = np.maximum(others.max(axis=1, keepdims=True), -1e300)
+        return normalized(np.exp(logs)), leader, normalized(np.exp(others - runner_up))

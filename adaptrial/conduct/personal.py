@@ -1,0 +1,106 @@
+"""A ledger's part in propensities that depend on the participant."""
+
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from adaptrial.base.errors import InputError, LedgerError
+from adaptrial.base.prose import code, key, listing, suggestion
+from adaptrial.conduct.entries import Fields
+from adaptrial.conduct.past import Past
+from adaptrial.conduct.people import Chance, find, with_person
+from adaptrial.conduct.regimes import standing_of
+from adaptrial.engine.personal import chances, later_tables
+from adaptrial.models.rows import Variable
+from adaptrial.models.structured.personal import ArmFits
+
+
+def packed(policy: Any) -> Any:
+    if isinstance(policy, ArmFits):
+        arrays = {name: part.tolist() for name, part in vars(policy).items() if name != "variables"}
+        return {
+            **arrays,
+            "variables": [[name, levels and list(levels)] for name, levels in policy.variables],
+        }
+    return None if policy is None else policy.tolist()
+
+
+def unpacked(stored: Any) -> Any:
+    if not isinstance(stored, dict):
+        return None if stored is None else np.array(stored)
+    variables = tuple(
+        Variable(name, levels and tuple(levels)) for name, levels in stored["variables"]
+    )
+    return ArmFits(*(np.array(stored[field.name]) for field in fields(ArmFits)[:-1]), variables)  # type: ignore[call-arg, arg-type]
+
+
+def propensities(past: Past, given: Fields) -> list[float]:
+    protocol, regime, values = past.protocol, past.regime, given["covariates"]
+    names, who = protocol.outcome.covariates or (), f"participant {given['participant']!r}"
+    if absent := [name for name in names if values.get(name) is None]:
+        remedy = f"Give that, as in --covariate {absent[0]}=..."
+        raise LedgerError(
+            f"{who} needs {listing(absent)}, which the allocation depends on. {remedy}"
+        )
+    is_text = [isinstance(values[name], str) for name in names]
+    variables = [
+        Variable(n, (key(values[n]),) if text else None)
+        for n, text in zip(names, is_text, strict=True)
+    ]
+    numbers = [[0.0 if text else values[n]] for n, text in zip(names, is_text, strict=True)]
+    standing, policy = standing_of(regime["verdicts"]), unpacked(regime["policy"])
+    found = chances(protocol, standing, policy, np.array([numbers]), variables)[0, 0]
+    if not found.any():
+        raise LedgerError(f"{who} is eligible for no arm that is open.")
+    return found.tolist()
+
+
+def request(past: Past, name: str, states: Fields) -> Fields:
+    """What an `advance` entry is given, in the protocol's spelling."""
+    stages = {key(stage.after): stage for stage in past.protocol.stages or ()}
+    if not stages:
+        raise InputError("this protocol has no later stages.")
+    if len(states) != 1 or key(column := next(iter(states))) not in stages:
+        example = next(iter(stages.values()))
+        problem = f"give one state, as in {example.after}={next(iter(example.options))}"
+        raise InputError(f"state: {problem}.")
+    stage, state = stages[key(column)], states[column]
+    if not (matches := [each for each in stage.options if code(each) == code(state)]):
+        hint = suggestion(str(state), stage.options)
+        raise InputError(f"{stage.after}: {state!r} is no state of this stage. {hint}")
+    return {"participant": name, "stage": list(stages).index(key(column)) + 2, "state": matches[0]}
+
+
+def advance(past: Past, given: Fields, chance: Chance) -> Fields:
+    """It goes by the allocation that was in force when the participant entered."""
+    tree, person, index = past.protocol.tree, find(past, given["participant"]), given["stage"] - 2
+    assert tree is not None
+    stage, who = tree.stages[index], f"participant {person['name']!r}"
+    if person["withdrawn"]:
+        raise LedgerError(f"{who} has withdrawn.")
+    if index < len(person["later"]):
+        held = person["values"][stage.after]
+        raise LedgerError(f"{who} has passed this stage, with {stage.after} {held}. That stands.")
+    if index > len(person["later"]):
+        raise LedgerError(f"{who} needs {tree.stages[len(person['later'])].after} first.")
+    values = {**person["values"], stage.after: given["state"]}
+    steps = [
+        (levels or ()).index(values[name]) if values[name] else 0
+        for name, levels in tree.variables[: 2 * index + 1]
+    ]
+    table = later_tables(tree, unpacked(person["policy"]), 1)[index]
+    weights, draws = (
+        table[0, tree.arms.index(person["arm"]), *steps].tolist(),
+        past.tally["draws"] + 1,
+    )
+    place = chance("stage", draws, weights)
+    treatment = stage.treatments[place] if stage.options[given["state"]] else None
+    values[f"arm_{given['stage']}"] = treatment
+    after = {**person, "values": values, "later": [*person["later"], weights[place]]}
+    return {
+        "place": place,
+        "propensities": weights,
+        "treatments": list(stage.treatments),
+        **with_person({**past.tally, "draws": draws}, person, after),
+    }

@@ -1,0 +1,1 @@
+"""Models in which the arms are tied together: by dose, by later stages, or by covariates."""

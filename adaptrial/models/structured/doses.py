@@ -1,0 +1,181 @@
+"""Arms that are doses on one curve. Its prior is a mixture of linear models."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from adaptrial.base.arrays import Floats, Mask, normalized
+from adaptrial.base.prose import percent
+from adaptrial.models.regression.density import LEVEL_SD
+from adaptrial.models.rows import Known
+from adaptrial.models.scales import expit
+from adaptrial.models.structured.paths import PATHS, PathPosterior, normal_points
+from adaptrial.models.structured.structure import Structure
+
+if TYPE_CHECKING:
+    from adaptrial.models.model import Model
+
+# Sizes are in log odds, or in standard deviations of one outcome. Lengths are of the doses' range.
+HEIGHTS, LENGTHS, KNOTS = (0.2, 0.6, 1.8), (0.15, 0.3, 0.6), 12
+EMAX_SD, HILLS, ED50S, LARGEST_ED50 = 1.5, (1, 2, 4), 12, 1.5
+FLAT = 10.0  # the SD of a measurement's level, about its overall mean
+FEWEST_OUTCOMES = 5  # from which to learn a measurement's variance
+
+
+class _Fit(NamedTuple):
+    """Of one part of the mixture, in each trial."""
+
+    mode: Floats
+    factor: Floats
+    log_evidence: Floats  # NaN if there is no fit
+    sd: Floats
+
+
+@dataclass(frozen=True)
+class DoseCurve(Structure):
+    shape: str
+    doses: tuple[float, ...]
+    plateau: float
+
+    kind, method, reads_rows = "a dose curve", "paths", False
+
+    @cached_property
+    def shapes(self) -> Floats:
+        """(parts, size, arms). Under each part, the curve is a sum of these with normal weights."""
+        doses = np.array(self.doses)
+        found = np.array(list((_emax if self.shape == "emax" else _processes)(doses)))
+        return found - found.mean(axis=2, keepdims=True)
+
+    def posterior(self, model: "Model", known: Known) -> PathPosterior:
+        from adaptrial.models.structured.kernels import mixed_paths
+
+        outcome, sums = model.outcome, model.sufficient(known)
+        is_binary, count = outcome.axis == "log_odds", np.ascontiguousarray(sums.count)
+        total, mean = count.sum(axis=1), sums.totals() / np.maximum(count, 1e-300)
+        level = np.full((len(self.shapes), 1, count.shape[1]), LEVEL_SD if is_binary else FLAT)
+        bases = np.concatenate([level, self.shapes], axis=1)
+        origin = (mean * normalized(count)).sum(axis=1, keepdims=True) * (not is_binary)
+        values, within = np.ascontiguousarray(mean - origin), sums.moments()[1].sum(axis=1)
+        fits = [
+            _logistic(basis, count, values)
+            if is_binary
+            else _linear(basis, count, values, within, outcome.known_sd)
+            for basis in bases
+        ]
+        mode, factor, logs, sd = (np.stack(part, axis=1) for part in zip(*fits, strict=True))
+        ready = np.isfinite(logs).all(axis=1)
+        logs = np.where(ready[:, None], logs, 0.0)
+        chances = normalized(np.exp(logs - logs.max(axis=1, keepdims=True)))
+        ends = np.rint(chances.cumsum(axis=1) * PATHS).astype(np.int64)
+        points, is_known = normal_points(bases.shape[1] + 2), is_binary or outcome.known_sd
+
+        def draw(trials: range) -> Floats:
+            some = slice(trials.start, trials.stop)
+            center = origin[some, None] + (mode[some, :, None] @ bases)[:, :, 0]
+            spread = bases.mT @ factor[some] * sd[some, :, None, None]
+            freedom = np.maximum(total[some, None], FEWEST_OUTCOMES) - 1
+            stretch = np.ones((len(trials), PATHS)) if is_known else _stretch(freedom, points[-1])
+            return mixed_paths(center, spread, ends[some], points[1:-1], stretch)
+
+        return PathPosterior(outcome, draw, sums.count, ready, expit if is_binary else np.asarray)
+
+    def p_plateau(self, posterior: PathPosterior) -> Floats:
+        """That each dose is the lowest with `plateau` of the largest benefit over the first."""
+        order, direction = np.argsort(self.doses), posterior.outcome.direction
+
+        def figure(values: Floats) -> Floats:
+            gains = direction * posterior.to_means(values)[:, order]
+            gains -= gains[:, :1].copy()
+            lowest = (gains >= self.plateau * gains.max(axis=1, keepdims=True)).argmax(axis=1)
+            return (order[lowest][:, None] == np.arange(len(order))[:, None]).sum(axis=2)
+
+        return normalized(posterior.each(figure) + 0.5 / len(order))
+
+    def describe(self, model: "Model") -> Iterator[str]:
+        is_binary = model.outcome.axis == "log_odds"
+        axis = "log odds" if is_binary else "mean"
+        unit = "" if is_binary else " standard deviations of an outcome"
+        doses = f"The arms are doses from {min(self.doses):g} to {max(self.doses):g}"
+        if self.shape == "emax":
+            yield (
+                f"{doses}, and their {axis} follow one sigmoid Emax curve, which only rises or "
+                f"only falls. The prior for its whole effect is normal, with an SD of {EMAX_SD:g}"
+                f"{unit}. The data weigh {ED50S} values of ED50 and {len(HILLS)} of steepness."
+            )
+        else:
+            yield (
+                f"{doses}, and their {axis} follow one smooth curve, a Gaussian process in the "
+                f"dose or its logarithm. The data weigh length scales of {percent(LENGTHS[0])} to "
+                f"{percent(LENGTHS[-1])} of the range, and heights of {HEIGHTS[0]:g} to "
+                f"{HEIGHTS[-1]:g}{unit}."
+            )
+        if not (is_binary or model.outcome.known_sd):
+            yield "This model gives all doses the same variance."
+
+
+def _emax(doses: Floats) -> Iterator[Floats]:
+    share = doses / doses.max()
+    least = min(0.02, share[share > 0].min() / 2)
+    for ed50, hill in product(np.geomspace(least, LARGEST_ED50, ED50S), HILLS):
+        rise = share**hill / (ed50**hill + share**hill)
+        yield EMAX_SD * rise[None] / rise.max()
+
+
+def _processes(doses: Floats) -> Iterator[Floats]:
+    """Squared-exponential ones, each through its values at a few knots."""
+    above = doses - doses.min()
+    for axis in (above, np.log1p(above / above[above > 0].min())):
+        places = axis / axis.max()
+        knots = np.sort(places) if len(places) <= KNOTS else np.linspace(0, 1, KNOTS)
+        for length in LENGTHS:
+            between, across = (
+                np.exp(-((knots[:, None] - x) ** 2) / (2 * length**2)) for x in (knots, places)
+            )
+            basis = np.linalg.solve(np.linalg.cholesky(between + 1e-6 * np.eye(len(knots))), across)
+            yield from (height * basis for height in HEIGHTS)
+
+
+def _ridge(
+    basis: Floats, count: Floats, values: Floats, is_logistic: bool
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """The mode, its factor, the explained squares, and the log of the factor's determinant."""
+    from adaptrial.models.structured.kernels import fit_ridge
+
+    group, prior = np.zeros(count.shape, np.int64), np.ones(len(basis))
+    columns = np.ascontiguousarray(basis[None])
+    mode, factor, explained, found = fit_ridge(columns, group, count, values, prior, 1, is_logistic)
+    volume = np.log(np.linalg.diagonal(factor[:, 0])).sum(axis=1)
+    return mode[:, 0], factor[:, 0], explained[:, 0], np.where(found, volume, np.nan)
+
+
+def _logistic(basis: Floats, count: Floats, rate: Floats) -> _Fit:
+    """By Laplace's method, with the curve moved from the mode to the mean, to first order."""
+    mode, factor, _, volume = _ridge(basis, count, rate, True)
+    eta, spread = mode @ basis, factor.mT @ basis
+    height = np.vecdot(count, rate * eta - np.logaddexp(0, eta)) - np.vecdot(mode, mode) / 2
+    p = expit(eta)
+    pull = count * p * (1 - p) * (p - 0.5) * (spread**2).sum(axis=1)
+    whitened = (spread @ pull[:, :, None]).clip(-1, 1)
+    return _Fit(mode + (factor @ whitened)[:, :, 0], factor, height + volume, np.ones(len(mode)))
+
+
+def _linear(basis: Floats, count: Floats, mean: Floats, within: Floats, sd: float | None) -> _Fit:
+    mode, factor, explained, volume = _ridge(basis, count, mean, False)
+    squares, total = within + np.vecdot(count, mean**2) - explained, count.sum(axis=1)
+    if sd:
+        evidence = np.where(total > 0, volume - squares / (2 * sd**2), np.nan)
+        return _Fit(mode, factor, evidence, np.full(len(mode), sd))
+    ready: Mask = (total >= FEWEST_OUTCOMES) & (squares > 0)
+    variance = np.where(ready, squares / np.maximum(total - 1, 1), 1.0)
+    evidence = np.where(ready, volume - (total - 1) / 2 * np.log(variance), np.nan)
+    return _Fit(mode, factor, evidence, np.sqrt(variance))
+
+
+def _stretch(freedom: Floats, z: Floats) -> Floats:
+    """√(freedom / χ²), which makes a normal a t, by Wilson and Hilferty's cube root."""
+    spread = 2 / (9 * freedom)
+    return np.maximum(1 - spread + z * np.sqrt(spread), 0.1) ** -1.5

@@ -1,0 +1,34 @@
+"""The columns that a protocol's data may have."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from adaptrial.base.errors import ProtocolError
+from adaptrial.base.prose import key
+from adaptrial.base.spec import FrozenMap, inside
+from adaptrial.protocol.data_map import COUNT_ROLES, propensity_column, roles
+
+if TYPE_CHECKING:
+    from adaptrial.protocol.protocol import Protocol
+
+
+def names_in_files(protocol: "Protocol") -> Mapping[str, str]:
+    outcome, data, covariates = protocol.outcome, protocol.data, protocol.covariates
+    taken = [*roles(outcome), *["period"] * bool(outcome.periods)]
+    if reserved := [name for name in covariates if name.casefold() in taken]:
+        problem = f"{reserved[0]!r} has a meaning of its own. List baseline columns only."
+        table = "outcome" if reserved[0] in (outcome.covariates or ()) else "analysis"
+        raise ProtocolError(f"{table}.covariates", problem)
+    mapped = {key(name) for role, name in (data.columns or {}).items() if role in taken}
+    if twice := [name for name in data.baseline or () if key(name) in mapped]:
+        raise ProtocolError("data.baseline", f"{twice[0]!r} is no baseline column. Remove it.")
+    others = [*covariates, *(data.baseline or ())]
+    if tree := protocol.tree:
+        later = [*(variable.name for variable in tree.variables), *tree.propensity_columns]
+        logs = map(propensity_column, protocol.arm_names)
+        every = [key(name) for name in (*taken, *COUNT_ROLES, *logs, *others, *later)]
+        if twice := [name for name in later if every.count(key(name)) > 1]:
+            problem = f"{twice[0]!r} names another column too. Give each state a column of its own."
+            raise ProtocolError("stages", problem)
+        others += later
+    return FrozenMap(inside("data", data.column_names, outcome, protocol.arm_names, others))

@@ -1,0 +1,117 @@
+"""Designs whose arms are tied together: which one a protocol is, and what that rules out."""
+
+from typing import TYPE_CHECKING, Any
+
+from adaptrial.base.errors import ProtocolError
+from adaptrial.base.prose import listing, suggestion
+from adaptrial.decisions import Predictive
+from adaptrial.decisions.superiority import FrequentistRule
+from adaptrial.models import Binary, Normal
+from adaptrial.models.structured.doses import DoseCurve
+from adaptrial.models.structured.personal import Personal
+from adaptrial.models.structured.stages import Tree
+from adaptrial.models.structured.structure import Structure
+from adaptrial.protocol.features import refuse
+
+if TYPE_CHECKING:
+    from adaptrial.protocol.protocol import Protocol
+
+FEWEST_DOSES, PLATEAU = 3, 0.9
+
+
+def structure_of(protocol: "Protocol") -> Structure | None:
+    kinds = {
+        "outcome.curve": (protocol.outcome.curve, _curve),
+        "allocation.personalized": (protocol.allocation.personalized, _personal),
+        "stages": (protocol.stages, _tree),
+    }
+    fields = [field for field, (is_on, _) in kinds.items() if is_on]
+    if fields[1:]:
+        raise ProtocolError(fields[1], f"cannot go with {fields[0]}. Remove one.")
+    for arm in protocol.arms:
+        if arm.eligible and not protocol.allocation.personalized:
+            problem = (
+                "makes each participant's chances their own. Add personalized = true to "
+                "[allocation]."
+            )
+            raise ProtocolError(f"arms.{arm.name}.eligible", problem)
+    if not fields:
+        return None
+    structure = kinds[fields[0]][1](protocol)
+    refuse(fields[0], structure.kind, _obstacles(protocol, structure))
+    return structure
+
+
+def _obstacles(protocol: "Protocol", structure: Structure) -> dict[str, object]:
+    outcome, rule = protocol.outcome, protocol.allocation
+    unused = ["periods", "hierarchical", "slope_prior", "nuisance_prior", "inference", "pymc_model"]
+    unused += ["covariates"] * (not isinstance(structure, Personal))
+    priors: Any = [prior for prior in (outcome.prior, *(a.prior for a in protocol.arms)) if prior]
+    is_tree, is_curve = isinstance(structure, Tree), isinstance(structure, DoseCurve)
+    return {
+        "is for a binary or a normal outcome.": type(outcome) not in (Binary, Normal),
+        **{f"has a model of its own. Remove outcome.{n}.": getattr(outcome, n) for n in unused},
+        "has priors of its own. Remove the others.": priors and not is_tree,
+        "takes conjugate priors only.": not all(map(outcome.is_conjugate, priors)),
+        "needs every arm from the start, and a set size.": protocol.is_platform
+        or protocol.schedule.resize,
+        "is decided by its posterior. Give superiority a probability, and remove any predictive "
+        "rule.": isinstance(protocol.decisions.superiority, FrequentistRule)
+        or protocol.decisions.rule(Predictive),
+        "cannot go with blocks or max_step. Remove them.": not is_curve
+        and (rule.block_size or rule.max_step),
+    }
+
+
+def _curve(protocol: "Protocol") -> DoseCurve:
+    outcome, doses = protocol.outcome, []
+    for arm in protocol.arms:
+        if arm.dose is None or arm.dose in doses:
+            problem = "a curve needs a dose for every arm, each its own. A placebo has dose = 0."
+            raise ProtocolError(f"arms.{arm.name}.dose", problem)
+        doses.append(arm.dose)
+    if len(doses) < FEWEST_DOSES:
+        raise ProtocolError("outcome.curve", f"needs {FEWEST_DOSES} doses or more. Remove it.")
+    return DoseCurve(outcome.curve or "", tuple(doses), outcome.plateau or PLATEAU)
+
+
+def _personal(protocol: "Protocol") -> Personal:
+    covariates, decisions = protocol.outcome.covariates or (), protocol.decisions
+    for arm in protocol.arms:
+        for name in (arm.eligible or {}).keys() - set(covariates):
+            hint = suggestion(name, covariates) if covariates else ""
+            problem = f"must be one of [outcome] covariates. {hint or 'Add it there.'}"
+            raise ProtocolError(f"arms.{arm.name}.eligible.{name}", problem)
+    for_all = [arm for arm in protocol.arms if not arm.eligible]
+    stays = decisions.on_superiority != "replace_control" and not (
+        decisions.worst or decisions.target
+    )
+    stays &= protocol.against_control and any(arm.control for arm in for_all)
+    closes = (
+        decisions.inferiority or decisions.worst or decisions.target or protocol.against_control
+    )
+    restricted = listing(arm.name for arm in protocol.arms if arm.eligible)
+    obstacles: dict[str, object] = {
+        "needs covariates. List them in [outcome].": not covariates,
+        "needs an arm that everyone may get. Remove one arm's eligibility.": not for_all,
+        f"must keep an arm for those who cannot get {restricted}. Make one that everyone may get "
+        "the control, and use no rule that can close it.": restricted
+        and decisions.rules
+        and closes
+        and not stays,
+        "with fixed ratios takes no burn_in. Remove it.": protocol.allocation.burn_in
+        and not protocol.allocation.adaptive,
+    }
+    refuse("allocation.personalized", Personal.kind, obstacles)
+    return Personal(tuple(arm.eligible for arm in protocol.arms))
+
+
+def _tree(protocol: "Protocol") -> Tree:
+    tree, rule = Tree(protocol.arm_names, tuple(protocol.stages or ())), protocol.allocation
+    tree.check()
+    most = max(stage.allowed.sum(axis=1).max() for stage in tree.stages)
+    for name in ("floor", "suspend_below"):
+        if getattr(rule, name) * most > 1 - 1e-12 * (name != "floor"):
+            problem = f"applies at every stage, and one has {most} treatments. Lower it."
+            raise ProtocolError(f"allocation.{name}", problem)
+    return tree

@@ -1,0 +1,81 @@
+"""Curves with a band: regret over a trial, and a response over doses."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from adaptrial.reporting.figures.style import (
+    BLUE,
+    COLORS,
+    DASHES,
+    GRAY,
+    ORANGE,
+    SKY,
+    canvas,
+    counts,
+    height_of,
+    label,
+    styled,
+)
+
+
+@styled
+def regret(panels: Mapping[str, Mapping[str, pd.DataFrame]]) -> Figure:
+    """For each title, up to four designs' curves by name, as `Simulation.regret` gives them."""
+    columns = min(len(panels), 2)
+    rows, titles = -(-len(panels) // columns), [label(title, 42, 2) for title in panels]
+    figure = canvas(0.5 + rows * (1.9 + max(map(height_of, titles))))
+    every, keys = figure.subplots(rows, columns, squeeze=False).ravel(), {}
+    for axes, title, curves in zip(every, titles, panels.values(), strict=False):
+        for (name, curve), color, dashes in zip(curves.items(), COLORS, DASHES, strict=False):
+            size, *lines = (np.r_[0, curve[c]] for c in ("randomized", "regret", "lower", "upper"))
+            axes.fill_between(size, *lines[1:], color=color, alpha=0.25, linewidth=0)
+            (keys[name],) = axes.plot(size, lines[0], dashes, color=color, linewidth=1.2)
+        first = next(iter(curves.values()))
+        if first["lai_robbins"].max() > 0:
+            style = {"color": GRAY, "linewidth": 0.8, "dashes": (1, 3)}
+            (keys["Lai–Robbins"],) = axes.plot(first["randomized"], first["lai_robbins"], **style)
+        axes.set(title=title, xlabel="Participants randomized", xlim=(0, None))
+        axes.set_ylim(min(0, *(curve["lower"].min() for curve in curves.values())))
+        counts(axes.xaxis, 4)
+    for axes in every[len(panels) :]:
+        axes.remove()
+    figure.supylabel("Cumulative regret", fontsize=8)
+    figure.legend(keys.values(), keys, loc="outside upper right", ncols=len(keys))
+    return figure
+
+
+@styled
+def dose_response(frame: pd.DataFrame, axis: str, plateau: str) -> Figure:
+    """Above, the curve and the data. Below, where the best dose and the plateau's dose may lie."""
+    figure, doses = canvas(4.0), frame["dose"].to_numpy()
+    above, below = figure.subplots(2, sharex=True, height_ratios=[2, 1])
+    _dose_axis(below, doses)
+    band = above.fill_between(doses, frame["lower"], frame["upper"], color=SKY, alpha=0.4, lw=0)
+    (line,) = above.plot(doses, frame["estimate"], color=BLUE)
+    areas = 4 + 60 * frame["n"] / max(frame["n"].max(), 1)
+    dots = above.scatter(doses, frame["sample_mean"], areas, "none", edgecolors="black", lw=0.7)
+    above.set(ylabel=label(axis, 30, 2))
+    names = ["Posterior mean", "Sample mean, by size", "Best dose", plateau]
+    (best,) = below.plot(doses, frame["p_best"], "o-", color="black", markersize=3, linewidth=0.8)
+    (near,) = below.plot(doses, frame["p_plateau"], "s--", color=ORANGE, markersize=3, lw=0.8)
+    below.set(xlabel="Dose", ylabel="Probability", ylim=(0, None))
+    keys: Any = [(band, line), dots, best, near]
+    figure.legend(keys, names, loc="outside upper right", ncols=4)
+    return figure
+
+
+def _dose_axis(axes: Axes, doses: np.ndarray) -> None:
+    """Doses that go up by multiples get a log scale."""
+    steps = np.diff(doses)
+    if steps.max() > 10 * steps.min():
+        axes.set_xscale("symlog", linthresh=doses[doses > 0].min(), linscale=0.4)
+        axes.minorticks_off()
+    if len(doses) <= 12:
+        axes.set_xticks(doses, [f"{dose:g}" for dose in doses])
+    else:
+        axes.xaxis.set_major_formatter("{x:g}")

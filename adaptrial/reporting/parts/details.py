@@ -1,0 +1,52 @@
+"""The section of a trial with doses, stages or personalized allocation."""
+
+from functools import partial
+
+from adaptrial.analysis.details import Detail
+from adaptrial.analysis.doses import plateau_name
+from adaptrial.analysis.result import TrialResult
+from adaptrial.models.scales import is_ratio
+from adaptrial.models.structured.doses import DoseCurve
+from adaptrial.protocol import Protocol
+from adaptrial.reporting.cells import capital, contrast, measure
+from adaptrial.reporting.document import Document
+from adaptrial.reporting.figures.curves import dose_response
+from adaptrial.reporting.figures.intervals import forest
+from adaptrial.reporting.figures.style import MOST_ARMS
+
+TITLES = {
+    "doses": "Dose and response",
+    "later_allocation": "Later stages and regimes",
+    "regimes": "Regimes",
+    "subgroups": "Subgroups",
+}
+
+
+def write(document: Document, result: TrialResult) -> None:
+    for first in result._details[:1]:
+        document.section("details", TITLES[first.name])
+    for each in result._details:
+        document.text(each.finding)
+        document.printed(each.name, each.caption, each.frame, each.table)
+        _figure(document, result.protocol, each)
+
+
+def _figure(document: Document, protocol: Protocol, detail: Detail) -> None:
+    frame, quantity = detail.frame, capital(protocol.outcome.quantity)
+    if isinstance(curve := protocol.model.structure, DoseCurve):
+        caption = "The curve, with its credible band at each dose, and where two doses may lie."
+        document.figure(
+            "doses", caption, partial(dose_response, frame, quantity, plateau_name(curve))
+        )
+    if detail.name not in ("regimes", "subgroups") or "lower" not in frame:
+        return
+    shown = frame.dropna(subset="lower").head(MOST_ARMS)
+    caption = detail.caption + f" It shows the first {MOST_ARMS}." * (len(frame) > MOST_ARMS)
+    if detail.name == "regimes":
+        draw = partial(forest, shown.assign(label=shown["regime"]), quantity)
+    else:
+        shown = shown.assign(label=shown["subgroup"], group=list(map(contrast, shown.itertuples())))
+        axis, ratio = capital(measure(protocol, protocol.scale)), is_ratio(protocol.scale)
+        draw = partial(forest, shown.sort_values("group", kind="stable"), axis, float(ratio), ratio)
+    if len(shown):
+        document.figure(detail.name, caption, draw)

@@ -1,0 +1,64 @@
+"""A design report's section on what the trial's own participants lose."""
+
+from functools import partial
+
+import pandas as pd
+
+from adaptrial.design.dossier import Dossier
+from adaptrial.reporting.cells import SIMULATED, amount, chance, of, widened
+from adaptrial.reporting.document import Document
+from adaptrial.reporting.figures import curves
+from adaptrial.simulation import Simulation
+from adaptrial.simulation.regret import FIGURES
+
+MOST_PANELS = 4
+
+
+def panels(designs: dict[str, Simulation]) -> dict[str, dict[str, pd.DataFrame]]:
+    """For the first scenarios that have a worse arm."""
+    frames = {name: simulation.regret() for name, simulation in designs.items()}
+    first = next(iter(frames.values()))
+    names = first["scenario"][first["regret"].abs() > 0].unique()[:MOST_PANELS]
+    return {
+        f"Scenario {scenario}": {
+            name: own[own["scenario"] == scenario] for name, own in frames.items()
+        }
+        for scenario in names
+    }
+
+
+def write(document: Document, dossier: Dossier) -> None:
+    designs = {"This design": dossier.simulation}
+    designs |= {"Fixed design": dossier.fixed} if dossier.fixed else {}
+    if not (dossier.simulation.protocol.allocation.adaptive and (drawn := panels(designs))):
+        return
+    document.section("regret", "Regret")
+    document.text(
+        "Regret adds up how much worse each participant is expected to fare than on the best arm, "
+        "in the outcome's units. Simple regret is that of one more participant, who is treated by "
+        "what the trial has learned. A trial that has stopped adds none."
+    )
+    frame = pd.concat(widened(each.summary()).assign(design=name) for name, each in designs.items())
+    frame = frame[frame["arm"].isna() & (frame["regret"].abs() > 0)].sort_values(
+        "scenario", kind="stable"
+    )
+    columns = {
+        "Design": of("design"),
+        "Regret": amount("regret"),
+        "Simple regret": amount("simple_regret"),
+        "On the best arm": chance("share_on_best"),
+    }
+    kept = ["scenario", "design", *(name + end for name in FIGURES for end in ("", "_mcse"))]
+    caption = "Regret, and the share of participants on the best arm."
+    document.table(
+        "regret",
+        caption,
+        frame[kept],
+        columns,
+        group=lambda row: f"Scenario {row.scenario}",
+        note=SIMULATED,
+    )
+    has_bound = any(each["This design"]["lai_robbins"].max() > 0 for each in drawn.values())
+    bound = " Lai and Robbins's bound holds only in the long run, so a good rule may lie below it."
+    caption = f"Mean regret, with a 95% band for Monte Carlo error.{bound * has_bound}"
+    document.figure("regret", caption, partial(curves.regret, drawn))

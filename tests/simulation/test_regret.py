@@ -1,0 +1,101 @@
+"""Regret, and scenarios in which the best arm changes."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import adaptrial as at
+from tests.bandits import RATES, crossing, personalized, small
+from tests.helpers import assert_near, protocol
+
+BLOCKS = pytest.mark.parametrize("rule", [at.Fixed(), at.Fixed(block_size=2)], ids=["sums", "rows"])
+
+
+def simulated(design, scenario, trials=2000):
+    result = at.simulate(design, scenario, trials=trials, seed=1)
+    return result, result.to_dict()["scenarios"]["scenario"]
+
+
+@pytest.mark.parametrize(("better", "best"), [("higher", "C"), ("lower", "A")])
+def test_regret_is_each_gap_times_its_participants(better, best):
+    design = protocol(
+        looks=[50, 100, 200], allocation=at.Thompson(), superiority=0.95, better=better
+    )
+    result, found = simulated(design, RATES, 700)
+    trials, gaps = (
+        result.per_trial(),
+        {arm: abs(rate - RATES.truth[best]) for arm, rate in RATES.truth.items()},
+    )
+    regret = sum(gap * trials[f"size_{arm}"] for arm, gap in gaps.items())
+    assert found["regret"] == pytest.approx({"value": regret.mean(), "mcse": regret.sem()})
+    assert found["simple_regret"]["value"] == pytest.approx(
+        trials.selected.astype(str).map(gaps).mean()
+    )
+    assert found["share_on_best"]["value"] == pytest.approx(
+        (trials[f"size_{best}"] / trials["size"]).mean()
+    )
+    curve = result.regret()
+    assert curve.randomized.tolist() == [50, 100, 200]
+    assert curve.regret.iloc[-1] == pytest.approx(regret.mean())
+    assert abs(curve.regret[0] - 5) < 4 * curve.mcse[0]
+
+
+def test_the_lai_robbins_bound():
+    divergence = stats.entropy([0.3, 0.7], [0.5, 0.5]), stats.entropy([0.4, 0.6], [0.5, 0.5])
+    bound = simulated(protocol(), RATES, 10)[0].regret().lai_robbins
+    assert bound[1] == pytest.approx((0.2 / divergence[0] + 0.1 / divergence[1]) * np.log(200))
+    design = protocol("AB", outcome=at.Normal(better="lower"))
+    bound = simulated(design, at.Scenario({"A": 0, "B": 0.5}, sd=2), 10)[0].regret().lai_robbins
+    assert bound[0] == pytest.approx(2 * 4 / 0.5 * np.log(100))
+
+
+@BLOCKS
+def test_the_best_arm_changes(rule):
+    scenario = at.Scenario({"A": 0.6, "B": 0.4}, changes=[at.Change(30, {"A": 0.1})])
+    result, found = simulated(protocol("AB", [50, 100], allocation=rule), scenario)
+    assert found["regret"]["value"] == pytest.approx(
+        3 + 10.5, abs=4 * found["regret"]["mcse"] + 1e-6
+    )
+    assert_near(found["arms"]["A"]["total_outcome"], 9 + 3.5)
+    assert found["simple_regret"]["value"] == pytest.approx(
+        0.3 * found["arms"]["A"]["p_selected"]["value"]
+    )
+    assert result.regret().lai_robbins.isna().all()
+
+
+@BLOCKS
+@pytest.mark.parametrize("outcome", [at.Binary, at.Normal])
+def test_outcomes_that_are_set_in_advance(rule, outcome):
+    sequence = {"A": [1, 1, 0, 0, 1], "B": [0, 1, 1, 0, 0]}
+    design = protocol("AB", [50, 100], allocation=rule, outcome=outcome(better="higher"))
+    result, found = simulated(design, at.Scenario(sequence=sequence))
+    data = result.trial_data("scenario", 3)
+    assert data.outcome.tolist() == [sequence[arm][n % 5] for n, arm in enumerate(data.arm)]
+    assert found["regret"]["value"] == pytest.approx(60 - found["total_outcome"]["value"])
+    assert_near(found["regret"], 10)
+
+
+def test_regret_is_against_each_participants_own_best_arm():
+    """Under equal allocation it is half of E|difference|, and that difference is N(0, 1)."""
+    covariates = {"x": at.Covariate(mean=3, sd=2, effect=1, interaction={"B": 0.5})}
+    design = protocol("AB", outcome=at.Normal(better="higher", covariates=["x"]))
+    _, found = simulated(design, at.Scenario({"A": 1, "B": 1}, sd=1, covariates=covariates), 500)
+    assert_near(found["regret"], 100 * np.sqrt(2 / np.pi))
+    assert_near(found["simple_regret"], np.sqrt(2 / np.pi) / 2)
+
+
+def test_an_interaction_leaves_each_arms_mean_as_stated():
+    design = personalized([1000]).replace(allocation=at.Fixed(personalized=True))
+    _, found = simulated(design, crossing([0.2, 0.3], 2), 400)
+    assert_near(found["arms"]["A"]["total_outcome"], 100)
+    assert_near(found["arms"]["B"]["total_outcome"], 150)
+    assert found["simple_regret"]["value"] < 0.05 * found["regret"]["value"] / 1000
+
+
+def test_regret_in_stages_is_against_the_best_regime():
+    design = small("two_stages", [300]).replace(allocation=at.Fixed())
+    _, found = simulated(design, design.scenarios["delayed_effect"], 300)
+    best, equal = 0.35 * 0.65 + 0.65 * 0.6, (0.475 + 0.35 * 0.65 + 0.65 * 0.45) / 2
+    assert_near(found["regret"], 300 * (best - equal))
+    assert_near(found["total_outcome"], 300 * equal)
+    assert_near(found["share_on_best"], (0.35 + 0.65 / 2) / 2)
