@@ -29,6 +29,7 @@ benchmark: $(READY)
 	$(BIN)/python benchmarks/models.py
 	$(BIN)/python benchmarks/ledger.py
 	$(BIN)/python benchmarks/design.py
+	$(BIN)/python benchmarks/rules.py
 
 reports: $(READY)
 	$(BIN)/python reports/build.py

@@ -48,7 +48,8 @@ class Limits:
         """Give a matched control the largest of the other arms' weights."""
         if self.control_share != "match":
             return weights
-        return _copy_to(control, largest(weights, active & ~control), weights)
+        matched = _copy_to(control, largest(weights, active & ~control), weights)
+        return np.where(some(matched > 0)[:, None], matched, active)  # the control had it all
 
     def apply(
         self, weights: Floats, active: Mask, control: Mask, last: Floats | None = None

@@ -1,5 +1,7 @@
 """Drawing arms for participants one by one: independently, in permuted blocks, or by covariates."""
 
+from itertools import accumulate
+
 import numpy as np
 
 from adaptrial.base.arrays import Floats, Integers, some
@@ -11,9 +13,12 @@ from adaptrial.protocol import Protocol
 
 def draw_arms(rng: np.random.Generator, allocation: Floats, count: int) -> Integers:
     """(trials, count). Rounding never gives anyone an arm that is closed."""
-    edges = np.cumsum(allocation, axis=1)
-    draws, arm = rng.random((len(edges), count)) * edges[:, -1:], np.zeros((len(edges), count), int)
-    for edge in edges.T[:-1]:
+    *edges, total = accumulate(allocation.T)
+    draws, arm = (
+        rng.random((len(total), count)) * total[:, None],
+        np.zeros((len(total), count), int),
+    )
+    for edge in edges:
         arm += draws >= edge[:, None]
     return arm
 

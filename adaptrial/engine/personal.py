@@ -48,7 +48,7 @@ def chances(
         parts = map(flat, (mean, np.sqrt(variance), freedom, fits.count[:, :, None]))
         posterior = StudentPosterior(*parts, higher=protocol.outcome.direction > 0)  # type: ignore[misc]
         found = allocator.update(
-            posterior, active, control, None, flat(fits.randomized[:, :, None])
+            posterior, active, control, None, np.repeat(fits.randomized, people)[:, None]
         )[0]
     else:
         found = allocator.start(active, control)

@@ -44,7 +44,7 @@ class Roster:
     def with_room(self, model: Model) -> "Roster":
         """For the propensities that depend on the participant."""
         if isinstance(model.structure, Personal):
-            return replace(self, chances=np.zeros((*self.arm.shape, self.arms)))
+            return replace(self, chances=np.zeros((self.arms, *self.arm.shape)).transpose(1, 2, 0))
         if isinstance(model.structure, Tree):
             return replace(self, later=np.ones((*self.arm.shape, len(model.structure.stages))))
         return self
@@ -104,7 +104,8 @@ class RowSource(Source):
         count = np.bincount(cells[is_new], minlength=len(trials) * arms).reshape(-1, arms)
         self.newest, propensity = (places, is_new), state.allocation
         if self.roster.chances is not None:  # their mean
-            total = (self.roster.chances[trials[:, None], places] * is_new[..., None]).sum(axis=1)
+            own = self.roster.chances[trials, before.min() : after.max()]
+            total = (is_new[:, None] @ own)[:, 0]
             propensity = np.nan_to_num(ratio(total, (after - before)[:, None]))
         return [Cohort(trials, propensity, np.asfortranarray(count, float))]
 

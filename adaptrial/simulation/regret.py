@@ -17,6 +17,7 @@ from adaptrial.simulation.figures import Figure
 from adaptrial.simulation.tally import TrialRecords
 
 POINTS = 30  # of the curve: so many evenly spaced events, and so many more on a log scale
+NEWCOMERS = 50  # on whom a trial's simple regret is measured, where it depends on the participant
 KEY, FIGURES = "regret", ("regret", "simple_regret", "share_on_best")
 
 
@@ -84,7 +85,7 @@ class Regret:
         if tree:
             steps = tree.steps(got, source.roster.covariates[trials][:, :, places])
             got = np.ravel_multi_index(steps, tree.shape)
-        return is_new[..., None] & (got[..., None] == np.arange(benefits.shape[2])), benefits
+        return _arms_last(is_new & (got == np.arange(benefits.shape[2])[:, None, None])), benefits
 
     def _benefits(self, trials: Integers, places: Integers) -> Floats:
         """Of each arm for each participant. One that they may not get has none."""
@@ -95,19 +96,16 @@ class Regret:
             return -protocol.tree.shortfalls(truth.process, self.direction).reshape(1, 1, -1)
         if truth.course and not self.is_personal:
             return self.direction * truth.course.at(places)[None]
-        arms = np.zeros((len(trials), len(places)), int)
-        eta = np.stack([source.eta(trials, places, arms + k) for k in range(len(protocol.arms))], 2)
-        return np.where(
-            self._eligible(trials, places),
+        arms = np.arange(len(protocol.arms))[:, None, None]
+        eta = _arms_last(source.eta(trials, places, arms))
+        benefits, structure = (
             self.direction * from_axis(protocol.outcome, eta),
-            np.nan,
+            protocol.model.structure,
         )
-
-    def _eligible(self, trials: Integers, places: Integers) -> Any:
-        structure, roster = self.plan.protocol.model.structure, vars(self.source)["roster"]
         if not (isinstance(structure, Personal) and any(structure.criteria)):
-            return True
-        return structure.eligible(roster.covariates[trials][:, :, places], roster.variables).mT
+            return benefits
+        people = source.roster.covariates[trials][:, :, places], source.roster.variables
+        return np.where(structure.eligible(*people).mT, benefits, np.nan)
 
     def _add_entrants(self, trials: Integers, counts: Floats, benefits: Floats) -> None:
         course = self.plan.truth.course
@@ -118,7 +116,7 @@ class Regret:
             self.lost[trials] += gained - (counts * benefits).sum(axis=(1, 2))
             self.on_best[trials] += (counts * (self.gaps[0] == 0)).sum(axis=(1, 2))
         else:
-            gaps = np.nan_to_num(_gaps(benefits))
+            gaps = np.fmax(_gaps(benefits), 0)
             self.lost[trials] += (counts * gaps).sum(axis=(1, 2))
             self.on_best[trials] += (counts * (gaps == 0)).sum(axis=(1, 2))
 
@@ -144,18 +142,28 @@ class Regret:
         return np.maximum((self.direction * truth.mean).max() - worth, 0).round(12)
 
     def _by_participant(self, step: Step, done: Integers, selected: Mask) -> Floats:
-        """Over all who were to enter. A personalized trial gives each their best-looking arm."""
-        model, places = self.plan.protocol.model, np.arange(self.plan.size)
-        benefits, scores = self._benefits(done, places), selected[:, None] * 1.0
+        """Over the next trial's participants, who are new to this one. A personalized trial gives
+        each the arm that looks best for them."""
+        model, places = self.plan.protocol.model, np.arange(min(self.plan.size, NEWCOMERS))
+        others = (done + 1) % len(self.lost)
+        benefits, scores = self._benefits(others, places), selected[:, None] * 1.0
         if isinstance(model.structure, Personal):
             ended = np.flatnonzero(step.after.standing.reason)
             fits = model.structure.fit(model, step.before.known.take(ended))
-            scores = self.direction * fits.at(vars(self.source)["roster"].covariates[done])[0].mT
+            scores = (
+                self.direction
+                * fits.at(vars(self.source)["roster"].covariates[others, :, :NEWCOMERS])[0].mT
+            )
         scores = np.where(np.isnan(benefits), -np.inf, scores)
         picked = scores == scores.max(axis=2, keepdims=True)
         return ((np.nan_to_num(_gaps(benefits)) * picked).sum(axis=2) / picked.sum(axis=2)).mean(
             axis=1
         )
+
+
+def _arms_last(table: Any) -> Any:
+    """From (arms, trials, participants). They stay first in memory, where sums are fast."""
+    return np.moveaxis(table, 0, 2)
 
 
 def _gaps(benefits: Floats) -> Floats:

@@ -44,6 +44,11 @@ def test_ucb1():
     assert allocation(at.Ucb(), counts(A=(9, 10)), arms=list("ABC")) == [0, 0.5, 0.5]
 
 
+def test_a_matched_control_that_leads_leaves_an_allocation():
+    arms = [at.Arm("A", control=True, share="match"), "B", "C"]
+    assert allocation(at.Ucb(), counts(A=(9, 10), B=(1, 10), C=(2, 10)), arms=arms) == [1 / 3] * 3
+
+
 def test_ucb_reads_a_measurements_posterior():
     data = counts(A=(30, 40), B=(1, 4))
     found = [

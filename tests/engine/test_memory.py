@@ -10,7 +10,7 @@ from tests.helpers import logged, one_trial, protocol, with_control
 
 
 def counted(situation):
-    return situation.outcomes + 1
+    return 1 / (situation.outcomes + 1)
 
 
 def averaged(situation):
@@ -37,13 +37,13 @@ def test_each_outcome_counts_as_the_option_says(option, every, blocks):
         rule = at.Custom(function, update_every=every, **option, **blocks)
         design = protocol("AB", [100], outcome=at.Normal(better="higher", sd=1), allocation=rule)
         data = one_trial(design, [0, 1])
-        weight = weights(option, (np.arange(90) // every + 1) * every, 90)
+        weight = weights(option, ((np.arange(90) // every + 1) * every).clip(rule.burn_in), 90)
         expected = []
         for arm in "AB":
             own, y = weight * (data.arm[:90] == arm), data.outcome[:90]
             mean = own @ y / own.sum()
             variance = own @ (y - mean) ** 2 / (own.sum() - 1)
-            expected.append(own.sum() + 1 if function is counted else 10 + mean + variance)
+            expected.append(1 / (own.sum() + 1) if function is counted else 10 + mean + variance)
         assert logged(data)[90] == pytest.approx(np.divide(expected, sum(expected)))
 
 

@@ -1,4 +1,4 @@
-"""Dose curves, regressions by arm and trees of stages, against plain Monte Carlo and statsmodels."""
+"""Dose curves, regressions by arm and stages, against plain Monte Carlo and statsmodels."""
 
 import numpy as np
 import pandas as pd
@@ -118,7 +118,7 @@ def test_a_fine_grid_learns_of_doses_that_nobody_has_had():
     )
     frame = at.interim(design, data).details["doses"].set_index("dose")
     assert (len(frame), frame.n[20]) == (101, 0)
-    assert frame.p_best[20:30].sum() > 0.95
+    assert frame.p_best.loc[20:30].sum() > 0.95
 
 
 def test_stages_match_draws_of_the_whole_process():

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -35,7 +35,7 @@ class ArmFits(Batch):
     scale: Floats  # by which it is then multiplied
     unit: Floats  # (trials,): the priors' and the residuals' standard deviation; 0 if not ready
     count: Floats
-    randomized: Floats
+    randomized: Floats  # (trials,)
     variables: tuple[Variable, ...]
 
     def take(self, rows: Integers) -> Self:
@@ -108,7 +108,7 @@ class Personal(Structure):
             squares = np.vecdot(weight * values, values) - explained.sum(axis=1)
             ready = (total >= rows.arms + SPARE_OUTCOMES) & (squares > 1e-24 * total * origin**2)
             unit = np.sqrt(np.where(ready, squares, 0) / np.maximum(total - 1, 1))
-        randomized = replace(rows, weight=rows.size).count
+        randomized = rows.size.sum(axis=1)
         factor *= unit[:, None, None, None]
         return ArmFits(mode, factor, center, scale, unit, rows.count, randomized, variables)
 
@@ -163,11 +163,14 @@ def _are_numbers(variables: Sequence[Variable]) -> list[bool]:
 
 def _raw(covariates: Floats, variables: Sequence[Variable]) -> Floats:
     """(trials, size, participants): ones, and then each number or each category's indicator."""
-    columns = [np.ones(covariates[:, 0].shape)]
+    columns: list[Any] = [1.0]
     for index, (_, levels) in enumerate(variables):
         values = covariates[:, index]
         columns += [values == place for place in range(len(levels))] if levels else [values]
-    return np.stack(columns, axis=1)
+    found = np.empty((len(covariates), len(columns), covariates.shape[2]))
+    for place, column in enumerate(columns):
+        found[:, place] = column
+    return found
 
 
 def _standardized(raw: Floats, center: Floats, scale: Floats) -> Floats:
