@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed $(VENV)/.kernels
 
-.PHONY: demo test backend lint validate benchmark reports
+.PHONY: demo test backend lint validate benchmark reports figures
 
 demo: $(READY)
 	$(BIN)/adaptrial demo
@@ -33,6 +33,9 @@ benchmark: $(READY)
 
 reports: $(READY)
 	$(BIN)/python reports/build.py
+
+figures: $(READY)
+	$(BIN)/python docs/figures/build.py
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

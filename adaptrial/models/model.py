@@ -47,6 +47,7 @@ class Model:
     period_starts: tuple[int, ...] = ()
     burn_ins: tuple[int, ...] = ()  # if some arms open later: each one's outcomes before it is read
     concurrent_arms: tuple[int, ...] = ()  # those that meet only the controls of their own time
+    doses: tuple[float, ...] = ()  # if every arm has one
     structure: Structure | None = None
 
     def of_arms(self, arms: list[int]) -> "Model":

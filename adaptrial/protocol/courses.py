@@ -25,7 +25,6 @@ from adaptrial.base.spec import (
 )
 from adaptrial.models import Outcome
 from adaptrial.models.model import Model
-from adaptrial.models.structured.doses import DoseCurve
 from adaptrial.models.structured.stages import Process, Tree
 from adaptrial.models.truth import Course, Truth
 
@@ -64,10 +63,9 @@ def read_sequence(value: Any) -> Mapping[str, tuple[float, ...]]:
 
 def between_doses(model: Model, given: Mapping[str, Any]) -> Mapping[str, Any]:
     """With straight lines between the doses that have a value."""
-    curve = model.structure
-    if not isinstance(curve, DoseCurve) or any(isinstance(v, Mapping) for v in given.values()):
+    if not model.doses or any(isinstance(v, Mapping) for v in given.values()):
         return given
-    doses = dict(zip(model.names, curve.doses, strict=True))
+    doses = dict(zip(model.names, model.doses, strict=True))
     points = sorted((doses[arm], mean) for arm, mean in given.items() if arm in doses)
     inner = {
         arm: float(np.interp(dose, *zip(*points, strict=True)))

@@ -22,6 +22,8 @@ def build(outcome: Outcome, arms: Sequence[Arm], schedule: Schedule, controls: s
     control = next((place for place, arm in enumerate(arms) if arm.control), None)
     priors, names = _priors(outcome, arms), tuple(arm.name for arm in arms)
     model = Model(outcome, priors, names, control, _period_starts(outcome, schedule))
+    if len(doses := tuple(arm.dose for arm in arms if arm.dose is not None)) == len(arms):
+        model = replace(model, doses=doses)
     _check(model, arms)
     late = tuple(place for place, arm in enumerate(arms) if arm.opens_at)
     if not late:

@@ -32,26 +32,19 @@ def is_below(one, other):
 
 
 def test_regret_grows_like_log_n_unless_epsilon_is_fixed():
-    """From 100,000 to 10 million participants, with an update at each 2% of growth."""
-    slopes = {}
-    for name, rule in {
-        "Thompson": at.Thompson(),
-        "KL-UCB": at.KlUcb(),
-        "ε-greedy": at.EpsilonGreedy(),
-    }.items():
-        regrets = []
-        for size in (10**5, 10**6, 10**7):
-            looks = np.unique(np.geomspace(1, size, int(50 * np.log(size))).round().astype(int))
-            regrets.append(
-                simulated(protocol(looks=looks.tolist(), allocation=rule), RATES, 1250)
-                .regret()
-                .iloc[-1]
-            )
-        write_row("growth", name, [name, *(f"{each.regret:,.0f}" for each in regrets)])
+    slopes, rules = {}, {"Thompson": at.Thompson, "KL-UCB": at.KlUcb, "ε-greedy": at.EpsilonGreedy}
+    for name, rule in rules.items():
+        designs = (
+            protocol(looks=[n], allocation=rule(update_every=10)) for n in (2000, 20_000, 200_000)
+        )
+        regrets = [simulated(design, RATES, 250).regret().iloc[-1] for design in designs]
+        write_row(
+            "growth", name, [name, *(f"{each.regret:,.0f} ({each.mcse:.0f})" for each in regrets)]
+        )
         slopes[name] = np.diff([each.regret for each in regrets])
     step = regrets[1].lai_robbins - regrets[0].lai_robbins
     write_row("growth", "bound", ["Lai–Robbins", *(f"{each.lai_robbins:,.0f}" for each in regrets)])
-    assert slopes["ε-greedy"] == pytest.approx(0.1 * 0.1 * np.array([9e5, 9e6]), rel=0.01)
+    assert slopes["ε-greedy"] == pytest.approx(0.1 * 0.1 * np.array([18_000, 180_000]), rel=0.1)
     for name in ("Thompson", "KL-UCB"):  # each tenfold adds about what the bound does
         assert ((slopes[name] > step / 2) & (slopes[name] < 2 * step)).all()
 

@@ -12,7 +12,7 @@ from adaptrial.reporting.figures.style import (
     BLUE,
     COLORS,
     DASHES,
-    GRAY,
+    LIGHT,
     ORANGE,
     SKY,
     canvas,
@@ -37,7 +37,7 @@ def regret(panels: Mapping[str, Mapping[str, pd.DataFrame]]) -> Figure:
             (keys[name],) = axes.plot(size, lines[0], dashes, color=color, linewidth=1.2)
         first = next(iter(curves.values()))
         if first["lai_robbins"].max() > 0:
-            style = {"color": GRAY, "linewidth": 0.8, "dashes": (1, 3)}
+            style = {"color": LIGHT, "linewidth": 1.6, "zorder": 0}
             (keys["Lai–Robbins"],) = axes.plot(first["randomized"], first["lai_robbins"], **style)
         axes.set(title=title, xlabel="Participants randomized", xlim=(0, None))
         axes.set_ylim(min(0, *(curve["lower"].min() for curve in curves.values())))

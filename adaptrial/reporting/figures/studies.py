@@ -125,7 +125,7 @@ def _number(axes: Axes, points: Any) -> None:
     spans, groups = np.ptp([axes.get_xlim(), axes.get_ylim()], axis=1), list[list[int]]()
     for index, point in enumerate(points):
         near = next(
-            (g for g in groups if (np.abs(points[g[0]] - point) <= [0.1, 0.12] * spans).all()),
+            (g for g in groups if (np.abs(points[g[0]] - point) <= [0.07, 0.1] * spans).all()),
             None,
         )
         if near:
