@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from adaptrial.design import *  # noqa: F403
     from adaptrial.models import *  # noqa: F403
     from adaptrial.protocol import *  # noqa: F403
+    from adaptrial.qualification import *  # noqa: F403
     from adaptrial.reporting import *  # noqa: F403
     from adaptrial.simulation import *  # noqa: F403
 
@@ -34,6 +35,7 @@ _PACKAGES = [
     "api",
     "design",
     "reporting",
+    "qualification",
 ]
 
 

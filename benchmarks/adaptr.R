@@ -1,4 +1,4 @@
-# Times adaptr on one design of tests/cases, on one core, and prints its trials a second.
+# Times adaptr on one design of adaptrial/qualification/cases, on one core, and prints its trials a second.
 suppressMessages(library(adaptr))
 arguments <- commandArgs(trailingOnly = TRUE)
 

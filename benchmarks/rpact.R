@@ -1,4 +1,4 @@
-# Times rpact on one design of tests/cases, under its effect, and prints its trials a second.
+# Times rpact on one design of adaptrial/qualification/cases, under its effect, and prints its trials a second.
 suppressMessages(library(rpact))
 arguments <- commandArgs(trailingOnly = TRUE)
 

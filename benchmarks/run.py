@@ -15,7 +15,7 @@ from pathlib import Path
 import adaptrial as at
 
 HERE = Path(__file__).parent
-CASES = HERE.parent / "tests" / "cases"
+CASES = HERE.parent / "adaptrial" / "qualification" / "cases"
 # Each design's trials a run: ours, and adaptr's.
 DESIGNS = {
     "four_arm_binary": (100_000, 80),

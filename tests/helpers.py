@@ -7,7 +7,7 @@ import pytest
 import adaptrial as at
 
 ROOT = Path(__file__).parent.parent
-CASES = ROOT / "tests" / "cases"
+CASES = ROOT / "adaptrial" / "qualification" / "cases"
 REAL_DATA = ROOT.parent / "shared" / "data"
 
 

@@ -58,6 +58,10 @@ class Result(ABC):
     def blocks(self) -> list[Block]:
         """The result as headings, paragraphs and tables."""
 
+    def appendix(self) -> list[Block]:
+        """What its report holds beyond that, if it has no report of its own."""
+        return []
+
     @abstractmethod
     def to_dict(self) -> dict[str, Any]:
         """The result as plain data, ready for `json.dumps`."""

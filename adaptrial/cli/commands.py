@@ -10,6 +10,7 @@ import adaptrial as at
 from adaptrial.base.errors import InputError
 from adaptrial.base.files import write_text
 from adaptrial.cli.design import app as design_commands
+from adaptrial.cli.installation import app as installation_commands
 from adaptrial.cli.options import (
     Approximation,
     AsJson,
@@ -40,6 +41,7 @@ from adaptrial.cli.user_model import ModelFile, function_in, load
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 app.add_typer(design_commands)
 app.add_typer(trial_commands, name="trial")
+app.add_typer(installation_commands)
 
 
 def _version(asked: bool) -> None:

@@ -1,10 +1,12 @@
 """The ledger's file: one SQLite table that only grows."""
 
+import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
+from urllib.parse import quote
 
 from adaptrial.base.errors import LedgerError
 from adaptrial.base.files import create_private, is_ledger
@@ -70,7 +72,7 @@ def opened(path: Path, *, is_new: bool = False) -> Iterator[Store]:
         raise LedgerError(
             f"{path}: {problem}. Check the path, or begin one with: adaptrial trial start"
         )
-    address = f"{path.resolve().as_uri()}?mode=rw"
+    address = f"{_uri(path.resolve())}?mode=rw"
     try:
         with closing(
             sqlite3.connect(address, PATIENCE, isolation_level=None, uri=True)
@@ -84,6 +86,12 @@ def opened(path: Path, *, is_new: bool = False) -> Iterator[Store]:
             yield Store(connection)
     except sqlite3.Error as error:
         raise Unusable(path, str(error)) from None
+
+
+def _uri(path: PurePath) -> str:
+    """With no host, which SQLite refuses: a Windows share's server is part of the path."""
+    text = path.as_posix()
+    return f"file://{'' if text.startswith('/') else '/'}{quote(os.fsencode(text), '/:')}"
 
 
 class Unusable(LedgerError):

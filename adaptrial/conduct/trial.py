@@ -53,7 +53,7 @@ class Trial(Reader):
         model: Callable[..., Any] | None = None,
         unlogged: bool = False,
     ) -> None:
-        operator = name_of(getpass.getuser() if operator is None else operator, "operator")
+        operator = name_of(_system_user() if operator is None else operator, "operator")
         files = {"path": Path(path), "key": Path(key or f"{path}.key")}
         vars(self).update(files, operator=operator, model=model, unlogged=unlogged)
 
@@ -303,6 +303,13 @@ class Trial(Reader):
 
     def _writing(self, *, stale: bool = False) -> AbstractContextManager[Writer]:
         return writing(self.path, self.key, self.operator, self.model, stale=stale)
+
+
+def _system_user() -> str:
+    try:
+        return getpass.getuser()
+    except (ImportError, KeyError, OSError):
+        raise InputError("operator: the system names no user. Give one (--operator).") from None
 
 
 def _listed(arms: Iterable[str]) -> list[str]:

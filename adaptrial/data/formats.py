@@ -2,7 +2,9 @@
 
 import csv
 import io
+import re
 from collections.abc import Callable, Sequence
+from functools import reduce
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,7 +18,7 @@ from adaptrial.base.prose import key, listing, suggestion
 SEPARATORS = ",;\t| "
 HEADER_WITHIN = 100  # lines
 SPARE_COLUMNS = 5  # room for trailing separators
-MOST_CELLS = 500_000_000  # that a compressed file may hold
+MOST_ROWS, MOST_CELLS = 20_000_000, 200_000_000
 LARGEST_WORKBOOK = 2_000_000_000  # bytes, once unpacked
 
 
@@ -44,6 +46,8 @@ def read_frame(path: Path, content: bytes, wanted: Wanted, problems: list[str]) 
 
 
 def _delimited(path: Path, content: bytes, wanted: Wanted, problems: list[str]) -> pd.DataFrame:
+    lines = max(content.count(b"\n"), content.count(b"\r"))
+    check_size(path, lines - HEADER_WITHIN, 1)
     decoded = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
     text = str(decoded or "")
     if not text.strip() or "\0" in text:
@@ -51,6 +55,7 @@ def _delimited(path: Path, content: bytes, wanted: Wanted, problems: list[str]) 
     stream = io.BytesIO(text.replace("\r\n", "\n").replace("\r", "\n").encode())
     del decoded, text
     skipped, separator, header = _find_header(stream, wanted.required)
+    check_size(path, lines - skipped - 1, len(header))
     try:
         frame = pd.read_csv(
             stream,
@@ -122,8 +127,7 @@ def _workbook(path: Path, content: bytes, wanted: Wanted) -> pd.DataFrame:
     import zipfile
 
     if zipfile.is_zipfile(io.BytesIO(content)):
-        parts = zipfile.ZipFile(io.BytesIO(content)).infolist()
-        _check_size(path, sum(part.file_size for part in parts) / LARGEST_WORKBOOK)
+        _check_workbook(path, zipfile.ZipFile(io.BytesIO(content)))
     book = pd.ExcelFile(io.BytesIO(content), engine="calamine")
     names = [name for name in book.sheet_names if key(name) == key(wanted.sheet or name)]
     if not names:
@@ -158,7 +162,7 @@ def _parquet(path: Path, content: bytes, wanted: Wanted) -> pd.DataFrame:
 
     file, names = ParquetFile(io.BytesIO(content)), set(map(key, wanted.every))
     used = [name for name in file.schema_arrow.names if key(name) in names]
-    _check_size(path, file.metadata.num_rows * max(len(used), 1) / MOST_CELLS)
+    check_size(path, file.metadata.num_rows, len(used))
     frame = file.read(used).to_pandas(ignore_metadata=True, date_as_object=False)
     unread = {name: None for name in file.schema_arrow.names if name not in used}
     return _numbered(frame.assign(**unread))  # an error may suggest one of those
@@ -186,9 +190,27 @@ def _numbered(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
 
 
-def _check_size(path: Path, share_of_limit: float) -> None:
-    if share_of_limit > 1:
+def check_size(source: Path | str, rows: int, columns: int) -> None:
+    if rows > MOST_ROWS or rows * columns > MOST_CELLS:
+        raise DataError(
+            f"{source}: has more than can be read, which is {MOST_ROWS:,} rows and "
+            f"{MOST_CELLS:,} cells. Keep only this trial's rows and columns, or give counts."
+        )
+
+
+def _check_workbook(path: Path, book: Any) -> None:
+    """A sheet is read as a full rectangle, out to its farthest cell."""
+    if sum(part.file_size for part in book.infolist()) > LARGEST_WORKBOOK:
         raise DataError(f"{path}: unpacks to more than can be read. Keep only this trial's rows.")
+    for name in (name for name in book.namelist() if "worksheets/" in name):
+        with book.open(name) as sheet:
+            corner = re.search(rb'dimension ref="\w+:([A-Z]+)(\d+)"', sheet.read(4096))
+        columns = corner and reduce(lambda total, letter: 26 * total + letter - 64, corner[1], 0)
+        if corner and columns and columns * int(corner[2]) > MOST_CELLS:
+            cell = (corner[1] + corner[2]).decode()
+            raise DataError(
+                f"{path}: a sheet reaches to {cell}. Delete the stray cells beyond the data."
+            )
 
 
 _READERS: dict[str, tuple[str, Callable[[Path, bytes, Wanted], pd.DataFrame] | None]] = {

@@ -14,7 +14,7 @@ from adaptrial.base.arrays import Integers, Mask
 from adaptrial.base.errors import DataError
 from adaptrial.base.files import read_bytes
 from adaptrial.base.prose import key, listing, suggestion
-from adaptrial.data.formats import Wanted, read_frame
+from adaptrial.data.formats import Wanted, check_size, read_frame
 from adaptrial.protocol import Protocol
 
 LARGEST_FILE = 2_000_000_000
@@ -59,6 +59,7 @@ def read_table(data: Data, protocol: Protocol, required: Sequence[str]) -> Table
     """
     names, problems = protocol.column_names, list[str]()
     if isinstance(data, pd.DataFrame):
+        check_size("the data", len(data), 1)
         table, frame = Table("the data", {}, np.arange(1, len(data) + 1)), data
     elif isinstance(data, str | PathLike):
         content = read_bytes(Path(data), LARGEST_FILE)

@@ -66,7 +66,7 @@ def _sources(function: Any, seen: set[Any]) -> Iterator[str]:
     used |= {"defaults": (function.__defaults__, function.__kwdefaults__)}
     for name, value in sorted(used.items()):
         inner = inspect.unwrap(value) if callable(value) else value
-        is_own = getattr(inner, "__module__", None) == function.__module__
+        is_own = getattr(inner, "__module__", "") == function.__module__
         if inspect.isfunction(inner) and is_own:
             yield from () if inner in seen else _sources(inner, seen)
         elif is_own or not (inspect.ismodule(inner) or _is_from_a_library(inner)):

@@ -5,7 +5,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -120,6 +120,8 @@ def _run_block(
 
 
 def _take(share: Share, is_whole: bool, task: Future[Any]) -> int:
+    while not wait([task], timeout=0.1).done:  # on Windows, Ctrl-C cannot break an endless wait
+        pass
     records, sums = task.result()
     share.records.place(share.done, records)
     total = Sums(dict(share.settled.parts) if is_whole else {})

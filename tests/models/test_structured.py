@@ -118,7 +118,7 @@ def test_a_fine_grid_learns_of_doses_that_nobody_has_had():
     )
     frame = at.interim(design, data).details["doses"].set_index("dose")
     assert (len(frame), frame.n[20]) == (101, 0)
-    assert frame.p_best.loc[20:30].sum() > 0.95
+    assert frame.p_best.loc[18.5:31.5].sum() > 0.95  # nearer to 25 than to the doses beside it
 
 
 def test_stages_match_draws_of_the_whole_process():

@@ -1,4 +1,4 @@
-"""Against outside results; `tests/cases/README.md` gives the sources."""
+"""Against outside results; `adaptrial/qualification/cases/README.md` gives the sources."""
 
 import itertools
 import json

@@ -49,7 +49,7 @@ def pooled(result: display.Result) -> Progress:
 
 def _as_printed(result: display.Result, day: date) -> Document:
     """For a result that has no report of its own."""
-    blocks = result.blocks()
+    blocks = [*result.blocks(), *result.appendix()]
     title = next((block.text for block in blocks if isinstance(block, display.Heading)), "Ledger")
     document = Document(title, result.kind, day)
     for block in blocks:

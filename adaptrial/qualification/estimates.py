@@ -1,0 +1,103 @@
+"""Checks of the final analysis."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import stats
+
+import adaptrial as at
+from adaptrial.qualification.check import (
+    ERRORS,
+    Pair,
+    check,
+    counts,
+    design,
+    near,
+    one_trial,
+    simulated,
+)
+
+RATES = at.Scenario({"A": 0.3, "B": 0.4})
+
+
+@check(
+    "Each formula, worked directly",
+    *(
+        f"estimator {name}"
+        for name in ("sample_mean", "posterior", "ipw", "hajek", "concurrent_ipw")
+    ),
+    "policy value",
+)
+def weighted_means() -> Iterator[Pair]:
+    protocol = design(range(50, 301, 50), allocation=at.Thompson(floor=0.1))
+    data = one_trial(protocol, RATES)
+    result = at.analyze(protocol, data, methods="all", policy="uniform")
+    found = result.estimates[result.estimates["arm"] == "B"].set_index(["scale", "method"])[
+        "estimate"
+    ]
+    y, is_b, e = data["outcome"], data["arm"] == "B", data["propensity_B"]
+    h, own = np.sqrt(e * (1 - e)), np.where(is_b, e, 1 - e)
+    expected = {
+        "sample_mean": y[is_b].mean(),
+        "posterior": (y[is_b].sum() + 1) / (is_b.sum() + 2),
+        "ipw": (is_b * y / e).mean(),
+        "hajek": np.average(y, weights=is_b / e),
+    }
+    for method, value in expected.items():
+        yield Pair(f"The mean by {method}", found["mean", method], value, 1e-9)
+    gap = np.average(y, weights=is_b * h / own) - np.average(y, weights=~is_b * h / own)
+    yield Pair("The difference by concurrent_ipw", found["difference", "concurrent_ipw"], gap, 1e-9)
+    yield Pair(
+        "The value of equal allocation",
+        result.policy_value["estimate"][0],
+        (y / own / 2).mean(),
+        1e-9,
+    )
+
+
+@check(
+    "SciPy's Wilson interval and Fisher's exact test", "estimator sample_mean", "randomization test"
+)
+def a_fixed_trial() -> Iterator[Pair]:
+    result = at.analyze(design([800]), counts(A=(120, 400), B=(142, 400)), randomization_test=True)
+    row, test = result.estimates.query("method == 'sample_mean'").iloc[0], result.randomization_test
+    yield Pair(
+        "The lower limit",
+        row["lower"],
+        stats.binomtest(120, 400).proportion_ci(method="wilson").low,
+        1e-8,
+    )
+    assert test is not None
+    table = [[120, 280], [142, 258]]
+    mid_p = 2 * stats.fisher_exact(table, "less").pvalue - stats.hypergeom.pmf(120, 800, 262, 400)
+    yield Pair(
+        "The randomization test, beside the mid-p", test.p_value, mid_p, ERRORS * test.mcse + 0.002
+    )
+
+
+@check(
+    "The truth of a simulation",
+    *(
+        f"estimator {name}"
+        for name in ("bias_corrected", "aipw", "aw_aipw", "confidence_sequence", "batched_ols")
+    ),
+)
+def bias_and_coverage() -> Iterator[Pair]:
+    protocol = design(range(400, 2001, 400), allocation=at.Thompson(floor=0.2))
+    methods = ["aipw", "aw_aipw", "batched_ols", "confidence_sequence"]
+    for row in simulated(protocol, RATES, 5000, estimators=methods)["estimates"]:
+        if row["versus"] and row["method"] == "confidence_sequence":
+            yield Pair(
+                "Coverage of confidence_sequence, from 0.95 to 1",
+                row["coverage"]["value"],
+                0.975,
+                0.025,
+            )
+        elif row["versus"]:
+            yield near(f"Coverage of {row['method']}", row["coverage"], 0.95, 0.003)
+    stopping = design(
+        range(60, 601, 60), allocation=at.Thompson(floor=0.1), decisions={"superiority": 0.975}
+    )
+    row = simulated(stopping, RATES, 5000, estimators="primary")["estimates"][-1]
+    yield near("Bias of the primary estimate, with stopping", row["bias"], 0, 0.004)
+    yield Pair("Its coverage, from 0.95 to 1", row["coverage"]["value"], 0.975, 0.025)

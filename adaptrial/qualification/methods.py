@@ -1,0 +1,36 @@
+"""Every documented method, by the manual's page for it."""
+
+from adaptrial.allocation import RULES
+from adaptrial.estimators import ESTIMATORS
+from adaptrial.models import OUTCOMES
+
+METHODS = {
+    "outcomes.md": [
+        *(f"outcome {kind.tag[1]}" for kind in OUTCOMES if kind.tag),
+        *("covariates", "periods", "hierarchical priors", "own PyMC model"),
+    ],
+    "borrowing.md": ["mixture priors"],
+    "fitting.md": ["nuts", "laplace", "variational", "bootstrap"],
+    "protocol.md": [
+        *(f"rule {kind.tag[1]}" for kind in RULES if kind.tag),
+        *("tempering and limits", "forgetting"),
+        *("superiority", "inferiority", "equivalence", "futility", "worst", "target"),
+    ],
+    "designs.md": [
+        *("group-sequential tests", "predictive probability", "re-estimation"),
+        *("platform trials", "calendar time", "stated confidence"),
+    ],
+    "personalized.md": ["personalized allocation"],
+    "doses.md": ["dose curves"],
+    "stages.md": ["stages"],
+    "simulation.md": ["operating characteristics", "regret", "design priors"],
+    "analysis.md": [
+        *(f"estimator {name}" for name in ESTIMATORS),
+        "randomization test",
+        "policy value",
+    ],
+    "workbench.md": ["calibrate", "size", "compare", "stress", "exact"],
+    "data.md": ["data files"],
+    "ledger.md": ["ledger", "permuted blocks"],
+    "reports.md": ["reports and bundles"],
+}

@@ -1,0 +1,160 @@
+"""`selftest`, and the qualification that it gives."""
+
+import math
+import platform
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from adaptrial.base.display import Block, Heading, Result, Table, as_json, versions
+from adaptrial.base.prose import counted, listing
+from adaptrial.base.spec import inside, pick
+
+if TYPE_CHECKING:
+    from adaptrial.qualification.check import Check, Pair
+
+PARTS = ("models", "rules", "simulations", "estimates", "records")
+
+
+class Finding(NamedTuple):
+    number: int
+    check: "Check"
+    pairs: tuple["Pair", ...]
+    error: str | None  # that ended it
+
+    @property
+    def passed(self) -> bool:
+        return self.error is None and all(pair.agrees for pair in self.pairs)
+
+
+def selftest(parts: Iterable[str] = PARTS, *, progress: bool = True) -> "Qualification":
+    """Run the reference cases on this installation. It takes about two minutes.
+
+    `parts` picks some of "models", "rules", "simulations", "estimates" and "records".
+    """
+    from adaptrial.qualification.check import CHECKS
+    from adaptrial.simulation.work import progress_bar
+
+    chosen = {
+        inside("parts", pick, part, PARTS)
+        for part in ([parts] if isinstance(parts, str) else parts)
+    }
+    modules = [import_module(f"{__package__}.{part}").__name__ for part in PARTS if part in chosen]
+    checks = [each for name in modules for each in CHECKS if each.run.__module__ == name]
+    findings = []
+    with progress_bar(len(checks), progress, "Checking") as advance:
+        for number, each in enumerate(checks, start=1):
+            findings.append(_run(number, each))
+            advance(1)
+    return Qualification(tuple(findings))
+
+
+def _run(number: int, check: "Check") -> Finding:
+    pairs: list[Pair] = []
+    try:
+        pairs.extend(pair._replace(found=float(pair.found)) for pair in check.run())
+    except Exception as error:  # whatever breaks here is a finding about the installation
+        return Finding(number, check, tuple(pairs), f"{type(error).__name__}: {error}".rstrip("."))
+    return Finding(number, check, tuple(pairs), None)
+
+
+@dataclass(frozen=True, repr=False)
+class Qualification(Result):
+    """Each check beside its source, and each documented method beside the checks that cover it."""
+
+    _findings: tuple[Finding, ...]
+
+    kind = "Qualification report"
+
+    @property
+    def ok(self) -> bool:
+        return all(each.passed for each in self._findings)
+
+    def to_dict(self) -> dict[str, Any]:
+        checks = [
+            {
+                "number": each.number,
+                "name": each.check.name,
+                "source": each.check.source,
+                "passed": each.passed,
+                "error": each.error,
+                "figures": [{**pair._asdict(), "agrees": pair.agrees} for pair in each.pairs],
+            }
+            for each in self._findings
+        ]
+        methods = [
+            dict(zip(("method", "page", "checks", "result"), row, strict=True))
+            for row in self._trace()
+        ]
+        about = {"platform": platform.platform(), "versions": versions()}
+        return as_json({"ok": self.ok, "checks": checks, "methods": methods, **about})
+
+    def blocks(self) -> list[Block]:
+        checks = [
+            [
+                f"{each.number}. {each.check.name}",
+                each.check.source,
+                _verdict(each.passed),
+                str(len(each.pairs)),
+            ]
+            for each in self._findings
+        ]
+        return [
+            Heading("adaptrial's self-test"),
+            *self._summary(),
+            Table(["Check", "Source", "Result", "Figures"], checks, 3),
+        ]
+
+    def appendix(self) -> list[Block]:
+        methods = [
+            [method, page, listing(numbers, most=30) or "–", result]
+            for method, page, numbers, result in self._trace()
+        ]
+        figures = [
+            [f"{each.number}. {pair.what}", *map(_figure, pair[1:]), _verdict(pair.agrees)]
+            for each in self._findings
+            for pair in each.pairs
+        ]
+        return [
+            "Each method of the manual is traced to its checks. They show that this installation "
+            "gives the reference figures, and are no proof that a method suits a trial.",
+            Table(["Method", "Page", "Checks", "Result"], methods, 4),
+            Table(["Figure", "Found", "Expected", "Tolerance", "Result"], figures),
+        ]
+
+    def _summary(self) -> Iterator[str]:
+        failed = [each for each in self._findings if not each.passed]
+        checks = counted(len(self._findings), "check")
+        figures = sum(len(each.pairs) for each in self._findings)
+        verdict = f"{len(failed)} of {checks} FAILED" if failed else f"All {checks} passed"
+        left = sum(not numbers for _, _, numbers, _ in self._trace())
+        partial = f" This partial run leaves out {counted(left, 'method')}." if left else ""
+        yield (
+            f"{verdict}, with {figures:,} figures, on {platform.platform()} and Python "
+            f"{platform.python_version()}.{partial}"
+        )
+        for each in failed:
+            wrong = (
+                f"{p.what} is {_figure(p.found)}, not {_figure(p.expected)}"
+                for p in each.pairs
+                if not p.agrees
+            )
+            yield f"Check {each.number}: {listing([*wrong, *filter(None, [each.error])])}."
+
+    def _trace(self) -> Iterator[tuple[str, str, list[int], str]]:
+        from adaptrial.qualification.methods import METHODS
+
+        for page, methods in METHODS.items():
+            for method in methods:
+                own = [each for each in self._findings if method in each.check.methods]
+                result = _verdict(all(each.passed for each in own)) if own else "not run"
+                yield method, page, [each.number for each in own], result
+
+
+def _verdict(passed: bool) -> str:
+    return "passed" if passed else "FAILED"
+
+
+def _figure(value: float) -> str:
+    return "missing" if math.isnan(value) else f"{value:.7g}"

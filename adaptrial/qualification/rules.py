@@ -1,0 +1,173 @@
+"""Checks of allocation and decisions at one look."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import optimize, special, stats
+
+import adaptrial as at
+from adaptrial.qualification.check import (
+    Pair,
+    check,
+    counts,
+    design,
+    first_look,
+    one_trial,
+    p_largest,
+)
+
+EVENTS, SIZES = np.array([12, 6, 1]), np.array([40, 12, 5])
+DATA = counts(A=(12, 40), B=(6, 12), C=(1, 5))
+LAWS = [
+    stats.beta(1 + events, 1 + size - events) for events, size in zip(EVENTS, SIZES, strict=True)
+]
+
+
+def _allocations(expected: dict[Any, Any], tolerance: float = 1e-6) -> Iterator[Pair]:
+    for rule, weights in expected.items():
+        found = list(first_look(DATA, list("ABC"), allocation=rule).allocation.values())
+        gap = np.abs(found - np.divide(weights, np.sum(weights))).max()
+        options = ", ".join(name for name in rule.to_table(defaults=False) if name != "rule")
+        yield Pair(f"Largest gap, {rule.tag[1]}{options and f' with {options}'}", gap, 0, tolerance)
+
+
+def _first(scores: Any) -> Any:
+    return np.eye(3)[np.argmax(scores)]
+
+
+def squared(situation: "at.Situation") -> Any:
+    return situation.p_best**2
+
+
+@check(
+    "Each formula, with SciPy's quadrature",
+    *(
+        f"rule {name}"
+        for name in ("fixed", "thompson", "top_two", "exploration", "information", "custom")
+    ),
+    "tempering and limits",
+)
+def rules_on_the_posterior() -> Iterator[Pair]:
+    p, variance = p_largest(LAWS), np.array([law.var() for law in LAWS])
+    odds = p / (1 - p)
+    yield from _allocations(
+        {
+            at.Fixed(ratios={"A": 1, "B": 2, "C": 2}): [1, 2, 2],
+            at.Thompson(): p,
+            at.TopTwo(): p * (1 + odds.sum() - odds),
+            at.Exploration(): p * (1 - p),
+            at.Information(): np.sqrt(p * variance / (SIZES + 1)),
+            at.Custom(squared): p**2,
+            at.Thompson(tempering=0.5): np.sqrt(p),
+            at.Thompson(floor=0.15): [0.15, 0.7, 0.15],  # A and C fall short of it
+        }
+    )
+
+
+@check(
+    "Each formula, worked directly",
+    *(
+        f"rule {name}"
+        for name in ("epsilon_greedy", "ucb", "kl_ucb", "exp3", "expected_improvement")
+    ),
+    *(f"rule {name}" for name in ("play_the_winner", "neyman", "rsihr", "ids")),
+)
+def rival_rules() -> Iterator[Pair]:
+    rate, smoothed, failures = EVENTS / SIZES, (EVENTS + 0.5) / (SIZES + 1), SIZES - EVENTS
+    mean, sd = np.array([(law.mean(), law.std()) for law in LAWS]).T
+    z, log_t = (mean - mean.max()) / sd, np.log(SIZES.sum())
+
+    def kl_bound(p: float, n: int) -> float:
+        return optimize.brentq(
+            lambda q: n * stats.entropy([p, 1 - p], [q, 1 - q]) - log_t, p, 1 - 1e-12
+        )
+
+    yield from _allocations(
+        {
+            at.EpsilonGreedy(): 0.9 * _first(mean) + 0.1 / 3,
+            at.Ucb(): _first(rate + np.sqrt(2 * log_t / SIZES)),
+            at.KlUcb(): _first(list(map(kl_bound, rate, SIZES))),
+            at.Exp3(rate=0.01): special.softmax(-0.01 * 3 * failures),
+            at.ExpectedImprovement(): _first(sd * (z * stats.norm.cdf(z) + stats.norm.pdf(z))),
+            at.PlayTheWinner(): 1 + EVENTS + (failures.sum() - failures) / 2,
+            at.Neyman(): (smoothed * (1 - smoothed)) ** 1.5 / SIZES**2,
+            at.Rsihr(): smoothed**1.5 / SIZES**2,
+        }
+    )
+    draws = np.transpose([law.rvs(400_000, random_state=seed) for seed, law in enumerate(LAWS)])
+    best, regret = draws.argmax(axis=1), draws.max(axis=1).mean() - mean
+    gain = sum((best == k).mean() * (draws[best == k].mean(axis=0) - mean) ** 2 for k in range(3))
+    found = first_look(DATA, list("ABC"), allocation=at.InformationDirected()).arms["allocation"]
+    mixes = np.r_[[found], np.eye(3), stats.dirichlet([0.3] * 3).rvs(5000, 1)]
+    ratios = (mixes @ regret) ** 2 / (mixes @ gain)
+    yield Pair("The information ratio of ids, over the least", ratios[0] / ratios.min(), 1, 0.002)
+
+
+@check("The last outcomes alone, with SciPy's quadrature", "forgetting")
+def a_sliding_window() -> Iterator[Pair]:
+    rule = at.Thompson(window=40, update_every=10, floor=1e-9)
+    data = one_trial(design([101], allocation=rule), at.Scenario({"A": 0.4, "B": 0.4}))
+    recent = [data["outcome"][60:100][data["arm"] == arm] for arm in "AB"]
+    expected = p_largest([stats.beta(1 + own.sum(), 1 + (1 - own).sum()) for own in recent])[1]
+    yield Pair("The propensity after 100", data["propensity_B"][100], expected, 1e-6)
+
+
+@check(
+    "SciPy's quadrature", "superiority", "inferiority", "equivalence", "futility", "worst", "target"
+)
+def what_each_rule_reads() -> Iterator[Pair]:
+    a, b, _ = LAWS
+
+    def leads(margin: float) -> float:
+        return b.expect(lambda x: a.cdf(x - margin))
+
+    rules: dict[str, tuple[dict[str, float], float]] = {
+        "superiority": ({"margin": 0.05}, leads(0.05)),
+        "inferiority": ({"probability": 0.001}, leads(0)),
+        "equivalence": ({"margin": 0.1}, leads(-0.1) - leads(0.1)),
+        "futility": ({"margin": 0.2}, 1 - leads(0.2)),
+        "worst": ({}, p_largest([stats.beta(*law.args[::-1]) for law in LAWS])[1]),
+        "target": ({"probability": 0.001, "value": 0.4}, b.sf(0.4)),
+    }
+    for name, (fields, expected) in rules.items():
+        read = first_look(DATA, "ABC", decisions={name: {"probability": 0.999, **fields}}).rules
+        yield Pair(name.capitalize(), read.set_index("arm")["probability"]["B"], expected, 1e-6)
+
+
+@check("rpact 4.4.0", "group-sequential tests")
+def alpha_spending() -> Iterator[Pair]:
+    bounds = {
+        "obrien_fleming": [4.87688, 3.35701, 2.68028, 2.28982, 2.03103],
+        "pocock": [2.36833, 2.36752, 2.35817, 2.35004],
+    }
+    for spending, expected in bounds.items():
+        looks = range(100, 100 * len(expected) + 1, 100)
+        rule = design(looks, decisions={"superiority": {"spending": spending}}).decisions.rules[0]
+        found = stats.norm.ppf([rule.threshold(look) for look in range(len(looks))])
+        yield Pair(f"Largest gap in z, {spending}", np.abs(found - expected).max(), 0, 1e-4)
+
+
+@check(
+    "Normal theory; the likelihood ratio",
+    "predictive probability",
+    "re-estimation",
+    "stated confidence",
+)
+def looking_ahead() -> Iterator[Pair]:
+    data, last = counts(A=(30, 100), B=(50, 100)), {"superiority": [False, 0.975]}
+    found = first_look(data, outcome=at.Normal(better="higher", sd=1), decisions=last).predictive()
+    expected = stats.norm.cdf((0.2 * np.sqrt(50) - 1.959964 * np.sqrt(0.5)) / np.sqrt(0.5))
+    yield Pair("The chance of success", found["at_last_look"][0], expected, 1e-5)
+    schedule = at.Schedule(
+        [200, 300], resize=at.Resize("blinded", effect=0.1, max_participants=5000)
+    )
+    size = at.interim(
+        design([200, 300], decisions=last).replace(schedule=schedule), data
+    ).protocol.schedule.size
+    yield Pair("The new size", size, 4 * data["outcome"].var() * (3.241516 / 0.1) ** 2, 1)
+    ratio = 100 * sum(stats.entropy([p, 1 - p], [0.4, 0.6]) for p in (0.2, 0.6))
+    look = first_look(
+        counts(A=(20, 100), B=(60, 100)), ["A", "B"], decisions={"superiority": {"confidence": 0.9}}
+    )
+    yield Pair("log δ", np.log(1 - look.rules["probability"].max()), np.log(2 * 200) - ratio, 1e-6)

@@ -1,0 +1,106 @@
+"""Checks of simulations, and of the studies that are made of them."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+import adaptrial as at
+from adaptrial.qualification.check import (
+    CASES,
+    ERRORS,
+    Pair,
+    check,
+    design,
+    near,
+    one_trial,
+    simulated,
+)
+
+TRIALS = 20_000
+KNOWN_SD = at.Normal(better="higher", sd=1)
+
+
+def _leaves(expected: Any, found: Any, path: str) -> Iterator[Pair]:
+    if "value" not in expected:
+        for name in expected:
+            yield from _leaves(expected[name], found[name], f"{path}, {name}".replace(", arms", ""))
+        return
+    blur = 0.005 * expected["value"] if path.endswith("size") else 0.003  # of the peers' draws
+    error = ERRORS * np.hypot(expected["mcse"], found["mcse"])
+    yield Pair(path, found["value"], expected["value"], error + blur)
+
+
+@check(
+    "adaptr 1.4.0; Offer-Westort, Coppock and Green (2021), Table 1",
+    *(
+        "operating characteristics",
+        "rule thompson",
+        "tempering and limits",
+        "outcome binary",
+        "outcome normal",
+    ),
+    *("superiority", "inferiority", "equivalence", "futility"),
+)
+def published_designs() -> Iterator[Pair]:
+    for name, expected in json.loads((CASES / "expected.json").read_bytes()).items():
+        protocol = at.Protocol.load(CASES / f"{name}.toml")
+        found = at.simulate(protocol, trials=TRIALS, seed=1, progress=False).to_dict()
+        yield from _leaves(expected, found["scenarios"], name)
+
+
+@check("rpact 4.4.0, 200,000 trials", "group-sequential tests", "operating characteristics")
+def sequential_testing() -> Iterator[Pair]:
+    protocol = at.Protocol.load(CASES / "sequential_binary.toml")
+    found = simulated(protocol, protocol.scenarios["effect"], TRIALS)
+    yield near("Power", found["p_superiority"], 0.753, 0.002)
+    yield near("Mean size", found["mean_size"], 825.8, 1)
+
+
+@check("Theory", "regret", "design priors", "calendar time", "platform trials", "permuted blocks")
+def scenarios() -> Iterator[Pair]:
+    rates = at.Scenario({"A": 0.3, "B": 0.5})
+    yield near("Regret of equal allocation", simulated(design([100]), rates, TRIALS)["regret"], 10)
+    test, prior = (
+        design([400], outcome=KNOWN_SD, decisions={"superiority": 0.975}),
+        at.NormalPrior(0.3, 0.2),
+    )
+    found = simulated(test, at.Scenario({"A": 0, "B": 0.3}, prior={"B": prior}), TRIALS)
+    yield near(
+        "Assurance", found["p_any_superior"], stats.norm.sf(0.196, 0.3, np.hypot(0.2, 0.1)), 0.001
+    )
+    dated = design([100], outcome=at.Binary(better="higher", unit="months"))
+    dated = dated.replace(schedule=dated.schedule.replace(delay=2))
+    yield near("Duration", simulated(dated, rates.replace(accrual=10), 2000)["mean_duration"], 12)
+    platform = design([100, 400], [at.Arm("A", control=True), "B", at.Arm("C", opens_at=100)])
+    found = simulated(platform, at.Scenario(dict.fromkeys("ABC", 0.3)), 2000)
+    yield near("A late arm's participants", found["arms"]["C"]["mean_size"], 100)
+    arms = one_trial(design([100], allocation=at.Fixed(block_size=4)), rates)["arm"]
+    yield Pair(
+        "Blocks out of balance",
+        ((arms == "A").to_numpy().reshape(-1, 4).sum(axis=1) != 2).sum(),
+        0,
+        0,
+    )
+
+
+@check("The z test; the binomial distribution", "calibrate", "size", "compare", "stress", "exact")
+def the_workbench() -> Iterator[Pair]:
+    effect, quiet = {"s": at.Scenario({"A": 0, "B": 0.3})}, dict[str, Any](seed=1, progress=False)
+    test = design([400], outcome=KNOWN_SD, decisions={"superiority": 0.975}, scenarios=effect)
+    calibrated = at.calibrate(test, 0.025, **quiet).protocol.decisions.rules[0].threshold(0) or 0
+    yield Pair("The calibrated level, from 0.8 to 1 of 0.025", 1 - calibrated, 0.0225, 0.0025)
+    sized = at.size(test, power=0.9, keep_thresholds=True, **quiet)
+    yield Pair("The size for 90% power", sized.size, 4 * (3.241516 / 0.3) ** 2, 25)
+    row = at.compare(test, vary={"size": [200, 400]}, **quiet).table.iloc[0]
+    power = stats.norm.cdf(0.3 * np.sqrt(50) - 1.959964)
+    yield Pair("Power at 200", row["power_any"], power, ERRORS * row["power_any_mcse"] + 0.002)
+    row = at.stress(test, trials=2000, **quiet).table.set_index("stress").loc["Uneven dropout"]
+    power = stats.norm.cdf(0.3 / np.sqrt(1 / 190 + 1 / 160) - 1.959964)
+    yield Pair("Power under dropout", row["power"], power, ERRORS * row["power_mcse"] + 0.002)
+    # Of three participants, P(B is better) passes 0.85 only if B's all succeed and A's all fail.
+    surface = at.exact(design([3], decisions={"superiority": 0.85})).surface
+    found = surface.query("rate_first == 0.2 and rate_second == 0.6")["power"].item()
+    yield Pair("Exact power", found, 3 / 8 * (0.6**2 * 0.8 + 0.6 * 0.8**2), 1e-9)
