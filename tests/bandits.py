@@ -42,7 +42,11 @@ def personalized(looks, *, outcome=at.Binary, rule=at.Thompson, arms="AB", **par
     return protocol(
         arms,
         looks,
-        outcome=outcome(better=parts.pop("better", "higher"), covariates=["x", "group"]),
+        outcome=outcome(
+            better=parts.pop("better", "higher"),
+            covariates=["x", "group"],
+            categorical={"group": ["a", "b"]},
+        ),
         allocation=rule(personalized=True, floor=0.1, update_every=parts.pop("every", None)),
         **parts,
     )

@@ -30,7 +30,7 @@ def weighted(
     """The primary analysis of some made-up arms: their contrasts, or with no pairs their means."""
     design, cohorts = (
         replace(evidence.design, pairs=pairs),
-        replace(evidence.cohorts, arms=list(arms), exposure=None),
+        replace(evidence.cohorts, arms=list(arms), exposure=None, rows=None),
     )
     targets = [(str(a), str(b)) for a, b in pairs] or [(str(k), None) for k in range(len(arms))]  # type: ignore[misc]
     estimator = ConcurrentIpw(cohorts, design)

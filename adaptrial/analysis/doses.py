@@ -43,10 +43,10 @@ def details(protocol: Protocol, fitted: Fitted) -> Iterator[Detail]:
     ]
     titles = ["Dose", "Outcomes", "Mean", f"{percent(level)} credible", "P(best)", f"P({name})"]
     finding = (
-        f"The best dose is {_summary(frame, 'p_best', level)}. The {name}, which is the "
-        "lowest dose "
-        f"with {percent(curve.plateau)} of the largest benefit over dose {frame.dose[0]:.12g}, is "
-        f"{_summary(frame, 'p_plateau', level)}. Both suppose that the curve is not flat."
+        f"The best dose is likeliest to be {_summary(frame, 'p_best', level)}. The {name}, which "
+        f"is the lowest dose with {percent(curve.plateau)} of the largest benefit over dose "
+        f"{frame.dose[0]:.12g}, is likeliest to be {_summary(frame, 'p_plateau', level)}. Both "
+        "suppose that the curve is not flat."
     )
     yield Detail(
         "doses", "The dose–response curve's posterior.", frame, Table(titles, rows), finding
@@ -60,4 +60,5 @@ def plateau_name(curve: DoseCurve) -> str:
 def _summary(frame: pd.DataFrame, column: str, level: float) -> str:
     places = np.searchsorted(frame[column].cumsum(), [0.5, (1 - level) / 2, (1 + level) / 2])
     median, low, high = frame["dose"].iloc[places.clip(max=len(frame) - 1)]
-    return f"{median:.12g} (posterior median; {percent(level)} credible, {low:.12g} to {high:.12g})"
+    interval = f"{percent(level)} credible, {low:.12g} to {high:.12g}"
+    return f"{frame.dose[frame[column].idxmax()]:.12g} (posterior median {median:.12g}; {interval})"

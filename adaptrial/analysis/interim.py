@@ -323,10 +323,13 @@ def _notes(run: Replay, now: Snapshot) -> Iterator[str]:
     if unready := [
         a.arm for a in now.arms if math.isnan(a.posterior_mean) and a.status == "active"
     ]:
-        yield (
-            f"There is no posterior yet for {listing(unready)}, as each arm needs "
-            f"{protocol.outcome.needs(run.inference.method == 'exact')}. Until then no rule "
-            "acts and the allocation does not adapt."
+        structure, needs = protocol.model.structure, protocol.outcome.needs
+        why = structure.lacks(protocol.model, run.rows) if structure else None
+        yield why or (
+            f"There is no posterior yet for {listing(unready)}, as each "
+            f"{'path' if protocol.stages else 'arm'} needs "
+            f"{needs(run.inference.method == 'exact' or bool(protocol.stages))}. Until then no "
+            "rule acts and the allocation does not adapt."
         )
     suspended = [a.arm for a in now.arms if a.status == "active" and a.allocation == 0]
     if suspended and run.state.allocation.any() and not protocol.allocation.excludes:

@@ -40,6 +40,13 @@ def subgroups(run: Replay) -> dict[str, Mask]:
     return {name: members for name, members in found.items() if members.any()}
 
 
+def _eligible(run: Replay) -> Mask:
+    """(arms, participants)."""
+    structure = run.protocol.model.structure
+    assert isinstance(structure, Personal)
+    return structure.eligible(run.rows.covariates, run.rows.variables)[0]
+
+
 def predicted(protocol: Protocol, rows: Rows, covariates: Floats, variables: Any) -> Floats:
     """(participants, arms), by a fit to `rows`. NaN for an arm that one may not get."""
     model, structure = protocol.model, protocol.model.structure
@@ -74,12 +81,11 @@ def at_look(run: Replay, fitted: Fitted) -> Iterator[Detail]:
     means, rows = predicted(protocol, fitted.rows(), *people), []
     offered = chances(protocol, run.state.standing, run.state.policy, *people)[0]
     offered = offered * run.state.allocation.any()
+    arms = list(zip(protocol.arm_names, _eligible(run), means.T, offered.T, strict=True))
     for name, members in subgroups(run).items():
-        for arm, own, share in zip(
-            protocol.arm_names, means[members].T, offered[members].T, strict=True
-        ):
-            mean = np.nan if np.isnan(own).all() else np.nanmean(own)
-            rows.append((name, arm, int(members.sum()), mean, share.mean()))
+        for arm, eligible, own, share in arms:
+            mean = own[members & eligible].mean() if (members & eligible).any() else np.nan
+            rows.append((name, arm, int((members & eligible).sum()), mean, share[members].mean()))
     frame = pd.DataFrame(rows, columns=["subgroup", "arm", "size", "mean", "allocation"])
     spread = np.nan_to_num(frame["mean"].std()) or 0.1
     decimals = max(2 - int(np.floor(np.log10(spread))), 0)
@@ -88,7 +94,7 @@ def at_look(run: Replay, fitted: Fitted) -> Iterator[Detail]:
         "subgroups",
         "The model's mean and the next allocation, on average in each subgroup.",
         frame,
-        Table(["Subgroup", "Arm", "Participants", "Mean", "Next, on average"], cells, labels=2),
+        Table(["Subgroup", "Arm", "Eligible", "Mean", "Next, on average"], cells, labels=2),
         "Each participant has probabilities of their own, so do not randomize by these averages.",
     )
 
@@ -101,12 +107,14 @@ def final(evidence: Evidence) -> Iterator[Detail]:
 def _effects(evidence: Evidence) -> Detail:
     run, rows = evidence.replay, []
     protocol, each = run.protocol, np.eye(len(run.protocol.arms))
+    eligible = _eligible(run)
     for name, members in subgroups(run).items():
         arms = [as_arm(evidence.cohorts, members[:, None] * own) for own in each]
         found = weighted(evidence, arms, protocol.contrasts, protocol.scale)
         for (arm, versus), row in zip(protocol.contrasts, found, strict=True):
             pair = protocol.arm_names[arm], protocol.arm_names[versus]
-            rows.append((name, int(members.sum()), *pair, *row[3:7], row.valid))
+            size = int((members & eligible[arm] & eligible[versus]).sum())
+            rows.append((name, size, *pair, *row[3:7], row.valid))
     columns = ["subgroup", "size", "arm", "versus", "scale", *FIGURES, "valid"]
     frame, level = pd.DataFrame(rows, columns=columns), percent(protocol.analysis.level)
     cells = [
@@ -117,7 +125,7 @@ def _effects(evidence: Evidence) -> Detail:
         "subgroups",
         f"The weighted {in_words(protocol.scale)} in each subgroup.",
         frame,
-        Table(["Subgroup", "Contrast", "Participants", "Value", f"{level} interval"], cells, 2),
+        Table(["Subgroup", "Contrast", "Eligible", "Value", f"{level} interval"], cells, 2),
         "The subgroups' intervals are not adjusted for their number."
         + doubt(frame["valid"], frame["lower"]),
     )

@@ -36,7 +36,11 @@ class Weighting:
         log = self.replay.participants.log
         if log is None:
             return "replayed"
-        return "logged" if log.every_arm is not None else "logged for the assigned arm"
+        first = "logged" if log.every_arm is not None else "logged for the assigned arm"
+        lacks_later = self.replay.protocol.stages and self.replay.participants.later_log is None
+        return (
+            f"{first} at the first stage, and replayed at the later ones" if lacks_later else first
+        )
 
     @cached_property
     def assigned(self) -> Floats:
@@ -115,26 +119,27 @@ class Weighting:
     def _cohorts(
         self, measured: Measured, predicted: Floats | None, outcome: Floats, seen: Mask
     ) -> Cohorts:
-        """Missing outcomes are taken to be like the others in their arm, so the chance of being
-        `seen` is part of each propensity. Participants after the last outcome are left out."""
+        """Missing outcomes are taken to be like the others in their arm, or on their path, so the
+        chance of being `seen` is part of each propensity. Those after the last one are left out."""
         people, has_value = self.replay.participants, ~np.isnan(outcome)
         counted = np.arange(len(seen)) <= np.flatnonzero(seen).max(initial=-1)
         size = np.bincount(self._cohort, counted)[None]
         prediction = self._predictions(measured.values[0], predicted, outcome)
-        arms = []
+        arms, tree = [], self.replay.protocol.tree
+        by_path = tree.responses(self.replay.rows, counted, seen) if tree else None
         for arm in range(prediction.shape[1]):
             own = people.arm == arm
             response = seen[own].sum() / counted[own].sum() if seen[own].any() else 1.0
-            cells = self._cells(
-                np.flatnonzero(own & has_value), outcome, response, prediction[:, arm]
-            )
+            rows = np.flatnonzero(own & has_value)
+            each = np.full(len(rows), response) if by_path is None else by_path[rows]
+            cells = self._cells(rows, outcome, each, prediction[:, arm])
             chance = None if self._chances is None else self._chances[None, :, arm] * response
             arms.append(
                 ArmHistory(self.is_open(arm)[None], chance, prediction[None, :, arm], cells)
             )
-        rows = self.replay.rows if self.replay.inference.reads_rows else None
+        kept = self.replay.rows if self.replay.inference.reads_rows else None
         batch = np.cumsum(self._new_batch)[self._starts] - 1
-        return Cohorts(size, batch, arms, measured.exposure, rows)
+        return Cohorts(size, batch, arms, measured.exposure, kept)
 
     def is_open(self, arm: int) -> Mask:
         """For each cohort."""
@@ -149,12 +154,14 @@ class Weighting:
         chances = own if self._chances is None else self._chances[:, arm]
         return chances[chances > 0]
 
-    def _cells(self, rows: Integers, outcome: Floats, response: float, prediction: Floats) -> Cells:
+    def _cells(
+        self, rows: Integers, outcome: Floats, response: Floats, prediction: Floats
+    ) -> Cells:
         cohort, propensity = self._cohort[rows], self.assigned[rows]
         is_new = _changes(cohort) | _changes(propensity)
         shape = (1, int(is_new.sum()))
         cells = self.replay.protocol.outcome.summarize(outcome[rows], np.cumsum(is_new) - 1, shape)
-        cohort, propensity = cohort[is_new], propensity[is_new] * response
+        cohort, propensity = cohort[is_new], (propensity * response)[is_new]
         divisor = np.where(propensity > 0, propensity, 1.0)[None]
         return Cells(cohort, divisor, prediction[None, cohort], cells.count, *cells.moments())
 

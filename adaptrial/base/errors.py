@@ -54,3 +54,10 @@ class FunctionError(ProtocolError):
             f"a file never loads code, so pass the function {name} yourself: model={name} in "
             "Python, or --model FILE.py.",
         )
+
+
+# What the use of a stored document raises, where a part of it is missing or of the wrong kind.
+MALFORMED: tuple[type[Exception], ...] = (
+    *(ArithmeticError, AssertionError, AttributeError, LookupError),
+    *(RecursionError, StopIteration, TypeError, ValueError),
+)

@@ -165,6 +165,13 @@ def _names(value: Any) -> tuple[str, ...] | None:
     return names or None
 
 
+def read_levels(value: Any) -> tuple[str, ...]:
+    """A covariate's categories, which may be numbers."""
+    if not (isinstance(value, list | tuple) and value):
+        raise refusal('a list of categories, such as ["normal", "mild"]', value)
+    return _names([each if isinstance(each, bool) else str(each) for each in value]) or ()
+
+
 Number = Annotated[float, BeforeValidator(_number)]
 Positive = Annotated[float, Field(gt=0), BeforeValidator(_number)]
 Proportion = Annotated[Number, AfterValidator(_proportion)]

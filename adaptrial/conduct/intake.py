@@ -12,7 +12,7 @@ from adaptrial.conduct.entries import Fields
 from adaptrial.conduct.past import Past
 from adaptrial.conduct.people import corrections
 from adaptrial.data import cells
-from adaptrial.data.covariates import read_covariate
+from adaptrial.data.covariates import read_planned
 from adaptrial.data.outcomes import outcome_columns, read_outcomes
 from adaptrial.data.participants import check_identifiers, read_arms
 from adaptrial.data.spelling import respell, typed_outcome
@@ -146,7 +146,7 @@ def _covariates(table: Table, protocol: Protocol) -> dict[str, list[Any]]:
     columns: dict[str, list[Any]] = {}
     for name in protocol.covariates:
         if name in table.columns:
-            values, levels, _ = read_covariate(table, name, name in protocol.categorical)
+            values, levels, _ = read_planned(table, protocol, name)
             codes, spelled = cells.texts(table, name)
             texts = [
                 None if lacks else text

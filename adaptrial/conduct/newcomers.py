@@ -35,7 +35,7 @@ def covariates_of(given: Mapping[str, Any], regime: Fields) -> Fields:
         is_missing = code(value) in regime["missing"].get(name, ())
         read = None if is_missing else _value(name, value, regime["covariates"][name])
         if read is not None:
-            found[name] = read
+            found[name] = _listed(name, read, regime.get("categories", {}).get(name))
     return found
 
 
@@ -48,6 +48,16 @@ def check_same(person: Fields, covariates: Fields) -> None:
                 f"participant {person['name']!r} was randomized with another {name}. If this is "
                 "someone else, give them a name of their own. If not, leave the covariates out."
             )
+
+
+def _listed(name: str, value: float | str, categories: list[str] | None) -> float | str:
+    if categories is None or not isinstance(value, str):
+        return value
+    if not categories:
+        raise InputError(f"{name}: {value!r} is not a number. Give one.")
+    if not (matches := [each for each in categories if code(each) == code(value)]):
+        raise InputError(f"{name}: there is no category {value!r}. {suggestion(value, categories)}")
+    return matches[0]
 
 
 def _value(name: str, value: Any, is_categorical: bool) -> float | str | None:

@@ -10,7 +10,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from adaptrial.base.errors import LedgerError
+from adaptrial.base.errors import MALFORMED, InputError, LedgerError
 from adaptrial.conduct import due, store
 from adaptrial.conduct.entries import Entry
 from adaptrial.conduct.keys import Key
@@ -118,13 +118,27 @@ class Reader:
     @contextmanager
     def _named(self) -> Iterator[None]:
         try:
-            yield
+            with self._blamed():
+                yield
         except LedgerError as error:
             problem = str(error).removeprefix(f"{self.path}: ")
             raise LedgerError(f"{self.path}: {problem}") from None
 
     @contextmanager
+    def _blamed(self) -> Iterator[None]:
+        """With no key, a rebuilt chain is read as it stands. If that fails, `verify` says why."""
+        try:
+            yield
+        except InputError:
+            raise
+        except MALFORMED:
+            if self.verify().ok:
+                raise
+            problem = "has been altered or damaged. Run: adaptrial trial verify"
+            raise LedgerError(f"{self.path}: {problem}") from None
+
+    @contextmanager
     def _reading(self) -> Iterator[Stored]:
         secret = Key.load(self.key) if self.key.exists() else None
-        with store.opened(self.path) as file, file.transaction(writes=False):
+        with self._blamed(), store.opened(self.path) as file, file.transaction(writes=False):
             yield Stored(file, str(self.path), secret, self.model)

@@ -92,6 +92,7 @@ def _of_protocol(protocol: Protocol, number: int, version: int, tally: Fields) -
         "hidden_look": len(protocol.schedule.looks) if resize and not resize.is_blinded else None,
         "clock": _clock(protocol),
         "covariates": {name: name in protocol.categorical for name in protocol.covariates},
+        **_categories(protocol),
         "personalized": bool(protocol.allocation.personalized),
         "stages": [stage.after for stage in protocol.stages or ()],
         "missing": {
@@ -101,6 +102,13 @@ def _of_protocol(protocol: Protocol, number: int, version: int, tally: Fields) -
         "next_update": update_after(protocol, tally),
         "deferred": None,
     }
+
+
+def _categories(protocol: Protocol) -> Fields:
+    """The only ones that some covariates may have. With none, it must be a number."""
+    each = {name: protocol.outcome.categories(name) for name in protocol.covariates}
+    found = {n: list(own or ()) for n, own in each.items() if own or protocol.is_allocated_by(n)}
+    return {"categories": found} if found else {}
 
 
 def _clock(protocol: Protocol) -> Fields | None:

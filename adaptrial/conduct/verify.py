@@ -8,7 +8,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from adaptrial.base.errors import FunctionError, InputError, LedgerError
+from adaptrial.base.errors import MALFORMED, FunctionError, InputError, LedgerError
 from adaptrial.conduct import commands, people, store
 from adaptrial.conduct.entries import NO_HASH, Entry, Fields
 from adaptrial.conduct.keys import DRAWS, Key
@@ -69,17 +69,7 @@ class _Checker:
                 self._check_content(entry)
             except FunctionError:  # which says nothing against the ledger
                 raise
-            except (
-                InputError,
-                ArithmeticError,
-                AssertionError,
-                AttributeError,
-                LookupError,
-                RecursionError,
-                StopIteration,
-                TypeError,
-                ValueError,
-            ) as error:
+            except (InputError, *MALFORMED) as error:
                 why = (
                     str(error).rstrip(".")
                     if isinstance(error, InputError)

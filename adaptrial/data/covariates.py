@@ -4,12 +4,14 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from adaptrial.base.arrays import Floats
-from adaptrial.base.prose import key
+from adaptrial.base.prose import code, key, listing
 from adaptrial.data import cells
 from adaptrial.data.spelling import respell
 from adaptrial.data.table import Data, Table, read_table, require
+from adaptrial.models.structured.personal import unlisted
 from adaptrial.protocol import Protocol
 
 MOST_LEVELS, MOST_COLUMNS = 200, 500
@@ -51,20 +53,37 @@ def read_covariate(table: Table, name: str, is_categorical: bool = False) -> Cov
     return Covariate(values[codes], tuple(levels), tuple(spelling[level] for level in levels))
 
 
+def read_planned(table: Table, protocol: Protocol, name: str) -> Covariate:
+    """One that the protocol names."""
+    listed = protocol.outcome.categories(name)
+    if listed:
+        spellings = {code(level): level for level in listed}
+        codes, spelled = cells.texts(table, name)
+        own = np.array([spellings.get(code(text), "") for text in spelled], dtype=object)
+        stray = (own == "") & ~np.asarray(spelled.str.lower().isin(cells.MISSING))
+        table.complain(name, stray[codes], f"must be {listing(listed, 'or', 20)}. Correct it.")
+        table.columns[name] = pd.Series(own[codes], name=table.columns[name].name, dtype=object)
+    found = read_covariate(table, name, name in protocol.categorical)
+    if found.levels and not listed and protocol.is_allocated_by(name):
+        table.complain(name, ~np.isnan(found.values), f"is not a number, and {unlisted(name)}")
+    return found
+
+
 def check_complete(table: Table, protocol: Protocol, covariates: Mapping[str, Covariate]) -> None:
-    for name in protocol.outcome.covariates or () if protocol.allocation.personalized else ():
+    for name in filter(protocol.is_allocated_by, protocol.covariates):
         problem = "is missing, and the allocation depends on it. Fill it in."
         table.complain(name, np.isnan(covariates[name].values), problem)
 
 
 def read_for_assignment(protocol: Protocol, data: Data) -> tuple[list[str], dict[str, Covariate]]:
-    """Of people with no arm yet: their names, or else their rows, and their covariates."""
+    """Of people with no arm yet: their names, or else numbers, and their covariates."""
     wanted = protocol.outcome.covariates or ()
     table = read_table(data, protocol, wanted)
     require(table, protocol, wanted)
     respell(table, protocol)
-    found = {name: read_covariate(table, name, name in protocol.categorical) for name in wanted}
+    found = {name: read_planned(table, protocol, name) for name in wanted}
     check_complete(table, protocol, found)
     table.problems += ["has no participants. Add a row for each."] * (not len(table.rows))
     table.raise_problems()
-    return list(map(str, table.columns.get("participant", table.rows))), found
+    numbers = range(1, len(table.rows) + 1)
+    return list(map(str, table.columns.get("participant", numbers))), found

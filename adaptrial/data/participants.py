@@ -15,7 +15,13 @@ from adaptrial.base.errors import DataError
 from adaptrial.base.prose import key, suggestion
 from adaptrial.data import cells
 from adaptrial.data.counts import has_counts, spread_out
-from adaptrial.data.covariates import MOST_COLUMNS, Covariate, check_complete, read_covariate
+from adaptrial.data.covariates import (
+    MOST_COLUMNS,
+    Covariate,
+    check_complete,
+    read_covariate,
+    read_planned,
+)
 from adaptrial.data.outcomes import outcome_columns, read_outcomes
 from adaptrial.data.propensities import Log, read_log
 from adaptrial.data.spelling import respell
@@ -176,8 +182,7 @@ def read_arms(table: Table, names: Sequence[str], stated: Mask | bool = True) ->
 
 
 def _covariates(table: Table, protocol: Protocol) -> dict[str, Covariate]:
-    numbered = protocol.categorical
-    found = {name: read_covariate(table, name, name in numbered) for name in protocol.covariates}
+    found = {name: read_planned(table, protocol, name) for name in protocol.covariates}
     columns = sum(len(covariate.levels or [0]) for covariate in found.values())
     if columns > MOST_COLUMNS and not table.problems:
         problem = f"the covariates have {columns:,} categories, and the limit is {MOST_COLUMNS}."

@@ -12,7 +12,7 @@ from pydantic import PlainValidator
 
 from adaptrial.base.arrays import Floats, Mask
 from adaptrial.base.errors import ProtocolError
-from adaptrial.base.prose import listing
+from adaptrial.base.prose import counted, listing
 from adaptrial.base.spec import Number, Probability, Spec, inside, parse, spec
 from adaptrial.decisions.standing import Reason, Status
 from adaptrial.models import Outcome, Posterior
@@ -102,8 +102,8 @@ class DecisionRule(Spec, ABC):
         if isinstance(self.probability, Sequence) and len(self.probability) != looks:
             raise ProtocolError(
                 "probability",
-                f"has {len(self.probability)} values for {looks} looks. Give one number, or one "
-                "for each look with false where the rule is off.",
+                f"has {counted(len(self.probability), 'value')} for {counted(looks, 'look')}. Give "
+                "one number, or one for each look with false where the rule is off.",
             )
         if not self.acts_above and (highest := np.max(self.probability)) > 0.5:
             raise ProtocolError(

@@ -160,7 +160,7 @@ class Stress(Study):
         ]
         verdict = " ".join(filter(None, ["The design breaks.", *said]))
         has_power = not math.isnan(self._rows[0].power)
-        keeps = f", and it keeps its power within {100 * POWER_LOSS:g} points"
+        keeps = f", and no loss of power is clearly over {100 * POWER_LOSS:g} points"
         holds = (
             f"The design does not clearly break under any of {len(self._rows) - 1} "
             "stresses: its type I "

@@ -7,13 +7,14 @@ from functools import cached_property
 
 import numpy as np
 
-from adaptrial.base.arrays import Floats
+from adaptrial.base.arrays import Floats, ratio
 from adaptrial.base.errors import ProtocolError
 from adaptrial.engine.events import Event, planned_events
-from adaptrial.models.design_prior import drawn_truth
+from adaptrial.models.design_prior import drawn_truth, from_axis
 from adaptrial.models.model import Inference
 from adaptrial.models.outcome import SummedOutcome
 from adaptrial.models.priors import Prior
+from adaptrial.models.structured.personal import Personal
 from adaptrial.models.truth import Truth
 from adaptrial.protocol import Protocol, Scenario
 from adaptrial.protocol.accrual import Accrual
@@ -23,6 +24,7 @@ from adaptrial.protocol.generators import Draw
 # deviations of an outcome, which leaves the variance of its total right to 1 part in 5,000.
 DRIFT_PER_COHORT = 0.05
 MOST_DRIFT_STEPS = 1000
+SAMPLED_VALUES = 5_000_000
 SKEWED_COHORT = 200  # skewed outcomes are drawn one by one, so cohorts are kept about this small
 
 # From −1/2 to 1/2, over a trial that runs from 0 to 1. The seasons come round twice.
@@ -75,8 +77,25 @@ class Plan:
     @property
     def has_one_truth(self) -> bool:
         """Whether an estimate's error can be measured."""
-        is_for_all = not any(arm.eligible for arm in self.protocol.arms)
-        return is_for_all and not (self.priors or self.truth.course) and self.adherence is None
+        return not (self.priors or self.truth.course) and self.adherence is None
+
+    @cached_property
+    def means_among_eligible(self) -> Floats:
+        """(arms + 1, arms): an arm's mean over those who may get it and one other, or all others.
+
+        It is taken over a fixed, large sample of the population.
+        """
+        protocol, population = self.protocol, self.truth.population
+        structure = protocol.model.structure
+        assert isinstance(structure, Personal)
+        size = SAMPLED_VALUES // (len(protocol.arms) + len(population.covariates))
+        covariates = population.draw(np.random.default_rng(0), (1, size))
+        effects = [own.effects(covariates)[0] for own in population.by_arm(protocol.arm_names)]
+        means = from_axis(protocol.outcome, replace(self, drift=0.0).levels[0].T + effects)
+        means += self.truth.mean[:, None] - means.mean(axis=1, keepdims=True)
+        eligible = structure.eligible(covariates, population.variables)[0] * 1.0
+        others = np.r_[eligible, eligible.prod(axis=0, keepdims=True)]
+        return ratio(others @ (means * eligible).T, others @ eligible.T)
 
     @property
     def has_own_counts(self) -> bool:

@@ -11,14 +11,18 @@ from pydantic import PlainValidator
 from adaptrial.base.arrays import Floats, Integers, Mask
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.spec import (
+    FrozenMap,
+    Name,
     Names,
     Positive,
     PositiveCount,
     Probability,
     Spec,
+    inside,
     one_of,
     parse,
     pick,
+    read_levels,
     spec,
 )
 from adaptrial.models.custom import OptionalModel
@@ -34,11 +38,19 @@ Better = Literal["higher", "lower"]
 Unit = Literal["hours", "days", "weeks", "months", "years"]
 DAYS = {"hours": 1 / 24, "days": 1.0, "weeks": 7.0, "months": 365.25 / 12, "years": 365.25}
 Curve = Literal["gaussian_process", "emax"]
+Categorical = Sequence[str] | Mapping[str, Sequence[str]]
 Method = Literal["nuts", "laplace", "variational", "bootstrap"]
 
 
 def _periods(value: Any) -> int | str:
     return pick(value, ("looks",)) if isinstance(value, str) else parse(PositiveCount, value)
+
+
+def _categorical(value: Any) -> Categorical | None:
+    if not isinstance(value, Mapping):
+        return parse(Names, value)
+    found = {parse(Name, name): inside(str(name), read_levels, v) for name, v in value.items()}
+    return FrozenMap(found) or None
 
 
 def _hierarchical(value: Any) -> bool | float | None:
@@ -50,18 +62,19 @@ class Outcome(Spec, ABC):
     """An outcome family. `prior` applies to each arm that has none of its own.
 
     `covariates` name baseline columns to adjust for; those in `categorical` are categories even
-    if they are numbered. `periods` adds the period of entry to
-    them. `hierarchical` draws the arms, apart from the control, toward their average. `inference`
-    is how a real look computes the posterior: by default exactly, or else by NUTS. `unit` is that
-    of all times, and is needed to set them beside dates. A `curve` ties the arms together by their
-    doses, and `plateau` (0.9) is the share of its largest benefit that a dose should reach.
+    if they are numbered, and if it lists their levels no other is accepted. `periods` adds the
+    period of entry to them. `hierarchical` draws the arms, apart from the control, toward their
+    average. `inference` is how a real look computes the posterior: by default exactly, or else by
+    NUTS. `unit` is that of all times, and is needed to set them beside dates. A `curve` ties the
+    arms together by their doses, and `plateau` (0.9) is the share of its largest benefit that a
+    dose should reach.
     """
 
     _: KW_ONLY
     better: Annotated[Better, one_of(Better)]
     prior: OptionalPrior = None
     covariates: Names | None = None
-    categorical: Names | None = None
+    categorical: Annotated[Categorical, PlainValidator(_categorical)] | None = None
     periods: Annotated[int | str, PlainValidator(_periods)] | None = None
     hierarchical: Annotated[bool | float, PlainValidator(_hierarchical)] | None = None
     slope_prior: OptionalPrior = None
@@ -89,6 +102,10 @@ class Outcome(Spec, ABC):
     is_discrete: ClassVar[bool] = False
     draws_sums: ClassVar[bool] = False  # its conjugate model needs no rows, even to simulate
     in_calendar: ClassVar[bool] = False
+
+    def categories(self, covariate: str) -> Sequence[str] | None:
+        """If they are listed."""
+        return self.categorical.get(covariate) if isinstance(self.categorical, Mapping) else None
 
     def __post_init__(self) -> None:
         for name in ("slope_prior", "nuisance_prior"):

@@ -290,9 +290,10 @@ class Protocol(Spec):
     @property
     def categorical(self) -> Sequence[str]:
         """The covariates that are categories even if they are numbered."""
-        criteria = (pair for arm in self.arms for pair in (arm.eligible or {}).items())
-        listed = (name for name, wanted in criteria if isinstance(wanted, tuple))
-        return (*(self.outcome.categorical or ()), *(self.allocation.strata or ()), *listed)
+        return (*(self.outcome.categorical or ()), *(self.allocation.strata or ()))
+
+    def is_allocated_by(self, covariate: str) -> bool:
+        return bool(self.allocation.personalized) and covariate in (self.outcome.covariates or ())
 
     @cached_property
     def block_counts(self) -> Integers | None:

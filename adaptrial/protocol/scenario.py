@@ -1,5 +1,6 @@
 """A supposed truth under which to simulate."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY
 from typing import Annotated, Any, Literal
@@ -31,8 +32,7 @@ from adaptrial.models import design_prior
 from adaptrial.models.model import Model
 from adaptrial.models.population import Covariate, Population
 from adaptrial.models.priors import read_prior
-from adaptrial.models.structured.eligibility import Range
-from adaptrial.models.structured.personal import Personal
+from adaptrial.models.structured.personal import Personal, unlisted
 from adaptrial.models.truth import Supposition, Truth
 from adaptrial.protocol import courses
 from adaptrial.protocol.accrual import Accrual, read_accrual
@@ -168,20 +168,13 @@ class Scenario(Spec):
         for name in described.keys() - set(covariates):
             hint = suggestion(name, covariates) if covariates else "Add it to [outcome] covariates."
             raise ProtocolError(f"covariates.{name}", f"the protocol has no such covariate. {hint}")
-        population = Population(
-            {name: described.get(name, _undescribed(name in categorical)) for name in covariates}
-        )
-        for name in categorical:
-            if not population.covariates[name].levels:
-                problem = "is categorical, so give its levels, as in levels = { 1 = 0.6, 2 = 0.4 }."
-                raise ProtocolError(f"covariates.{name}", problem)
-        for criteria in model.structure.criteria if isinstance(model.structure, Personal) else ():
-            for name, wanted in (criteria or {}).items():
-                levels = set(map(code, population.covariates[name].levels or ()))
-                if levels if isinstance(wanted, Range) else not levels & set(map(code, wanted)):
-                    problem = "must fit the arms' eligibility: a number, or levels that it lists."
-                    raise ProtocolError(f"covariates.{name}", problem)
-        return population
+        found = {
+            name: inside(
+                f"covariates.{name}", _fitted, described.get(name), model, name, name in categorical
+            )
+            for name in covariates
+        }
+        return Population(found)
 
     def _check(self, model: Model) -> None:
         sources = ("drift", "prior", "resample", "generator", "changes", "sequence")
@@ -271,8 +264,30 @@ class Scenario(Spec):
         return [*given, *covariates]
 
 
-def _undescribed(is_categorical: bool) -> Covariate:
-    return Covariate(levels={"1": 0.5, "2": 0.5}) if is_categorical else Covariate()
+def _fitted(given: Covariate | None, model: Model, name: str, is_categorical: bool) -> Covariate:
+    """A covariate must be simulated as the real data will be read."""
+    listed = model.outcome.categories(name)
+    if given is None:
+        equal = {level: 1 / len(listed or "12") for level in listed or "12"}
+        return Covariate(levels=equal if is_categorical else None)
+    if is_categorical and not given.levels:
+        problem = "is categorical, so give its levels, as in levels = { 1 = 0.6, 2 = 0.4 }."
+        raise ProtocolError("", problem)
+    if given.levels and not listed and isinstance(model.structure, Personal):
+        raise ProtocolError("levels", unlisted(name))
+    if (
+        given.levels
+        and not is_categorical
+        and all(re.fullmatch(r"[\d.+-]+", x) for x in given.levels)
+    ):
+        problem = (
+            "are numbers, so the data would give it one slope. Add it to [outcome] categorical."
+        )
+        raise ProtocolError("levels", problem)
+    for level in given.levels or () if listed else ():
+        if listed and code(level) not in map(code, listed):
+            raise ProtocolError(f"levels.{level}", f"no such category. {suggestion(level, listed)}")
+    return given
 
 
 _FOR_ALL = (

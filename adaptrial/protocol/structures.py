@@ -3,12 +3,15 @@
 from typing import TYPE_CHECKING, Any
 
 from adaptrial.base.errors import ProtocolError
-from adaptrial.base.prose import listing, suggestion
-from adaptrial.decisions import Predictive
+from adaptrial.base.prose import code, listing, suggestion
+from adaptrial.base.spec import inside
+from adaptrial.decisions import Inferiority, Predictive, Superiority
 from adaptrial.decisions.superiority import FrequentistRule
 from adaptrial.models import Binary, Normal
+from adaptrial.models.structured import eligibility
 from adaptrial.models.structured.doses import DoseCurve
-from adaptrial.models.structured.personal import Personal
+from adaptrial.models.structured.paths import PATHS
+from adaptrial.models.structured.personal import Personal, unlisted
 from adaptrial.models.structured.stages import Tree
 from adaptrial.models.structured.structure import Structure
 from adaptrial.protocol.features import refuse
@@ -16,7 +19,7 @@ from adaptrial.protocol.features import refuse
 if TYPE_CHECKING:
     from adaptrial.protocol.protocol import Protocol
 
-FEWEST_DOSES, PLATEAU = 3, 0.9
+FEWEST_DOSES, PLATEAU, FINEST = 3, 0.9, 0.00025
 
 
 def structure_of(protocol: "Protocol") -> Structure | None:
@@ -58,9 +61,23 @@ def _obstacles(protocol: "Protocol", structure: Structure) -> dict[str, object]:
         "is decided by its posterior. Give superiority a probability, and remove any predictive "
         "rule.": isinstance(protocol.decisions.superiority, FrequentistRule)
         or protocol.decisions.rule(Predictive),
+        f"has a posterior of {PATHS:,} paths, which tells no probability within {FINEST:g} of 0 or "
+        "1. Use a looser threshold.": structure.method == "paths"
+        and _least_tail(protocol) < FINEST,
         "cannot go with blocks or max_step. Remove them.": not is_curve
         and (rule.block_size or rule.max_step),
     }
+
+
+def _least_tail(protocol: "Protocol") -> float:
+    """At the look where superiority or inferiority is easiest to reach."""
+    tails = [1.0]
+    for kind in (Superiority, Inferiority):
+        rule = protocol.decisions.rule(kind)
+        if rule and not isinstance(rule, FrequentistRule):
+            each = filter(None, map(rule.threshold, range(len(protocol.schedule.looks))))
+            tails.append(max((min(p, 1 - p) for p in each), default=1.0))
+    return min(tails)
 
 
 def _curve(protocol: "Protocol") -> DoseCurve:
@@ -72,16 +89,28 @@ def _curve(protocol: "Protocol") -> DoseCurve:
         doses.append(arm.dose)
     if len(doses) < FEWEST_DOSES:
         raise ProtocolError("outcome.curve", f"needs {FEWEST_DOSES} doses or more. Remove it.")
+    decisions, superiority = protocol.decisions, protocol.decisions.rule(Superiority)
+    ranks = decisions.inferiority or decisions.worst
+    obstacles: dict[str, object] = {
+        "makes every dose better than a lower one, however slightly, or none. Give superiority a "
+        "margin of benefit, or use gaussian_process.": superiority
+        and superiority.benefit(outcome).size <= 0,
+        "puts the best and the worst dose at the ends of the range. Remove the inferiority and "
+        "worst rules, or use gaussian_process.": ranks,
+    }
+    refuse("outcome.curve", "emax", obstacles if outcome.curve == "emax" else {})
     return DoseCurve(outcome.curve or "", tuple(doses), outcome.plateau or PLATEAU)
 
 
 def _personal(protocol: "Protocol") -> Personal:
     covariates, decisions = protocol.outcome.covariates or (), protocol.decisions
+    for name in protocol.outcome.categorical or ():
+        if not protocol.outcome.categories(name):
+            raise ProtocolError("outcome.categorical", unlisted(name))
     for arm in protocol.arms:
-        for name in (arm.eligible or {}).keys() - set(covariates):
-            hint = suggestion(name, covariates) if covariates else ""
-            problem = f"must be one of [outcome] covariates. {hint or 'Add it there.'}"
-            raise ProtocolError(f"arms.{arm.name}.eligible.{name}", problem)
+        for name, wanted in (arm.eligible or {}).items():
+            inside(f"arms.{arm.name}.eligible.{name}", _check_criterion, protocol, name, wanted)
+    criteria = tuple(arm.eligible for arm in protocol.arms)
     for_all = [arm for arm in protocol.arms if not arm.eligible]
     stays = decisions.on_superiority != "replace_control" and not (
         decisions.worst or decisions.target
@@ -99,11 +128,28 @@ def _personal(protocol: "Protocol") -> Personal:
         and decisions.rules
         and closes
         and not stays,
+        "is decided among those who may get every arm, and here nobody may. Remove the decision "
+        "rules, or run a trial for each group.": decisions.rules
+        and not eligibility.overlap([own for own in criteria if own]),
         "with fixed ratios takes no burn_in. Remove it.": protocol.allocation.burn_in
         and not protocol.allocation.adaptive,
     }
     refuse("allocation.personalized", Personal.kind, obstacles)
-    return Personal(tuple(arm.eligible for arm in protocol.arms))
+    return Personal(criteria)
+
+
+def _check_criterion(protocol: "Protocol", name: str, wanted: Any) -> None:
+    covariates, levels = protocol.outcome.covariates or (), protocol.outcome.categories(name)
+    if name not in covariates:
+        hint = suggestion(name, covariates) if covariates else "Add it there."
+        raise ProtocolError("", f"must be one of [outcome] covariates. {hint}")
+    if isinstance(wanted, eligibility.Range):
+        if levels:
+            raise ProtocolError("", "has categories. List those that may get the arm.")
+    elif not levels:
+        raise ProtocolError("", unlisted(name))
+    elif stray := [each for each in wanted if code(each) not in map(code, levels)]:
+        raise ProtocolError("", f"has no category {stray[0]!r}. {suggestion(stray[0], levels)}")
 
 
 def _tree(protocol: "Protocol") -> Tree:

@@ -149,6 +149,12 @@ def _truth(plan: Plan, kind: type[Estimator], scale: str) -> Floats:
         truth = replace(
             truth, mean=tree.worth(truth.process, tree.equal_after_each_arm[None]).ravel()
         )
+    if any(each.eligible for each in plan.protocol.arms):
+        means = plan.means_among_eligible
+        means = np.tile(means[-1], (len(means), 1)) if kind is PosteriorSummary else means
+        if scale == "mean":
+            return means.diagonal()
+        return contrast(means[versus, arm], means[arm, versus], scale)
     if scale == "mean":
         return truth.mean
     if (

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from adaptrial.base.errors import InputError
+from adaptrial.base.errors import MALFORMED, InputError
 from adaptrial.protocol import Protocol
 from adaptrial.simulation.accuracy import Request, Sums
 from adaptrial.simulation.tally import MOST_RECORDS, TrialRecords
@@ -76,7 +76,7 @@ class Saved:
                 return cls._from(file, json.loads(file.metadata.metadata[KEY]), model)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
-        except (OSError, ValueError, LookupError, TypeError, pa.ArrowException):
+        except (OSError, pa.ArrowException, *MALFORMED):
             problem = "is not a saved simulation, or is damaged. Give one that adaptrial wrote."
             raise InputError(f"{path}: {problem}") from None
 

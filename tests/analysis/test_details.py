@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import adaptrial as at
-from tests.bandits import small
+from tests.bandits import crossing, personalized, small
 from tests.helpers import logged, row
 
 
@@ -74,7 +74,7 @@ def test_a_personalized_look_gives_no_allocation_for_all(personal, run, tmp_path
     design.save(tmp_path / "p.toml")
     data[:100].to_csv(tmp_path / "d.csv", index=False)
     (tmp_path / "new.csv").write_text(
-        f"Age;MARKER\n{data.age[100]};{data.marker[100].upper()}\n80;other\n"
+        f"Age;MARKER\n{data.age[100]};{data.marker[100].upper()}\n80;negative\n"
     )
     assert run("interim", "p.toml", "d.csv", "--newcomers", "new.csv", "out.csv")[0] == 0
     found = logged(pd.read_csv(tmp_path / "out.csv"))
@@ -145,3 +145,37 @@ def test_the_reports_hold_them(name, figure):
     assert figure in at.interim(design, data[:200]).report().tables
     assert at.analyze(design, data, methods="concurrent_ipw").report().figures[figure].axes
     assert at.simulate(design, trials=4, seed=1).report().figures["regret"].axes
+
+
+def test_regimes_keep_their_values_when_some_paths_lose_more_outcomes():
+    design = small("two_stages", [20_000]).replace(allocation=at.Fixed())
+    data = at.simulate(design, "delayed_effect", trials=1, seed=1).trial_data("delayed_effect", 0)
+    chance, later = np.random.default_rng(1).random(len(data)), data.response == "no"
+    data.loc[later & (chance < np.where(data.arm_2 == "add", 0.6, 0.3)), "outcome"] = np.nan
+    data.loc[later & (chance < 0.1), ["arm_2", "arm_2_propensity"]] = np.nan
+    truth = np.array([0.475, 0.475, 0.35 * 0.65 + 0.65 * 0.3, 0.35 * 0.65 + 0.65 * 0.6])
+    for result in (at.analyze(design, data, final=True), at.interim(design, data, final=True)):
+        regimes = result.details["regimes"]
+        assert (abs(regimes.estimate - truth) < regimes.upper - regimes.lower).all()  # 4 SE
+        assert (regimes.upper - regimes.lower < 0.04).all()
+
+
+def test_a_few_rows_of_a_personalized_trial_can_be_printed(personal):
+    design, data = personal
+    assert "Subgroup" in str(at.analyze(design, data.head(6)))
+
+
+def test_eligibility_leaves_each_contrast_a_true_value():
+    arms = ["A", at.Arm("B", eligible={"x": {"max": 50}}), at.Arm("C", eligible={"group": ["b"]})]
+    design = personalized([200, 400], arms=arms, scenarios={"s": crossing((0.4, 0.4, 0.5))})
+    found = at.simulate(design, trials=400, seed=1, estimators=["concurrent_ipw"]).estimates()
+    bias = found[found.figure == "bias"]
+    assert len(bias) == 6
+    assert (bias.value.abs() < 4 * bias.mcse).all()
+
+
+def test_arms_for_separate_groups_say_why_they_have_no_common_posterior():
+    arms = ["A", at.Arm("B", eligible={"group": ["a"]}), at.Arm("C", eligible={"group": ["b"]})]
+    design = personalized([100, 200], arms=arms, scenarios={"s": crossing((0.4, 0.4, 0.5))})
+    data = at.simulate(design, trials=1, seed=1).trial_data("s", 0)
+    assert "no means in common" in " ".join(at.interim(design, data.head(100)).notes)

@@ -50,6 +50,8 @@ def test_verifying_an_own_rule_needs_its_function(tmp_path):
 
 def test_a_personalized_trial(tmp_path):
     design, rng = small("personalized", [40, 80, 120]), np.random.default_rng(1)
+    listed = {"marker": ["negative", "positive", "unclear"]}
+    design = design.replace(outcome=design.outcome.replace(categorical=listed))
     trial, look = started(tmp_path, design), None
     for batch in range(3):
         markers = rng.choice(["positive", "Negative", "unclear"][: 2 + (batch > 0)], 40)
@@ -77,8 +79,12 @@ def test_a_personalized_trial_needs_the_covariates_and_keeps_its_form(tmp_path):
     trial = started(tmp_path, design)
     with pytest.raises(at.LedgerError, match="needs age"):
         trial.randomize("P1", {"marker": "positive"})
-    with pytest.raises(at.InputError, match="must be a number"):
+    with pytest.raises(at.InputError, match="is not a number"):
         trial.randomize("P1", {"marker": "positive", "age": "old"})
+    with pytest.raises(at.InputError, match="Did you mean 'positive'"):
+        trial.randomize("P1", {"marker": "postive", "age": 50})
+    with pytest.raises(at.DataError, match="must be negative or positive"):
+        trial.randomize_all(pd.DataFrame({"participant": ["P1"], "marker": "postive", "age": 50}))
     with pytest.raises(at.LedgerError, match="cannot start or end"):
         trial.amend(design.replace(arms=[*design.arms, "new"], scenarios={}), reason="a new drug")
     assert trial.status().randomized == 0

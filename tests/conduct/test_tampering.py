@@ -1,8 +1,6 @@
 """What `verify` finds."""
 
-import itertools
 import json
-import shutil
 import sqlite3
 from contextlib import closing
 
@@ -11,10 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import adaptrial as at
-from adaptrial.conduct.entries import hash_of
-from tests.conduct.trials import design, enroll, started
-
-NAMES = itertools.count()
+from tests.conduct.trials import design, enroll, holding, rebuilt, rows_of, started
 
 
 @pytest.fixture(scope="module")
@@ -30,38 +25,6 @@ def trial(tmp_path_factory):
     trial.amend(close=["B"], reason="supply")
     enroll(trial, 13), trial.defer(reason="holiday"), trial.look(), trial.export()
     return trial
-
-
-def rows_of(trial):
-    with closing(sqlite3.connect(trial.path)) as connection:
-        return [list(row) for row in connection.execute("SELECT * FROM entries")]
-
-
-def holding(trial, rows):
-    """A copy of the ledger with these rows, and with its triggers put back."""
-    path = shutil.copy(trial.path, trial.path.with_name(f"copy{next(NAMES)}.db"))
-    with closing(sqlite3.connect(path)) as connection, connection:
-        (trigger,) = connection.execute(
-            "SELECT sql FROM sqlite_master WHERE name = 'no_delete'"
-        ).fetchone()
-        connection.execute("DROP TRIGGER no_delete"), connection.execute("DELETE FROM entries")
-        (
-            connection.executemany("INSERT INTO entries VALUES (?, ?, ?, ?)", rows),
-            connection.execute(trigger),
-        )
-    return at.Trial(path, key=trial.key)
-
-
-def rebuilt(rows, place=0, change=lambda body: None):
-    """The chain made whole again after a change, by someone without the key."""
-    previous, result = "0" * 64, []
-    for index, (_, text, _, mac) in enumerate(rows):
-        body = json.loads(text) | {"number": index + 1, "previous": previous}
-        if index == place:
-            change(body)
-        text = json.dumps(body, separators=(",", ":"))
-        result.append([index + 1, text, previous := hash_of(text), mac])
-    return result
 
 
 def test_an_untouched_copy_passes_and_says_what_it_skipped(trial):

@@ -1,11 +1,19 @@
 """Small trials, run through a ledger."""
 
+import itertools
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+
 import numpy as np
 import pandas as pd
 
 import adaptrial as at
+from adaptrial.conduct.entries import hash_of
 from tests.helpers import protocol, with_control
 
+NAMES = itertools.count()
 RATES = {"A": 0.2, "B": 0.5, "C": 0.8, "D": 0.5}
 
 
@@ -27,3 +35,35 @@ def enroll(trial, count, rates=RATES):
     data["outcome"] = (np.rint((place + 1) * rate) - np.rint(place * rate)).astype(int)
     trial.record(data)
     return data
+
+
+def rows_of(trial):
+    with closing(sqlite3.connect(trial.path)) as connection:
+        return [list(row) for row in connection.execute("SELECT * FROM entries")]
+
+
+def holding(trial, rows):
+    """A copy of the ledger with these rows, and with its triggers put back."""
+    path = shutil.copy(trial.path, trial.path.with_name(f"copy{next(NAMES)}.db"))
+    with closing(sqlite3.connect(path)) as connection, connection:
+        (trigger,) = connection.execute(
+            "SELECT sql FROM sqlite_master WHERE name = 'no_delete'"
+        ).fetchone()
+        connection.execute("DROP TRIGGER no_delete"), connection.execute("DELETE FROM entries")
+        (
+            connection.executemany("INSERT INTO entries VALUES (?, ?, ?, ?)", rows),
+            connection.execute(trigger),
+        )
+    return at.Trial(path, key=trial.key)
+
+
+def rebuilt(rows, place=0, change=lambda body: None):
+    """The chain made whole again after a change, by someone without the key."""
+    previous, result = "0" * 64, []
+    for index, (_, text, _, mac) in enumerate(rows):
+        body = json.loads(text) | {"number": index + 1, "previous": previous}
+        if index == place:
+            change(body)
+        text = json.dumps(body, separators=(",", ":"))
+        result.append([index + 1, text, previous := hash_of(text), mac])
+    return result

@@ -13,6 +13,10 @@ STAGE = at.Stage("response", {"no": ["x", "y", "z"]})
 YOUNG = at.Arm("B", eligible={"x": {"max": 60}})
 
 
+def only(name, **eligible):
+    return at.Arm(name, eligible=eligible)
+
+
 def under(design, **fields):
     return design.replace(scenarios={"s": at.Scenario(**fields)})
 
@@ -33,6 +37,38 @@ def under(design, **fields):
         (lambda: protocol(DOSES, outcome=CURVE, allocation=at.Exp3()), "not this design's model"),
         (lambda: protocol(DOSES, outcome=COUNT.replace(curve="emax")), "binary or a normal"),
         (lambda: protocol(DOSES, outcome=CURVE, stages=[STAGE]), "cannot go with outcome.curve"),
+        (lambda: protocol(DOSES, outcome=CURVE, superiority=0.99), "Give superiority a margin"),
+        (lambda: protocol(DOSES, outcome=CURVE, inferiority=0.01), "ends of the range"),
+        (lambda: protocol("AB", stages=[STAGE], superiority=0.9999), "2,048 paths"),
+        (lambda: personalized([9], arms=["A", only("B", group=["c"])]), "no category 'c'"),
+        (lambda: personalized([9], arms=["A", only("B", x=["1"])]), "categories listed"),
+        (lambda: personalized([9], arms=["A", only("B", group={"max": 1})]), "has categories"),
+        (
+            lambda: personalized(
+                [9],
+                arms=[at.Arm("A", control=True), YOUNG, only("C", x={"min": 61})],
+                superiority=0.99,
+            ),
+            "here nobody may",
+        ),
+        (
+            lambda: under(
+                personalized([9], arms="ABC"),
+                truth=RATES.truth,
+                covariates={"group": {"levels": {"a": 0.5, "c": 0.5}}},
+            ),
+            "no such category",
+        ),
+        (
+            lambda: under(
+                protocol(outcome=NORMAL.replace(covariates=["site"])),
+                truth=RATES.truth,
+                sd=1,
+                covariates={"site": {"levels": {"1": 0.5, "2": 0.5}}},
+            ),
+            "one slope",
+        ),
+        (lambda: at.Stage("response", {"1": ["x", "y"], "1.0": []}), "decimals alone"),
         (lambda: protocol(["A", YOUNG]), "personalized = true"),
         (lambda: protocol(allocation=at.Thompson(personalized=True)), "needs covariates"),
         (lambda: personalized([9], arms=["A", YOUNG], inferiority=0.01), "must keep an arm"),

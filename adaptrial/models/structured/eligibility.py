@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from adaptrial.base.arrays import Floats, Mask
-from adaptrial.base.errors import DataError, ProtocolError
+from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import code, listing
 from adaptrial.base.spec import (
     FrozenMap,
@@ -17,6 +17,7 @@ from adaptrial.base.spec import (
     from_table,
     inside,
     parse,
+    read_levels,
     refusal,
     spec,
 )
@@ -52,11 +53,20 @@ def read_criteria(value: Any) -> Criteria | None:
 
 
 def _criterion(value: Any) -> Range | tuple[str, ...]:
-    if isinstance(value, Mapping | Range):
-        return from_table(Range, value)
-    if not (isinstance(value, list | tuple) and value):
-        raise refusal('a list of categories, such as ["normal"], or a min and a max', value)
-    return tuple(parse(Name, each if isinstance(each, bool) else str(each)) for each in value)
+    return from_table(Range, value) if isinstance(value, Mapping | Range) else read_levels(value)
+
+
+def overlap(criteria: Sequence[Criteria]) -> bool:
+    """Whether someone could meet them all."""
+    for name in {name for own in criteria for name in own}:
+        wanted = [own[name] for own in criteria if name in own]
+        ends = [each.ends for each in wanted if isinstance(each, Range)]
+        lists = [set(map(code, each)) for each in wanted if not isinstance(each, Range)]
+        if ends and max(low for low, _ in ends) > min(high for _, high in ends):
+            return False
+        if lists and not set.intersection(*lists):
+            return False
+    return True
 
 
 def meets(criteria: Criteria, covariates: Floats, variables: Sequence[Variable]) -> Mask:
@@ -65,8 +75,6 @@ def meets(criteria: Criteria, covariates: Floats, variables: Sequence[Variable])
     for index, (name, levels) in enumerate(variables):
         values, wanted = covariates[:, index], criteria.get(name)
         if isinstance(wanted, Range):
-            if levels is not None:
-                raise DataError(f"{name}: eligibility has a range, so it must be a number.")
             found &= (values >= wanted.ends[0]) & (values <= wanted.ends[1])
         elif wanted:
             fit = [k for k, level in enumerate(levels or ()) if code(level) in map(code, wanted)]

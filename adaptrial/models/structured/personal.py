@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from adaptrial.base.arrays import Batch, Floats, Integers, Mask, normalized
-from adaptrial.base.errors import DataError
 from adaptrial.base.prose import key, listing
 from adaptrial.models.families.binary import BetaPosterior
 from adaptrial.models.families.normal import NORMAL_FREEDOM, StudentPosterior
@@ -47,12 +46,9 @@ class ArmFits(Batch):
         if tuple(variables[: len(self.variables)]) == self.variables:
             return covariates
         found = covariates[:, : len(self.variables)].copy()
-        for index, ((name, own), (_, theirs)) in enumerate(
+        for index, ((_, own), (_, theirs)) in enumerate(
             zip(self.variables, variables, strict=False)
         ):
-            if (own is None) != (theirs is None):
-                kind = "a number" if own is None else f"a category, such as {own[0]}"
-                raise DataError(f"{name}: the trial's data have this as {kind}. Give it so.")
             if own and theirs:
                 places = {key(level): place for place, level in enumerate(own)}
                 recoding = np.array([places.get(key(level), np.nan) for level in theirs])
@@ -139,6 +135,14 @@ class Personal(Structure):
         found.ready = ready
         return found
 
+    def lacks(self, model: "Model", rows: Rows) -> str | None:
+        if not rows.size.any() or self.eligible(rows.covariates, rows.variables).all(axis=1).any():
+            return None
+        return (
+            "The arms have no means in common, as nobody so far may get them all. Allocation "
+            "adapts, but no rule acts. Read the subgroups."
+        )
+
     def describe(self, model: "Model") -> Iterator[str]:
         outcome = model.outcome
         unit = "" if outcome.axis else " residual standard deviations, which all arms share"
@@ -155,6 +159,12 @@ class Personal(Structure):
         for name, own in zip(model.names, self.criteria, strict=True):
             if own:
                 yield f"{name} is only for those whose {eligibility.describe(own)}."
+
+
+def unlisted(covariate: str) -> str:
+    """A misspelled category would change someone's chances, so only listed ones are taken."""
+    example = f'categorical = {{ {covariate} = ["negative", "positive"] }}'
+    return f"a personalized trial needs its categories listed in [outcome], as in {example}."
 
 
 def _are_numbers(variables: Sequence[Variable]) -> list[bool]:

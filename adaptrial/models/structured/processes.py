@@ -41,7 +41,10 @@ class ProcessPosterior(PathPosterior):
             tuple(np.transpose(tree.starts(depth)))
             for depth in (len(tree.shape), *range(2, len(tree.shape), 2))
         ]
-        shapes = [1 + self._counts[len(where)][:, *where] for where in self._places[1:]]
+        # One who has no outcome still tells of the states, once a later one's outcome is in.
+        is_due = np.logical_or.accumulate(rows.weight[:, ::-1] > 0, axis=1)[:, ::-1]
+        reached = tree.tallies(rows, _weights(rows) * is_due)
+        shapes = [1 + reached[len(where) - 1][:, *where] for where in self._places[1:]]
         quantiles = [paths.quantile(levels), *(gammaincinv(each, levels) for each in shapes)]
         self._knots = np.concatenate(quantiles, axis=2).T
         self.solved = lru_cache(1)(self._solve)
@@ -92,7 +95,7 @@ class ProcessPosterior(PathPosterior):
 
     def regimes(self) -> PathPosterior:
         """With each regime as an arm."""
-        rules = np.array([paths.ravel() for paths in self.tree.regimes.values()], float)
+        rules = self.tree.regime_rules
         count = self._counts[-1].reshape(len(self.count), -1) @ rules.T
 
         def draw(some: range) -> Floats:
@@ -100,6 +103,12 @@ class ProcessPosterior(PathPosterior):
 
         width = max(self.width, len(rules))
         return PathPosterior(self.outcome, draw, count, self.ready[:, 0], width=width)
+
+
+def _weights(rows: Rows) -> Floats:
+    """With no outcome, a row counts as much as the latest one before it that has one."""
+    places = np.arange(rows.weight.shape[1]) * (rows.weight > 0)
+    return np.take_along_axis(rows.weight, np.maximum.accumulate(places, axis=1), axis=1)
 
 
 @cache

@@ -16,10 +16,10 @@ from pydantic import PlainValidator
 
 from adaptrial.base.arrays import Floats, Integers, Mask
 from adaptrial.base.errors import ProtocolError
-from adaptrial.base.prose import key, listing
+from adaptrial.base.prose import code, listing
 from adaptrial.base.spec import FrozenMap, Name, Names, Spec, inside, parse, refusal, spec
 from adaptrial.models.posterior import Posterior
-from adaptrial.models.rows import Known, Variable
+from adaptrial.models.rows import Known, Rows, Variable
 from adaptrial.models.structured.structure import Structure
 
 if TYPE_CHECKING:
@@ -33,8 +33,10 @@ def _options(value: Any) -> Mapping[str, tuple[str, ...]]:
         raise refusal('the treatments by state, as in { yes = [], no = ["add", "switch"] }', value)
     found = {parse(Name, s): inside(str(s), parse, Names, each) or () for s, each in value.items()}
     treatments = {name for each in found.values() for name in each}
-    if any(len(set(map(key, names))) < len(names) for names in (found, treatments)):
-        raise ProtocolError("", "two names differ in letter case alone. Spell them alike.")
+    if any(len(set(map(code, names))) < len(names) for names in (found, treatments)):
+        raise ProtocolError(
+            "", "two names differ in letter case or decimals alone. Spell them alike."
+        )
     if max(map(len, found.values()), default=0) < 2:
         raise ProtocolError("", "nobody is randomized. Give some state two treatments or more.")
     return FrozenMap(dict(sorted(found.items())))
@@ -117,6 +119,41 @@ class Tree(Structure):
         """(trials, participants, later stages): whether each has been given a treatment there."""
         return ~np.isnan(covariates[:, 1 - len(self.variables) :: 2]).mT
 
+    def recorded(self, covariates: Floats) -> Integers:
+        """(trials, participants): how many steps of each path are known, the first arm too."""
+        codes = covariates[:, -len(self.variables) :]
+        is_known = ~np.isnan(codes)
+        for index, stage in enumerate(self.stages):
+            is_known[:, 2 * index + 1] |= np.isin(
+                codes[:, 2 * index], np.nonzero(~stage.is_treated)
+            )
+        return 1 + np.logical_and.accumulate(is_known, axis=1).sum(axis=1)
+
+    def tallies(self, rows: Rows, weight: Floats) -> list[Floats]:
+        """For one step, then two, and so on: the weight of those known to have started so."""
+        steps, recorded = self.steps(rows.arm, rows.covariates), self.recorded(rows.covariates)
+        found, cell = [], np.arange(rows.trials)[:, None]
+        for depth, (step, size) in enumerate(zip(steps, self.shape, strict=True), start=1):
+            cell, shape = cell * size + step, (rows.trials, *self.shape[:depth])
+            counted = (weight * (recorded >= depth)).ravel()
+            found.append(np.bincount(cell.ravel(), counted, math.prod(shape)).reshape(shape))
+        return found
+
+    def responses(self, rows: Rows, counted: Mask, seen: Mask) -> Floats:
+        """In one trial, each participant's chance of staying on their path until its outcome.
+
+        At each step, those who left are taken to be like the others who had come the same way.
+        """
+        steps = [step[0] for step in self.steps(rows.arm, rows.covariates)]
+        came = [tally[0] for tally in self.tallies(rows, counted[None] * 1.0)]
+        ended = self.tallies(rows, seen[None] * 1.0)[-1][0]
+        went = [*(tally.sum(axis=-1) for tally in came[1:]), ended]
+        shares = (
+            np.where(on > 0, on / np.maximum(there, 1), 1)[*steps[: there.ndim]]
+            for there, on in zip(came, went, strict=True)
+        )
+        return np.prod(list(shares), axis=0)
+
     def words(self, steps: Sequence[int]) -> list[str]:
         """Of a path, or the start of one."""
         words = [self.arms[steps[0]]]
@@ -186,6 +223,11 @@ class Tree(Structure):
                 found["; ".join([name, *rules])] = follows = np.zeros(self.shape, bool)
                 follows[tuple(np.transpose(paths))] = True
         return found
+
+    @property
+    def regime_rules(self) -> Floats:
+        """(regimes, cells), as `worth` takes rules."""
+        return np.array([paths.ravel() for paths in self.regimes.values()], float)
 
     def _continuations(self, start: tuple[int, ...]) -> list[tuple[list[str], list[Any]]]:
         if len(start) == len(self.shape):

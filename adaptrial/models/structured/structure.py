@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, ClassVar
 
 from adaptrial.models.posterior import Posterior
-from adaptrial.models.rows import Known
+from adaptrial.models.rows import Known, Rows
 
 if TYPE_CHECKING:
     from adaptrial.models.model import Model
@@ -24,3 +24,7 @@ class Structure(ABC):
 
     @abstractmethod
     def describe(self, model: "Model") -> Iterator[str]: ...
+
+    def lacks(self, model: "Model", rows: Rows) -> str | None:
+        """Why one trial has no posterior, if it is not for want of outcomes."""
+        return None

@@ -41,6 +41,8 @@ def objective(document: Document, protocol: Protocol, about: About) -> None:
     state(document, about, "objective", "rationale")
     control = next((arm.name for arm in protocol.arms if arm.control), None)
     compared = f"each arm against {control}" if control else "each pair of arms"
+    compared += ", followed by equal shares of the later treatments" * bool(protocol.stages)
+    compared += ", among those who may get both" * any(arm.eligible for arm in protocol.arms)
     horizon = getattr(protocol.outcome, "horizon", None) if "rmst" in protocol.scale else None
     until = f" up to {horizon:g}" if horizon else ""
     rows = [(capital(n.replace("_", " ")), getattr(about, n) or NOT_STATED) for n in ESTIMAND]

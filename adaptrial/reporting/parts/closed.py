@@ -130,8 +130,8 @@ def _posteriors(document: Document, look: Interim) -> None:
     document.section("posteriors", "Posteriors")
     level = percent(protocol.analysis.level)
     document.text(
-        f"Intervals are {level} credible intervals. They are not corrected for adaptation or for "
-        "repeated looks, as the final estimates will be.",
+        f"Intervals are {level} credible intervals. They do not allow for adaptation or for "
+        "repeated looks, as those of the primary analysis will.",
         *outcome.notes(),
     )
     frame = look.arms.reset_index().rename(columns={"posterior_mean": "estimate"})

@@ -102,24 +102,33 @@ def _findings(dossier: Dossier) -> Iterator[str]:
         yield f"Those are the least and the most power among {len(powers)} scenarios."
 
 
+def _truths(simulation: Simulation, name: str) -> list[tuple[str, str]]:
+    """By arm or, in stages, by regime."""
+    tree, process = simulation.protocol.tree, simulation._plans[name].truth.process
+    if tree and process:
+        values = tree.worth(process, tree.regime_rules[None]).ravel()
+        return [(regime, f"{x:.4g}") for regime, x in zip(tree.regimes, values, strict=True)]
+    given = simulation.scenarios[name].by_arm()
+    return [(arm, given.get(arm, "in between")) for arm in simulation.protocol.arm_names]
+
+
 def _scenarios(document: Document, dossier: Dossier) -> None:
     simulation, protocol = dossier.simulation, dossier.simulation.protocol
     document.section("scenarios", "Scenarios and precision")
-    rows = [
-        (name, arm, scenario.by_arm().get(arm, "in between"))
-        for name, scenario in simulation.scenarios.items()
-        for arm in protocol.arm_names
-    ]
+    rows = [(name, *pair) for name in simulation.scenarios for pair in _truths(simulation, name)]
+    kind = "regime" if protocol.stages else "arm"
     frame = pd.DataFrame(rows, columns=["scenario", "arm", "truth"])
     is_named = any(
         isinstance(v, Mapping) for s in simulation.scenarios.values() for v in s.truth.values()
     )
-    caption = f"Each arm's true {'values' if is_named else protocol.outcome.quantity}, by scenario."
+    caption = (
+        f"Each {kind}'s true {'values' if is_named else protocol.outcome.quantity}, by scenario."
+    )
     document.crosstab(
         "scenarios",
         caption,
         frame,
-        "Arm",
+        kind.capitalize(),
         of("arm"),
         of("scenario"),
         of("truth"),

@@ -113,7 +113,9 @@ def _summary(result: FinalAnalysis, is_running: bool) -> Iterator[str]:
         yield f"There are {len(primary)} contrasts in all{picked}."
     for row in shown.dropna(subset="simultaneous_lower").itertuples() if len(primary) > 3 else ():
         yield f"Adjusted for all, its interval is {spelled.interval(row, 'simultaneous_')}."
-    if protocol.outcome.curve:
+    if protocol.stages:
+        yield "Each first arm is taken to be followed by equal shares of the later treatments."
+    if protocol.outcome.curve or protocol.stages:
         yield from (each.finding for each in result._details)
     if any(DOUBTED in note for note in result.notes):
         yield "The primary intervals do not confirm every verdict of the design."
