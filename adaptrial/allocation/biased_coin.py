@@ -22,6 +22,8 @@ class BiasedCoin(CountingRule):
     _: KW_ONLY
     pull: Annotated[Number, Field(ge=0, le=10)] = 2.0
 
+    takes_late_arms = False
+
     @abstractmethod
     def target(self, situation: Situation) -> Floats:
         """On any scale."""

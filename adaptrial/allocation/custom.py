@@ -36,8 +36,11 @@ class Custom(AllocationRule):
         name, function, active = self.function.name, self.function.function, situation.active
         if function is None:
             raise FunctionError.at(FIELD, name)
+        overflows: list[str] = []
         try:
-            with np.errstate(all="ignore"):
+            with np.errstate(
+                all="ignore", over="call", call=lambda kind, _: overflows.append(kind)
+            ):
                 weights = np.array(function(_locked(situation)), dtype=float, order="F")
         except Exception as error:
             problem = f"{name} failed ({type(error).__name__}: {error}). Mend it."
@@ -50,7 +53,11 @@ class Custom(AllocationRule):
         if (ready & (some(weights < 0) | ~some(weights != 0))).any():
             problem = "must give no weight below 0, and some active arm one above"
             raise ProtocolError(FIELD, f"{name} {problem}.")
-        return np.maximum(weights, 0)
+        if (ready & some(~np.isfinite(weights) if overflows else np.isinf(weights))).any():
+            problem = "gave a weight too large to hold. Subtract each row's maximum before np.exp"
+            raise ProtocolError(FIELD, f"{name} {problem}.")
+        weights = np.where(np.isinf(weights), np.nan, np.maximum(weights, 0))
+        return weights / np.maximum(weights.max(axis=1, keepdims=True), np.finfo(float).tiny)
 
     def summary(self) -> str:
         source = self.function.sha256

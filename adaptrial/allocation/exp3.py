@@ -7,7 +7,7 @@ import numpy as np
 
 from adaptrial.allocation.rule import CountingRule
 from adaptrial.allocation.situation import Setting, Situation
-from adaptrial.base.arrays import Floats
+from adaptrial.base.arrays import Floats, normalized
 from adaptrial.base.spec import Positive, spec
 
 
@@ -24,10 +24,10 @@ class Exp3(CountingRule):
     rate: Positive | None = None
 
     tag = ("rule", "exp3")
-    weighs_by_propensity = True
+    weighs_by_propensity, takes_late_arms = True, False
 
     def weights(self, situation: Situation) -> Floats:
-        losses = np.where(situation.active, situation.outcomes - situation.successes, 1e300)
+        losses = np.where(situation.active, _losses(situation), 1e300)
         rate = self.rate or _rate_for(situation.setting)
         return np.exp(-rate * np.minimum(losses - losses.min(axis=1, keepdims=True), 700 / rate))
 
@@ -37,6 +37,18 @@ class Exp3(CountingRule):
             "EXP3: an arm's weight falls exponentially with its failures, each divided by its "
             f"propensity, at a rate {rate}"
         )
+
+
+def _losses(situation: Situation) -> Floats:
+    """An unknown outcome adds no loss. So where more are unknown than the lag explains, each arm's
+    loss is scaled to all its participants, and an arm with no outcome has the average loss."""
+    losses, known = situation.outcomes - situation.successes, situation.posterior.count
+    unknown = (situation.randomized - known).sum(axis=1, keepdims=True)
+    if (unknown <= situation.setting.lag).all():
+        return losses
+    scaled = losses * situation.randomized / np.maximum(known, 1)
+    average = (scaled * normalized(situation.active * (known > 0) * 1.0)).sum(1, keepdims=True)
+    return np.where(unknown > situation.setting.lag, np.where(known > 0, scaled, average), losses)
 
 
 def _rate_for(setting: Setting) -> float:

@@ -24,7 +24,7 @@ class Memory:
 
     def keeps(self, end: Any, now: Any) -> Any:
         if self.reset_every:
-            return end > now - now % self.reset_every
+            return end > now - 1 - (now - 1) % self.reset_every  # it follows an update there
         return end > now - (self.window or np.inf)
 
     def fading(self, age: Any) -> Any:

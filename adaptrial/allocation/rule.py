@@ -28,6 +28,7 @@ from adaptrial.base.spec import (
     spec,
 )
 
+LATE_ARMS = "counts from the trial's start, and would flood an arm that opens late. Use thompson."
 Power = Annotated[Positive, Field(le=2)]
 
 
@@ -67,6 +68,7 @@ class AllocationRule(Spec, ABC):
     adaptive: ClassVar[bool] = True
     power: ClassVar[float] = 1.0  # a small weight follows this power of P(best)
     weighs_by_propensity: ClassVar[bool] = False  # it sees each outcome divided by that
+    takes_late_arms: ClassVar[bool] = True
     can_personalize: ClassVar[bool] = True  # it needs no more than a posterior for each choice
 
     def __post_init__(self) -> None:
@@ -172,8 +174,13 @@ class AllocationRule(Spec, ABC):
             )
         if self.window:
             yield f"For allocation, only the last {counted(self.window, 'participant')} count."
+        if self.discount or self.window:
+            yield "All who entered between two updates are as recent as the last of them."
         if self.reset_every:
-            yield f"Allocation forgets all outcomes after every {self.reset_every:,} participants."
+            yield (
+                f"Allocation forgets all outcomes after every {self.reset_every:,} participants, "
+                "once any update that falls there has used them."
+            )
         if self.inflation:
             yield f"For allocation, an outcome counts as 1/{self.inflation:g} of one."
 

@@ -20,6 +20,7 @@ class Setting:
     outcome: Outcome
     size: int
     first_update: int  # how many have been randomized by then
+    lag: int
     unseen: float  # on average, the earlier participants whose outcomes an assignment cannot use
     is_pooled: bool  # the arms' plain means would mislead: their model has doses, stages or people
 

@@ -70,7 +70,7 @@ def design_as_run(replay: Replay) -> Design:
     design = replace(
         design,
         adaptive=design.adaptive or varies,
-        credible=design.credible and not implausible_arms(replay),
+        credible=not implausible_arms(replay),
     )
     is_unsettled = is_timed and not _ended_as_planned(replay) and len(events) > 1
     if replay.is_off_plan or is_unsettled or (resize and not resize.is_blinded):

@@ -24,7 +24,9 @@ class Evidence:
 
     @classmethod
     def of(cls, run: Replay) -> "Evidence":
-        return cls(run, Weighting(run), design_as_run(run))
+        weighting, design = Weighting(run), design_as_run(run)
+        is_credible = design.credible and not weighting.lacks_positivity
+        return cls(run, weighting, replace(design, credible=is_credible))
 
     @property
     def cohorts(self) -> Cohorts:

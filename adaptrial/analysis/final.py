@@ -231,10 +231,11 @@ def _as_floats(policy: Any) -> dict[str, float]:
 def _notes(evidence: Evidence) -> Iterator[str]:
     run, weighting = evidence.replay, evidence.weighting
     people, names = run.participants, run.protocol.arm_names
-    if run.protocol.lacks_positivity:
+    if weighting.lacks_positivity:
         yield (
             "The rule gave some open arms a probability of 0, so there is no positivity: no "
-            "weighting can tell how those participants would have fared on them. No interval holds."
+            "weighting can tell how those participants would have fared on them. Every interval "
+            "is marked as not holding."
         )
     elif not evidence.design.credible:
         yield "Estimates that rest on those propensities are marked as not holding."

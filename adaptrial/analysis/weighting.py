@@ -43,6 +43,15 @@ class Weighting:
         )
 
     @cached_property
+    def lacks_positivity(self) -> bool:
+        """Whether a rule with no floor shut arms out, or any rule left most with no choice."""
+        protocol, chances = self.replay.protocol, self._chances
+        if chances is None or protocol.is_personal:
+            return protocol.lacks_positivity
+        has_no_choice = ((chances > 0).sum(axis=1) == 1)[self._cohort].mean() > 0.5
+        return bool(has_no_choice or (protocol.lacks_positivity and not chances.all()))
+
+    @cached_property
     def assigned(self) -> Floats:
         """Each participant's propensity for the arm that they got; 0 where it is not known.
 

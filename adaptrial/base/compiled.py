@@ -1,6 +1,7 @@
 """The three ways in which this package compiles a function. Importing this loads Numba."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 from numba import njit
@@ -13,7 +14,10 @@ INTERNAL = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrappe
 
 def kernel(function: Function) -> Function:
     """An entry point: cached on disk, and free of the GIL so that threads scale."""
-    return cast(Function, njit(cache=True, nogil=True, error_model="numpy")(function))
+    compiled = njit(nogil=True, error_model="numpy")(function)
+    with suppress(RuntimeError):  # no folder can be written, so each process compiles
+        compiled.enable_caching()
+    return cast(Function, compiled)
 
 
 def subroutine(function: Function) -> Function:

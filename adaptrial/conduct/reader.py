@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import takewhile
+from operator import index
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -44,7 +45,10 @@ class Reader:
             regime, tally = past.regime, past.tally
             return Status(
                 *(regime[name] for name in ("name", "version", "fingerprint")),
-                *(tally[name] for name in ("randomized", "outcomes", "awaited", "withdrawn")),
+                *(
+                    index(tally[name])
+                    for name in ("randomized", "outcomes", "awaited", "withdrawn")
+                ),
                 looks_held=regime["looks_held"],  # type: ignore[misc]
                 schedule=due.describe(tally, regime),
                 look_due=due.look_is_due(tally, regime),

@@ -5,6 +5,7 @@ from datetime import date
 
 import numpy as np
 
+from adaptrial.allocation.rule import LATE_ARMS
 from adaptrial.base.arrays import Floats, normalized
 from adaptrial.base.errors import LedgerError
 from adaptrial.base.prose import code, key, listing, suggestion
@@ -312,6 +313,8 @@ def _check_amendment(past: Past, old: Protocol, new: Protocol) -> None:
         raise LedgerError(
             "an amendment cannot give an arm an opening, or take one away. Move it instead."
         )
+    if len(new.arms) > count and not new.allocation.takes_late_arms:
+        raise LedgerError(f"this allocation rule {LATE_ARMS}")
     if (new.schedule.by == "time") != (old.schedule.by == "time"):
         raise LedgerError("an amendment cannot change to or from looks by time.")
     parts = [

@@ -67,6 +67,7 @@ class _Checker:
             try:
                 self._check_seal(number, entry)
                 self._check_content(entry)
+                self.past.add(entry)
             except FunctionError:  # which says nothing against the ledger
                 raise
             except (InputError, *MALFORMED) as error:
@@ -76,7 +77,6 @@ class _Checker:
                     else "it is not well formed"
                 )
                 raise _Differs(number, f"it cannot follow those before it: {why}") from None
-            self.past.add(entry)
             self.last, self.counts[entry["kind"]] = entry, self.counts[entry["kind"]] + 1
             seen_head = seen_head or entry.hash.startswith(self.head or "")
         end = self.last.number + 1 if self.last else 1
@@ -114,11 +114,10 @@ class _Checker:
     def _check_content(self, entry: Entry) -> None:
         kind, given, past = entry["kind"], entry["given"], self.past
         stored = {name: value for name, value in entry.body.items() if name not in ENVELOPE}
-        past.now = stored["tally"].get("now")
-        if (
-            past.now
-            and abs(datetime.fromisoformat(entry["time"]).timestamp() / 86400 - past.now) > 1
-        ):
+        past.now, day = stored["tally"].get("now"), datetime.fromisoformat(entry["time"])
+        if not isinstance(given, dict):
+            raise TypeError
+        if past.now and abs(day.timestamp() / 86400 - past.now) > 1:
             raise _Differs(entry.number, "the trial's clock is not at the entry's time")
         if entry.number == 1:
             from adaptrial.conduct.regimes import start

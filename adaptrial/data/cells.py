@@ -25,6 +25,7 @@ _DECIMAL = {
 _GROUPED = {mark: rf"[+-]?[1-9]\d{{0,2}}(?:\{mark}\d{{3}})+(?:[.,]\d*)?" for mark in ".,"}
 _SAS_DATE = re.compile(r"^(\d\d?)([A-Za-z]{3})(\d{4}|\d\d)(?::|$)")
 _DAY_AND_MONTH = re.compile(r"^(\d{1,2})[./-](\d{1,2})[./-](?:\d{4}|\d{2})\b")
+LARGEST = 1e100  # of a number, or of 1 over a time or an exposure
 
 
 def texts(table: Table, role: str) -> tuple[Integers, pd.Index]:
@@ -117,7 +118,9 @@ def times(table: Table, role: str) -> Floats:
     """Dates as days since 1970, with NaN where empty. Plain numbers are taken as days already."""
     column = table.columns[role]
     if not are_dates(table, role):
-        return numbers(table, role, "a date or a number of days")
+        days = numbers(table, role, "a date or a number of days")
+        table.complain(role, np.abs(days) > LARGEST, "must be a date or a number of days.")
+        return days
     if pd.api.types.is_datetime64_any_dtype(column):
         return _days(pd.DatetimeIndex(pd.to_datetime(column, utc=True)))
     codes, spelled = texts(table, role)
@@ -169,4 +172,4 @@ def _day_and_month(spelled: pd.Index) -> Floats:
 
 
 def _days(dates: pd.DatetimeIndex) -> Floats:
-    return np.array((dates - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1), dtype=float)
+    return (dates.tz_convert(None).to_numpy() - np.datetime64(0, "s")) / np.timedelta64(1, "D")

@@ -31,7 +31,7 @@ def read_covariate(table: Table, name: str, is_categorical: bool = False) -> Cov
     numeric = np.asarray(spelled.str.fullmatch(r"[+−-]?[\d.,\s]*\d[.,]?(?:[eE][+-]?\d+)?"))
     if not is_categorical and numeric[codes].sum() * 2 > (~missing[codes]).sum():
         values = cells.numbers(table, name, "a number, like the rest of the column")
-        table.complain(name, np.isinf(values), "must be finite. Correct it, or leave it empty.")
+        table.complain(name, abs(values) > cells.LARGEST, "is too large. Correct it, or empty it.")
         return Covariate(values, None)
     # "None" is a common category, and seldom a way to write that one is missing.
     missing &= np.asarray(spelled.str.lower() != "none")

@@ -50,7 +50,9 @@ def _levels(table: Table, family: Ordinal) -> Floats:
 def _exposures(table: Table, counts: Floats) -> Floats:
     before, exposure = len(table.problems), cells.numbers(table, "exposure", "a number above 0")
     if len(table.problems) == before:
-        impossible = ~np.isnan(counts) & ~((exposure > 0) & (exposure < 1e100))
+        impossible = ~np.isnan(counts) & ~(
+            (exposure > 1 / cells.LARGEST) & (exposure < cells.LARGEST)
+        )
         problem = "must be above 0 where there is a count. With no exposure, leave the count empty."
         table.complain("exposure", impossible, problem)
     return np.where(np.isnan(counts), np.nan, exposure)
@@ -61,9 +63,8 @@ def _times(table: Table, family: TimeToEvent, event: Floats, before: int) -> Flo
     time = cells.numbers(table, "time", "the time from randomization, 0 or more")
     if len(table.problems) > before:
         return time
-    table.complain(
-        "time", (time < 0) | (time > 1e100), "must be the time from randomization, 0 or more."
-    )
+    impossible = (time != 0) & ((time < 1 / cells.LARGEST) | (time > cells.LARGEST))
+    table.complain("time", impossible, "must be the time from randomization, 0 or more.")
     table.complain(
         "time",
         np.isnan(time) & ~np.isnan(event),

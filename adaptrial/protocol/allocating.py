@@ -7,6 +7,7 @@ import numpy as np
 from adaptrial.allocation import Custom, EpsilonGreedy, InformationDirected
 from adaptrial.allocation.allocator import Allocator
 from adaptrial.allocation.limits import Limits
+from adaptrial.allocation.rule import LATE_ARMS
 from adaptrial.allocation.situation import Setting
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.spec import inside
@@ -29,6 +30,7 @@ def allocator(protocol: "Protocol") -> Allocator:
         protocol.outcome,
         schedule.size,
         first_update=max(rule.burn_in, 1 if schedule.is_uneven else int(first)),
+        lag=schedule.lag,
         unseen=(min(rule.update_every or batch, batch) - 1) / 2 + schedule.lag,
         is_pooled=protocol.model.structure is not None,
     )
@@ -73,6 +75,7 @@ def _check_rule(protocol: "Protocol") -> None:
         "needs a dose curve, or else a binary or normal outcome with plain conjugate priors and no "
         "late arm. Use thompson.": isinstance(rule, InformationDirected)
         and not (is_plain or model.outcome.curve),
+        LATE_ARMS: protocol.is_platform and not rule.takes_late_arms,
         "cannot go with a PyMC model of your own. Keep one of the two.": isinstance(rule, Custom)
         and model.outcome.pymc_model,
         "reads each arm's own outcomes, and not this design's model. Use thompson or ucb.": (

@@ -48,12 +48,17 @@ def notes(protocol: "Protocol") -> Iterator[str]:
     closing = [r for r in decisions.rules if not (r.name == "superiority" and stops_at_once)]
     if protocol.lacks_positivity:
         yield (
-            "This rule gives some arms no chance at all, so no weighted estimate holds after it. "
+            "This rule gives some arms no chance at all, so no weighted estimate can be trusted. "
             "Add a floor, unless the trial is only to treat its own participants well."
         )
     if protocol.outcome.curve == "emax":
         yield (
             "On an Emax curve the best dose is the highest or the lowest. Read the plateau's dose."
+        )
+    if schedule.delay and (rule.window or rule.reset_every):
+        yield (
+            "An outcome that is forgotten before it is known is never used. Allocation adapts only "
+            "if it remembers more participants than enter during the delay."
         )
     if rule.excludes and rule.tempering != 1:
         yield "Tempering does nothing for an arm whose weight is 0."

@@ -29,7 +29,7 @@ class Finding(NamedTuple):
 
 
 def selftest(parts: Iterable[str] = PARTS, *, progress: bool = True) -> "Qualification":
-    """Run the reference cases on this installation. It takes about two minutes.
+    """Run the reference cases on this installation. It takes about a minute.
 
     `parts` picks some of "models", "rules", "simulations", "estimates" and "records".
     """

@@ -196,6 +196,7 @@ def lai_robbins(plan: Plan) -> float:
 
     truth, model = plan.truth, plan.protocol.model
     is_plain = model.outcome.draws_sums and not (model.structure or truth.population.covariates)
+    is_plain &= not plan.protocol.is_platform
     if not (is_plain and plan.has_one_truth) or plan.drift or plan.generator or truth.skew:
         return math.nan
     gaps = _gaps(model.outcome.direction * truth.mean)

@@ -1,5 +1,6 @@
 """A simulation as one Parquet file: a row for each trial, and all else as JSON in its metadata."""
 
+import hashlib
 import json
 import os
 from collections.abc import Callable, Iterator, Mapping
@@ -17,7 +18,8 @@ from adaptrial.simulation.accuracy import Request, Sums
 from adaptrial.simulation.tally import MOST_RECORDS, TrialRecords
 from adaptrial.simulation.work import Share
 
-FORMAT, KEY, ROWS_AT_ONCE = 1, b"adaptrial", 500_000
+FORMAT, ROWS_AT_ONCE = 1, 500_000
+KEY, DIGEST = b"adaptrial", b"adaptrial_sha256"
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class Saved:
     def write(self, path: Path) -> None:
         """It takes the place of an earlier file only once it is whole."""
         first = next(iter(self.shares.values())).records
-        schema = _table("", first, 0, 0).schema.with_metadata({KEY: json.dumps(self._about())})
+        schema = _table("", first, 0, 0).schema.with_metadata(sealed(self._about()))
         draft = path.with_name(f"{path.name}.{os.getpid()}.part")
         try:
             with draft.open("xb") as file:
@@ -87,6 +89,8 @@ class Saved:
                 f"has format {about['format']!r}, and this version of adaptrial reads format "
                 f"{FORMAT}. If a newer version wrote it, upgrade."
             )
+        if sealed(about)[DIGEST] != file.metadata.metadata[DIGEST]:
+            raise ValueError
         protocol = Protocol.from_toml(about["protocol"])
         trials, arms, shares = about["trials"], len(protocol.arms), {}
         if trials * arms * len(about["scenarios"]) > MOST_RECORDS:
@@ -104,6 +108,12 @@ class Saved:
         protocol = protocol.with_model(model) if model else protocol
         settings = trials, about["seed"], request, about["approximation"], about["versions"]
         return cls(protocol, *settings, shares)
+
+
+def sealed(about: Any) -> dict[bytes, bytes]:
+    """Parquet's own checksums leave out the metadata."""
+    text = json.dumps(about).encode()
+    return {KEY: text, DIGEST: hashlib.sha256(text).hexdigest().encode()}
 
 
 def _columns(records: TrialRecords) -> Iterator[tuple[str, Any]]:

@@ -11,7 +11,17 @@ from adaptrial.allocation.kl_ucb import upper_bound
 from adaptrial.models.families.binary import BetaPosterior
 from adaptrial.models.families.normal import StudentPosterior
 from tests.bandits import RATES, softmax
-from tests.helpers import assert_near, by_arm, counts, figures, logged, look, one_trial, protocol
+from tests.helpers import (
+    assert_near,
+    by_arm,
+    counts,
+    figures,
+    logged,
+    look,
+    one_trial,
+    protocol,
+    row,
+)
 
 DATA = counts(A=(12, 40), B=(5, 10), C=(0, 4))
 EVENTS, SIZES = np.array([12, 5, 0]), np.array([40, 10, 4])
@@ -210,3 +220,47 @@ def test_a_faulty_rule_allocates_nobody(function, problem):
 
 def test_a_rule_cannot_change_the_data():
     assert by_arm(look(DATA, allocation=at.Custom(meddling)), "n") == {"A": 40, "B": 10, "C": 4}
+
+
+def test_exp3_does_not_favor_an_arm_for_losing_outcomes():
+    design = protocol("AB", range(50, 601, 50), allocation=at.Exp3())
+    scenarios = {
+        name: at.Scenario({"A": 0.5, "B": 0.4}, dropout={"A": 0, "B": lost})
+        for name, lost in (("whole", 0), ("lossy", 0.4))
+    }
+    found = at.simulate(design, scenarios, trials=500, seed=1).to_dict()["scenarios"]
+    whole, lossy = (each["share_on_best"] for each in found.values())
+    assert abs(whole["value"] - lossy["value"]) < 4 * np.hypot(whole["mcse"], lossy["mcse"])
+
+
+def test_a_reset_at_each_look_still_uses_the_latest_outcomes():
+    designs = (
+        protocol(looks=[50, 100, 150], allocation=at.Thompson(**{name: 50}))
+        for name in ("reset_every", "window")
+    )
+    reset, window = (logged(one_trial(design, (0.2, 0.4, 0.7))) for design in designs)
+    assert reset == pytest.approx(window)
+
+
+def overflowing(situation):
+    weights = np.exp(situation.benefit * 1e4)
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
+def test_an_own_rule_that_overflows_is_refused():
+    with pytest.raises(at.ProtocolError, match="too large to hold"):
+        one_trial(protocol(allocation=at.Custom(overflowing)), (0.2, 0.4, 0.7))
+
+
+def greedy(situation):
+    return situation.best(situation.benefit)
+
+
+@pytest.mark.parametrize(
+    ("rule", "holds"), [(at.Custom(greedy), False), (at.Ucb(max_step=0.05), True)]
+)
+def test_positivity_is_judged_by_the_propensities(rule, holds):
+    design = protocol(looks=[60, 120, 180, 240], allocation=rule)
+    result = at.analyze(design, one_trial(design, (0.3, 0.4, 0.6)), methods="concurrent_ipw")
+    assert row(result, "concurrent_ipw", "B", "A").valid == holds
+    assert ("no positivity" in " ".join(result.notes)) != holds

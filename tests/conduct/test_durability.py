@@ -5,10 +5,12 @@ import random
 import subprocess
 import sys
 import time
+from pathlib import PureWindowsPath
 
 import pytest
 
 import adaptrial as at
+from adaptrial.conduct import store
 from tests.conduct.trials import design, started
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="the tests fork and send signals")
@@ -115,3 +117,15 @@ def test_an_entry_whose_mark_failed_is_given_again(tmp_path, monkeypatch):
             trial.randomize("1")
     assert not trial.randomize("1").is_new
     assert trial.verify(key=True).ok
+
+
+@pytest.mark.parametrize(
+    ("path", "address"),
+    [
+        (r"C:\My trials\é#1.db", "file:///C:/My%20trials/%C3%A9%231.db"),
+        (r"\\server\share\trial.db", "file:////server/share/trial.db"),
+    ],
+)
+def test_a_windows_path_has_no_host_for_sqlite(path, address):
+    """The forms are those of sqlite.org/uri.html, which allows no authority but localhost."""
+    assert store._uri(PureWindowsPath(path)) == address

@@ -22,7 +22,7 @@ def weights(option, ends, now):
     return {
         "discount": lambda: value ** (now - ends),
         "window": lambda: ends > now - value,
-        "reset_every": lambda: ends > now // value * value,
+        "reset_every": lambda: ends > (now - 1) // value * value,
         "inflation": lambda: 1 / value + 0 * ends,
     }[name]() * 1.0
 

@@ -59,7 +59,8 @@ def test_a_saved_simulation(tmp_path_factory, data, by_field):
         file = pq.ParquetFile(SIMULATION)
         about = json.loads(file.metadata.metadata[b"adaptrial"])
         spoil(data.draw, about, JSON_VALUES)
-        schema = file.schema_arrow.with_metadata({"adaptrial": json.dumps(about)})
+        metadata = {**file.schema_arrow.metadata, b"adaptrial": json.dumps(about)}
+        schema = file.schema_arrow.with_metadata(metadata)
         with pq.ParquetWriter(path, schema) as writer:
             for group in range(file.num_row_groups):
                 writer.write_table(file.read_row_group(group))

@@ -28,6 +28,7 @@ def under(design, **fields):
         (lambda: protocol(outcome=COUNT, allocation=at.Neyman()), "binary and continuous"),
         (lambda: protocol(outcome=COUNT, allocation=at.InformationDirected()), "ids needs"),
         (lambda: at.Thompson(discount=0.9, window=10), "cannot go with discount"),
+        (lambda: protocol(["A", "B", at.Arm("C", opens_at=100)], allocation=at.Exp3()), "flood"),
         (lambda: at.Fixed(window=10), "for a rule that adapts"),
         (lambda: protocol(lag=20, allocation=at.Thompson(window=20)), "more than the lag"),
         (lambda: protocol(allocation=at.Ucb(inflation=2)), "reads a posterior"),

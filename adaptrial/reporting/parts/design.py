@@ -89,6 +89,11 @@ def _findings(dossier: Dossier) -> Iterator[str]:
             f'Under "{worst}", an arm was wrongly declared {verdict} in {rate(errors[worst])} '
             f"(the type I error{among * (len(errors) > 1)})."
         )
+    if any(scenario.changes or scenario.sequence for scenario in simulation.scenarios.values()):
+        yield (
+            "Where the truth changes, a claim is judged by the arms' means over the whole planned "
+            "trial, so one that was right when it was made may count as wrong."
+        )
     if not dossier.nulls:
         yield f"No scenario was simulated in which no arm is truly {verdict}."
     powers = {name: trials[name][power].value for name in trials if name not in dossier.nulls}
