@@ -30,6 +30,7 @@ benchmark: $(READY)
 	$(BIN)/python benchmarks/ledger.py
 	$(BIN)/python benchmarks/design.py
 	$(BIN)/python benchmarks/rules.py
+	$(BIN)/python benchmarks/scaling.py
 
 reports: $(READY)
 	$(BIN)/python reports/build.py

@@ -3,39 +3,21 @@
 import doctest
 import importlib
 import re
-import shlex
-import sys
-import tomllib
 
 import pytest
 
-import adaptrial as at
-from adaptrial.cli import main
+from tests.examples import WITH_NUTS, run_examples
 from tests.helpers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-WITH_EXAMPLES = [path for path in (ROOT / "adaptrial").rglob("*.py") if b">>>" in path.read_bytes()]
+WITH_EXAMPLES = [
+    path for path in (ROOT / "adaptrial").rglob("*.py") if b" >>> " in path.read_bytes()
+]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [p for p in PAGES if p != WITH_NUTS], ids=lambda page: page.name)
 def test_the_examples_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    names = {}
-    examples = re.findall(r"```(\w+)\n(.*?)```", page.read_text(encoding="utf-8"), re.S)
-    for number, (kind, code) in enumerate(examples):
-        if kind == "python":
-            script = tmp_path / f"example_{number}.py"  # a user's own model needs its source
-            script.write_text(code, encoding="utf-8")
-            exec(compile(code, script, "exec"), names)
-        elif kind == "toml" and "[[arms]]" in code:
-            at.Protocol.from_toml(code)
-        elif kind == "toml":
-            at.ready_protocol("starter").replace(**tomllib.loads(code))
-        elif kind == "console":
-            for line in re.findall(r"^\$ (.*)", code, re.M):
-                monkeypatch.setattr(sys, "argv", shlex.split(line))
-                with pytest.raises(SystemExit, match=r"^0$"):
-                    main()
+    run_examples(page, tmp_path, monkeypatch)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -32,9 +32,9 @@ PLAIN = {
 }
 PROTOCOLS = {
     "200": {"arms": str([f"arm {number}" for number in range(100_000)])},
-    "doses": {"arms": "{ doses = { first = 0, every = 1, last = 1_000_000_000_000 } }"},
+    "arms": {"arms": "{ doses = { first = 0, every = 1, last = 1_000_000_000_000 } }"},
     "10,000": {"schedule.looks": "{ first = 1, every = 1, last = 99_000_000 }"},
-    "100,000,000": {"schedule.looks": "[1_000_000_000_000]"},
+    "100000000": {"schedule.looks": "[1_000_000_000_000]"},
     "updates": {
         "schedule.looks": "[99_000_000]",
         "allocation": '{ rule = "thompson", update_every = 1 }',
@@ -80,7 +80,7 @@ DATA = {
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it caps memory as Linux does")
 def test_each_is_refused_under_a_cap_on_memory(tmp_path):
-    commands = {"check large.csv": "10 MB", "simulate plain.toml --trials 1000000000000": "trials"}
+    commands = {"check large.csv": "10 MB", "simulate plain.toml --trials 999999999": "200000000"}
     for word, changes in {"plain": {}, **PROTOCOLS}.items():
         lines = (f"{name} = {value}\n" for name, value in (PLAIN | changes).items())
         (tmp_path / f"{word}.toml").write_text("".join(lines))
@@ -91,12 +91,13 @@ def test_each_is_refused_under_a_cap_on_memory(tmp_path):
     options = {"input": "\n".join(commands), "cwd": tmp_path, "text": True, "capture_output": True}
     errors = subprocess.run([sys.executable, "-c", CAPPED], check=False, **options).stderr
     *messages, rest = errors.split("\n2\n")
-    assert rest == ""
+    assert not rest, rest
     for word, message in zip(commands.values(), messages, strict=True):
         assert word in message.split(": ", 2)[2]
 
 
 def test_a_long_trial_is_not_simulated_row_by_row():
-    design = at.ready_protocol("adjusted").replace(schedule=at.Schedule([50_000_000]))
+    design = at.ready_protocol("adjusted")
+    design = design.replace(schedule=at.Schedule([50_000_000]), decisions={})
     with pytest.raises(at.InputError, match="2,000,000"):
         at.simulate(design, trials=1)

@@ -111,6 +111,7 @@ class Limits:
             low = np.where(is_share, low, low * growth)
         if twin is not None:
             low, high = _copy_to(control, twin, low), _copy_to(control, twin, high)
+            is_share = _copy_to(control, twin, is_share * 1.0) > 0
         elif self.control_share is not None:
             share = self.control_share
             if share == "sqrt":  # √k : 1 : ... : 1, with k other arms

@@ -34,7 +34,9 @@ def refuse_to_replace(path: Path) -> None:
 def read_bytes(path: Path, most: int) -> bytes:
     try:
         with path.open("rb") as file:
-            content = b"" if path.stat().st_size > most else file.read(most + 1)
+            # Room is taken for all that is asked for, so only a pipe is asked for the most.
+            wanted = -1 if path.is_file() else most + 1
+            content = b"" if path.stat().st_size > most else file.read(wanted)
         if len(content) > most or path.stat().st_size > most:
             raise InputError(f"{path}: is over the limit of {most // 10**6:,} MB. Check the path.")
     except OSError as error:

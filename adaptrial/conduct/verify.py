@@ -70,7 +70,7 @@ class _Checker:
                 self.past.add(entry)
             except FunctionError:  # which says nothing against the ledger
                 raise
-            except (InputError, *MALFORMED) as error:
+            except MALFORMED as error:  # our own refusals are among these
                 why = (
                     str(error).rstrip(".")
                     if isinstance(error, InputError)

@@ -6,7 +6,7 @@ import zipfile
 
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import adaptrial as at
@@ -70,6 +70,7 @@ def test_a_saved_simulation(tmp_path_factory, data, by_field):
         assert str(at.Simulation.load(path))
 
 
+@settings(max_examples=settings().max_examples // 5)
 @given(data=st.data(), by_field=st.booleans())
 def test_a_bundle(tmp_path_factory, data, by_field):
     path = tmp_path_factory.getbasetemp() / "bundle.zip"

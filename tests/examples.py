@@ -1,0 +1,34 @@
+"""Running the examples of a page of the manual."""
+
+import re
+import shlex
+import sys
+import tomllib
+
+import pytest
+
+import adaptrial as at
+from adaptrial.cli import main
+from tests.helpers import ROOT
+
+WITH_NUTS = ROOT / "docs" / "fitting.md"  # so it is run with the backend's tests
+
+
+def run_examples(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    examples = re.findall(r"```(\w+)\n(.*?)```", page.read_text(encoding="utf-8"), re.S)
+    for number, (kind, code) in enumerate(examples):
+        if kind == "python":
+            script = tmp_path / f"example_{number}.py"  # a user's own model needs its source
+            script.write_text(code, encoding="utf-8")
+            exec(compile(code, script, "exec"), names)
+        elif kind == "toml" and "[[arms]]" in code:
+            at.Protocol.from_toml(code)
+        elif kind == "toml":
+            at.ready_protocol("starter").replace(**tomllib.loads(code))
+        elif kind == "console":
+            for line in re.findall(r"^\$ (.*)", code, re.M):
+                monkeypatch.setattr(sys, "argv", shlex.split(line))
+                with pytest.raises(SystemExit, match=r"^0$"):
+                    main()
