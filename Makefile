@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed $(VENV)/.kernels
 
-.PHONY: demo test backend lint validate benchmark reports figures
+.PHONY: demo test backend lint validate benchmark reports figures docs installed floors fuzz
 
 demo: $(READY)
 	$(BIN)/adaptrial demo
@@ -14,6 +14,21 @@ test: $(READY)
 
 backend: $(READY)
 	$(BIN)/pytest -q -n auto tests/models/pymc
+
+installed: $(READY)
+	$(BIN)/pytest -q tests/installed
+
+# The oldest version of each dependency, with no extras, outside the checkout.
+floors: $(READY)
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python build/floors
+	$(BIN)/uv pip install --quiet --native-tls --python build/floors --resolution lowest-direct .
+	cd build/floors && bin/adaptrial demo > demo.txt && bin/adaptrial selftest
+
+fuzz: $(READY)
+	$(BIN)/pytest -q -n auto --hypothesis-profile long tests/fuzz
+
+docs: $(READY)
+	$(BIN)/mkdocs build --strict
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -40,7 +55,7 @@ figures: $(READY)
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --editable ".[test,lint]"
+	$(BIN)/python -m pip install --quiet --editable ".[test,lint,docs]"
 	touch $@
 
 # Numba notices a change to a kernel's own file, but not to a file that the kernel calls into.

@@ -3,6 +3,7 @@
 Run it on an idle machine. adaptr is timed too if `Rscript` is on the PATH and has it installed.
 """
 
+import compileall
 import shutil
 import statistics
 import subprocess
@@ -84,6 +85,7 @@ def in_new_process(*arguments):
         "from adaptrial.cli import main\n"
         "main()"
     )
+    compileall.compile_dir(Path(at.__file__).parent, quiet=1)  # as pip does on installing
     command, start = [sys.executable, "-c", script, *map(str, arguments)], time.perf_counter()
     finished = subprocess.run(command, capture_output=True, text=True, check=True)
     peak = finished.stderr.split()[-1:]

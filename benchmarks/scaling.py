@@ -15,8 +15,8 @@ from run import in_new_process, seconds
 import adaptrial as at
 
 
-def design(arms=5, looks=10, size=5000, *, rate=0.3, lag=0, rule=None, outcome=None, **parts):
-    names = [f"arm {number}" for number in range(arms)]
+def design(arms=5, looks=10, size=None, *, rate=0.3, lag=0, rule=None, outcome=None, **parts):
+    names, size = [f"arm {number}" for number in range(arms)], size or 1000 * arms
     truth = dict.fromkeys(names, rate)  # so that no trial stops early
     return at.Protocol(
         arms=[at.Arm(names[0], control=True), *names[1:]],

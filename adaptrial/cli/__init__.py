@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that help is instant."""
 
+import atexit
+import gc
 import io
 import sys
 import warnings
@@ -9,6 +11,9 @@ from adaptrial.cli.commands import app
 
 
 def main() -> None:
+    # Imports make many objects and no garbage. Searching them would take a third of a short run.
+    gc.set_threshold(10_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # an old console may lack a character

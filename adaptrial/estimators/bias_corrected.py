@@ -1,5 +1,6 @@
 """The default primary analysis."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -18,6 +19,7 @@ from adaptrial.models.truth import Truth
 # The bias at fitted means is not the bias at the true ones. Each generation of reruns starts from
 # the fitted means of the last, which shows how that error grows; these weights extrapolate it away.
 GENERATIONS = (3, -3, 1)
+ROWS_AT_ONCE = 500_000  # participants in the reruns, where each is drawn
 
 
 class BiasCorrected(ConcurrentIpw):
@@ -56,24 +58,24 @@ class BiasCorrected(ConcurrentIpw):
 
     def _bias(self) -> Floats:
         """(means, trials). The reruns of all trials go side by side."""
+        trials, reruns, rows = len(self.cohorts.size), self.design.reruns, self.cohorts.rows
+        truth, origins = self._fitted(self.cohorts), np.repeat(np.arange(trials), reruns)
+        parts = 1 + (rows.arm.size * reruns // ROWS_AT_ONCE if rows else 0)
+        each = np.array_split(origins, min(parts, len(origins)))
+        found = np.concatenate([list(self._generations(truth.of(some))) for some in each], axis=-1)
+        errors, told = found.reshape(*found.shape[:-1], trials, reruns).swapaxes(0, 1)
+        return np.nan_to_num(np.tensordot(GENERATIONS, _mean_error(errors, told), 1))
+
+    def _generations(self, truth: Truth) -> Iterator[tuple[Floats, Floats]]:
+        """Each one's errors and their weights, as (means, reruns)."""
         design = replace(self.design, adaptive=True)
         assert design.rerun is not None
         arms = np.r_[np.arange(len(self.cohorts.arms)), np.array(design.pairs).T.ravel()]
-        truth = self._fitted(self.cohorts).of(
-            np.repeat(np.arange(len(self.cohorts.size)), design.reruns)
-        )
-        bias = np.zeros((len(arms), len(self.cohorts.size)))
-        for generation, weight in enumerate(GENERATIONS, start=1):
+        for generation in range(1, len(GENERATIONS) + 1):
             again = ConcurrentIpw(design.rerun(truth, design.measure), design)
             sides = Side(*map(np.concatenate, zip(*_sides(again), strict=True)))
-            errors, shape = (
-                sides.mean - design.measure.truth(truth).T[arms],
-                (*bias.shape, design.reruns),
-            )
-            told = (sides.weight * sides.exposure).reshape(shape)
-            bias += weight * _mean_error(errors.reshape(shape), told)
+            yield sides.mean - design.measure.truth(truth).T[arms], sides.weight * sides.exposure
             truth = self._fitted(again.cohorts) if generation < len(GENERATIONS) else truth
-        return np.nan_to_num(bias)
 
     def _fitted(self, cohorts: Cohorts) -> Truth:
         outcome = self.design.outcome
