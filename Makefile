@@ -21,7 +21,7 @@ installed: $(READY)
 # The oldest version of each dependency, with no extras, outside the checkout.
 floors: $(READY)
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python build/floors
-	$(BIN)/uv pip install --quiet --native-tls --python build/floors --resolution lowest-direct .
+	$(BIN)/uv pip install --quiet --python build/floors --resolution lowest-direct .
 	cd build/floors && bin/adaptrial demo > demo.txt && bin/adaptrial selftest
 
 fuzz: $(READY)

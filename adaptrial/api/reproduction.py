@@ -203,6 +203,8 @@ def _agree(then: Any, now: Any) -> bool:
 
 @dataclass(frozen=True, repr=False)
 class Reproduction(Result):
+    """What `reproduce` gives: a bundle's numbers beside those computed again."""
+
     numbers: int  # that were compared
     _differences: tuple[Difference, ...]
     skipped: tuple[str, ...]

@@ -30,6 +30,8 @@ class Receipt(_Plain):
 
 @dataclass(frozen=True, repr=False)
 class Assignment(_Plain):
+    """The receipt for one participant's arm."""
+
     participant: str
     arm: str
     is_new: bool  # or else the participant had been randomized before
@@ -89,6 +91,8 @@ class Status(_Plain):
 
 @dataclass(frozen=True, repr=False)
 class Verification(Result):
+    """What `Trial.verify` found."""
+
     head: str | None  # of the last entry that passed
     counts: Mapping[str, int]  # of the entries that passed, by kind
     entry: int | None  # the first that differs

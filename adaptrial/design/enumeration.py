@@ -109,6 +109,8 @@ def _surface(protocol: Protocol, rates: Floats, totals: dict[str, Floats]) -> "p
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Exact(Study):
+    """What `exact` gives: two binary arms' operating characteristics, with no Monte Carlo error."""
+
     _surface: "pd.DataFrame"
     _places: dict[str, int]  # of the scenarios' rows
 

@@ -128,6 +128,8 @@ def _judged(row: Row, planned: Row, limit: float, is_relative: bool) -> Row:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Stress(Study):
+    """What `stress` gives: the type I error and power under each strain."""
+
     scenario: str
     limit: float  # of the type I error
     _rows: tuple[Row, ...]

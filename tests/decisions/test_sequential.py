@@ -40,7 +40,7 @@ def test_a_boundary_spends_its_alpha(early, alpha):
     looks, rule = np.array([*sorted(early), 100]), {"spending": "pocock", "alpha": alpha}
     design = protocol(with_control("AB"), looks.tolist(), superiority=rule)
     correlation = np.sqrt(np.minimum.outer(looks, looks) / np.maximum.outer(looks, looks))
-    law = stats.multivariate_normal(cov=correlation, seed=1, abseps=1e-5)
+    law = stats.multivariate_normal(cov=correlation, seed=1)
     assert 1 - law.cdf(bounds(design)) == pytest.approx(alpha, abs=1e-4)
 
 
