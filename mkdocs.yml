@@ -3,22 +3,9 @@ site_dir: build/site
 use_directory_urls: false
 exclude_docs: "*.py"
 theme: { name: readthedocs, highlightjs: false }
-markdown_extensions: [tables, pymdownx.superfences]
 validation: { anchors: warn, omitted_files: warn }
-
-plugins:
-  - search
-  - mkdocstrings:
-      handlers:
-        python:
-          options:
-            docstring_style: null
-            filters: public
-            heading_level: 3
-            separate_signature: true
-            show_if_no_docstring: true
-            show_root_toc_entry: false
-            show_source: false
+extra_css: [site.css]
+hooks: [docs/hooks.py]
 
 nav:
   - index.md
