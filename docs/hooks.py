@@ -19,7 +19,7 @@ def call(name, function):
         return name
     parts = inspect.signature(function).parameters.values()
     plain = [p.replace(annotation=p.empty) for p in parts if p.name != "self" and p.name[0] != "_"]
-    return f"{name}{inspect.Signature(plain)}".replace("<factory>", "…")
+    return f"{name}{inspect.Signature(plain)}".replace("Ellipsis", "...")
 
 
 def about(thing):

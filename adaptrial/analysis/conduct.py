@@ -5,10 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from adaptrial.analysis.departures import implausible_arms, log_agrees
+from adaptrial.analysis.departures import (
+    implausible_arms,
+    log_agrees,
+    may_be_personal,
+    shares_shift,
+)
 from adaptrial.analysis.placing import NEAR_LOOK, window
 from adaptrial.analysis.replay import Replay
-from adaptrial.decisions import Decisions
 from adaptrial.engine.design import (
     Rerun,
     design_of,
@@ -27,6 +31,7 @@ from adaptrial.protocol.accrual import Accrual
 
 # Reruns in each generation of the bias correction. A design that is costly to run gets fewer.
 MOST_RERUNS, FEWEST_RERUNS, RERUN_BUDGET = 2000, 250, 1_200_000
+ANOTHER_RULE = 0.05  # the mean gap between logged propensities and the protocol's
 
 
 def seed_of(replay: Replay) -> int:
@@ -59,18 +64,22 @@ def design_as_run(replay: Replay) -> Design:
             if information(protocol, e) >= information(protocol, last)
             and e.outcomes > last.outcomes
         ]
-    elif replay.ended:  # the rules were not followed, so they caused no bias
-        protocol = protocol.replace(decisions=Decisions())
     rerun = Rerun(
         _closed(protocol, replay), events, _accrual(replay), np.random.default_rng(seed_of(replay))
     )
     design = design_of(protocol, replay.inference, events, rerun, _reruns(rerun))
     log = replay.participants.log
     varies = log is not None and not log_agrees(replay) and _varies(replay)
+    is_credible, is_personal = not implausible_arms(replay), may_be_personal(replay)
+    is_another = is_personal or (replay.ended and not _ended_as_planned(replay))
+    if varies and replay.log_gap is not None:
+        is_another = is_another or replay.log_gap.mean() > ANOTHER_RULE
     design = replace(
         design,
-        adaptive=design.adaptive or varies,
-        credible=not implausible_arms(replay),
+        adaptive=design.adaptive or varies or (not is_credible and shares_shift(replay)),
+        credible=is_credible,
+        personal=design.personal or is_personal,
+        rerun=None if is_another else design.rerun,  # it would show the bias of some other trial
     )
     is_unsettled = is_timed and not _ended_as_planned(replay) and len(events) > 1
     if replay.is_off_plan or is_unsettled or (resize and not resize.is_blinded):

@@ -6,7 +6,7 @@ import numpy as np
 
 from adaptrial.allocation.limits import GaveWay
 from adaptrial.analysis.replay import Replay
-from adaptrial.base.arrays import some
+from adaptrial.base.arrays import Floats, Mask, some
 from adaptrial.base.prose import counted, listing
 from adaptrial.decisions import Futility
 
@@ -101,8 +101,9 @@ def _log_differs(replay: Replay) -> Iterator[str]:
         yield (
             f"The logged propensities differ from the protocol's for "
             f"{counted(len(differs), 'participant')}, first in row "
-            f"{replay.participants.rows[differs[0]]} and by up to {gap.max():.3g}. If the looks "
-            "were held at other times than planned, give those times (--looks)."
+            f"{replay.participants.rows[differs[0]]} and by up to {gap.max():.3g}. The logged "
+            "ones are used. Either the rule was another, or the looks were held at other times "
+            "than planned: if so, give those times (--looks)."
         )
 
 
@@ -122,21 +123,40 @@ def _later_differ(replay: Replay) -> Iterator[str]:
 
 
 def implausible_arms(replay: Replay) -> list[str]:
-    """Freedman's inequality, on each arm's running excess of assignments over its propensities."""
     people, names = replay.participants, replay.protocol.arm_names
     logged = people.log.every_arm if people.log else None
     if people.log and logged is None and not log_agrees(replay):
         return []
-    odd = []
-    for index, name in enumerate(names):
-        chance = replay.offered(slice(None), index) if logged is None else logged[:, index]
-        excess = np.cumsum(((people.arm == index) - chance) * (chance > 0))
-        variance = np.cumsum(chance * (1 - chance))
-        exponent = (excess**2 / (2 * (variance + np.abs(excess) / 3) + 1e-300)).max()
-        # The bound holds over a range of variances at once; each doubling counts as one more try.
-        if exponent > np.log(2 * len(names) * np.log2(2 + variance[-1]) / UNLIKELY):
-            odd.append(name)
-    return odd
+    chances = (
+        replay.offered(slice(None), index) if logged is None else logged[:, index]
+        for index in range(len(names))
+    )
+    return [names[k] for k, own in enumerate(chances) if _strays(people.arm == k, own, len(names))]
+
+
+def shares_shift(replay: Replay) -> bool:
+    """Whether the assignments are unlike those at any constant probabilities."""
+    arms = len(replay.protocol.arms)
+    each = (replay.participants.arm == index for index in range(arms))
+    return any(_strays(got, np.full(len(got), got.mean()), arms) for got in each)
+
+
+def _strays(got: Mask, chance: Floats, arms: int) -> bool:
+    """Freedman's inequality, on an arm's running excess of assignments over its propensities."""
+    excess, variance = np.cumsum((got - chance) * (chance > 0)), np.cumsum(chance * (1 - chance))
+    exponent = (excess**2 / (2 * (variance + np.abs(excess) / 3) + 1e-300)).max()
+    # The bound holds over a range of variances at once; each doubling counts as one more try.
+    return bool(exponent > np.log(2 * arms * np.log2(2 + variance[-1]) / UNLIKELY))
+
+
+def may_be_personal(replay: Replay) -> bool:
+    """Whether a log that is not the protocol's changes too often for updates alone to explain."""
+    people, updates = replay.participants, len(replay.allocations)
+    if people.log is None or replay.logbook or log_agrees(replay):
+        return False
+    order = np.argsort(people.arm, kind="stable")
+    changes = np.count_nonzero(np.diff(people.log.assigned[order])) / len(replay.protocol.arms)
+    return bool(changes > min(2 * updates + 10, max(len(people) / 100, 30)))
 
 
 def _implausible(replay: Replay) -> Iterator[str]:

@@ -15,7 +15,7 @@ from adaptrial.protocol import Protocol
 
 NEEDS_EVERY_ARM = (
     "it needs every arm's propensity, and the logged ones are not those of the protocol; add a "
-    "column propensity_<arm> for each arm"
+    "column propensity_<arm> for each arm, or use the method confidence_sequence"
 )
 
 

@@ -86,6 +86,8 @@ def analyze(
     protocol, evidence = run.protocol, Evidence.of(run)  # a ledger's may have been amended
     cohorts, design = evidence.cohorts, evidence.design
     known, sample = evidence.weighting.known, evidence.weighting.cohorts
+    if protocol.analysis.estimator().needs > known and methods is None:
+        chosen = choose_methods([*chosen, "confidence_sequence"])  # the one that still holds
     rows = tuple(estimate_rows(protocol, chosen, sample, design, known))
     policy_rows = (
         () if shares is None else off_policy.policy_rows(protocol, shares, cohorts, design, known)
@@ -242,7 +244,13 @@ def _notes(evidence: Evidence) -> Iterator[str]:
     if weighting.source == "replayed" and run.protocol.allocation.adaptive:
         yield (
             "The data hold no propensities, so they were REPLAYED from the protocol. They are "
-            "right only if the rows are in order of enrollment and the looks were held as stated."
+            "right only if the rows are in order of enrollment and the looks were held as stated. "
+            "If the file has them under other names, map those in [data] columns."
+        )
+    if evidence.design.personal and not run.protocol.is_personal:
+        yield (
+            "The logged propensities change so often that they may depend on the participant. So "
+            "the primary weights are 1 over each, with no correction by resimulation."
         )
     if unweighted := int((weighting.assigned == 0).sum()):
         yield (

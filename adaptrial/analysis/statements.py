@@ -17,6 +17,7 @@ from adaptrial.estimators import ConcurrentIpw
 from adaptrial.estimators.estimator import Design, Sample
 from adaptrial.models import StudentT
 from adaptrial.models.scales import is_ratio, relink
+from adaptrial.protocol import Protocol
 
 DOUBTED = "does not confirm it"
 
@@ -33,7 +34,7 @@ def describe_primary(evidence: Evidence) -> str:
     unadjusted = " It does not adjust for the covariates; the posterior and AIPW do." * bool(
         protocol.outcome.covariates
     )
-    if protocol.is_personal:
+    if design.personal:
         unadjusted = " Its weights are 1 over each participant's own propensity."
         unadjusted += " Each arm is followed by equal shares of the later treatments." * bool(
             protocol.stages
@@ -58,19 +59,28 @@ def describe_primary(evidence: Evidence) -> str:
 
 def selected_arm(replay: Replay, primary: Sequence[Row]) -> str | None:
     """The winner or, with none, the arm with the best primary estimate among those not dropped."""
-    standing, direction = replay.state.standing, replay.protocol.outcome.direction
+    standing = replay.state.standing
     if replay.protocol.stages or any(arm.eligible for arm in replay.protocol.arms):
         return None  # the arms' own means are then not those by which to choose
     eligible = (
         standing.winner[0] if standing.winner.any() else standing.status[0] <= Status.SUPERIOR
     )
-    means = [row for row in primary if row.versus is None]
-    rows = [
-        row for row, ok in zip(means, eligible, strict=False) if ok and np.isfinite(row.estimate)
-    ]
-    best = max((direction * row.estimate for row in rows), default=None)
-    leaders = [row.arm for row in rows if direction * row.estimate == best]
-    return leaders[0] if len(leaders) == 1 and len(rows) == eligible.sum() else None
+    scores = _standings(replay.protocol, primary)[eligible]
+    if not (scores.size and np.isfinite(scores).all()):
+        return None
+    leaders = np.flatnonzero(eligible)[scores >= scores.max() - 1e-9 * np.ptp(np.r_[scores, 0])]
+    return replay.protocol.arm_names[leaders[0]] if len(leaders) == 1 else None
+
+
+def _standings(protocol: Protocol, primary: Sequence[Row]) -> Floats:
+    """By the contrasts, if all exist, as the arms' own means weigh a time trend differently."""
+    outcome, each = protocol.outcome, np.eye(len(protocol.arms))
+    values = relink(np.array([row.estimate for row in primary if row.versus]), protocol.scale)
+    if values.size and np.isfinite(values).all():
+        pairs = [each[arm] - each[versus] for arm, versus in protocol.contrasts]
+        return outcome.direction_on(protocol.scale) * np.linalg.lstsq(pairs, values)[0]
+    means = [row.estimate for row in primary if row.versus is None]
+    return outcome.direction * np.array(means or np.nan * each[0])
 
 
 def describe_winner(replay: Replay, primary: Sequence[Row]) -> str:
@@ -88,7 +98,7 @@ def describe_winner(replay: Replay, primary: Sequence[Row]) -> str:
     how = (
         f"was declared {protocol.in_words('superior')}"
         if replay.state.standing.winner.any()
-        else f"has the best estimated {protocol.outcome.quantity}"
+        else "does best in the primary analysis"
     )
     digits = 3 + max(0, int(np.log10(abs(own.estimate) / (own.upper - own.lower) + 1e-300)))
     return (

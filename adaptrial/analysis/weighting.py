@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from adaptrial.analysis.clock import Clock
-from adaptrial.analysis.departures import IMPOSSIBLE, log_agrees
+from adaptrial.analysis.departures import IMPOSSIBLE, UNLIKELY, log_agrees
 from adaptrial.analysis.outcome_model import predict_from_covariates
 from adaptrial.analysis.replay import Replay
 from adaptrial.base.arrays import Floats, Integers, Mask
@@ -155,6 +155,8 @@ class Weighting:
         if self._chances is not None:
             return self._chances[:, arm] > 0
         last = np.flatnonzero(self.replay.participants.arm == arm).max(initial=-1)
+        if last >= 0 and (1 - self._first[last]) ** (len(self._first) - 1 - last) > UNLIKELY:
+            last = len(self._first)  # chance explains why nobody later got it
         return (self._starts <= last) | (self._offered(self._starts, arm) > 0)
 
     def offered(self, arm: int) -> Floats:

@@ -9,6 +9,7 @@ import functools
 import unicodedata
 from abc import ABCMeta
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from inspect import Parameter, Signature
 from typing import Annotated, Any, ClassVar, Generic, Self, TypeVar, dataclass_transform, get_args
 
 import numpy as np
@@ -27,9 +28,7 @@ class _Checked(ABCMeta):
     """Turns pydantic's errors into ours."""
 
     def __call__(cls: Any, /, *values: Any, **named: Any) -> Any:
-        # In the order of the constructor's arguments.
-        fields = sorted(dataclasses.fields(cls), key=lambda field: bool(field.kw_only))
-        names = [field.name for field in fields]
+        names = [field.name for field in _arguments(cls)]
         for key in named:
             if key not in names:
                 valid = [*names, *(cls.tag[:1] if cls.tag else ())]
@@ -38,6 +37,22 @@ class _Checked(ABCMeta):
             return type.__call__(cls, *values, **named)
         except pydantic.ValidationError as error:
             raise _first_problem(error, names) from None
+
+    @property
+    def __signature__(cls) -> Signature:
+        """For `help` and notebooks, in place of pydantic's, which is mostly validators."""
+
+        def parameter(field: Any) -> Parameter:
+            kind = Parameter.KEYWORD_ONLY if field.kw_only else Parameter.POSITIONAL_OR_KEYWORD
+            default = field.default if field.default_factory is dataclasses.MISSING else ...
+            is_required = default is dataclasses.MISSING
+            return Parameter(field.name, kind, default=Parameter.empty if is_required else default)
+
+        fields = _arguments(cls) if dataclasses.is_dataclass(cls) else []
+        return Signature(list(map(parameter, fields)))
+
+    @__signature__.setter
+    def __signature__(cls, _: Any) -> None: ...
 
 
 class Spec(metaclass=_Checked):
@@ -70,6 +85,11 @@ def _plain(value: Any, defaults: bool) -> Any:
     if isinstance(value, Mapping):
         return {key: _plain(item, defaults) for key, item in value.items()}
     return [_plain(item, defaults) for item in value] if isinstance(value, tuple) else value
+
+
+def _arguments(cls: Any) -> list[Any]:
+    """Its fields, in the constructor's order."""
+    return sorted(dataclasses.fields(cls), key=lambda field: bool(field.kw_only))
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))

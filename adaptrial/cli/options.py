@@ -1,6 +1,7 @@
 """The arguments that several commands share, and how results leave the program."""
 
 import json
+import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -59,11 +60,11 @@ def split(values: Iterable[str] | str | None) -> list[str]:
 
 
 def show(result: "Result", as_json: bool) -> None:
-    if not as_json:
-        print(result)
-        return
-    content = result.to_dict()
-    print(json.dumps(content, indent=2, allow_nan=False))
+    content = result.to_dict() if as_json else {}
+    try:
+        print(json.dumps(content, indent=2, allow_nan=False) if as_json else result, flush=True)
+    except BrokenPipeError:  # its reader has had enough, but the files are still to be written
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     for note in content.get("notes", ()):
         print(f"Note: {note}", file=sys.stderr)
 

@@ -197,7 +197,8 @@ class Calibration(Study):
         rule, worst = Thresholds(protocol, "protocol").rule, table.iloc[0]
         low, high = table["nuisance"].min(), table["nuisance"].max()
         quantity = "median time" if protocol.outcome.in_calendar else protocol.outcome.quantity
-        span = f", with the control's {quantity} from {low:.3g} to {high:.3g}" if low < high else ""
+        whose = "the control's" if protocol.is_control.any() else "an arm's"
+        span = f", with {whose} {quantity} from {low:.3g} to {high:.3g}" if low < high else ""
         again = f" That took {self.attempts} attempts, each stricter than the last." * (
             self.attempts > 1
         )
@@ -240,6 +241,6 @@ class Calibration(Study):
             ]
             for row in table.itertuples()
         ]
-        columns = ["Null", "Control", "Trials", "Type I error", "Upper limit", "With futility"]
+        columns = ["Null", "Baseline", "Trials", "Type I error", "Upper limit", "With futility"]
         count = len(columns) - bool(table["with_futility"].isna().all())
         return Table(columns[:count], [row[:count] for row in rows])

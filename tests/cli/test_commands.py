@@ -89,3 +89,20 @@ def test_quick_commands_import_nothing_slow(arguments):
     imported = {line.rpartition("|")[2].strip() for line in finished.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & {"numba", "pandas", "scipy"}
+
+
+def test_files_are_written_though_nobody_reads_the_output(run, tmp_path):
+    run("init")
+    command = [
+        "-m",
+        "adaptrial",
+        "simulate",
+        "protocol.toml",
+        "--trials",
+        "9",
+        "--per-trial",
+        "t.csv",
+    ]
+    with subprocess.Popen([sys.executable, *command], stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+    assert (process.returncode, (tmp_path / "t.csv").exists()) == (0, True)

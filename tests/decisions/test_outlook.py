@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 import adaptrial as at
+from tests.conduct.trials import enroll, started
 from tests.helpers import assert_near, counts, figures, one_trial, protocol, with_control
 
 KNOWN = at.Normal(better="higher", sd=1)
@@ -102,3 +103,10 @@ def test_the_best_arm_is_named_with_the_stated_confidence():
     design = protocol("ABC", looks, allocation=at.TopTwo(), superiority={"confidence": 0.9})
     found = figures(design, [0.3, 0.45, 0.6], 1000)
     assert found["p_false_superiority"]["value"] <= 0.1 < 0.9 < found["power_any"]["value"]
+
+
+def test_a_size_that_follows_the_trend_is_kept_from_the_blinded(tmp_path):
+    design = resizing("conditional_power", at.Binary(better="higher"))
+    trial = started(tmp_path, design)
+    enroll(trial, 100, {"A": 0.3, "B": 0.45}), trial.look()
+    assert trial.status().schedule == "Look 2 is due at the size that re-estimation has set."

@@ -8,7 +8,7 @@ import adaptrial as at
 from adaptrial.design.nulls import Landscape
 from adaptrial.design.strains import strains
 from tests.families import FAMILIES
-from tests.helpers import protocol, with_control
+from tests.helpers import counts, protocol, with_control
 
 SCENARIOS = {"null": {"truth": {"A": 0.3, "B": 0.3}}, "effect": {"truth": {"A": 0.3, "B": 0.6}}}
 DESIGN = protocol(
@@ -127,3 +127,14 @@ def test_a_design_report_holds_the_studies(tmp_path):
     report = at.simulate(design, **options).report(tmp_path / "r.html", studies=studies)
     names = {"calibration", *(study.name for study in studies)}
     assert names <= set(report.tables) & set(report.figures)
+
+
+def test_a_scenario_is_no_field_of_a_grid():
+    with pytest.raises(at.InputError, match="no part of the design"):
+        at.compare(DESIGN, vary="scenarios.effect.truth.B=0.4,0.5")
+
+
+def test_a_resampled_null_cannot_lie_on_a_margin():
+    design = DESIGN.replace(decisions={"superiority": {"probability": 0.99, "margin": -0.1}})
+    with pytest.raises(at.InputError, match="do not lie on this protocol's margin"):
+        at.resampled(design, counts(A=(3, 10), B=(5, 10)), null=True)

@@ -1,4 +1,5 @@
 import dataclasses
+import inspect
 import pickle
 
 import numpy as np
@@ -165,3 +166,8 @@ def test_notes(parts, phrase):
 
 def test_a_sound_design_gets_no_note():
     assert case("four_arm_binary").notes() == []
+
+
+def test_help_shows_the_fields():
+    at.Arm("A")  # pydantic finishes a class when it is first used
+    assert str(inspect.signature(at.Arm)).startswith("(name, *, control=False, prior=None")

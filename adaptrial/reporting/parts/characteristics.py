@@ -206,7 +206,7 @@ def _estimates(document: Document, dossier: Dossier) -> None:
     frame = pairs.merge(frame).sort_values(
         "scenario", key=lambda names: names.map(list(accuracy.scenarios).index), kind="stable"
     )
-    document.text(" ".join(_about_estimates(dossier, accuracy, set(frame["method"]))))
+    document.text(" ".join(_about_estimates(dossier, accuracy, set(parts[0]["method"]))))
     # With many contrasts, those on which the first method does worst.
     first = frame[frame["method"] == frame["method"].iloc[0]].query("design == 'This design'")
     worst = first.sort_values("coverage", kind="stable").groupby("scenario").head(MOST_CONTRASTS)

@@ -1,0 +1,64 @@
+"""Logs from a rule that is not the protocol's, drawn from known truths."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import adaptrial as at
+from tests.helpers import protocol, row, with_control
+
+SIZE = 20_000
+THOMPSON = protocol("AB", range(2000, SIZE + 1, 2000), allocation=at.Thompson())
+
+
+def log(chances, rates):
+    """Both are (rows, arms)."""
+    rng, rows = np.random.default_rng(1), np.arange(SIZE)
+    arm = (rng.random((SIZE, 1)) > chances.cumsum(axis=1)).sum(axis=1)
+    outcome = rng.random(SIZE) < rates[rows, arm]
+    columns = {"arm": np.array(list("ABC"))[arm], "outcome": outcome, "enrolled": rows}
+    return pd.DataFrame({**columns, "propensity": chances[rows, arm]})
+
+
+def ramped():
+    """B gets more and more, while the rate of both arms rises."""
+    time = np.linspace(0, 1, SIZE)[:, None].round(1)
+    return log([0.9, 0.1] + time * [-0.8, 0.8], [0.1, 0.1] + time / 10)
+
+
+def test_a_contextual_bandits_contrast_is_that_of_everyone():
+    is_mobile = np.random.default_rng(2).random((SIZE, 1)) < 0.5
+    data = log(
+        np.where(is_mobile, [0.5, 0.5], [0.95, 0.05]), np.where(is_mobile, [0.2, 0.3], [0.3, 0.05])
+    )
+    found = row(at.analyze(THOMPSON, data), "primary", "B", "A")
+    assert found.valid
+    assert found.estimate == pytest.approx(-0.075, abs=found.upper - found.lower)  # 4 SE
+    assert found.upper < 0
+
+
+def test_shares_that_shift_unlogged_make_no_winner():
+    result = at.analyze(protocol(with_control("AB"), [SIZE]), ramped().drop(columns="propensity"))
+    assert not any(each.valid for each in result.rows)
+    assert result.selection == ""
+
+
+def test_another_constant_ratio_does_no_harm():
+    data = log(np.tile([0.7, 0.3], (SIZE, 1)), np.full((SIZE, 2), 0.2)).drop(columns="propensity")
+    assert row(at.analyze(protocol("AB", [SIZE]), data), "primary", "B", "A").valid
+
+
+def test_a_design_that_was_not_run_is_not_resimulated():
+    result = at.analyze(THOMPSON.replace(schedule=at.Schedule(range(20, 201, 20))), ramped())
+    primary, plain = (row(result, method, "B") for method in ("primary", "concurrent_ipw"))
+    assert primary.estimate == plain.estimate
+
+
+def test_the_chosen_arms_propensity_alone_gives_a_confidence_sequence():
+    chances = [0.6, 0.2, 0.2] + np.linspace(0, 1, SIZE)[:, None].round(1) * [-0.4, 0.4, 0]
+    design = protocol("ABC", [500, 1000], allocation=at.Thompson())
+    result = at.analyze(design, log(chances, np.tile([0.1, 0.2, 0.1], (SIZE, 1))))
+    found = row(result, "confidence_sequence", "B", "A")
+    assert found.valid
+    assert 0 < found.lower < 0.1 < found.upper
+    assert "Not everyone could" not in " ".join(result.notes)
