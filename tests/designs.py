@@ -125,6 +125,14 @@ def of_family(
     return Case(name, protocol, family.scenario(**scenario))
 
 
+def platform(name, model):
+    """C opens when B has graduated or been dropped, which it is in some trials only."""
+    plain = of_family(name, model, 500)
+    arms = [at.Arm("A", control=True), "B", at.Arm("C", opens_at="vacancy")]
+    rules = {"superiority": 0.98, "futility": 0.7, "on_superiority": "graduate"}
+    return plain._replace(protocol=plain.protocol.replace(arms=arms, decisions=rules))
+
+
 NULL_SURVIVAL = ({"median": 12},) * 3
 OF_FAMILIES = [
     of_family("Logistic, stopping", "logistic", 500, stops=True),
@@ -155,4 +163,6 @@ OF_FAMILIES = [
     ),
     of_family("Hierarchical, stopping", "hierarchical", 500, stops=True),
     of_family("Periods, drift, stopping", "periods", 500, stops=True),
+    platform("Platform, counts", "poisson"),
+    platform("Platform, hazard ratio", "exponential"),
 ]

@@ -33,7 +33,7 @@ class Row(NamedTuple):
     simultaneous_lower: float  # these hold for all the arms, or all the contrasts, at once
     simultaneous_upper: float
     adjusted_p_value: float
-    note: str | None  # why a figure is missing
+    note: str | None  # why a figure is missing, or not as usual
 
 
 def estimate_rows(
@@ -93,7 +93,16 @@ def rows_of(
             lower,
             upper,
         )
-        cells = (value, lower, upper, plan.level, p, valid, *simultaneous, note)
+        cells = (
+            value,
+            lower,
+            upper,
+            plan.level,
+            p,
+            valid,
+            *simultaneous,
+            note or fit.remark(index),
+        )
         yield Row._make((method, arm, versus, scale, *cells))
 
 

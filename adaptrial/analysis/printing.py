@@ -68,6 +68,9 @@ def ending(result: "FinalAnalysis") -> str:
         return f"The data hold {total}."
     if result.decision == "max":
         return f"The trial ran to its last look, with {total}."
+    if result.protocol.decisions.on_superiority == "graduate" and result.decision == "superiority":
+        look = result.at_decision.look
+        return f"No arm was left to test after look {look}, and the trial has {total}."
     reason = result.protocol.in_words(result.decision)
     then, look = sum(arm.randomized for arm in result.at_decision.arms), result.at_decision.look
     if then < sum(arm.randomized for arm in result.diagnostics.arms):

@@ -11,6 +11,7 @@ from adaptrial.base.errors import InputError
 from adaptrial.base.prose import key
 from adaptrial.base.recipe import Recipe
 from adaptrial.data.cut import AsOf, as_it_stood
+from adaptrial.data.follow_up import check_follow_up
 from adaptrial.data.participants import Participants, read_participants
 from adaptrial.data.table import Data
 from adaptrial.models.model import read_method
@@ -53,11 +54,15 @@ def replay_of(
     from_rows: Callable[[Participants], Replay],
 ) -> Replay:
     if not isinstance(data, Ledger):
-        return from_rows(
-            as_it_stood(read_participants(protocol, data), as_of, protocol.outcome.in_calendar)
-        )
+        people = read_participants(protocol, data)
+        if protocol.outcome.in_calendar:
+            check_follow_up(people)
+        return from_rows(as_it_stood(people, as_of, protocol.outcome.in_calendar))
     if places_looks:
         raise InputError(
             "a ledger has its own looks, so leave out looks and final. Use: adaptrial trial look"
         )
-    return data.replayed(protocol, action, as_of, read_method(approximation))
+    run = data.replayed(protocol, action, as_of, read_method(approximation))
+    if protocol.outcome.in_calendar and action == "analyze":
+        check_follow_up(run.participants)
+    return run

@@ -44,6 +44,7 @@ class Table:
     columns: Sequence[str]
     rows: Sequence[Sequence[str]]
     labels: int = 1  # this many leading columns hold words; the others hold figures
+    caption: str | None = None  # in a report
 
 
 Block = Heading | Table | str

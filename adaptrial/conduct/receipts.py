@@ -82,7 +82,7 @@ class Status(_Plain):
     def blocks(self) -> list[Block]:
         return [
             Heading(self.protocol),
-            f"Randomized: {self.randomized:,}. With an outcome: {self.outcomes:,}. Awaited: "
+            f"Randomized: {self.randomized:,}. With data: {self.outcomes:,}. Outcomes awaited: "
             f"{self.awaited:,}. Withdrawn: {self.withdrawn:,}. {self.schedule}",
             f"Protocol version {self.version}, {self.fingerprint[:12]}. Entries: {self.entries:,}.",
             f"Head: {self.head}",

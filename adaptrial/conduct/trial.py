@@ -191,12 +191,17 @@ class Trial(Reader):
         """
         from adaptrial.analysis.interim import interim_of
         from adaptrial.conduct.looks import look_to_hold
+        from adaptrial.conduct.roll import participants_of
+        from adaptrial.data.follow_up import check_follow_up
 
         with self._writing() as writer:
             protocol, look = writer.past.protocol.as_planned, look_to_hold(writer.past, final)
             if look is None or not writer.past.tally["randomized"]:
                 writer.add("unblind", {"action": "look"})
             else:
+                if protocol.outcome.in_calendar:
+                    persons = writer.past.remembered().people.values()
+                    check_follow_up(participants_of(protocol, persons))
                 writer.step("look", look, {"final": final})
         with self._named():
             run = self._history(protocol, writer.past.last.number, None).replay(None)

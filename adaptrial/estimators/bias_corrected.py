@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from adaptrial.base.arrays import Floats
+from adaptrial.base.arrays import Floats, Mask
 from adaptrial.estimators.cohorts import Cohorts
 from adaptrial.estimators.concurrent_ipw import ConcurrentIpw
 from adaptrial.estimators.estimator import Fit
+from adaptrial.estimators.score import mean_fit
 from adaptrial.estimators.side import Side
 from adaptrial.estimators.wald import contrast
 from adaptrial.models.outcome import SummedOutcome
@@ -19,6 +21,8 @@ from adaptrial.models.truth import Truth
 # The bias at fitted means is not the bias at the true ones. Each generation of reruns starts from
 # the fitted means of the last, which shows how that error grows; these weights extrapolate it away.
 GENERATIONS = (3, -3, 1)
+# A correction is not made if its Monte Carlo error is more than this share of a standard error.
+MOST_NOISE, FEWEST_ESTIMATES = 0.3, 30
 ROWS_AT_ONCE = 500_000  # participants in the reruns, where each is drawn
 
 
@@ -37,13 +41,14 @@ class BiasCorrected(ConcurrentIpw):
     def means(self) -> Fit:
         if self.design.rerun is None:
             return super().means()
-        return _Moved(super().means(), self._corrected[0])
+        return _Moved(super().means(), self._corrected[0], self._split(self._bias[1])[0])
 
     def contrasts(self, scale: str) -> Fit:
         if self.design.rerun is None:
             return super().contrasts(scale)
         _, arm, versus = self._corrected
-        return _Moved(super().contrasts(scale), unlink(contrast(arm, versus, scale), scale))
+        moved = unlink(contrast(arm, versus, scale), scale)
+        return _Moved(super().contrasts(scale), moved, self._split(self._bias[1])[1])
 
     @cached_property
     def _corrected(self) -> list[Floats]:
@@ -52,19 +57,33 @@ class BiasCorrected(ConcurrentIpw):
         # A correction goes at most halfway to a bound, so that no rate becomes 0 or 1 through it.
         low, high = ((estimates + bound) / 2 for bound in self.design.measure.bounds)
         # One that is 0 or 1 already stays, or a ratio would be made of nothing but the correction.
-        bias = self._bias() * ~np.isin(estimates, self.design.measure.bounds)
-        arms, pairs = len(self.cohorts.arms), len(self.design.pairs)
-        return np.split(np.clip(estimates - bias, low, high), [arms, arms + pairs])
+        bias = self._bias[0] * ~np.isin(estimates, self.design.measure.bounds)
+        return self._split(np.clip(estimates - bias, low, high))
 
-    def _bias(self) -> Floats:
-        """(means, trials). The reruns of all trials go side by side."""
+    def _split(self, means: Any) -> list[Any]:
+        arms, pairs = len(self.cohorts.arms), len(self.design.pairs)
+        return np.split(means, [arms, arms + pairs])
+
+    @cached_property
+    def _bias(self) -> tuple[Floats, Mask]:
+        """(means, trials), and where it was too noisy to use. All trials rerun side by side."""
         trials, reruns, rows = len(self.cohorts.size), self.design.reruns, self.cohorts.rows
         truth, origins = self._fitted(self.cohorts), np.repeat(np.arange(trials), reruns)
         parts = 1 + (rows.arm.size * reruns // ROWS_AT_ONCE if rows else 0)
         each = np.array_split(origins, min(parts, len(origins)))
         found = np.concatenate([list(self._generations(truth.of(some))) for some in each], axis=-1)
         errors, told = found.reshape(*found.shape[:-1], trials, reruns).swapaxes(0, 1)
-        return np.nan_to_num(np.tensordot(GENERATIONS, _mean_error(errors, told), 1))
+        bias, noise = (np.tensordot(GENERATIONS, x, 1) for x in _mean_error(errors, told))
+        own, arm, versus = self._split(noise)
+        own_sd, arm_sd, versus_sd = (self._standard_error(side) for side in _sides(self))
+        alone = np.linalg.norm(own, axis=-1) <= MOST_NOISE * own_sd
+        paired = np.linalg.norm(arm - versus, axis=-1) <= MOST_NOISE * np.hypot(arm_sd, versus_sd)
+        is_noisy = ~np.concatenate([alone, paired, paired])
+        return np.where(is_noisy, 0, np.nan_to_num(bias)), is_noisy
+
+    def _standard_error(self, side: Side) -> Floats:
+        lower, upper = mean_fit(self.design.measure, side).interval(0.3173)
+        return (upper - lower) / 2
 
     def _generations(self, truth: Truth) -> Iterator[tuple[Floats, Floats]]:
         """Each one's errors and their weights, as (means, reruns)."""
@@ -89,17 +108,20 @@ def _sides(estimator: ConcurrentIpw) -> tuple[Side, Side, Side]:
     return estimator.own_sides, *estimator.paired_sides
 
 
-def _mean_error(error: Floats, weight: Floats) -> Floats:
-    """Over the reruns (the last axis) that have an estimate.
+def _mean_error(error: Floats, weight: Floats) -> tuple[Floats, Floats]:
+    """Over the reruns (the last axis) that have an estimate; and what each adds to its noise.
 
     The weighted sum of residuals has a mean of exactly zero, however a trial adapts or stops, and
     nearly determines the error. Regressing on it removes most of the Monte Carlo noise.
     """
     exists = weight > 0
-    error, score = error * exists, error * weight
+    error, score, count = error * exists, error * weight, exists.sum(axis=-1, keepdims=True)
     centered = score - score.mean(axis=-1, keepdims=True)
     slope = (error * centered).sum(axis=-1) / np.maximum((centered**2).sum(axis=-1), 1e-300)
-    return (error.sum(axis=-1) - slope * score.sum(axis=-1)) / np.maximum(exists.sum(axis=-1), 1)
+    parts = (error - slope[..., None] * score) / np.maximum(count, 1)
+    mean = parts.sum(axis=-1, keepdims=True)
+    noise = np.where(count < FEWEST_ESTIMATES, np.nan, parts - mean * exists / np.maximum(count, 1))
+    return mean[..., 0], noise
 
 
 @dataclass
@@ -108,6 +130,11 @@ class _Moved(Fit):
 
     base: Fit
     estimate: Floats
+    is_noisy: Mask
+
+    def remark(self, target: int) -> str | None:
+        why = "not corrected for bias, as the reruns say too little of it"
+        return why if self.is_noisy[target, 0] else None
 
     def interval(self, alpha: float) -> tuple[Floats, Floats]:
         return self.base.interval(alpha)

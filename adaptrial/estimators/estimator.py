@@ -70,6 +70,10 @@ class Fit(ABC):
     def p_value(self) -> Floats:
         """Two-sided, for no difference between a contrast's arms."""
 
+    def remark(self, target: int) -> str | None:
+        """On an estimate of the first trial."""
+        return None
+
 
 class _Exponential(Fit):
     def __init__(self, logs: Fit) -> None:
@@ -82,6 +86,9 @@ class _Exponential(Fit):
 
     def p_value(self) -> Floats:
         return self.logs.p_value()
+
+    def remark(self, target: int) -> str | None:
+        return self.logs.remark(target)
 
 
 # The cohorts of a measure's values, which were fitted with or without inverse-propensity weights.

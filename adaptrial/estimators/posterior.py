@@ -123,6 +123,8 @@ class ContrastFit(Fit):
     def _of_platform(self, posterior: PlatformPosterior, levels: tuple[float, ...]) -> Floats:
         found = np.full((len(levels), len(self.arm), len(posterior.count)), np.nan)
         for index, pair in enumerate(zip(self.arm.tolist(), self.versus.tolist(), strict=True)):
+            if not posterior.count[:, pair[0]].any():
+                continue
             is_late = pair[0] in self.inference.model.concurrent_arms
             for part in [posterior.pair(pair[0])] if is_late else posterior.parts:
                 if len(part.trials) and np.isin(pair, part.arms).all():

@@ -80,11 +80,9 @@ class Rows(Batch):
         return self.total(self.outcome)
 
     def weighted_by(self, weights: Floats) -> Self:
-        """Scaled so that each arm keeps its count."""
-        raw = replace(self, weight=self.weight * weights)
-        return replace(
-            self, weight=raw.weight * self.own(self.count / np.where(raw.count > 0, raw.count, 1))
-        )
+        """Scaled so that each arm keeps its count of the rows that have any weight."""
+        raw, kept = self.scaled(weights), self.total((weights > 0) * 1.0)
+        return raw.scaled(self.own(kept / np.where(raw.count > 0, raw.count, 1)))
 
     def of_arms(self, arms: Integers) -> Self:
         """With these arms alone, in this order. The other rows stay, and stand for nobody."""

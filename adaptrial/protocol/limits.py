@@ -77,7 +77,10 @@ def describe(arms: Sequence[Arm]) -> Iterator[str]:
         if arm.opens_at == "vacancy":
             yield f"{arm.name} opens when a closed arm leaves a place."
         elif arm.opens_at:
-            yield f"{arm.name} opens at the first look or update with {arm.opens_at:,} randomized."
+            yield (
+                f"{arm.name} opens at the first look or update with {arm.opens_at:,} randomized, "
+                "or sooner if the control would be left alone."
+            )
         if arm.floor is not None:
             yield f"The floor for {arm.name} is {percent(arm.floor)}."
         if arm.cap is not None:

@@ -142,7 +142,7 @@ def describe(model: Model) -> Iterator[str]:
         for name, count in zip(model.names, model.burn_ins, strict=False)
         if count
     ]:
-        controls = "the controls of its own time" if model.concurrent_arms else "all controls"
+        controls = "the controls since it opened" if model.concurrent_arms else "all controls"
         yield (
             "An arm that opens later gets an equal share, and no rule reads it, until it has its "
             f"own burn-in of outcomes ({listing(late, most=200)}). It is compared with {controls}."

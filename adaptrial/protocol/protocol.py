@@ -60,7 +60,8 @@ def _outcome(value: Any) -> Outcome:
 
 
 def _allocation(value: Any) -> AllocationRule:
-    return from_tagged(AllocationRule, RULES, value)
+    is_default = isinstance(value, Mapping) and value.keys() <= {"ratios", "block_size", "strata"}
+    return from_tagged(AllocationRule, RULES, {"rule": "fixed", **value} if is_default else value)
 
 
 def _stages(value: Any) -> tuple[Stage, ...] | None:

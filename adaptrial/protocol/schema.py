@@ -30,6 +30,8 @@ _ALSO: dict[str, Schema] = {
     "arms": {"type": "object", "required": ["doses"]},
     "looks": {"type": "object", "required": ["first", "every", "last"]},
     "probability": {"type": "array"},
+    "categorical": {"type": "object"},
+    "allocation": {"propertyNames": {"enum": ["ratios", "block_size", "strata"]}},
 }
 _CHOICES: dict[type, tuple[type, ...]] = {
     Outcome: OUTCOMES,

@@ -101,3 +101,22 @@ def bias_and_coverage() -> Iterator[Pair]:
     row = simulated(stopping, RATES, 5000, estimators="primary")["estimates"][-1]
     yield near("Bias of the primary estimate, with stopping", row["bias"], 0, 0.004)
     yield Pair("Its coverage, from 0.95 to 1", row["coverage"]["value"], 0.975, 0.025)
+
+
+@check("Cox's model and Kaplan and Meier's curve, by statsmodels", "outcome time_to_event")
+def survival_estimates() -> Iterator[Pair]:
+    from statsmodels.duration.api import PHReg, SurvfuncRight
+
+    protocol = design(
+        [200], outcome=at.TimeToEvent(better="longer", horizon=6, inference="laplace")
+    )
+    truth = {"A": {"median": 6}, "B": {"median": 9}}
+    protocol = protocol.replace(schedule=at.Schedule([120], by="events", max_participants=200))
+    data = one_trial(protocol, at.Scenario(truth, accrual=20))
+    own, contrast = at.analyze(protocol, data, methods="primary").rows[1:]
+    time, event, is_b = data["time"], data["event"], data["arm"] == "B"
+    cox = PHReg(time, is_b.to_numpy(float), event).fit()
+    yield Pair("The hazard ratio", contrast.estimate, np.exp(cox.params[0]), 1e-6)
+    curve = SurvfuncRight(time[is_b], event[is_b])
+    area = np.r_[1, curve.surv_prob] @ np.diff(np.r_[0, curve.surv_times.clip(max=6), 6])
+    yield Pair("The restricted mean", own.estimate, area, 1e-6)

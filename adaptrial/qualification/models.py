@@ -87,8 +87,10 @@ def _fits(arm: Any, x: Any) -> Iterator[tuple[Any, dict[str, Any], Any]]:
     eta, slopes, whole = 0.4 * arm + 0.5 * x, np.c_[arm, x], np.c_[arm, x, np.ones(size)]
     y = (rng.random(size) < special.expit(eta)) * 1
     yield at.Binary(**adjusted), {"outcome": y}, sm.Logit(y, whole).fit(disp=0)
-    halves = np.c_[whole, np.arange(size) >= size // 2]
-    yield at.Binary(periods=4, **adjusted), {"outcome": y}, sm.Logit(y, halves).fit(disp=0)
+    is_late = np.arange(size) >= size // 2  # when both the rate and B's share are higher
+    y = (rng.random(size) < special.expit(eta + 2 * is_late - 1)) * 1
+    halves = sm.Logit(y, np.c_[whole, is_late]).fit(disp=0)
+    yield at.Binary(periods=4, **adjusted), {"outcome": y}, halves
     y = eta + rng.standard_normal(size)
     yield at.Normal(**adjusted), {"outcome": y}, sm.OLS(y, whole).fit()
     y = eta + rng.standard_t(4, size)
@@ -115,7 +117,8 @@ def _fits(arm: Any, x: Any) -> Iterator[tuple[Any, dict[str, Any], Any]]:
     *("outcome binary", "outcome normal", "outcome count", "outcome time_to_event"),
 )
 def regressions() -> Iterator[Pair]:
-    arm, x = np.arange(1000) % 2, np.random.default_rng(0).standard_normal(1000)
+    arm = np.r_[np.arange(500) % 3 == 0, np.arange(500) % 3 > 0] * 1
+    x = np.random.default_rng(0).standard_normal(1000)
     # statsmodels remarks on its own options and progress.
     with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
         fits = list(_fits(arm, x))

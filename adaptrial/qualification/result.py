@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from adaptrial.base.display import Block, Heading, Result, Table, as_json, versions
+from adaptrial.base.display import Block, Heading, Result, Table, as_json, version_of, versions
 from adaptrial.base.prose import counted, listing
 from adaptrial.base.spec import inside, pick
 
@@ -103,7 +103,7 @@ class Qualification(Result):
         return [
             Heading("adaptrial's self-test"),
             *self._summary(),
-            Table(["Check", "Source", "Result", "Figures"], checks, 3),
+            Table(["Check", "Source", "Result", "Figures"], checks, 3, "The checks."),
         ]
 
     def appendix(self) -> list[Block]:
@@ -118,9 +118,14 @@ class Qualification(Result):
         ]
         return [
             "Each method of the manual is traced to its checks. They show that this installation "
-            "gives the reference figures, and are no proof that a method suits a trial.",
-            Table(["Method", "Page", "Checks", "Result"], methods, 4),
-            Table(["Figure", "Found", "Expected", "Tolerance", "Result"], figures),
+            "gives the reference figures. They do not try every option of a method, and are no "
+            "proof that it suits a trial.",
+            Table(
+                ["Method", "Page", "Checks", "Result"], methods, 4, "Each method, and its checks."
+            ),
+            Table(
+                ["Figure", "Found", "Expected", "Tolerance", "Result"], figures, 1, "The figures."
+            ),
         ]
 
     def _summary(self) -> Iterator[str]:
@@ -132,7 +137,7 @@ class Qualification(Result):
         partial = f" This partial run leaves out {counted(left, 'method')}." if left else ""
         yield (
             f"{verdict}, with {figures:,} figures, on {platform.platform()} and Python "
-            f"{platform.python_version()}.{partial}"
+            f"{platform.python_version()}, beside statsmodels {version_of('statsmodels')}.{partial}"
         )
         for each in failed:
             wrong = (

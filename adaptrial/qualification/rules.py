@@ -19,17 +19,18 @@ from adaptrial.qualification.check import (
 
 EVENTS, SIZES = np.array([12, 6, 1]), np.array([40, 12, 5])
 DATA = counts(A=(12, 40), B=(6, 12), C=(1, 5))
+AHEAD, AT_THE_END = counts(A=(30, 100), B=(50, 100)), {"superiority": [False, 0.975]}
 LAWS = [
     stats.beta(1 + events, 1 + size - events) for events, size in zip(EVENTS, SIZES, strict=True)
 ]
 
 
-def _allocations(expected: dict[Any, Any], tolerance: float = 1e-6) -> Iterator[Pair]:
+def _allocations(expected: dict[Any, Any], data: Any = DATA) -> Iterator[Pair]:
     for rule, weights in expected.items():
-        found = list(first_look(DATA, list("ABC"), allocation=rule).allocation.values())
+        found = list(first_look(data, list("ABC"), allocation=rule).allocation.values())
         gap = np.abs(found - np.divide(weights, np.sum(weights))).max()
         options = ", ".join(name for name in rule.to_table(defaults=False) if name != "rule")
-        yield Pair(f"Largest gap, {rule.tag[1]}{options and f' with {options}'}", gap, 0, tolerance)
+        yield Pair(f"Largest gap, {rule.tag[1]}{options and f' with {options}'}", gap, 0, 1e-6)
 
 
 def _first(scores: Any) -> Any:
@@ -61,35 +62,27 @@ def rules_on_the_posterior() -> Iterator[Pair]:
             at.Custom(squared): p**2,
             at.Thompson(tempering=0.5): np.sqrt(p),
             at.Thompson(floor=0.15): [0.15, 0.7, 0.15],  # A and C fall short of it
+            at.Thompson(cap=0.5): p * [1, (1 - p[1]) / p[1], 1],
+            at.Thompson(uniform_mix=0.3): 0.7 * p + 0.1,
+            at.Thompson(suspend_below=0.3): [0, 1, 0],
         }
     )
 
 
 @check(
     "Each formula, worked directly",
-    *(
-        f"rule {name}"
-        for name in ("epsilon_greedy", "ucb", "kl_ucb", "exp3", "expected_improvement")
-    ),
+    *(f"rule {name}" for name in ("epsilon_greedy", "ucb", "exp3")),
     *(f"rule {name}" for name in ("play_the_winner", "neyman", "rsihr", "ids")),
 )
 def rival_rules() -> Iterator[Pair]:
     rate, smoothed, failures = EVENTS / SIZES, (EVENTS + 0.5) / (SIZES + 1), SIZES - EVENTS
-    mean, sd = np.array([(law.mean(), law.std()) for law in LAWS]).T
-    z, log_t = (mean - mean.max()) / sd, np.log(SIZES.sum())
-
-    def kl_bound(p: float, n: int) -> float:
-        return optimize.brentq(
-            lambda q: n * stats.entropy([p, 1 - p], [q, 1 - q]) - log_t, p, 1 - 1e-12
-        )
+    mean, log_t = np.array([law.mean() for law in LAWS]), np.log(SIZES.sum())
 
     yield from _allocations(
         {
             at.EpsilonGreedy(): 0.9 * _first(mean) + 0.1 / 3,
             at.Ucb(): _first(rate + np.sqrt(2 * log_t / SIZES)),
-            at.KlUcb(): _first(list(map(kl_bound, rate, SIZES))),
             at.Exp3(rate=0.01): special.softmax(-0.01 * 3 * failures),
-            at.ExpectedImprovement(): _first(sd * (z * stats.norm.cdf(z) + stats.norm.pdf(z))),
             at.PlayTheWinner(): 1 + EVENTS + (failures.sum() - failures) / 2,
             at.Neyman(): (smoothed * (1 - smoothed)) ** 1.5 / SIZES**2,
             at.Rsihr(): smoothed**1.5 / SIZES**2,
@@ -102,6 +95,27 @@ def rival_rules() -> Iterator[Pair]:
     mixes = np.r_[[found], np.eye(3), stats.dirichlet([0.3] * 3).rvs(5000, 1)]
     ratios = (mixes @ regret) ** 2 / (mixes @ gain)
     yield Pair("The information ratio of ids, over the least", ratios[0] / ratios.min(), 1, 0.002)
+
+
+@check(
+    "Each formula, where A leads and B is less known", "rule kl_ucb", "rule expected_improvement"
+)
+def optimistic_rules() -> Iterator[Pair]:
+    events, sizes = np.array([120, 5, 0]), np.array([200, 10, 3])
+    mean, variance = stats.beta(1 + events, 1 + sizes - events).stats()
+    z = (mean - mean.max()) / np.sqrt(variance)
+
+    def kl_bound(p: float, n: int) -> float:
+        return optimize.brentq(
+            lambda q: n * stats.entropy([p, 1 - p], [q, 1 - q]) - np.log(213), p, 1 - 1e-12
+        )
+
+    improvement = np.sqrt(variance) * (z * stats.norm.cdf(z) + stats.norm.pdf(z))
+    expected = {
+        at.KlUcb(): _first(list(map(kl_bound, events / sizes, sizes))),
+        at.ExpectedImprovement(): _first(improvement),
+    }
+    yield from _allocations(expected, counts(A=(120, 200), B=(5, 10), C=(0, 3)))
 
 
 @check("The last outcomes alone, with SciPy's quadrature", "forgetting")
@@ -148,26 +162,38 @@ def alpha_spending() -> Iterator[Pair]:
         yield Pair(f"Largest gap in z, {spending}", np.abs(found - expected).max(), 0, 1e-4)
 
 
-@check(
-    "Normal theory; the likelihood ratio",
-    "predictive probability",
-    "re-estimation",
-    "stated confidence",
-)
-def looking_ahead() -> Iterator[Pair]:
-    data, last = counts(A=(30, 100), B=(50, 100)), {"superiority": [False, 0.975]}
-    found = first_look(data, outcome=at.Normal(better="higher", sd=1), decisions=last).predictive()
+@check("Normal theory", "predictive probability")
+def the_chance_of_success() -> Iterator[Pair]:
+    known = at.Normal(better="higher", sd=1)
+    found = first_look(AHEAD, outcome=known, decisions=AT_THE_END).predictive()
     expected = stats.norm.cdf((0.2 * np.sqrt(50) - 1.959964 * np.sqrt(0.5)) / np.sqrt(0.5))
-    yield Pair("The chance of success", found["at_last_look"][0], expected, 1e-5)
-    schedule = at.Schedule(
-        [200, 300], resize=at.Resize("blinded", effect=0.1, max_participants=5000)
-    )
-    size = at.interim(
-        design([200, 300], decisions=last).replace(schedule=schedule), data
-    ).protocol.schedule.size
-    yield Pair("The new size", size, 4 * data["outcome"].var() * (3.241516 / 0.1) ** 2, 1)
+    yield Pair("At the last look", found["at_last_look"][0], expected, 1e-5)
+
+
+@check("The z test's formula for a size", "re-estimation")
+def blinded_re_estimation() -> Iterator[Pair]:
+    resize = at.Resize("blinded", effect=0.1, max_participants=5000)
+    protocol = design([200, 300], decisions=AT_THE_END)
+    protocol = protocol.replace(schedule=protocol.schedule.replace(resize=resize))
+    size = at.interim(protocol, AHEAD).to_dict()["max_participants"]
+    yield Pair("The new size", size, 4 * AHEAD["outcome"].var() * (3.241516 / 0.1) ** 2, 1)
+
+
+@check("The likelihood ratio", "stated confidence")
+def naming_the_best_arm() -> Iterator[Pair]:
     ratio = 100 * sum(stats.entropy([p, 1 - p], [0.4, 0.6]) for p in (0.2, 0.6))
     look = first_look(
         counts(A=(20, 100), B=(60, 100)), ["A", "B"], decisions={"superiority": {"confidence": 0.9}}
     )
     yield Pair("log δ", np.log(1 - look.rules["probability"].max()), np.log(2 * 200) - ratio, 1e-6)
+
+
+@check("The controls since it opened, with SciPy's quadrature", "platform trials")
+def a_late_arm() -> Iterator[Pair]:
+    arms = [at.Arm("A", control=True), "B", at.Arm("C", opens_at=100, burn_in=10)]
+    protocol = design([100, 250, 400], arms, decisions={"superiority": 1 - 1e-9})
+    data = one_trial(protocol, at.Scenario(dict.fromkeys("ABC", 0.5), drift=0.8)).head(250)
+    since = data[(data["arm"] == "C").cummax()].groupby("arm")["outcome"]
+    laws = [stats.beta(1 + y.sum(), 1 + (1 - y).sum()) for y in map(since.get_group, "AC")]
+    found = at.interim(protocol, data).rules.set_index("arm")["probability"]["C"]
+    yield Pair("P(better than the control)", found, p_largest(laws)[1], 1e-6)

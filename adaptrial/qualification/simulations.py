@@ -59,6 +59,17 @@ def sequential_testing() -> Iterator[Pair]:
     yield near("Mean size", found["mean_size"], 825.8, 1)
 
 
+@check(
+    "rpact 4.4.0, 40,000 trials", "group-sequential tests", "outcome time_to_event", "calendar time"
+)
+def sequential_log_rank_testing() -> Iterator[Pair]:
+    protocol = at.Protocol.load(CASES / "sequential_survival.toml")
+    found = simulated(protocol, protocol.scenarios["effect"], 4000)
+    yield near("Power", found["p_superiority"], 0.810, 0.004)
+    yield near("Mean events", found["total_outcome"], 319.8, 1)
+    yield near("Mean duration", found["mean_duration"], 29.0, 0.1)
+
+
 @check("Theory", "regret", "design priors", "calendar time", "platform trials", "permuted blocks")
 def scenarios() -> Iterator[Pair]:
     rates = at.Scenario({"A": 0.3, "B": 0.5})

@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from statsmodels.duration.api import PHReg
 
 import adaptrial as at
 from tests.conduct.trials import enroll, started
-from tests.helpers import counts, figures, logged, look, one_trial, protocol
+from tests.helpers import counts, figures, logged, look, one_trial, protocol, row
 
 LOOKS = [100, 200, 300, 400]
 
@@ -88,3 +89,53 @@ def test_a_ledger_opens_it(tmp_path):
 def test_an_arm_that_could_never_open_is_refused():
     with pytest.raises(at.ProtocolError, match=r"arms\.C\.opens_at"):
         platform(350)
+
+
+def late_survival(**arm):
+    return protocol(
+        [at.Arm("A", control=True), "B", at.Arm("C", **arm)],
+        outcome=at.TimeToEvent(better="longer"),
+        schedule=at.Schedule([40, 140], by="events", max_participants=240),
+    )
+
+
+def survival_data(design):
+    return one_trial(design, [{"median": 5}, {"median": 5}, {"median": 8}], accrual=10)
+
+
+def test_a_late_arms_hazard_ratio_is_coxs_on_its_concurrent_controls():
+    design = late_survival(opens_at=1)
+    data = survival_data(design)
+    found = row(
+        at.analyze(design, data, methods="concurrent_ipw"),
+        "concurrent_ipw",
+        "C",
+        "A",
+        "hazard_ratio",
+    )
+    own = data[(data.propensity_C > 0) & (data.arm != "B")]
+    cox = PHReg(own.time, (own.arm == "C").to_numpy(float), own.event).fit()
+    # B's participants help with the baseline hazard, which moves the estimate a little.
+    assert np.log(found.estimate) == pytest.approx(cox.params[0], abs=0.2 * cox.bse[0])
+
+
+def test_an_arm_that_never_opened_has_no_estimates():
+    design = late_survival(opens_at="vacancy").replace(decisions={"inferiority": 1e-9})
+    result = at.analyze(design, survival_data(design), methods=["primary", "posterior"])
+    assert [np.isnan(each.estimate) for each in result.rows] == [
+        each.arm == "C" for each in result.rows
+    ]
+
+
+def test_events_without_the_others_times_are_refused(tmp_path):
+    design = late_survival(opens_at=1)
+    data = survival_data(design)
+    data.loc[data.event == 0, ["time", "event"]] = np.nan
+    with pytest.raises(at.DataError, match="have no time"):
+        at.interim(design, data)
+    trial = started(tmp_path, design)
+    names = [each.participant for each in trial.randomize_all(range(100))]
+    trial.record(pd.DataFrame({"participant": names[:40], "time": range(1, 41), "event": 1}))
+    with pytest.raises(at.DataError, match="60 of 100 participants have no time"):
+        trial.look()
+    assert trial.status().looks_held == 0

@@ -51,8 +51,11 @@ def test_coverage_bias_and_error(case, request):
     value, mcse, sd = measure(case)
     primary, error = value["primary"], ERRORS * mcse["primary"]
     # A trial that stops before an arm's follow-up reaches the horizon has no restricted mean.
-    assert (primary.p_no_interval < 0.001).all() or case.name == "Restricted mean, stopping"
-    assert (primary.coverage * (1 - primary.p_no_interval) + error.coverage >= 0.94).all()
+    lacking = primary.p_no_interval
+    if case.protocol.is_platform:  # nor is there anything to say of an arm that never opened
+        lacking = lacking - primary.p_no_estimate
+    assert (lacking < 0.001).all() or case.name == "Restricted mean, stopping"
+    assert (primary.coverage * (1 - lacking) + error.coverage >= 0.94).all()
     allowed = (value["sample_mean"].bias.abs() / 3).clip(lower=0.03 * sd)
     assert (primary.bias.abs() - error.bias <= allowed).all()
     if case.width:

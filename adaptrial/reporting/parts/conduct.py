@@ -34,6 +34,8 @@ def looks(document: Document, run: Replay) -> None:
         if pd.isna(row.decision):
             return "Not held"
         said = {"continue": "Continue", "max": "End, at the last look"}.get(row.decision)
+        if protocol.decisions.on_superiority == "graduate" and row.decision == "superiority":
+            said = "End, with no arm left to test"
         said = said or f"Stop for {protocol.in_words(row.decision)}"
         return f"{said}: {row.verdicts}" if row.verdicts else said
 

@@ -60,5 +60,5 @@ def _as_printed(result: display.Result, day: date) -> Document:
             document.text(block)
         elif isinstance(block, display.Table):
             frame, name = pd.DataFrame(block.rows, columns=block.columns), block.columns[0]
-            document.printed(name.lower(), f"{name}.", frame, block)
+            document.printed(name.lower(), block.caption or f"{name}.", frame, block)
     return document

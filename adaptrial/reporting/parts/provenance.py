@@ -23,7 +23,7 @@ def write(document: Document, result: Result, effect: float | None, studies: Seq
     *items, last = _items(result.to_dict())
     frame = pd.DataFrame([*items, *seeds, last], columns=["item", "value"])
     columns = {"Item": of("item"), "Value": of("value")}
-    caption = "What this report was made from. Hashes are SHA-256."
+    caption = "What this report was made from." + " Hashes are SHA-256." * (len(frame) > 1)
     document.table("provenance", caption, frame, columns, labels=2)
     recipe: Recipe | None = getattr(result, "recipe", None)
     if recipe is None:
