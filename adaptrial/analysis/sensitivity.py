@@ -91,6 +91,9 @@ class Sensitivity(Result):
             f"{METHODS[self.method]}. For {self.comparison}, the skeptic expects no effect, and "
             f"the enthusiast {effect}. "
             "Each gives the other's view a probability of 5%."
+        ) + (
+            " The leader is drawn toward all the others at once, so another arm may pass it."
+            * (self.protocol.model.reference is None and len(self.protocol.arms) > 2)
         )
 
 

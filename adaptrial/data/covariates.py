@@ -62,6 +62,7 @@ def read_planned(table: Table, protocol: Protocol, name: str) -> Covariate:
         own = np.array([spellings.get(code(text), "") for text in spelled], dtype=object)
         stray = (own == "") & ~np.asarray(spelled.str.lower().isin(cells.MISSING))
         table.complain(name, stray[codes], f"must be {listing(listed, 'or', 20)}. Correct it.")
+        own = np.where(stray, spelled, own)
         table.columns[name] = pd.Series(own[codes], name=table.columns[name].name, dtype=object)
     found = read_covariate(table, name, name in protocol.categorical)
     if found.levels and not listed and protocol.is_allocated_by(name):

@@ -60,10 +60,8 @@ def test_coverage_bias_and_error(case, request):
     assert (primary.bias.abs() - error.bias <= allowed).all()
     if case.width:
         assert primary.width[case.protocol.arm_names[-1], "A"] <= 1.05 * case.width
-    if case.name == "Normal, dropped arms":
-        reason = (
-            "IPW is at its best with means of zero, and uses participants who are not concurrent"
-        )
+    if case.name in ("Normal, dropped arms", "Platform, hazard ratio"):
+        reason = "with no drift, IPW gains by using participants who are not concurrent"
         request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
     assert (primary.rmse <= (1 if case.width else 1.1) * value["ipw"].rmse).all()
 
