@@ -4,6 +4,7 @@ Run it on an idle machine. adaptr is timed too if `Rscript` is on the PATH and h
 """
 
 import compileall
+import os
 import shutil
 import statistics
 import subprocess
@@ -12,6 +13,7 @@ import tempfile
 import time
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import adaptrial as at
 
@@ -134,6 +136,9 @@ def task_times():
             python = f"{warm(call):.3f} s" if call else "–"
             command, memory = in_new_process(*arguments)
             print(f"| {name} | {python} | {command:.2f} s | {memory} |", flush=True)
+        with patch.dict(os.environ, NUMBA_CACHE_DIR=folder):
+            command, memory = in_new_process("simulate", CASES / "four_arm_binary.toml")
+        print(f"| The first `simulate` after installing | – | {command:.2f} s | {memory} |")
 
 
 if __name__ == "__main__":

@@ -21,7 +21,8 @@ from adaptrial.models.truth import Truth
 # The bias at fitted means is not the bias at the true ones. Each generation of reruns starts from
 # the fitted means of the last, which shows how that error grows; these weights extrapolate it away.
 GENERATIONS = (3, -3, 1)
-# A correction is not made if its Monte Carlo error is more than this share of a standard error.
+ORDERS = (GENERATIONS, (2, -1, 0), (1, 0, 0))  # each leaves more bias, and adds less noise
+# The first is used whose Monte Carlo error is within this share of a standard error.
 MOST_NOISE, FEWEST_ESTIMATES = 0.3, 30
 ROWS_AT_ONCE = 500_000  # participants in the reruns, where each is drawn
 
@@ -73,17 +74,21 @@ class BiasCorrected(ConcurrentIpw):
         each = np.array_split(origins, min(parts, len(origins)))
         found = np.concatenate([list(self._generations(truth.of(some))) for some in each], axis=-1)
         errors, told = found.reshape(*found.shape[:-1], trials, reruns).swapaxes(0, 1)
-        bias, noise = (np.tensordot(GENERATIONS, x, 1) for x in _mean_error(errors, told))
-        own, arm, versus = self._split(noise)
-        own_sd, arm_sd, versus_sd = (self._standard_error(side) for side in _sides(self))
-        alone = np.linalg.norm(own, axis=-1) <= MOST_NOISE * own_sd
-        paired = np.linalg.norm(arm - versus, axis=-1) <= MOST_NOISE * np.hypot(arm_sd, versus_sd)
-        is_noisy = ~np.concatenate([alone, paired, paired])
-        return np.where(is_noisy, 0, np.nan_to_num(bias)), is_noisy
+        biases, noises = (np.tensordot(ORDERS, x, 1) for x in _mean_error(errors, told))
+        steady = [self._is_steady(noise) for noise in noises]
+        return np.nan_to_num(np.select(steady, list(biases))), ~np.any(steady, axis=0)
 
-    def _standard_error(self, side: Side) -> Floats:
-        lower, upper = mean_fit(self.design.measure, side).interval(0.3173)
-        return (upper - lower) / 2
+    def _is_steady(self, noise: Floats) -> Mask:
+        """A pair's two means are judged together, by their difference."""
+        (own, arm, versus), errors = self._split(noise), self._standard_errors
+        alone = np.linalg.norm(own, axis=-1) <= MOST_NOISE * errors[0]
+        paired = np.linalg.norm(arm - versus, axis=-1) <= MOST_NOISE * np.hypot(*errors[1:])
+        return np.concatenate([alone, paired, paired])
+
+    @cached_property
+    def _standard_errors(self) -> list[Floats]:
+        ends = (mean_fit(self.design.measure, side).interval(0.3173) for side in _sides(self))
+        return [(upper - lower) / 2 for lower, upper in ends]
 
     def _generations(self, truth: Truth) -> Iterator[tuple[Floats, Floats]]:
         """Each one's errors and their weights, as (means, reruns)."""
