@@ -174,11 +174,11 @@ class Interim(TrialResult):
             yield from subgroups.at_look(self._replay, self._fitted)
 
     def to_dict(self) -> dict[str, Any]:
-        schedule = self._replay.protocol.schedule
+        size = self._replay.protocol.schedule.size
         return as_json(
             {
                 **self._now.to_dict(),
-                "max_participants": None if schedule.is_open_ended else schedule.size,
+                **({"max_participants": size} if self.protocol.schedule.resize else {}),
                 "cuts": self.cuts,
                 "explanation": self.explanation,
                 "history": [look.to_dict() for look in self._history],
