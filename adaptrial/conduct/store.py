@@ -75,7 +75,7 @@ def opened(path: Path, *, is_new: bool = False) -> Iterator[Store]:
     address = f"{_uri(path.resolve())}?mode=rw"
     try:
         with closing(
-            sqlite3.connect(address, PATIENCE, isolation_level=None, uri=True)
+            sqlite3.connect(address, timeout=PATIENCE, isolation_level=None, uri=True)
         ) as connection:
             connection.text_factory = lambda raw: raw.decode(errors="replace")
             # The rollback journal leaves everything in the one file between commands.

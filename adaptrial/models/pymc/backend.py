@@ -70,6 +70,7 @@ def _built_in(model: Model, rows: Rows) -> Parts:
 
         def labeled() -> Any:
             posterior = found.trace.posterior
+            variable = type(posterior["z"].variable)  # xarray's: a DataTree takes no tuple
             named = {
                 "arm_mean": ("arm", model.names, means().reshape(*chains.shape[:2], -1)),
                 "level": ("arm", model.names, chains[..., density.levels]),
@@ -83,7 +84,7 @@ def _built_in(model: Model, rows: Rows) -> Parts:
             for name, (dimension, labels, values) in named.items():
                 if labels:
                     posterior.coords[dimension] = list(labels)
-                    posterior[name] = ("chain", "draw", dimension), values
+                    posterior[name] = variable(("chain", "draw", dimension), values)
             if density.shrunk:
                 posterior["spread"] = posterior["spread"] * np.ravel(density.shrunk[1])[0]
             del posterior["z"]
