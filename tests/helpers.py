@@ -1,13 +1,13 @@
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import adaptrial as at
+from adaptrial.qualification.check import CASES
+from adaptrial.qualification.check import counts as counts
 
 ROOT = Path(__file__).parent.parent
-CASES = ROOT / "adaptrial" / "qualification" / "cases"
 REAL_DATA = ROOT.parent / "shared" / "data"
 
 
@@ -35,16 +35,6 @@ def protocol(arms="ABC", looks=(100, 200), *, better="higher", outcome=None, lag
 
 def with_control(names="ABC", **options):
     return [at.Arm(names[0], control=True, **options), *names[1:]]
-
-
-def counts(**arms):
-    """Binary data from each arm's (events, participants), with arms and events evenly mixed."""
-    rows = [
-        ((i + 0.5) / n, arm, int((i + 1) * events // n > i * events // n))
-        for arm, (events, n) in arms.items()
-        for i in range(n)
-    ]
-    return pd.DataFrame([row[1:] for row in sorted(rows)], columns=["arm", "outcome"])
 
 
 def look(data, arms=None, *, last=False, **parts):

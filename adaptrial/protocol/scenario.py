@@ -284,7 +284,7 @@ def _fitted(given: Covariate | None, model: Model, name: str, is_categorical: bo
             "are numbers, so the data would give it one slope. Add it to [outcome] categorical."
         )
         raise ProtocolError("levels", problem)
-    for level in given.levels or () if listed else ():
+    for level in given.levels or ():
         if listed and code(level) not in map(code, listed):
             raise ProtocolError(f"levels.{level}", f"no such category. {suggestion(level, listed)}")
     return given
