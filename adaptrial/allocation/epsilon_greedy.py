@@ -2,9 +2,11 @@
 
 from dataclasses import KW_ONLY
 
+import numpy as np
+
 from adaptrial.allocation.rule import AllocationRule, Power
 from adaptrial.allocation.situation import Situation
-from adaptrial.base.arrays import Floats, normalized
+from adaptrial.base.arrays import Floats
 from adaptrial.base.prose import percent
 from adaptrial.base.spec import Proportion, spec
 
@@ -32,15 +34,16 @@ class EpsilonGreedy(AllocationRule):
         return bool(self.decay and self.epsilon)
 
     def weights(self, situation: Situation) -> Floats:
-        randomized = situation.randomized.sum(axis=1, keepdims=True)
-        epsilon = self.epsilon * situation.setting.fading(randomized, self.decay or 0)
-        greedy, even = situation.best(situation.benefit), normalized(situation.active * 1.0)
-        return (1 - epsilon) * greedy + epsilon * even
+        active, epsilon = situation.active, np.array(self.epsilon)
+        if self.decay:
+            randomized = situation.randomized.sum(axis=1, keepdims=True)
+            epsilon = epsilon * situation.setting.fading(randomized, self.decay)
+        arms = np.maximum(active.sum(axis=1, keepdims=True, dtype=np.int16), 1)
+        return (1 - epsilon) * situation.best(situation.benefit) + epsilon / arms * active
 
     def summary(self) -> str:
-        falls = f", a share that falls as the number randomized to the power −{self.decay or 0:g}"
-        return (
-            f"the ε-greedy rule: {percent(self.epsilon)} is spread "
-            f"equally{falls * bool(self.decay)}"
-            ", and the rest goes to the arm with the best posterior mean"
-        )
+        spread = f"{percent(self.epsilon)} is spread equally"
+        if self.decay:
+            spread += f", a share that falls as the number randomized to the power −{self.decay:g}"
+        rest = "the rest goes to the arm with the best posterior mean"
+        return f"the ε-greedy rule: {spread}, and {rest}"

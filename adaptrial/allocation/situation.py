@@ -93,10 +93,11 @@ class Situation:
 
     def best(self, scores: Floats) -> Floats:
         """All the weight for the active arm with the largest score. Arms that tie share it."""
-        scores = np.where(self.active, np.minimum(scores, 1e300), -np.inf)
-        top = scores.max(axis=1, keepdims=True)
-        marked = normalized((self.active & (scores >= top - TIED * np.abs(top))) * 1.0)
-        return np.where(np.isnan(top), np.nan, marked)
+        scores = scores if self.active.all() else np.where(self.active, scores, -np.inf)
+        top = np.minimum(scores.max(axis=1, keepdims=True), 1e300)
+        marked = self.active & (scores >= top - TIED * np.abs(top))
+        ties = np.maximum(marked.sum(axis=1, keepdims=True, dtype=np.int16), 1)
+        return marked * np.where(np.isnan(top), np.nan, 1 / ties)
 
     def race(self) -> tuple[Floats, Mask, Floats]:
         """P(best), the leader, and each other arm's share of what the leader leaves.

@@ -30,7 +30,7 @@ def details(protocol: Protocol, fitted: Fitted) -> Iterator[Detail]:
         "p_best": posterior.p_best(posterior.ready)[0],
         "p_plateau": curve.p_plateau(posterior)[0],
     }
-    frame, name = pd.DataFrame(columns).sort_values("dose", ignore_index=True), plateau_name(curve)
+    frame, name = pd.DataFrame(columns).sort_values("dose", ignore_index=True), curve.plateau_name
     rows = [
         [
             f"{row.dose:.12g}",
@@ -51,10 +51,6 @@ def details(protocol: Protocol, fitted: Fitted) -> Iterator[Detail]:
     yield Detail(
         "doses", "The dose–response curve's posterior.", frame, Table(titles, rows), finding
     )
-
-
-def plateau_name(curve: DoseCurve) -> str:
-    return f"ED{100 * curve.plateau:g}"
 
 
 def _summary(frame: pd.DataFrame, column: str, level: float) -> str:

@@ -23,6 +23,7 @@ from adaptrial.estimators.policy import as_arm
 from adaptrial.models.design_prior import from_axis
 from adaptrial.models.rows import Rows
 from adaptrial.models.scales import in_words
+from adaptrial.models.structured.arm_fits import ArmFits
 from adaptrial.models.structured.personal import Personal
 from adaptrial.protocol import Protocol
 
@@ -51,8 +52,8 @@ def predicted(protocol: Protocol, rows: Rows, covariates: Floats, variables: Any
     """(participants, arms), by a fit to `rows`. NaN for an arm that one may not get."""
     model, structure = protocol.model, protocol.model.structure
     assert isinstance(structure, Personal)
-    fits = structure.fit(model, rows)
-    means = from_axis(model.outcome, fits.at(fits.recoded(covariates, variables))[0])
+    fits = ArmFits.of(model.outcome, rows)
+    means = from_axis(model.outcome, fits.at(covariates, variables)[0].swapaxes(0, 1))
     return np.where(structure.eligible(covariates, variables) & (fits.unit > 0), means, np.nan)[0].T
 
 

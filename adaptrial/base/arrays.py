@@ -27,6 +27,11 @@ def take(array: Array, rows: Integers) -> Array:
     return array.T.take(rows, axis=-1).T  # type: ignore[return-value]
 
 
+def index_of(rows: Integers, total: int) -> Any:
+    """For rising rows without repeats. If they are all there, a slice, which copies nothing."""
+    return slice(None) if len(rows) == total else rows
+
+
 def by_arm(array: NDArray[Any]) -> NDArray[Any]:
     """The (arm, trial) layout of the kernels; no copy, if the convention was kept."""
     return np.ascontiguousarray(array.T)

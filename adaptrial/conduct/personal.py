@@ -1,6 +1,5 @@
 """A ledger's part in propensities that depend on the participant."""
 
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -13,26 +12,19 @@ from adaptrial.conduct.people import Chance, find, with_person
 from adaptrial.conduct.regimes import standing_of
 from adaptrial.engine.personal import chances, later_tables
 from adaptrial.models.rows import Variable
-from adaptrial.models.structured.personal import ArmFits
+from adaptrial.models.structured.arm_fits import ArmFits
 
 
 def packed(policy: Any) -> Any:
     if isinstance(policy, ArmFits):
-        arrays = {name: part.tolist() for name, part in vars(policy).items() if name != "variables"}
-        return {
-            **arrays,
-            "variables": [[name, levels and list(levels)] for name, levels in policy.variables],
-        }
+        return policy.to_dict()
     return None if policy is None else policy.tolist()
 
 
 def unpacked(stored: Any) -> Any:
-    if not isinstance(stored, dict):
-        return None if stored is None else np.array(stored)
-    variables = tuple(
-        Variable(name, levels and tuple(levels)) for name, levels in stored["variables"]
-    )
-    return ArmFits(*(np.array(stored[field.name]) for field in fields(ArmFits)[:-1]), variables)  # type: ignore[call-arg, arg-type]
+    if isinstance(stored, dict):
+        return ArmFits.from_dict(stored)
+    return None if stored is None else np.array(stored)
 
 
 def propensities(past: Past, given: Fields) -> list[float]:

@@ -20,8 +20,8 @@ from adaptrial.design.thresholds import Thresholds
 from adaptrial.design.variants import with_field
 from adaptrial.engine.plan import Plan
 from adaptrial.protocol import Protocol
-from adaptrial.simulation import regret
 from adaptrial.simulation.figures import Characteristics, Figure
+from adaptrial.simulation.regret import regret_figures
 from adaptrial.simulation.result import recipe_of
 from adaptrial.simulation.runner import Scenarios, choose_scenarios
 from adaptrial.simulation.work import Share
@@ -165,7 +165,7 @@ def _variants(protocols: list[Protocol], grid: Mapping[str, list[Any]]) -> dict[
 
 
 def _figures(plan: Plan, share: Share) -> dict[str, float]:
-    found = Characteristics.of(plan, share.records).trial | regret.figures(share.accuracy)
+    found = Characteristics.of(plan, share.records).trial | regret_figures(share.sums)
     if not found["regret"].value:
         del found["share_on_best"]
     figures = {name: found.get(name, Figure(math.nan, math.nan)) for name in FIGURES}

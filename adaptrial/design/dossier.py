@@ -15,7 +15,9 @@ import pandas as pd
 from adaptrial.decisions import GroupSequential
 from adaptrial.decisions.standing import REASONS
 from adaptrial.design.fixed import fixed_design, threshold_for
+from adaptrial.engine.driver import run
 from adaptrial.engine.plan import Plan
+from adaptrial.engine.roster import RowSource
 from adaptrial.estimators import BiasCorrected
 from adaptrial.protocol import Protocol
 from adaptrial.simulation import Simulation, simulate
@@ -112,7 +114,9 @@ class Dossier:
         plan, arms, rows = self.simulation._plans[name], self.simulation.protocol.arm_names, []
         count = min(EXAMPLES, self.simulation.trials, block_size(plan))
         records, entered = self.simulation._records[name], np.zeros(count, int)
-        for period in Block(plan, name, self.simulation.seed, 0).periods():
+        source = Block(plan, name, self.simulation.seed, 0).source()
+        own = source.roster.chances if isinstance(source, RowSource) else None
+        for period in run(plan.protocol, source):
             state = period.step.before
             if state.trials[0] >= count:
                 break
@@ -120,11 +124,14 @@ class Dossier:
                 first, last = entered[trial] + 1, int(state.randomized[row].sum())
                 superior = tuple(compress(arms, records.superior[trial]))
                 end = int(records.look[trial]), REASONS[records.reason[trial]], superior
-                offered = period.cohorts[0].propensity if period.cohorts else state.allocation
-                shares = zip(arms, offered[row].tolist(), strict=True)
-                rows += [
-                    (name, trial, first, last, *each, *end) for each in shares if first <= last
-                ]
+                if first <= last:
+                    offered = (
+                        state.allocation[row]
+                        if own is None
+                        else own[trial, first - 1 : last].mean(0)
+                    )
+                    shares = zip(arms, offered.tolist(), strict=True)
+                    rows += [(name, trial, first, last, *each, *end) for each in shares]
                 entered[trial] = last
         return rows
 

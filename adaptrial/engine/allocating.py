@@ -39,10 +39,9 @@ def allocate(
     known = state.recalled or state.known
     known = known.scaled(1 / rule.inflation) if rule.inflation else known
     if isinstance(structure, Personal):
-        fits = structure.fit(protocol.model, known) if rule.adaptive else None
-        found = Next(
-            protocol.allocator.start(standing.active, standing.control), 0 * standing.reason, fits
-        )
+        shares = protocol.allocator.start(standing.active, standing.control)
+        fits = personal.fits_to(protocol, state, known) if rule.adaptive else None
+        found = Next(shares, 0 * standing.reason, fits)
     else:
         if known is not state.known and protocol.allocator.reads_posterior:
             posterior = Inference(inference.model, inference.method).quick.posterior(known)

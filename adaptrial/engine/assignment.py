@@ -4,7 +4,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from adaptrial.base.arrays import Floats, Integers, some
+from adaptrial.base.arrays import Floats, Integers, index_of, some
 from adaptrial.engine import personal
 from adaptrial.engine.roster import Roster, write_new
 from adaptrial.engine.state import State
@@ -14,13 +14,11 @@ from adaptrial.protocol import Protocol
 def draw_arms(rng: np.random.Generator, allocation: Floats, count: int) -> Integers:
     """(trials, count). Rounding never gives anyone an arm that is closed."""
     *edges, total = accumulate(allocation.T)
-    draws, arm = (
-        rng.random((len(total), count)) * total[:, None],
-        np.zeros((len(total), count), int),
-    )
+    draws = rng.random((len(total), count)) * total[:, None]
+    arm = np.zeros(draws.shape, np.int16)
     for edge in edges:
         arm += draws >= edge[:, None]
-    return arm
+    return arm.astype(int)
 
 
 class Assigner:
@@ -43,7 +41,7 @@ class Assigner:
         """For the `new` places. `entered` is how many each running trial has so far."""
         roster, trials = self.roster, state.trials
         if roster.chances is not None:
-            people = roster.covariates[trials, :, new], roster.variables
+            people = roster.covariates[index_of(trials, len(roster.arm)), :, new], roster.variables
             chances = personal.chances(self.protocol, state.standing, state.policy, *people)
             write_new(roster.chances, trials, entered, new, chances)
             return draw_arms(self.rng, chances.reshape(-1, roster.arms), 1).reshape(len(trials), -1)

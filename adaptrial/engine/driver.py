@@ -109,7 +109,8 @@ def run(
         step = take_step(protocol, source.inference, state, event, *masks, held=held)
         state, ended = step.after, None
         if state.standing.reason.any():
-            ended = state.take(np.flatnonzero(state.standing.reason))
+            done = np.flatnonzero(state.standing.reason)
+            ended = state if len(done) == len(state.trials) else state.take(done)
             ended = replace(ended, known=source.followed_up(ended))
             state = state.take(np.flatnonzero(state.standing.reason == 0))
         yield Period(cohorts, step, ended)

@@ -5,7 +5,7 @@ from operator import add
 
 import numpy as np
 
-from adaptrial.base.arrays import Floats, ratio
+from adaptrial.base.arrays import Floats, index_of, ratio
 from adaptrial.engine.driver import Period, Source, run
 from adaptrial.engine.roster import RowSource
 from adaptrial.estimators.cohorts import ArmHistory, Cells, Cohorts, Pair, fit_weights, predictions
@@ -38,7 +38,7 @@ class History:
 
     def add(self, period: Period) -> None:
         state, now, (count, mean, squares) = period.step.before, self.index, self.moments
-        rows = state.trials if len(state.trials) < len(count) else slice(None)
+        rows = index_of(state.trials, len(count))
         if period.cohorts:
             entered = reduce(add, (cohort.statistics_of(state.trials) for cohort in period.cohorts))
             self.propensity[rows, now], count[rows, now] = state.allocation, entered.count

@@ -14,10 +14,27 @@ from adaptrial.base.arrays import Floats, Integers, normalized
 from adaptrial.decisions.standing import Standing
 from adaptrial.engine.state import State
 from adaptrial.models.families.normal import NORMAL_FREEDOM, StudentPosterior
-from adaptrial.models.rows import Variable
-from adaptrial.models.structured.personal import ArmFits, Personal
+from adaptrial.models.posterior import Posterior
+from adaptrial.models.rows import Known, Rows, Variable
+from adaptrial.models.structured.arm_fits import ArmFits
+from adaptrial.models.structured.personal import Personal
 from adaptrial.models.structured.stages import Tree
 from adaptrial.protocol import Protocol
+
+
+def fits_to(protocol: Protocol, state: State, known: Known) -> ArmFits:
+    """They go on from the policy in force, if that weighed the outcomes as `known` does."""
+    assert isinstance(known, Rows)
+    rule = protocol.allocation
+    goes_on = not rule.memory and (known is not state.known or not rule.inflation)
+    return ArmFits.of(protocol.outcome, known, state.policy if goes_on else None)
+
+
+def posterior_of(protocol: Protocol, state: State) -> Posterior:
+    structure, known = protocol.model.structure, state.known
+    assert isinstance(structure, Personal)
+    assert isinstance(known, Rows)
+    return structure.posterior_from(protocol.outcome, known, fits_to(protocol, state, known))
 
 
 def chances(
@@ -30,29 +47,27 @@ def chances(
     """(trials, participants, arms), for covariates that are (trials, variables, participants)."""
     structure, allocator = protocol.model.structure, protocol.allocator
     assert isinstance(structure, Personal)
-    trials, _, people = covariates.shape
+    shape = len(protocol.arms), len(covariates), covariates.shape[2]
+
+    def each(by_arm: Any) -> Any:
+        """From (trials, arms), to a row for each participant."""
+        return np.repeat(by_arm.T, shape[2], axis=1).T
 
     def flat(values: Any) -> Any:
-        """From (trials, arms, participants or 1), to a row for each participant."""
-        values = np.broadcast_to(values, (trials, len(protocol.arms), people))
-        return values.transpose(1, 0, 2).reshape(len(protocol.arms), -1).T
+        return values.reshape(shape[0], -1).T
 
-    eligible = structure.eligible(covariates, variables) if any(structure.criteria) else True
-    active, control = (
-        flat(standing.active[:, :, None] & eligible),
-        flat(standing.control[:, :, None]),
-    )
+    active, control = each(standing.active), each(standing.control)
+    if any(structure.criteria):
+        active &= flat(structure.eligible(covariates, variables).swapaxes(0, 1))
     if fits:
-        mean, variance = fits.at(fits.recoded(covariates, variables))
-        freedom = (fits.unit > 0)[:, None, None] * NORMAL_FREEDOM
-        parts = map(flat, (mean, np.sqrt(variance), freedom, fits.count[:, :, None]))
-        posterior = StudentPosterior(*parts, higher=protocol.outcome.direction > 0)  # type: ignore[misc]
-        found = allocator.update(
-            posterior, active, control, None, np.repeat(fits.randomized, people)[:, None]
-        )[0]
+        mean, sd = fits.at(covariates, variables)
+        freedom = np.repeat((fits.unit > 0) * NORMAL_FREEDOM, shape[2])[:, None]
+        higher, randomized = protocol.outcome.direction > 0, each(fits.randomized[:, None])
+        posterior = StudentPosterior(flat(mean), flat(sd), freedom, each(fits.count), higher)
+        found = allocator.update(posterior, active, control, None, randomized)[0]
     else:
         found = allocator.start(active, control)
-    return found.reshape(trials, people, len(protocol.arms))
+    return found.reshape(*shape[1:], shape[0])
 
 
 def later_policy(protocol: Protocol, posterior: Any, randomized: Floats) -> Floats:

@@ -13,6 +13,7 @@ from adaptrial.engine.events import Event, planned_events
 from adaptrial.models.design_prior import drawn_truth, from_axis
 from adaptrial.models.model import Inference
 from adaptrial.models.outcome import SummedOutcome
+from adaptrial.models.population import Population
 from adaptrial.models.priors import Prior
 from adaptrial.models.structured.personal import Personal
 from adaptrial.models.truth import Truth
@@ -80,6 +81,10 @@ class Plan:
         return not (self.priors or self.truth.course) and self.adherence is None
 
     @cached_property
+    def populations(self) -> list[Population]:
+        return self.truth.population.by_arm(self.protocol.arm_names)
+
+    @cached_property
     def means_among_eligible(self) -> Floats:
         """(arms + 1, arms): an arm's mean over those who may get it and one other, or all others.
 
@@ -90,7 +95,7 @@ class Plan:
         assert isinstance(structure, Personal)
         size = SAMPLED_VALUES // (len(protocol.arms) + len(population.covariates))
         covariates = population.draw(np.random.default_rng(0), (1, size))
-        effects = [own.effects(covariates)[0] for own in population.by_arm(protocol.arm_names)]
+        effects = [own.add_effects(covariates, np.zeros((1, size)))[0] for own in self.populations]
         means = from_axis(protocol.outcome, replace(self, drift=0.0).levels[0].T + effects)
         means += self.truth.mean[:, None] - means.mean(axis=1, keepdims=True)
         eligible = structure.eligible(covariates, population.variables)[0] * 1.0
@@ -143,7 +148,7 @@ class Plan:
         shift = self._shift(places)[:, None] if self.drift else 0.0
         each = [
             self.protocol.outcome.true_levels(replace(truth, population=own), shift)
-            for own in truth.population.by_arm(self.protocol.arm_names)
+            for own in self.populations
         ]
         levels = np.stack([x[..., k] for k, x in enumerate(each)], -1) if each[1:] else each[0]
         return levels[None] if self.drift or truth.course else np.atleast_2d(levels)[:, None]

@@ -4,12 +4,12 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from adaptrial.allocation.memory import Memory
-from adaptrial.base.arrays import Floats, Integers, ratio
+from adaptrial.base.arrays import Floats, Integers, Mask, index_of
 from adaptrial.engine.driver import Source
 from adaptrial.engine.events import Event
 from adaptrial.engine.recall import recalled_rows
@@ -41,6 +41,8 @@ class Roster:
     chances: Floats | None = None  # (trials, participants, arms), where each has their own
     later: Floats | None = None  # (trials, participants, later stages): that of each treatment
 
+    has_losses: bool = True  # some outcomes may be NaN
+
     def with_room(self, model: Model) -> "Roster":
         """For the propensities that depend on the participant."""
         if isinstance(model.structure, Personal):
@@ -65,6 +67,9 @@ class Roster:
         """What is known in each of some trials, once so many have entered and at such a moment."""
         from adaptrial.engine.sight import seen_by
 
+        if len(trials) == len(self.arm) and self._awaits_none(entered, moment):
+            return self._first(entered[0])
+
         times = next(x for x in (self.entry, self.arrival, self.ranks[None] * 1.0) if x is not None)
         tables = self.outcome, self.exposure, times
         seen = seen_by(trials, entered, moment, *tables, self.entry is not None, float(self.slack))
@@ -72,14 +77,40 @@ class Roster:
         arm, covariates = (x[trials, ..., : seen.shape[2]] for x in (self.arm, self.covariates))
         return Rows(arm, outcome, exposure, weight, size, covariates, self.variables, self.arms)
 
+    def _awaits_none(self, entered: Integers, moment: Floats) -> bool:
+        """Whether each trial has as many participants, and all of their outcomes."""
+        if self.has_losses or self.entry is not None or self.arrival is not None:
+            return False
+        return not np.ptp(entered) and self.ranks[: entered[0]].max(initial=0) <= moment.min()
+
+    def _first(self, count: int) -> Rows:
+        """Without a copy, as these places are never written again."""
+        tables = self.arm, self.outcome, self.exposure, self.covariates
+        arm, outcome, exposure, covariates = (table[..., :count] for table in tables)
+        ones = np.broadcast_to(1.0, arm.shape)
+        return Rows(arm, outcome, exposure, ones, ones, covariates, self.variables, self.arms)
+
 
 def write_new(table: Floats, trials: Integers, entered: Integers, new: slice, values: Any) -> None:
     """Into the `new` places of some trials, apart from those that a trial has filled already."""
-    to_come = np.arange(new.start, new.stop) >= entered[:, None]
-    if not to_come.all():
+    rows = index_of(trials, len(table))
+    if entered.max() > new.start:
+        to_come = np.arange(new.start, new.stop) >= entered[:, None]
         to_come = to_come.reshape(*to_come.shape, *[1] * (table.ndim - 2))
-        values = np.where(to_come, values, table[trials, new])
-    table[trials, new] = values
+        values = np.where(to_come, values, table[rows, new])
+    table[rows, new] = values
+
+
+class Entrants(NamedTuple):
+    """Those who entered the running trials between two events."""
+
+    places: slice
+    arm: Integers  # (trials, places)
+    is_new: Mask | None  # for each of those, unless the trials are all in step
+
+    @property
+    def counts(self) -> Floats:
+        return np.broadcast_to(1.0 if self.is_new is None else self.is_new, self.arm.shape)
 
 
 class RowSource(Source):
@@ -98,16 +129,13 @@ class RowSource(Source):
         trials, arms, before = state.trials, self.roster.arms, self.entered[state.trials]
         self.entered[trials], self.moment[trials] = self.advance(index, state)
         self.totals[trials, index] = after = self.entered[trials]
-        places = np.arange(before.min(), after.max())
-        is_new = (places >= before[:, None]) & (places < after[:, None])
-        cells = self.roster.arm[trials[:, None], places] + arms * np.arange(len(trials))[:, None]
-        count = np.bincount(cells[is_new], minlength=len(trials) * arms).reshape(-1, arms)
-        self.newest, propensity = (places, is_new), state.allocation
-        if self.roster.chances is not None:  # their mean
-            own = self.roster.chances[trials, before.min() : after.max()]
-            total = (is_new[:, None] @ own)[:, 0]
-            propensity = np.nan_to_num(ratio(total, (after - before)[:, None]))
-        return [Cohort(trials, propensity, np.asfortranarray(count, float))]
+        new = slice(before.min(), after.max())
+        places, is_even = np.arange(new.start, new.stop), np.ptp(before) == np.ptp(after) == 0
+        is_new = None if is_even else (places >= before[:, None]) & (places < after[:, None])
+        self.newest = Entrants(new, self.roster.arm[index_of(trials, self.trials), new], is_new)
+        cells = self.newest.arm + arms * np.arange(len(trials))[:, None]
+        count = np.bincount(cells.ravel() if is_even else cells[is_new], None, len(trials) * arms)
+        return [Cohort(trials, state.allocation, np.asfortranarray(count.reshape(-1, arms), float))]
 
     @cached_property
     def _origins(self) -> Floats:
@@ -115,9 +143,9 @@ class RowSource(Source):
         return np.zeros((2, *self.roster.arm.shape))
 
     def recalled(self, memory: Memory, index: int, state: State) -> Rows:
-        rows, (row, place) = state.known, np.nonzero(self.newest[1])
+        rows, (row, place) = state.known, np.nonzero(self.newest.counts)
         assert isinstance(rows, Rows)
-        trial, place = state.trials[row], self.newest[0][place]
+        trial, place = state.trials[row], self.newest.places.start + place
         propensity = state.allocation[row, self.roster.arm[trial, place]]
         self._origins[:, trial, place] = np.full(len(row), index), propensity
         return recalled_rows(memory, rows, *self._origins[:, state.trials, : rows.arm.shape[1]])

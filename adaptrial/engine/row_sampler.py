@@ -1,10 +1,11 @@
 """Drawing participants one by one from a scenario, in order or in calendar time."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from adaptrial.base.arrays import Floats, Integers, Mask
+from adaptrial.base.arrays import Floats, Integers, Mask, index_of
 from adaptrial.base.spec import inside
 from adaptrial.engine import personal
 from adaptrial.engine.assignment import Assigner, draw_arms
@@ -21,8 +22,10 @@ class RowSampler(RowSource):
         self.plan, self.rng, population = plan, rng, plan.truth.population
         shape, outcome = (trials, plan.size), plan.protocol.outcome
         covariates, variables = population.draw(rng, shape), population.variables
-        each = population.by_arm(plan.protocol.arm_names) if variables else []
-        self.effects = np.array([own.effects(covariates) for own in each])
+        each = plan.populations if variables else []
+        self.effects = np.zeros((len(each), *shape))  # for each arm, or one for all
+        for own, effects in zip(each, self.effects, strict=True):
+            own.add_effects(covariates, effects)
         if tree := plan.protocol.tree:
             later = np.zeros((trials, len(tree.variables), plan.size))
             covariates, variables = (
@@ -37,13 +40,14 @@ class RowSampler(RowSource):
             variables,
             len(plan.protocol.arms),
             np.arange(plan.size) + 1,
+            has_losses=plan.loss is not None or plan.generator is not None,
         )
         super().__init__(plan.inference, plan.events, roster)
         self.outcome, self.assigner = outcome, Assigner(plan.protocol, self.roster, rng)
 
     def advance(self, index: int, state: State) -> tuple[Integers | int, Floats | float]:
-        roster, trials = self.roster, state.trials
-        new = slice(self.entered[trials[0]], self.events[index].randomized)
+        roster, trials = self.roster, index_of(state.trials, self.trials)
+        new = slice(self.entered[state.trials[0]], self.events[index].randomized)
         drawn = self._draw(state, new)
         roster.arm[trials, new], roster.outcome[trials, new], roster.exposure[trials, new] = drawn
         return new.stop, self.events[index].outcomes
@@ -62,18 +66,26 @@ class RowSampler(RowSource):
         return arm, values, exposure
 
     def _of_family(self, state: State, new: slice, arm: Integers) -> tuple[Floats, Floats | float]:
-        tree, places = self.plan.protocol.tree, np.arange(new.start, new.stop)
-        eta = self.eta(state.trials, places, self._walk(tree, state, new, arm) if tree else arm)
+        tree = self.plan.protocol.tree
+        eta = self._eta(state.trials, new, self._walk(tree, state, new, arm) if tree else arm)
         return self.outcome.draw_each(self.rng, self.plan.truth.of(state.trials), arm, eta)
 
-    def eta(self, trials: Integers, places: Integers, arm: Integers) -> Floats:
-        """On the regression's axis, for some participants on these arms or, in stages, paths."""
-        levels, trial = self.plan.levels, trials[:, None]
+    def eta_on_each_arm(self, trials: Any, places: slice) -> Floats:
+        """On the regression's axis, as (arms, trials or 1, participants or 1)."""
+        levels = self.plan.levels
+        levels = levels[trials] if len(levels) > 1 else levels
+        eta = np.moveaxis(levels[:, places] if levels.shape[1] > 1 else levels, 2, 0)
+        return eta + self.effects[:, trials, places] if len(self.effects) else eta
+
+    def _eta(self, trials: Integers, new: slice, arm: Integers) -> Floats:
+        """The same, for participants on these arms or, in stages, paths."""
+        levels, trial, places = self.plan.levels, trials[:, None], np.arange(new.start, new.stop)
         where = (trial if len(levels) > 1 else 0), (places if levels.shape[1] > 1 else 0)
         eta = levels[*where, arm] if levels.size > levels.shape[2] else levels.ravel()[arm]
-        if len(self.effects):
-            return eta + self.effects[arm if len(self.effects) > 1 else 0, trial, places]
-        return eta
+        if len(self.effects) > 1:
+            cells = arm * self.effects[0].size + (trial * self.plan.size + places)
+            return eta + self.effects.take(cells)
+        return eta + self.effects[0, trials, new] if len(self.effects) else eta
 
     def _walk(self, tree: Tree, state: State, new: slice, arm: Integers) -> Integers:
         """Draws each later stage's state and treatment. Returns the paths, as flat indexes."""

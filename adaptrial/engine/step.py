@@ -10,7 +10,7 @@ from adaptrial.base.arrays import Floats, Integers, Mask, some
 from adaptrial.decisions.look import Finding, Occasion, hold_look
 from adaptrial.decisions.rule import Contest
 from adaptrial.decisions.standing import Standing
-from adaptrial.engine import outlook
+from adaptrial.engine import outlook, personal
 from adaptrial.engine.allocating import allocate, reads_shared_posterior
 from adaptrial.engine.events import Event
 from adaptrial.engine.openings import matured, opened
@@ -85,10 +85,13 @@ def contest_of(protocol: Protocol, state: State, posterior: Posterior) -> Contes
 def _posterior(protocol: Protocol, inference: Inference, state: State, event: Event) -> Posterior:
     if protocol.is_frequentist and not inference.is_real:
         return Deferred.of(lambda: inference.plain.posterior(state.known), state.allocation.shape)
-    if event.look is not None:
-        return inference.posterior(state.known)
-    fit = partial(inference.quick.posterior, state.known)
-    return fit() if reads_shared_posterior(protocol) else Deferred.of(fit, state.allocation.shape)
+    is_look = event.look is not None
+    fit = partial((inference if is_look else inference.quick).posterior, state.known)
+    if protocol.allocation.personalized:
+        fit = partial(personal.posterior_of, protocol, state)
+    if is_look or reads_shared_posterior(protocol):
+        return fit()
+    return Deferred.of(fit, state.allocation.shape)
 
 
 def _settle(

@@ -93,7 +93,7 @@ class Covariate(Spec):
 
     def draw(self, rng: np.random.Generator, shape: tuple[int, int]) -> Floats:
         if self.levels is None:
-            return (self.mean or 0) + (self.sd or 1) * rng.standard_normal(shape)
+            return rng.normal(self.mean or 0, self.sd or 1, shape)
         return rng.choice(len(self.levels), shape, p=self.points[1])
 
     def effects(self, values: Floats) -> Floats:
@@ -169,7 +169,9 @@ class Population:
             values[:, index] = covariate.draw(rng, shape)
         return values
 
-    def effects(self, values: Floats) -> Floats:
-        """Their joint effect, as (trials, participants)."""
-        each = (c.effects(values[:, index]) for index, c in enumerate(self.covariates.values()))
-        return sum(each, np.zeros((len(values), values.shape[2])))
+    def add_effects(self, values: Floats, total: Floats) -> Floats:
+        """Adds their joint effect to `total`, which is (trials, participants), and returns it."""
+        for index, covariate in enumerate(self.covariates.values()):
+            if covariate.effect:
+                total += covariate.effects(values[:, index])
+        return total

@@ -1,7 +1,7 @@
 """How well each estimator does under a design: bias, error, coverage and width."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from adaptrial.models.measure import Measure
 from adaptrial.models.scales import relink
 from adaptrial.protocol import Protocol
 from adaptrial.simulation.figures import Figure
+from adaptrial.simulation.sums import Sums, as_figures
 
 RERUNS = 250  # in each generation of a simulated trial's bias correction
 AT_ONCE = 20  # trials whose reruns go side by side
@@ -27,53 +28,6 @@ FIGURES = ("bias", "rmse", "coverage", "width", "p_no_estimate", "p_no_interval"
 class Request:
     methods: tuple[str, ...]
     resimulate: int  # how many of each scenario's first trials get their bias corrected
-
-
-@dataclass
-class Sums:
-    """For each (method, quantity): the count, sum and sum of squares for each target."""
-
-    parts: dict[tuple[str, str], Floats] = field(default_factory=dict)
-
-    @property
-    def has_subsample(self) -> bool:
-        return any(quantity.endswith("change") for _, quantity in self.parts)
-
-    def add(self, method: str, quantity: str, values: Floats) -> None:
-        """`values` is (targets, trials). Those that are not finite are left out."""
-        finite = np.isfinite(values)
-        values = np.where(finite, values, 0.0)
-        part = np.array([finite.sum(axis=1), values.sum(axis=1), (values**2).sum(axis=1)])
-        self.merge(Sums({(method, quantity): part}))
-
-    def merge(self, other: "Sums") -> None:
-        for key, part in other.parts.items():
-            self.parts[key] = self.parts.get(key, 0) + part
-
-    def mean(self, method: str, quantity: str) -> tuple[Floats, Floats]:
-        """The mean and its squared error. A subsample's mean change, if there is one, is added."""
-        count, total, squares = self.parts[method, quantity]
-        with np.errstate(divide="ignore", invalid="ignore"):
-            mean = total / count
-            variance = np.maximum(squares / count - mean**2, 0) / (count - 1)
-        if (method, f"{quantity} change") in self.parts:
-            change, more = self.mean(method, f"{quantity} change")
-            return mean + change, variance + more
-        return mean, variance
-
-    def figures(self, method: str) -> list[dict[str, Figure]]:
-        """For each target."""
-        found = {name: self.mean(method, name) for name in FIGURES}
-        squared, variance = found["rmse"]
-        with np.errstate(divide="ignore", invalid="ignore"):
-            found["rmse"] = np.sqrt(squared), variance / (4 * squared)
-        return [
-            {
-                name: Figure(float(mean[k]), float(np.sqrt(var[k])))
-                for name, (mean, var) in found.items()
-            }
-            for k in range(len(squared))
-        ]
 
 
 class Target(NamedTuple):
@@ -92,7 +46,28 @@ def by_target(
             targets += [Target(method, name, None, scale) for name in names]
         else:
             targets += [Target(method, names[a], names[b], scale) for a, b in protocol.contrasts]
-    return list(zip(targets, sums.figures(method), strict=True))
+    return list(zip(targets, _figures(sums, method), strict=True))
+
+
+def _figures(sums: Sums, method: str) -> list[dict[str, Figure]]:
+    """For each target."""
+    found = {name: _corrected_mean(sums, method, name) for name in FIGURES}
+    squared, variance = found["rmse"]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        found["rmse"] = np.sqrt(squared), variance / (4 * squared)
+    columns = [as_figures(*each) for each in found.values()]
+    return [dict(zip(found, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def _corrected_mean(sums: Sums, method: str, quantity: str) -> tuple[Floats, Floats]:
+    """With the mean change that the bias correction made in a subsample, if there is one."""
+    keys = [key for key in (quantity, f"{quantity} change") if (method, key) in sums.parts]
+    mean, variance = np.sum([sums.mean(method, key) for key in keys], axis=0)
+    return mean, variance
+
+
+def has_subsample(sums: Sums) -> bool:
+    return any(quantity.endswith("change") for _, quantity in sums.parts)
 
 
 def _scales(protocol: Protocol, method: str) -> list[str]:

@@ -18,10 +18,13 @@ from adaptrial.engine.sampler import sampler_for
 from adaptrial.estimators.cohorts import Cohorts
 from adaptrial.models.measure import Measure
 from adaptrial.models.model import Inference
+from adaptrial.models.structured.doses import DoseCurve
 from adaptrial.models.structured.paths import chunks
 from adaptrial.protocol import Protocol, Scenario
-from adaptrial.simulation.accuracy import RERUNS, Request, Sums, assess
+from adaptrial.simulation.accuracy import RERUNS, Request, assess
+from adaptrial.simulation.plateau import Plateau
 from adaptrial.simulation.regret import Regret
+from adaptrial.simulation.sums import Sums
 from adaptrial.simulation.tally import Tally, TrialRecords
 
 # These divide the round numbers of trials that people ask for, so that little is thrown away.
@@ -101,7 +104,10 @@ class Block:
         """How each trial went and, in the first `wanted`, the regret and any estimators' errors."""
         plan, source = self.plan, self.source()
         tally = Tally(self.own_plan, source, self.stream(Purpose.TIES))
-        regret = Regret(self.own_plan, source)
+        regret, curve = Regret(self.own_plan, source), plan.protocol.model.structure
+        plateau = (
+            Plateau(self.own_plan, curve, source.trials) if isinstance(curve, DoseCurve) else None
+        )
         history = History.following(source) if request else None
         for period in run(plan.protocol, source):
             if cancelled():
@@ -110,7 +116,10 @@ class Block:
             regret.add(period, tally.records)
             if history:
                 history.add(period)
+            if plateau:
+                plateau.add(period)
         sums = regret.sums(wanted)
+        sums.merge(plateau.sums(wanted) if plateau else Sums())
         if not (request and history):
             return tally.records, sums
 

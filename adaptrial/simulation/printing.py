@@ -35,6 +35,7 @@ TRIAL_LABELS = {
     "regret": "Regret, mean",
     "simple_regret": "Simple regret, mean",
     "share_on_best": "Share of participants on the best arm",
+    "p_true_plateau": "Picks the true lowest dose on the plateau",
     "mean_duration": "Duration, mean",
     "p_failed_fit": "Has a fit that failed, and so decided nothing",
     "p_undecided_look": "Has a look with too few data to decide",
@@ -46,6 +47,7 @@ ARM_LABELS = {
     "p_superior": "Superior",
     "p_selected": "Selected",
     "p_dropped": "Dropped",
+    "p_plateau": "Lowest on the plateau",
 }
 ESTIMATE_LABELS = {
     "bias": "Bias",
@@ -85,7 +87,8 @@ def scenario(simulation: "Simulation", name: str, found: Characteristics) -> Ite
         {"total_outcome": "Events, mean"} if simulation.protocol.outcome.in_calendar else {}
     )
     yield Table(["Trial", "Value"], [[labels[k], _cell(k, trial[k])] for k in shown])
-    keys = list(ARM_LABELS) if simulation.protocol.decisions.rules else ["mean_size", "p_selected"]
+    hidden = () if simulation.protocol.decisions.rules else ("p_superior", "p_dropped")
+    keys = [key for key in ARM_LABELS if key in found.arms[0] and key not in hidden]
     rows = [
         [arm, *(_cell(key, values[key]) for key in keys)]
         for arm, values in zip(simulation.protocol.arm_names, found.arms, strict=True)

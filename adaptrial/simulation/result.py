@@ -1,5 +1,6 @@
 """The result of `simulate`."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -19,9 +20,13 @@ from adaptrial.base.spec import Count, FrozenMap, inside, parse
 from adaptrial.decisions.standing import REASONS, STATUSES
 from adaptrial.engine.plan import Plan
 from adaptrial.protocol import Protocol, Scenario
-from adaptrial.simulation import block, printing, regret
-from adaptrial.simulation.accuracy import Request, Sums, Target, by_target
+from adaptrial.simulation import block, printing
+from adaptrial.simulation.accuracy import Request, Target, by_target, has_subsample
 from adaptrial.simulation.figures import Characteristics, Figure
+from adaptrial.simulation.plateau import add_plateau_figures
+from adaptrial.simulation.regret import regret_figures
+from adaptrial.simulation.regret_curve import regret_curve
+from adaptrial.simulation.sums import Sums
 from adaptrial.simulation.tally import TrialRecords
 from adaptrial.simulation.work import Share, check_versions
 
@@ -94,7 +99,10 @@ class Simulation(Result):
         found = self._characteristics.values()
         tables = [table for each in found for table in (each.trial, *each.arms, *each.looks)]
         return max(
-            f.mcse for t in tables for name, f in t.items() if name.startswith(("p_", "power"))
+            f.mcse
+            for t in tables
+            for name, f in t.items()
+            if name.startswith(("p_", "power")) and not math.isnan(f.value)
         )
 
     @cached_property
@@ -116,8 +124,8 @@ class Simulation(Result):
         return {name: share.records for name, share in self._shares.items()}
 
     @cached_property
-    def _accuracy(self) -> Mapping[str, Sums]:
-        return {name: share.accuracy for name, share in self._shares.items()}
+    def _sums(self) -> Mapping[str, Sums]:
+        return {name: share.sums for name, share in self._shares.items()}
 
     @property
     def fingerprint(self) -> str:
@@ -177,7 +185,7 @@ class Simulation(Result):
         import pandas as pd
 
         frames = [
-            _frame({"scenario": name, **regret.curve(self._plans[name], self._accuracy[name])})
+            _frame({"scenario": name, **regret_curve(self._plans[name], self._sums[name])})
             for name in self.scenarios
         ]
         return pd.concat(frames, ignore_index=True)
@@ -241,7 +249,7 @@ class Simulation(Result):
         return blocks
 
     def _curve(self, scenario: str) -> list[dict[str, float]]:
-        columns = regret.curve(self._plans[scenario], self._accuracy[scenario])
+        columns = regret_curve(self._plans[scenario], self._sums[scenario])
         return [
             dict(zip(columns, row, strict=True))
             for row in np.transpose([*columns.values()]).tolist()
@@ -249,7 +257,7 @@ class Simulation(Result):
 
     @property
     def _resimulated(self) -> int:
-        corrected = any(sums.has_subsample for sums in self._accuracy.values())
+        corrected = any(has_subsample(sums) for sums in self._sums.values())
         return min(self._request.resimulate, self.trials) if self._request and corrected else 0
 
     def _estimates(self, scenario: str) -> list[tuple[Target, dict[str, Figure]]]:
@@ -257,7 +265,7 @@ class Simulation(Result):
         return [
             row
             for method in methods
-            for row in by_target(self.protocol, self._accuracy[scenario], method)
+            for row in by_target(self.protocol, self._sums[scenario], method)
         ]
 
     @cached_property
@@ -266,7 +274,8 @@ class Simulation(Result):
             name: Characteristics.of(self._plans[name], r) for name, r in self._records.items()
         }
         for name, each in found.items():
-            each.trial.update(regret.figures(self._accuracy[name]))
+            each.trial.update(regret_figures(self._sums[name]))
+            add_plateau_figures(each, self._sums[name])
         return FrozenMap(found)
 
     def _named(self, found: Characteristics) -> list[tuple[str, dict[str, Figure]]]:

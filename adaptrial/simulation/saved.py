@@ -14,7 +14,8 @@ import pyarrow.parquet as pq
 
 from adaptrial.base.errors import MALFORMED, InputError
 from adaptrial.protocol import Protocol
-from adaptrial.simulation.accuracy import Request, Sums
+from adaptrial.simulation.accuracy import Request
+from adaptrial.simulation.sums import Sums
 from adaptrial.simulation.tally import MOST_RECORDS, TrialRecords
 from adaptrial.simulation.work import Share
 

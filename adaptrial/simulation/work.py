@@ -8,16 +8,19 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
+import numpy as np
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from adaptrial.base.display import versions
 from adaptrial.base.errors import InputError
 from adaptrial.engine.plan import Plan
-from adaptrial.simulation.accuracy import Request, Sums
+from adaptrial.simulation.accuracy import Request
 from adaptrial.simulation.block import Block, block_size
+from adaptrial.simulation.sums import Sums
 from adaptrial.simulation.tally import TrialRecords
 
 IN_FLIGHT = 512  # blocks that an executor is given at once; each result waits for those before it
@@ -46,7 +49,7 @@ class Share:
         return Share(records, self.done // size * size, Sums(dict(self.settled.parts)), Sums())
 
     @property
-    def accuracy(self) -> Sums:
+    def sums(self) -> Sums:
         total = Sums(dict(self.settled.parts))
         total.merge(self.rest)
         return total
@@ -115,8 +118,18 @@ def _run_block(
     cancelled: Callable[[], bool],
 ) -> tuple[TrialRecords, Sums]:
     check_versions(expected, "executor: a worker has", "Install the same on each.")
+    _keep_memory()
     records, sums = block.run(wanted, request, cancelled)
     return replace(records, **{name: part[:wanted] for name, part in vars(records).items()}), sums
+
+
+@cache
+def _keep_memory() -> None:
+    """glibc gives memory back to the system unless it has once freed a piece half as large.
+
+    Each block would then fault in all its pages anew, which takes up to a fifth of its time.
+    """
+    np.empty(30_000_000, np.uint8)
 
 
 def _take(share: Share, is_whole: bool, task: Future[Any]) -> int:

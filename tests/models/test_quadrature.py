@@ -53,6 +53,32 @@ def test_p_best_of_beta_arms(shapes):
     assert beta(shapes, higher=False)[0].p_worst(active)[0] == pytest.approx(expected, abs=1e-6)
 
 
+@given(
+    st.lists(st.tuples(st.floats(-5, 5), st.floats(0.01, 30)), min_size=2, max_size=3), st.data()
+)
+def test_p_best_of_a_few_normal_arms(arms, data):
+    arms = [(mean, sd, NORMAL_FREEDOM) for mean, sd in arms]
+    expected = integrals.p_largest([integrals.Student(*arm) for arm in arms])
+    posterior, active = student(arms)
+    assert posterior.p_best(active)[0] == pytest.approx(expected, abs=1e-7)
+    mirrored, _ = student([(1e6 - mean, *rest) for mean, *rest in arms], higher=False)
+    assert mirrored.p_best(active)[0] == pytest.approx(expected, abs=1e-7)
+    out = data.draw(st.integers(0, len(arms) - 1))
+    active[0, out], rest = False, arms[:out] + arms[out + 1 :]
+    z = (rest[0][0] - rest[-1][0]) / np.hypot(rest[0][1], rest[-1][1])
+    expected = np.insert(special.ndtr([z, -z]) if rest[1:] else [1.0], out, 0)
+    assert posterior.p_best(active)[0] == pytest.approx(expected, abs=1e-9)
+
+
+@pytest.mark.parametrize("sds", [(1, 1, 1), (1, 2, 5)])
+def test_three_normal_arms_with_equal_means_have_sheppards_probabilities(sds):
+    posterior, active = student([(3, sd, NORMAL_FREEDOM) for sd in sds])
+    v = np.square(sds)
+    correlation = v / np.sqrt((v + np.roll(v, 1)) * (v + np.roll(v, 2)))
+    expected = 1 / 4 + np.arcsin(correlation) / (2 * np.pi)
+    assert posterior.p_best(active)[0] == pytest.approx(expected, abs=1e-10)
+
+
 @given(student_arms())
 @example([(29, 7, 1), (-29, 7, 1)])
 def test_p_best_of_student_arms(arms):

@@ -7,7 +7,10 @@ import statsmodels.api as sm
 from scipy import special, stats
 
 import adaptrial as at
+from adaptrial.engine.plan import Plan
+from adaptrial.models.structured.arm_fits import ArmFits
 from adaptrial.models.structured.kernels import fit_ridge
+from adaptrial.simulation.block import Block
 from tests.bandits import crossing, personalized, small
 from tests.helpers import counts, protocol
 
@@ -199,3 +202,23 @@ def test_decisions_are_not_fooled_by_who_gets_which_arm():
     found = simulation.to_dict()["scenarios"]["scenario"]
     assert found["estimates"][-1]["bias"]["value"] > 0.1
     assert found["p_false_superiority"]["value"] < 0.05 + 4 * found["p_false_superiority"]["mcse"]
+
+
+@pytest.mark.parametrize("outcome", [at.Normal, at.Binary])
+@pytest.mark.parametrize("delayed", [0, 7])
+def test_a_fit_that_goes_on_from_the_last_is_the_fit_to_all_rows(outcome, delayed):
+    design = personalized([40, 80], outcome=outcome, every=5, lag=delayed, superiority=0.9)
+    scenario = crossing(**({"sd": 1} if outcome is at.Normal else {}))
+    steps = [period.step for period in Block(Plan.of(design, scenario), "s", 1, 0).periods()]
+    assert steps[-2].after.policy.settled > 60
+    for step in steps[:-1]:
+        afresh = ArmFits.of(design.outcome, step.before.known)
+        assert step.after.policy.to_dict() == afresh.to_dict()
+
+
+def test_a_linear_fit_keeps_its_digits_far_from_zero():
+    design = personalized([200], outcome=at.Normal)
+    data = at.simulate(design, crossing(sd=1), trials=1, seed=1).trial_data("scenario", 0)
+    far = data.assign(x=data.x + 1e9, outcome=data.outcome - 1e9)
+    near, far = (at.interim(design, each).for_newcomers(each) for each in (data, far))
+    assert (far.mean_B + 1e9).tolist() == pytest.approx(near.mean_B.tolist(), abs=1e-5)

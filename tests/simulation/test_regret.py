@@ -99,3 +99,26 @@ def test_regret_in_stages_is_against_the_best_regime():
     assert_near(found["regret"], 300 * (best - equal))
     assert_near(found["total_outcome"], 300 * equal)
     assert_near(found["share_on_best"], (0.35 + 0.65 / 2) / 2)
+
+
+def test_an_arm_that_has_not_opened_is_not_the_best():
+    arms = [at.Arm("A", control=True), at.Arm("B"), at.Arm("C", opens_at=100)]
+    design = protocol(arms, [100, 200], allocation=at.Fixed())
+    result, found = simulated(design, RATES, 400)
+    early, late = 100 * 0.1 / 2, 100 * (0.2 + 0.1) / 3
+    assert abs(result.regret().regret[0] - early) < 4 * result.regret().mcse[0]
+    assert_near(found["regret"], early + late)
+
+
+def test_a_simulation_tells_how_often_a_trial_finds_the_plateau():
+    design = small("dose_finding", [300])
+    result, found = simulated(design, at.Scenario({"0": 0.1, "30": 0.8, "100": 0.8}), 12)
+    looks = (at.interim(design, result.trial_data("scenario", n)) for n in range(12))
+    frames = (look.details["doses"] for look in looks)
+    picks = [frame.arm[frame.p_plateau.idxmax()] for frame in frames]
+    for name in design.arm_names:
+        assert found["arms"][name]["p_plateau"]["value"] == pytest.approx(picks.count(name) / 12)
+    assert found["p_true_plateau"] == found["arms"]["30"]["p_plateau"]
+    flat, found = simulated(design, at.Scenario({"0": 0.3, "100": 0.3}), 2)
+    assert found["p_true_plateau"]["value"] is None
+    assert flat.precision > 0

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from adaptrial.base.arrays import Floats, Integers, Mask
+from adaptrial.base.arrays import Floats, Integers, Mask, by_arm
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.spec import Positive, spec
 from adaptrial.models.families.location import FEWEST_OUTCOMES, ROUNDING, Gaussian
@@ -34,14 +34,21 @@ class Values(Moments):
 
 class StudentPosterior(IndependentPosterior):
     def __init__(
-        self, location: Floats, scale: Floats, freedom: Floats, count: Floats, higher: bool
+        self,
+        location: Floats,
+        scale: Floats,
+        freedom: Floats,
+        count: Floats,
+        higher_is_better: bool,
     ) -> None:
-        self.ready = (freedom >= 1) & (scale > ROUNDING * np.abs(location))
+        self.ready = scale > ROUNDING * np.abs(location)
+        if not (freedom >= 1).all():
+            self.ready = self.ready & (freedom >= 1)
         if not self.ready.all():
             scale = np.where(self.ready, scale, 1 + np.abs(location))
             freedom = np.where(self.ready, freedom, NORMAL_FREEDOM)
         self.location, self.scale, self.freedom, self.count = location, scale, freedom, count
-        self.higher_is_better = higher
+        self.higher_is_better = higher_is_better
 
     @property
     def mean(self) -> Floats:
@@ -50,12 +57,20 @@ class StudentPosterior(IndependentPosterior):
     @property
     def variance(self) -> Floats:
         with np.errstate(divide="ignore"):
-            return self.scale**2 * self.freedom / np.maximum(self.freedom - 2, 0)
+            return self.scale**2 * (self.freedom / np.maximum(self.freedom - 2, 0))
 
     def quantile(self, probability: float) -> Floats:
         from scipy.special import stdtrit
 
         return self.location + self.scale * stdtrit(self.freedom, probability)
+
+    def _p_best(self, active: Mask) -> Floats:
+        if active.shape[1] > 3 or (self.freedom < NORMAL_FREEDOM).any():
+            return super()._p_best(active)
+        from adaptrial.models.quadrature.three_normals import largest
+
+        direction = 1.0 if self.higher_is_better else -1.0
+        return largest(by_arm(self.location), by_arm(self.scale), by_arm(active), direction).T
 
     def covariance_with_best(self, active: Mask) -> Floats:
         """By Stein's identity: an arm's variance, times the slope of P(best) in its location once
@@ -89,7 +104,8 @@ class StudentPosterior(IndependentPosterior):
         location = self.location - center[:, None]
         # A curve too narrow for the floats around it is a point to the others, widened or not.
         scale = np.maximum(self.scale, 1e-9 * np.abs(location))
-        return StudentT(), stacked(-location if mirrored else location, scale, self.freedom)
+        freedom = np.broadcast_to(self.freedom, scale.shape)
+        return StudentT(), stacked(-location if mirrored else location, scale, freedom)
 
     def _warps(self, size: Floats, scale: str) -> tuple[Warp, Warp]:
         return Warp(), Warp(shift=size)

@@ -111,6 +111,15 @@ def _total(_typing: Any, x: Any) -> Any:
     return types.float64(x), generate
 
 
+@intrinsic
+def _sqrt(_typing: Any, x: Any) -> Any:
+    def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        kind, name = ir.FunctionType(_FLOATS, [_FLOATS]), f"llvm.sqrt.v{COUNT}f64"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+
+    return _LANES(x), generate
+
+
 _define_operator(operator.add, "fadd")
 _define_operator(operator.sub, "fsub")
 _define_operator(operator.mul, "fmul")
@@ -120,11 +129,13 @@ _define_operator(operator.truediv, "fdiv")
 load: Any = _load
 store: Any = _store
 total: Any = _total
+sqrt: Any = _sqrt
 maximum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 minimum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 repeat = _binary(lambda _builder, a, _b: a)
 
-_absolute = _on_bits("and_", 2**63 - 1)
+absolute = _on_bits("and_", 2**63 - 1)
+_sign_bit, _plus_one = _on_bits("and_", -(2**63)), _on_bits("or_", 0x3FF << 52)
 _power_of_two_below = _on_bits("and_", 0x7FF << 52)
 _into_exponent = _on_bits("shl", 52)
 _out_of_exponent = _on_bits("lshr", 52)
@@ -139,7 +150,13 @@ _ATANH_SERIES = tuple(2 / (2 * power + 1) for power in range(10))
 
 
 @inlined
-def _polynomial(x: Lanes, series: tuple[float, ...], terms: int) -> Lanes:
+def sign(x: Lanes) -> Lanes:
+    """1 or -1."""
+    return _plus_one(_sign_bit(x))
+
+
+@inlined
+def polynomial(x: Lanes, series: tuple[float, ...], terms: int) -> Lanes:
     """The first `terms` terms (an even number), as two chains that the processor can overlap."""
     square = x * x
     even, odd = repeat(series[terms - 2], x), repeat(series[terms - 1], x)
@@ -154,7 +171,7 @@ def exp(x: Lanes, terms: int) -> Lanes:
     x = maximum(x, -700.0)
     rounded = x * (1 / _LOG_2) + _ROUNDER
     rest = x - (rounded - _ROUNDER) * _LOG_2
-    return _polynomial(rest, _EXP_SERIES, terms) * _into_exponent(rounded)
+    return polynomial(rest, _EXP_SERIES, terms) * _into_exponent(rounded)
 
 
 @inlined
@@ -163,10 +180,10 @@ def log1p(x: Lanes) -> Lanes:
     power = _power_of_two_below((x + 1.0) * math.sqrt(2))
     exponent = _plus_two_to_52(_out_of_exponent(power)) - _ROUNDER
     ratio = (x + (1.0 - power)) / (x + (1.0 + power))
-    return exponent * _LOG_2 + ratio * _polynomial(ratio * ratio, _ATANH_SERIES, 10)
+    return exponent * _LOG_2 + ratio * polynomial(ratio * ratio, _ATANH_SERIES, 10)
 
 
 @inlined
 def softplus(x: Lanes) -> Lanes:
     """log(1 + e to the x)."""
-    return maximum(x, 0.0) + log1p(exp(0.0 - _absolute(x), 14))
+    return maximum(x, 0.0) + log1p(exp(0.0 - absolute(x), 14))

@@ -42,13 +42,11 @@ def _centered(indicator: Mask, size: Floats) -> Floats:
 def _standardized(values: Floats, missing: Mask, size: Floats) -> Floats:
     if missing.any():
         values, size = np.where(missing, 0.0, values), size * ~missing
-    center, sd = scaling(values, size)
-    return (values - center) * (size > 0) / sd
-
-
-def scaling(values: Floats, size: Floats) -> tuple[Floats, Floats]:
-    """The mean and standard deviation, as (trials, 1). That of a constant is infinite, as what is
-    left of it is rounding error, which must not be magnified."""
     center = _mean(values, size)
     sd = np.sqrt(_mean((values - center) ** 2, size))
-    return center, np.where(sd > 1e-13 * np.abs(center), sd, np.inf)
+    return (values - center) * (size > 0) / usable_sd(sd, center)
+
+
+def usable_sd(sd: Floats, mean: Floats) -> Floats:
+    """That of a constant is infinite: what is left of it is rounding error, not to be magnified."""
+    return np.where(sd > 1e-13 * np.abs(mean), sd, np.inf)

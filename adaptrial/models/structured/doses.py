@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from adaptrial.base.arrays import Floats, Mask, normalized
+from adaptrial.base.arrays import Floats, Integers, Mask, normalized
 from adaptrial.base.prose import percent
 from adaptrial.models.regression.density import LEVEL_SD
 from adaptrial.models.rows import Known
@@ -85,15 +85,23 @@ class DoseCurve(Structure):
 
     def p_plateau(self, posterior: PathPosterior) -> Floats:
         """That each dose is the lowest with `plateau` of the largest benefit over the first."""
-        order, direction = np.argsort(self.doses), posterior.outcome.direction
+        arms, direction = np.arange(len(self.doses)), posterior.outcome.direction
 
         def figure(values: Floats) -> Floats:
-            gains = direction * posterior.to_means(values)[:, order]
-            gains -= gains[:, :1].copy()
-            lowest = (gains >= self.plateau * gains.max(axis=1, keepdims=True)).argmax(axis=1)
-            return (order[lowest][:, None] == np.arange(len(order))[:, None]).sum(axis=2)
+            lowest = self.lowest_on_plateau(direction * posterior.to_means(values))
+            return (lowest[:, None] == arms[:, None]).sum(axis=2)
 
-        return normalized(posterior.each(figure) + 0.5 / len(order))
+        return normalized(posterior.each(figure) + 0.5 / len(arms))
+
+    def lowest_on_plateau(self, benefits: Floats) -> Integers:
+        """That arm, in each (trial, path) of benefits that are (trials, arms, paths)."""
+        order = np.argsort(self.doses)
+        gains = benefits[:, order] - benefits[:, order[:1]]
+        return order[(gains >= self.plateau * gains.max(axis=1, keepdims=True)).argmax(axis=1)]
+
+    @property
+    def plateau_name(self) -> str:
+        return f"ED{100 * self.plateau:g}"
 
     def describe(self, model: "Model") -> Iterator[str]:
         is_binary = model.outcome.axis == "log_odds"

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from adaptrial.base.arrays import Floats, Integers, Mask
-from adaptrial.base.compiled import kernel, subroutine
+from adaptrial.base.compiled import inlined, kernel, subroutine
 
 MOST_STEPS, LONGEST_STEP, LAST_STEP = 200, 2.0, 1e-8
 
@@ -59,6 +59,60 @@ def fit_ridge(
     return mode, factor, explained, found
 
 
+@kernel
+def add_products(
+    sums: Floats, origin: Floats, values: Floats, arm: Integers, weight: Floats, size: Floats
+) -> None:
+    """Adds rows to the `sums` of `Products`. Shapes: `values` is (trials, values, rows), and the
+    last three are (trials, rows)."""
+    trials, width, rows = values.shape
+    own, rest = np.empty(width), sums.shape[1] - 1
+    for trial in range(trials):
+        for row in range(rows):
+            for i in range(width):
+                own[i] = values[trial, i, row] - origin[trial, i]
+            known, group = weight[trial, row], arm[trial, row]
+            _add_product(sums, trial, group, known, own)
+            _add_product(sums, trial, rest, size[trial, row] - known, own)
+
+
+@inlined
+def _add_product(sums: Floats, trial: int, group: int, weight: float, own: Floats) -> None:
+    for i in range(len(own) if weight else 0):
+        weighted = weight * own[i]
+        for j in range(i + 1):
+            sums[trial, group, i, j] += weighted * own[j]
+
+
+@kernel
+def solve_ridge(
+    sums: Floats, center: Floats, scale: Floats, precision: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """As a linear `fit_ridge`, from the `sums` of `Products`, once each value has lost its `center`
+    and been multiplied by its `scale`. Returns the mode, the factor, and the squares left over."""
+    trials, groups, size = len(sums), sums.shape[1] - 1, len(precision)
+    mode, factor = np.zeros((trials, groups, size)), np.zeros((trials, groups, size, size))
+    left, gradient, curvature = np.zeros(trials), np.empty(size), np.empty((size, size))
+    for trial in range(trials):
+        c, s = center[trial], scale[trial]
+        for own in range(groups):
+            raw = sums[trial, own]
+            for i in range(size):
+                gradient[i] = s[i] * _centered(raw, c, size, i)
+                for j in range(i + 1):
+                    curvature[i, j] = s[i] * s[j] * _centered(raw, c, i, j)
+                curvature[i, i] += precision[i]
+            _invert(curvature, factor[trial, own])
+            explained = _step(factor[trial, own], gradient, mode[trial, own], False)
+            left[trial] += _centered(raw, c, size, size) - explained
+    return mode, factor, left
+
+
+@inlined
+def _centered(raw: Floats, center: Floats, i: int, j: int) -> float:
+    return raw[i, j] - center[j] * raw[i, 0] - center[i] * (raw[j, 0] - center[j] * raw[0, 0])
+
+
 @subroutine
 def _add_rows(
     x: Floats,
@@ -84,7 +138,7 @@ def _add_rows(
                     curvature[own, i, j] += bend * x[i, row] * x[j, row]
 
 
-@subroutine
+@inlined
 def _invert(lower: Floats, factor: Floats) -> None:
     """`lower` becomes its Cholesky factor, and `factor` the transpose of that one's inverse."""
     for i in range(len(lower)):
@@ -101,7 +155,7 @@ def _invert(lower: Floats, factor: Floats) -> None:
             factor[j, i] = -total * factor[i, i]
 
 
-@subroutine
+@inlined
 def _step(factor: Floats, gradient: Floats, point: Floats, is_bounded: bool) -> float:
     """Moves the point by Newton's method. Returns the full step's squared length in SDs."""
     size, length, longest = len(point), 0.0, LONGEST_STEP

@@ -3,7 +3,6 @@
 from functools import partial
 
 from adaptrial.analysis.details import Detail
-from adaptrial.analysis.doses import plateau_name
 from adaptrial.analysis.result import TrialResult
 from adaptrial.models.scales import is_ratio
 from adaptrial.models.structured.doses import DoseCurve
@@ -36,7 +35,7 @@ def _figure(document: Document, protocol: Protocol, detail: Detail) -> None:
     if isinstance(curve := protocol.model.structure, DoseCurve):
         caption = "The curve, with its credible band at each dose, and where two doses may lie."
         document.figure(
-            "doses", caption, partial(dose_response, frame, quantity, plateau_name(curve))
+            "doses", caption, partial(dose_response, frame, quantity, curve.plateau_name)
         )
     if detail.name not in ("regimes", "subgroups") or "lower" not in frame:
         return

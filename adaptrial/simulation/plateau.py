@@ -1,0 +1,47 @@
+"""Which dose each simulated trial takes for the lowest near the plateau."""
+
+import numpy as np
+
+from adaptrial.base.arrays import normalized
+from adaptrial.engine.driver import Period
+from adaptrial.engine.plan import Plan
+from adaptrial.models.structured.doses import DoseCurve
+from adaptrial.models.structured.paths import PathPosterior
+from adaptrial.simulation.figures import Characteristics
+from adaptrial.simulation.sums import Sums, as_figures
+
+KEY = "plateau"
+
+
+class Plateau:
+    """Follows a block's periods. A trial picks the dose that is likeliest to be that one."""
+
+    def __init__(self, plan: Plan, curve: DoseCurve, trials: int) -> None:
+        self.plan, self.curve, self.picked = plan, curve, np.zeros((trials, len(curve.doses)))
+
+    def add(self, period: Period) -> None:
+        if period.ended is not None:
+            posterior = period.step.posterior
+            assert isinstance(posterior, PathPosterior)
+            chances = self.curve.p_plateau(posterior)
+            picked = (chances == chances.max(axis=1, keepdims=True)) & posterior.ready
+            ended = period.step.after.standing.reason > 0
+            self.picked[period.ended.trials] = normalized(picked * 1.0)[ended]
+
+    def sums(self, wanted: int) -> Sums:
+        """A curve with no benefit over its first dose has no such dose, nor has one that moves."""
+        truth, direction = self.plan.truth, self.plan.protocol.outcome.direction
+        benefits = np.broadcast_to(direction * truth.mean, self.picked.shape)
+        true = self.curve.lowest_on_plateau(benefits[:, :, None])
+        is_defined = (true[:, 0] != np.argmin(self.curve.doses)) & (truth.course is None)
+        right = np.where(is_defined, np.take_along_axis(self.picked, true, 1)[:, 0], np.nan)
+        sums = Sums()
+        sums.add(KEY, "picked", np.r_[right[None], self.picked.T][:, :wanted])
+        return sums
+
+
+def add_plateau_figures(found: Characteristics, sums: Sums) -> None:
+    if (KEY, "picked") in sums.parts:
+        found.trial["p_true_plateau"], *each = as_figures(*sums.mean(KEY, "picked"))
+        for arm, figure in zip(found.arms, each, strict=True):
+            arm["p_plateau"] = figure

@@ -1,0 +1,40 @@
+"""A simulation's cumulative regret, beside the least that a rule can have."""
+
+import math
+
+import numpy as np
+
+from adaptrial.base.arrays import Floats
+from adaptrial.engine.plan import Plan
+from adaptrial.simulation.regret import KEY, gaps_among, marked_events
+from adaptrial.simulation.sums import Sums
+
+
+def regret_curve(plan: Plan, sums: Sums) -> dict[str, Floats]:
+    """With a 95% band for Monte Carlo error, and Lai and Robbins's bound."""
+    (mean, variance), marks = sums.mean(KEY, "curve"), marked_events(plan)
+    size = np.array([plan.events[mark].randomized for mark in marks], float)
+    size = sums.mean(KEY, "randomized")[0] if plan.has_own_counts else size
+    error = np.sqrt(variance)
+    band = {"lower": mean - 1.96 * error, "upper": mean + 1.96 * error}
+    bound = lai_robbins(plan) * np.log(np.maximum(size, 1))
+    return {"randomized": size, "regret": mean, "mcse": error, **band, "lai_robbins": bound}
+
+
+def lai_robbins(plan: Plan) -> float:
+    """Σ gap / KL(arm, best): in the long run, no rule that suits every truth has a regret that
+    grows more slowly than this times log n. NaN unless the arms are steady and unrelated."""
+    from scipy.special import rel_entr
+
+    truth, model = plan.truth, plan.protocol.model
+    is_plain = model.outcome.draws_sums and not (model.structure or truth.population.covariates)
+    is_plain &= not plan.protocol.is_platform
+    if not (is_plain and plan.has_one_truth) or plan.drift or plan.generator or truth.skew:
+        return math.nan
+    gaps = gaps_among(model.outcome.direction * truth.mean)
+    mean, best = truth.mean, truth.mean[gaps.argmin()]
+    if truth.sd is None:
+        divergence = rel_entr(mean, best) + rel_entr(1 - mean, 1 - best)
+    else:
+        divergence = gaps**2 / (2 * truth.sd**2)
+    return float((gaps[gaps > 0] / divergence[gaps > 0]).sum())
