@@ -34,10 +34,8 @@ def plain_pymc(data):
     age = ((data.age - data.age.mean()) / data.age.std(ddof=0)).to_numpy()
     columns = np.c_[age, severe - severe.mean()]
     with pm.Model():
-        level, slope = (
-            pm.Logistic("level", 0, 1, shape=3),
-            pm.Normal("slope", 0, [1.5, 1.5 * 2**0.5]),
-        )
+        level = pm.Logistic("level", 0, 1, shape=3)
+        slope = pm.Normal("slope", 0, [1.5, 1.5 * 2**0.5])
         pm.Bernoulli("outcome", logit_p=level[arm] + columns @ slope, observed=data.outcome)
         trace = pm.sample(chains=4, cores=2, random_seed=1, progressbar=False)
     levels = trace.posterior["level"].values

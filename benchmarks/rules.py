@@ -42,10 +42,8 @@ def their_trial(policy, options, batch, seed):
     from mabwiser.mab import MAB, LearningPolicy
 
     rng, rates = np.random.default_rng(seed), np.array(list(RATES.values()))
-    bandit, is_linear = (
-        MAB([0, 1, 2], getattr(LearningPolicy, policy)(**options), seed=seed),
-        "Lin" in policy,
-    )
+    bandit = MAB([0, 1, 2], getattr(LearningPolicy, policy)(**options), seed=seed)
+    is_linear = "Lin" in policy
     for first in range(0, SIZE, batch):
         # One context for each participant is also how it is asked for a batch.
         x = np.c_[np.ones(batch), rng.standard_normal((batch, 2))]
@@ -73,10 +71,7 @@ def beside_mabwiser():
     print("| Rule | Batch | Trials/s, one core | MABWiser | Ratio |\n|---|--:|--:|--:|--:|")
     for name, (rule, *peer) in RULES.items():
         for batch in (1, 30):
-            protocol, trials = (
-                design(rule, batch),
-                (500 if rule.personalized else 5000) * (1 + batch // 10),
-            )
+            protocol, trials = design(rule, batch), 2500 if batch == 1 else 10_000
             rate(protocol, 1), their_rate(*peer, 1)
             rounds = [(rate(protocol, trials), their_rate(*peer, batch)) for _ in range(REPEATS)]
             ours, theirs = map(statistics.median, zip(*rounds, strict=True))

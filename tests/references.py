@@ -72,10 +72,8 @@ REFERENCES = [
 def assert_matches(reference, approximation=None):
     """Within 0.4 standard errors, and with an interval's width within 25%."""
     protocol, data = reference.load()
-    result, scale = (
-        at.analyze(protocol, data, methods="posterior", approximation=approximation),
-        protocol.outcome.level_scale,
-    )
+    result = at.analyze(protocol, data, methods="posterior", approximation=approximation)
+    scale = protocol.outcome.level_scale
     found = {}
     for arm, (estimate, error) in reference.fits.items():
         own = row(result, "posterior", arm, reference.control, scale)

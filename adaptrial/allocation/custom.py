@@ -10,7 +10,7 @@ from adaptrial.allocation.situation import Situation
 from adaptrial.base.arrays import Floats, some
 from adaptrial.base.errors import FunctionError, ProtocolError
 from adaptrial.base.spec import spec
-from adaptrial.models.custom import OptionalModel
+from adaptrial.models.user_function import OptionalFunction
 
 FIELD = "allocation.function"
 
@@ -22,7 +22,7 @@ class Custom(AllocationRule):
     It must give the same weights for the same data. Its source enters the fingerprint.
     """
 
-    function: OptionalModel
+    function: OptionalFunction
 
     tag = ("rule", "custom")
     can_personalize = False

@@ -15,7 +15,6 @@ from adaptrial.base.arrays import Floats
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import counted, listing, percent
 from adaptrial.base.spec import (
-    Count,
     Flag,
     Names,
     Number,
@@ -24,6 +23,7 @@ from adaptrial.base.spec import (
     Probability,
     Proportion,
     Spec,
+    Whole,
     parse,
     spec,
 )
@@ -34,7 +34,7 @@ Power = Annotated[Positive, Field(le=2)]
 
 def _block_sizes(value: Any) -> tuple[int, ...] | None:
     sizes = value if isinstance(value, list | tuple) else [value]
-    return tuple(sorted({parse(Annotated[Count, Field(ge=2, le=1000)], n) for n in sizes})) or None
+    return tuple(sorted({parse(Annotated[Whole, Field(ge=2, le=1000)], n) for n in sizes})) or None
 
 
 @spec
@@ -54,7 +54,7 @@ class AllocationRule(Spec, ABC):
     cap: Annotated[Proportion, Field(gt=0)] = 1.0
     max_step: Annotated[Proportion, Field(gt=0)] | None = None
     rescale_limits: Flag = False
-    burn_in: Count = 0
+    burn_in: Whole = 0
     update_every: PositiveCount | None = None
     block_size: Annotated[Any, PlainValidator(_block_sizes)] | None = None
     strata: Names | None = None
@@ -132,8 +132,8 @@ class AllocationRule(Spec, ABC):
             when = "at each look"
             if self.update_every:
                 when = (
-                    "after every "
-                    f"{counted(self.update_every, 'outcome').removeprefix('1 ')} and {when}"
+                    f"after every {counted(self.update_every, 'outcome').removeprefix('1 ')} and "
+                    f"{when}"
                 )
             wait = f", once {self.burn_in:,} have been randomized" if self.burn_in else ""
             yield f"It starts equal, apart from limits, and is updated {when}{wait}."

@@ -7,7 +7,7 @@ import numpy as np
 
 from adaptrial.base.arrays import Floats, Mask, largest, normalized
 from adaptrial.models import Outcome, Posterior
-from adaptrial.models.rows import Known, Rows
+from adaptrial.models.rows import Known
 
 TIED = 1e-11  # of a score's size; scores that lie closer differ by rounding
 
@@ -70,9 +70,8 @@ class Situation:
     @property
     def sample_variance(self) -> Floats:
         """Of a measurement. NaN for an arm with fewer than two."""
-        known = self.known
-        sums = self.setting.outcome.sufficient(known) if isinstance(known, Rows) else known
-        assert sums is not None
+        assert self.known is not None
+        sums = self.setting.outcome.summed(self.known)
         return sums.moments()[1] / np.where(sums.count > 1.5, sums.count - 1, np.nan)
 
     @property

@@ -33,7 +33,7 @@ def borrowing(protocol: Protocol, known: Known) -> tuple[Borrowing, ...]:
     for arm, prior in enumerate(protocol.priors):
         if isinstance(prior, Mixture):
             if model.is_conjugate:
-                weight, p_value = _exact_check(model, model.sufficient(known), arm, prior)
+                weight, p_value = _exact_check(model, model.outcome.summed(known), arm, prior)
             elif model.burn_ins and not known.count.all():
                 continue
             else:
@@ -49,14 +49,10 @@ def borrowing(protocol: Protocol, known: Known) -> tuple[Borrowing, ...]:
 def _exact_check(
     model: Model, statistics: Statistics, arm: int, prior: Mixture
 ) -> tuple[float, float]:
-    own, which = (
-        type(statistics)(*(part[0, arm] for part in vars(statistics).values())),
-        prior.informative,
-    )
+    own, which = statistics.at(0, arm), prior.informative
     tails = model.outcome.predictive_tails(prior.components[which], own) if own.count else [np.nan]
-    return float(np.exp(model.log_weights(statistics, arm)[which, 0])), float(
-        np.minimum(2 * np.min(tails), 1)
-    )
+    weight = np.exp(model.log_weights(statistics, arm)[which, 0])
+    return float(weight), float(np.minimum(2 * np.min(tails), 1))
 
 
 def conflicts(found: Sequence[Borrowing]) -> Iterator[str]:

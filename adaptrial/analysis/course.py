@@ -132,7 +132,7 @@ def allocations(run: Replay, most: int = 300) -> pd.DataFrame:
 def sampling(run: Replay) -> pd.DataFrame:
     """NUTS's diagnostics at each look that used it."""
     rows = [
-        ((step.event.look or 0) + 1, *draws.run.convergence)
+        (step.event.number, *draws.run.convergence)
         for step in run.looks
         if isinstance(step.posterior, SampledPosterior)
         and (draws := step.posterior.draws[0])

@@ -6,6 +6,7 @@ import numpy as np
 
 from adaptrial.allocation.limits import GaveWay
 from adaptrial.analysis.replay import Replay
+from adaptrial.analysis.snapshot import decision_of
 from adaptrial.base.arrays import Floats, Mask, some
 from adaptrial.base.prose import counted, listing
 from adaptrial.decisions import Futility
@@ -61,8 +62,8 @@ def _overrun(replay: Replay) -> Iterator[str]:
     if replay.ended and (extra := total - replay.ended.event.randomized):
         yield (
             "The data contradict the protocol: it ended the trial at look "
-            f"{(replay.ended.event.look or 0) + 1} "
-            f"({replay.decision}), but they hold {counted(extra, 'participant')} from after that."
+            f"{replay.ended.event.number} ({decision_of(replay.state)}), but they hold "
+            f"{counted(extra, 'participant')} from after that."
         )
         yield "If that look was held at another time than planned, give the looks (--looks)."
     elif total > planned:
@@ -87,7 +88,7 @@ def _overruled(replay: Replay) -> Iterator[str]:
             kept = finding.met[0] & step.after.standing.active[0]
             if isinstance(finding.rule, Futility) and kept.any():
                 yield (
-                    f"At look {(step.event.look or 0) + 1}, the non-binding futility rule was met "
+                    f"At look {step.event.number}, the non-binding futility rule was met "
                     f"for {listing(np.array(replay.protocol.arm_names)[kept])}, but allocation "
                     "went on. The rule is taken as overruled there."
                 )
@@ -99,11 +100,11 @@ def _log_differs(replay: Replay) -> Iterator[str]:
         return
     if (differs := np.flatnonzero(gap > replay.tolerance)).size:
         yield (
-            f"The logged propensities differ from the protocol's for "
+            "The logged propensities differ from the protocol's for "
             f"{counted(len(differs), 'participant')}, first in row "
-            f"{replay.participants.rows[differs[0]]} and by up to {gap.max():.3g}. The logged "
-            "ones are used. Either the rule was another, or the looks were held at other times "
-            "than planned: if so, give those times (--looks)."
+            f"{replay.participants.rows[differs[0]]} and by up to {gap.max():.3g}. The logged ones "
+            "are used. Either the rule was another, or the looks were held at other times than "
+            "planned: if so, give those times (--looks)."
         )
 
 
@@ -117,8 +118,8 @@ def _later_differ(replay: Replay) -> Iterator[str]:
     if odd.any():
         yield (
             "At a later stage, the treatments or propensities of "
-            f"{counted(odd.sum(), 'participant')} "
-            f"do not follow the protocol, first in row {people.rows[within][odd][0]}."
+            f"{counted(odd.sum(), 'participant')} do not follow the protocol, first in row "
+            f"{people.rows[within][odd][0]}."
         )
 
 
@@ -170,6 +171,6 @@ def _implausible(replay: Replay) -> Iterator[str]:
 
 def _limits(replay: Replay) -> Iterator[str]:
     for flag, name in _GAVE_WAY.items():
-        looks = [(step.event.look or 0) + 1 for step in replay.looks if step.gave_way[0] & flag]
+        looks = [step.event.number for step in replay.looks if step.gave_way[0] & flag]
         if looks:
             yield f"With the arms that were left, {name} gave way at look {listing(looks)}."

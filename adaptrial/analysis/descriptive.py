@@ -7,15 +7,15 @@ import pandas as pd
 
 from adaptrial.analysis.replay import Replay
 from adaptrial.base.arrays import Integers
-from adaptrial.data.covariates import Covariate
+from adaptrial.data.covariates import CovariateColumn
 from adaptrial.models.rows import Rows
 
 MOST_STAGES = 5
 MOST_STEPS = 400  # of a curve
 
 
-def stages(run: Replay) -> tuple[Integers, list[str]]:
-    """Each participant's stage, and the stages' names. Stages end at looks, and at few of them."""
+def enrollment_stages(run: Replay) -> tuple[Integers, list[str]]:
+    """Each participant's, and their names. They end at looks, and at few of them."""
     size = len(run.participants)
     cuts = np.unique([step.event.randomized for step in run.looks if step.event.randomized < size])
     if len(cuts) >= MOST_STAGES:
@@ -27,7 +27,7 @@ def stages(run: Replay) -> tuple[Integers, list[str]]:
 
 
 def baseline(
-    columns: Mapping[str, Covariate], group: Integers, names: Sequence[object]
+    columns: Mapping[str, CovariateColumn], group: Integers, names: Sequence[object]
 ) -> pd.DataFrame:
     """For each group: its size, a number's mean and SD, and each category's count and share."""
     rows: list[tuple[object, ...]] = []
@@ -42,7 +42,7 @@ def baseline(
     )
 
 
-def _described(column: Covariate, own: np.ndarray, size: int) -> Iterator[tuple[object, ...]]:
+def _described(column: CovariateColumn, own: np.ndarray, size: int) -> Iterator[tuple[object, ...]]:
     values = column.values[own]
     known, whole = values[~np.isnan(values)], size or np.nan
     if column.levels is None:

@@ -9,7 +9,7 @@ import pandas as pd
 from adaptrial.analysis.estimates import Row, rows_of
 from adaptrial.analysis.evidence import Evidence
 from adaptrial.base.display import Table
-from adaptrial.base.prose import decimals_for, number
+from adaptrial.base.prose import decimals_of, interval, number
 from adaptrial.estimators import ConcurrentIpw
 from adaptrial.estimators.cohorts import ArmHistory
 
@@ -28,10 +28,8 @@ def weighted(
     evidence: Evidence, arms: Sequence[ArmHistory], pairs: Sequence[tuple[int, int]], scale: str
 ) -> list[Row]:
     """The primary analysis of some made-up arms: their contrasts, or with no pairs their means."""
-    design, cohorts = (
-        replace(evidence.design, pairs=pairs),
-        replace(evidence.cohorts, arms=list(arms), exposure=None, rows=None),
-    )
+    design = replace(evidence.design, pairs=pairs)
+    cohorts = replace(evidence.cohorts, arms=list(arms), exposure=None, rows=None)
     targets = [(str(a), str(b)) for a, b in pairs] or [(str(k), None) for k in range(len(arms))]  # type: ignore[misc]
     estimator = ConcurrentIpw(cohorts, design)
     return list(rows_of(evidence.replay.protocol, "primary", estimator, scale, targets))
@@ -40,14 +38,9 @@ def weighted(
 def spelled(figures: Iterable[Sequence[float]]) -> list[list[str]]:
     """Each estimate, and its interval."""
     figures = list(figures)
-    widths = [upper - lower for _, lower, upper in figures if 0 < upper - lower < 1e300]
-    decimals = decimals_for(min(widths, default=0.1)) + 1
+    decimals = decimals_of(upper - lower for _, lower, upper in figures)
     return [
-        [
-            number(value, decimals),
-            "–" if pd.isna(lower) else f"{number(lower, decimals)} to {number(upper, decimals)}",
-        ]
-        for value, lower, upper in figures
+        [number(value, decimals), interval(low, high, decimals)] for value, low, high in figures
     ]
 
 

@@ -87,9 +87,8 @@ class Diagnostics:
         if self.trend.p_value < TREND_LEVEL:
             yield (
                 f"Outcomes drift by about {self.trend.drift:.3g} over the trial (p "
-                f"{probability(self.trend.p_value)}). Concurrent contrasts allow for "
-                "that. An arm's "
-                "own mean is then an average over time."
+                f"{probability(self.trend.p_value)}). Concurrent contrasts allow for that. An "
+                "arm's own mean is then an average over time."
             )
 
 

@@ -30,7 +30,8 @@ def details(protocol: Protocol, fitted: Fitted) -> Iterator[Detail]:
         "p_best": posterior.p_best(posterior.ready)[0],
         "p_plateau": curve.p_plateau(posterior)[0],
     }
-    frame, name = pd.DataFrame(columns).sort_values("dose", ignore_index=True), curve.plateau_name
+    frame = pd.DataFrame(columns).sort_values("dose", ignore_index=True)
+    name = protocol.outcome.plateau_name
     rows = [
         [
             f"{row.dose:.12g}",

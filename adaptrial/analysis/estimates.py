@@ -44,10 +44,8 @@ def estimate_rows(
     pairs: list[tuple[str, str | None]] = [(names[a], names[b]) for a, b in design.pairs]
     for method in methods:
         kind = plan.estimator(method)
-        estimator_of, scales = (
-            cache(partial(kind.of, sample, design)),
-            kind.scales(protocol.outcome),
-        )
+        estimator_of = cache(partial(kind.of, sample, design))
+        scales = kind.scales(protocol.outcome)
         scales = (
             [protocol.scale] if method == "primary" else sorted(scales, key=protocol.scale.__ne__)
         )

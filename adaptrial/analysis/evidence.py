@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from adaptrial.analysis.conduct import design_as_run, seed_of
+from adaptrial.analysis.as_run import design_as_run, seed_of
 from adaptrial.analysis.departures import implausible_arms
 from adaptrial.analysis.held import ActualLooks
 from adaptrial.analysis.placing import is_nearly_full

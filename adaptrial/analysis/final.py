@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from adaptrial.analysis import off_policy, printing, randomization, stages, statements, subgroups
+from adaptrial.analysis.as_run import seed_of
 from adaptrial.analysis.borrowing import borrowing, conflicts
-from adaptrial.analysis.conduct import seed_of
 from adaptrial.analysis.departures import departures
 from adaptrial.analysis.details import Detail
 from adaptrial.analysis.diagnostics import Diagnostics
@@ -24,7 +24,7 @@ from adaptrial.analysis.snapshot import Snapshot, decision_of
 from adaptrial.analysis.sources import Ledger, recipe_of, replay_of
 from adaptrial.analysis.tipping import Tipping
 from adaptrial.base.arrays import Mask
-from adaptrial.base.display import Block, as_json
+from adaptrial.base.display import Printed, as_json
 from adaptrial.base.errors import DataError
 from adaptrial.base.prose import counted, listing
 from adaptrial.base.spec import PositiveCount, inside, parse
@@ -219,7 +219,7 @@ class FinalAnalysis(TrialResult):
             }
         )
 
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[Printed]:
         return list(printing.blocks(self))
 
 
@@ -259,8 +259,7 @@ def _notes(evidence: Evidence) -> Iterator[str]:
     if run.is_off_plan:
         yield (
             "The trial did not run by one set of rules, so the primary intervals allow for "
-            "stopping at "
-            "any time, and the estimates are not corrected by resimulation."
+            "stopping at any time, and the estimates are not corrected by resimulation."
         )
     if not run.ended and run.state.allocation.any():
         yield "The protocol has not ended this trial, so these are not its final results."

@@ -64,8 +64,7 @@ class Fitted:
             found = self.run.convergence
             yield (
                 f"It has {found.draws:,} draws and no divergence; R-hat is at most "
-                f"{found.r_hat:.3f} "
-                "and the effective sample size at least "
+                f"{found.r_hat:.3f} and the effective sample size at least "
                 f"{min(found.bulk_ess, found.tail_ess):,.0f}."
                 + f" That took {found.attempt} attempts."
                 * (found.attempt > 1)
@@ -124,15 +123,14 @@ def doubts(protocol: Protocol, looks: list[Step]) -> Iterator[str]:
     for step in looks:
         found = {
             f"{finding.rule.name} for {protocol.arm_names[arm]} "
-            f"({finding.probabilities[0, arm]:.4f} "
-            f"against {finding.threshold:g})": None
+            f"({finding.probabilities[0, arm]:.4f} against {finding.threshold:g})": None
             for finding in step.findings
             if (doubt := finding.within_error(step.posterior)) is not None
             for arm in np.flatnonzero(doubt[0])
         }
         if found:
             yield (
-                f"At look {(step.event.look or 0) + 1}, the verdict on {listing(found)} is within "
+                f"At look {step.event.number}, the verdict on {listing(found)} is within "
                 "Monte Carlo error of its threshold, even with the most draws. It stands, as the "
                 "seed follows from the data, but another seed could turn it."
             )

@@ -36,10 +36,8 @@ def _read(text: str) -> Held:
     if counts := re.fullmatch(
         r"(\d{1,12})(?:\.0)?(?:/(\d{1,12})(?:@(-?\d+\.?\d*(?:e[+-]?\d+)?))?)?", text
     ):
-        randomized, time = (
-            int(counts[2]) if counts[2] else None,
-            float(counts[3]) if counts[3] else None,
-        )
+        randomized = int(counts[2]) if counts[2] else None
+        time = float(counts[3]) if counts[3] else None
         return Held(int(counts[1]), randomized, time=time)
     try:
         moment = read_moment(text, "looks")

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, get_args
 
-import numpy as np
 import pandas as pd
 
 from adaptrial.analysis import course, stages, subgroups
@@ -22,7 +21,7 @@ from adaptrial.analysis.replay import Replay, as_resized, replay
 from adaptrial.analysis.result import TrialResult, shared_notes
 from adaptrial.analysis.snapshot import Reading, Snapshot
 from adaptrial.analysis.sources import Ledger, recipe_of, replay_of
-from adaptrial.base.display import Block, Heading, Table, as_json
+from adaptrial.base.display import Heading, Printed, Table, as_json
 from adaptrial.base.prose import counted, listing
 from adaptrial.base.recipe import Recipe
 from adaptrial.data.cut import AsOf
@@ -73,7 +72,7 @@ def interim_of(run: Replay, recipe: Recipe) -> "Interim":
             run.inference, seen, run.looks[-1].posterior, lambda: run.rows_at(run.looks[-1].event)
         )
     else:
-        randomized = np.bincount(participants.arm, minlength=len(protocol.arms))[None] * 1.0
+        randomized = participants.by_arm(len(protocol.arms))
         seen = run.known
         fitted = Fitted(run.inference, seen, run.inference.posterior(seen), lambda: run.rows)
         now = Snapshot.between_looks(
@@ -186,8 +185,8 @@ class Interim(TrialResult):
             }
         )
 
-    def blocks(self) -> list[Block]:
-        blocks: list[Block] = [Heading(self.protocol.name), self.explanation]
+    def blocks(self) -> list[Printed]:
+        blocks: list[Printed] = [Heading(self.protocol.name), self.explanation]
         blocks += [f"Note: {note}" for note in self.notes]
         blocks.append(self._now.arm_table(self.protocol))
         if self._now.readings:
@@ -216,16 +215,14 @@ def _explain(run: Replay, now: Snapshot) -> str:
     schedule, noun = run.protocol.schedule, _noun(run)
     outcomes = _counted(now)
     if now.look is None:
-        upcoming = (run.looks[-1].event.look or 0) + 1 if run.looks else 0
+        upcoming = run.looks[-1].event.number if run.looks else 0
         if not run.state.allocation.any():
             return f"The trial was stopped, with {counted(outcomes, noun)}."
         return (
             f"Between looks, with {counted(outcomes, noun)}: no decision is taken. Look "
             f"{upcoming + 1} is due at {run.protocol.counted(schedule.looks[upcoming])}."
         )
-    verdict = {"continue": "continue", "max": "the trial ends at its last look"}.get(
-        now.decision, f"stop for {run.protocol.in_words(now.decision)}"
-    )
+    verdict = run.protocol.action(now.decision)
     winner = f", and {now.winner} is {run.protocol.in_words('superior')}" if now.winner else ""
     causes = [reading.sentence() for reading in now.readings if reading.met]
     if now.readings and not causes:
@@ -255,10 +252,8 @@ def _counted(now: Snapshot) -> int:
 
 
 def _cuts(run: Replay, looks: list[Step]) -> str:
-    times, looks = (
-        run.timeline.times or {},
-        [] if run.logbook or run.protocol.schedule.by == "time" else looks,
-    )
+    times = run.timeline.times or {}
+    looks = [] if run.logbook or run.protocol.schedule.by == "time" else looks
     return ",".join(cut_of(step.event, times.get(step.event)) for step in looks)
 
 
@@ -268,9 +263,8 @@ def _off_schedule(run: Replay) -> Iterator[str]:
     if not (now and run.timeline.improvised and now.event.look == run.timeline.current):
         return
     yield (
-        f"If you act on this look, pass --looks {_cuts(run, run.looks)} from now on, to "
-        "analyze too. "
-        "Without that, a later call may take it again, or replay it with other data."
+        f"If you act on this look, pass --looks {_cuts(run, run.looks)} from now on, to analyze "
+        "too. Without that, a later call may take it again, or replay it with other data."
     )
     schedule = run.protocol.schedule
     planned = schedule.looks[now.event.look or 0]

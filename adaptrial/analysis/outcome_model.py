@@ -9,7 +9,7 @@ import numpy as np
 from adaptrial.analysis.clock import Clock
 from adaptrial.analysis.replay import Replay
 from adaptrial.base.arrays import Floats, Integers
-from adaptrial.data.covariates import Covariate
+from adaptrial.data.covariates import CovariateColumn
 from adaptrial.models.measure import Measure, Variance
 
 FITS = 25  # spaced geometrically, as a model changes fastest at first
@@ -43,7 +43,9 @@ def predict_from_covariates(
     return result
 
 
-def _columns(covariates: Iterable[Covariate], known: Integers, coming: Integers) -> list[Floats]:
+def _columns(
+    covariates: Iterable[CovariateColumn], known: Integers, coming: Integers
+) -> list[Floats]:
     """Indicators, and numbers standardized on the known rows and held to their range."""
     columns = []
     for values, levels, _ in covariates:

@@ -43,7 +43,7 @@ def is_nearly_full(protocol: Protocol, people: Participants) -> bool:
         if counts_events
         else (len(people), schedule.size)
     )
-    return bool(count >= planned - window(schedule, len(schedule.looks) - 1))
+    return bool(count >= planned - window(schedule, schedule.last_look))
 
 
 def _gap(schedule: Schedule, look: int) -> int:
@@ -60,7 +60,7 @@ class Placer:
         self.schedule, self.rule, self.final = protocol.schedule, protocol.allocation, final
         self.participants, self.in_calendar = participants, protocol.outcome.in_calendar
         self.clock, self.held = Clock(protocol.schedule.lag, participants, self.in_calendar), held
-        self.last = len(self.schedule.looks) - 1
+        self.last = self.schedule.last_look
         self.held = held = held or self._batch_ends()
         self.given = self._given_events(held)
         self.changes = self._logged_changes()

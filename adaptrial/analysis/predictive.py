@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from adaptrial.analysis.conduct import seed_of
+from adaptrial.analysis.as_run import seed_of
 from adaptrial.analysis.replay import Replay
 from adaptrial.base.arrays import Floats, per_trial
 from adaptrial.base.display import Table
 from adaptrial.base.errors import InputError
-from adaptrial.base.prose import probability
+from adaptrial.base.prose import uncertain
 from adaptrial.engine import outlook
 from adaptrial.engine.driver import run
 from adaptrial.engine.events import Event, planned_events
@@ -20,7 +20,6 @@ from adaptrial.engine.state import Cohort, State
 from adaptrial.engine.step import Step, contest_of
 from adaptrial.models.model import Inference
 from adaptrial.models.outcome import SummedOutcome
-from adaptrial.models.priors import Mixture
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.features import why_no_outlook
 
@@ -30,10 +29,10 @@ TRIALS, WORK = 20_000, 4_000_000  # at most; trials × arms × events at most
 
 def is_simulated(protocol: Protocol, inference: Inference) -> bool:
     """Whether the rest of the trial can be drawn as sums."""
-    schedule, is_mixed = protocol.schedule, any(isinstance(p, Mixture) for p in protocol.priors)
+    schedule = protocol.schedule
     is_counted = not (schedule.is_uneven or schedule.delay or protocol.as_planned.schedule.resize)
     is_plain = not (protocol.model.structure or protocol.allocation.memory)
-    return is_counted and is_plain and not (inference.reads_rows or is_mixed)
+    return is_counted and is_plain and not (inference.reads_rows or protocol.model.has_mixtures)
 
 
 def why_none(replay: Replay) -> str | None:
@@ -49,10 +48,8 @@ def predictive(replay: Replay) -> pd.DataFrame:
     if problem := why_none(replay):
         raise InputError(f"a predictive probability {problem}")
     step, nothing = replay.looks[-1], np.full(len(replay.protocol.arms), np.nan)
-    protocol, columns = (
-        step.protocol,
-        dict.fromkeys(("at_last_look", "p_superior", "mcse"), nothing),
-    )
+    protocol = step.protocol
+    columns = dict.fromkeys(("at_last_look", "p_superior", "mcse"), nothing)
     if not why_no_outlook(protocol):
         state = step.after
         contest = contest_of(protocol, state, step.posterior)
@@ -68,7 +65,7 @@ def predictive(replay: Replay) -> pd.DataFrame:
 
 def outlook_table(frame: pd.DataFrame) -> Table:
     columns = {title: name for name, title in TITLES.items() if frame[name].notna().any()}
-    cells = frame[list(columns.values())].clip(1e-9, 1 - 1e-9).map(lambda p: probability(p, 3))
+    cells = frame[list(columns.values())].map(uncertain, decimals=3)
     rows = [[arm, *row] for arm, row in zip(frame["arm"], cells.to_numpy(), strict=True)]
     return Table(["Predictive probability", *columns], rows)
 

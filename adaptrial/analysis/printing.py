@@ -6,8 +6,16 @@ from typing import TYPE_CHECKING
 
 from adaptrial.analysis.borrowing import borrowing_table
 from adaptrial.analysis.estimates import NEEDS_EVERY_ARM, Row
-from adaptrial.base.display import Block, Heading, Table
-from adaptrial.base.prose import counted, decimals_for, listing, number, percent, probability
+from adaptrial.base.display import Heading, Printed, Table
+from adaptrial.base.prose import (
+    counted,
+    decimals_of,
+    interval,
+    listing,
+    number,
+    percent,
+    probability,
+)
 from adaptrial.models.scales import is_ratio
 
 if TYPE_CHECKING:
@@ -23,7 +31,7 @@ COMPARED = {
 }
 
 
-def blocks(result: "FinalAnalysis") -> Iterator[Block]:
+def blocks(result: "FinalAnalysis") -> Iterator[Printed]:
     yield Heading(result.protocol.name)
     scales = ("mean", result.protocol.scale)
     rows = [row for row in result.rows if row.scale in scales or row.method == "batched_ols"]
@@ -68,7 +76,7 @@ def ending(result: "FinalAnalysis") -> str:
         return f"The data hold {total}."
     if result.decision == "max":
         return f"The trial ran to its last look, with {total}."
-    if result.protocol.decisions.on_superiority == "graduate" and result.decision == "superiority":
+    if result.protocol.ends_by_graduation(result.decision):
         look = result.at_decision.look
         return f"No arm was left to test after look {look}, and the trial has {total}."
     reason = result.protocol.in_words(result.decision)
@@ -92,19 +100,15 @@ def _target(row: Row) -> str:
     return f"{row.arm} {'÷' if is_ratio(row.scale) else '−'} {row.versus}{name}"
 
 
-def _estimates(rows: Sequence[Row], title: str) -> Iterator[Block]:
-    widths = [row.upper - row.lower for row in rows if row.lower < row.upper < math.inf]
-    decimals = decimals_for(min(widths, default=0.1)) + 1
-
-    def interval(row: Row) -> str:
-        ends = f"{number(row.lower, decimals)} to {number(row.upper, decimals)}"
-        return "–" if math.isnan(row.lower) else ends
-
+def _estimates(rows: Sequence[Row], title: str) -> Iterator[Printed]:
+    decimals = decimals_of(row.upper - row.lower for row in rows)
     columns = {
         title: [_target(row) for row in rows],
         "Method": [row.method for row in rows],
         "Value": [number(row.estimate, decimals) for row in rows],
-        f"{percent(rows[0].level)} interval": [interval(row) for row in rows],
+        f"{percent(rows[0].level)} interval": [
+            interval(row.lower, row.upper, decimals) for row in rows
+        ],
         "p": [_p(row.p_value) for row in rows],
         "Adjusted p": [_p(row.adjusted_p_value) for row in rows],
         "Holds": ["yes" if row.valid else "no" for row in rows],

@@ -13,11 +13,11 @@ from adaptrial.analysis.replay import Logbook
 from adaptrial.analysis.sources import Ledger, recipe_of
 from adaptrial.analysis.timed import elapsed
 from adaptrial.base.arrays import Floats, Integers
-from adaptrial.base.display import Block, Heading, Result, as_json
+from adaptrial.base.display import Heading, Printed, Result, as_json
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import counted
 from adaptrial.base.recipe import Recipe
-from adaptrial.data.covariates import Covariate
+from adaptrial.data.covariates import CovariateColumn
 from adaptrial.data.cut import AsOf, as_it_stood
 from adaptrial.data.participants import Participants, read_participants
 from adaptrial.data.table import Data
@@ -35,7 +35,7 @@ class Pooled:
     time: float | None  # likewise
     withdrawn: int | None
     days_enrolled: Floats | None
-    columns: Mapping[str, Covariate]
+    columns: Mapping[str, CovariateColumn]
 
     @classmethod
     def of(cls, protocol: Protocol, people: Participants, logbook: Logbook | None) -> "Pooled":
@@ -74,7 +74,7 @@ class Pooled:
     def from_dict(cls, fields: Mapping[str, Any]) -> "Pooled":
         days = fields["days_enrolled"] and np.array(fields["days_enrolled"], float)
         columns = {
-            name: Covariate(np.array(values, float), *names)
+            name: CovariateColumn(np.array(values, float), *names)
             for name, (values, *names) in fields["columns"].items()
         }
         schedule = Schedule(**fields["schedule"])
@@ -174,5 +174,5 @@ class Progress(Result):
             }
         )
 
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[Printed]:
         return [Heading(self.protocol.name), " ".join(self.sentences()), self.provenance.describe()]

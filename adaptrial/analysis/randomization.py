@@ -5,11 +5,11 @@ from math import sqrt
 
 import numpy as np
 
-from adaptrial.analysis.conduct import events_so_far, seed_of
+from adaptrial.analysis.as_run import events_so_far, seed_of
 from adaptrial.analysis.departures import contradictions
 from adaptrial.analysis.recorded import Recorded, RecordedRows
 from adaptrial.analysis.replay import Replay
-from adaptrial.base.arrays import Floats, Integers
+from adaptrial.base.arrays import Floats, Integers, pieces
 from adaptrial.base.errors import InputError
 from adaptrial.base.prose import probability
 from adaptrial.decisions.standing import Reason
@@ -39,10 +39,8 @@ class RandomizationTest:
             return f"There is no randomization test, as {self.note}."
         return (
             "Randomization test that no arm differs from any other: p = "
-            f"{probability(self.p_value)} "
-            f"(Monte Carlo error {self.mcse:.4f}, {self.draws:,} draws). It does not "
-            "say which arms "
-            "differ."
+            f"{probability(self.p_value)} (Monte Carlo error {self.mcse:.4f}, {self.draws:,} "
+            "draws). It does not say which arms differ."
         )
 
 
@@ -95,46 +93,42 @@ def randomization_test(replay: Replay, design: Design, draws: int) -> Randomizat
         raise InputError(
             f"randomization_test: with this many rows, ask for {most:,} draws or fewer."
         )
-    if not replay.is_repeatable:
-        note = "this ledger's course cannot be drawn again from one protocol and its counts"
+    if note := _why_none(replay):
         return RandomizationTest(np.nan, np.nan, 0, note)
-    if replay.protocol.schedule.by == "time" or replay.protocol.as_planned.schedule.resize:
-        note = "its looks would have other counts if the assignments were drawn again"
-        return RandomizationTest(np.nan, np.nan, 0, note)
-    if contradictions(replay):
-        note = "the assignments did not follow the protocol, so it cannot draw them again"
-        return RandomizationTest(np.nan, np.nan, 0, note)
-    if replay.protocol.stages:
-        note = "the states between its stages would change if the arms were drawn again"
-        return RandomizationTest(np.nan, np.nan, 0, note)
-    if replay.protocol.outcome.pymc_model:
-        note = "a PyMC model of your own is too slow to fit again for every draw"
-        return RandomizationTest(np.nan, np.nan, 0, note)
-    timeline, inference = (
-        replace(replay.timeline, events=events_so_far(replay)),
-        replay.inference.quick,
-    )
+    timeline = replace(replay.timeline, events=events_so_far(replay))
+    inference = replay.inference.quick
     by_row = inference.reads_rows or replay.protocol.block_counts is not None
     trial = replay.protocol, replace(inference, is_real=False), people, timeline
-    kind, rng = (
-        RedrawnRows if by_row else Redrawn,
-        np.random.default_rng([seed_of(replay), 1]),
-    )
+    kind = RedrawnRows if by_row else Redrawn
+    rng = np.random.default_rng([seed_of(replay), 1])
     stage, statistic = _extremity(replay, design, (RecordedRows if by_row else Recorded)(*trial))
     width = max(
         len(people) * (10 if by_row else 1),
         len(timeline.events) * len(replay.protocol.arms),
     )
-    at_once = max(AT_ONCE // width, 1)
     as_extreme = 0
-    for start in range(0, draws, at_once):
-        stages, statistics = _extremity(
-            replay, design, kind(*trial).copied(min(at_once, draws - start), rng)
-        )
+    for some in pieces(draws, width, AT_ONCE):
+        source = kind(*trial).copied(some.stop - some.start, rng)
+        stages, statistics = _extremity(replay, design, source)
         ties = (stages == stage) & (statistics >= statistic - 1e-9)
         as_extreme += int(np.count_nonzero((stages > stage) | ties))
     p_value = (1 + as_extreme) / (1 + draws)
     return RandomizationTest(p_value, sqrt(p_value * (1 - p_value) / draws), draws)
+
+
+def _why_none(replay: Replay) -> str | None:
+    protocol = replay.protocol
+    if not replay.is_repeatable:
+        return "this ledger's course cannot be drawn again from one protocol and its counts"
+    if protocol.schedule.by == "time" or protocol.as_planned.schedule.resize:
+        return "its looks would have other counts if the assignments were drawn again"
+    if contradictions(replay):
+        return "the assignments did not follow the protocol, so it cannot draw them again"
+    if protocol.stages:
+        return "the states between its stages would change if the arms were drawn again"
+    if protocol.outcome.pymc_model:
+        return "a PyMC model of your own is too slow to fit again for every draw"
+    return None
 
 
 def _extremity(replay: Replay, design: Design, source: Source) -> tuple[Integers, Floats]:

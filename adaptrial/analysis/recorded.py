@@ -6,7 +6,7 @@ import numpy as np
 
 from adaptrial.analysis.timeline import Timeline
 from adaptrial.base.arrays import Floats, Integers, Mask
-from adaptrial.data.covariates import Covariate
+from adaptrial.data.covariates import CovariateColumn
 from adaptrial.data.participants import Participants
 from adaptrial.engine import personal
 from adaptrial.engine.driver import Source, SummedSource
@@ -117,7 +117,7 @@ def recorded(
     )
 
 
-def stacked(covariates: Mapping[str, Covariate]) -> tuple[Floats, tuple[Variable, ...]]:
+def stacked(covariates: Mapping[str, CovariateColumn]) -> tuple[Floats, tuple[Variable, ...]]:
     """As one trial's rows hold them."""
     variables = tuple(Variable(name, covariate.levels) for name, covariate in covariates.items())
     return np.array([[covariate.values for covariate in covariates.values()]]), variables
@@ -152,8 +152,6 @@ def everything(protocol: Protocol, people: Participants, by_row: bool) -> Known:
 
 def rows_at(roster: Roster, timeline: Timeline, events: Sequence[Event]) -> Rows:
     """What each of some events saw, as if they were so many trials."""
-    entered, moments = (
-        np.array([e.randomized for e in events]),
-        [timeline.moment(e) for e in events],
-    )
+    entered = np.array([e.randomized for e in events])
+    moments = [timeline.moment(e) for e in events]
     return roster.as_of(np.zeros(len(events), int), entered, np.array(moments, float))

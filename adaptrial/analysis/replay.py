@@ -22,7 +22,6 @@ from adaptrial.analysis.timed import timeline_by_time
 from adaptrial.analysis.timeline import Timeline
 from adaptrial.base.arrays import Floats, Integers, Mask
 from adaptrial.data.participants import Participants
-from adaptrial.decisions.standing import REASONS
 from adaptrial.engine.driver import run
 from adaptrial.engine.events import Event
 from adaptrial.engine.state import State
@@ -70,10 +69,6 @@ class Replay:
     is_repeatable: bool = True  # the protocol and the timeline would assign it again
     chances: Floats | None = None  # (participants, arms), where each has their own
     later: Floats | None = None  # (participants, later stages): that of each treatment there
-
-    @property
-    def decision(self) -> str:
-        return REASONS[self.state.standing.reason[0]]
 
     @property
     def ended(self) -> Step | None:
@@ -184,7 +179,7 @@ def as_resized(
     """With the size that its re-estimation gave, if the data have come that far."""
     if protocol.schedule.resize is None:
         return protocol
-    earlier = as_text(actual).split(",")[: len(protocol.schedule.looks) - 1]
+    earlier = as_text(actual).split(",")[: protocol.schedule.last_look]
     size = replay(protocol, participants, earlier, False, approximation).state.size
     return protocol if size is None else protocol.resized(int(size[0]))
 

@@ -16,9 +16,10 @@ from adaptrial.analysis.fitted import Fitted, doubts
 from adaptrial.analysis.provenance import Provenance
 from adaptrial.analysis.replay import Replay
 from adaptrial.analysis.sensitivity import Sensitivity, sensitivity
-from adaptrial.base.display import Block, Result
+from adaptrial.base.display import Printed, Result
 from adaptrial.base.prose import counted, listing
 from adaptrial.base.recipe import Recipe
+from adaptrial.data.follow_up import stale_follow_up
 from adaptrial.data.participants import Participants
 from adaptrial.data.table import Data
 from adaptrial.models import TimeToEvent
@@ -75,7 +76,7 @@ class TrialResult(Result):
     def _of_participants(self) -> Iterator[Detail]:
         """Those of a trial whose propensities depend on them."""
 
-    def detail_blocks(self) -> Iterator[Block]:
+    def detail_blocks(self) -> Iterator[Printed]:
         for each in self._details:
             yield from (f"{each.caption} {each.finding}", each.table)
 
@@ -140,6 +141,7 @@ def shared_notes(replay: Replay, fitted: Fitted) -> Iterator[str]:
         yield from _covariate_notes(name, people)
     if outcome.in_calendar:
         yield from outcome.doubts(fitted.rows())
+        yield from stale_follow_up(people)
     yield from doubts(replay.protocol, replay.looks)
 
 
@@ -156,6 +158,6 @@ def _covariate_notes(name: str, people: Participants) -> Iterator[str]:
         if high > low and far.any():
             yield (
                 f"{name} is {values[far][0]:g} in row "
-                f"{listing(people.rows[far].tolist(), most=4)}, far from the "
-                "others. If that is a code for a missing value, list it in [data] missing."
+                f"{listing(people.rows[far].tolist(), most=4)}, far from the others. If that is a "
+                "code for a missing value, list it in [data] missing."
             )

@@ -9,7 +9,7 @@ import pandas as pd
 
 from adaptrial.analysis.replay import Replay
 from adaptrial.analysis.snapshot import Snapshot
-from adaptrial.base.display import Block, Result, Table, as_json
+from adaptrial.base.display import Printed, Result, Table, as_json
 from adaptrial.base.errors import InputError
 from adaptrial.base.prose import probability
 from adaptrial.base.spec import Positive, inside, parse
@@ -64,7 +64,7 @@ class Sensitivity(Result):
             {**about, "comparison": self.comparison, "approximation": self.method, "priors": priors}
         )
 
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[Printed]:
         protocol = self.protocol
         rows = [
             [
@@ -89,8 +89,7 @@ class Sensitivity(Result):
         return (
             f"Look {self._looks['protocol'].look} was held again under other priors, by "
             f"{METHODS[self.method]}. For {self.comparison}, the skeptic expects no effect, and "
-            f"the enthusiast {effect}. "
-            "Each gives the other's view a probability of 5%."
+            f"the enthusiast {effect}. Each gives the other's view a probability of 5%."
         ) + (
             " The leader is drawn toward all the others at once, so another arm may pass it."
             * (self.protocol.model.reference is None and len(self.protocol.arms) > 2)

@@ -8,7 +8,16 @@ import numpy as np
 
 from adaptrial.base.arrays import Floats, Mask
 from adaptrial.base.display import Table
-from adaptrial.base.prose import beside, decimals_for, listing, number, probability, threshold
+from adaptrial.base.prose import (
+    beside,
+    decimals_of,
+    interval,
+    listing,
+    number,
+    percent,
+    probability,
+    threshold,
+)
 from adaptrial.decisions.look import Finding
 from adaptrial.decisions.standing import REASONS, STATUSES
 from adaptrial.engine.state import State
@@ -49,9 +58,8 @@ class Reading(NamedTuple):
     def sentence(self) -> str:
         reads = self.reads.replace("the control", self.versus or "the control")
         return (
-            f"For {self.arm}, {reads} is "
-            f"{beside(self.probability, self.threshold)}, {self.acts} the {self.rule} threshold "
-            f"of {threshold(self.threshold)}."
+            f"For {self.arm}, {reads} is {beside(self.probability, self.threshold)}, {self.acts} "
+            f"the {self.rule} threshold of {threshold(self.threshold)}."
         )
 
 
@@ -69,7 +77,7 @@ class Snapshot:
         protocol, open_arms = step.protocol, step.before.standing.active
         arms = _arms(protocol, step.posterior, open_arms, step.after, step.after.randomized)
         readings = [reading for f in step.findings for reading in _readings(protocol, f)]
-        return cls._of(protocol, (step.event.look or 0) + 1, step.after, arms, readings)
+        return cls._of(protocol, step.event.number, step.after, arms, readings)
 
     @classmethod
     def between_looks(
@@ -108,34 +116,20 @@ class Snapshot:
         }
 
     def arm_table(self, protocol: Protocol) -> Table:
-        widths = [a.upper - a.lower for a in self.arms if a.upper > a.lower]
-        decimals = decimals_for(min(widths, default=0.1)) + 1
+        decimals = decimals_of(a.upper - a.lower for a in self.arms)
         rows = [
             [
-                *(
-                    a.arm,
-                    protocol.in_words(a.status),
-                    f"{a.randomized:,}",
-                    f"{a.n if a.events is None else a.events:,}",
-                ),
-                number(a.posterior_mean, decimals),
-                f"{number(a.lower, decimals)} to {number(a.upper, decimals)}",
+                *(a.arm, protocol.in_words(a.status), f"{a.randomized:,}"),
+                f"{a.n if a.events is None else a.events:,}",
+                *(number(a.posterior_mean, decimals), interval(a.lower, a.upper, decimals)),
                 probability(a.p_best),
                 "varies" if np.isnan(a.allocation) else probability(a.allocation),
             ]
             for a in self.arms
         ]
-        interval = f"{100 * protocol.analysis.level:g}% credible"
-        columns = [
-            "Arm",
-            "Status",
-            "Randomized",
-            "Events" if protocol.outcome.in_calendar else "Outcomes",
-            "Mean",
-            interval,
-            "P(best)",
-            "Next",
-        ]
+        seen = "Events" if protocol.outcome.in_calendar else "Outcomes"
+        credible = f"{percent(protocol.analysis.level)} credible"
+        columns = ["Arm", "Status", "Randomized", seen, "Mean", credible, "P(best)", "Next"]
         return Table(columns, rows, labels=2)
 
     def rule_table(self) -> Table:

@@ -55,14 +55,10 @@ def replay_of(
 ) -> Replay:
     if not isinstance(data, Ledger):
         people = read_participants(protocol, data)
-        if protocol.outcome.in_calendar:
-            check_follow_up(people)
+        check_follow_up(protocol, people)
         return from_rows(as_it_stood(people, as_of, protocol.outcome.in_calendar))
     if places_looks:
         raise InputError(
             "a ledger has its own looks, so leave out looks and final. Use: adaptrial trial look"
         )
-    run = data.replayed(protocol, action, as_of, read_method(approximation))
-    if protocol.outcome.in_calendar and action == "analyze":
-        check_follow_up(run.participants)
-    return run
+    return data.replayed(protocol, action, as_of, read_method(approximation))

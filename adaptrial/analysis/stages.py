@@ -40,10 +40,8 @@ def final(tree: Tree, evidence: Evidence, fitted: Fitted) -> Iterator[Detail]:
         )
         for follows in tree.regimes.values()
     ]
-    found, believed = (
-        pd.DataFrame(weighted(evidence, arms, (), "mean")),
-        _posterior(tree, run, fitted),
-    )
+    found = pd.DataFrame(weighted(evidence, arms, (), "mean"))
+    believed = _posterior(tree, run, fitted)
     kept = [*FIGURES, "simultaneous_lower", "simultaneous_upper", "valid"]
     frame = pd.concat([believed[["regime", "n"]], found[kept], believed["p_best"]], axis=1)
     alone, together = (

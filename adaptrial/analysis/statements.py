@@ -12,7 +12,7 @@ from adaptrial.base.arrays import Floats
 from adaptrial.base.prose import listing, percent
 from adaptrial.decisions import Equivalence, Inferiority, Superiority
 from adaptrial.decisions.rule import MarginRule
-from adaptrial.decisions.standing import Reason, Status
+from adaptrial.decisions.standing import ArmStatus, Reason
 from adaptrial.estimators import ConcurrentIpw
 from adaptrial.estimators.estimator import Design, Sample
 from adaptrial.models import StudentT
@@ -50,10 +50,9 @@ def describe_primary(evidence: Evidence) -> str:
     summary = kind.summary if design.rerun else ConcurrentIpw.summary
     allowance = f", and allow for {design.boundary.description}" if design.stops_early else ""
     return (
-        "The primary analysis is "
-        f"{summary}.{f' It compares {compared}.' * (compared != 'means')} Its "
-        f"{percent(plan.level)} "
-        f"intervals and its p-values come from one score test{allowance}.{unadjusted}"
+        f"The primary analysis is {summary}.{f' It compares {compared}.' * (compared != 'means')} "
+        f"Its {percent(plan.level)} intervals and its p-values come from one score "
+        f"test{allowance}.{unadjusted}"
     )
 
 
@@ -63,7 +62,7 @@ def selected_arm(replay: Replay, primary: Sequence[Row]) -> str | None:
     if replay.protocol.stages or any(arm.eligible for arm in replay.protocol.arms):
         return None  # the arms' own means are then not those by which to choose
     eligible = (
-        standing.winner[0] if standing.winner.any() else standing.status[0] <= Status.SUPERIOR
+        standing.winner[0] if standing.winner.any() else standing.status[0] <= ArmStatus.SUPERIOR
     )
     scores = _standings(replay.protocol, primary)[eligible]
     if not (scores.size and np.isfinite(scores).all()):
@@ -104,11 +103,9 @@ def describe_winner(replay: Replay, primary: Sequence[Row]) -> str:
     return (
         f"{name} {how}. Allowing for its having been picked by the data, its "
         f"{protocol.outcome.quantity} during the trial is between "
-        f"{own.simultaneous_lower:.{digits}g} and "
-        f"{own.simultaneous_upper:.{digits}g}, and it is {'' if beaten else 'not '}shown "
-        "to be better "
-        f"than {listing(beaten) or 'any other arm'} (each with {percent(own.level)} confidence, "
-        "adjusted for all the comparisons)."
+        f"{own.simultaneous_lower:.{digits}g} and {own.simultaneous_upper:.{digits}g}, and it is "
+        f"{'' if beaten else 'not '}shown to be better than {listing(beaten) or 'any other arm'} "
+        f"(each with {percent(own.level)} confidence, adjusted for all the comparisons)."
     )
 
 
@@ -149,9 +146,8 @@ def _undeclared(
     for index in np.unique(arm):
         if ahead[arm == index].all() and not replay.state.standing.superior[0, index]:
             yield (
-                f"The design did not declare {protocol.arm_names[index]} superior, "
-                f"although {level} "
-                "shows that it is. The design's threshold is the stricter test here."
+                f"The design did not declare {protocol.arm_names[index]} superior, although "
+                f"{level} shows that it is. The design's threshold is the stricter test here."
             )
 
 

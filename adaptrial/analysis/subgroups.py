@@ -20,7 +20,6 @@ from adaptrial.data.covariates import read_for_assignment
 from adaptrial.data.table import Data
 from adaptrial.engine.personal import chances
 from adaptrial.estimators.policy import as_arm
-from adaptrial.models.design_prior import from_axis
 from adaptrial.models.rows import Rows
 from adaptrial.models.scales import in_words
 from adaptrial.models.structured.arm_fits import ArmFits
@@ -53,7 +52,7 @@ def predicted(protocol: Protocol, rows: Rows, covariates: Floats, variables: Any
     model, structure = protocol.model, protocol.model.structure
     assert isinstance(structure, Personal)
     fits = ArmFits.of(model.outcome, rows)
-    means = from_axis(model.outcome, fits.at(covariates, variables)[0].swapaxes(0, 1))
+    means = model.outcome.from_axis(fits.at(covariates, variables)[0].swapaxes(0, 1))
     return np.where(structure.eligible(covariates, variables) & (fits.unit > 0), means, np.nan)[0].T
 
 
@@ -151,10 +150,8 @@ def _learned_rule(evidence: Evidence) -> Iterator[Detail]:
     for arm, name in enumerate(protocol.arm_names):
         differs = (is_later & is_open[:, arm] & (rule[:, arm] == 0))[:, None]
         pair = [as_arm(cohorts, differs * policy) for policy in (rule, each[arm])]
-        (row,), share = (
-            weighted(evidence, pair, [(0, 1)], "difference"),
-            differs.sum() / is_later.sum(),
-        )
+        (row,) = weighted(evidence, pair, [(0, 1)], "difference")
+        share = differs.sum() / is_later.sum()
         figures = np.multiply(row[4:7], share) if share else (0.0, np.nan, np.nan)
         found.append((f"The same, minus that of {name} for all", name, share, *figures, row.valid))
     frame = pd.DataFrame(found, columns=["figure", "versus", "share_changed", *FIGURES, "valid"])
@@ -167,9 +164,8 @@ def _learned_rule(evidence: Evidence) -> Iterator[Detail]:
         "The value of giving each participant the arm that looks best for them.",
         frame,
         Table(["The learned rule", "Value", f"{percent(protocol.analysis.level)} interval"], cells),
-        f"The rule was learned from the first {counted(int(is_known.sum()), 'outcome')}, "
-        "and is valued "
-        f"by weighting on the {counted(int(is_later.sum()), 'participant')} who came later."
+        f"The rule was learned from the first {counted(int(is_known.sum()), 'outcome')}, and is "
+        f"valued by weighting on the {counted(int(is_later.sum()), 'participant')} who came later."
         + ' "For all" leaves those who may not get the arm to the rule.'
         * any(a.eligible for a in protocol.arms)
         + doubt(frame["valid"], frame["lower"]),

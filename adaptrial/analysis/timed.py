@@ -22,10 +22,8 @@ class Calendar:
         self.people, self.unit, start = people, people.days_in_unit or 1, protocol.schedule.start
         self.length, self.origin = 1.0, 0.0
         if people.has_dates:
-            self.length, self.origin = (
-                DAYS[protocol.outcome.unit or "days"],
-                np.floor(self.entry[0] + 1e-6),
-            )
+            self.length = DAYS[protocol.outcome.unit or "days"]
+            self.origin = np.floor(self.entry[0] + 1e-6)
             self.origin = np.datetime64(start, "D").astype(float) if start else self.origin
 
     @property

@@ -40,15 +40,13 @@ def in_calendar(
     """
     clock, times, improvised = timeline.clock, {}, timeline.improvised
     assert clock.observed is not None
-    present, latest = (
-        (clock.randomized, clock.outcomes),
-        float(np.nanmax(np.r_[people.entry, clock.observed])),
-    )
+    present = (clock.randomized, clock.outcomes)
+    latest = float(np.nanmax(np.r_[people.entry, clock.observed]))
     current = next(
         (e for e in timeline.events if e.look is not None and e.look == timeline.current), None
     )
     for event in timeline.events:
-        is_last = event.look == len(schedule.looks) - 1
+        is_last = event.look == schedule.last_look
         if people.enrolled is None and event[:2] != present:
             what = "an update" if event.look is None else f"look {event.look + 1}"
             raise DataError(

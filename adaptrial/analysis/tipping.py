@@ -40,10 +40,8 @@ class Tipping:
         return np.exp(values) if self.evidence.design.measure.is_log else values
 
     def table(self) -> pd.DataFrame:
-        plan, names = (
-            self.evidence.replay.protocol.analysis,
-            self.evidence.replay.protocol.arm_names,
-        )
+        plan = self.evidence.replay.protocol.analysis
+        names = self.evidence.replay.protocol.arm_names
         estimate, lower, upper = map(
             self._shown, self._observed.summarize(self._fit, 1 - plan.level)
         )
@@ -67,10 +65,8 @@ class Tipping:
         names, alpha, observed = protocol.arm_names, 1 - protocol.analysis.level, self._observed
         found = observed.contrasts(self._plain)
         significant = observed.boundary.p_value(found.p_value())[:, 0] < alpha
-        null, means = (
-            float(is_ratio(self._plain)),
-            self.evidence.cohorts.moments()[1, :, 0],
-        )
+        null = float(is_ratio(self._plain))
+        means = self.evidence.cohorts.moments()[1, :, 0]
         undone = (self._p_values >= alpha) | (
             (self._fit.estimate > null) != (found.estimate > null)
         )
@@ -83,9 +79,8 @@ class Tipping:
             subject = f"The difference between {names[pair[0]]} and {names[pair[1]]}"
             if not undone[index].any():
                 yield (
-                    f"{subject} stays significant, unadjusted, whatever their missing "
-                    "outcomes average, from "
-                    f"{self._shown(grid).min():.3g} to {self._shown(grid).max():.3g}."
+                    f"{subject} stays significant, unadjusted, whatever their missing outcomes "
+                    f"average, from {self._shown(grid).min():.3g} to {self._shown(grid).max():.3g}."
                 )
                 continue
             distance = ((grid - means[list(pair), None]) ** 2).sum(axis=0)

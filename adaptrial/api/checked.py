@@ -10,7 +10,7 @@ from adaptrial.analysis.fitted import checks_table
 from adaptrial.analysis.predictive import outlook_table, predictive, why_none
 from adaptrial.analysis.result import TrialResult
 from adaptrial.analysis.sensitivity import why_no_sensitivity
-from adaptrial.base.display import Block, Result, as_json
+from adaptrial.base.display import Printed, Result, as_json
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -39,7 +39,7 @@ class Checked(Result):
             else self.sensitivity.to_dict(),
         }
 
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[Printed]:
         other = self.sensitivity
         priors = (
             [f"No other priors are tried, as {other}"] if isinstance(other, str) else other.blocks()

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from adaptrial.api import ecmo
 from adaptrial.api.analysis import analyze, interim
 from adaptrial.api.ready import ready_protocol
-from adaptrial.base.display import Block, Heading, Table
+from adaptrial.base.display import Heading, Printed, Table
 from adaptrial.base.prose import probability
 from adaptrial.simulation import simulate
 
 REPORT = "adaptrial-demo.html"
 
 
-def tour() -> Iterator[list[Block]]:
+def tour() -> Iterator[list[Printed]]:
     """One part at a time, so that each can be shown as soon as it is ready."""
     protocol = ready_protocol("starter")
     yield [Heading("1. A protocol"), *protocol.describe().split("\n\n")]

@@ -19,7 +19,7 @@ import adaptrial as at
 from adaptrial.analysis.departures import UNLOGGED
 from adaptrial.analysis.progress import Pooled, Progress
 from adaptrial.analysis.provenance import Provenance
-from adaptrial.base.display import Block, Result, Table, as_json, versions
+from adaptrial.base.display import Printed, Result, Table, as_json, versions
 from adaptrial.base.errors import InputError
 from adaptrial.base.files import is_ledger
 from adaptrial.base.prose import counted, listing
@@ -228,7 +228,7 @@ class Reproduction(Result):
         fields = {"numbers": self.numbers, "differences": differences, "skipped": self.skipped}
         return as_json({"ok": self.ok, **fields})
 
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[Printed]:
         skipped = [f"Not checked: {what}." for what in self.skipped]
         if self.ok:
             agreed = f"all {counted(self.numbers, 'number')} agree, and so does the report's text"

@@ -5,6 +5,7 @@ few arms more than ten times faster. Their transposes are what the kernels take.
 """
 
 import dataclasses
+from collections.abc import Callable, Iterator
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -67,6 +68,20 @@ def largest(scores: NDArray[Any], among: Mask) -> Mask:
 def nearly_largest(scores: Floats, among: Mask, tolerance: float) -> Mask:
     top = np.where(among, scores, -np.inf).max(axis=1, keepdims=True)
     return among & (scores >= top - tolerance)
+
+
+def pieces(count: int, width: int, most: int) -> Iterator[slice]:
+    """Of `count` items that each take `width` cells, so that a piece takes `most` or one item."""
+    step = max(most // max(width, 1), 1)
+    return (slice(first, min(first + step, count)) for first in range(0, count, step))
+
+
+def bisect(is_too_low: Callable[[Floats], Any], low: Floats, high: Floats) -> Floats:
+    """Where a test stops holding, to about 15 digits of the range."""
+    for _ in range(50 if (low < high).any() else 0):
+        too_low = is_too_low(middle := (low + high) / 2)
+        low, high = np.where(too_low, middle, low), np.where(too_low, high, middle)
+    return (low + high) / 2
 
 
 @dataclasses.dataclass(frozen=True)

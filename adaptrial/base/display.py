@@ -47,7 +47,7 @@ class Table:
     caption: str | None = None  # in a report
 
 
-Block = Heading | Table | str
+Printed = Heading | Table | str
 
 
 class Result(ABC):
@@ -56,10 +56,10 @@ class Result(ABC):
     kind: ClassVar[str] = "Report"  # for one that has no report of its own
 
     @abstractmethod
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[Printed]:
         """The result as headings, paragraphs and tables."""
 
-    def appendix(self) -> list[Block]:
+    def appendix(self) -> list[Printed]:
         """What its report holds beyond that, if it has no report of its own."""
         return []
 
@@ -93,12 +93,12 @@ class Result(ABC):
         return "\n".join(_as_html(block) for block in self.blocks())
 
 
-def as_text(blocks: Sequence[Block]) -> str:
+def as_text(blocks: Sequence[Printed]) -> str:
     width = min(max(shutil.get_terminal_size((100, 24)).columns, 60), 100)
     return "\n\n".join(_as_text(block, width) for block in blocks)
 
 
-def _as_text(block: Block, width: int) -> str:
+def _as_text(block: Printed, width: int) -> str:
     if isinstance(block, str):
         return textwrap.fill(block, width, break_long_words=False, break_on_hyphens=False)
     if isinstance(block, Heading):
@@ -114,7 +114,7 @@ def _as_text(block: Block, width: int) -> str:
     return "\n".join(line.rstrip() for line in output.getvalue().splitlines())
 
 
-def _as_html(block: Block) -> str:
+def _as_html(block: Printed) -> str:
     if isinstance(block, str):
         return f"<p>{html.escape(block)}</p>"
     if isinstance(block, Heading):

@@ -22,10 +22,9 @@ class FitError(RuntimeError):
 
     def __str__(self) -> str:
         return (
-            f"The model could not be fitted: {self.problem}. No decision or allocation "
-            "follows from "
-            "it. Keep the allocation in force, and check the data for slips and the priors for "
-            "conflict with them."
+            f"The model could not be fitted: {self.problem}. No decision or allocation follows "
+            "from it. Keep the allocation in force, and check the data for slips and the priors "
+            "for conflict with them."
         )
 
 
@@ -54,6 +53,12 @@ class FunctionError(ProtocolError):
             f"a file never loads code, so pass the function {name} yourself: model={name} in "
             "Python, or --model FILE.py.",
         )
+
+
+def other_format(found: object, known: int) -> str:
+    """Completes 'its format is ...'."""
+    remedy = "If a newer version wrote it, upgrade."
+    return f"{found!r}, and this version of adaptrial reads format {known}. {remedy}"
 
 
 # What the use of a stored document raises, where a part of it is missing or of the wrong kind.

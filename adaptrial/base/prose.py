@@ -34,6 +34,19 @@ def probability(value: float, decimals: int = 4) -> str:
     return f">{1 - least:.{decimals}f}" if 1 - least < value < 1 else number(value, decimals)
 
 
+def uncertain(value: float, decimals: int = 4) -> str:
+    """A probability that is 0 or 1 only by rounding."""
+    return probability(min(max(value, 1e-300), 1 - 1e-16), decimals)
+
+
+def with_error(value: float, error: float) -> str:
+    """A simulated probability."""
+    if value in (0, 1) or math.isnan(value):
+        return {0.0: "none", 1.0: "all"}.get(value, "–")
+    decimals = max(3, decimals_for(error) - 1)
+    return f"{probability(value, decimals)} ({number(error, decimals)})"
+
+
 def threshold(value: float) -> str:
     """As it was typed or, if it was computed, to four digits of its distance from 0 or 1."""
     typed = f"{value:.12g}"
@@ -62,6 +75,15 @@ def number(value: float, decimals: int) -> str:
     if math.isinf(value):
         return "∞" if value > 0 else "-∞"
     return "–" if math.isnan(value) else f"{value:z,.{decimals}f}"
+
+
+def decimals_of(widths: Iterable[float]) -> int:
+    """For a column of intervals: enough for the narrowest."""
+    return decimals_for(min((width for width in widths if 0 < width < 1e300), default=0.1)) + 1
+
+
+def interval(lower: float, upper: float, decimals: int) -> str:
+    return "–" if math.isnan(lower) else f"{number(lower, decimals)} to {number(upper, decimals)}"
 
 
 def key(text: object) -> str:

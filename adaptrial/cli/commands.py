@@ -104,10 +104,10 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Check a protocol, and read it back in plain words."""
-    from adaptrial.api.check import Check
+    from adaptrial.api.read_back import ReadBack
 
     outputs = Outputs(report, None, date, overwrite).checked([protocol])
-    show(result := Check(load(protocol, model)), as_json)
+    show(result := ReadBack(load(protocol, model)), as_json)
     outputs.write(result)
 
 
@@ -146,9 +146,7 @@ def interim(
             design, source, looks=looks, final=final, as_of=as_of, approximation=approximation
         )
     if people and chances:
-        from adaptrial.data.export import to_csv
-
-        write_text(chances, to_csv(result.for_newcomers(people)), overwrite=overwrite)
+        outputs.write_table(chances, result.for_newcomers(people))
     show(checked(result, checks, effect), as_json)
     outputs.write(result, effect=effect)
 
@@ -218,9 +216,7 @@ def analyze(
             approximation=approximation,
         )
     if tipping_points:
-        from adaptrial.data.export import to_csv
-
-        write_text(tipping_points, to_csv(result.tipping_points()), overwrite=overwrite)
+        outputs.write_table(tipping_points, result.tipping_points())
     show(checked(result, checks, effect), as_json)
     outputs.write(result, effect=effect)
 

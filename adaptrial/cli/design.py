@@ -10,7 +10,6 @@ from typer import Argument, Option
 
 import adaptrial as at
 from adaptrial.base.errors import InputError
-from adaptrial.base.files import write_text
 from adaptrial.cli.options import (
     Approximation,
     AsJson,
@@ -118,16 +117,9 @@ def simulate(
     design = load(protocol, model)
     outputs = Outputs(report, bundle, date, overwrite).checked([protocol], [per_trial, trial_data])
     if resample:
-        accrual = next((each.accrual for each in design.scenarios.values()), None)
-        from adaptrial.design.resampling import has_margin
+        from adaptrial.design.resampling import with_resampled
 
-        names = ({} if has_margin(design) else {"resampled_null": True}) | {"resampled": False}
-        design = design.replace(
-            scenarios={
-                name: at.resampled(design, resample, null=null, accrual=accrual)
-                for name, null in names.items()
-            }
-        )
+        design = with_resampled(design, resample)
     if trial_data and len(scenario or design.scenarios) > 1:
         raise InputError("--trial-data: draws from one scenario. Name it with --scenario.")
     if trial_data and not 0 <= trial < trials:
@@ -146,16 +138,11 @@ def simulate(
             resimulate=resimulate,
             approximation=approximation,
         )
-    if per_trial or trial_data:
-        from adaptrial.data.export import to_csv
-
-        if per_trial:
-            write_text(per_trial, to_csv(result.per_trial()), overwrite=overwrite)
-        if trial_data:
-            drawn = result.trial_data(next(iter(result.scenarios)), trial)
-            write_text(trial_data, to_csv(drawn), overwrite=overwrite)
-    show(result, as_json)
-    outputs.write(result)
+    if per_trial:
+        outputs.write_table(per_trial, result.per_trial())
+    if trial_data:
+        outputs.write_table(trial_data, result.trial_data(next(iter(result.scenarios)), trial))
+    _finish(result, outputs, as_json)
 
 
 @app.command()
@@ -354,7 +341,5 @@ def exact(
     outputs = Outputs(report, bundle, date, overwrite).checked([protocol], [surface])
     found = at.exact(load(protocol, None), workers=workers)
     if surface:
-        from adaptrial.data.export import to_csv
-
-        write_text(surface, to_csv(found.surface), overwrite=overwrite)
+        outputs.write_table(surface, found.surface)
     _finish(found, outputs, as_json)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from adaptrial.base.errors import InputError
-from adaptrial.base.files import check_output
+from adaptrial.base.files import check_output, write_text
 
 if TYPE_CHECKING:
     from adaptrial.base.display import Result
@@ -41,6 +41,11 @@ class Outputs:
                 raise InputError(f"{path}: is named for two outputs. Give each its own file.")
             seen.add(path.resolve())
         return self
+
+    def write_table(self, path: Path, frame: Any) -> None:
+        from adaptrial.data.export import to_csv
+
+        write_text(path, to_csv(frame), overwrite=self.overwrite)
 
     def write(self, result: "Result", **options: Any) -> None:
         if not (self.reports or self.bundle):

@@ -8,7 +8,6 @@ from typer import Argument, Option
 
 import adaptrial as at
 from adaptrial.base.errors import InputError
-from adaptrial.base.files import write_text
 from adaptrial.base.prose import key as key_of
 from adaptrial.cli.options import (
     AsJson,
@@ -270,13 +269,11 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write the data and the audit trail. It unblinds, and is logged."""
-    from adaptrial.data.export import to_csv
-
     trial = at.Trial(ledger, key=key, operator=operator, unlogged=unlogged)
     files = out, trail or out.with_suffix(".trail.csv")
-    Outputs(overwrite=overwrite).checked([ledger], files)
+    outputs = Outputs(overwrite=overwrite).checked([ledger], files)
     for file, table in zip(files, trial.export(), strict=True):
-        write_text(file, to_csv(table), overwrite=overwrite)
+        outputs.write_table(file, table)
     advice = "The data file does not tell what each look saw, so analyze the ledger itself."
     show(trial.receipt(f"Wrote {files[0]} and {files[1]}. {advice}"), as_json)
 

@@ -28,10 +28,14 @@ def _found(past: Past, kind: str, given: Fields, chance: people.Chance) -> Field
         return {}
     if kind == "recover":  # the draws that lost entries used are never used again
         return {"tally": {**past.tally, "draws": max(past.tally["draws"], given["draws"])}}
-    if kind in ("defer", "overrule", "amend"):
-        from adaptrial.conduct import regimes
+    if kind in ("defer", "overrule"):
+        from adaptrial.conduct import overruling
 
-        return getattr(regimes, kind)(past, given)
+        return getattr(overruling, kind)(past, given)
+    if kind == "amend":
+        from adaptrial.conduct.amendment import amend
+
+        return amend(past, given)
     if kind in ("look", "update"):
         from adaptrial.conduct import looks
 

@@ -8,19 +8,19 @@ import numpy as np
 import pandas as pd
 
 from adaptrial.base.prose import listing
+from adaptrial.conduct.chronicle import Chronicle
 from adaptrial.conduct.entries import Entry, Fields
-from adaptrial.conduct.history import History
 from adaptrial.conduct.receipts import NO_CHANGE
 from adaptrial.data.spelling import as_in_file
 from adaptrial.models import Ordinal, TimeToEvent
 from adaptrial.protocol.data_map import propensity_column
 
 
-def data_file(history: History) -> pd.DataFrame:
+def data_file(chronicle: Chronicle) -> pd.DataFrame:
     """Under permuted blocks the propensities are the blocks' ratio, by which estimates weight."""
-    protocol, people = history.past.protocol, list(history.past.people.values())
+    protocol, people = chronicle.past.protocol, list(chronicle.past.people.values())
     family = protocol.outcome
-    times = list(accumulate(history.times, max))  # a clock may be set back
+    times = list(accumulate(chronicle.times, max))  # a clock may be set back
     columns = {"participant": [p["name"] for p in people], "arm": [p["arm"] for p in people]}
     steps = [variable.name for variable in protocol.tree.variables] if protocol.tree else []
     for name in (*family.columns, *protocol.covariates, *steps):
@@ -44,9 +44,9 @@ def data_file(history: History) -> pd.DataFrame:
     if not family.in_calendar:
         frame["observed"] = [p["known_at"] and times[p["known_at"] - 1] for p in people]
     frame["withdrawn"] = np.array([p["withdrawn"] for p in people], int)
-    for name, values in zip(protocol.arm_names, history.propensities()[1].T, strict=True):
+    for name, values in zip(protocol.arm_names, chronicle.propensities()[1].T, strict=True):
         frame[propensity_column(name)] = values
-    if protocol.tree and (later := history.later()) is not None:
+    if protocol.tree and (later := chronicle.later()) is not None:
         frame[protocol.tree.propensity_columns] = np.where(frame[steps[1::2]].isna(), np.nan, later)
     return as_in_file(frame, protocol)
 

@@ -119,7 +119,7 @@ def _names(table: Table) -> list[str]:
 def _check_arms(table: Table, protocol: Protocol, people: list[Fields | None]) -> None:
     if "arm" in table.columns:
         codes, spelled = cells.texts(table, "arm")
-        stated = ~np.asarray(spelled.str.lower().isin(cells.MISSING[:1]))[codes]
+        stated = np.asarray(spelled != "")[codes]
         arms = read_arms(table, protocol.arm_names, stated)
         theirs = [person and protocol.arm_names.index(person["arm"]) for person in people]
         differs = (

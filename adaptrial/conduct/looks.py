@@ -16,6 +16,7 @@ from adaptrial.conduct import due, personal, regimes
 from adaptrial.conduct.entries import Fields
 from adaptrial.conduct.past import Past
 from adaptrial.conduct.roll import participants_of
+from adaptrial.data.participants import Participants
 from adaptrial.engine.events import Event
 from adaptrial.engine.recall import recalled_rows
 from adaptrial.engine.state import State
@@ -35,7 +36,7 @@ def look_to_hold(past: Past, final: bool) -> int | None:
     protocol, regime, tally = past.protocol, past.regime, past.tally
     if regime["next_look"] is None:
         return None
-    first, last = regime["looks_held"], len(protocol.schedule.looks) - 1
+    first, last = regime["looks_held"], protocol.schedule.last_look
     if final or due.is_complete(tally, regime):
         return last
     whens = [regimes.look_at(protocol, look) for look in range(first, last + 1)]
@@ -97,31 +98,32 @@ def inference_for(past: Past, look: int | None) -> Inference:
     return inference.quick if look is None else inference
 
 
+def event_of(past: Past, look: int | None) -> Event:
+    seen = past.tally["events" if past.protocol.outcome.in_calendar else "outcomes"]
+    return Event(past.tally["randomized"], seen, look)
+
+
+def state_of(past: Past, people: Participants, inference: Inference) -> State:
+    protocol, regime = past.protocol, past.regime
+    known = everything(protocol, people, inference.reads_rows)
+    standing, allocation = regimes.standing_of(regime["verdicts"]), np.array([regime["allocation"]])
+    return State(np.zeros(1, int), people.by_arm(len(protocol.arms)), known, standing, allocation)
+
+
 def step_of(past: Past, look: int | None, inference: Inference | None = None) -> Step:
     """A sampled posterior comes from the entry just before, unless another is given."""
-    protocol, regime, tally = past.protocol, past.regime, past.tally
+    protocol, people, event = past.protocol, participants_of(past), event_of(past, look)
     if inference is None:
         inference = inference_for(past, look)
         if inference.method in SAMPLED:
             inference = _FromDraws(inference.model, inference.method, True, past.last["given"])
-    persons = past.remembered().people.values()
-    people = participants_of(protocol, persons)
-    randomized = np.bincount(people.arm, minlength=len(protocol.arms))[None] * 1.0
-    standing, allocation = regimes.standing_of(regime["verdicts"]), np.array([regime["allocation"]])
-    state = State(
-        np.zeros(1, int),
-        randomized,
-        everything(protocol, people, inference.reads_rows),
-        standing,
-        allocation,
-    )
+    state = state_of(past, people, inference)
     if memory := protocol.allocation.memory:
+        persons = past.remembered().people.values()
         rows: Any = everything(protocol, people, by_row=True)
         origins = (np.array([[each[name] for each in persons]]) for name in ("since", "propensity"))
         state = replace(state, recalled=recalled_rows(memory, rows, *origins))
-    seen = tally["events" if protocol.outcome.in_calendar else "outcomes"]
-    event, held = Event(tally["randomized"], seen, look), (*regime["held"], seen)
-    return take_step(protocol, inference, state, event, held=held)
+    return take_step(protocol, inference, state, event, held=(*past.regime["held"], event.outcomes))
 
 
 def sample(past: Past, look: int | None) -> Fields | None:
@@ -147,7 +149,7 @@ def look(past: Past, given: Fields) -> Fields:
     if index is None or not past.tally["randomized"]:
         raise LedgerError(f"no look is due. {due.describe(past.tally, regime)}")
     step, before = step_of(past, index), {name: regime[name] for name in ("verdicts", "allocation")}
-    people = participants_of(past.protocol, past.remembered().people.values())
+    people = participants_of(past)
     return {
         "cut": {
             "randomized": step.event.randomized,
@@ -208,7 +210,7 @@ def _after(past: Past, step: Step, **changes: object) -> Fields:
 def distance_of_draws(past: Past, stored: Fields) -> float:
     """From the Laplace approximation's differences between arms, in standard deviations."""
     protocol = past.protocol
-    rows = everything(protocol, participants_of(protocol, past.remembered().people.values()), True)
+    rows = everything(protocol, participants_of(past), True)
     fit = Inference(protocol.model, "laplace").posterior(rows)
     assert isinstance(fit, GaussianPosterior)
     levels, mean = _unpacked(stored["levels"], len(protocol.arms)), fit.levels.moments()[0][0]

@@ -19,13 +19,13 @@ from adaptrial.conduct.store import IS_REGIME, PERSON, STRATUM, Store
 if TYPE_CHECKING:
     from adaptrial.protocol import Protocol
 
-UserModel = Callable[..., Any] | None
+OwnFunction = Callable[..., Any] | None
 
 
 class Past(ABC):
     last: Entry
     regime: Fields  # the allocation, the verdicts and the schedule that are in force
-    model: UserModel
+    model: OwnFunction
     now: float | None = None  # in days since 1970, as the next entry is made
 
     @property
@@ -38,10 +38,8 @@ class Past(ABC):
 
     @property
     def protocol(self) -> "Protocol":
-        text, size = (
-            self.entry(self.regime["protocol"])["given"]["protocol"],
-            self.regime["resized"],
-        )
+        text = self.entry(self.regime["protocol"])["given"]["protocol"]
+        size = self.regime["resized"]
         return (
             read_protocol(text, self.model).resized(size)
             if size
@@ -68,7 +66,7 @@ class Past(ABC):
 
 
 @lru_cache(maxsize=16)
-def read_protocol(text: str, model: UserModel) -> "Protocol":
+def read_protocol(text: str, model: OwnFunction) -> "Protocol":
     from adaptrial.protocol import Protocol
 
     protocol = Protocol.from_toml(text)
@@ -76,7 +74,7 @@ def read_protocol(text: str, model: UserModel) -> "Protocol":
 
 
 class Remembered(Past):
-    def __init__(self, entries: Iterable[Entry] = (), model: UserModel = None) -> None:
+    def __init__(self, entries: Iterable[Entry] = (), model: OwnFunction = None) -> None:
         self.model = model
         self.people: dict[str, Fields] = {}  # in order of randomization
         self.protocols: dict[int, Entry] = {}
@@ -110,7 +108,7 @@ class Remembered(Past):
 class Stored(Past):
     """Each entry that it reads is checked, so nothing is ever decided from an altered one."""
 
-    def __init__(self, store: Store, name: str, key: Key | None, model: UserModel) -> None:
+    def __init__(self, store: Store, name: str, key: Key | None, model: OwnFunction) -> None:
         self.store, self.name, self.key, self.model = store, name, key, model
         self._memory: Remembered | None = None
         self.now = time.time() / 86400

@@ -70,9 +70,8 @@ def _check_open(past: Past) -> None:
         )
     if due.look_is_pressing(tally, regime):
         raise LedgerError(
-            f"look {regime['next_look']['look']} is due, with {tally['randomized']:,} "
-            "randomized. Take "
-            "it (adaptrial trial look), or put it off with a reason (adaptrial trial defer)."
+            f"look {regime['next_look']['look']} is due, with {tally['randomized']:,} randomized. "
+            "Take it (adaptrial trial look), or put it off with a reason (adaptrial trial defer)."
         )
     if due.update_is_due(tally, regime):
         raise LedgerError("an update of the allocation was due before this.")

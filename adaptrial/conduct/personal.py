@@ -82,10 +82,8 @@ def advance(past: Past, given: Fields, chance: Chance) -> Fields:
         for name, levels in tree.variables[: 2 * index + 1]
     ]
     table = later_tables(tree, unpacked(person["policy"]), 1)[index]
-    weights, draws = (
-        table[0, tree.arms.index(person["arm"]), *steps].tolist(),
-        past.tally["draws"] + 1,
-    )
+    weights = table[0, tree.arms.index(person["arm"]), *steps].tolist()
+    draws = past.tally["draws"] + 1
     place = chance("stage", draws, weights)
     treatment = stage.treatments[place] if stage.options[given["state"]] else None
     values[f"arm_{given['stage']}"] = treatment

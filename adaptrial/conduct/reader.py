@@ -20,7 +20,7 @@ from adaptrial.conduct.receipts import Status, Verification
 
 if TYPE_CHECKING:
     from adaptrial.analysis.replay import Logbook, Replay
-    from adaptrial.conduct.history import History
+    from adaptrial.conduct.chronicle import Chronicle
     from adaptrial.data.cut import AsOf
     from adaptrial.data.participants import Participants
     from adaptrial.protocol import Protocol
@@ -43,13 +43,13 @@ class Reader:
     def status(self) -> Status:
         with self._reading() as past:
             regime, tally = past.regime, past.tally
+            counts = ("randomized", "outcomes", "awaited", "withdrawn")
+            by_events = (regime["next_look"] or {}).get("unit") == "events"
             return Status(
                 *(regime[name] for name in ("name", "version", "fingerprint")),
-                *(
-                    index(tally[name])
-                    for name in ("randomized", "outcomes", "awaited", "withdrawn")
-                ),
-                looks_held=regime["looks_held"],  # type: ignore[misc]
+                *(index(tally[name]) for name in counts),
+                events=index(tally["events"]) if by_events else None,  # type: ignore[misc]
+                looks_held=regime["looks_held"],
                 schedule=due.describe(tally, regime),
                 look_due=due.look_is_due(tally, regime),
                 ended=regime["next_look"] is None,
@@ -73,14 +73,14 @@ class Reader:
         """For `interim` and `analyze`, which must be given a version of the ledger's protocol."""
         self._check_version(protocol)
         with self._named():
-            return self._history(protocol, math.inf, as_of).replay(approximation)
+            return self._chronicle(protocol, math.inf, as_of).replay(approximation)
 
     def roll(self, protocol: "Protocol", as_of: "AsOf") -> "tuple[Protocol, Participants, Logbook]":
         """For `progress`, which pools what this gives."""
         self._check_version(protocol)
         with self._named():
-            history = self._history(protocol, math.inf, as_of, holds_looks=False)
-            return history.past.protocol, history.participants(), history.logbook()
+            chronicle = self._chronicle(protocol, math.inf, as_of, holds_looks=False)
+            return chronicle.past.protocol, chronicle.participants(), chronicle.logbook()
 
     def copy_to(self, path: Path, head: str) -> None:
         """A new file, with the entries up to this head."""
@@ -99,10 +99,10 @@ class Reader:
                 f"{self.path}: was not run under this protocol. Give the one that it locked."
             )
 
-    def _history(
+    def _chronicle(
         self, protocol: "Protocol", upto: float, as_of: "AsOf", holds_looks: bool = True
-    ) -> "History":
-        from adaptrial.conduct.history import History
+    ) -> "Chronicle":
+        from adaptrial.conduct.chronicle import Chronicle
         from adaptrial.data.cut import read_moment
 
         before = math.inf if as_of is None else read_moment(as_of, "as_of").before * 86400
@@ -115,7 +115,7 @@ class Reader:
         with self._reading() as past:
             entries = list(takewhile(is_early, past.chain()))
         named = protocol.user_function
-        return History(self.model or (named.function if named else None), holds_looks).follow(
+        return Chronicle(self.model or (named.function if named else None), holds_looks).follow(
             entries
         )
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from adaptrial.base.display import Block, Heading, Result, Table
+from adaptrial.base.display import Heading, Printed, Result, Table
 from adaptrial.base.prose import counted, listing
 
 NO_CHANGE = "no change"  # the treatment at a later stage, in a state that has none
@@ -24,7 +24,7 @@ class Receipt(_Plain):
     look_due: bool
     head: str
 
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[Printed]:
         return [f"{self.done} {self.schedule}", f"Head: {self.head}"]
 
 
@@ -38,7 +38,7 @@ class Assignment(_Plain):
     look_due: bool
     head: str
 
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[Printed]:
         return Assignments((self,)).blocks()
 
 
@@ -49,7 +49,7 @@ class Assignments(Result):
     def to_dict(self) -> dict[str, Any]:
         return {"assignments": [one.to_dict() for one in self.each], "head": self.each[-1].head}
 
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[Printed]:
         rows = [[one.participant, one.arm, "now" if one.is_new else "earlier"] for one in self.each]
         due = ["A look is due."] * self.each[-1].look_due
         return [
@@ -70,6 +70,7 @@ class Status(_Plain):
     outcomes: int
     awaited: int
     withdrawn: int
+    events: int | None  # where they set the looks
     looks_held: int
     schedule: str
     look_due: bool
@@ -79,11 +80,12 @@ class Status(_Plain):
 
     kind = "Status"
 
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[Printed]:
+        events = "" if self.events is None else f"Events: {self.events:,}. "
         return [
             Heading(self.protocol),
             f"Randomized: {self.randomized:,}. With data: {self.outcomes:,}. Outcomes awaited: "
-            f"{self.awaited:,}. Withdrawn: {self.withdrawn:,}. {self.schedule}",
+            f"{self.awaited:,}. Withdrawn: {self.withdrawn:,}. {events}{self.schedule}",
             f"Protocol version {self.version}, {self.fingerprint[:12]}. Entries: {self.entries:,}.",
             f"Head: {self.head}",
         ]
@@ -111,7 +113,7 @@ class Verification(Result):
     def to_dict(self) -> dict[str, Any]:
         return {"ok": self.ok, **asdict(self), "skipped": list(self.skipped)}
 
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[Printed]:
         if self.problem:
             return [f"FAILED{f' at entry {self.entry:,}' if self.entry else ''}: {self.problem}."]
         kinds = (("randomize", "assignment"), ("look", "look"), ("update", "update"))

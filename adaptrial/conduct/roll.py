@@ -1,29 +1,27 @@
 """A ledger's participants, as the analysis reads them."""
 
-from collections.abc import Collection
-
 import numpy as np
 
 from adaptrial.base.arrays import Floats
 from adaptrial.base.prose import key
-from adaptrial.conduct.entries import Fields
-from adaptrial.data.covariates import Covariate
+from adaptrial.conduct.past import Past
+from adaptrial.data.covariates import CovariateColumn
 from adaptrial.data.participants import Participants
-from adaptrial.protocol import Protocol
 
 
-def participants_of(protocol: Protocol, people: Collection[Fields]) -> Participants:
+def participants_of(past: Past) -> Participants:
     """With no log or dates. Rows count in order of randomization."""
+    protocol, people = past.protocol, past.remembered().people.values()
     places = {name: place for place, name in enumerate(protocol.arm_names)}
     family = protocol.outcome
 
     def column(name: str) -> Floats:
         return np.array([person["values"].get(name) for person in people], dtype=float)
 
-    def covariate(name: str) -> Covariate:
+    def covariate(name: str) -> CovariateColumn:
         values = [person["values"].get(name) for person in people]
         if name not in protocol.categorical and not any(isinstance(value, str) for value in values):
-            return Covariate(column(name), None)
+            return CovariateColumn(column(name), None)
         texts = [
             value if value is None else key(value if isinstance(value, str) else f"{value:.15g}")
             for value in values
@@ -33,11 +31,13 @@ def participants_of(protocol: Protocol, people: Collection[Fields]) -> Participa
         }
         codes = np.array([levels.get(text or "") for text in texts], dtype=float)
         spelling = {key(value): value for value in values if isinstance(value, str)}
-        return Covariate(codes, tuple(levels), tuple(spelling.get(text, text) for text in levels))
+        return CovariateColumn(
+            codes, tuple(levels), tuple(spelling.get(text, text) for text in levels)
+        )
 
-    def step(name: str, levels: tuple[str, ...]) -> Covariate:
+    def step(name: str, levels: tuple[str, ...]) -> CovariateColumn:
         places = {level: place for place, level in enumerate(levels)}
-        return Covariate(
+        return CovariateColumn(
             np.array([places.get(p["values"].get(name)) for p in people], float), levels
         )
 

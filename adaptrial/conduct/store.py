@@ -8,7 +8,7 @@ from pathlib import Path, PurePath
 from typing import Any
 from urllib.parse import quote
 
-from adaptrial.base.errors import LedgerError
+from adaptrial.base.errors import LedgerError, other_format
 from adaptrial.base.files import create_private, is_ledger
 from adaptrial.conduct.entries import Entry
 
@@ -111,8 +111,7 @@ def _check_format(path: Path, connection: sqlite3.Connection) -> None:
     if application != APPLICATION:
         raise LedgerError(f"{path}: is a database, but not a ledger. Check the path.")
     if version != FORMAT:
-        problem = f"has format {version}, and this version of adaptrial reads format {FORMAT}."
-        raise LedgerError(f"{path}: {problem} If a newer version wrote it, upgrade.")
+        raise LedgerError(f"{path}: has format {other_format(version, FORMAT)}")
 
 
 def create(path: Path, *entries: Entry) -> None:

@@ -196,15 +196,14 @@ class Trial(Reader):
 
         with self._writing() as writer:
             protocol, look = writer.past.protocol.as_planned, look_to_hold(writer.past, final)
+            if protocol.outcome.in_calendar:
+                check_follow_up(protocol, participants_of(writer.past))
             if look is None or not writer.past.tally["randomized"]:
                 writer.add("unblind", {"action": "look"})
             else:
-                if protocol.outcome.in_calendar:
-                    persons = writer.past.remembered().people.values()
-                    check_follow_up(participants_of(protocol, persons))
                 writer.step("look", look, {"final": final})
         with self._named():
-            run = self._history(protocol, writer.past.last.number, None).replay(None)
+            run = self._chronicle(protocol, writer.past.last.number, None).replay(None)
         return interim_of(run, Recipe("interim", protocol, {"as_of": None}, self))
 
     def defer(self, *, reason: str) -> Receipt:
@@ -264,14 +263,14 @@ class Trial(Reader):
     def export(self) -> "tuple[pd.DataFrame, pd.DataFrame]":
         """The data file and the audit trail. They unblind, so this is logged, in the trail too."""
         from adaptrial.analysis.departures import UNLOGGED
+        from adaptrial.conduct.chronicle import Chronicle
         from adaptrial.conduct.export import audit_trail, data_file
-        from adaptrial.conduct.history import History
 
         if not self._log_unblinding("export"):
             warnings.warn(UNLOGGED, stacklevel=2)
         with self._reading() as past:
-            history = History(self.model, holds_looks=False).follow(past.chain())
-            return data_file(history), audit_trail(past.chain())
+            chronicle = Chronicle(self.model, holds_looks=False).follow(past.chain())
+            return data_file(chronicle), audit_trail(past.chain())
 
     def replayed(
         self, protocol: "Protocol", action: str, as_of: "AsOf", approximation: str | None

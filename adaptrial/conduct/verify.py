@@ -12,7 +12,7 @@ from adaptrial.base.errors import MALFORMED, FunctionError, InputError, LedgerEr
 from adaptrial.conduct import commands, people, store
 from adaptrial.conduct.entries import NO_HASH, Entry, Fields
 from adaptrial.conduct.keys import DRAWS, Key
-from adaptrial.conduct.past import Remembered, UserModel
+from adaptrial.conduct.past import OwnFunction, Remembered
 from adaptrial.conduct.receipts import Verification
 from adaptrial.conduct.writer import has_reached
 
@@ -27,7 +27,9 @@ class _Differs(Exception):
         self.number, self.problem = number, problem
 
 
-def verify(path: Path, key: Key | None, head: str | None, model: UserModel = None) -> Verification:
+def verify(
+    path: Path, key: Key | None, head: str | None, model: OwnFunction = None
+) -> Verification:
     head = head and head.strip().lower()
     if head is not None and not re.fullmatch("[0-9a-f]{12,64}", head):
         raise InputError("head: give the hash from a receipt, or at least its first 12 digits.")
@@ -56,7 +58,7 @@ def _skipped(key: Key | None, head: str | None) -> Iterator[str]:
 
 
 class _Checker:
-    def __init__(self, key: Key | None, head: str | None, model: UserModel) -> None:
+    def __init__(self, key: Key | None, head: str | None, model: OwnFunction) -> None:
         self.key, self.head = key, head
         self.past, self.counts = Remembered(model=model), Counter[str]()
         self.last: Entry | None = None

@@ -8,7 +8,7 @@ from adaptrial.base.errors import LedgerError
 from adaptrial.conduct import commands, due, people, store
 from adaptrial.conduct.entries import Entry, Fields
 from adaptrial.conduct.keys import Key, Mark
-from adaptrial.conduct.past import Stored, UserModel
+from adaptrial.conduct.past import OwnFunction, Stored
 
 
 class Writer:
@@ -52,7 +52,7 @@ def has_reached(file: store.Store, mark: Mark | None) -> bool:
 
 @contextmanager
 def writing(
-    path: Path, key_path: Path, operator: str, model: UserModel, *, stale: bool = False
+    path: Path, key_path: Path, operator: str, model: OwnFunction, *, stale: bool = False
 ) -> Iterator[Writer]:
     """`stale` is for the one command that may write to a copy that lacks its last entries."""
     with store.opened(path) as file:

@@ -4,7 +4,7 @@ Each distinct spelling is read once, so a long column of few values costs little
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from adaptrial.base.arrays import Floats, Integers, Mask
-from adaptrial.base.prose import MISSING
+from adaptrial.base.prose import MISSING, code, listing
 from adaptrial.data.table import Table
 
 DATE_ROLES, WHOLE_ROLES = ("enrolled", "observed"), ("n", "events")
@@ -33,6 +33,21 @@ def texts(table: Table, role: str) -> tuple[Integers, pd.Index]:
     codes, values = pd.factorize(table.columns[role], use_na_sentinel=False)
     spelled = [v.strip() if isinstance(v, str) else _text(v) for v in values.tolist()]
     return codes, pd.Index(spelled, dtype=object)
+
+
+def are_missing(spelled: pd.Index) -> Mask:
+    return np.asarray(spelled.str.lower().isin(MISSING))
+
+
+def places_among(table: Table, role: str, levels: Sequence[str], remedy: str) -> Floats:
+    """Each cell's place in `levels`; NaN where it is empty, or is complained of."""
+    codes, spelled = texts(table, role)
+    # An apostrophe is how a spreadsheet keeps a name as text.
+    places = {code(mark + level): k for mark in ("'", "") for k, level in enumerate(levels)}
+    values = np.array([places.get(code(text), np.nan) for text in spelled], float)
+    stray = np.isnan(values) & ~are_missing(spelled)
+    table.complain(role, stray[codes], f"must be {listing(levels, 'or', 20)}{remedy}")
+    return values[codes]
 
 
 def _text(value: object) -> str:
@@ -109,7 +124,7 @@ def _are_compact_dates(table: Table, role: str) -> bool:
     for cells in (table.columns[role].iloc[:20], table.columns[role]):
         spelled = texts(replace(table, columns={role: cells}), role)[1]
         is_date = spelled.str.fullmatch(pattern)
-        if not np.all(is_date | spelled.str.lower().isin(MISSING)):
+        if not np.all(is_date | are_missing(spelled)):
             return False
     return bool(np.any(is_date))
 
@@ -124,7 +139,7 @@ def times(table: Table, role: str) -> Floats:
     if pd.api.types.is_datetime64_any_dtype(column):
         return _days(pd.DatetimeIndex(pd.to_datetime(column, utc=True)))
     codes, spelled = texts(table, role)
-    missing = spelled.str.lower().isin(MISSING)
+    missing = are_missing(spelled)
     spelled = spelled.str.replace(_SAS_DATE, r"\1 \2 \3 ", regex=True)
     days = _days(pd.to_datetime(spelled, format="ISO8601", errors="coerce", utc=True))
     # Without a year, the parser would supply one.

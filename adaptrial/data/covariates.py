@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from adaptrial.base.arrays import Floats
-from adaptrial.base.prose import code, key, listing
+from adaptrial.base.prose import key
 from adaptrial.data import cells
 from adaptrial.data.spelling import respell
 from adaptrial.data.table import Data, Table, read_table, require
@@ -18,21 +18,21 @@ MOST_LEVELS, MOST_COLUMNS = 200, 500
 FEW_LEVELS = 12
 
 
-class Covariate(NamedTuple):
+class CovariateColumn(NamedTuple):
     values: Floats  # a number, or a place in `levels`; NaN where it is missing
     levels: tuple[str, ...] | None
     labels: tuple[str, ...] | None = None  # the levels, as the file spells them
 
 
-def read_covariate(table: Table, name: str, is_categorical: bool = False) -> Covariate:
+def read_covariate(table: Table, name: str, is_categorical: bool = False) -> CovariateColumn:
     """Numeric if most of its values are, so that one slip is refused and makes no category."""
     codes, spelled = cells.texts(table, name)
-    missing = np.asarray(spelled.str.lower().isin(cells.MISSING))
+    missing = cells.are_missing(spelled)
     numeric = np.asarray(spelled.str.fullmatch(r"[+−-]?[\d.,\s]*\d[.,]?(?:[eE][+-]?\d+)?"))
     if not is_categorical and numeric[codes].sum() * 2 > (~missing[codes]).sum():
         values = cells.numbers(table, name, "a number, like the rest of the column")
         table.complain(name, abs(values) > cells.LARGEST, "is too large. Correct it, or empty it.")
-        return Covariate(values, None)
+        return CovariateColumn(values, None)
     # "None" is a common category, and seldom a way to write that one is missing.
     missing &= np.asarray(spelled.str.lower() != "none")
     levels = sorted({key(text) for text in spelled[~missing]})
@@ -50,33 +50,35 @@ def read_covariate(table: Table, name: str, is_categorical: bool = False) -> Cov
     places = {level: place for place, level in enumerate(levels)}
     values = np.array([places.get(key(text), np.nan) for text in spelled], dtype=float)
     spelling = {key(text): text for text in sorted(spelled[~missing], reverse=True)}
-    return Covariate(values[codes], tuple(levels), tuple(spelling[level] for level in levels))
+    return CovariateColumn(values[codes], tuple(levels), tuple(spelling[level] for level in levels))
 
 
-def read_planned(table: Table, protocol: Protocol, name: str) -> Covariate:
+def read_planned(table: Table, protocol: Protocol, name: str) -> CovariateColumn:
     """One that the protocol names."""
     listed = protocol.outcome.categories(name)
     if listed:
-        spellings = {code(level): level for level in listed}
+        places = cells.places_among(table, name, listed, ". Correct it.")
+        own = np.array([*listed, ""], dtype=object)[np.nan_to_num(places, nan=-1).astype(int)]
         codes, spelled = cells.texts(table, name)
-        own = np.array([spellings.get(code(text), "") for text in spelled], dtype=object)
-        stray = (own == "") & ~np.asarray(spelled.str.lower().isin(cells.MISSING))
-        table.complain(name, stray[codes], f"must be {listing(listed, 'or', 20)}. Correct it.")
-        own = np.where(stray, spelled, own)
-        table.columns[name] = pd.Series(own[codes], name=table.columns[name].name, dtype=object)
+        own = np.where(np.isnan(places) & ~cells.are_missing(spelled)[codes], spelled[codes], own)
+        table.columns[name] = pd.Series(own, name=table.columns[name].name, dtype=object)
     found = read_covariate(table, name, name in protocol.categorical)
     if found.levels and not listed and protocol.is_allocated_by(name):
         table.complain(name, ~np.isnan(found.values), f"is not a number, and {unlisted(name)}")
     return found
 
 
-def check_complete(table: Table, protocol: Protocol, covariates: Mapping[str, Covariate]) -> None:
+def check_complete(
+    table: Table, protocol: Protocol, covariates: Mapping[str, CovariateColumn]
+) -> None:
     for name in filter(protocol.is_allocated_by, protocol.covariates):
         problem = "is missing, and the allocation depends on it. Fill it in."
         table.complain(name, np.isnan(covariates[name].values), problem)
 
 
-def read_for_assignment(protocol: Protocol, data: Data) -> tuple[list[str], dict[str, Covariate]]:
+def read_for_assignment(
+    protocol: Protocol, data: Data
+) -> tuple[list[str], dict[str, CovariateColumn]]:
     """Of people with no arm yet: their names, or else numbers, and their covariates."""
     wanted = protocol.outcome.covariates or ()
     table = read_table(data, protocol, wanted)

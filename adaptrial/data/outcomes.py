@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from adaptrial.base.arrays import Floats
-from adaptrial.base.prose import key
+from adaptrial.base.prose import MISSING, key
 from adaptrial.data import cells
 from adaptrial.data.table import Table
 from adaptrial.models import Ordinal, Outcome, TimeToEvent
@@ -41,7 +41,7 @@ def read_outcomes(table: Table, family: Outcome) -> Outcomes:
 def _levels(table: Table, family: Ordinal) -> Floats:
     """Infinite for a word that is no level."""
     codes, spelled = cells.texts(table, "outcome")
-    ranks = dict.fromkeys(cells.MISSING, np.nan)
+    ranks = dict.fromkeys(MISSING, np.nan)
     for prefix in ("'", ""):  # an apostrophe is how a spreadsheet keeps a name as text
         ranks |= {key(prefix + name): rank for rank, name in enumerate(family.levels, start=1)}
     return np.array([ranks.get(key(text), np.inf) for text in spelled], dtype=float)[codes]

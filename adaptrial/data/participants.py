@@ -17,7 +17,7 @@ from adaptrial.data import cells
 from adaptrial.data.counts import has_counts, spread_out
 from adaptrial.data.covariates import (
     MOST_COLUMNS,
-    Covariate,
+    CovariateColumn,
     check_complete,
     read_covariate,
     read_planned,
@@ -45,15 +45,15 @@ class Participants:
     log: Log | None
     enrolled: Floats | None  # in days, or in the unit of the times to an event
     observed: Floats | None
-    covariates: Mapping[str, Covariate]
+    covariates: Mapping[str, CovariateColumn]
     file_hash: str | None
     clipped: tuple[int, ...] = ()  # the rows whose scores lay outside the range
     days_in_unit: float | None = None  # if times to an event go with dates
     has_dates: bool = False  # and not plain numbers, in `enrolled`
     batches: tuple[int, ...] | None = None  # where each ends, if the file held counts
-    described: Mapping[str, Covariate] = field(default_factory=dict)  # for reports alone
+    described: Mapping[str, CovariateColumn] = field(default_factory=dict)  # for reports alone
     cut_at: float | None = None  # the day or the time as of which the data stand, if one was given
-    steps: Mapping[str, Covariate] = field(default_factory=dict)  # through the later stages
+    steps: Mapping[str, CovariateColumn] = field(default_factory=dict)  # through the later stages
     later_log: Floats | None = None  # (participants, later stages): their logged propensities
 
     def __len__(self) -> int:
@@ -70,8 +70,12 @@ class Participants:
             arrays[part] = {name: c._replace(values=c.values[order]) for name, c in columns}
         return replace(self, **arrays, log=self.log and self.log.take(order))
 
+    def by_arm(self, arms: int) -> Floats:
+        """How many were randomized, as one trial's row."""
+        return np.bincount(self.arm, minlength=arms)[None] * 1.0
+
     @property
-    def baseline(self) -> Mapping[str, Covariate]:
+    def baseline(self) -> Mapping[str, CovariateColumn]:
         return {**self.covariates, **self.described}
 
     @property
@@ -181,7 +185,7 @@ def read_arms(table: Table, names: Sequence[str], stated: Mask | bool = True) ->
     return arm
 
 
-def _covariates(table: Table, protocol: Protocol) -> dict[str, Covariate]:
+def _covariates(table: Table, protocol: Protocol) -> dict[str, CovariateColumn]:
     found = {name: read_planned(table, protocol, name) for name in protocol.covariates}
     columns = sum(len(covariate.levels or [0]) for covariate in found.values())
     if columns > MOST_COLUMNS and not table.problems:

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from adaptrial.base.errors import DataError
-from adaptrial.base.prose import code, listing
+from adaptrial.base.prose import MISSING, code, listing
 from adaptrial.data import cells
 from adaptrial.data.table import Table
+from adaptrial.models.families.binary import Binary
 from adaptrial.protocol import Protocol
 
 
@@ -30,13 +31,9 @@ def respell(table: Table, protocol: Protocol) -> None:
     if "censored" in table.columns and (
         "event" not in table.columns or "censored" in (plan.columns or ())
     ):
-        flag = cells.numbers(
-            table,
-            "censored",
-            "0 for an event, or above 0 if censored",
-            {"yes": 1, "y": 1, "true": 1, "no": 0, "n": 0, "false": 0},
-        )
-        table.complain("censored", flag < 0, "must be 0 for an event, or above 0 if censored.")
+        expects = "0 for an event, or above 0 if censored"
+        flag = cells.numbers(table, "censored", expects, Binary.words)
+        table.complain("censored", flag < 0, f"must be {expects}.")
         name = table.columns["censored"].name
         table.columns["event"] = pd.Series(np.where(np.isnan(flag), np.nan, flag == 0), name=name)
 
@@ -52,7 +49,7 @@ def _replace(table: Table, role: str, spellings: Mapping[str, Sequence[str]]) ->
         [names.get(k, text) for k, text in zip(keys, spelled, strict=True)], dtype=object
     )
     table.columns[role] = pd.Series(values[codes], name=table.columns[role].name, dtype=object)
-    return np.array([k not in names and k not in cells.MISSING for k in keys], bool)[codes]
+    return np.array([k not in names and k not in MISSING for k in keys], bool)[codes]
 
 
 def typed_outcome(value: object, protocol: Protocol) -> object:

@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from adaptrial.base.arrays import Floats, Mask
-from adaptrial.base.prose import code, listing
 from adaptrial.data import cells
-from adaptrial.data.covariates import Covariate
+from adaptrial.data.covariates import CovariateColumn
 from adaptrial.data.propensities import probabilities
 from adaptrial.data.table import Table
 from adaptrial.models.rows import Variable
@@ -15,17 +14,21 @@ from adaptrial.models.structured.stages import Tree
 
 
 class Paths(NamedTuple):
-    steps: dict[str, Covariate]  # by column; NaN where a stage is still to come, or changes nothing
+    steps: dict[
+        str, CovariateColumn
+    ]  # by column; NaN where a stage is still to come, or changes nothing
     log: Floats | None  # (participants, later stages)
 
 
 def read_paths(table: Table, tree: Tree, has_outcome: Mask) -> Paths:
-    steps, logs, reached = dict[str, Covariate](), [], np.ones(len(table.rows), bool)
+    steps, logs, reached = dict[str, CovariateColumn](), [], np.ones(len(table.rows), bool)
     parts = tree.stages, tree.variables[::2], tree.variables[1::2], tree.propensity_columns
     for stage, of_state, of_arm, of_log in zip(*parts, strict=True):
         before = len(table.problems)
         state, arm = read_step(table, of_state), read_step(table, of_arm)
-        steps |= {v.name: Covariate(x, v.levels) for v, x in ((of_state, state), (of_arm, arm))}
+        steps |= {
+            v.name: CovariateColumn(x, v.levels) for v, x in ((of_state, state), (of_arm, arm))
+        }
         is_known, (row, column) = ~np.isnan(state), np.nan_to_num([state, arm]).astype(int)
         is_treated = is_known & stage.is_treated[row]
         if len(table.problems) == before:
@@ -51,13 +54,4 @@ def read_paths(table: Table, tree: Tree, has_outcome: Mask) -> Paths:
 
 
 def read_step(table: Table, variable: Variable) -> Floats:
-    """Places in its levels."""
-    codes, spelled = cells.texts(table, variable.name)
-    places = {
-        code(prefix + n): k for prefix in ("'", "") for k, n in enumerate(variable.levels or ())
-    }
-    values = np.array([places.get(code(text), np.nan) for text in spelled], float)
-    unknown = np.isnan(values) & ~np.asarray(spelled.str.lower().isin(cells.MISSING))
-    names = listing(variable.levels or (), "or", 20)
-    table.complain(variable.name, unknown[codes], f"must be {names}, or empty.")
-    return values[codes]
+    return cells.places_among(table, variable.name, variable.levels or (), ", or empty.")

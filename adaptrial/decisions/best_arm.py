@@ -12,7 +12,6 @@ from adaptrial.base.spec import Probability, spec
 from adaptrial.decisions.rule import Contest
 from adaptrial.decisions.superiority import FrequentistRule
 from adaptrial.models import Binary, Outcome
-from adaptrial.models.rows import Rows
 
 
 @spec
@@ -35,7 +34,7 @@ class BestArm(FrequentistRule):
         from scipy.special import rel_entr
 
         known, outcome = contest.known, contest.outcome
-        sums = outcome.sufficient(known) if isinstance(known, Rows) else known
+        sums = outcome.summed(known)
         count, rate = sums.count, sums.moments()[0]
         leader = largest(outcome.direction * rate, contest.active)
         own_count, own_rate = ((x * leader).sum(axis=1, keepdims=True) for x in (count, rate))

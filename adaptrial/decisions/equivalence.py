@@ -6,7 +6,7 @@ from adaptrial.base.arrays import Floats
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.spec import spec
 from adaptrial.decisions.rule import Contest, MarginRule
-from adaptrial.decisions.standing import Reason, Status
+from adaptrial.decisions.standing import ArmStatus, Reason
 from adaptrial.models import Outcome
 from adaptrial.models.scales import Margin, in_words, is_ratio
 
@@ -20,7 +20,7 @@ class Equivalence(MarginRule):
     """
 
     name = "equivalence"
-    status = Status.EQUIVALENT
+    status = ArmStatus.EQUIVALENT
     reason = Reason.EQUIVALENCE
 
     def probabilities(self, contest: Contest) -> Floats:

@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY
 from adaptrial.base.arrays import Floats
 from adaptrial.base.spec import Flag, spec
 from adaptrial.decisions.rule import Contest, MarginRule
-from adaptrial.decisions.standing import Reason, Status
+from adaptrial.decisions.standing import ArmStatus, Reason
 from adaptrial.models import Outcome
 from adaptrial.models.scales import in_words, is_ratio
 
@@ -23,7 +23,7 @@ class Futility(MarginRule):
     binding: Flag = False
 
     name = "futility"
-    status = Status.FUTILE
+    status = ArmStatus.FUTILE
     reason = Reason.FUTILITY
 
     def probabilities(self, contest: Contest) -> Floats:

@@ -3,7 +3,7 @@
 from adaptrial.base.arrays import Floats
 from adaptrial.base.spec import spec
 from adaptrial.decisions.rule import Contest, MarginRule
-from adaptrial.decisions.standing import Reason, Status
+from adaptrial.decisions.standing import ArmStatus, Reason
 from adaptrial.models import Outcome
 
 
@@ -13,7 +13,7 @@ class Inferiority(MarginRule):
 
     name = "inferiority"
     acts_above = False
-    status = Status.INFERIOR
+    status = ArmStatus.INFERIOR
     reason = Reason.INFERIORITY
 
     def probabilities(self, contest: Contest) -> Floats:

@@ -12,7 +12,7 @@ from adaptrial.decisions.inferiority import Inferiority
 from adaptrial.decisions.plan import Decisions
 from adaptrial.decisions.predictive import Predictive
 from adaptrial.decisions.rule import Contest, DecisionRule
-from adaptrial.decisions.standing import Reason, Standing, Status
+from adaptrial.decisions.standing import ArmStatus, Reason, Standing
 from adaptrial.decisions.superiority import Superiority
 from adaptrial.decisions.target import Target
 from adaptrial.decisions.worst import Worst
@@ -131,8 +131,8 @@ class _Look:
         alone = self.deciding & ~self.several()
         if alone.any():
             if not self.occasion.is_last:
-                alone &= ~some(self.status >= Status.WAITING)
-            self.crown((self.status == Status.SUPERIOR) & alone[:, None])  # graduates
+                alone &= ~some(self.status >= ArmStatus.WAITING)
+            self.crown((self.status == ArmStatus.SUPERIOR) & alone[:, None])  # graduates
             beat_the_rest = alone & ~unreplaced & (self.last_drop == Reason.INFERIORITY)
             self.crown(self.control & beat_the_rest[:, None])
             for reason in (Reason.INFERIORITY, Reason.EQUIVALENCE, Reason.FUTILITY):
@@ -146,7 +146,7 @@ class _Look:
             return found
         self.superior = self.superior | met
         if self.plan.on_superiority != "replace_control":
-            self.close(met, Status.SUPERIOR)
+            self.close(met, ArmStatus.SUPERIOR)
         if self.plan.on_superiority == "stop":
             self.crown(self.strongest(met))
         if self.plan.on_superiority != "replace_control":
@@ -183,7 +183,7 @@ class _Look:
         self.last_drop[trials] = kind.reason
         return trials
 
-    def close(self, arms: Mask, status: Status) -> None:
+    def close(self, arms: Mask, status: ArmStatus) -> None:
         np.copyto(self.status, np.int8(status), where=arms)
         self.active = self.active & ~arms
 
@@ -197,7 +197,7 @@ class _Look:
         """End each trial that has a candidate, with the likeliest best of them as its winner."""
         winner = self.best_of(candidates)
         self.winner = self.winner | winner
-        self.close(winner, Status.SUPERIOR)
+        self.close(winner, ArmStatus.SUPERIOR)
         self.end(some(winner), Reason.SUPERIORITY)
 
     def end(self, trials: Mask, reason: Reason) -> None:

@@ -68,6 +68,11 @@ class Decisions(Spec):
     def rules(self) -> list[DecisionRule]:
         return [value for value in vars(self).values() if isinstance(value, DecisionRule)]
 
+    @property
+    def loose_rules(self) -> list[DecisionRule]:
+        """Those that a real trial may overrule."""
+        return [rule for rule in self.rules if isinstance(rule, Futility) and not rule.binding]
+
     def rule(self, cls: type[Rule]) -> Rule | None:
         return getattr(self, cls.name)
 

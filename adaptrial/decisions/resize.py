@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from adaptrial.base.arrays import Floats, Integers
+from adaptrial.base.arrays import Floats, Integers, bisect
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import percent
 from adaptrial.base.spec import Positive, PositiveCount, Probability, Spec, one_of, spec
@@ -45,12 +45,7 @@ class Resize(Spec):
 
     def for_variance(self, sums: Statistics, threshold: float, inflation: float) -> Floats:
         """A contrast's variance is `inflation` times that of one outcome, over the trial's size."""
-        count, (mean, squares) = sums.count, sums.moments()
-        total = np.maximum(count.sum(axis=1, keepdims=True), 1)
-        overall = (count * mean).sum(axis=1, keepdims=True) / total
-        variance = (squares + count * (mean - overall) ** 2).sum(axis=1) / np.maximum(
-            total[:, 0] - 1, 1
-        )
+        variance = sums.overall_squares() / np.maximum(sums.count.sum(axis=1) - 1, 1)
         reach = normal_scores(np.array([threshold, self.power])).sum()
         return variance * inflation * (reach / (self.effect or 1)) ** 2
 
@@ -63,12 +58,9 @@ class Resize(Spec):
             return (z / np.sqrt(fraction) - bound) / np.sqrt(1 - fraction)
 
         low, high = (np.full(len(z), float(size)) for size in (planned, self.max_participants))
-        for _ in range(40):
-            middle = (low + high) / 2
-            is_short = score(middle) < wanted
-            low, high = np.where(is_short, middle, low), np.where(is_short, high, middle)
+        needed = bisect(lambda size: score(size) < wanted, low, high)
         acts = (score(planned) >= normal_scores(np.array(PROMISING))) & (score(planned) < wanted)
-        return np.where(acts, high, planned)
+        return np.where(acts, needed, planned)
 
     def within_limits(self, sizes: Floats, planned: int) -> Integers:
         return np.ceil(np.clip(sizes - 1e-6, planned, self.max_participants)).astype(int)

@@ -14,7 +14,7 @@ from adaptrial.base.arrays import Floats, Mask
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import counted, listing
 from adaptrial.base.spec import Number, Probability, Spec, inside, parse, spec
-from adaptrial.decisions.standing import Reason, Status
+from adaptrial.decisions.standing import ArmStatus, Reason
 from adaptrial.models import Outcome, Posterior
 from adaptrial.models.rows import Known
 from adaptrial.models.scales import NO_MARGIN, Margin, Scale, in_words, is_ratio
@@ -74,7 +74,7 @@ class DecisionRule(Spec, ABC):
 
     name: ClassVar[str]
     acts_above: ClassVar[bool] = True  # or else when the probability is below the threshold
-    status: ClassVar[Status]  # of an arm that the rule closes
+    status: ClassVar[ArmStatus]  # of an arm that the rule closes
     reason: ClassVar[Reason]  # of a trial that this leaves with one arm
 
     @abstractmethod

@@ -81,7 +81,7 @@ class GroupSequential(FrequentistRule):
 
             assert isinstance(known, Rows)
             return ndtr(-outcome.direction * log_rank(known, control, contest.contenders))
-        sums = outcome.sufficient(known) if isinstance(known, Rows) else known
+        sums = outcome.summed(known)
         gap, variance, freedom = _difference(outcome, sums, control)
         z = outcome.direction * gap / np.sqrt(np.where(variance > 0, variance, np.inf))
         return ndtr(z) if freedom is None else stdtr(freedom, z)

@@ -9,7 +9,7 @@ import numpy as np
 from adaptrial.base.arrays import Batch, Integers, Mask, per_trial
 
 
-class Status(IntEnum):
+class ArmStatus(IntEnum):
     """An arm is active until one of the other verdicts closes it."""
 
     ACTIVE = 0
@@ -35,7 +35,7 @@ class Reason(IntEnum):
     MAX = 5
 
 
-STATUSES = [status.name.lower() for status in Status]
+STATUSES = [status.name.lower() for status in ArmStatus]
 REASONS = [reason.name.lower() for reason in Reason]
 
 
@@ -52,18 +52,18 @@ class Standing(Batch):
     @classmethod
     def start(cls, trials: int, control: Mask, is_late: Mask) -> Self:
         nothing = per_trial(np.zeros_like(control), trials)
-        status = per_trial((is_late * Status.WAITING).astype(np.int8), trials)
+        status = per_trial((is_late * ArmStatus.WAITING).astype(np.int8), trials)
         reason = np.zeros(trials, np.int8)
         return cls(status, per_trial(control, trials), nothing, nothing, reason)
 
     @property
     def active(self) -> Mask:
-        return self.status == Status.ACTIVE.value
+        return self.status == ArmStatus.ACTIVE.value
 
     @property
     def open(self) -> Mask:
         """The arms that take participants."""
-        return self.active | (self.status == Status.NEW.value)
+        return self.active | (self.status == ArmStatus.NEW.value)
 
 
 def is_closed(status: str) -> bool:

@@ -7,7 +7,7 @@ from adaptrial.base.arrays import Floats
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.spec import spec
 from adaptrial.decisions.rule import Contest, MarginRule
-from adaptrial.decisions.standing import Reason, Status
+from adaptrial.decisions.standing import ArmStatus, Reason
 from adaptrial.models import Outcome
 
 
@@ -20,7 +20,7 @@ class Superiority(MarginRule):
     """
 
     name = "superiority"
-    status = Status.SUPERIOR
+    status = ArmStatus.SUPERIOR
     reason = Reason.SUPERIORITY
 
     def probabilities(self, contest: Contest) -> Floats:

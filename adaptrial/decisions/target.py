@@ -6,7 +6,7 @@ from adaptrial.base.arrays import Floats
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.spec import Number, inside, spec
 from adaptrial.decisions.rule import Contest, DecisionRule
-from adaptrial.decisions.standing import Reason, Status
+from adaptrial.decisions.standing import ArmStatus, Reason
 from adaptrial.models import Outcome
 
 
@@ -19,7 +19,7 @@ class Target(DecisionRule):
 
     name = "target"
     acts_above = False
-    status = Status.BELOW_TARGET
+    status = ArmStatus.BELOW_TARGET
     reason = Reason.FUTILITY
 
     def probabilities(self, contest: Contest) -> Floats:

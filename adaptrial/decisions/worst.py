@@ -4,7 +4,7 @@ from adaptrial.base.arrays import Floats
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.spec import spec
 from adaptrial.decisions.rule import Contest, DecisionRule
-from adaptrial.decisions.standing import Reason, Status
+from adaptrial.decisions.standing import ArmStatus, Reason
 from adaptrial.models import Outcome
 
 
@@ -13,7 +13,7 @@ class Worst(DecisionRule):
     """An arm is dropped when P(it is the worst active arm) is above the threshold."""
 
     name = "worst"
-    status = Status.WORST
+    status = ArmStatus.WORST
     reason = Reason.INFERIORITY
 
     def probabilities(self, contest: Contest) -> Floats:

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, get_args
 import numpy as np
 
 from adaptrial.base.display import Table
-from adaptrial.base.prose import counted, percent, probability
+from adaptrial.base.prose import counted, percent, probability, with_error
 from adaptrial.base.recipe import Recipe
 from adaptrial.base.spec import inside, pick
 from adaptrial.decisions import Inferiority
 from adaptrial.design.nulls import Landscape, Null, is_alternative, without_loose_futility
-from adaptrial.design.search import CONFIDENCE, FINALISTS, Search, Tally
-from adaptrial.design.study import Bench, Study, read_alpha, read_between, read_effort, with_error
+from adaptrial.design.search import CONFIDENCE, FINALISTS, FalseClaims, Search
+from adaptrial.design.study import Bench, Study, read_alpha, read_between, read_effort
 from adaptrial.design.thresholds import Shape, Thresholds
 from adaptrial.design.tilt import Tiles
 from adaptrial.protocol import Protocol
@@ -78,11 +78,9 @@ class Calibrator:
         protocol, landscape = thresholds.at(thresholds.guess(alpha)), Landscape(thresholds.protocol)
         is_costly = bench.plans(protocol, {"first": landscape.base})["first"].is_costly
         usual = math.ceil((FEWER_FALSE_CLAIMS if is_costly else FALSE_CLAIMS) / alpha)
-        self.alpha, self.effort, self.nulls = (
-            alpha,
-            read_effort(trials, usual),
-            landscape.nulls(between, is_costly),
-        )
+        self.alpha = alpha
+        self.effort = read_effort(trials, usual)
+        self.nulls = landscape.nulls(between, is_costly)
         for name, scenario in protocol.scenarios.items():
             if name != WORST_NULL and not is_alternative(protocol, scenario):
                 self.nulls[f"scenario {name}"] = Null(f"scenario {name}", math.nan, scenario)
@@ -124,7 +122,7 @@ class Calibrator:
         )
         protocol = search.thresholds.at(z)
         ranked = sorted(self.nulls, key=lambda name: found[name].error, reverse=True)
-        followed: dict[str, Tally] = {}
+        followed: dict[str, FalseClaims] = {}
         if without_loose_futility(protocol) != protocol:
             counts = dict.fromkeys(ranked[:FINALISTS], self.effort // 4)
             followed = search.measure(z, counts, "with futility", is_strict=False)
@@ -170,8 +168,7 @@ class Calibration(Study):
     @property
     def thresholds(self) -> list[float | None]:
         """Of superiority, at each look."""
-        rule = Thresholds(self.protocol, "protocol").rule
-        return [rule.threshold(look) for look in range(len(self.protocol.schedule.looks))]
+        return self.protocol.thresholds(Thresholds(self.protocol, "protocol").rule)
 
     @property
     def error(self) -> float:
@@ -204,10 +201,9 @@ class Calibration(Study):
         )
         said = [
             f"To hold the type I error at {self.alpha:g}, an arm is "
-            f"{protocol.in_words('superior')} "
-            f"when its probability is {rule.describe_thresholds()}. The worst null then has an "
-            f"error of {probability(self.error)}, and no {percent(CONFIDENCE)} upper "
-            "limit is above "
+            f"{protocol.in_words('superior')} when its probability is "
+            f"{rule.describe_thresholds()}. The worst null then has an error of "
+            f"{probability(self.error)}, and no {percent(CONFIDENCE)} upper limit is above "
             f"{probability(self.upper)}.",
             f"The threshold was searched for under {counted(len(table), 'null')}{span}, and "
             f"confirmed on new trials.{again} The error is one-sided and family-wise. Monte Carlo "

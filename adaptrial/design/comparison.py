@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 from adaptrial.base.display import Table
 from adaptrial.base.errors import InputError, ProtocolError
-from adaptrial.base.prose import counted, listing
+from adaptrial.base.prose import counted, listing, with_error
 from adaptrial.base.spec import inside
 from adaptrial.decisions import GroupSequential
 from adaptrial.decisions.superiority import FrequentistRule
 from adaptrial.design.calibration import Calibrator
-from adaptrial.design.study import Bench, Study, read_alpha, read_effort, with_error
+from adaptrial.design.study import Bench, Study, read_alpha, read_effort
 from adaptrial.design.thresholds import Thresholds
 from adaptrial.design.variants import with_field
 from adaptrial.engine.plan import Plan
@@ -24,7 +24,7 @@ from adaptrial.simulation.figures import Characteristics, Figure
 from adaptrial.simulation.regret import regret_figures
 from adaptrial.simulation.result import recipe_of
 from adaptrial.simulation.runner import Scenarios, choose_scenarios
-from adaptrial.simulation.work import Share
+from adaptrial.simulation.work import ScenarioRun
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -41,14 +41,14 @@ FIGURES = (
 )
 
 Designs = Protocol | Sequence[Protocol] | Mapping[str, Protocol]
-Grid = Mapping[str, Iterable[Any]] | Sequence[str] | None
+Variations = Mapping[str, Iterable[Any]] | Sequence[str] | None
 
 
 def compare(
     designs: Designs,
     scenarios: Scenarios = None,
     *,
-    vary: Grid = None,
+    vary: Variations = None,
     alpha: float | None = None,
     trials: int = 10_000,
     seed: int | None = None,
@@ -81,13 +81,9 @@ def compare(
                 thresholds = Thresholds(protocol.replace(scenarios=chosen), "protocol")
                 calibrator = inside(name, Calibrator, thresholds, alpha, None, None, bench)
                 variants[name] = protocol = calibrator.confirmed(calibrator.find(), recipe).protocol
-            plans, shares = (
-                bench.plans(protocol, chosen),
-                bench.shares(protocol, chosen, trials, ""),
-            )
-            rows += [
-                {"design": name, "scenario": s, **_figures(plans[s], shares[s])} for s in chosen
-            ]
+            plans = bench.plans(protocol, chosen)
+            runs = bench.runs(protocol, chosen, trials, "")
+            rows += [{"design": name, "scenario": s, **_figures(plans[s], runs[s])} for s in chosen]
     first = next(iter(variants.values())).replace(scenarios=chosen)
     return Comparison(first, replace(recipe, others=tuple(protocols[1:])), variants, tuple(rows))
 
@@ -107,7 +103,7 @@ def _protocols(designs: Designs) -> list[Protocol]:
     return [Protocol.given(each) for each in given]
 
 
-def _grid(vary: Grid) -> dict[str, list[Any]]:
+def _grid(vary: Variations) -> dict[str, list[Any]]:
     given = [vary] if isinstance(vary, str) else vary or ()
     if not (isinstance(given, Collection) and all(isinstance(each, str) for each in given)):
         raise InputError('vary: give values by field, as in {"allocation.floor": [0, 0.1]}.')
@@ -164,8 +160,8 @@ def _variants(protocols: list[Protocol], grid: Mapping[str, list[Any]]) -> dict[
     return variants
 
 
-def _figures(plan: Plan, share: Share) -> dict[str, float]:
-    found = Characteristics.of(plan, share.records).trial | regret_figures(share.sums)
+def _figures(plan: Plan, own: ScenarioRun) -> dict[str, float]:
+    found = Characteristics.of(plan, own.records).trial | regret_figures(own.sums)
     if not found["regret"].value:
         del found["share_on_best"]
     figures = {name: found.get(name, Figure(math.nan, math.nan)) for name in FIGURES}
@@ -179,11 +175,9 @@ class Comparison(Study):
     designs: Mapping[str, Protocol]
     _rows: tuple[dict[str, Any], ...]
 
-    name, title, caption = (
-        "comparison",
-        "Comparison of designs",
-        "Each design, under each scenario.",
-    )
+    name = "comparison"
+    title = "Comparison of designs"
+    caption = "Each design, under each scenario."
 
     @property
     def table(self) -> "pd.DataFrame":

@@ -9,7 +9,7 @@ import numpy as np
 from adaptrial.base.arrays import Floats
 from adaptrial.base.display import Table
 from adaptrial.base.errors import InputError
-from adaptrial.base.prose import probability
+from adaptrial.base.prose import probability, uncertain
 from adaptrial.base.recipe import Recipe
 from adaptrial.decisions.standing import REASONS
 from adaptrial.design.study import Study
@@ -17,9 +17,10 @@ from adaptrial.engine.events import planned_events
 from adaptrial.models import Binary
 from adaptrial.models.truth import Truth
 from adaptrial.protocol import Protocol
+from adaptrial.simulation.progress import progress_bar
 from adaptrial.simulation.runner import read_workforce
 from adaptrial.simulation.tally import truly_superior
-from adaptrial.simulation.work import cores, progress_bar
+from adaptrial.simulation.work import cores
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -143,22 +144,18 @@ class Exact(Study):
         return [
             f"The type I error is at most {probability(self.error, 5)}, which it is at rates of "
             f"{worst.rate_first:g} on {first} and {worst.rate_second:g} on {second}.",
-            "That is over all pairs of rates in steps of 0.01, with futility followed. "
-            "Every course "
-            "of the trial was enumerated, so there is no Monte Carlo error.",
+            "That is over all pairs of rates in steps of 0.01, with futility followed. Every "
+            "course of the trial was enumerated, so there is no Monte Carlo error.",
         ]
 
     def shown(self) -> Table:
-        def chance(value: float) -> str:
-            return probability(min(max(value, 1e-9), 1 - 1e-9), 5)
-
         rows = [
             [
                 r.scenario,
                 f"{r.rate_first:g}",
                 f"{r.rate_second:g}",
-                chance(r.p_false_superiority),
-                "–" if r.is_null else chance(r.power),
+                uncertain(r.p_false_superiority, 5),
+                "–" if r.is_null else uncertain(r.power, 5),
                 f"{r.mean_size:,.2f}",
             ]
             for r in self.table.itertuples()

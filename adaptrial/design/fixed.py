@@ -23,8 +23,10 @@ def fixed_design(protocol: Protocol, threshold: float | None = None) -> Protocol
     elif isinstance(rule, GroupSequential):
         rule = rule.replace()
     elif rule:
-        rule = rule.replace(probability=threshold or _last(rule, protocol))
-    equivalence = equivalence and equivalence.replace(probability=_last(equivalence, protocol))
+        rule = rule.replace(probability=threshold or last_threshold(protocol, rule))
+    equivalence = equivalence and equivalence.replace(
+        probability=last_threshold(protocol, equivalence)
+    )
     outcome = protocol.outcome
     size = schedule.looks[-1] if schedule.is_uneven else schedule.size
     if outcome.periods == "looks":
@@ -47,8 +49,9 @@ def fixed_design(protocol: Protocol, threshold: float | None = None) -> Protocol
     )
 
 
-def _last(rule: DecisionRule, protocol: Protocol) -> float:
-    return next(filter(None, map(rule.threshold, reversed(range(len(protocol.schedule.looks))))))
+def last_threshold(protocol: Protocol, rule: DecisionRule) -> float:
+    """At the last look at which the rule is on."""
+    return next(filter(None, reversed(protocol.thresholds(rule))))
 
 
 def threshold_for(

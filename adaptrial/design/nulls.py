@@ -10,9 +10,8 @@ import numpy as np
 
 from adaptrial.base.arrays import Floats
 from adaptrial.base.errors import InputError, ProtocolError
-from adaptrial.decisions import Futility, Superiority
+from adaptrial.decisions import Superiority
 from adaptrial.models import Binary, Bounded, Normal, Ordinal
-from adaptrial.models.design_prior import from_axis, to_axis
 from adaptrial.models.scales import expit
 from adaptrial.protocol import Protocol, Scenario
 from adaptrial.simulation.tally import true_leads, truly_superior
@@ -31,8 +30,7 @@ class Null(NamedTuple):
 
 def without_loose_futility(protocol: Protocol) -> Protocol:
     """A rule that does not bind may be overruled, so it must not be what holds the error."""
-    rules = protocol.decisions.rules
-    loose = {rule.name: None for rule in rules if isinstance(rule, Futility) and not rule.binding}
+    loose = {rule.name: None for rule in protocol.decisions.loose_rules}
     return protocol.replace(decisions=protocol.decisions.replace(**loose))
 
 
@@ -67,12 +65,12 @@ class Landscape:
 
     @property
     def _reference(self) -> int:
-        return self.protocol.model.reference or 0
+        return self.protocol.model.base_arm
 
     @property
     def center(self) -> float:
         outcome, truth = self.protocol.outcome, self._truth
-        levels = to_axis(outcome, truth.mean) if outcome.means_give_levels else truth.level
+        levels = outcome.to_axis(truth.mean) if outcome.means_give_levels else truth.level
         return float(
             np.clip(levels[self._reference], *([-30, 30] if outcome.axis else [-np.inf, np.inf]))
         )
@@ -90,25 +88,25 @@ class Landscape:
 
     def error(self, level: float) -> float:
         """Of a contrast at the end, under equal allocation."""
-        schedule = self.protocol.schedule
-        size = schedule.looks[-1] if schedule.by == "events" else schedule.size
-        return self.spread(level) * math.sqrt(2 * len(self.protocol.arms) / size)
+        return self.spread(level) * math.sqrt(
+            2 * len(self.protocol.arms) / self.protocol.schedule.extent
+        )
 
     def at(self, level: float, benefits: Sequence[float]) -> Scenario:
         """Each arm is so much better than `level`, on the axis."""
         outcome, names, truth = self.protocol.outcome, self.protocol.arm_names, self._truth
         levels = level + outcome.direction_on(outcome.level_scale) * np.array(benefits)
         if outcome.means_give_levels:
-            means = _rounded(from_axis(outcome, levels))
+            means = _rounded(outcome.from_axis(levels))
             changes = {}
             if isinstance(outcome, Bounded):  # a score's spread shrinks toward the ends
-                room = [
-                    np.sqrt((m - outcome.range[0]) * (outcome.range[1] - m))
-                    for m in (np.array(means), truth.mean)
-                ]
-                changes["sd"] = dict(
-                    zip(names, _rounded(0.999999 * truth.sd * room[0] / room[1]), strict=True)
+                sds = (
+                    0.999999
+                    * truth.sd
+                    * outcome.widest(np.array(means))
+                    / outcome.widest(truth.mean)
                 )
+                changes["sd"] = dict(zip(names, _rounded(sds), strict=True))
             return self.base.replace(truth=dict(zip(names, means, strict=True)), **changes)
         own = levels[self._reference]
         tables: list[Any] = [
@@ -120,15 +118,14 @@ class Landscape:
                 "probabilities": _rounded(np.diff(below, prepend=0, append=1))
             }
         else:
-            tables[self._reference] = {"median": _rounded(np.array([self._median(own)]))[0]}
+            tables[self._reference] = {
+                "median": _rounded(np.array([self._truth.median_at(own)]))[0]
+            }
         return self.base.replace(truth=dict(zip(names, tables, strict=True)))
-
-    def _median(self, level: float) -> float:
-        return (math.log(2) / math.exp(level)) ** (1 / self._truth.shape)
 
     def nuisance(self, level: float) -> float:
         if self.protocol.outcome.in_calendar:
-            return self._median(level)
+            return self._truth.median_at(level)
         return float(self.protocol.truth(self.at(level, [0.0] * len(self.protocol.arms))).mean[0])
 
     def boundary(self, level: float) -> float | None:
@@ -173,7 +170,7 @@ class Landscape:
         levels = (
             np.log(np.log(2) / ends**self._truth.shape)
             if outcome.in_calendar
-            else to_axis(outcome, ends)
+            else outcome.to_axis(ends)
         )
         return float(levels.min()), float(levels.max())
 

@@ -107,10 +107,8 @@ def _step(
     cells = [np.nonzero(weights[count]) for count in counts]
     lengths = [len(rows) for rows, _ in cells]
     first = np.repeat(counts, lengths)
-    sizes, events = (
-        np.array([first, event.randomized - first], float).T,
-        np.concatenate(cells, axis=1).astype(float).T,
-    )
+    sizes = np.array([first, event.randomized - first], float).T
+    events = np.concatenate(cells, axis=1).astype(float).T
     state = replace(
         State.start(protocol, len(first)), randomized=sizes, known=Events(sizes, events)
     )

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from adaptrial.data.table import Data
 
 
-def has_margin(protocol: Protocol) -> bool:
+def _has_margin(protocol: Protocol) -> bool:
     rule = protocol.decisions.rule(Superiority)
     return bool(rule and rule.benefit(protocol.outcome).size)
 
@@ -30,7 +30,7 @@ def resampled(protocol: Protocol, data: "Data", *, null: bool = False, **fields:
 
     protocol = Protocol.given(protocol)
     outcome, names = protocol.outcome, protocol.arm_names
-    if null and has_margin(protocol):
+    if null and _has_margin(protocol):
         problem = "equal arms do not lie on this protocol's margin. Write that scenario by hand."
         raise InputError(f"null: {problem}")
     plain = outcome.replace(
@@ -74,6 +74,16 @@ def resampled(protocol: Protocol, data: "Data", *, null: bool = False, **fields:
     return Scenario(
         truth, resample=pools, **{**_required(outcome, values[people.has_outcome]), **fields}
     )
+
+
+def with_resampled(protocol: Protocol, data: "Data") -> Protocol:
+    """With those in place of its scenarios: by arm and, if that is a null, pooled."""
+    accrual = next((each.accrual for each in protocol.scenarios.values()), None)
+    names = ({} if _has_margin(protocol) else {"resampled_null": True}) | {"resampled": False}
+    scenarios = {
+        n: resampled(protocol, data, null=null, accrual=accrual) for n, null in names.items()
+    }
+    return protocol.replace(scenarios=scenarios)
 
 
 def _uncensored(pool: Floats, hazard: float) -> Floats:

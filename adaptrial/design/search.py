@@ -19,7 +19,7 @@ ROOM = 3.3  # standard errors below alpha at which an error passes the limit 19 
 MOST_ROUNDS, FINALISTS = 8, 4
 
 
-class Tally(NamedTuple):
+class FalseClaims(NamedTuple):
     claims: int  # that were false
     trials: int
 
@@ -51,7 +51,7 @@ class Search:
     effort: int
     bench: Bench
     stage: str = ""  # sets it apart from a study's other searches
-    latest: dict[str, tuple[float, Tally]] = field(default_factory=dict)  # with its z
+    latest: dict[str, tuple[float, FalseClaims]] = field(default_factory=dict)  # with its z
 
     @property
     def aim(self) -> float:
@@ -60,7 +60,7 @@ class Search:
 
     def measure(
         self, z: float, trials: Mapping[str, int], stage: str, is_strict: bool = True
-    ) -> dict[str, Tally]:
+    ) -> dict[str, FalseClaims]:
         """With non-binding futility off, if it `is_strict`. Counts round up to whole blocks."""
         protocol, scenarios = self.thresholds.at(z), {name: self.nulls[name] for name in trials}
         protocol = without_loose_futility(protocol) if is_strict else protocol
@@ -70,7 +70,9 @@ class Search:
         }
         counts = {name: -(-trials[name] // blocks[name]) * blocks[name] for name in trials}
         records = self.bench.run(protocol, scenarios, counts, f"{self.stage} {stage}")
-        return {n: Tally(int(r.false_superiority.sum()), counts[n]) for n, r in records.items()}
+        return {
+            n: FalseClaims(int(r.false_superiority.sum()), counts[n]) for n, r in records.items()
+        }
 
     def expected(self, z: float, reach: float = 0.0) -> dict[str, float]:
         """Each null's error at z, by its latest run, with so many standard errors added."""
@@ -114,7 +116,7 @@ class Search:
 
     def confirm(
         self, z: float, least: Mapping[str, tuple[int, float]] = {}
-    ) -> tuple[float, dict[str, Tally], int]:
+    ) -> tuple[float, dict[str, FalseClaims], int]:
         """The z that passed, what it gave, and the attempts that took.
 
         Each null's trials are fixed beforehand, by how near alpha it is expected to lie. Those

@@ -8,22 +8,21 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, get_args
 import numpy as np
 from pydantic import Field
 
-from adaptrial.base.arrays import some
 from adaptrial.base.display import Table
 from adaptrial.base.errors import InputError, ProtocolError
-from adaptrial.base.prose import listing, percent, threshold
+from adaptrial.base.prose import listing, percent, threshold, with_error
 from adaptrial.base.spec import Probability, inside, parse, pick
 from adaptrial.decisions import Superiority
 from adaptrial.decisions.predictive import normal_scores
 from adaptrial.decisions.superiority import FrequentistRule
 from adaptrial.design.calibration import Calibration, Calibrator
+from adaptrial.design.fixed import last_threshold
 from adaptrial.design.nulls import is_alternative
 from adaptrial.design.search import FINALISTS
-from adaptrial.design.study import Bench, Study, read_alpha, read_between, read_effort, with_error
+from adaptrial.design.study import Bench, Study, power_of, read_alpha, read_between, read_effort
 from adaptrial.design.thresholds import Shape, Thresholds
-from adaptrial.design.variants import rescaled, size_of
+from adaptrial.design.variants import rescaled
 from adaptrial.protocol import Protocol, Scenario
-from adaptrial.simulation.figures import chance
 from adaptrial.simulation.result import recipe_of
 from adaptrial.simulation.runner import Scenarios, choose_scenarios
 
@@ -107,7 +106,7 @@ class _Sizer:
 
     def run(self) -> "Sizing":
         """Find the size on the worst few nulls, and then confirm it under all."""
-        target, count, is_near = self.given["power"], size_of(self.protocol), False
+        target, count, is_near = self.given["power"], self.protocol.schedule.extent, False
         for _ in range(MOST_TRIES):
             protocol, calibration = self._designed(count, confirms=is_near)
             found = self._measure(protocol)
@@ -118,9 +117,8 @@ class _Sizer:
             is_near = is_near or abs(wanted / count - 1) < 0.05 or is_close
             count = wanted if found.power >= target else max(wanted, count + 1)
         if enough := [each.size for each in self.tries if each.power >= target]:
-            protocol, calibration = self._designed(
-                min(enough), confirms=True
-            )  # power moves in jumps
+            # Power moves in jumps.
+            protocol, calibration = self._designed(min(enough), confirms=True)
             if self._measure(protocol).power >= target:
                 return self._result(protocol, calibration)
         best = max(self.tries, key=lambda each: each.power)
@@ -146,10 +144,12 @@ class _Sizer:
         root = np.clip(1 + (wanted - score) / slope / math.sqrt(found.size), 0.5, 2.5)
         least = max(
             2 * len(self.protocol.arms),
-            size_of(self.protocol) // min(np.diff([0, *self.protocol.schedule.looks])) + 1,
+            self.protocol.schedule.extent // min(np.diff([0, *self.protocol.schedule.looks])) + 1,
         )
         return int(
-            np.clip(math.ceil(found.size * root**2), least, MOST_GROWTH * size_of(self.protocol))
+            np.clip(
+                math.ceil(found.size * root**2), least, MOST_GROWTH * self.protocol.schedule.extent
+            )
         )
 
     def _designed(self, count: int, confirms: bool) -> tuple[Protocol, Calibration | None]:
@@ -170,10 +170,9 @@ class _Sizer:
 
     def _measure(self, protocol: Protocol) -> Try:
         ((name, scenario),) = self.scenario.items()
-        records = self.bench.run(protocol, self.scenario, self.effort, f"power {len(self.tries)}")[
-            name
-        ]
-        found = chance(some(records.superior & (records.deserving | bool(scenario.prior))))
+        stage = f"power {len(self.tries)}"
+        records = self.bench.run(protocol, self.scenario, self.effort, stage)[name]
+        found = power_of(records, scenario)
         sizes = records.size.sum(axis=1)
         is_short = protocol.schedule.by == "time" and sizes.max() < protocol.schedule.size
         if is_short and found.value < self.given["power"]:
@@ -181,10 +180,12 @@ class _Sizer:
                 f"power: by the last look, accrual brings at most {sizes.max():,} participants, "
                 f"and they give {found.value:.3g}. Hold that look later, or raise the accrual."
             )
-        rule, looks = protocol.decisions.rule(Superiority), range(len(protocol.schedule.looks))
-        last = next(filter(None, map(rule.threshold, reversed(looks)))) if rule else math.nan
+        rule = protocol.decisions.rule(Superiority)
+        last = last_threshold(protocol, rule) if rule else math.nan
         mcse = max(found.mcse, 1 / self.effort)
-        self.tries.append(Try(size_of(protocol), last, found.value, mcse, float(sizes.mean())))
+        self.tries.append(
+            Try(protocol.schedule.extent, last, found.value, mcse, float(sizes.mean()))
+        )
         return self.tries[-1]
 
 

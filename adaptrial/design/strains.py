@@ -11,7 +11,6 @@ import numpy as np
 from adaptrial.base.errors import ProtocolError
 from adaptrial.design.nulls import APART, Landscape
 from adaptrial.models import Beta, Binary, Bounded, Count, Normal, NormalPrior, TimeToEvent
-from adaptrial.models.design_prior import from_axis
 from adaptrial.protocol import Protocol, Scenario
 
 DRIFT = 0.4  # standard deviations of an outcome, or on a log scale
@@ -54,7 +53,7 @@ def _drifts(landscape: Landscape, scenarios: list[Scenario]) -> Iterator[Strain]
         level, (low, high) = landscape.center, outcome.bounds
         step = DRIFT * landscape.spread(level) / 2
         size = min(
-            np.ptp(from_axis(outcome, np.array([level - step, level + step]))),
+            np.ptp(outcome.from_axis(np.array([level - step, level + step]))),
             means.min() - low,
             high - means.max(),
         )
@@ -76,10 +75,8 @@ def _drifts(landscape: Landscape, scenarios: list[Scenario]) -> Iterator[Strain]
 def _lag(landscape: Landscape, _: list[Scenario]) -> Iterator[Strain]:
     protocol, schedule = landscape.protocol, landscape.protocol.schedule
     if schedule.delay:
-        longer, what = (
-            schedule.replace(delay=2 * schedule.delay),
-            f"a delay of {2 * schedule.delay:g}",
-        )
+        longer = schedule.replace(delay=2 * schedule.delay)
+        what = f"a delay of {2 * schedule.delay:g}"
     elif not (protocol.outcome.in_calendar or schedule.by == "time"):
         lag = max(2 * schedule.lag, math.ceil(LAG * schedule.size))
         longer, what = schedule.replace(lag=lag), f"a lag of {lag:,}"
@@ -91,13 +88,11 @@ def _lag(landscape: Landscape, _: list[Scenario]) -> Iterator[Strain]:
 
 def _dropout(landscape: Landscape, _: list[Scenario]) -> Iterator[Strain]:
     protocol = landscape.protocol
-    reference, shares = protocol.model.reference or 0, np.array(DROPOUT)
+    reference, shares = protocol.model.base_arm, np.array(DROPOUT)
     if protocol.outcome.in_calendar:  # hazards that lose those shares by the median time
         shares = -np.log1p(-shares) / landscape.nuisance(landscape.center)
-    more, planned = (
-        shares[1 - np.eye(len(protocol.arms), dtype=int)[reference]],
-        landscape.base.chances("dropout", protocol.model),
-    )
+    more = shares[1 - np.eye(len(protocol.arms), dtype=int)[reference]]
+    planned = landscape.base.chances("dropout", protocol.model)
     if planned is not None:
         more = planned + more * (1 if protocol.outcome.in_calendar else 1 - planned)
     dropout = dict(zip(protocol.arm_names, more.tolist(), strict=True))
@@ -110,7 +105,7 @@ def _dropout(landscape: Landscape, _: list[Scenario]) -> Iterator[Strain]:
 
 def _adherence(landscape: Landscape, _: list[Scenario]) -> Iterator[Strain]:
     protocol = landscape.protocol
-    what = f"{1 - ADHERENCE:.0%} fare as on {protocol.arm_names[protocol.model.reference or 0]}"
+    what = f"{1 - ADHERENCE:.0%} fare as on {protocol.arm_names[protocol.model.base_arm]}"
     planned = landscape.base.chances("adherence", protocol.model)
     shares = ADHERENCE * (np.ones(len(protocol.arms)) if planned is None else planned)
     if not protocol.stages:
@@ -123,7 +118,7 @@ def _prior(landscape: Landscape, _: list[Scenario]) -> Iterator[Strain]:
     protocol, outcome, level = landscape.protocol, landscape.protocol.outcome, landscape.center
     if outcome.pymc_model or outcome.hierarchical or protocol.model.structure:
         return
-    arm = max(k for k in range(len(protocol.arms)) if k != (protocol.model.reference or 0))
+    arm = max(k for k in range(len(protocol.arms)) if k != protocol.model.base_arm)
     benefit = outcome.direction_on(outcome.level_scale) * APART * landscape.error(level)
     sd = landscape.error(level) / math.sqrt(2 * PRIOR_SHARE)
     prior: Any = NormalPrior(level + benefit, sd, on=outcome.axis)  # type: ignore[arg-type]
@@ -147,7 +142,7 @@ def _distribution(landscape: Landscape, scenarios: list[Scenario]) -> Iterator[S
     if isinstance(outcome, Normal):
         yield Strain(name, "a skewness of 2", protocol, _with(skew=2.0, freedom=None))
         sds = {
-            arm: landscape.spread(0) * (1.5 if k != (protocol.model.reference or 0) else 1)
+            arm: landscape.spread(0) * (1.5 if k != protocol.model.base_arm else 1)
             for k, arm in enumerate(protocol.arm_names)
         }
         yield Strain(
@@ -170,11 +165,9 @@ def _distribution(landscape: Landscape, scenarios: list[Scenario]) -> Iterator[S
 def _reshaped(protocol: Protocol, shape: float, scenario: Scenario) -> Scenario:
     """With the same hazard ratios, and the same median on the control."""
     truth: Any = protocol.truth(scenario)
-    reference = protocol.model.reference or 0
+    reference = protocol.model.base_arm
     tables = [
         {"hazard_ratio": ratio} for ratio in np.exp(truth.level - truth.level[reference]).tolist()
     ]
-    tables[reference] = {
-        "median": (math.log(2) / math.exp(truth.level[reference])) ** (1 / truth.shape)
-    }
+    tables[reference] = {"median": truth.median_at(truth.level[reference])}
     return scenario.replace(truth=dict(zip(protocol.arm_names, tables, strict=True)), shape=shape)

@@ -4,13 +4,12 @@ import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from adaptrial.base.arrays import some
 from adaptrial.base.display import Table
 from adaptrial.base.errors import ProtocolError
-from adaptrial.base.prose import counted, listing, probability
+from adaptrial.base.prose import counted, listing, probability, with_error
 from adaptrial.design.nulls import ALL_EQUAL, Landscape, is_alternative, without_loose_futility
 from adaptrial.design.strains import Strain, strains
-from adaptrial.design.study import Bench, Study, read_alpha, read_effort, with_error
+from adaptrial.design.study import Bench, Study, power_of, read_alpha, read_effort
 from adaptrial.protocol import Protocol, Scenario
 from adaptrial.simulation.figures import Figure, chance
 from adaptrial.simulation.result import recipe_of
@@ -23,7 +22,7 @@ TRIALS, FEWER_TRIALS = 20_000, 2000
 SLACK, POWER_LOSS, CLEAR = 1.25, 0.1, 2.5  # times the planned error; of power; standard errors
 
 
-class Row(NamedTuple):
+class StressRow(NamedTuple):
     stress: str
     what: str
     error: float
@@ -92,7 +91,9 @@ def _null(landscape: Landscape) -> Scenario:
     return landscape.at(landscape.center, dict(landscape.patterns(edge, 0.0))[ALL_EQUAL])
 
 
-def _measure(bench: Bench, strain: Strain, pair: tuple[Scenario, Scenario], effort: int) -> Row:
+def _measure(
+    bench: Bench, strain: Strain, pair: tuple[Scenario, Scenario], effort: int
+) -> StressRow:
     """The error is with non-binding futility off, and the power with it on."""
     null, other = strain.change(pair[0]), strain.applied_to(pair[1])
     strict = without_loose_futility(strain.protocol)
@@ -100,12 +101,12 @@ def _measure(bench: Bench, strain: Strain, pair: tuple[Scenario, Scenario], effo
     power, size = Figure(math.nan, math.nan), math.nan
     if other and is_alternative(strain.protocol, pair[1]):
         records = bench.run(strain.protocol, {"other": other}, effort, strain.name)["other"]
-        power = chance(some(records.superior & (records.deserving | bool(other.prior))))
+        power = power_of(records, other)
         size = float(records.size.sum(axis=1).mean())
-    return Row(strain.name, strain.what, *error, *power, size)
+    return StressRow(strain.name, strain.what, *error, *power, size)
 
 
-def _other_nulls(bench: Bench, landscape: Landscape, effort: int, is_costly: bool) -> Row:
+def _other_nulls(bench: Bench, landscape: Landscape, effort: int, is_costly: bool) -> StressRow:
     """The worst is measured again, as the largest of many estimates is too large."""
     strict = without_loose_futility(landscape.protocol)
     nulls = {name: null.scenario for name, null in landscape.nulls(None, is_costly).items()}
@@ -114,12 +115,12 @@ def _other_nulls(bench: Bench, landscape: Landscape, effort: int, is_costly: boo
     error = chance(
         bench.run(strict, {worst: nulls[worst]}, effort, "worst")[worst].false_superiority
     )
-    return Row(
+    return StressRow(
         "Other nulls", f"the worst of {len(nulls)}: {worst}", *error, math.nan, math.nan, math.nan
     )
 
 
-def _judged(row: Row, planned: Row, limit: float, is_relative: bool) -> Row:
+def _judged(row: StressRow, planned: StressRow, limit: float, is_relative: bool) -> StressRow:
     doubt = math.hypot(row.error_mcse, SLACK * planned.error_mcse * is_relative)
     loss = planned.power - row.power - CLEAR * math.hypot(planned.power_mcse, row.power_mcse)
     broken = {"error": row.error - CLEAR * doubt > limit, "power": loss > POWER_LOSS}
@@ -132,7 +133,7 @@ class Stress(Study):
 
     scenario: str
     limit: float  # of the type I error
-    _rows: tuple[Row, ...]
+    _rows: tuple[StressRow, ...]
 
     name, title, caption = "stress", "Stress tests", "Type I error and power under each stress."
 
@@ -164,9 +165,8 @@ class Stress(Study):
         has_power = not math.isnan(self._rows[0].power)
         keeps = f", and no loss of power is clearly over {100 * POWER_LOSS:g} points"
         holds = (
-            f"The design does not clearly break under any of {len(self._rows) - 1} "
-            "stresses: its type I "
-            f"error stays near or below {probability(self.limit)}{keeps * has_power}."
+            f"The design does not clearly break under any of {len(self._rows) - 1} stresses: its "
+            f"type I error stays near or below {probability(self.limit)}{keeps * has_power}."
         )
         return [
             verdict if self.breaks else holds,

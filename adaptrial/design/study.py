@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 import numpy as np
 from pydantic import Field
 
-from adaptrial.base.display import Block, Heading, Result, Table, as_json, versions
-from adaptrial.base.prose import decimals_for, number, probability
+from adaptrial.base.arrays import some
+from adaptrial.base.display import Heading, Printed, Result, Table, as_json, versions
 from adaptrial.base.recipe import Recipe
 from adaptrial.base.spec import Number, PositiveCount, Probability, inside, parse
 from adaptrial.engine.plan import Plan
@@ -19,9 +19,11 @@ from adaptrial.models.model import read_method
 from adaptrial.protocol import Protocol, Scenario
 from adaptrial.simulation import Simulation, simulate
 from adaptrial.simulation.block import plan_scenarios
+from adaptrial.simulation.figures import Figure, chance
+from adaptrial.simulation.progress import progress_bar
 from adaptrial.simulation.runner import read_seed, read_workforce
 from adaptrial.simulation.tally import TrialRecords
-from adaptrial.simulation.work import Share, Workforce, progress_bar
+from adaptrial.simulation.work import ScenarioRun, Workforce
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -64,23 +66,23 @@ class Bench:
         stage: str,
     ) -> dict[str, TrialRecords]:
         return {
-            name: s.records for name, s in self.shares(protocol, scenarios, trials, stage).items()
+            name: s.records for name, s in self.runs(protocol, scenarios, trials, stage).items()
         }
 
-    def shares(
+    def runs(
         self,
         protocol: Protocol,
         scenarios: Mapping[str, Scenario],
         trials: int | Mapping[str, int],
         stage: str,
-    ) -> dict[str, Share]:
+    ) -> dict[str, ScenarioRun]:
         counts = trials if isinstance(trials, Mapping) else dict.fromkeys(scenarios, trials)
-        shares = {name: Share.empty(counts[name], len(protocol.arms)) for name in scenarios}
+        runs = {name: ScenarioRun.empty(counts[name], len(protocol.arms)) for name in scenarios}
         entropy = np.random.SeedSequence([self.seed, *stage.encode()]).generate_state(2)
         seed = int.from_bytes(entropy.astype("<u4").tobytes()) if stage else self.seed
-        for done in self.workforce.run(self.plans(protocol, scenarios), shares, seed, None):
+        for done in self.workforce.run(self.plans(protocol, scenarios), runs, seed, None):
             self.advance(done)
-        return shares
+        return runs
 
 
 def read_alpha(alpha: float) -> float:
@@ -99,12 +101,9 @@ def read_effort(trials: int | None, usual: int) -> int:
     return usual if trials is None else inside("trials", parse, kind, trials)
 
 
-def with_error(value: float, error: float) -> str:
-    """A simulated probability."""
-    if value in (0, 1) or np.isnan(value):
-        return {0.0: "none", 1.0: "all"}.get(value, "–")
-    decimals = max(3, decimals_for(error) - 1)
-    return f"{probability(value, decimals)} ({number(error, decimals)})"
+def power_of(records: TrialRecords, scenario: Scenario) -> Figure:
+    """Under a design prior it is the assurance, for which any claim counts."""
+    return chance(some(records.superior & (records.deserving | bool(scenario.prior))))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -158,7 +157,7 @@ class Study(Result):
             }
         )
 
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[Printed]:
         first, *others = self.sentences()
         seed = f" Seed {self.seed}." * (self.seed is not None)
         origin = f"Protocol {self.protocol.fingerprint[:12]}.{seed}"

@@ -38,8 +38,7 @@ class Thresholds:
 
     @cached_property
     def _own(self) -> Floats:
-        looks = range(len(self.protocol.schedule.looks))
-        return np.array([self.rule.threshold(look) for look in looks], dtype=float)
+        return np.array(self.protocol.thresholds(self.rule), dtype=float)
 
     @cached_property
     def weights(self) -> Floats:
@@ -62,7 +61,7 @@ class Thresholds:
         tails = np.array([float(f"{tail:.3g}") for tail in tails])
         changes = {"superiority": self.rule.replace(probability=_listed(1 - tails))}
         if not protocol.against_control and (inferiority := protocol.decisions.rule(Inferiority)):
-            own = np.array([inferiority.threshold(k) for k in range(len(tails))], dtype=float)
+            own = np.array(protocol.thresholds(inferiority), dtype=float)
             lows = np.minimum(own / (1 - self._own), 1) * np.minimum(
                 tails, 0.5 / len(protocol.arms)
             )

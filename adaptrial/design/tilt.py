@@ -39,7 +39,7 @@ class Tiles:
             or (rule and rule.margin)
         ):
             raise InputError("bound: is for a binary outcome with no covariates and no margin.")
-        size = schedule.resize.max_participants if schedule.resize else schedule.size
+        size = schedule.greatest_size
         length = 2 * math.sqrt(size) * np.ptp(np.arctan(np.exp(np.array(span) / 2)))
         count = int(np.clip(np.ceil(length / (2 * HALF_WIDTH)), 1, MOST_TILES))
         grid = np.resize(landscape.grid(span, 2 * count + 1), 2 * count + 1)

@@ -9,15 +9,9 @@ from adaptrial.base.prose import suggestion
 from adaptrial.protocol import Protocol
 
 
-def size_of(protocol: Protocol) -> int:
-    """In events, if those set the looks, and otherwise in participants."""
-    schedule = protocol.schedule
-    return schedule.looks[-1] if schedule.by == "events" else schedule.size
-
-
 def rescaled(protocol: Protocol, size: int) -> Protocol:
     """Its looks, burn-ins and openings keep their shares of the trial. Lags and times stay."""
-    schedule, factor = protocol.schedule, size / size_of(protocol)
+    schedule, factor = protocol.schedule, size / protocol.schedule.extent
 
     def scaled(count: Any) -> Any:
         return max(round(count * factor), 1) if isinstance(count, int) and count else count

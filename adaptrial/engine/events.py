@@ -14,6 +14,11 @@ class Event(NamedTuple):
     outcomes: int  # how many of their outcomes are known; for a time to an event, the events
     look: int | None = None  # counted from 0
 
+    @property
+    def number(self) -> int:
+        """A look's, as people count them."""
+        return (self.look or 0) + 1
+
 
 def planned_events(protocol: Protocol) -> list[Event]:
     schedule, rule = protocol.schedule, protocol.allocation

@@ -9,15 +9,15 @@ from dataclasses import replace
 import numpy as np
 
 from adaptrial.base.arrays import Floats, Integers, normalized, some
-from adaptrial.decisions.standing import Standing, Status
+from adaptrial.decisions.standing import ArmStatus, Standing
 from adaptrial.engine.state import State
 from adaptrial.protocol import Protocol
 
 
 def matured(protocol: Protocol, standing: Standing, outcomes: Floats) -> Standing:
     """With each new arm active, once it has its burn-in."""
-    is_ready = (standing.status == Status.NEW) & (outcomes >= protocol.model.burn_ins)
-    return replace(standing, status=np.where(is_ready, np.int8(Status.ACTIVE), standing.status))
+    is_ready = (standing.status == ArmStatus.NEW) & (outcomes >= protocol.model.burn_ins)
+    return replace(standing, status=np.where(is_ready, np.int8(ArmStatus.ACTIVE), standing.status))
 
 
 def opened(protocol: Protocol, standing: Standing, randomized: Floats) -> Standing:
@@ -29,13 +29,13 @@ def opened(protocol: Protocol, standing: Standing, randomized: Floats) -> Standi
     arms = list(enumerate(protocol.arms))
     for by_plan in (True, False):
         for index, arm in arms:
-            count = np.isin(status, (Status.ACTIVE, Status.NEW)).sum(axis=1)
+            count = np.isin(status, (ArmStatus.ACTIVE, ArmStatus.NEW)).sum(axis=1)
             if isinstance(arm.opens_at, int):
                 is_due = randomized >= arm.opens_at if by_plan else count < 2
             else:
                 is_due = count < (0 if by_plan else places)
-            is_due &= (status[:, index] == Status.WAITING) & (standing.reason == 0)
-            status[is_due, index] = Status.NEW
+            is_due &= (status[:, index] == ArmStatus.WAITING) & (standing.reason == 0)
+            status[is_due, index] = ArmStatus.NEW
     return replace(standing, status=status)
 
 
@@ -43,7 +43,7 @@ def with_new_arms(
     protocol: Protocol, state: State, standing: Standing, allocation: Floats, gave_way: Integers
 ) -> tuple[Floats, Integers]:
     """`allocation` is among the active arms."""
-    is_new, is_open = standing.status == Status.NEW, standing.open
+    is_new, is_open = standing.status == ArmStatus.NEW, standing.open
     equal = normalized(is_open * 1.0) * is_new
     weights = normalized(
         allocation * standing.active * (1 - equal.sum(axis=1, keepdims=True)) + equal

@@ -13,7 +13,7 @@ from adaptrial.protocol import Protocol
 
 def _last_test(protocol: Protocol) -> tuple[Superiority, float]:
     rule = protocol.decisions.rule(Superiority)
-    threshold = rule and rule.threshold(len(protocol.schedule.looks) - 1)
+    threshold = rule and rule.threshold(protocol.schedule.last_look)
     assert rule is not None
     assert threshold
     return rule, threshold
@@ -43,7 +43,7 @@ def resized(protocol: Protocol, state: State, contest: Contest) -> Integers:
     rule, threshold = _last_test(protocol)
     if resize.is_blinded:
         shares = np.sort(State.start(protocol, 1).allocation[0])
-        sums = protocol.model.sufficient(state.known)
+        sums = protocol.model.outcome.summed(state.known)
         sizes = resize.for_variance(sums, threshold, (1 / shares[:2]).sum())
     else:
         now = (rule.probabilities(contest) * contest.contenders).sum(axis=1)

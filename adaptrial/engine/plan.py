@@ -10,7 +10,7 @@ import numpy as np
 from adaptrial.base.arrays import Floats, ratio
 from adaptrial.base.errors import ProtocolError
 from adaptrial.engine.events import Event, planned_events
-from adaptrial.models.design_prior import drawn_truth, from_axis
+from adaptrial.models.design_prior import drawn_truth
 from adaptrial.models.model import Inference
 from adaptrial.models.outcome import SummedOutcome
 from adaptrial.models.population import Population
@@ -96,7 +96,7 @@ class Plan:
         size = SAMPLED_VALUES // (len(protocol.arms) + len(population.covariates))
         covariates = population.draw(np.random.default_rng(0), (1, size))
         effects = [own.add_effects(covariates, np.zeros((1, size)))[0] for own in self.populations]
-        means = from_axis(protocol.outcome, replace(self, drift=0.0).levels[0].T + effects)
+        means = protocol.outcome.from_axis(replace(self, drift=0.0).levels[0].T + effects)
         means += self.truth.mean[:, None] - means.mean(axis=1, keepdims=True)
         eligible = structure.eligible(covariates, population.variables)[0] * 1.0
         others = np.r_[eligible, eligible.prod(axis=0, keepdims=True)]
@@ -130,7 +130,7 @@ class Plan:
         """The most participants that the events can take."""
         schedule = self.protocol.schedule
         if self.has_own_counts:
-            return schedule.resize.max_participants if schedule.resize else schedule.size
+            return schedule.greatest_size
         return self.events[-1].randomized
 
     def _shift(self, places: Floats) -> Floats:

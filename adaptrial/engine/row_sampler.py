@@ -28,10 +28,8 @@ class RowSampler(RowSource):
             own.add_effects(covariates, effects)
         if tree := plan.protocol.tree:
             later = np.zeros((trials, len(tree.variables), plan.size))
-            covariates, variables = (
-                np.concatenate([covariates, later], 1),
-                variables + tree.variables,
-            )
+            covariates = np.concatenate([covariates, later], 1)
+            variables = variables + tree.variables
         roster = Roster(
             np.zeros(shape, int),
             np.zeros(shape),
@@ -57,7 +55,7 @@ class RowSampler(RowSource):
         arm = taken = self.assigner.draw(state, self.entered[state.trials], new)
         if plan.adherence is not None:
             stays = rng.random(arm.shape) < plan.adherence[arm]
-            taken = np.where(stays, arm, plan.protocol.model.reference or 0)
+            taken = np.where(stays, arm, plan.protocol.model.base_arm)
         values, exposure = (self._generated if plan.generator else self._of_family)(
             state, new, taken
         )
@@ -143,7 +141,7 @@ class CalendarSampler(RowSampler):
         """Everyone still to come is drawn under the allocation in force. Those who turn out to
         enter after the event have played no part in it, and are drawn again if that changes."""
         event, trials, schedule = self.events[index], state.trials, self.schedule
-        is_last = event.look == len(schedule.looks) - 1
+        is_last = event.look == schedule.last_look
         if schedule.by == "randomized" and not is_last:
             self._fill(state, event.randomized)
             return event.randomized, self.entry[trials, event.randomized - 1]

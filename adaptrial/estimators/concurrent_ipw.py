@@ -106,10 +106,8 @@ class ConcurrentIpw(ScoreEstimator):
         raised toward that, as far as chance could have lowered it.
         """
         (count, mean, squares), exposure = self.cohorts.moments(), self.cohorts.exposures()
-        freedom, has_excess = (
-            np.maximum(count - 1, 1),
-            self.design.measure.variance is Variance.OVERDISPERSED,
-        )
+        freedom = np.maximum(count - 1, 1)
+        has_excess = self.design.measure.variance is Variance.OVERDISPERSED
         variance, shares = squares / freedom, freedom * (count > 1)
         if self.design.adaptive:
             pooled = squares.sum(axis=0) / shares.sum(axis=0).clip(1)

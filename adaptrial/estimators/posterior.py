@@ -43,7 +43,7 @@ class PosteriorSummary(Estimator):
         inference, rows, outcome = self.design.inference, self.cohorts.rows, self.design.outcome
         if rows is not None:
             is_summed = inference.method == "exact" and not inference.model.burn_ins
-            return inference.model.sufficient(rows) if is_summed else rows
+            return inference.model.outcome.summed(rows) if is_summed else rows
         assert isinstance(outcome, SummedOutcome)
         return outcome.from_moments(*(part.T for part in self.cohorts.moments()))
 

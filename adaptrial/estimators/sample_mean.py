@@ -24,10 +24,8 @@ class SampleMean(ScoreEstimator):
     def own_sides(self) -> Side:
         count, mean, squares = self.cohorts.moments()
         variance, ones = squares / np.maximum(count - 1, 1), (count > 0) * 1.0
-        exposure, has_excess = (
-            self.cohorts.exposures(),
-            self.design.measure.variance is Variance.OVERDISPERSED,
-        )
+        exposure = self.cohorts.exposures()
+        has_excess = self.design.measure.variance is Variance.OVERDISPERSED
         spread = variance, count - 1, exposure, dispersions(mean, variance, exposure) * has_excess
         return Side(ones, mean, ones / np.maximum(count, 1), count, mean, *spread)
 

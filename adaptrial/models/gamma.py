@@ -33,10 +33,8 @@ class Exposed(Statistics):
 
     def log_rates(self) -> tuple[Floats, Floats]:
         """Rough ones: for all arms together, as (trials, 1), and for each."""
-        events, exposure = (
-            self.events.sum(axis=1, keepdims=True),
-            self.exposure.sum(1, keepdims=True),
-        )
+        events = self.events.sum(axis=1, keepdims=True)
+        exposure = self.exposure.sum(1, keepdims=True)
         pooled = (events + 0.5) / np.where(exposure > 0, exposure, 1.0)
         return np.log(pooled), np.log((self.events + 0.5) / (self.exposure + 0.5 / pooled))
 

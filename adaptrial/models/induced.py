@@ -108,7 +108,7 @@ def prior_size(model: Model, prior: Prior, sd: float | None) -> tuple[float, str
         return prior.alpha + prior.beta, unit
     if isinstance(prior, Gamma | NormalInverseGamma):
         return (prior.shape if isinstance(prior, Gamma) else prior.size), unit
-    first: Any = prior.components[0] if isinstance(prior, Mixture) else prior
+    first: Any = prior.parts[0]
     center = 0.0 if prior.is_effect else getattr(first, "mean", 0.0)
     variance = 1.0 if counts_events else np.nan if sd is None else sd**2  # of one outcome
     if outcome.axis == "log_odds":

@@ -4,11 +4,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from adaptrial.base.arrays import Floats, Mask
+from adaptrial.base.arrays import Floats, Mask, bisect
 from adaptrial.models.posterior import Posterior
 from adaptrial.models.scales import Margin
-
-BISECTIONS = 50
 
 
 class MixturePosterior(Posterior):
@@ -36,13 +34,12 @@ class MixturePosterior(Posterior):
     def quantile(self, probability: float) -> Floats:
         """It lies between those of the parts."""
         ends = [part.quantile(probability) for part in self.parts]
-        low, high = np.min(ends, axis=0), np.max(ends, axis=0)
-        for _ in range(BISECTIONS):
-            middle = (low + high) / 2
-            reaches = self.p_reaches(middle)
-            too_low = (1 - reaches if self.direction > 0 else reaches) < probability
-            low, high = np.where(too_low, middle, low), np.where(too_low, high, middle)
-        return (low + high) / 2
+
+        def is_too_low(value: Floats) -> Mask:
+            reaches = self.p_reaches(value)
+            return (1 - reaches if self.direction > 0 else reaches) < probability
+
+        return bisect(is_too_low, np.min(ends, axis=0), np.max(ends, axis=0))
 
     def _p_best(self, active: Mask) -> Floats:
         return self._average(lambda part: part.p_best(active))

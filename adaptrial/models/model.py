@@ -68,8 +68,7 @@ class Model:
         parts = o.covariates, o.periods, o.hierarchical, o.nuisance_prior, o.pymc_model
         if any(parts) or self.structure:
             return False
-        firsts = (p.components[0] if isinstance(p, Mixture) else p for p in self.priors)
-        return all(map(o.is_conjugate, firsts))
+        return all(o.is_conjugate(prior.parts[0]) for prior in self.priors)
 
     @property
     def is_weak(self) -> bool:
@@ -85,14 +84,20 @@ class Model:
         return bool(self.outcome.covariates) and not self.structure
 
     @property
+    def base_arm(self) -> int:
+        """The control or, with none, the first arm."""
+        return self.reference or 0
+
+    @property
+    def has_mixtures(self) -> bool:
+        return any(isinstance(prior, Mixture) for prior in self.priors)
+
+    @property
     def has_stages(self) -> bool:
         return isinstance(self.structure, Tree)
 
-    def sufficient(self, known: Known) -> Statistics:
-        return self.outcome.sufficient(known) if isinstance(known, Rows) else known
-
     def exact(self, known: Known) -> Posterior:
-        statistics, priors = self.sufficient(known), self.priors
+        statistics, priors = self.outcome.summed(known), self.priors
         mixed = {arm: prior for arm, prior in enumerate(priors) if isinstance(prior, Mixture)}
         if not mixed:
             return self.outcome.conjugate_posterior(priors, statistics)
@@ -114,7 +119,7 @@ class Model:
     def log_weights(self, statistics: Statistics, arm: int) -> Floats:
         """The posterior weights of an arm's components, as (components, trials)."""
         prior: Any = self.priors[arm]
-        own = type(statistics)(*(part[:, arm] for part in vars(statistics).values()))
+        own = statistics.at(slice(None), arm)
         evidence = np.array([self.outcome.log_evidence(part, own) for part in prior.components])
         logs = np.log(prior.weights)[:, None] + evidence
         return logs - np.logaddexp.reduce(logs, axis=0)

@@ -25,18 +25,20 @@ from adaptrial.base.spec import (
     read_levels,
     spec,
 )
-from adaptrial.models.custom import OptionalModel
 from adaptrial.models.measure import Measure
 from adaptrial.models.posterior import Posterior
 from adaptrial.models.priors import Mixture, NormalPrior, OptionalPrior, Prior, StudentPrior
 from adaptrial.models.regression.likelihood import Likelihood
-from adaptrial.models.rows import Rows
+from adaptrial.models.rows import Known, Rows
+from adaptrial.models.scales import expit, link
 from adaptrial.models.statistics import Moments, Statistics
 from adaptrial.models.truth import Supposition, Truth
+from adaptrial.models.user_function import OptionalFunction
 
 Better = Literal["higher", "lower"]
 Unit = Literal["hours", "days", "weeks", "months", "years"]
 DAYS = {"hours": 1 / 24, "days": 1.0, "weeks": 7.0, "months": 365.25 / 12, "years": 365.25}
+PLATEAU = 0.9
 Curve = Literal["gaussian_process", "emax"]
 Categorical = Sequence[str] | Mapping[str, Sequence[str]]
 Method = Literal["nuts", "laplace", "variational", "bootstrap"]
@@ -80,7 +82,7 @@ class Outcome(Spec, ABC):
     slope_prior: OptionalPrior = None
     nuisance_prior: OptionalPrior = None
     inference: Annotated[Method, one_of(Method)] | None = None
-    pymc_model: OptionalModel = None
+    pymc_model: OptionalFunction = None
     unit: Annotated[Unit, one_of(Unit)] | None = None
     curve: Annotated[Curve, one_of(Curve)] | None = None
     plateau: Probability | None = None
@@ -126,6 +128,10 @@ class Outcome(Spec, ABC):
             raise ProtocolError("nuisance_prior", "this model has no such parameter. Remove it.")
 
     @property
+    def plateau_name(self) -> str:
+        return f"ED{100 * (self.plateau or PLATEAU):g}"
+
+    @property
     def direction(self) -> int:
         return 1 if self.better == "higher" else -1
 
@@ -137,6 +143,19 @@ class Outcome(Spec, ABC):
     def bounds(self) -> tuple[float, float]:
         """Of an arm's mean."""
         return -np.inf, np.inf
+
+    def to_axis(self, means: Any) -> Floats:
+        """The levels that give these means, for a family whose means give its levels."""
+        low, high = self.bounds
+        if self.axis == "log_odds":
+            return link((np.asarray(means) - low) / (high - low), "odds_ratio")
+        return link(np.asarray(means, dtype=float), "rate_ratio" if self.axis else "difference")
+
+    def from_axis(self, levels: Floats) -> Floats:
+        low, high = self.bounds
+        if self.axis == "log_odds":
+            return low + (high - low) * expit(levels)
+        return np.exp(np.minimum(levels, 30)) if self.axis else levels
 
     @property
     def known_sd(self) -> float | None:
@@ -181,7 +200,7 @@ class Outcome(Spec, ABC):
         """The default for None; otherwise the prior itself, if it suits this family."""
         if prior is None:
             return self.default_prior
-        for part in prior.components if isinstance(prior, Mixture) else [prior]:
+        for part in prior.parts:
             self.check_prior(part)
         return prior.simplified() if isinstance(prior, Mixture) else prior
 
@@ -215,6 +234,9 @@ class Outcome(Spec, ABC):
 
     def sufficient(self, rows: Rows) -> Statistics:
         raise NotImplementedError
+
+    def summed(self, known: Known) -> Statistics:
+        return self.sufficient(known) if isinstance(known, Rows) else known
 
     def conjugate_posterior(self, priors: Sequence[Any], statistics: Any) -> Posterior:
         raise NotImplementedError

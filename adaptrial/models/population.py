@@ -142,10 +142,8 @@ class Population:
         """The distribution of the covariates' joint effect, as values and their probabilities."""
         joint: tuple[Floats, Floats] = np.zeros(1), np.ones(1)
         for effects, weights in (covariate.points for covariate in self.covariates.values()):
-            values, chances = (
-                np.add.outer(joint[0], effects).ravel(),
-                np.outer(joint[1], weights).ravel(),
-            )
+            values = np.add.outer(joint[0], effects).ravel()
+            chances = np.outer(joint[1], weights).ravel()
             places = (values - values.min()) / (np.ptp(values) or 1) * MOST_POINTS
             bins = np.unique(np.rint(places), return_inverse=True)[1]
             mass = np.bincount(bins, chances)

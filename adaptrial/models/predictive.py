@@ -12,13 +12,15 @@ from adaptrial.models.priors import Mixture
 from adaptrial.models.regression.approximations import SPREADS, laplace
 from adaptrial.models.regression.beliefs import Belief
 from adaptrial.models.regression.density import Density
-from adaptrial.models.regression.likelihood import Check, compare
+from adaptrial.models.regression.likelihood import PredictiveCheck, compare
 from adaptrial.models.rows import Rows
 
 REPLICATES, CELLS_AT_ONCE = 2000, 2_000_000
 
 
-def predictive_checks(model: Model, rows: Rows, run: Run | None) -> Iterator[tuple[str, Check]]:
+def predictive_checks(
+    model: Model, rows: Rows, run: Run | None
+) -> Iterator[tuple[str, PredictiveCheck]]:
     """Of one trial. Without a run of NUTS, the Laplace approximation gives the draws."""
     if model.outcome.pymc_model:
         yield from _of_user_model(model, rows, run)
@@ -35,7 +37,9 @@ def predictive_checks(model: Model, rows: Rows, run: Run | None) -> Iterator[tup
             yield from ((kind, check) for check in _checks(density, rng, points))
 
 
-def _checks(density: Density, rng: np.random.Generator, points: Floats) -> Iterator[Check]:
+def _checks(
+    density: Density, rng: np.random.Generator, points: Floats
+) -> Iterator[PredictiveCheck]:
     design, parts = density.design[0], []
     for some in np.array_split(
         points, min(-(-len(points) * design.shape[1] // CELLS_AT_ONCE), len(points))
@@ -50,7 +54,9 @@ def _checks(density: Density, rng: np.random.Generator, points: Floats) -> Itera
         yield alike[0]._replace(replicated=np.concatenate([check.replicated for check in alike]))
 
 
-def _of_user_model(model: Model, rows: Rows, run: Run | None) -> Iterator[tuple[str, Check]]:
+def _of_user_model(
+    model: Model, rows: Rows, run: Run | None
+) -> Iterator[tuple[str, PredictiveCheck]]:
     from adaptrial.models.pymc.user import UserTranslation
 
     translation = UserTranslation(model, rows)

@@ -52,9 +52,14 @@ class Prior(Spec):
         return False
 
     @property
+    def parts(self) -> Sequence[Any]:
+        """A mixture's components, or else itself."""
+        return [self]
+
+    @property
     def is_effect(self) -> bool:
         """Whether it is on the arm's effect against the control."""
-        return str(getattr(self, "on", None)).endswith(("ratio", "difference"))
+        return str(getattr(self.parts[0], "on", None)).endswith(("ratio", "difference"))
 
     def _placed(self) -> str:
         on = getattr(self, "on", None)
@@ -225,8 +230,8 @@ class Mixture(Prior):
         return self.components.index(max(self.components, key=size))
 
     @property
-    def is_effect(self) -> bool:
-        return self.components[0].is_effect
+    def parts(self) -> Sequence[Any]:
+        return self.components
 
     def simplified(self) -> Prior:
         """Without the components that have no weight."""

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -25,6 +25,16 @@ class Statistics(Batch, ABC):
 
     def totals(self) -> Floats:
         return self.moments()[0] * self.count
+
+    def overall_squares(self) -> Floats:
+        """Each trial's sum of squares about the mean of all its arms."""
+        mean, squares = self.moments()
+        total = np.maximum(self.count.sum(axis=1, keepdims=True), 1)
+        overall = (self.count * mean).sum(axis=1, keepdims=True) / total
+        return (squares + self.count * (mean - overall) ** 2).sum(axis=1)
+
+    def at(self, *index: Any) -> Self:
+        return type(self)(*(part[index] for part in vars(self).values()))
 
     def scaled(self, weight: Floats | float) -> "Statistics":
         """With each outcome counted so many times."""

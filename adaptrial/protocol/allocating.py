@@ -11,7 +11,6 @@ from adaptrial.allocation.rule import LATE_ARMS
 from adaptrial.allocation.situation import Setting
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.spec import inside
-from adaptrial.models import Mixture
 from adaptrial.protocol import limits
 from adaptrial.protocol.features import refuse
 
@@ -58,7 +57,7 @@ def check(protocol: "Protocol") -> None:
     if rule.update_every and protocol.outcome.in_calendar and protocol.schedule.by != "events":
         problem = 'counts events for this outcome, so the looks must too. Add by = "events".'
         raise ProtocolError("allocation.update_every", problem)
-    size = protocol.schedule.looks[-1] if protocol.schedule.by == "events" else size
+    size = protocol.schedule.extent
     if rule.update_every and size // rule.update_every > MOST_UPDATES:
         least = -(-size // MOST_UPDATES)
         problem = f"gives over {MOST_UPDATES:,} updates, the limit. Use {least:,} or more."
@@ -70,7 +69,7 @@ def check(protocol: "Protocol") -> None:
 def _check_rule(protocol: "Protocol") -> None:
     rule, model = protocol.allocation, protocol.model
     is_plain = model.is_conjugate and model.outcome.draws_sums and not protocol.is_platform
-    is_plain &= not any(isinstance(prior, Mixture) for prior in model.priors)
+    is_plain &= not model.has_mixtures
     obstacles: dict[str, object] = {
         "needs a dose curve, or else a binary or normal outcome with plain conjugate priors and no "
         "late arm. Use thompson.": isinstance(rule, InformationDirected)
@@ -93,8 +92,8 @@ def _check_options(protocol: "Protocol") -> None:
     rule, schedule = protocol.allocation, protocol.schedule
     for name in ("discount", "window", "reset_every", "inflation"):
         obstacles: dict[str, object] = {
-            "cannot go with late arms, or a PyMC model of your "
-            "own. Remove it.": protocol.is_platform or protocol.outcome.pymc_model,
+            "cannot go with late arms, or a PyMC model of your own. Remove "
+            "it.": protocol.is_platform or protocol.outcome.pymc_model,
             "is for a rule that reads a posterior. Remove it.": name == "inflation"
             and not protocol.allocator.reads_posterior,
             f"would forget each outcome before it is known. Make it more than the lag, "

@@ -38,7 +38,7 @@ def block_counts(protocol: "Protocol") -> Integers | None:
         )
         early = [
             look
-            for look in range(len(protocol.schedule.looks) - 1)
+            for look in range(protocol.schedule.last_look)
             if rule.is_in_blocks(protocol.schedule.counts(look)[1])
         ]
         if any(each.threshold(look) for each in protocol.decisions.rules for look in early):

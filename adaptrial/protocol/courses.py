@@ -125,10 +125,8 @@ def in_stages(
         np.ones(tree.shape[:end]) / tree.shape[end - 1] for end in range(2, len(tree.shape), 2)
     ]
     for steps, chances in inside("states", _placed, tree, states, range(1, len(tree.shape), 2)):
-        field, options = (
-            f"states.{' > '.join(tree.words(steps))}",
-            tree.stages[len(steps) // 2].options,
-        )
+        field = f"states.{' > '.join(tree.words(steps))}"
+        options = tree.stages[len(steps) // 2].options
         if set(chances) != set(options) or abs(sum(chances.values()) - 1) > 1e-6:
             problem = f"give each of {', '.join(options)} a chance, and make those add up to 1."
             raise ProtocolError(field, problem)

@@ -55,9 +55,7 @@ def _tests(protocol: "Protocol") -> None:
 
 def _lacks_last_test(protocol: "Protocol") -> bool:
     rule = protocol.decisions.rule(Superiority)
-    return not (
-        protocol.against_control and rule and rule.threshold(len(protocol.schedule.looks) - 1)
-    )
+    return not (protocol.against_control and rule and rule.threshold(protocol.schedule.last_look))
 
 
 def why_no_outlook(protocol: "Protocol") -> str | None:
@@ -70,8 +68,8 @@ def why_no_outlook(protocol: "Protocol") -> str | None:
         "needs to know the last look's size. Set the looks by outcomes or events.": by == "time"
         or (protocol.outcome.in_calendar and by != "events"),
         "needs every arm from the start. Use futility.": protocol.is_platform,
-        "is not for a design with doses, stages or "
-        "personalized allocation.": protocol.model.structure,
+        "is not for a design with doses, stages or personalized "
+        "allocation.": protocol.model.structure,
     }
     return next(filter(obstacles.get, obstacles), None)
 
@@ -114,7 +112,7 @@ def _late_arms(protocol: "Protocol") -> None:
     if not late:
         return
     outcome, rule, schedule = protocol.outcome, protocol.allocation, protocol.schedule
-    earlier = [schedule.counts(look)[1] for look in range(len(schedule.looks) - 1)]
+    earlier = schedule.randomized_by_look[:-1]
     last_chance = max(
         [
             0,

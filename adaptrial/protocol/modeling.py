@@ -72,7 +72,7 @@ def _period_starts(outcome: Outcome, schedule: Schedule) -> tuple[int, ...]:
             "outcome.periods", f"the limit is {MOST_PERIODS}. Give a number up to that."
         )
     if isinstance(count, str):
-        starts = {schedule.counts(look)[1] for look in range(len(schedule.looks))}
+        starts = set(schedule.randomized_by_look)
     else:
         starts = {size * period // count for period in range(1, count)}
     if not starts - {0, size}:
@@ -82,7 +82,7 @@ def _period_starts(outcome: Outcome, schedule: Schedule) -> tuple[int, ...]:
 
 def _check(model: Model, arms: Sequence[Arm]) -> None:
     outcome = model.outcome
-    ways = math.prod(len(p.components) for p in model.priors if isinstance(p, Mixture))
+    ways = math.prod(len(prior.parts) for prior in model.priors)
     if ways > MOST_MIXED:
         raise ProtocolError(
             "arms",
@@ -156,9 +156,9 @@ def _describe_priors(model: Model) -> Iterator[str]:
             "a default scale" if outcome.hierarchical is True else f"scale {outcome.hierarchical:g}"
         )
         yield (
-            f"{listing((model.names[arm] for arm in model.shrunk), most=200)} are drawn "
-            "toward their "
-            f"average, with a half-normal prior of {scale} on the standard deviation between them."
+            f"{listing((model.names[arm] for arm in model.shrunk), most=200)} are drawn toward "
+            f"their average, with a half-normal prior of {scale} on the standard deviation between "
+            "them."
         )
     labels = {
         "their average" if k in model.shrunk else name: prior

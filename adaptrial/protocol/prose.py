@@ -72,7 +72,7 @@ def notes(protocol: "Protocol") -> Iterator[str]:
         return
     if protocol.outcome.in_calendar and len(schedule.looks) > 1:
         yield 'The looks count participants. If they should count events, add by = "events".'
-    updates = [schedule.counts(look)[1] for look in range(len(schedule.looks))]
+    updates = schedule.randomized_by_look
     if rule.update_every:
         last = (schedule.size - schedule.lag - 1) // rule.update_every * rule.update_every
         updates += [last + schedule.lag] if last > 0 else []

@@ -29,14 +29,14 @@ from adaptrial.base.spec import (
     table,
 )
 from adaptrial.decisions import Decisions, GroupSequential, Superiority
-from adaptrial.decisions.rule import MarginRule
+from adaptrial.decisions.rule import DecisionRule, MarginRule
 from adaptrial.decisions.superiority import FrequentistRule
 from adaptrial.models import OUTCOMES, Outcome, Stage
-from adaptrial.models.custom import UserModel
 from adaptrial.models.model import Model
 from adaptrial.models.priors import Prior
 from adaptrial.models.structured.stages import Tree
 from adaptrial.models.truth import Truth
+from adaptrial.models.user_function import UserFunction
 from adaptrial.protocol import (
     allocating,
     blocks,
@@ -139,7 +139,7 @@ class Protocol(Spec):
         return self.replace(outcome=self.outcome.replace(pymc_model=bound))
 
     @property
-    def user_function(self) -> UserModel | None:
+    def user_function(self) -> UserFunction | None:
         """The PyMC model or the allocation rule that it names."""
         rule = self.allocation
         return rule.function if isinstance(rule, Custom) else self.outcome.pymc_model
@@ -181,8 +181,7 @@ class Protocol(Spec):
         for rule in self.decisions.rules:
             if isinstance(rule, FrequentistRule):
                 continue
-            thresholds = [rule.threshold(look) for look in range(len(self.schedule.looks))]
-            design["decisions"][rule.name]["probability"] = thresholds
+            design["decisions"][rule.name]["probability"] = self.thresholds(rule)
             if isinstance(rule, MarginRule):
                 design["decisions"][rule.name]["scale"] = rule.on
         return design
@@ -206,6 +205,20 @@ class Protocol(Spec):
         if rule and rule.benefit(self.outcome).size < 0:
             verdict = verdict.replace("superior", "non-inferior")
         return verdict.replace("_", " ")
+
+    def action(self, decision: str) -> str:
+        """What a look's decision calls for."""
+        if self.ends_by_graduation(decision):
+            return "end, with no arm left to test"
+        plain = {"continue": "continue", "max": "the trial ends at its last look"}
+        return plain.get(decision, f"stop for {self.in_words(decision)}")
+
+    def ends_by_graduation(self, decision: str) -> bool:
+        return decision == "superiority" and self.decisions.on_superiority == "graduate"
+
+    def thresholds(self, rule: DecisionRule) -> list[float | None]:
+        """As planned, at each look."""
+        return [rule.threshold(look) for look in range(len(self.schedule.looks))]
 
     def counted(self, count: int) -> str:
         """With the unit of its looks."""
@@ -278,15 +291,8 @@ class Protocol(Spec):
     @property
     def covariates(self) -> Sequence[str]:
         """All that the data need, with the model's first."""
-        return tuple(
-            dict.fromkeys(
-                [
-                    *(self.outcome.covariates or ()),
-                    *self.predictors,
-                    *(self.allocation.strata or ()),
-                ]
-            )
-        )
+        own, strata = self.outcome.covariates or (), self.allocation.strata or ()
+        return tuple(dict.fromkeys([*own, *self.predictors, *strata]))
 
     @property
     def categorical(self) -> Sequence[str]:
@@ -314,12 +320,16 @@ class Protocol(Spec):
     def contrasts(self) -> list[tuple[int, int]]:
         """Each arm against the control or, with no control, the lowest dose or each earlier arm."""
         arms = range(len(self.arms))
-        control = next((k for k in arms if self.arms[k].control), None)
+        control = self.model.reference
         if control is None and self.outcome.curve:
             control = min(arms, key=lambda k: self.arms[k].dose or 0)
         if control is None:
             return [(arm, versus) for arm in arms for versus in range(arm)]
         return [(arm, control) for arm in arms if arm != control]
+
+    @property
+    def control(self) -> str | None:
+        return next((arm.name for arm in self.arms if arm.control), None)
 
     @property
     def is_control(self) -> Mask:

@@ -137,7 +137,7 @@ class Scenario(Spec):
         self, model: Model, covariates: Sequence[str], categorical: Sequence[str], size: int
     ) -> Truth:
         """The truth at the middle of the trial, checked against the outcome and the arms."""
-        outcome, fields, reference = model.outcome, self._given, model.reference or 0
+        outcome, fields, reference = model.outcome, self._given, model.base_arm
         for name in self._given.keys() - {*_FOR_ALL, *outcome.scenario_fields}:
             raise ProtocolError(
                 name,

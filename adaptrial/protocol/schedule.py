@@ -11,10 +11,10 @@ from pydantic import Field, PlainValidator
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import counted, listing
 from adaptrial.base.spec import (
-    Count,
     Positive,
     PositiveCount,
     Spec,
+    Whole,
     from_table,
     inside,
     one_of,
@@ -85,7 +85,7 @@ class Schedule(Spec):
     looks: Annotated[Sequence[int], PlainValidator(_looks)]
     _: KW_ONLY
     by: Annotated[By, one_of(By)] = "outcomes"
-    lag: Annotated[Count, Field(le=MOST_PARTICIPANTS)] = 0
+    lag: Annotated[Whole, Field(le=MOST_PARTICIPANTS)] = 0
     max_participants: Size | None = None
     follow_up: Positive | None = None
     delay: Positive | None = None
@@ -123,6 +123,25 @@ class Schedule(Spec):
     def size(self) -> int:
         """The most participants that are randomized."""
         return MOST_PARTICIPANTS if self.is_open_ended else self.max_participants or self.looks[-1]
+
+    @property
+    def greatest_size(self) -> int:
+        """The same, if re-estimation takes all that it may."""
+        return self.resize.max_participants if self.resize else self.size
+
+    @property
+    def extent(self) -> int:
+        """In events, if those set the looks, and otherwise in participants."""
+        return self.looks[-1] if self.by == "events" else self.size
+
+    @property
+    def last_look(self) -> int:
+        """Counted from 0."""
+        return len(self.looks) - 1
+
+    @property
+    def randomized_by_look(self) -> list[int]:
+        return [self.counts(look)[1] for look in range(len(self.looks))]
 
     @property
     def is_open_ended(self) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 import tomli_w
 
-from adaptrial.base.errors import ProtocolError
+from adaptrial.base.errors import ProtocolError, other_format
 from adaptrial.base.files import read_bytes
 from adaptrial.base.spec import keys_of
 
@@ -32,11 +32,7 @@ def from_toml(text: str) -> dict[str, Any]:
         raise ProtocolError("", f"is not valid TOML: {error}. {remedy}") from None
     version = fields.pop("format", FORMAT)
     if version != FORMAT:
-        raise ProtocolError(
-            "format",
-            f"is {version!r}, and this version of adaptrial reads format {FORMAT}. If a newer "
-            "version wrote the file, upgrade.",
-        )
+        raise ProtocolError("format", f"is {other_format(version, FORMAT)}")
     return fields
 
 

@@ -8,6 +8,7 @@ from adaptrial.base.spec import inside
 from adaptrial.decisions import Inferiority, Predictive, Superiority
 from adaptrial.decisions.superiority import FrequentistRule
 from adaptrial.models import Binary, Normal
+from adaptrial.models.outcome import PLATEAU
 from adaptrial.models.structured import eligibility
 from adaptrial.models.structured.doses import DoseCurve
 from adaptrial.models.structured.paths import PATHS
@@ -19,7 +20,7 @@ from adaptrial.protocol.features import refuse
 if TYPE_CHECKING:
     from adaptrial.protocol.protocol import Protocol
 
-FEWEST_DOSES, PLATEAU, FINEST = 3, 0.9, 0.00025
+FEWEST_DOSES, FINEST = 3, 0.00025
 
 
 def structure_of(protocol: "Protocol") -> Structure | None:
@@ -75,7 +76,7 @@ def _least_tail(protocol: "Protocol") -> float:
     for kind in (Superiority, Inferiority):
         rule = protocol.decisions.rule(kind)
         if rule and not isinstance(rule, FrequentistRule):
-            each = filter(None, map(rule.threshold, range(len(protocol.schedule.looks))))
+            each = filter(None, protocol.thresholds(rule))
             tails.append(max((min(p, 1 - p) for p in each), default=1.0))
     return min(tails)
 

@@ -205,10 +205,8 @@ def two_stages() -> Iterator[Pair]:
     def rate(happened: Any) -> Any:
         return rng.beta(1 + happened.sum(), 1 + (~happened).sum(), 400_000)
 
-    responds, kept = (
-        rate(own["response"] == "yes"),
-        rate(own["outcome"][own["response"] == "yes"] == 1),
-    )
+    responds = rate(own["response"] == "yes")
+    kept = rate(own["outcome"][own["response"] == "yes"] == 1)
     later = np.maximum(
         *(rate(own["outcome"][own["arm_2"] == name] == 1) for name in ("add", "switch"))
     )

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from adaptrial.base.display import Block, Heading, Result, Table, as_json, version_of, versions
+from adaptrial.base.display import Heading, Printed, Result, Table, as_json, version_of, versions
 from adaptrial.base.prose import counted, listing
 from adaptrial.base.spec import inside, pick
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 PARTS = ("models", "rules", "simulations", "estimates", "records")
 
 
-class Finding(NamedTuple):
+class CheckResult(NamedTuple):
     number: int
     check: "Check"
     pairs: tuple["Pair", ...]
@@ -34,7 +34,7 @@ def selftest(parts: Iterable[str] = PARTS, *, progress: bool = True) -> "Qualifi
     `parts` picks some of "models", "rules", "simulations", "estimates" and "records".
     """
     from adaptrial.qualification.check import CHECKS
-    from adaptrial.simulation.work import progress_bar
+    from adaptrial.simulation.progress import progress_bar
 
     chosen = {
         inside("parts", pick, part, PARTS)
@@ -50,20 +50,22 @@ def selftest(parts: Iterable[str] = PARTS, *, progress: bool = True) -> "Qualifi
     return Qualification(tuple(findings))
 
 
-def _run(number: int, check: "Check") -> Finding:
+def _run(number: int, check: "Check") -> CheckResult:
     pairs: list[Pair] = []
     try:
         pairs.extend(pair._replace(found=float(pair.found)) for pair in check.run())
     except Exception as error:  # whatever breaks here is a finding about the installation
-        return Finding(number, check, tuple(pairs), f"{type(error).__name__}: {error}".rstrip("."))
-    return Finding(number, check, tuple(pairs), None)
+        return CheckResult(
+            number, check, tuple(pairs), f"{type(error).__name__}: {error}".rstrip(".")
+        )
+    return CheckResult(number, check, tuple(pairs), None)
 
 
 @dataclass(frozen=True, repr=False)
 class Qualification(Result):
     """Each check beside its source, and each documented method beside the checks that cover it."""
 
-    _findings: tuple[Finding, ...]
+    _findings: tuple[CheckResult, ...]
 
     kind = "Qualification report"
 
@@ -90,7 +92,7 @@ class Qualification(Result):
         about = {"platform": platform.platform(), "versions": versions()}
         return as_json({"ok": self.ok, "checks": checks, "methods": methods, **about})
 
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[Printed]:
         checks = [
             [
                 f"{each.number}. {each.check.name}",
@@ -106,7 +108,7 @@ class Qualification(Result):
             Table(["Check", "Source", "Result", "Figures"], checks, 3, "The checks."),
         ]
 
-    def appendix(self) -> list[Block]:
+    def appendix(self) -> list[Printed]:
         methods = [
             [method, page, listing(numbers, most=30) or "–", result]
             for method, page, numbers, result in self._trace()

@@ -74,10 +74,8 @@ def sequential_log_rank_testing() -> Iterator[Pair]:
 def scenarios() -> Iterator[Pair]:
     rates = at.Scenario({"A": 0.3, "B": 0.5})
     yield near("Regret of equal allocation", simulated(design([100]), rates, TRIALS)["regret"], 10)
-    test, prior = (
-        design([400], outcome=KNOWN_SD, decisions={"superiority": 0.975}),
-        at.NormalPrior(0.3, 0.2),
-    )
+    test = design([400], outcome=KNOWN_SD, decisions={"superiority": 0.975})
+    prior = at.NormalPrior(0.3, 0.2)
     found = simulated(test, at.Scenario({"A": 0, "B": 0.3}, prior={"B": prior}), TRIALS)
     yield near(
         "Assurance", found["p_any_superior"], stats.norm.sf(0.196, 0.3, np.hypot(0.2, 0.1)), 0.001

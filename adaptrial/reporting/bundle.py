@@ -14,7 +14,7 @@ import pandas as pd
 
 from adaptrial.analysis import Progress
 from adaptrial.base.display import as_json
-from adaptrial.base.errors import InputError
+from adaptrial.base.errors import InputError, other_format
 from adaptrial.base.files import read_bytes
 from adaptrial.base.recipe import Recipe
 from adaptrial.conduct.reader import Reader
@@ -29,12 +29,10 @@ if TYPE_CHECKING:
     from adaptrial.reporting.report import Report
 
 FORMAT = 1
-MANIFEST, PROTOCOL, RESULTS, POOLED = (
-    "manifest.json",
-    "protocol.toml",
-    "results.json",
-    "pooled.json",
-)
+MANIFEST = "manifest.json"
+PROTOCOL = "protocol.toml"
+RESULTS = "results.json"
+POOLED = "pooled.json"
 REPORTS = ("report.html", "report.pdf", "report.docx")
 
 
@@ -157,6 +155,5 @@ def unpack(path: Path) -> tuple[dict[str, Any], dict[str, bytes]]:
     except Exception:  # zip, its codecs and JSON each have errors of their own
         raise InputError(f"{path}: is not a bundle. Give the .zip that --bundle wrote.") from None
     if version != FORMAT:
-        problem = f"has format {version!r}, and this version of adaptrial reads format {FORMAT}."
-        raise InputError(f"{path}: {problem} If a newer version wrote it, upgrade.")
+        raise InputError(f"{path}: has format {other_format(version, FORMAT)}")
     return manifest, members

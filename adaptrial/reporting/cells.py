@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from adaptrial.base.prose import decimals_for, number, percent, probability
+from adaptrial.base.prose import decimals_for, decimals_of, number, percent, probability, with_error
 from adaptrial.models import Binary
 from adaptrial.models.scales import in_words
 from adaptrial.protocol import Protocol
@@ -75,15 +75,7 @@ def significant(value: float, digits: int = 3) -> str:
 
 def chance(name: str) -> Cell:
     """A simulated probability, with its error."""
-
-    def cell(row: Any) -> str:
-        value, error = getattr(row, name, math.nan), getattr(row, f"{name}_mcse", math.nan)
-        if value in (0, 1) or math.isnan(value):
-            return {0.0: "none", 1.0: "all"}.get(value, "–")
-        decimals = max(3, decimals_for(error) - 1)
-        return f"{probability(value, decimals)} ({number(error, decimals)})"
-
-    return cell
+    return lambda row: with_error(*(getattr(row, name + end, math.nan) for end in ("", "_mcse")))
 
 
 def amount(name: str) -> Cell:
@@ -114,8 +106,7 @@ class Estimates:
     """Spells some rows' estimates and intervals, to decimals that suit the narrowest."""
 
     def __init__(self, protocol: Protocol, frame: pd.DataFrame, are_means: bool = False) -> None:
-        widths = (frame["upper"] - frame["lower"]).loc[lambda w: (w > 0) & (w < math.inf)]
-        self.decimals = decimals_for(widths.min() if len(widths) else 0.1) + 1
+        self.decimals = decimals_of(frame["upper"] - frame["lower"])
         self.are_chances = are_means and isinstance(protocol.outcome, Binary)
         self.title = f"{percent(protocol.analysis.level)} interval"
 

@@ -96,7 +96,7 @@ class Figure:
     draw: Callable[[], "matplotlib.figure.Figure"]
 
 
-Block = Section | Paragraph | Bullets | Code | Table | Figure
+Element = Section | Paragraph | Bullets | Code | Table | Figure
 
 
 @dataclass
@@ -109,7 +109,7 @@ class Document:
     marking: str = ""  # on every page
     summary: str = ""
     missing: Sequence[str] = ()  # the fields of [about] that it would have used
-    blocks: list[Block] = field(default_factory=list)
+    blocks: list[Element] = field(default_factory=list)
     sections: dict[str, Section] = field(default_factory=dict)
     tables: dict[str, tuple[Table, "pd.DataFrame"]] = field(default_factory=dict)
     figures: dict[str, Figure] = field(default_factory=dict)

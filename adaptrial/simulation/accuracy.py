@@ -1,13 +1,13 @@
 """How well each estimator does under a design: bias, error, coverage and width."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from adaptrial.base.arrays import Floats, Integers
+from adaptrial.base.arrays import Floats, Integers, pieces
 from adaptrial.engine.plan import Plan
 from adaptrial.estimators import BiasCorrected, ConcurrentIpw, PosteriorSummary
 from adaptrial.estimators.cohorts import Cohorts
@@ -30,7 +30,7 @@ class Request:
     resimulate: int  # how many of each scenario's first trials get their bias corrected
 
 
-class Target(NamedTuple):
+class Estimand(NamedTuple):
     method: str
     arm: str
     versus: str | None
@@ -39,13 +39,13 @@ class Target(NamedTuple):
 
 def by_target(
     protocol: Protocol, sums: Sums, method: str
-) -> list[tuple[Target, dict[str, Figure]]]:
-    names, targets = protocol.arm_names, list[Target]()
+) -> list[tuple[Estimand, dict[str, Figure]]]:
+    names, targets = protocol.arm_names, list[Estimand]()
     for scale in _scales(protocol, method):
         if scale == "mean":
-            targets += [Target(method, name, None, scale) for name in names]
+            targets += [Estimand(method, name, None, scale) for name in names]
         else:
-            targets += [Target(method, names[a], names[b], scale) for a, b in protocol.contrasts]
+            targets += [Estimand(method, names[a], names[b], scale) for a, b in protocol.contrasts]
     return list(zip(targets, _figures(sums, method), strict=True))
 
 
@@ -104,7 +104,10 @@ def assess(
         sums.add(method, "p_no_interval", np.isnan(lower) + unknown)
         # The correction is small beside the error, so a subsample measures its effect well.
         at_once = 1 if plan.by_row or protocol.outcome.curve else AT_ONCE
-        for trials in _chunks(request.resimulate if corrects else 0, at_once, cancelled):
+        for piece in pieces(request.resimulate if corrects else 0, 1, at_once):
+            if cancelled():
+                break
+            trials = np.arange(piece.start, piece.stop)
 
             def some(measure: Measure, weighted: bool, trials: Integers = trials) -> Cohorts:
                 return sample(measure, weighted).take(trials)
@@ -154,9 +157,3 @@ def _linked(
         found = estimator.summarize(estimator.fit(scale), 1 - protocol.analysis.level)
         parts.append(relink(np.array(found), scale))
     return np.concatenate(parts, axis=1)
-
-
-def _chunks(count: int, at_once: int, cancelled: Callable[[], bool]) -> Iterator[Integers]:
-    for start in range(0, count, at_once):
-        if not cancelled():
-            yield np.arange(start, min(start + at_once, count))

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from adaptrial.base.display import Block as Printed
-from adaptrial.base.display import Heading, Result, Table, as_json, versions
+from adaptrial.base.display import Heading, Printed, Result, Table, as_json, versions
 from adaptrial.base.errors import InputError
 from adaptrial.base.prose import counted, number
 from adaptrial.base.recipe import Recipe
@@ -21,13 +20,13 @@ from adaptrial.models.posterior import FittedPosterior
 from adaptrial.protocol import Protocol
 from adaptrial.simulation.block import Block, Purpose, block_size, plan_scenarios
 from adaptrial.simulation.figures import Figure, chance, mean
+from adaptrial.simulation.progress import progress_bar
 from adaptrial.simulation.result import recipe_of
 from adaptrial.simulation.runner import (
     Scenarios,
     choose_scenarios,
     read_seed,
 )
-from adaptrial.simulation.work import progress_bar
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,7 +41,7 @@ LABELS = {
 }
 
 
-class Comparison(NamedTuple):
+class ComparedLook(NamedTuple):
     """One look of one trial. Widths are those of the contrasts, on the model's axis."""
 
     scenario: str
@@ -90,7 +89,7 @@ def check_approximation(
         ):
             for _, (trial, step) in zip(share, _drawn_looks(plan, name, seed), strict=False):
                 compared = _compare(plan, step)
-                found += [Comparison(name, trial, *compared)] if compared else []
+                found += [ComparedLook(name, trial, *compared)] if compared else []
                 unfitted += compared is None
                 advance(1)
     if not found:
@@ -129,7 +128,7 @@ def _compare(plan: Plan, drawn: Step) -> tuple[Any, ...] | None:
     gap = (rough.posterior.p_best(active) - exact.posterior.p_best(active))[active]
     moved = (rough.after.allocation - exact.after.allocation)[active]
     return (
-        (drawn.event.look or 0) + 1,
+        drawn.event.number,
         int(state.known.count[active].min()),
         differ,
         float(np.abs(gap).mean()),
@@ -158,7 +157,7 @@ class ApproximationCheck(Result):
     protocol: Protocol
     approximation: str
     seed: int
-    _comparisons: tuple[Comparison, ...]
+    _comparisons: tuple[ComparedLook, ...]
     unfitted: int  # looks at which either had no posterior
     recipe: Recipe
     versions: Mapping[str, str] = field(default_factory=versions)
@@ -211,9 +210,8 @@ class ApproximationCheck(Result):
             Heading(self.protocol.name),
             f"On {counted(len(self._comparisons), 'simulated look')} (seed {self.seed}), "
             f"{METHODS[self.approximation]} and NUTS agree on "
-            f"{1 - figures['decisions_differ'].value:.1%} of decisions. Its intervals "
-            f"{verdict}. Monte "
-            "Carlo standard errors are in parentheses.",
+            f"{1 - figures['decisions_differ'].value:.1%} of decisions. Its intervals {verdict}. "
+            "Monte Carlo standard errors are in parentheses.",
             Table([self.approximation.capitalize(), "Value"], rows),
             *[f"At {counted(self.unfitted, 'more look')}, one of the two had no posterior."]
             * bool(self.unfitted),

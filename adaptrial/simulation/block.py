@@ -10,10 +10,11 @@ import numpy as np
 
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.spec import inside
-from adaptrial.engine.design import Rerun, design_of
+from adaptrial.engine.design import design_of
 from adaptrial.engine.driver import Period, Source, run
 from adaptrial.engine.history import History
 from adaptrial.engine.plan import Plan
+from adaptrial.engine.rerun import Rerun
 from adaptrial.engine.sampler import sampler_for
 from adaptrial.estimators.cohorts import Cohorts
 from adaptrial.models.measure import Measure
@@ -32,6 +33,7 @@ BLOCK_SIZES = (5000, 2500, 1250, 500, 250, 125, 50, 25, 10, 5, 2)
 CELLS_PER_BLOCK = 4_000_000  # trials × arms × events, which is about a second's work
 SMALLEST_SUMMED, ROWS_PER_BLOCK = 50, 200_000
 MOST_ROWS = 2_000_000  # in a trial that is simulated participant by participant
+LARGEST_LINEAR = 1250
 LARGEST_BY_ROW = {"exact": 500, "regressions": 500, "laplace": 250, "variational": 50, "paths": 50}
 
 
@@ -69,6 +71,8 @@ def block_size(plan: Plan) -> int:
     fitting = max(CELLS_PER_BLOCK // (len(plan.events) * arms), SMALLEST_SUMMED)
     if plan.by_row:
         fitting = min(ROWS_PER_BLOCK // plan.size, LARGEST_BY_ROW.get(plan.inference.method, 1))
+    if plan.inference.method == "regressions" and plan.protocol.outcome.axis is None:
+        fitting = min(2 * ROWS_PER_BLOCK // plan.size, LARGEST_LINEAR)  # rows are summed only once
     if plan.inference.method == "paths":  # so few that their paths are drawn once
         tree = plan.protocol.tree
         fitting = min(fitting, len(next(chunks(50, 2 * tree.allowed.size if tree else arms))))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from adaptrial.base.arrays import Integers, Mask, some
-from adaptrial.decisions.standing import REASONS, Status
+from adaptrial.decisions.standing import REASONS, ArmStatus
 from adaptrial.engine.plan import Plan
 from adaptrial.simulation.tally import TrialRecords, equivalence_claims
 
@@ -85,7 +85,9 @@ def _for_arm(records: TrialRecords, size: Integers, arm: int) -> dict[str, Figur
         "p_superior": chance(records.superior[:, arm]),
         "p_winner": chance(records.winner[:, arm]),
         "p_selected": chance(records.selected[:, arm]),
-        "p_dropped": chance((status > Status.SUPERIOR.value) & (status <= Status.CLOSED.value)),
+        "p_dropped": chance(
+            (status > ArmStatus.SUPERIOR.value) & (status <= ArmStatus.CLOSED.value)
+        ),
         "total_outcome": mean(records.total[:, arm]),
     }
 

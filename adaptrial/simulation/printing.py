@@ -4,12 +4,12 @@ import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from adaptrial.base.display import Block, Heading, Table
+from adaptrial.base.display import Heading, Printed, Table
 from adaptrial.base.prose import counted, decimals_for, number
 from adaptrial.models.model import METHODS
 from adaptrial.models.scales import is_ratio
 from adaptrial.protocol import Protocol
-from adaptrial.simulation.accuracy import Target
+from adaptrial.simulation.accuracy import Estimand
 from adaptrial.simulation.figures import Characteristics, Figure
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ TRIAL_LABELS = {
     "regret": "Regret, mean",
     "simple_regret": "Simple regret, mean",
     "share_on_best": "Share of participants on the best arm",
-    "p_true_plateau": "Picks the true lowest dose on the plateau",
+    "p_true_plateau": "Picks the true {plateau}",
     "mean_duration": "Duration, mean",
     "p_failed_fit": "Has a fit that failed, and so decided nothing",
     "p_undecided_look": "Has a look with too few data to decide",
@@ -47,7 +47,7 @@ ARM_LABELS = {
     "p_superior": "Superior",
     "p_selected": "Selected",
     "p_dropped": "Dropped",
-    "p_plateau": "Lowest on the plateau",
+    "p_plateau": "Picked as {plateau}",
 }
 ESTIMATE_LABELS = {
     "bias": "Bias",
@@ -58,7 +58,7 @@ ESTIMATE_LABELS = {
 }
 
 
-def heading(simulation: "Simulation") -> Iterator[Block]:
+def heading(simulation: "Simulation") -> Iterator[Printed]:
     yield Heading(simulation.protocol.name)
     yield (
         f"{counted(simulation.trials, 'trial')} a scenario, seed {simulation.seed}, protocol "
@@ -70,7 +70,7 @@ def heading(simulation: "Simulation") -> Iterator[Block]:
         yield f"With this protocol's margin, superior means {meaning}."
 
 
-def scenario(simulation: "Simulation", name: str, found: Characteristics) -> Iterator[Block]:
+def scenario(simulation: "Simulation", name: str, found: Characteristics) -> Iterator[Printed]:
     yield f"Scenario {name}: {simulation.scenarios[name].describe(simulation._plans[name].truth)}."
     trial = dict(found.trial)
     if trial.get("power_all") == trial.get("power_any"):
@@ -80,25 +80,30 @@ def scenario(simulation: "Simulation", name: str, found: Characteristics) -> Ite
     if not trial["regret"].value:
         del trial["share_on_best"]
     always = [*ALWAYS_SHOWN * bool(simulation.protocol.decisions.rules), "total_outcome"]
+    always += ["p_true_plateau"] * (
+        "p_true_plateau" in trial and trial["p_true_plateau"].value >= 0
+    )
     always += ["simple_regret"] * (abs(trial["regret"].value) > 0)
     shown = [k for k in TRIAL_LABELS if k in trial and (abs(trial[k].value) > 0 or k in always)]
     shown = [k for k in shown if trial["sd_size"].value or not k.startswith("size_")]
     labels = TRIAL_LABELS | (
         {"total_outcome": "Events, mean"} if simulation.protocol.outcome.in_calendar else {}
     )
-    yield Table(["Trial", "Value"], [[labels[k], _cell(k, trial[k])] for k in shown])
+    plateau = simulation.protocol.outcome.plateau_name
+    rows = [[labels[k].format(plateau=plateau), _cell(k, trial[k])] for k in shown]
+    yield Table(["Trial", "Value"], rows)
     hidden = () if simulation.protocol.decisions.rules else ("p_superior", "p_dropped")
     keys = [key for key in ARM_LABELS if key in found.arms[0] and key not in hidden]
     rows = [
         [arm, *(_cell(key, values[key]) for key in keys)]
         for arm, values in zip(simulation.protocol.arm_names, found.arms, strict=True)
     ]
-    yield Table(["Arm", *map(ARM_LABELS.__getitem__, keys)], rows)
+    yield Table(["Arm", *(ARM_LABELS[key].format(plateau=plateau) for key in keys)], rows)
 
 
 def estimates(
-    protocol: Protocol, found: list[tuple[Target, dict[str, Figure]]], resimulated: int
-) -> Iterator[Block]:
+    protocol: Protocol, found: list[tuple[Estimand, dict[str, Figure]]], resimulated: int
+) -> Iterator[Printed]:
     contrasts = [(target, figures) for target, figures in found if target.versus]
     labels = {k: v for k, v in ESTIMATE_LABELS.items() if any(f[k].value for _, f in contrasts)}
     rows = [

@@ -5,14 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adaptrial.base.arrays import Floats, Integers, Mask, index_of, ratio, some
-from adaptrial.decisions.standing import Status
+from adaptrial.decisions.standing import ArmStatus
 from adaptrial.engine.driver import Period, Source
 from adaptrial.engine.personal import fits_to
 from adaptrial.engine.plan import Plan
 from adaptrial.engine.roster import RowSource
 from adaptrial.engine.row_sampler import RowSampler
 from adaptrial.engine.step import Step
-from adaptrial.models.design_prior import from_axis
 from adaptrial.models.structured.personal import Personal
 from adaptrial.simulation.figures import Figure
 from adaptrial.simulation.sums import Sums, as_figures
@@ -98,7 +97,7 @@ class Regret:
         cells = np.arange(benefits[0].size).reshape(benefits.shape[1:])
         own = benefits.take(arm * cells.size + cells)
         if self.plan.protocol.is_platform:
-            is_waiting = period.step.before.standing.status == Status.WAITING
+            is_waiting = period.step.before.standing.status == ArmStatus.WAITING
             benefits = np.where(is_waiting.T[:, :, None], np.nan, benefits)
         return _Offer(benefits, own[None], source.newest.counts[None], arm[None])
 
@@ -114,7 +113,7 @@ class Regret:
                 means = truth.course.at(np.arange(places.start, places.stop))
                 return self.direction * means.T[:, None]
             return self.benefits[trials].T[:, :, None]
-        means = from_axis(protocol.outcome, source.eta_on_each_arm(trials, places))
+        means = protocol.outcome.from_axis(source.eta_on_each_arm(trials, places))
         benefits, structure = means if self.direction > 0 else -means, protocol.model.structure
         if not (isinstance(structure, Personal) and any(structure.criteria)):
             return benefits

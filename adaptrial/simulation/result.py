@@ -11,24 +11,24 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 import numpy as np
 from pydantic import Field
 
-from adaptrial.base.display import Block, Result, as_json, versions
+from adaptrial.base.display import Printed, Result, as_json, versions
 from adaptrial.base.errors import InputError
 from adaptrial.base.files import check_output
 from adaptrial.base.prose import suggestion
 from adaptrial.base.recipe import Recipe
-from adaptrial.base.spec import Count, FrozenMap, inside, parse
+from adaptrial.base.spec import FrozenMap, Whole, inside, parse
 from adaptrial.decisions.standing import REASONS, STATUSES
 from adaptrial.engine.plan import Plan
 from adaptrial.protocol import Protocol, Scenario
 from adaptrial.simulation import block, printing
-from adaptrial.simulation.accuracy import Request, Target, by_target, has_subsample
+from adaptrial.simulation.accuracy import Estimand, Request, by_target, has_subsample
 from adaptrial.simulation.figures import Characteristics, Figure
 from adaptrial.simulation.plateau import add_plateau_figures
 from adaptrial.simulation.regret import regret_figures
 from adaptrial.simulation.regret_curve import regret_curve
 from adaptrial.simulation.sums import Sums
 from adaptrial.simulation.tally import TrialRecords
-from adaptrial.simulation.work import Share, check_versions
+from adaptrial.simulation.work import ScenarioRun, check_versions
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,7 +43,7 @@ class Simulation(Result):
     trials: int
     seed: int
     _plans: Mapping[str, Plan]
-    _shares: Mapping[str, Share]
+    _runs: Mapping[str, ScenarioRun]
     _request: Request | None
     _method: str | None  # the approximation that was asked for
     versions: Mapping[str, str] = field(default_factory=versions)
@@ -57,11 +57,11 @@ class Simulation(Result):
         from adaptrial.simulation.saved import Saved
 
         saved = Saved.read(Path(path), model)
-        if any(share.done < saved.trials for share in saved.shares.values()):
+        if any(own.done < saved.trials for own in saved.runs.values()):
             raise InputError(f"{path}: is not finished. To go on, simulate again with this file.")
         protocol, method = saved.protocol, saved.approximation
         plans = block.plan_scenarios(protocol, protocol.scenarios, method)
-        parts = saved.trials, saved.seed, plans, saved.shares, saved.request, method
+        parts = saved.trials, saved.seed, plans, saved.runs, saved.request, method
         return cls(protocol, protocol.scenarios, *parts, saved.versions)
 
     def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
@@ -71,7 +71,7 @@ class Simulation(Result):
         check_output(Path(path), [".parquet"], [], overwrite)
         protocol = self.protocol.replace(scenarios=self.scenarios)
         settings = self.trials, self.seed, self._request, self._method, self.versions
-        Saved(protocol, *settings, self._shares).write(Path(path))
+        Saved(protocol, *settings, self._runs).write(Path(path))
 
     def extend(
         self,
@@ -90,8 +90,8 @@ class Simulation(Result):
         )
         return extend(self, trials, precision, read_workforce(workers, executor), None, progress)
 
-    def with_shares(self, trials: int, shares: Mapping[str, Share], **changes: Any) -> Self:
-        return replace(self, trials=trials, _shares=shares, **changes)
+    def with_runs(self, trials: int, runs: Mapping[str, ScenarioRun], **changes: Any) -> Self:
+        return replace(self, trials=trials, _runs=runs, **changes)
 
     @property
     def precision(self) -> float:
@@ -121,11 +121,11 @@ class Simulation(Result):
 
     @property
     def _records(self) -> Mapping[str, TrialRecords]:
-        return {name: share.records for name, share in self._shares.items()}
+        return {name: own.records for name, own in self._runs.items()}
 
     @cached_property
     def _sums(self) -> Mapping[str, Sums]:
-        return {name: share.sums for name, share in self._shares.items()}
+        return {name: own.sums for name, own in self._runs.items()}
 
     @property
     def fingerprint(self) -> str:
@@ -178,7 +178,7 @@ class Simulation(Result):
             for target, figures in self._estimates(name)
             for figure, value in figures.items()
         ]
-        return _frame(rows, columns=["scenario", *Target._fields, "figure", "value", "mcse"])
+        return _frame(rows, columns=["scenario", *Estimand._fields, "figure", "value", "mcse"])
 
     def regret(self) -> "pd.DataFrame":
         """Cumulative regret as participants enter, with a 95% band for its Monte Carlo error."""
@@ -204,7 +204,7 @@ class Simulation(Result):
         if scenario not in self.scenarios:
             hint = suggestion(scenario, self.scenarios)
             raise InputError(f"scenario: {scenario!r} was not simulated. {hint}")
-        trial = inside("trial", parse, Annotated[Count, Field(lt=self.trials)], trial)
+        trial = inside("trial", parse, Annotated[Whole, Field(lt=self.trials)], trial)
         check_versions(self.versions, "its trials cannot be drawn again with", "Simulate anew.")
         plan = self._plans[scenario]
         number, row = divmod(trial, block.block_size(plan))
@@ -238,7 +238,7 @@ class Simulation(Result):
             }
         )
 
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[Printed]:
         blocks = list(printing.heading(self))
         for name, found in self._characteristics.items():
             blocks += printing.scenario(self, name, found)
@@ -260,7 +260,7 @@ class Simulation(Result):
         corrected = any(has_subsample(sums) for sums in self._sums.values())
         return min(self._request.resimulate, self.trials) if self._request and corrected else 0
 
-    def _estimates(self, scenario: str) -> list[tuple[Target, dict[str, Figure]]]:
+    def _estimates(self, scenario: str) -> list[tuple[Estimand, dict[str, Figure]]]:
         methods = self._request.methods if self._request else ()
         return [
             row

@@ -13,15 +13,16 @@ from pydantic import Field
 from adaptrial.base.errors import InputError, ProtocolError
 from adaptrial.base.files import check_output
 from adaptrial.base.prose import suggestion
-from adaptrial.base.spec import Count, Name, PositiveCount, Probability, from_table, inside, parse
+from adaptrial.base.spec import Name, PositiveCount, Probability, Whole, from_table, inside, parse
 from adaptrial.estimators import choose_methods
 from adaptrial.models.model import read_method
 from adaptrial.protocol import Protocol, Scenario
 from adaptrial.simulation.accuracy import Request
 from adaptrial.simulation.block import block_size, plan_scenarios
+from adaptrial.simulation.progress import progress_bar
 from adaptrial.simulation.result import Simulation
 from adaptrial.simulation.tally import MOST_RECORDS
-from adaptrial.simulation.work import Share, Workforce, check_versions, progress_bar
+from adaptrial.simulation.work import ScenarioRun, Workforce, check_versions
 
 SAVE_EVERY, SAVING_SHARE = 10.0, 0.05  # seconds at least; of the time at most
 
@@ -66,8 +67,8 @@ def simulate(
     plans, path = plan_scenarios(protocol, chosen, method), None if save is None else Path(save)
     if path:
         check_output(path, [".parquet"], [], overwrite=True)
-    shares = {name: Share.empty(0, len(protocol.arms)) for name in chosen}
-    begun = Simulation(protocol, chosen, 0, read_seed(seed), plans, shares, request, method)
+    runs = {name: ScenarioRun.empty(0, len(protocol.arms)) for name in chosen}
+    begun = Simulation(protocol, chosen, 0, read_seed(seed), plans, runs, request, method)
     if path and path.exists():
         begun = _resumed(begun, path, seed is not None)
         trials = max(trials, begun.trials) if precision else trials
@@ -97,16 +98,16 @@ def _filled(
     before: Simulation, trials: int, workforce: Workforce, path: Path | None, progress: bool
 ) -> Simulation:
     trials, plans = read_trials(trials, before.protocol, before.scenarios), before._plans
-    if all(share.done == trials for share in before._shares.values()):
+    if all(own.done == trials for own in before._runs.values()):
         return before
     check_versions(before.versions, "this simulation cannot go on with", "Start a new one.")
-    shares = {name: s.grown(trials, block_size(plans[name])) for name, s in before._shares.items()}
-    simulation = before.with_shares(trials, shares)
+    runs = {name: s.grown(trials, block_size(plans[name])) for name, s in before._runs.items()}
+    simulation = before.with_runs(trials, runs)
     due = time.monotonic() + SAVE_EVERY
     try:
         with progress_bar(trials * len(plans), progress) as advance:
-            advance(sum(share.done for share in shares.values()))
-            for done in workforce.run(plans, shares, before.seed, before._request):
+            advance(sum(own.done for own in runs.values()))
+            for done in workforce.run(plans, runs, before.seed, before._request):
                 advance(done)
                 if path and (started := time.monotonic()) > due:
                     simulation.save(path, overwrite=True)
@@ -134,7 +135,7 @@ def _resumed(asked: Simulation, path: Path, has_seed: bool) -> Simulation:
     }
     for what in filter(differences.get, differences):
         raise InputError(f"{path}: holds a simulation with another {what}. Choose another name.")
-    return asked.with_shares(saved.trials, saved.shares, seed=saved.seed, versions=saved.versions)
+    return asked.with_runs(saved.trials, saved.runs, seed=saved.seed, versions=saved.versions)
 
 
 def read_trials(trials: int, protocol: Protocol, scenarios: Mapping[str, Scenario]) -> int:
@@ -143,7 +144,7 @@ def read_trials(trials: int, protocol: Protocol, scenarios: Mapping[str, Scenari
 
 
 def read_seed(seed: int | None) -> int:
-    return secrets.randbits(32) if seed is None else inside("seed", parse, Count, seed)
+    return secrets.randbits(32) if seed is None else inside("seed", parse, Whole, seed)
 
 
 def read_workforce(workers: int | None, executor: Any) -> Workforce:

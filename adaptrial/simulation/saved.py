@@ -12,12 +12,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from adaptrial.base.errors import MALFORMED, InputError
+from adaptrial.base.arrays import pieces
+from adaptrial.base.errors import MALFORMED, InputError, other_format
 from adaptrial.protocol import Protocol
 from adaptrial.simulation.accuracy import Request
 from adaptrial.simulation.sums import Sums
 from adaptrial.simulation.tally import MOST_RECORDS, TrialRecords
-from adaptrial.simulation.work import Share
+from adaptrial.simulation.work import ScenarioRun
 
 FORMAT, ROWS_AT_ONCE = 1, 500_000
 KEY, DIGEST = b"adaptrial", b"adaptrial_sha256"
@@ -31,20 +32,19 @@ class Saved:
     request: Request | None
     approximation: str | None
     versions: Mapping[str, str]
-    shares: Mapping[str, Share]
+    runs: Mapping[str, ScenarioRun]
 
     def write(self, path: Path) -> None:
         """It takes the place of an earlier file only once it is whole."""
-        first = next(iter(self.shares.values())).records
+        first = next(iter(self.runs.values())).records
         schema = _table("", first, 0, 0).schema.with_metadata(sealed(self._about()))
         draft = path.with_name(f"{path.name}.{os.getpid()}.part")
         try:
             with draft.open("xb") as file:
                 with pq.ParquetWriter(file, schema, write_page_checksum=True) as writer:
-                    for name, share in self.shares.items():
-                        for start in range(0, share.done, ROWS_AT_ONCE):
-                            end = min(start + ROWS_AT_ONCE, share.done)
-                            writer.write_table(_table(name, share.records, start, end))
+                    for name, own in self.runs.items():
+                        for some in pieces(own.done, 1, ROWS_AT_ONCE):
+                            writer.write_table(_table(name, own.records, some.start, some.stop))
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(path)
@@ -58,7 +58,7 @@ class Saved:
         def listed(sums: Sums) -> list[Any]:
             return [[*key, part.tolist()] for key, part in sums.parts.items()]
 
-        shares = self.shares.items()
+        runs = self.runs.items()
         return {
             "format": FORMAT,
             "protocol": self.protocol.to_toml(defaults=True),
@@ -67,7 +67,7 @@ class Saved:
             "request": self.request and [self.request.methods, self.request.resimulate],
             "approximation": self.approximation,
             "versions": dict(self.versions),
-            "scenarios": {n: [s.done, listed(s.settled), listed(s.rest)] for n, s in shares},
+            "scenarios": {n: [s.done, listed(s.settled), listed(s.rest)] for n, s in runs},
         }
 
     @classmethod
@@ -86,29 +86,26 @@ class Saved:
     @classmethod
     def _from(cls, file: Any, about: Any, model: Callable[..., Any] | None) -> "Saved":
         if about["format"] != FORMAT:
-            raise InputError(
-                f"has format {about['format']!r}, and this version of adaptrial reads format "
-                f"{FORMAT}. If a newer version wrote it, upgrade."
-            )
+            raise InputError(f"has format {other_format(about['format'], FORMAT)}")
         if sealed(about)[DIGEST] != file.metadata.metadata[DIGEST]:
             raise ValueError
         protocol = Protocol.from_toml(about["protocol"])
-        trials, arms, shares = about["trials"], len(protocol.arms), {}
+        trials, arms, runs = about["trials"], len(protocol.arms), {}
         if trials * arms * len(about["scenarios"]) > MOST_RECORDS:
             raise ValueError
         groups = iter(range(file.num_row_groups))
         for name, (done, *sums) in about["scenarios"].items():
             settled, rest = (Sums({(a, b): np.array(c) for a, b, c in each}) for each in sums)
-            shares[name] = share = Share(TrialRecords.blank(trials, arms), 0, settled, rest)
-            while share.done < done:
+            runs[name] = own = ScenarioRun(TrialRecords.blank(trials, arms), 0, settled, rest)
+            while own.done < done:
                 table = file.read_row_group(next(groups, -1))
-                for column, part in _columns(share.records):
-                    part[share.done : share.done + len(table)] = table[column].to_numpy()
-                share.done += len(table)
+                for column, part in _columns(own.records):
+                    part[own.done : own.done + len(table)] = table[column].to_numpy()
+                own.done += len(table)
         request = about["request"] and Request(tuple(about["request"][0]), about["request"][1])
         protocol = protocol.with_model(model) if model else protocol
         settings = trials, about["seed"], request, about["approximation"], about["versions"]
-        return cls(protocol, *settings, shares)
+        return cls(protocol, *settings, runs)
 
 
 def sealed(about: Any) -> dict[bytes, bytes]:

@@ -8,7 +8,7 @@ import numpy as np
 from adaptrial.base.arrays import Batch, Floats, Integers, Mask, some
 from adaptrial.decisions import Equivalence, Superiority
 from adaptrial.decisions.look import most_likely_best
-from adaptrial.decisions.standing import Reason, Status
+from adaptrial.decisions.standing import ArmStatus, Reason
 from adaptrial.engine.driver import Period, Source
 from adaptrial.engine.plan import Plan
 from adaptrial.engine.step import Step
@@ -98,10 +98,10 @@ def equivalence_claims(plan: Plan, records: TrialRecords) -> tuple[Mask, Mask | 
     leads = true_leads(protocol, plan.truth, margin._replace(size=abs(margin.size) * (1 - 1e-8)))
     apart = (leads > 0) | (leads.T > 0)
     if protocol.against_control:
-        claims, wrong = records.status == Status.EQUIVALENT, apart[protocol.is_control][0]
+        claims, wrong = records.status == ArmStatus.EQUIVALENT, apart[protocol.is_control][0]
         is_possible = (~wrong & ~protocol.is_control).any()
         return some(claims & wrong), some(claims & ~wrong) if is_possible else None
-    left, claims = records.status == Status.ACTIVE, records.reason == Reason.EQUIVALENCE
+    left, claims = records.status == ArmStatus.ACTIVE, records.reason == Reason.EQUIVALENCE
     wrong = some((left @ apart) & left)
     return claims & wrong, None if apart.any() else claims
 

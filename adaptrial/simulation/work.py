@@ -1,7 +1,6 @@
 """Running a simulation's blocks, on threads or on any executor, from wherever it has got to."""
 
 import os
-import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
@@ -12,8 +11,6 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
 
 from adaptrial.base.display import versions
 from adaptrial.base.errors import InputError
@@ -28,7 +25,7 @@ DRAWING = ("adaptrial", "numpy", "scipy")  # another version of these may give o
 
 
 @dataclass
-class Share:
+class ScenarioRun:
     """One scenario's part of a simulation. Its records have room for every trial."""
 
     records: TrialRecords
@@ -37,16 +34,18 @@ class Share:
     rest: Sums  # of a last block that was cut short
 
     @classmethod
-    def empty(cls, trials: int, arms: int) -> "Share":
+    def empty(cls, trials: int, arms: int) -> "ScenarioRun":
         return cls(TrialRecords.blank(trials, arms), 0, Sums(), Sums())
 
-    def grown(self, trials: int, size: int) -> "Share":
+    def grown(self, trials: int, size: int) -> "ScenarioRun":
         """A copy with room for more. A block that was cut short has to run again."""
         if trials == self.done:
             return self
         records = TrialRecords.blank(trials, self.records.size.shape[1])
         records.place(0, self.records)
-        return Share(records, self.done // size * size, Sums(dict(self.settled.parts)), Sums())
+        return ScenarioRun(
+            records, self.done // size * size, Sums(dict(self.settled.parts)), Sums()
+        )
 
     @property
     def sums(self) -> Sums:
@@ -65,17 +64,17 @@ class Workforce:
     def run(
         self,
         plans: Mapping[str, Plan],
-        shares: Mapping[str, Share],
+        runs: Mapping[str, ScenarioRun],
         seed: int,
         request: Request | None,
     ) -> Iterator[int]:
-        """Fills in the shares, in order. Yields the number of trials that each block adds."""
-        pending: deque[tuple[Share, bool, Future[Any]]] = deque()
+        """Fills in the runs, in order. Yields the number of trials that each block adds."""
+        pending: deque[tuple[ScenarioRun, bool, Future[Any]]] = deque()
         with self._pool() as (pool, most, cancelled):
             try:
-                for block, wanted in _blocks(plans, shares, seed):
+                for block, wanted in _blocks(plans, runs, seed):
                     task = pool.submit(_run_block, block, wanted, request, versions(), cancelled)
-                    pending.append((shares[block.scenario], wanted == block_size(block.plan), task))
+                    pending.append((runs[block.scenario], wanted == block_size(block.plan), task))
                     if len(pending) >= most:
                         yield _take(*pending.popleft())
                 while pending:
@@ -102,11 +101,11 @@ class Workforce:
 
 
 def _blocks(
-    plans: Mapping[str, Plan], shares: Mapping[str, Share], seed: int
+    plans: Mapping[str, Plan], runs: Mapping[str, ScenarioRun], seed: int
 ) -> Iterator[tuple[Block, int]]:
     for name, plan in plans.items():
-        size, trials = block_size(plan), len(shares[name].records.look)
-        for first in range(shares[name].done, trials, size):
+        size, trials = block_size(plan), len(runs[name].records.look)
+        for first in range(runs[name].done, trials, size):
             yield Block(plan, name, seed, first // size), min(size, trials - first)
 
 
@@ -132,17 +131,15 @@ def _keep_memory() -> None:
     np.empty(30_000_000, np.uint8)
 
 
-def _take(share: Share, is_whole: bool, task: Future[Any]) -> int:
+def _take(own: ScenarioRun, is_whole: bool, task: Future[Any]) -> int:
     while not wait([task], timeout=0.1).done:  # on Windows, Ctrl-C cannot break an endless wait
         pass
     records, sums = task.result()
-    share.records.place(share.done, records)
-    total = Sums(dict(share.settled.parts) if is_whole else {})
+    own.records.place(own.done, records)
+    total = Sums(dict(own.settled.parts) if is_whole else {})
     total.merge(sums)  # in order, so rounding never varies
     # In one step, so that an interruption leaves a block counted wholly or not at all.
-    vars(share).update(
-        {"settled" if is_whole else "rest": total}, done=share.done + len(records.look)
-    )
+    vars(own).update({"settled" if is_whole else "rest": total}, done=own.done + len(records.look))
     return len(records.look)
 
 
@@ -158,15 +155,3 @@ def cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
-
-
-@contextmanager
-def progress_bar(
-    total: int | None, wanted: bool, title: str = "Simulating"
-) -> Iterator[Callable[[int], None]]:
-    console = Console(file=sys.stderr)
-    shown = wanted and (console.is_terminal or console.is_jupyter)
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=console, transient=True, disable=not shown) as bar:
-        task = bar.add_task(title, total=total)
-        yield lambda done: bar.advance(task, done)

@@ -109,10 +109,8 @@ def test_an_earlier_look_cannot_be_rebuilt_without_enrollment_times():
 
 def test_the_size_is_needed_to_simulate_but_not_to_analyze():
     protocol = FAMILY.protocol(200, 2, decisions={"superiority": 0.999})
-    data, open_ended = (
-        FAMILY.data(protocol),
-        protocol.replace(schedule=at.Schedule([50, 100], by="events")),
-    )
+    data = FAMILY.data(protocol)
+    open_ended = protocol.replace(schedule=at.Schedule([50, 100], by="events"))
     with pytest.raises(at.ProtocolError, match="max_participants: is needed"):
         at.simulate(open_ended, FAMILY.scenario())
     found, expected = (

@@ -105,10 +105,8 @@ def test_trigamma(x):
 def test_a_restricted_mean_is_the_area_under_the_survival_curve(name):
     density = density_of(name, **({"cuts": [3, 8]} if name == "adjusted_survival" else {}))
     point = near_start(density, 1)
-    own, shifts = (
-        point[0, density.own],
-        point[0, density.slopes] @ density.design[0, density.slopes],
-    )
+    own = point[0, density.own]
+    shifts = point[0, density.slopes] @ density.design[0, density.slopes]
     eta = point[0, 1] + shifts
 
     def survival(time):

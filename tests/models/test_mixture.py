@@ -98,10 +98,8 @@ def test_outcomes_raise_the_effective_size_by_their_number_on_average():
 
 
 def test_the_effective_size_of_normal_mixtures():
-    mixture, x = (
-        at.Mixture([at.NormalPrior(0, 0.3), at.NormalPrior(1, 2)], [0.8, 0.2]),
-        np.linspace(-15, 15, 60_001),
-    )
+    mixture = at.Mixture([at.NormalPrior(0, 0.3), at.NormalPrior(1, 2)], [0.8, 0.2])
+    x = np.linspace(-15, 15, 60_001)
     density = 0.8 * stats.norm.pdf(x, 0, 0.3) + 0.2 * stats.norm.pdf(x, 1, 2)
     expected = 4 * np.trapezoid(np.gradient(density, x) ** 2 / density, x)
     assert effective_size(mixture, 2) == pytest.approx(expected, abs=0.05)

@@ -89,11 +89,9 @@ def test_margins_in_restricted_means_of_exponential_survival():
         GammaPosterior(events, time, events, False), np.full((1, 3), 12.0)
     )
     hazards = np.random.default_rng(1).gamma(events, 1 / time, (400_000, 3))
-    means, everyone, error = (
-        -np.expm1(-12 * hazards) / hazards,
-        np.ones((1, 3), bool),
-        4 * 0.5 / 400_000**0.5,
-    )
+    means = -np.expm1(-12 * hazards) / hazards
+    everyone = np.ones((1, 3), bool)
+    error = 4 * 0.5 / 400_000**0.5
     leads = posterior.p_leads(everyone, everyone, Margin(0.5, "rmst_difference"))[0, 2]
     assert leads == pytest.approx((means[:, 2] - means[:, :2].max(axis=1) > 0.5).mean(), abs=error)
     within = posterior.p_within(everyone, Margin(2.0, "rmst_difference"))[0]

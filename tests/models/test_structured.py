@@ -23,10 +23,8 @@ DOSES = [0, 10, 25, 50, 100]
 def test_with_a_flat_prior_each_group_has_the_maximum_likelihood_fit(family):
     rng, is_logistic = np.random.default_rng(1), isinstance(family, sm.families.Binomial)
     x, group = np.r_[np.ones((1, 300)), rng.normal(size=(3, 300))], rng.integers(2, size=300)
-    y, weight = (
-        (rng.random(300) < special.expit(2 * x[1] - 1)) * 1.0,
-        rng.integers(3, size=300) * 1.0,
-    )
+    y = (rng.random(300) < special.expit(2 * x[1] - 1)) * 1.0
+    weight = rng.integers(3, size=300) * 1.0
     mode, factor, _, found = fit_ridge(
         x[None], group[None], weight[None], y[None], np.full(4, 1e-9), 2, is_logistic
     )
@@ -48,10 +46,8 @@ def prior_curves(shape, rng, count):
     """The priors that the manual states, built from full covariance matrices."""
     share = np.array(DOSES) / 100
     if shape == "emax":
-        ed50, hill = (
-            rng.choice(np.geomspace(0.02, 1.5, 12), (count, 1)),
-            rng.choice([1, 2, 4], (count, 1)),
-        )
+        ed50 = rng.choice(np.geomspace(0.02, 1.5, 12), (count, 1))
+        hill = rng.choice([1, 2, 4], (count, 1))
         rise = share**hill / (ed50**hill + share**hill)
         curves = 1.5 * rng.normal(size=(count, 1)) * rise / rise[:, -1:]
     else:

@@ -22,10 +22,8 @@ def test_regret_is_each_gap_times_its_participants(better, best):
         looks=[50, 100, 200], allocation=at.Thompson(), superiority=0.95, better=better
     )
     result, found = simulated(design, RATES, 700)
-    trials, gaps = (
-        result.per_trial(),
-        {arm: abs(rate - RATES.truth[best]) for arm, rate in RATES.truth.items()},
-    )
+    trials = result.per_trial()
+    gaps = {arm: abs(rate - RATES.truth[best]) for arm, rate in RATES.truth.items()}
     regret = sum(gap * trials[f"size_{arm}"] for arm, gap in gaps.items())
     assert found["regret"] == pytest.approx({"value": regret.mean(), "mcse": regret.sem()})
     assert found["simple_regret"]["value"] == pytest.approx(

@@ -38,10 +38,8 @@ def trials(design, count, rng, draw):
     "rules", [{}, {"superiority": 0.95, "inferiority": 0.05}], ids=["full", "stopping"]
 )
 def test_the_randomization_test_holds_its_level_under_drift(rules):
-    design, rng = (
-        protocol(looks=[50, 100, 150, 200], allocation=THOMPSON, **rules),
-        np.random.default_rng(1),
-    )
+    design = protocol(looks=[50, 100, 150, 200], allocation=THOMPSON, **rules)
+    rng = np.random.default_rng(1)
     results = [
         at.analyze(design, data, methods="sample_mean", randomization_test=199)
         for data in trials(
@@ -58,10 +56,8 @@ def test_the_randomization_test_holds_its_level_under_drift(rules):
 
 def test_a_trial_stopped_at_will_between_looks_keeps_its_coverage():
     """It is stopped the first time, of 16, that an interval leaves out the truth."""
-    design, rng = (
-        protocol("AB", [100, 200, 300, 400], allocation=THOMPSON),
-        np.random.default_rng(1),
-    )
+    design = protocol("AB", [100, 200, 300, 400], allocation=THOMPSON)
+    rng = np.random.default_rng(1)
     methods, missed = ["concurrent_ipw", "confidence_sequence"], []
     for data in trials(design, 300, rng, lambda arms, _: rng.random(len(arms)) < 0.3):
         results = [
@@ -89,17 +85,13 @@ def test_every_interval_that_is_marked_valid_covers(case, scale):
 
 
 def test_simultaneous_intervals_cover_the_selected_arm():
-    design, rng = (
-        protocol("ABCDE", [100, 200, 300], allocation=THOMPSON, outcome=NORMAL),
-        np.random.default_rng(1),
-    )
+    design = protocol("ABCDE", [100, 200, 300], allocation=THOMPSON, outcome=NORMAL)
+    rng = np.random.default_rng(1)
     design, missed = design.replace(analysis={"primary": "concurrent_ipw"}), []
     for data in trials(design, 1500, rng, lambda arms, _: rng.normal(size=len(arms))):
         result = at.analyze(design, data, methods="primary")
-        own, contrasts = (
-            row(result, "primary", result.selected),
-            [r for r in result.rows if r.versus],
-        )
+        own = row(result, "primary", result.selected)
+        contrasts = [r for r in result.rows if r.versus]
         missed.append(
             [
                 any(not r.simultaneous_lower < 0 < r.simultaneous_upper for r in rows)

@@ -207,10 +207,8 @@ def test_the_intervals_of_regimes_subgroups_and_learned_rules_cover():
     trials, hits = 800, {}
     staged = simulated(*ready("two_stages"), trials)
     design = personalized([100, 200, 300, 400], outcome=at.Normal)
-    personal, halfway = (
-        simulated(design, crossing([0, 0.3], sd=1), trials),
-        design.replace(schedule=at.Schedule([100, 200, 400])),
-    )
+    personal = simulated(design, crossing([0, 0.3], sd=1), trials)
+    halfway = design.replace(schedule=at.Schedule([100, 200, 400]))
     for trial in range(trials):
         found = at.analyze(
             staged.protocol, staged.trial_data("s", trial), methods="primary"
@@ -223,10 +221,8 @@ def test_the_intervals_of_regimes_subgroups_and_learned_rules_cover():
         hits.setdefault("Subgroups", []).append(
             covered(found["subgroups"][2:], [0.3 - 0.4, 0.3 + 0.6])
         )
-        later, takes_b = (
-            data[200:],
-            at.interim(halfway, data[:200]).for_newcomers(data[200:]).best.to_numpy() == "B",
-        )
+        later = data[200:]
+        takes_b = at.interim(halfway, data[:200]).for_newcomers(data[200:]).best.to_numpy() == "B"
         base, gain = 0.03 * (later.x - 50), 0.3 + 0.1 * (later.x - 50) + (later.group == "b") - 0.4
         truth = [(base + gain * takes_b).mean(), (gain * takes_b).mean(), -(gain * ~takes_b).mean()]
         hits.setdefault("A learned rule", []).append(covered(found["learned_rule"], truth))

@@ -96,13 +96,14 @@ class Bounded(BetaPrior):
     def truth(self, supposed: Supposition) -> Truth:
         means = supposed.means(self.bounds)
         sd = supposed.by_arm("sd", example=f"{self._span / 5:g}")
-        for arm, own, most in zip(supposed.arms, sd, self._widest(means), strict=True):
+        for arm, own, most in zip(supposed.arms, sd, self.widest(means), strict=True):
             if own > most * (1 + 1e-9):
                 problem = f"a score with the mean of {arm} can have at most {most:.4g}. Lower it."
                 raise ProtocolError("sd", problem)
         return Truth(means, sd, population=supposed.population)
 
-    def _widest(self, means: Floats) -> Floats:
+    def widest(self, means: Floats) -> Floats:
+        """The largest SD that scores with these means can have."""
         return np.sqrt((means - self.range[0]) * (self.range[1] - means))
 
     def fit_truth(self, rows: Rows) -> Truth:
@@ -114,7 +115,7 @@ class Bounded(BetaPrior):
             (rows.count * mean * (1 - mean)).sum(axis=1, keepdims=True) + 1e-9
         )
         means = self.range[0] + self._span * mean
-        return Truth(means, np.sqrt(share) * self._widest(means))
+        return Truth(means, np.sqrt(share) * self.widest(means))
 
     def true_levels(self, truth: Truth, drift: Floats | float = 0.0) -> Floats:
         return log_odds_for(self._fraction(truth.mean + drift), truth.population)
@@ -123,7 +124,7 @@ class Bounded(BetaPrior):
         self, rng: np.random.Generator, truth: Truth, arm: Integers, eta: Floats
     ) -> tuple[Floats, float]:
         """From a beta distribution, stretched over the range."""
-        size = assigned(np.maximum((self._widest(truth.mean) / truth.sd) ** 2 - 1, 1e-3), arm)
+        size = assigned(np.maximum((self.widest(truth.mean) / truth.sd) ** 2 - 1, 1e-3), arm)
         mean = np.clip(expit(eta), 1e-12, 1 - 1e-12)
         scores = self.range[0] + self._span * rng.beta(size * mean, size * (1 - mean))
         return np.clip(scores, *self.bounds), 1.0

@@ -9,7 +9,7 @@ from adaptrial.base.arrays import Floats
 from adaptrial.models.families.rates import Poisson, counts
 from adaptrial.models.gamma import Exposed
 from adaptrial.models.regression.beliefs import Belief
-from adaptrial.models.regression.likelihood import Check, indicators
+from adaptrial.models.regression.likelihood import PredictiveCheck, indicators
 from adaptrial.models.regression.terms import Linear, Term
 from adaptrial.models.rows import Rows
 
@@ -57,7 +57,7 @@ class Exponential(Poisson):
         """One trial's cumulative baseline hazard at (1, rows) times, for each of some points."""
         return times
 
-    def checks(self, rng: np.random.Generator, eta: Floats, own: Floats) -> list[Check]:
+    def checks(self, rng: np.random.Generator, eta: Floats, own: Floats) -> list[PredictiveCheck]:
         """Events before and after the median event's time, given the time spent at risk.
 
         That needs no model of censoring, and shows a wrong baseline or hazards that cross.
@@ -68,13 +68,15 @@ class Exponential(Poisson):
             np.exp(eta) * self.baseline(times, own) @ arms
             for times in (np.minimum(rows.exposure, middle), rows.exposure)
         )
-        seen, seen_early = (
-            rows.outcome[0] @ arms,
-            (rows.outcome * (rows.exposure <= middle))[0] @ arms,
-        )
+        seen = rows.outcome[0] @ arms
+        seen_early = (rows.outcome * (rows.exposure <= middle))[0] @ arms
         return [
-            Check(f"events up to time {middle[0, 0]:.4g}", seen_early, counts(rng, early)),
-            Check("later events", seen - seen_early, counts(rng, np.maximum(total - early, 0))),
+            PredictiveCheck(
+                f"events up to time {middle[0, 0]:.4g}", seen_early, counts(rng, early)
+            ),
+            PredictiveCheck(
+                "later events", seen - seen_early, counts(rng, np.maximum(total - early, 0))
+            ),
         ]
 
 

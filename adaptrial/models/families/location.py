@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from adaptrial.base.arrays import Floats
-from adaptrial.models.priors import Mixture, NormalInverseGamma
+from adaptrial.models.priors import NormalInverseGamma
 from adaptrial.models.regression.beliefs import Belief, deviations
 from adaptrial.models.regression.likelihood import Likelihood, indicators
 from adaptrial.models.regression.terms import Linear, Term
@@ -36,11 +36,8 @@ class Gaussian(Likelihood):
         self.values, count = outcome.on_axis(rows), rows.count
         moments, total = rows.summed(self.values), np.maximum(count.sum(axis=1, keepdims=True), 1)
         self.levels = moments.mean
-        overall = (count * moments.mean).sum(axis=1, keepdims=True) / total
-        squares = moments.squares + count * (moments.mean - overall) ** 2
-        self.unit = np.hypot(
-            np.sqrt(squares.sum(axis=1, keepdims=True) / total), outcome.known_sd or 1e-150
-        )
+        overall_sd = np.sqrt(moments.overall_squares()[:, None] / total)
+        self.unit = np.hypot(overall_sd, outcome.known_sd or 1e-150)
         if outcome.known_sd:
             self.ready = count > 0
             return
@@ -63,8 +60,7 @@ class Gaussian(Likelihood):
 
     def beliefs(self, own: Floats, priors: Sequence[Any]) -> list[Belief]:
         """The arms' standard deviations may differ, but seldom by more than threefold."""
-        firsts = [prior.components[0] if isinstance(prior, Mixture) else prior for prior in priors]
-        free = [not isinstance(prior, NormalInverseGamma) for prior in firsts]
+        free = [not isinstance(prior.parts[0], NormalInverseGamma) for prior in priors]
         return [Belief.normal(deviations(own[:, free]), 0.0, LOG_SD_SPREAD)] if own.size else []
 
     def mean(self, eta: Floats, own: Floats) -> Floats:

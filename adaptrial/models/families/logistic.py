@@ -4,14 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from adaptrial.base.arrays import Floats
+from adaptrial.base.arrays import Floats, bisect
 from adaptrial.models.population import Population
 from adaptrial.models.regression.likelihood import Likelihood
 from adaptrial.models.regression.terms import Linear, Term
 from adaptrial.models.rows import Rows
 from adaptrial.models.scales import expit, link
-
-BISECTIONS = 45
 
 
 def log_density(m: Any, eta: Any, success: Any) -> Any:
@@ -38,15 +36,9 @@ class Logistic(Likelihood):
 
 def log_odds_for(rates: Floats, population: Population) -> Floats:
     """At average covariates, such that the whole population has these rates."""
-    plain, (effects, chances) = (
-        link(np.clip(rates, 1e-12, 1 - 1e-12), "odds_ratio"),
-        population.points,
-    )
+    plain = link(np.clip(rates, 1e-12, 1 - 1e-12), "odds_ratio")
+    effects, chances = population.points
     if not population.has_effects:
         return plain
     low, high = plain - effects.max(), plain - effects.min()
-    for _ in range(BISECTIONS):
-        middle = (low + high) / 2
-        too_low = expit(middle[..., None] + effects) @ chances < expit(plain)
-        low, high = np.where(too_low, middle, low), np.where(too_low, high, middle)
-    return (low + high) / 2
+    return bisect(lambda x: expit(x[..., None] + effects) @ chances < expit(plain), low, high)

@@ -96,7 +96,7 @@ class StudentPosterior(IndependentPosterior):
         return stdtr(self.freedom, -z if upper else z)
 
     def _curves(self, mirrored: bool) -> tuple[Any, Floats]:
-        from adaptrial.models.quadrature.curves import StudentT
+        from adaptrial.models.quadrature.curves import StudentCurve
 
         # Floats are densest near zero, so that is where the sharpest arm goes.
         weight = (self.scale.min(axis=1, keepdims=True) / self.scale) ** 2
@@ -105,7 +105,7 @@ class StudentPosterior(IndependentPosterior):
         # A curve too narrow for the floats around it is a point to the others, widened or not.
         scale = np.maximum(self.scale, 1e-9 * np.abs(location))
         freedom = np.broadcast_to(self.freedom, scale.shape)
-        return StudentT(), stacked(-location if mirrored else location, scale, freedom)
+        return StudentCurve(), stacked(-location if mirrored else location, scale, freedom)
 
     def _warps(self, size: Floats, scale: str) -> tuple[Warp, Warp]:
         return Warp(), Warp(shift=size)

@@ -44,6 +44,9 @@ class SurvivalTruth(Truth):
     shape: float
     dropout: Floats  # a hazard
 
+    def median_at(self, level: float) -> float:
+        return (math.log(2) / math.exp(level)) ** (1 / self.shape)
+
     def censored(
         self, rng: np.random.Generator, arm: Integers, event: Floats, time: Floats
     ) -> tuple[Floats, Floats]:
@@ -161,17 +164,15 @@ class TimeToEvent(RateOutcome):
         longest = rows.exposure.max(initial=0)
         if self.horizon and 0 < longest < self.horizon:
             yield (
-                f"Follow-up reaches only {longest:.4g}, so the posterior's restricted "
-                "means rest on "
-                f"the model's extrapolation to {self.horizon:g}."
+                f"Follow-up reaches only {longest:.4g}, so the posterior's restricted means rest "
+                f"on the model's extrapolation to {self.horizon:g}."
             )
         ties = np.unique(rows.exposure[rows.outcome > 0], return_counts=True)[1]
         if ties.max(initial=0) > max(HEAVY_TIES * ties.sum(), 5):
             yield (
-                "Many events share a time, as when they are seen at visits. The model "
-                "takes times to "
-                "be continuous, so its restricted means are off. Use the weighted "
-                "estimates of them."
+                "Many events share a time, as when they are seen at visits. The model takes times "
+                "to be continuous, so its restricted means are off. Use the weighted estimates of "
+                "them."
             )
 
     def check_scale(self, scale: str) -> None:

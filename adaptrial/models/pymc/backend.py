@@ -39,7 +39,7 @@ def sample(model: Model, rows: Rows) -> Draws:
 def _sample(request: _Request) -> Draws:
     model, rows = request.model, request.rows
     compiled, read, finish = (_users if model.outcome.pymc_model else _built_in)(model, rows)
-    target = sampler.Target(compiled, read, rows.arms, rows.seed)
+    target = sampler.Prepared(compiled, read, rows.arms, rows.seed)
 
     @lru_cache
     def draws(attempt: int, stage: int) -> Draws:

@@ -20,7 +20,7 @@ class Sampled:
     convergence: Convergence
 
 
-class Target(NamedTuple):
+class Prepared(NamedTuple):
     """A compiled model with its data. `read` takes the draws to values, with the arms' first."""
 
     compiled: Any
@@ -29,7 +29,7 @@ class Target(NamedTuple):
     seed: int
 
 
-def run(target: Target, first_attempt: int = 1, length: int = 1) -> Sampled:
+def run(target: Prepared, first_attempt: int = 1, length: int = 1) -> Sampled:
     """`length` multiplies the plan's draws. Raises `FitError` if the last attempt fails too."""
     problem = ""
     for attempt, effort in list(enumerate(PLAN, start=1))[first_attempt - 1 :]:

@@ -110,10 +110,8 @@ class UserTranslation:
                 for frame in traceback.extract_tb(error.__traceback__)
                 if frame.filename == file
             ]
-            where, text = (
-                f" at line {lines[-1]}" if lines else "",
-                str(error).strip().partition("\n")[0][:200],
-            )
+            where = f" at line {lines[-1]}" if lines else ""
+            text = str(error).strip().partition("\n")[0][:200]
             hint = "Its data are PyTensor variables, so use pm.math on them, and not NumPy or ==."
             if isinstance(error, KeyError):
                 hint = (

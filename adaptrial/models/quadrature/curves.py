@@ -97,7 +97,7 @@ class LogGamma(NamedTuple):
         return curve.log_constant + curve.parameters[0] * (z + 1.0 - exp(minimum(z, 600.0), 14))
 
 
-class StudentT(NamedTuple):
+class StudentCurve(NamedTuple):
     """Student's t. Parameters: location, scale, degrees of freedom (1 or more, finite)."""
 
     parameters: int = 3

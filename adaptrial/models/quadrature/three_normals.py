@@ -12,7 +12,7 @@ import numpy as np
 from numpy.polynomial import chebyshev, legendre
 
 from adaptrial.base.arrays import Floats, Mask
-from adaptrial.base.compiled import inlined, kernel
+from adaptrial.base.compiled import inlined, kernel, subroutine
 from adaptrial.models.quadrature.lanes import (
     COUNT,
     Lanes,
@@ -80,11 +80,9 @@ def _fill(table: Floats) -> None:
     m2, v2 = _placed(m2, s2, unit, behind)
     # Equal means are parted by a hair, as the rays need some direction from the center.
     d01, d12, d20 = (m0 - m1) * unit + 1e-99, (m1 - m2) * unit + 2e-99, (m2 - m0) * unit - 3e-99
-    r01, r12, r20 = (
-        _ray(d01, d12, d20, v0, v1, v2),
-        _ray(d12, d20, d01, v1, v2, v0),
-        _ray(d20, d01, d12, v2, v0, v1),
-    )
+    r01 = _ray(d01, d12, d20, v0, v1, v2)
+    r12 = _ray(d12, d20, d01, v1, v2, v0)
+    r20 = _ray(d20, d01, d12, v2, v0, v1)
     store(table, 6, maximum(0.25 * (1.0 - sign(d01) * sign(d20)) + r01 - r20, 0.0))
     store(table, 7, maximum(0.25 * (1.0 - sign(d12) * sign(d01)) + r12 - r01, 0.0))
     store(table, 8, maximum(0.25 * (1.0 - sign(d20) * sign(d12)) + r20 - r12, 0.0))
@@ -97,7 +95,7 @@ def _placed(mean: Lanes, sd: Lanes, unit: Lanes, behind: Lanes) -> tuple[Lanes, 
     return mean + is_out * behind, maximum(sd * unit * (sd * unit), 1e-50) + is_out
 
 
-@inlined
+@subroutine
 def _ray(ab: Lanes, bc: Lanes, ca: Lanes, va: Lanes, vb: Lanes, vc: Lanes) -> Lanes:
     """What the ray on which a and b tie adds to a's probability, and takes from b's.
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from adaptrial.base.arrays import Floats, every
+from adaptrial.base.arrays import Floats, every, pieces
 from adaptrial.models.draws import Draws
 from adaptrial.models.regression.density import Density
 from adaptrial.models.regression.gaussian import GaussianPosterior
@@ -72,10 +72,8 @@ def _sweep(
     gradient, precision = np.zeros_like(mean), np.zeros_like(factor)
     for step in np.sqrt(size) * np.concatenate([factor, -factor], axis=2).transpose(2, 0, 1):
         at = evaluate(terms, mean + step)
-        gradient, precision = (
-            gradient + at.gradient / (2 * size),
-            precision - at.hessian / (2 * size),
-        )
+        gradient = gradient + at.gradient / (2 * size)
+        precision = precision - at.hessian / (2 * size)
     good = np.isfinite(precision.sum(axis=(1, 2)) + gradient.sum(axis=1))
     # In the old factor's units, the old precision is the identity.
     with np.errstate(all="ignore"):
@@ -98,10 +96,10 @@ def bootstrap(density: Density, seed: int) -> Draws | None:
         return None
     chances, term = np.exp(first.log_weights[:, 0]), density.term
     counts, modes = rng.multinomial(RESAMPLES, chances / chances.sum()), []
-    step = max(CELLS_AT_ONCE // max(term.rows, 1), 1)
     for count, mode, (_, terms) in zip(counts, first.mode, density.parts(SPREADS), strict=True):
         values, vectors = np.linalg.eigh(-evaluate(terms[1:], mode).hessian[0])
-        for size in np.diff([*range(0, count, step), count]):
+        for some in pieces(count, term.rows, CELLS_AT_ONCE):
+            size = some.stop - some.start
             weight = rng.standard_gamma(density.rows.weight, (size, term.rows))
             noise = (rng.standard_normal((size, len(values))) * np.sqrt(values.clip(0))) @ vectors.T
             weighted = [Term(term.function, term.inputs, term.data, weight), *terms[1:]]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from adaptrial.base.arrays import Floats, Mask, every
+from adaptrial.base.arrays import Floats, Mask, every, pieces
 from adaptrial.models.priors import Mixture, NormalInverseGamma, Reference, Weak
 from adaptrial.models.regression.beliefs import JEFFREYS_RATE, Belief, as_terms, deviations
 from adaptrial.models.regression.columns import columns
@@ -82,8 +82,7 @@ class Density:
             return likelihood.mean(levels, own)
         size, result = self.rows.size, np.empty(levels.shape)
         share = (size / np.maximum(size.sum(axis=1, keepdims=True), 1))[:, None]
-        step = max(CELLS_AT_ONCE // size.size, 1)
-        for some in (slice(first, first + step) for first in range(0, points.shape[1], step)):
+        for some in pieces(points.shape[1], size.size, CELLS_AT_ONCE):
             shifts = points[:, some, self.slopes] @ self.design[:, self.slopes]
             for arm in range(self.rows.arms):
                 each = likelihood.mean(levels[:, some, arm, None] + shifts, own[:, some])
@@ -114,17 +113,15 @@ class Density:
     def _stated(self, prior: Any, group: Sequence[int]) -> Belief:
         level = self._level(group)
         if prior.is_effect:
-            return Belief.stated(prior, level - self._level([self.model.reference or 0]))
+            return Belief.stated(prior, level - self._level([self.model.base_arm]))
         if isinstance(prior, NormalInverseGamma):
             return Belief.stated(prior, level, self._level(group, self.own.start))
         return Belief.stated(prior, level)
 
     def _add_others(self) -> None:
-        outcome, slopes, own = (
-            self.model.outcome,
-            self._pick[:, self.slopes],
-            self._pick[:, self.own],
-        )
+        outcome = self.model.outcome
+        slopes = self._pick[:, self.slopes]
+        own = self._pick[:, self.own]
         if outcome.slope_prior is None:
             self.beliefs.append(Belief.normal(slopes, 0.0, SLOPE_SD * self.likelihood.unit))
         else:

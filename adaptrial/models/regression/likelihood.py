@@ -12,7 +12,7 @@ from adaptrial.models.regression.terms import Linear, Term
 from adaptrial.models.rows import Rows
 
 
-class Check(NamedTuple):
+class PredictiveCheck(NamedTuple):
     statistic: str
     observed: Floats  # by arm
     replicated: Floats  # (points, arms)
@@ -57,14 +57,14 @@ class Likelihood(ABC):
     def draw(self, rng: np.random.Generator, eta: Floats, own: Floats) -> Floats:
         """New outcomes for one trial's rows. `eta` is (points, rows) and `own` (points, count)."""
 
-    def checks(self, rng: np.random.Generator, eta: Floats, own: Floats) -> list[Check]:
+    def checks(self, rng: np.random.Generator, eta: Floats, own: Floats) -> list[PredictiveCheck]:
         """Statistics of one trial's outcomes, beside those of new ones."""
         return compare(
             self.outcome, self.rows, self.draw(rng, eta, own)[:, self.rows.weight[0] > 0]
         )
 
 
-def compare(outcome: Any, rows: Rows, replicated: Floats) -> list[Check]:
+def compare(outcome: Any, rows: Rows, replicated: Floats) -> list[PredictiveCheck]:
     """`replicated` is (points, known outcomes)."""
     statistics: dict[str, Any] = {
         "mean": np.mean,
@@ -81,7 +81,7 @@ def compare(outcome: Any, rows: Rows, replicated: Floats) -> list[Check]:
         figures = np.full((len(values), rows.arms), np.nan)
         for own in np.unique(arm):
             figures[:, own] = statistics[name](values[:, arm == own], axis=1)
-        checks.append(Check(name, figures[0], figures[1:]))
+        checks.append(PredictiveCheck(name, figures[0], figures[1:]))
     return checks
 
 

@@ -5,10 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from adaptrial.base.arrays import Floats, Integers, Mask
+from adaptrial.base.arrays import Floats, Integers, Mask, bisect
 from adaptrial.models.regression.orthant import log_within
-
-BISECTIONS = 50
 
 
 @dataclass(frozen=True)
@@ -50,12 +48,7 @@ class Normals:
         from scipy.special import ndtri
 
         ends = self.mean + ndtri(probability) * self._sd
-        low, high = ends.min(axis=0), ends.max(axis=0)
-        for _ in range(BISECTIONS if len(ends) > 1 else 0):
-            middle = (low + high) / 2
-            too_low = self.below(middle) < probability
-            low, high = np.where(too_low, middle, low), np.where(too_low, high, middle)
-        return (low + high) / 2
+        return bisect(lambda x: self.below(x) < probability, ends.min(axis=0), ends.max(axis=0))
 
     def log_p_largest(self, active: Mask) -> Floats:
         logs = self.log_p_leads(active, active, 0.0)

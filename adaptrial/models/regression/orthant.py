@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from adaptrial.base.arrays import Floats
+from adaptrial.base.arrays import Floats, pieces
 
 POINTS, POINTS_FOR_TWO = 256, 48
 CELLS_AT_ONCE = 1_000_000
@@ -16,8 +16,7 @@ def log_within(covariance: Floats, upper: Floats, lower: Floats | None = None) -
     Each variable is drawn within its limits given those before it, at fixed points. With the
     tightest first, a tiny probability keeps its digits. One variable is exact.
     """
-    step = max(CELLS_AT_ONCE // (POINTS * upper.shape[1]), 1)
-    parts = [slice(first, first + step) for first in range(0, len(upper), step)]
+    parts = pieces(len(upper), POINTS * upper.shape[1], CELLS_AT_ONCE)
     logs = [
         _log_within(covariance[p], upper[p], None if lower is None else lower[p]) for p in parts
     ]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adaptrial.base.arrays import Floats, Integers
+from adaptrial.base.arrays import Floats, Integers, pieces
 from adaptrial.models.regression import jets
 
 EVERY = slice(None)
@@ -90,9 +90,7 @@ def pull(terms: Sequence[Term], mode: Floats, factor: Floats) -> Floats:
 
 def _pieces(terms: Sequence[Term], trials: int) -> Iterator[tuple[Term, slice]]:
     for term in terms:
-        step = max(CELLS_AT_ONCE // max(term.rows, 1), 1)
-        for first in range(0, trials, step):
-            some = slice(first, first + step)
+        for some in pieces(trials, term.rows, CELLS_AT_ONCE):
             yield term.take(some), some
 
 

@@ -53,7 +53,7 @@ class DoseCurve(Structure):
     def posterior(self, model: "Model", known: Known) -> PathPosterior:
         from adaptrial.models.structured.kernels import mixed_paths
 
-        outcome, sums = model.outcome, model.sufficient(known)
+        outcome, sums = model.outcome, model.outcome.summed(known)
         is_binary, count = outcome.axis == "log_odds", np.ascontiguousarray(sums.count)
         total, mean = count.sum(axis=1), sums.totals() / np.maximum(count, 1e-300)
         level = np.full((len(self.shapes), 1, count.shape[1]), LEVEL_SD if is_binary else FLAT)
@@ -98,10 +98,6 @@ class DoseCurve(Structure):
         order = np.argsort(self.doses)
         gains = benefits[:, order] - benefits[:, order[:1]]
         return order[(gains >= self.plateau * gains.max(axis=1, keepdims=True)).argmax(axis=1)]
-
-    @property
-    def plateau_name(self) -> str:
-        return f"ED{100 * self.plateau:g}"
 
     def describe(self, model: "Model") -> Iterator[str]:
         is_binary = model.outcome.axis == "log_odds"

@@ -85,6 +85,24 @@ def _add_product(sums: Floats, trial: int, group: int, weight: float, own: Float
 
 
 @kernel
+def moments_of(sums: Floats) -> tuple[Floats, Floats, Floats]:
+    """As `Products.scaling` gives them."""
+    trials, groups, width, _ = sums.shape
+    size, mean, sd = np.zeros(trials), np.zeros((trials, width)), np.zeros((trials, width))
+    for trial in range(trials):
+        for i in range(1, width):
+            count = total = squares = 0.0
+            for own in range(groups - (i == width - 1)):
+                count += sums[trial, own, 0, 0]
+                total += sums[trial, own, i, 0]
+                squares += sums[trial, own, i, i]
+            size[trial] = count if i == 1 else size[trial]
+            mean[trial, i] = total / max(count, 1e-300)
+            sd[trial, i] = math.sqrt(max(squares / max(count, 1e-300) - mean[trial, i] ** 2, 0.0))
+    return size, mean, sd
+
+
+@kernel
 def solve_ridge(
     sums: Floats, center: Floats, scale: Floats, precision: Floats
 ) -> tuple[Floats, Floats, Floats]:

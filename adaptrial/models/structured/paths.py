@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from adaptrial.base.arrays import Floats, Integers, Mask, normalized
+from adaptrial.base.arrays import Floats, Integers, Mask, normalized, pieces
 from adaptrial.models.outcome import Outcome
 from adaptrial.models.posterior import FittedPosterior
 from adaptrial.models.scales import Margin, link
@@ -31,8 +31,7 @@ def normal_points(dimensions: int) -> Floats:
 
 def chunks(trials: int, width: int) -> Iterator[range]:
     """Of trials that each take `width` values a path."""
-    step = max(CELLS_AT_ONCE // (width * PATHS), 1)
-    return (range(first, min(first + step, trials)) for first in range(0, trials, step))
+    return (range(trials)[some] for some in pieces(trials, width * PATHS, CELLS_AT_ONCE))
 
 
 class PathPosterior(FittedPosterior):

@@ -82,8 +82,8 @@ class Personal(Structure):
         yield (
             f"Each arm has its own {outcome.regression} on "
             f"{listing(outcome.covariates or (), most=100)}. The priors are normal, with an SD of "
-            f"{LEVEL_SD:g} for its level and {SLOPE_SD:g} for each standardized "
-            f"slope{unit}. An arm's {outcome.quantity} is standardized over {among}."
+            f"{LEVEL_SD:g} for its level and {SLOPE_SD:g} for each standardized slope{unit}. An "
+            f"arm's {outcome.quantity} is standardized over {among}."
         )
         for name, own in zip(model.names, self.criteria, strict=True):
             if own:

@@ -45,10 +45,7 @@ class Products(Batch):
 
         An outcome's mean is over those that are known, and its SD means nothing.
         """
-        totals = np.einsum("tki->ti", self.sums[..., 0])
-        squares, size = np.einsum("tkii->ti", self.sums), totals[:, :1]
-        mean = totals / np.maximum(size, 1e-300)
-        sd = np.sqrt(np.maximum(squares / np.maximum(size, 1e-300) - mean**2, 0))
-        known, total = (np.einsum("tk->t", self.sums[:, :-1, i, 0]) for i in (0, -1))
-        mean[:, 0], mean[:, -1] = 0, total / np.maximum(known, 1e-300)
-        return size[:, 0], mean, usable_sd(sd, self.origin + mean)
+        from adaptrial.models.structured.kernels import moments_of
+
+        size, mean, sd = moments_of(self.sums)
+        return size, mean, usable_sd(sd, self.origin + mean)

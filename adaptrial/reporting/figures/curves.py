@@ -17,8 +17,8 @@ from adaptrial.reporting.figures.style import (
     SKY,
     canvas,
     counts,
-    height_of,
     label,
+    panel_grid,
     styled,
 )
 
@@ -26,24 +26,19 @@ from adaptrial.reporting.figures.style import (
 @styled
 def regret(panels: Mapping[str, Mapping[str, pd.DataFrame]]) -> Figure:
     """For each title, up to four designs' curves by name, as `Simulation.regret` gives them."""
-    columns = min(len(panels), 2)
-    rows, titles = -(-len(panels) // columns), [label(title, 42, 2) for title in panels]
-    figure = canvas(0.5 + rows * (1.9 + max(map(height_of, titles))))
-    every, keys = figure.subplots(rows, columns, squeeze=False).ravel(), {}
-    for axes, title, curves in zip(every, titles, panels.values(), strict=False):
+    (figure, every), keys = panel_grid(panels, 0.5, 1.9), {}
+    for axes, curves in zip(every, panels.values(), strict=True):
         for (name, curve), color, dashes in zip(curves.items(), COLORS, DASHES, strict=False):
             size, *lines = (np.r_[0, curve[c]] for c in ("randomized", "regret", "lower", "upper"))
             axes.fill_between(size, *lines[1:], color=color, alpha=0.25, linewidth=0)
             (keys[name],) = axes.plot(size, lines[0], dashes, color=color, linewidth=1.2)
         first = next(iter(curves.values()))
         if first["lai_robbins"].max() > 0:
-            style = {"color": LIGHT, "linewidth": 1.6, "zorder": 0}
+            style: Any = {"color": LIGHT, "linewidth": 1.6, "zorder": 0}
             (keys["Lai–Robbins"],) = axes.plot(first["randomized"], first["lai_robbins"], **style)
-        axes.set(title=title, xlabel="Participants randomized", xlim=(0, None))
+        axes.set(xlabel="Participants randomized", xlim=(0, None))
         axes.set_ylim(min(0, *(curve["lower"].min() for curve in curves.values())))
         counts(axes.xaxis, 4)
-    for axes in every[len(panels) :]:
-        axes.remove()
     figure.supylabel("Cumulative regret", fontsize=8)
     figure.legend(keys.values(), keys, loc="outside upper right", ncols=len(keys))
     return figure

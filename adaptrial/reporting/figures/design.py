@@ -1,6 +1,7 @@
 """Figures of a design."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,7 @@ from adaptrial.reporting.figures.style import (
     counts,
     height_of,
     label,
+    panel_grid,
     styled,
 )
 
@@ -98,24 +100,24 @@ def priors(draws: Mapping[str, tuple[Floats, str, bool]]) -> Figure:
 def stopping(frame: pd.DataFrame, names: Mapping[str, str]) -> Figure:
     """For each `scenario`, the share of trials that have ended by each `look`, by reason."""
     groups = list(frame.groupby("scenario", sort=False))
-    columns = min(len(groups), 2)
-    rows, titles = -(-len(groups) // columns), [label(name, 42, 2) for name, _ in groups]
-    figure = canvas(0.55 + rows * (1.5 + max(map(height_of, titles))))
-    every = figure.subplots(rows, columns, sharey=True, squeeze=False).ravel()
+    figure, every = panel_grid((name for name, _ in groups), 0.55, 1.5, sharey=True)
     keys = {}
-    for axes, title, (_, own) in zip(every, titles, groups, strict=False):
+    for axes, (_, own) in zip(every, groups, strict=True):
         edges, below = np.arange(len(own) + 1) + 0.5, np.zeros(len(own))
         for reason, (color, hatch) in ENDINGS.items():
             if frame[f"p_{reason}"].any():
                 above = below + own[f"p_{reason}"].cumsum().to_numpy()
-                style = {"facecolor": color, "hatch": hatch, "edgecolor": "white", "linewidth": 0}
+                style: Any = {
+                    "facecolor": color,
+                    "hatch": hatch,
+                    "edgecolor": "white",
+                    "linewidth": 0,
+                }
                 keys[names[reason]] = axes.stairs(above, edges, baseline=below, fill=True, **style)
                 below = above
-        axes.set(title=title, xlabel="Look", xlim=edges[[0, -1]], ylim=(0, 1), axisbelow=True)
+        axes.set(xlabel="Look", xlim=edges[[0, -1]], ylim=(0, 1), axisbelow=True)
         axes.grid(axis="y", color=TINT)
         counts(axes.xaxis, 8)
-    for axes in every[len(groups) :]:
-        axes.remove()
     figure.supylabel("Share of trials ended", fontsize=8)
     figure.legend(keys.values(), keys, loc="outside upper right", ncols=len(keys))
     return figure

@@ -2,11 +2,12 @@
 
 import io
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
 from matplotlib import style, ticker
+from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
@@ -53,6 +54,22 @@ def styled(function: Callable[Arguments, Returned]) -> Callable[Arguments, Retur
 
 def canvas(height: float) -> Figure:
     return Figure((WIDTH, height), layout="constrained")
+
+
+def panel_grid(
+    names: Iterable[str], top: float, height: float, **options: Any
+) -> tuple[Figure, list[Axes]]:
+    """Titled panels, two to a row. Sizes are in inches."""
+    titles = [label(name, 42, 2) for name in names]
+    columns = min(len(titles), 2)
+    rows = -(-len(titles) // columns)
+    figure = canvas(top + rows * (height + max(map(height_of, titles))))
+    every = list(figure.subplots(rows, columns, squeeze=False, **options).ravel())
+    for axes in every[len(titles) :]:
+        axes.remove()
+    for axes, title in zip(every, titles, strict=False):
+        axes.set_title(title)
+    return figure, every[: len(titles)]
 
 
 def shortened(text: str, most: int) -> str:

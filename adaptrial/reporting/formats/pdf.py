@@ -9,7 +9,7 @@ from typing import Any
 import matplotlib
 import typst
 
-from adaptrial.reporting.document import Block, Document, Figure, Table
+from adaptrial.reporting.document import Document, Element, Figure, Table
 from adaptrial.reporting.figures.style import as_svg
 
 
@@ -28,7 +28,7 @@ def render(document: Document) -> bytes:
     )
 
 
-def _fields(block: Block) -> dict[str, Any]:
+def _fields(block: Element) -> dict[str, Any]:
     if isinstance(block, Figure):
         return {
             "label": block.label,

@@ -14,10 +14,10 @@ from docx.shared import Mm, Pt, RGBColor
 
 from adaptrial.reporting.archive import repacked
 from adaptrial.reporting.document import (
-    Block,
     Bullets,
     Code,
     Document,
+    Element,
     Figure,
     Grid,
     Paragraph,
@@ -105,7 +105,7 @@ def _add_field(paragraph: Any, instruction: str, shown: str, style: str | None =
     paragraph._p.append(field)
 
 
-def _add(file: Any, block: Block) -> None:
+def _add(file: Any, block: Element) -> None:
     match block:
         case Section():
             file.add_heading(f"{block.label}. {block.title}")

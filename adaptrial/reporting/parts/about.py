@@ -39,7 +39,7 @@ def state(document: Document, about: About, *fields: str) -> None:
 def objective(document: Document, protocol: Protocol, about: About) -> None:
     document.section("objective", "Objective and estimand")
     state(document, about, "objective", "rationale")
-    control = next((arm.name for arm in protocol.arms if arm.control), None)
+    control = protocol.control
     compared = f"each arm against {control}" if control else "each pair of arms"
     compared += ", followed by equal shares of the later treatments" * bool(protocol.stages)
     compared += ", among those who may get both" * any(arm.eligible for arm in protocol.arms)

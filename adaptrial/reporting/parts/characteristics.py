@@ -88,7 +88,7 @@ def _trials(document: Document, protocol: Protocol, frame: pd.DataFrame, has_pri
     def shown(name: str, cell: Cell) -> Cell | None:
         return cell if name in frame and frame[name].fillna(0).any() else None
 
-    claims = protocol.claims_superiority
+    claims, plateau = protocol.claims_superiority, protocol.outcome.plateau_name
     differs = "power_all" in frame and not frame["power_all"].equals(frame["power_any"])
     ends = {f"Ends for {protocol.in_words(r)}": f"p_{r}" for r in REASONS[1:-1]}
     rows = {
@@ -104,6 +104,7 @@ def _trials(document: Document, protocol: Protocol, frame: pd.DataFrame, has_pri
         "Participants, median": of("size_median", whole),
         "Participants, central 80%": lambda row: f"{whole(row.size_p10)} to {whole(row.size_p90)}",
         _outcome_title(protocol): amount("total_outcome" if _counts(protocol) else "mean_outcome"),
+        f"Picks the true {plateau}": chance("p_true_plateau"),
         "Duration, mean": shown("mean_duration", amount("mean_duration")),
         "Has a fit that failed": shown("p_failed_fit", chance("p_failed_fit")),
         "Has a look with too few data": shown("p_undecided_look", chance("p_undecided_look")),
@@ -177,6 +178,9 @@ def _arms(document: Document, protocol: Protocol, frame: pd.DataFrame) -> None:
         if own["p_superior"].any()
         else None,
         "Selected": chance("p_selected"),
+        f"Picked as {protocol.outcome.plateau_name}": chance("p_plateau")
+        if "p_plateau" in own
+        else None,
         "Dropped": chance("p_dropped") if own["p_dropped"].any() else None,
     }
     document.table(

@@ -4,7 +4,7 @@ from datetime import date
 from functools import partial
 
 from adaptrial.analysis import Interim, predictive
-from adaptrial.base.prose import counted, listing, percent, probability
+from adaptrial.base.prose import counted, listing, percent, probability, uncertain
 from adaptrial.decisions.standing import is_closed
 from adaptrial.models.scales import is_ratio
 from adaptrial.reporting.cells import Estimates, against, capital, measure, of, offered, whole
@@ -24,16 +24,12 @@ from adaptrial.reporting.parts.characteristics import cut_short
 
 MARKING = "CLOSED REPORT: unblinded results, for the monitoring committee only"
 _FOLLOW_UP = "going on with follow-up, as enrollment is complete"
-_HOW = dict(
-    zip(
-        predictive.TITLES.values(),
-        (
-            "by a normal approximation, for a trial that runs to its end",
-            "from simulating the rest of the trial, with all its rules",
-        ),
-        strict=True,
-    )
-)
+_HOW = {
+    predictive.TITLES[
+        "at_last_look"
+    ]: "by a normal approximation, for a trial that runs to its end",
+    predictive.TITLES["p_superior"]: "from simulating the rest of the trial, with all its rules",
+}
 
 
 def write(look: Interim, day: date, effect: float | None) -> Document:
@@ -116,7 +112,7 @@ def _outlook(document: Document, look: Interim) -> None:
     if predictive.why_none(look._replay) or (frame := look.predictive()).empty:
         return
     columns = {
-        title: of(name, lambda chance: probability(min(max(chance, 1e-9), 1 - 1e-9), 3))
+        title: of(name, partial(uncertain, decimals=3))
         for name, title in predictive.TITLES.items()
         if frame[name].notna().any()
     }

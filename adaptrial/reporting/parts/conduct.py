@@ -12,7 +12,6 @@ from adaptrial.analysis.replay import Replay
 from adaptrial.analysis.result import TrialResult
 from adaptrial.analysis.snapshot import Snapshot
 from adaptrial.base.prose import beside, threshold
-from adaptrial.decisions import Futility
 from adaptrial.models.model import METHODS, Inference
 from adaptrial.protocol import Protocol
 from adaptrial.reporting.cells import capital, contrast, of, offered, whole, yes_or_no
@@ -27,16 +26,13 @@ MOST_READINGS = 60
 def looks(document: Document, run: Replay) -> None:
     protocol, frame = run.protocol, course.looks(run)
     if run.ended:
-        frame = frame[frame["look"] <= (run.ended.event.look or 0) + 1]
+        frame = frame[frame["look"] <= run.ended.event.number]
     is_dated = bool(frame["date"].notna().any())
 
     def decision(row: Any) -> str:
         if pd.isna(row.decision):
             return "Not held"
-        said = {"continue": "Continue", "max": "End, at the last look"}.get(row.decision)
-        if protocol.decisions.on_superiority == "graduate" and row.decision == "superiority":
-            said = "End, with no arm left to test"
-        said = said or f"Stop for {protocol.in_words(row.decision)}"
+        said = capital(protocol.action(row.decision))
         return f"{said}: {row.verdicts}" if row.verdicts else said
 
     columns = {
@@ -68,7 +64,7 @@ def readings(document: Document, protocol: Protocol, snapshots: Sequence[Snapsho
     frame = course.readings(snapshots)
     if frame.empty:
         return
-    loose = [r.name for r in protocol.decisions.rules if isinstance(r, Futility) and not r.binding]
+    loose = [rule.name for rule in protocol.decisions.loose_rules]
     frame["binding"] = ~frame["rule"].isin(loose)
     has_heirs = protocol.decisions.on_superiority == "replace_control"
     is_long = len(frame) > MOST_READINGS and len(snapshots) > 1

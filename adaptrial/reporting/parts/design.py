@@ -9,7 +9,6 @@ import pandas as pd
 
 from adaptrial.base.errors import InputError
 from adaptrial.base.prose import counted, listing
-from adaptrial.decisions import Futility
 from adaptrial.design.dossier import Dossier
 from adaptrial.design.study import Study
 from adaptrial.models.model import METHODS, Inference
@@ -81,10 +80,8 @@ def _findings(dossier: Dossier) -> Iterator[str]:
 
     errors = {name: figures[error].value for name, figures in trials.items() if error in figures}
     if dossier.nulls or any(errors.values()):
-        worst, among = (
-            max(errors, key=errors.__getitem__),
-            f", the most among {len(errors)} scenarios",
-        )
+        worst = max(errors, key=errors.__getitem__)
+        among = f", the most among {len(errors)} scenarios"
         yield (
             f'Under "{worst}", an arm was wrongly declared {verdict} in {rate(errors[worst])} '
             f"(the type I error{among * (len(errors) > 1)})."
@@ -189,14 +186,14 @@ def _examples(document: Document, dossier: Dossier) -> None:
 
 def _limits(dossier: Dossier, has_studies: bool) -> Iterator[str]:
     simulation, protocol = dossier.simulation, dossier.simulation.protocol
-    scenarios, rules = simulation.scenarios.values(), protocol.decisions.rules
+    scenarios = simulation.scenarios.values()
     if has_studies:
         yield "These limits are those of the scenarios listed. A study has scenarios of its own."
     yield (
         "These figures hold for the scenarios listed. The type I error depends on what the arms "
         f"have in common, and the list has {counted(len(dossier.nulls), 'null scenario')}."
     )
-    if any(isinstance(rule, Futility) and not rule.binding for rule in rules):
+    if protocol.decisions.loose_rules:
         yield (
             "The simulations follow the futility rule, which is not binding. If it is overruled, "
             "the type I error can be higher than shown."
@@ -207,13 +204,10 @@ def _limits(dossier: Dossier, has_studies: bool) -> Iterator[str]:
     if not any(scenario.dropout for scenario in scenarios):
         yield "No outcome is lost in any scenario."
     yield "Looks are held exactly as planned, and their verdicts take effect at once."
-    if (
-        simulation.approximation
-        not in ("exact", real := Inference.usual(protocol.model, is_real=True))
-        and not protocol.is_frequentist
-    ):
+    real = Inference.usual(protocol.model, is_real=True)
+    if simulation.approximation not in ("exact", real) and not protocol.is_frequentist:
         yield (
-            f"A real look uses {METHODS[real]}, and not "
-            f"{METHODS[simulation.approximation]}. Their agreement is not shown here."
+            f"A real look uses {METHODS[real]}, and not {METHODS[simulation.approximation]}. Their "
+            "agreement is not shown here."
         )
     yield from protocol.notes()

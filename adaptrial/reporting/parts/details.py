@@ -5,7 +5,6 @@ from functools import partial
 from adaptrial.analysis.details import Detail
 from adaptrial.analysis.result import TrialResult
 from adaptrial.models.scales import is_ratio
-from adaptrial.models.structured.doses import DoseCurve
 from adaptrial.protocol import Protocol
 from adaptrial.reporting.cells import capital, contrast, measure
 from adaptrial.reporting.document import Document
@@ -32,10 +31,10 @@ def write(document: Document, result: TrialResult) -> None:
 
 def _figure(document: Document, protocol: Protocol, detail: Detail) -> None:
     frame, quantity = detail.frame, capital(protocol.outcome.quantity)
-    if isinstance(curve := protocol.model.structure, DoseCurve):
+    if protocol.outcome.curve:
         caption = "The curve, with its credible band at each dose, and where two doses may lie."
         document.figure(
-            "doses", caption, partial(dose_response, frame, quantity, curve.plateau_name)
+            "doses", caption, partial(dose_response, frame, quantity, protocol.outcome.plateau_name)
         )
     if detail.name not in ("regimes", "subgroups") or "lower" not in frame:
         return

@@ -1,5 +1,6 @@
 """Checks of a model, its priors and its sampling."""
 
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -8,7 +9,7 @@ from adaptrial.analysis import course
 from adaptrial.analysis.fitted import SURPRISING
 from adaptrial.analysis.result import TrialResult
 from adaptrial.analysis.sensitivity import sensitivity, why_no_sensitivity
-from adaptrial.base.prose import counted, number, probability
+from adaptrial.base.prose import counted, number, probability, uncertain
 from adaptrial.models.convergence import FEWEST_EFFECTIVE, LARGEST_R_HAT
 from adaptrial.reporting.cells import capital, of, significant, whole
 from adaptrial.reporting.document import Document
@@ -32,7 +33,6 @@ def _other_priors(document: Document, result: TrialResult, effect: float | None)
         return
     found = sensitivity(result._replay, effect, is_quick=True)
     document.text(found.describe(), lead=lead)
-    decisions = {"continue": "continue", "max": "end at the last look"}
     by_rule = protocol.against_control and found.arms["p_superior"].notna().any()
     shown = "that the superiority rule reads" if by_rule else "of being the best"
 
@@ -49,10 +49,7 @@ def _other_priors(document: Document, result: TrialResult, effect: float | None)
         found.arms,
         "Arm",
         row=of("arm"),
-        column=lambda row: (
-            f"{capital(row.prior)}: "
-            + decisions.get(row.decision, f"stop for {protocol.in_words(row.decision)}")
-        ),
+        column=lambda row: f"{capital(row.prior)}: {protocol.action(row.decision)}",
         cell=cell,
     )
 
@@ -92,8 +89,8 @@ def _predictive(document: Document, result: TrialResult) -> None:
     )
     document.text(
         f"A p-value below {SURPRISING:g} is a sign that the model or a prior does not fit. Of "
-        f"{counted(len(frame), 'check')}, {misfits or 'none'} "
-        f"{'have' if misfits > 1 else 'has'} one.{no_prior}{at_risk}",
+        f"{counted(len(frame), 'check')}, {misfits or 'none'} {'have' if misfits > 1 else 'has'} "
+        f"one.{no_prior}{at_risk}",
         lead=lead,
     )
     is_long = len(frame) > MOST_CHECKS
@@ -101,7 +98,7 @@ def _predictive(document: Document, result: TrialResult) -> None:
         "Arm": of("arm"),
         "Observed": of("observed", _statistic),
         "95% of new data": lambda row: f"{_statistic(row.lower)} to {_statistic(row.upper)}",
-        "p": of("p_value", _p_value),
+        "p": of("p_value", partial(uncertain, decimals=3)),
     }
     document.table(
         "predictive_checks",
@@ -116,10 +113,6 @@ def _predictive(document: Document, result: TrialResult) -> None:
 
 def _statistic(value: float) -> str:
     return whole(value) if float(value).is_integer() and abs(value) < 1e9 else significant(value)
-
-
-def _p_value(value: float) -> str:
-    return probability(min(value, 0.9999), 3)
 
 
 def _sampling(document: Document, result: TrialResult) -> None:

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from adaptrial.analysis import FinalAnalysis
-from adaptrial.base.prose import listing, probability
+from adaptrial.base.prose import listing, uncertain
 from adaptrial.reporting.cells import (
     METHODS,
     Estimates,
@@ -57,11 +57,11 @@ def _contrasts(document: Document, result: FinalAnalysis, frame: pd.DataFrame) -
         "Arm": of("arm"),
         "Estimate": of("estimate", spelled.number),
         spelled.title: spelled.interval,
-        "p": of("p_value", _p_value),
+        "p": of("p_value", uncertain),
         "Simultaneous interval": (lambda r: spelled.interval(r, "simultaneous_"))
         if is_adjusted
         else None,
-        "Adjusted p": of("adjusted_p_value", _p_value) if is_adjusted else None,
+        "Adjusted p": of("adjusted_p_value", uncertain) if is_adjusted else None,
         "Holds": of("valid", yes_or_no),
     }
     method = protocol.analysis.multiplicity.capitalize().replace("Sidak", "Šidák")
@@ -79,10 +79,6 @@ def _contrasts(document: Document, result: FinalAnalysis, frame: pd.DataFrame) -
     if frame["lower"].notna().any():
         caption = f"The primary estimates, each with its {spelled.title}."
         contrasts.figure(document, protocol, caption, frame, result.selected)
-
-
-def _p_value(value: float) -> str:
-    return probability(min(max(value, 1e-300), 1 - 1e-16))
 
 
 def _means(document: Document, result: FinalAnalysis, frame: pd.DataFrame) -> None:
@@ -121,7 +117,7 @@ def _methods(document: Document, result: FinalAnalysis) -> None:
         "Method": of("method", METHODS.__getitem__),
         "At the decision": earlier if is_late else None,
         timing: spelled.both,
-        "p": of("p_value", _p_value),
+        "p": of("p_value", uncertain),
         "Holds": of("valid", yes_or_no),
     }
     late = (

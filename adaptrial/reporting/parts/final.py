@@ -10,7 +10,7 @@ from adaptrial.analysis import FinalAnalysis, printing
 from adaptrial.analysis.snapshot import Snapshot
 from adaptrial.analysis.statements import DOUBTED
 from adaptrial.base.prose import counted, listing, number, probability
-from adaptrial.decisions.standing import Status
+from adaptrial.decisions.standing import ArmStatus
 from adaptrial.reporting.cells import (
     Estimates,
     against,
@@ -93,7 +93,7 @@ def _summary(result: FinalAnalysis, is_running: bool) -> Iterator[str]:
         yield f"{listing(names, most=4)} {verb} declared {protocol.in_words('superior')}."
     elif protocol.claims_superiority and not is_running:
         yield f"No arm was declared {protocol.in_words('superior')}."
-    if dropped := sum(Status.INFERIOR <= each <= Status.CLOSED for each in statuses):
+    if dropped := sum(ArmStatus.INFERIOR <= each <= ArmStatus.CLOSED for each in statuses):
         yield (
             f"{counted(dropped, 'arm')} {'were' if dropped > 1 else 'was'} closed without "
             "that verdict."
@@ -167,9 +167,8 @@ def _missing(document: Document, result: FinalAnalysis) -> None:
         return
     frame = result.tipping_points()
     document.text(
-        "Missing outcomes are taken to be like the others in their arm. To test that, "
-        "each contrast "
-        f"was estimated again over a grid of other means for them.{censoring}",
+        "Missing outcomes are taken to be like the others in their arm. To test that, each "
+        f"contrast was estimated again over a grid of other means for them.{censoring}",
         lead=lead,
     )
     alpha = 1 - protocol.analysis.level

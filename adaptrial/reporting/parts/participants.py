@@ -64,7 +64,7 @@ def _part(count: int, of_all: float) -> str:
 
 def baseline(document: Document, run: Replay) -> None:
     people, arms = run.participants, run.protocol.arm_names
-    stage, stages = descriptive.stages(run)
+    stage, stages = descriptive.enrollment_stages(run)
     if absent := [n for n in run.protocol.data.baseline or () if n not in people.baseline]:
         document.text(f"The data do not hold {listing(absent)}, which the protocol lists.")
     if people.baseline:
@@ -121,7 +121,7 @@ def survival(document: Document, protocol: Protocol, rows: Rows) -> None:
         return
     names, unit = protocol.arm_names[: rows.arms], getattr(protocol.outcome, "unit", None)
     axis = f"Time since randomization{f', in {unit}' * bool(unit)}"
-    control = next((arm.name for arm in protocol.arms if arm.control), None)
+    control = protocol.control
     draw = partial(figures.survival, descriptive.kaplan_meier(rows, names), control, axis)
     caption = "Kaplan–Meier curves. They are not weighted, so they describe and do not test."
     document.figure("survival", caption + cut_short(protocol, MOST_BOXES + bool(control)), draw)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from adaptrial.base.prose import counted, decimals_for, listing, number, probability, threshold
-from adaptrial.decisions import Futility, Superiority
+from adaptrial.decisions import Superiority
 from adaptrial.decisions.rule import DecisionRule
 from adaptrial.design.priors import induced_priors, prior_sizes
 from adaptrial.engine.events import planned_events
@@ -35,9 +35,7 @@ def in_brief(protocol: Protocol) -> str:
         if schedule.is_open_ended
         else f"{schedule.size:,} participants"
     )
-    control = "".join(
-        f", of which {arm.name} is the control" for arm in protocol.arms if arm.control
-    )
+    control = f", of which {protocol.control} is the control" if protocol.control else ""
     is_adaptive = protocol.allocation.adaptive or (
         len(schedule.looks) > 1 and protocol.decisions.rules
     )
@@ -46,8 +44,7 @@ def in_brief(protocol: Protocol) -> str:
         compared = "an ordered outcome"
     return (
         f"This {'adaptive ' * bool(is_adaptive)}randomized trial has {len(protocol.arms)} "
-        f"arms{control}. "
-        f"It compares {compared}, for which {outcome.better} is better, with "
+        f"arms{control}. It compares {compared}, for which {outcome.better} is better, with "
         f"{counted(len(schedule.looks), 'look')} and at most {size}."
     )
 
@@ -89,8 +86,7 @@ def design(document: Document, protocol: Protocol, held: Sequence[Step] = ()) ->
 
 
 def _thresholds(protocol: Protocol, rule: DecisionRule, held: Sequence[Step]) -> list[float | None]:
-    last = len(protocol.schedule.looks) - 1
-    thresholds = [rule.threshold(look) for look in range(last + 1)]
+    last, thresholds = protocol.schedule.last_look, protocol.thresholds(rule)
     for step in held:
         look, own = step.event.look or 0, getattr(step.protocol.decisions, rule.name)
         used = (f.threshold for f in step.findings if f.rule.name == rule.name)
@@ -115,7 +111,7 @@ def _rules(
             else after["stop"]
             if stops and rule.name == "equivalence"
             else "it is dropped",
-            "binding": not isinstance(rule, Futility) or rule.binding,
+            "binding": rule not in protocol.decisions.loose_rules,
         }
         for rule in rules
     ]

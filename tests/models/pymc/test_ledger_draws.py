@@ -19,9 +19,8 @@ def test_a_sampled_look_is_verified_and_analyzed_from_its_stored_draws(tmp_path,
     assert look.to_dict()["sampling"]["draws"] == 4000
     assert "arm_mean" in look.inference_data.posterior
     script = (
-        "import sys, adaptrial as at; assert "
-        "at.Trial(sys.argv[1]).verify(key=True).counts['look'] == 1; assert 'pymc' not "
-        "in sys.modules"
+        "import sys, adaptrial as at; assert at.Trial(sys.argv[1]).verify(key=True).counts['look'] "
+        "== 1; assert 'pymc' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script, trial.path], check=True)
 

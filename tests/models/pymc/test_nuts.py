@@ -59,10 +59,8 @@ def test_a_hierarchical_model_matches_integration_over_its_spread():
         60, 1, arms=list("ABC"), outcome=at.Normal(better="higher", sd=1, hierarchical=scale)
     )
     data = family.data(family.protocol(60, 1), truth=(10, 10, 11))
-    mean, variance = (
-        data.groupby("arm").outcome.mean().values,
-        1 / data.groupby("arm").size().values,
-    )
+    mean = data.groupby("arm").outcome.mean().values
+    variance = 1 / data.groupby("arm").size().values
     spread = scale * special.ndtri(0.5 + (np.arange(4000) + 0.5) / 8000)[:, None]
     weights = 1 / (variance + spread**2)
     center = (weights * mean).sum(axis=1, keepdims=True) / weights.sum(axis=1, keepdims=True)

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any
 
 import numpy as np
 
@@ -15,14 +14,15 @@ from adaptrial.base.arrays import Floats
 from adaptrial.base.errors import LedgerError
 from adaptrial.base.prose import counted, listing
 from adaptrial.conduct import due, looks, regimes
+from adaptrial.conduct.amendment import changed_fields
 from adaptrial.conduct.entries import Entry, Fields
-from adaptrial.conduct.past import Remembered, UserModel, read_protocol
+from adaptrial.conduct.past import OwnFunction, Remembered, read_protocol
 from adaptrial.conduct.personal import unpacked
 from adaptrial.conduct.roll import participants_of
+from adaptrial.data.follow_up import check_follow_up
 from adaptrial.data.participants import Participants
 from adaptrial.data.propensities import Log
 from adaptrial.engine.events import Event
-from adaptrial.engine.state import State
 from adaptrial.engine.step import Step
 from adaptrial.models import TimeToEvent
 from adaptrial.models.model import Inference
@@ -43,10 +43,10 @@ class LedgerReplay(Replay):
 
 
 @dataclass
-class History:
+class Chronicle:
     """Follows the entries. With `holds_looks`, it takes each look's step again on its own cut."""
 
-    model: UserModel = None
+    model: OwnFunction = None
     holds_looks: bool = True
     past: Remembered = field(init=False)
     times: list[str] = field(default_factory=list)  # of every entry
@@ -63,7 +63,7 @@ class History:
     look_times: dict[int, str] = field(default_factory=dict)
     unblindings: list[tuple[str, str, str]] = field(default_factory=list)
 
-    def follow(self, entries: Iterable[Entry]) -> "History":
+    def follow(self, entries: Iterable[Entry]) -> "Chronicle":
         self.past = Remembered(model=self.model)
         for entry in entries:
             kind, self.past.now = entry["kind"], entry["tally"].get("now")
@@ -92,8 +92,7 @@ class History:
     def _step(self, entry: Entry) -> None:
         past, regime = self.past, entry["regime"]
         look = regime["looks_held"] - 1 if entry["kind"] == "look" else None
-        seen = past.tally["events" if past.protocol.outcome.in_calendar else "outcomes"]
-        self.events.append(Event(past.tally["randomized"], seen, look))
+        self.events.append(looks.event_of(past, look))
         if look is None or not self.holds_looks:
             return
         step, when = looks.step_of(past, look), regimes.look_at(past.protocol, look)
@@ -103,7 +102,7 @@ class History:
             "allocation": np.array([regime["allocation"]]),
         }
         self.steps.append(replace(step, after=replace(step.after, **done)))  # type: ignore[arg-type]
-        self.at_last_look = participants_of(past.protocol, past.people.values())
+        self.at_last_look = participants_of(past)
         if entry["passed_over"]:
             self.remarks.append(
                 f"Look {listing(entry['passed_over'])} was not held, as look {look + 1} "
@@ -145,16 +144,11 @@ class History:
         old, new = self.past.protocol, read_protocol(given["protocol"], self.model)
         parts = [
             f"the protocol became version {after['version']}",
-            *_changes(old.as_planned.canonical(), new.canonical()),
+            *changed_fields(old.as_planned.canonical(), new.canonical()),
             *[f"{listing(added)} was added"] * bool(added),
         ]
-        return listing(parts + closed, most=60), bool(added or closed) or (
-            old.as_planned.schedule,
-            old.decisions,
-        ) != (
-            new.schedule,
-            new.decisions,
-        )
+        has_other_rules = (old.as_planned.schedule, old.decisions) != (new.schedule, new.decisions)
+        return listing(parts + closed, most=60), bool(added or closed) or has_other_rules
 
     def propensities(self) -> tuple[Floats, Floats]:
         """By period, and by participant. An arm has 0 before it was added."""
@@ -172,7 +166,7 @@ class History:
     def participants(self) -> Participants:
         if not self.past.people:
             raise LedgerError("nobody has been randomized yet.")
-        people = participants_of(self.past.protocol, self.past.people.values())
+        people = participants_of(self.past)
         each = self.propensities()[1]
         log = Log(each[np.arange(len(people)), people.arm], each, 0.0)
         return replace(people, log=log, later_log=self.later(), **self._order())
@@ -180,34 +174,16 @@ class History:
     def replay(self, approximation: str | None) -> LedgerReplay:
         protocol, regime = self.past.protocol, self.past.regime
         people, allocations = self.participants(), self.propensities()[0]
-        standing = regimes.standing_of(regime["verdicts"])
+        check_follow_up(protocol, people)
         inference = Inference.of(protocol.model, approximation, is_real=True)
-        randomized = np.bincount(people.arm, minlength=len(protocol.arms))[None] * 1.0
-        known = everything(protocol, people, inference.reads_rows)
-        state = State(
-            np.zeros(1, int),
-            randomized,
-            known,
-            standing,
-            allocations[-1:],
-            policy=unpacked(regime["policy"]),
-        )
+        state = looks.state_of(self.past, people, inference)
+        state = replace(state, policy=unpacked(regime["policy"]))
         clock = Clock(0, people, protocol.outcome.in_calendar)
-        timeline = Timeline(
-            clock, self.events, self.steps[-1].event.look if self.is_current else None, False, {}
-        )
-        parts = (
-            protocol,
-            inference,
-            people,
-            timeline,
-            self.steps,
-            state,
-            allocations,
-            np.array(self.period),
-        )
+        current = self.steps[-1].event.look if self.is_current else None
+        timeline = Timeline(clock, self.events, current, False, {})
         return LedgerReplay(
-            *parts,
+            *(protocol, inference, people, timeline),
+            *(self.steps, state, allocations, np.array(self.period)),
             logbook=self.logbook(),
             remarks=tuple(self._remarks()),
             is_off_plan=self.is_off_plan,
@@ -255,23 +231,3 @@ class History:
             )
         if due.look_is_due(tally, regime):
             yield f"{due.describe(tally, regime)} Take it with: adaptrial trial look"
-
-
-def _changes(old: Any, new: Any, field: str = "") -> Iterator[str]:
-    """Each field of a protocol that an amendment changed, apart from the arms that it added."""
-    if field == "arms":
-        old, new = ({arm["name"]: arm for arm in arms[: len(old)]} for arms in (old, new))
-    if isinstance(old, dict) and isinstance(new, dict):
-        for name in {**old, **new}:
-            yield from _changes(old.get(name), new.get(name), f"{field}.{name}".lstrip("."))
-    elif _spelled(old) != _spelled(new):
-        yield f"{field} went from {_spelled(old)} to {_spelled(new)}"
-
-
-def _spelled(value: Any) -> str:
-    if isinstance(value, dict):
-        return f"({', '.join(f'{name} {_spelled(each)}' for name, each in value.items())})"
-    if isinstance(value, list):
-        parts = list(map(_spelled, value))
-        return parts[0] if len(set(parts)) == 1 else f"[{', '.join(parts)}]"
-    return "none" if value is None else str(value)

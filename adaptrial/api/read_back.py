@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
-from adaptrial.base.display import Block, Heading, Result
+from adaptrial.base.display import Heading, Printed, Result
 from adaptrial.protocol import Protocol
 
 
 @dataclass(frozen=True, repr=False)
-class Check(Result):
+class ReadBack(Result):
     protocol: Protocol
 
     kind = "Protocol"
@@ -23,7 +23,7 @@ class Check(Result):
             "scenarios": self.protocol.to_table()["scenarios"],
         }
 
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[Printed]:
         protocol = self.protocol
         return [
             Heading(protocol.name),

@@ -14,7 +14,6 @@ from adaptrial.analysis.departures import (
 from adaptrial.analysis.placing import NEAR_LOOK, window
 from adaptrial.analysis.replay import Replay
 from adaptrial.engine.design import (
-    Rerun,
     design_of,
     information,
     own_boundary,
@@ -22,6 +21,7 @@ from adaptrial.engine.design import (
     stopping_sizes,
 )
 from adaptrial.engine.events import Event, planned_events
+from adaptrial.engine.rerun import Rerun
 from adaptrial.estimators.boundary import ONE_LOOK, AnyTime, Boundary, Spent, repeated
 from adaptrial.estimators.estimator import Design
 from adaptrial.models.model import Inference
@@ -149,11 +149,11 @@ def _boundary(replay: Replay, design: Design) -> Boundary:
             not replay.ended and replay.timeline.current is not None
         )
         step = replay.looks[-1] if is_at_look else None
-        own = step and own_boundary(protocol, step.held, step.event.look == len(schedule.looks) - 1)
+        own = step and own_boundary(protocol, step.held, step.event.look == schedule.last_look)
         return own or AnyTime(planned_size(schedule))
     if _ended_as_planned(replay):
         return design.boundary
-    sizes = [schedule.counts(look)[1] for look in range(len(schedule.looks))]
+    sizes = schedule.randomized_by_look
     near = any(abs(total - size) <= window(schedule, look) for look, size in enumerate(sizes))
     near &= schedule.by == "events" or not protocol.outcome.in_calendar  # follow-up goes on
     if near or (not replay.ended and replay.timeline.current is not None):

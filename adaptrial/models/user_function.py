@@ -18,20 +18,20 @@ PLAIN = (bool, int, float, str, bytes, type(None), np.generic)
 
 
 @spec
-class UserModel(Spec):
+class UserFunction(Spec):
     name: Name
     sha256: Annotated[str, Field(pattern="^[0-9a-f]{64}$")] | None = None
     function: Callable[..., Any] | None = dataclasses.field(default=None, compare=False, repr=False)
 
     @classmethod
-    def of(cls, function: Any) -> "UserModel":
+    def of(cls, function: Any) -> "UserFunction":
         if not inspect.isfunction(function):
             raise refusal("a function that is defined with def", function)
         text = "\n".join(_sources(function, set()))
         return cls(function.__name__, hashlib.sha256(text.encode()).hexdigest(), function)
 
-    def bound_to(self, function: Any) -> "UserModel":
-        given = UserModel.of(function)
+    def bound_to(self, function: Any) -> "UserFunction":
+        given = UserFunction.of(function)
         if given.name != self.name:
             raise ProtocolError(
                 "name",
@@ -102,12 +102,12 @@ def _spelled(name: str, value: Any) -> str:
     raise ProtocolError("", problem)
 
 
-def _read(value: Any) -> UserModel | None:
+def _read(value: Any) -> UserFunction | None:
     if isinstance(value, str):
-        return UserModel(value)
+        return UserFunction(value)
     if callable(value):
-        return UserModel.of(value)
-    return None if value is None else from_table(UserModel, value)
+        return UserFunction.of(value)
+    return None if value is None else from_table(UserFunction, value)
 
 
-OptionalModel = Annotated[Any, PlainValidator(_read)]
+OptionalFunction = Annotated[Any, PlainValidator(_read)]
