@@ -20,16 +20,22 @@ class Event(NamedTuple):
         return (self.look or 0) + 1
 
 
-def planned_events(protocol: Protocol) -> list[Event]:
+def planned_events(protocol: Protocol, has_losses: bool = False) -> list[Event]:
     schedule, rule = protocol.schedule, protocol.allocation
     size, burn_in = (schedule.size, rule.burn_in)
     if schedule.is_uneven or schedule.delay:
         size, burn_in = schedule.looks[-1], 0
+    burn_in *= not has_losses  # then nobody knows which updates come after it
     every, lag = rule.update_every or size, schedule.lag
     seen = range(every, size - lag, every)
     updates = (Event(outcomes + lag, outcomes) for outcomes in seen if outcomes + lag >= burn_in)
     looks = [Event(*schedule.counts(look)[::-1], look) for look in range(len(schedule.looks))]
-    return in_order(updates, looks)
+    events = in_order(updates, looks)
+    if has_losses and rule.update_every and schedule.by == "randomized":
+        # Lost outcomes put updates off, so a stretch between looks may get one more than planned.
+        spare = [look._replace(look=None) for look in looks]
+        return sorted(spare + events, key=lambda event: event[:2])
+    return events
 
 
 def in_order(updates: Iterable[Event], looks: list[Event]) -> list[Event]:

@@ -55,7 +55,9 @@ class Plan:
     def of(
         cls, protocol: Protocol, scenario: Scenario, inference: Inference | None = None
     ) -> "Plan":
-        inference, events = inference or Inference.of(protocol.model), planned_events(protocol)
+        inference = inference or Inference.of(protocol.model)
+        loss = None if protocol.outcome.in_calendar else scenario.chances("dropout", protocol.model)
+        events = planned_events(protocol, has_losses=loss is not None)
         accrual = scenario.accrual if isinstance(scenario.accrual, Accrual) else None
         if accrual is None and (protocol.schedule.delay or protocol.schedule.by == "time"):
             problem = "is required, as the participants who enter in a unit of time: accrual = 20."
@@ -63,7 +65,7 @@ class Plan:
         return cls(
             *(protocol, inference, protocol.truth(scenario), events, scenario.drift, accrual),
             scenario.drift_shape or "linear",
-            None if protocol.outcome.in_calendar else scenario.chances("dropout", protocol.model),
+            loss,
             scenario.chances("adherence", protocol.model),
             scenario.source(protocol.model),
             scenario.prior,

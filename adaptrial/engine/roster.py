@@ -110,7 +110,7 @@ class Entrants(NamedTuple):
 
     @property
     def counts(self) -> Floats:
-        return np.broadcast_to(1.0 if self.is_new is None else self.is_new, self.arm.shape)
+        return np.broadcast_to(1.0 if self.is_new is None else self.is_new * 1.0, self.arm.shape)
 
 
 class RowSource(Source):

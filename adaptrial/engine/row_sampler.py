@@ -142,8 +142,11 @@ class CalendarSampler(RowSampler):
         enter after the event have played no part in it, and are drawn again if that changes."""
         event, trials, schedule = self.events[index], state.trials, self.schedule
         is_last = event.look == schedule.last_look
+        if schedule.by == "randomized" and event.look is None and self.plan.loss is not None:
+            return self._next_update(index, state)
         if schedule.by == "randomized" and not is_last:
             self._fill(state, event.randomized)
+            self.in_time[trials] = True
             return event.randomized, self.entry[trials, event.randomized - 1]
         self._fill(state, self.plan.size)
         size = state.size if state.size is not None else np.full(len(trials), schedule.size)
@@ -152,6 +155,24 @@ class CalendarSampler(RowSampler):
         else:
             moment = self._when(trials, size, event.outcomes, is_last)
         return np.minimum((self.entry[trials] <= moment[:, None]).sum(axis=1), size), moment
+
+    def _next_update(self, index: int, state: State) -> tuple[Integers, Floats]:
+        """Each trial's own. One that has no more before the next look moves on to that look."""
+        stop = next(event.randomized for event in self.events[index:] if event.look is not None)
+        self._fill(state, stop)
+        roster, trials, every = (
+            self.roster,
+            state.trials,
+            self.plan.protocol.allocation.update_every,
+        )
+        assert roster.arrival is not None
+        assert every is not None
+        entry, arrival = self.entry[trials, :stop], roster.arrival[trials, :stop]
+        counts = (~np.isnan(roster.outcome[trials, :stop])).cumsum(axis=1)
+        seen = (counts * (arrival <= self.moment[trials, None])).max(axis=1, keepdims=True)
+        due = np.where(counts >= (seen // every + 1) * every, arrival, np.inf).min(axis=1)
+        self.in_time[trials], moment = due < entry[:, -1], np.minimum(due, entry[:, -1])
+        return (entry <= moment[:, None]).sum(axis=1), moment
 
     def _when(self, trials: Integers, size: Integers, count: int, is_last: bool) -> Floats:
         """So many outcomes or events are in. The last look comes at the latest when all are."""

@@ -72,6 +72,8 @@ def take_step(
     if protocol.is_platform:
         standing = opened(protocol, standing, state.randomized.sum(axis=1))
     allocation, gave_way, policy = allocate(protocol, inference, state, posterior, standing)
+    if event.look is None and reached is not None and protocol.allocation.max_step:
+        allocation = np.where(reached[:, None], allocation, state.allocation)  # it took no step
     after = replace(state, standing=standing, allocation=allocation, size=size, policy=policy)
     return Step(protocol, event, state, after, posterior, findings, gave_way, held)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from adaptrial.base.arrays import normalized
+from adaptrial.base.arrays import Integers, normalized
 from adaptrial.engine.driver import Period
 from adaptrial.engine.plan import Plan
 from adaptrial.models.structured.doses import DoseCurve
@@ -30,14 +30,19 @@ class Plateau:
 
     def sums(self, wanted: int) -> Sums:
         """A curve with no benefit over its first dose has no such dose, nor has one that moves."""
-        truth, direction = self.plan.truth, self.plan.protocol.outcome.direction
-        benefits = np.broadcast_to(direction * truth.mean, self.picked.shape)
-        true = self.curve.lowest_on_plateau(benefits[:, :, None])
-        is_defined = (true[:, 0] != np.argmin(self.curve.doses)) & (truth.course is None)
+        true = true_plateau(self.plan)
+        is_defined = (true[:, 0] != np.argmin(self.curve.doses)) & (self.plan.truth.course is None)
         right = np.where(is_defined, np.take_along_axis(self.picked, true, 1)[:, 0], np.nan)
         sums = Sums()
         sums.add(KEY, "picked", np.r_[right[None], self.picked.T][:, :wanted])
         return sums
+
+
+def true_plateau(plan: Plan) -> Integers:
+    """That arm, as (trials or 1, 1)."""
+    curve, direction = plan.protocol.model.structure, plan.protocol.outcome.direction
+    assert isinstance(curve, DoseCurve)
+    return curve.lowest_on_plateau(np.atleast_2d(direction * plan.truth.mean)[:, :, None])
 
 
 def add_plateau_figures(found: Characteristics, sums: Sums) -> None:

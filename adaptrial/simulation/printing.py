@@ -11,6 +11,7 @@ from adaptrial.models.scales import is_ratio
 from adaptrial.protocol import Protocol
 from adaptrial.simulation.accuracy import Estimand
 from adaptrial.simulation.figures import Characteristics, Figure
+from adaptrial.simulation.plateau import true_plateau
 
 if TYPE_CHECKING:
     from adaptrial.simulation.result import Simulation
@@ -89,7 +90,9 @@ def scenario(simulation: "Simulation", name: str, found: Characteristics) -> Ite
     labels = TRIAL_LABELS | (
         {"total_outcome": "Events, mean"} if simulation.protocol.outcome.in_calendar else {}
     )
-    plateau = simulation.protocol.outcome.plateau_name
+    plateau, plan = simulation.protocol.outcome.plateau_name, simulation._plans[name]
+    if "p_true_plateau" in shown and not plan.priors:
+        labels["p_true_plateau"] += f", dose {plan.protocol.arms[true_plateau(plan).item()].dose:g}"
     rows = [[labels[k].format(plateau=plateau), _cell(k, trial[k])] for k in shown]
     yield Table(["Trial", "Value"], rows)
     hidden = () if simulation.protocol.decisions.rules else ("p_superior", "p_dropped")

@@ -77,7 +77,7 @@ class Regret:
         sums, figures = Sums(), (self.lost, self.simple, ratio(self.on_best, self.size))
         sums.add(KEY, "figures", np.array(figures)[:, :wanted])
         sums.add(KEY, "curve", lost)
-        sums.add(KEY, "randomized", size)
+        sums.add(KEY, "randomized", np.where(np.diff(size, axis=0, prepend=0) > 0, size, np.nan))
         return sums
 
     def _offer(self, period: Period, trials: Any) -> _Offer:
@@ -96,10 +96,13 @@ class Regret:
         # One flat index is several times as fast as `take_along_axis`.
         cells = np.arange(benefits[0].size).reshape(benefits.shape[1:])
         own = benefits.take(arm * cells.size + cells)
-        if self.plan.protocol.is_platform:
-            is_waiting = period.step.before.standing.status == ArmStatus.WAITING
-            benefits = np.where(is_waiting.T[:, :, None], np.nan, benefits)
+        benefits = self._if_opened(benefits, period.step.before.standing.status)
         return _Offer(benefits, own[None], source.newest.counts[None], arm[None])
+
+    def _if_opened(self, benefits: Floats, status: Integers) -> Floats:
+        if not self.plan.protocol.is_platform:
+            return benefits
+        return np.where((status == ArmStatus.WAITING).T[:, :, None], np.nan, benefits)
 
     def _benefits(self, trials: Any, places: slice) -> Floats:
         """(arms or paths, trials or 1, participants or 1). An arm that one may not get has none."""
@@ -127,7 +130,8 @@ class Regret:
         course = self.plan.truth.course
         if course and course.is_set:  # against the one arm that would have done best so far
             before, counts = self.offered[:, trials].max(axis=0), offer.counts.sum(axis=0)
-            self.offered[:, trials] += (counts * np.nan_to_num(offer.benefits)).sum(axis=2)
+            benefits = np.where(np.isnan(offer.benefits), offer.own, offer.benefits)
+            self.offered[:, trials] += (counts * benefits).sum(axis=2)
             gained = self.offered[:, trials].max(axis=0) - before
             self.lost[trials] += gained - total(offer.own)
             self.on_best[trials] += total(self.gaps[0][offer.arm] == 0)
@@ -138,13 +142,16 @@ class Regret:
 
     def _simple(self, step: Step, done: Integers, selected: Mask) -> Floats:
         """What one more participant would lose by what these trials have learned."""
-        course, gaps = self.plan.truth.course, self.gaps[done]
+        course, benefits = self.plan.truth.course, self.benefits[done]
+        status = step.before.standing.status[step.after.standing.reason > 0]
+        if course and not course.is_set:
+            benefits = self.direction * course.at(self.size[done].astype(int) - 1)
         if self.plan.protocol.tree:
             gaps = self._after_each_arm(step)
         elif self.is_personal or self.plan.protocol.allocation.personalized:
-            return self._by_participant(step, done, selected)
-        elif course and not course.is_set:
-            gaps = gaps_among(self.direction * course.at(self.size[done].astype(int) - 1).T).T
+            return self._by_participant(step, done, selected, status)
+        else:
+            gaps = np.fmax(gaps_among(self._if_opened(benefits.T[:, :, None], status)), 0)[..., 0].T
         return np.where(some(selected), (gaps * selected).sum(axis=1), np.nan)
 
     def _after_each_arm(self, step: Step) -> Floats:
@@ -157,13 +164,16 @@ class Regret:
         worth = self.direction * tree.worth(truth.process, rules)[..., 0]
         return np.maximum((self.direction * truth.mean).max() - worth, 0).round(12)
 
-    def _by_participant(self, step: Step, done: Integers, selected: Mask) -> Floats:
+    def _by_participant(
+        self, step: Step, done: Integers, selected: Mask, status: Integers
+    ) -> Floats:
         """Over the next trial's participants, who are new to this one. A personalized trial gives
         each the arm that looks best for them."""
         protocol, source = self.plan.protocol, self.source
         assert isinstance(source, RowSource)
         others, places = (done + 1) % len(self.lost), slice(0, min(self.plan.size, NEWCOMERS))
-        benefits, scores = self._benefits(others, places), selected.T[:, :, None] * 1.0
+        benefits = self._if_opened(self._benefits(others, places), status)
+        scores = selected.T[:, :, None] * 1.0
         if protocol.allocation.personalized:
             fits = fits_to(protocol, step.before, step.before.known)
             people = source.roster.covariates[others, :, places], source.roster.variables

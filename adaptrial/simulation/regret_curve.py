@@ -14,7 +14,9 @@ def regret_curve(plan: Plan, sums: Sums) -> dict[str, Floats]:
     """With a 95% band for Monte Carlo error, and Lai and Robbins's bound."""
     (mean, variance), marks = sums.mean(KEY, "curve"), marked_events(plan)
     size = np.array([plan.events[mark].randomized for mark in marks], float)
-    size = sums.mean(KEY, "randomized")[0] if plan.has_own_counts else size
+    if plan.has_own_counts:  # the mean over the trials that were still taking participants
+        size = sums.mean(KEY, "randomized")[0]
+        size, mean, variance = (x[~np.isnan(size)] for x in (size, mean, variance))
     error = np.sqrt(variance)
     band = {"lower": mean - 1.96 * error, "upper": mean + 1.96 * error}
     bound = lai_robbins(plan) * np.log(np.maximum(size, 1))

@@ -8,6 +8,7 @@ import adaptrial as at
 from tests.bandits import RATES, crossing, personalized, small
 from tests.helpers import assert_near, protocol
 
+LATE = [at.Arm("A", control=True), at.Arm("B"), at.Arm("C", opens_at=100)]
 BLOCKS = pytest.mark.parametrize("rule", [at.Fixed(), at.Fixed(block_size=2)], ids=["sums", "rows"])
 
 
@@ -100,8 +101,7 @@ def test_regret_in_stages_is_against_the_best_regime():
 
 
 def test_an_arm_that_has_not_opened_is_not_the_best():
-    arms = [at.Arm("A", control=True), at.Arm("B"), at.Arm("C", opens_at=100)]
-    design = protocol(arms, [100, 200], allocation=at.Fixed())
+    design = protocol(LATE, [100, 200], allocation=at.Fixed())
     result, found = simulated(design, RATES, 400)
     early, late = 100 * 0.1 / 2, 100 * (0.2 + 0.1) / 3
     assert abs(result.regret().regret[0] - early) < 4 * result.regret().mcse[0]
@@ -120,3 +120,39 @@ def test_a_simulation_tells_how_often_a_trial_finds_the_plateau():
     flat, found = simulated(design, at.Scenario({"0": 0.3, "100": 0.3}), 2)
     assert found["p_true_plateau"]["value"] is None
     assert flat.precision > 0
+
+
+def test_a_straight_line_reaches_its_plateau_at_nine_tenths():
+    result, found = simulated(small("dose_finding", [300]), at.Scenario({"0": 0.1, "100": 0.5}), 20)
+    assert found["p_true_plateau"] == found["arms"]["90"]["p_plateau"]
+    assert "ED90, dose 90" in str(result)
+
+
+def test_lost_outcomes_change_neither_the_regret_nor_the_share_on_the_best_arm():
+    changes = [at.Change(30, {"A": 0.1})]
+    scenario = at.Scenario({"A": 0.6, "B": 0.4}, changes=changes, dropout=0.1)
+    _, found = simulated(protocol("AB", [50, 100], allocation=at.Fixed()), scenario, 500)
+    assert_near(found["regret"], 3 + 10.5)
+    assert_near(found["share_on_best"], 0.5)
+
+
+def test_trials_that_have_stopped_do_not_shorten_the_curve():
+    design = protocol(looks=[50, 100, 200], superiority=0.8)
+    result, found = simulated(design, RATES.replace(dropout=0.001), 200)
+    assert found["mean_size"]["value"] < 150
+    assert result.regret().randomized.tolist() == pytest.approx([50, 100, 200], abs=0.5)
+
+
+@pytest.mark.parametrize(("better", "bad"), [("higher", 0), ("lower", 1)])
+def test_a_late_arm_gains_nothing_from_a_sequence_before_it_opens(better, bad):
+    sequence = {"A": [bad, bad], "B": [bad, 1 - bad], "C": [bad, bad]}
+    design = protocol(LATE, [100, 160], allocation=at.Fixed(), better=better)
+    _, found = simulated(design, at.Scenario(sequence=sequence), 300)
+    assert_near(found["regret"], 50 / 2 + 30 * 2 / 3)
+
+
+def test_simple_regret_leaves_out_an_arm_that_never_opened():
+    design = protocol(LATE, [60, 100, 200], superiority=0.9)
+    _, found = simulated(design, at.Scenario({"A": 0.02, "B": 0.8, "C": 0.9}), 50)
+    assert found["mean_size"]["value"] == 60
+    assert found["simple_regret"]["value"] == 0

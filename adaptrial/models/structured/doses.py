@@ -97,7 +97,8 @@ class DoseCurve(Structure):
         """That arm, in each (trial, path) of benefits that are (trials, arms, paths)."""
         order = np.argsort(self.doses)
         gains = benefits[:, order] - benefits[:, order[:1]]
-        return order[(gains >= self.plateau * gains.max(axis=1, keepdims=True)).argmax(axis=1)]
+        enough = (self.plateau - 1e-9) * gains.max(axis=1, keepdims=True)  # but for rounding
+        return order[(gains >= enough).argmax(axis=1)]
 
     def describe(self, model: "Model") -> Iterator[str]:
         is_binary = model.outcome.axis == "log_odds"
