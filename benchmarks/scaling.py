@@ -80,9 +80,25 @@ def on_data(command, protocol, folder, report=None):
     return call, [command, saved(protocol, folder), folder / "data.csv", *options]
 
 
-def calibrate(protocol, folder):
-    call = partial(at.calibrate, protocol, trials=4000, seed=1, progress=False)
-    return call, ["calibrate", saved(protocol, folder), "--trials", 4000, "--seed", 1]
+def study(command, protocol, folder):
+    call = partial(getattr(at, command), protocol, trials=4000, seed=1, progress=False)
+    return call, [command, saved(protocol, folder), "--trials", 4000, "--seed", 1]
+
+
+def with_effect(looks):
+    protocol = design(3, looks, 600, decisions=at.Decisions(superiority=0.99))
+    truth = dict(zip(protocol.arm_names, (0.3, 0.3, 0.45), strict=True))
+    return protocol.replace(scenarios={"s": at.Scenario(truth)})
+
+
+def compare(protocol, folder):
+    floors = "allocation.floor=0,0.1,0.2"
+    call, arguments = study("compare", protocol, folder)
+    return partial(call, vary=floors), [*arguments, "--vary", floors]
+
+
+def exact(protocol, folder):
+    return partial(at.exact, protocol, progress=False), ["exact", saved(protocol, folder)]
 
 
 def verify(protocol, folder):
@@ -98,6 +114,7 @@ def verify(protocol, folder):
 
 
 ARMS, LOOKS, PEOPLE, ROWS = (2, 5, 50), (1, 100, 1000), (20, 10**5, 10**6), (100, 600, 6000)
+FEW_LOOKS = 1, 5, 50
 NORMAL, OFTEN = at.Normal(better="higher"), at.Thompson(floor=0.1, update_every=2)
 MARGINS = {"decisions": at.Decisions(superiority=0.9999, futility=at.Futility(0.999, margin=0.1))}
 FAMILIES = ("adjusted", "exacerbations", "stroke_scale", "survival", "personalized", "two_stages")
@@ -146,7 +163,11 @@ CASES = [
         for name in FAMILIES
     ),
     ("A final report, PDF", "arms", ARMS, partial(analyze, report=".pdf"), design),
-    ("`calibrate`", "looks", (1, 5, 50), calibrate, lambda n: design(3, n, 600)),
+    ("`calibrate`", "looks", FEW_LOOKS, partial(study, "calibrate"), lambda n: design(3, n, 600)),
+    ("`size`", "looks", FEW_LOOKS, partial(study, "size"), with_effect),
+    ("`stress`", "looks", FEW_LOOKS, partial(study, "stress"), with_effect),
+    ("`compare`, three floors", "looks", FEW_LOOKS, compare, with_effect),
+    ("`exact`, 100 participants", "looks", FEW_LOOKS, exact, lambda n: design(2, n, 100)),
     ("`trial verify`", "participants", (20, 1000, 10_000), verify, lambda n: design(size=n)),
     (
         "`trial verify`, updating often",
