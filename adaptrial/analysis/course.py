@@ -31,7 +31,7 @@ def flow(run: Replay) -> pd.DataFrame:
                 "randomized": int(own.sum()),
                 "analyzed": int(seen.sum()),
                 "missing": int((own & ~seen).sum()),
-                "withdrawn": run.logbook.withdrawn[own].sum() if run.logbook else np.nan,
+                "withdrawn": np.nan if people.withdrawn is None else people.withdrawn[own].sum(),
                 "total_outcome": float(people.outcome[seen].sum()),
                 "first_enrolled": as_date(days[own].min()) if dated else None,  # type: ignore[index]
                 "last_enrolled": as_date(days[own].max()) if dated else None,  # type: ignore[index]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from adaptrial.allocation.limits import GaveWay
+from adaptrial.analysis.partial_log import weights_add_up
 from adaptrial.analysis.replay import Replay
 from adaptrial.analysis.snapshot import decision_of
 from adaptrial.base.arrays import Floats, Mask, some
@@ -55,6 +56,12 @@ def log_agrees(replay: Replay) -> bool:
     """Apart from a stray row here and there."""
     log, gap = replay.participants.log, replay.log_gap
     return log is None or gap is None or bool((gap > replay.tolerance).mean() <= STRAYS)
+
+
+def has_partial_log(replay: Replay) -> bool:
+    """Whether neither the log nor the protocol tells the other arms' propensities."""
+    log = replay.participants.log
+    return log is not None and log.every_arm is None and not log_agrees(replay)
 
 
 def _overrun(replay: Replay) -> Iterator[str]:
@@ -126,8 +133,9 @@ def _later_differ(replay: Replay) -> Iterator[str]:
 def implausible_arms(replay: Replay) -> list[str]:
     people, names = replay.participants, replay.protocol.arm_names
     logged = people.log.every_arm if people.log else None
-    if people.log and logged is None and not log_agrees(replay):
-        return []
+    if people.log and has_partial_log(replay):
+        own = enumerate(names)
+        return [n for k, n in own if not weights_add_up(people.arm == k, people.log.assigned)]
     chances = (
         replay.offered(slice(None), index) if logged is None else logged[:, index]
         for index in range(len(names))
@@ -161,7 +169,13 @@ def may_be_personal(replay: Replay) -> bool:
 
 
 def _implausible(replay: Replay) -> Iterator[str]:
-    if odd := implausible_arms(replay):
+    if (odd := implausible_arms(replay)) and has_partial_log(replay):
+        yield (
+            f"The weights of {listing(odd)} do not add up to the number of participants. Either "
+            "the logged propensities are wrong, or some participants had next to no chance of "
+            "getting that. Log every arm's propensity, or analyze only those who had a chance."
+        )
+    elif odd:
         yield (
             f"The data contradict the protocol: the assignments to {listing(odd)} are far from "
             "what the propensities would give. Check that the rows are in order of enrollment, "

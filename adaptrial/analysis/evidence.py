@@ -15,6 +15,8 @@ from adaptrial.estimators.cohorts import Cohorts
 from adaptrial.estimators.estimator import Design
 from adaptrial.protocol import Protocol
 
+SORTED_RUN = 5  # rows in a row with one arm
+
 
 @dataclass(frozen=True)
 class Evidence:
@@ -48,12 +50,20 @@ def final_replay(
     is_plain = len(protocol.schedule.looks) == 1 and not (
         protocol.allocation.adaptive or protocol.outcome.periods
     )
-    if is_plain and people.enrolled is None and implausible_arms(run):
+    if is_plain and people.enrolled is None and _is_sorted(people) and implausible_arms(run):
         order = np.random.default_rng(seed_of(run)).permutation(len(people))
         again = replay(protocol, people.take(order), looks, final, approximation)
         if not implausible_arms(again):
             remark = (
-                "The rows are not in order of enrollment, so they were analyzed in a random order."
+                "The rows look sorted, and not in order of enrollment, so they were analyzed in a "
+                "random order. That holds only if the arms were open at the same time."
             )
             return replace(again, remarks=(remark,))
     return run
+
+
+def _is_sorted(people: Participants) -> bool:
+    """By outcome, or by arm, perhaps within sites. Shares that shift leave many short runs."""
+    runs = np.diff(np.flatnonzero(np.r_[True, np.diff(people.arm) != 0, True]))
+    steps = np.diff(people.outcome[people.has_outcome])
+    return bool(np.quantile(runs, 0.25) >= SORTED_RUN or (steps >= 0).all() or (steps <= 0).all())

@@ -31,7 +31,9 @@ from adaptrial.base.spec import PositiveCount, inside, parse
 from adaptrial.data.cut import AsOf
 from adaptrial.data.table import Data
 from adaptrial.estimators import choose_methods
+from adaptrial.estimators.bias_corrected import BiasCorrected
 from adaptrial.estimators.cohorts import Cohorts
+from adaptrial.estimators.concurrent_ipw import ConcurrentIpw
 from adaptrial.estimators.estimator import Propensities
 from adaptrial.models.measure import Measure
 from adaptrial.protocol import Protocol
@@ -247,19 +249,10 @@ def _notes(evidence: Evidence) -> Iterator[str]:
             "right only if the rows are in order of enrollment and the looks were held as stated. "
             "If the file has them under other names, map those in [data] columns."
         )
-    if evidence.design.personal and not run.protocol.is_personal:
-        yield (
-            "The logged propensities change so often that they may depend on the participant. So "
-            "the primary weights are 1 over each, with no correction by resimulation."
-        )
+    yield from _uncorrected(evidence)
     if unweighted := int((weighting.assigned == 0).sum()):
         yield (
             f"Weighted estimates leave out {counted(unweighted, 'participant')} with no propensity."
-        )
-    if run.is_off_plan:
-        yield (
-            "The trial did not run by one set of rules, so the primary intervals allow for "
-            "stopping at any time, and the estimates are not corrected by resimulation."
         )
     if not run.ended and run.state.allocation.any():
         yield "The protocol has not ended this trial, so these are not its final results."
@@ -272,3 +265,28 @@ def _notes(evidence: Evidence) -> Iterator[str]:
             f"Outcomes are missing for {counts}. They are taken to be like the others in their arm."
         )
         yield from Tipping(evidence).notes()
+
+
+def _uncorrected(evidence: Evidence) -> Iterator[str]:
+    """Why the primary analysis is not quite the one that the protocol describes."""
+    run, design = evidence.replay, evidence.design
+    kind = run.protocol.analysis.estimator()
+    is_usual = issubclass(kind, ConcurrentIpw) and kind.needs <= evidence.weighting.known
+    needs_reruns = kind is BiasCorrected and (
+        design.adaptive or (run.ended and not design.is_fixed)
+    )
+    if run.is_off_plan:
+        yield (
+            "The trial did not run by one set of rules, so the primary intervals allow for "
+            "stopping at any time, and the estimates are not corrected by resimulation."
+        )
+    elif is_usual and design.personal and not run.protocol.is_personal:
+        yield (
+            "The logged propensities change so often that they may depend on the participant. So "
+            "the primary weights are 1 over each, with no correction by resimulation."
+        )
+    elif is_usual and needs_reruns and run.protocol.can_rerun and design.rerun is None:
+        yield (
+            "The primary estimates are not corrected by resimulation, as the protocol cannot run "
+            "this trial again as it went."
+        )

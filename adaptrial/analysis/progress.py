@@ -53,7 +53,7 @@ class Pooled:
             int(people.has_outcome.sum()),
             int(np.nansum(people.outcome)) if schedule.by == "events" else None,
             time,
-            int(logbook.withdrawn.sum()) if logbook else None,
+            None if people.withdrawn is None else int(people.withdrawn.sum()),
             None if days is None else np.sort(np.floor(days + 1e-6)),
             {n: c._replace(values=np.sort(c.values)) for n, c in people.baseline.items()},
         )

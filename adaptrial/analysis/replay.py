@@ -20,7 +20,7 @@ from adaptrial.analysis.recorded import (
 )
 from adaptrial.analysis.timed import timeline_by_time
 from adaptrial.analysis.timeline import Timeline
-from adaptrial.base.arrays import Floats, Integers, Mask
+from adaptrial.base.arrays import Floats, Integers
 from adaptrial.data.participants import Participants
 from adaptrial.engine.driver import run
 from adaptrial.engine.events import Event
@@ -44,7 +44,6 @@ class Logbook:
     head: str
     locked: Protocol  # the first version
     days_enrolled: Floats  # since 1970
-    withdrawn: Mask
     look_times: Mapping[int, str]
     unblindings: tuple[tuple[str, str, str], ...]  # when, who, and by what
     elapsed: float | None  # by its last entry, where the looks go by time

@@ -141,7 +141,7 @@ def shared_notes(replay: Replay, fitted: Fitted) -> Iterator[str]:
         yield from _covariate_notes(name, people)
     if outcome.in_calendar:
         yield from outcome.doubts(fitted.rows())
-        yield from stale_follow_up(people)
+        yield from stale_follow_up(replay.protocol, people)
     yield from doubts(replay.protocol, replay.looks)
 
 

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from adaptrial.analysis.clock import Clock
-from adaptrial.analysis.departures import IMPOSSIBLE, UNLIKELY, log_agrees
+from adaptrial.analysis.departures import IMPOSSIBLE, has_partial_log
 from adaptrial.analysis.outcome_model import predict_from_covariates
+from adaptrial.analysis.partial_log import offered_to
 from adaptrial.analysis.replay import Replay
 from adaptrial.base.arrays import Floats, Integers, Mask
 from adaptrial.estimators.cohorts import ArmHistory, Cells, Cohorts, Pair, fit_weights, predictions
@@ -26,10 +27,7 @@ class Weighting:
 
     @cached_property
     def known(self) -> Propensities:
-        log = self.replay.participants.log
-        if log and log.every_arm is None and not log_agrees(self.replay):
-            return Propensities.ASSIGNED
-        return Propensities.EVERY_ARM
+        return Propensities.ASSIGNED if has_partial_log(self.replay) else Propensities.EVERY_ARM
 
     @cached_property
     def source(self) -> str:
@@ -154,10 +152,11 @@ class Weighting:
         """For each cohort."""
         if self._chances is not None:
             return self._chances[:, arm] > 0
-        last = np.flatnonzero(self.replay.participants.arm == arm).max(initial=-1)
-        if last >= 0 and (1 - self._first[last]) ** (len(self._first) - 1 - last) > UNLIKELY:
-            last = len(self._first)  # chance explains why nobody later got it
-        return (self._starts <= last) | (self._offered(self._starts, arm) > 0)
+        return self._seems_open(arm)[self._starts]
+
+    def _seems_open(self, arm: int) -> Mask:
+        """For each participant, by a log of the assigned arm alone."""
+        return offered_to(self.replay.participants.arm == arm, self._first)
 
     def offered(self, arm: int) -> Floats:
         """The propensities that an arm is known to have had while open."""
@@ -231,6 +230,8 @@ class Weighting:
         )
         if self.known == Propensities.ASSIGNED:  # the updates are unknown, so predict now and then
             is_new[np.geomspace(1, len(is_new), 50).astype(int) - 1] = True
+            for arm in range(len(self.replay.protocol.arms)):
+                is_new |= _changes(self._seems_open(arm))
         return np.flatnonzero(is_new)
 
     @cached_property
@@ -238,5 +239,5 @@ class Weighting:
         return np.searchsorted(self._starts, np.arange(len(self._new_batch)), side="right") - 1
 
 
-def _changes(values: Floats | Integers) -> Mask:
+def _changes(values: Floats | Integers | Mask) -> Mask:
     return np.r_[True, values[1:] != values[:-1]][: len(values)]

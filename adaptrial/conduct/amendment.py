@@ -7,7 +7,7 @@ import numpy as np
 
 from adaptrial.allocation.rule import LATE_ARMS
 from adaptrial.base.errors import LedgerError
-from adaptrial.base.prose import listing
+from adaptrial.base.prose import key, listing
 from adaptrial.conduct.entries import Fields
 from adaptrial.conduct.past import Past
 from adaptrial.conduct.regimes import (
@@ -93,6 +93,13 @@ def _check_amendment(past: Past, old: Protocol, new: Protocol) -> None:
             "where propensities depend on the participant, an amendment cannot start or end that, "
             "or change the arms, the stages or the covariates."
         )
+    for name in old.covariates:
+        before, after = (p.outcome.categories(name) or () for p in (old, new))
+        if after and (lost := [each for each in before if key(each) not in map(key, after)]):
+            raise LedgerError(
+                f"{name} must keep the category {lost[0]!r}, as recorded values depend on it. An "
+                "amendment may add others."
+            )
     fixed = ("tag", "better", "levels", "range", "unit")
     if changed := [
         name

@@ -195,10 +195,9 @@ class Chronicle:
         )
 
     def logbook(self) -> Logbook:
-        withdrawn = np.array([person["withdrawn"] for person in self.past.people.values()], bool)
         locked = read_protocol(self.past.entry(1)["given"]["protocol"], self.model)
         looks, elapsed = (self.look_times, tuple(self.unblindings)), self.past.tally.get("time")
-        return Logbook(self.past.last.hash, locked, self._days(), withdrawn, *looks, elapsed)
+        return Logbook(self.past.last.hash, locked, self._days(), *looks, elapsed)
 
     def _days(self) -> Floats:
         """Of randomization. They never fall, though a clock may be set back."""

@@ -122,6 +122,8 @@ def _details(body: Fields, arms: list[str]) -> str:
             f"protocol version {body['regime']['version']}, fingerprint "
             f"{body['regime']['fingerprint']}"
         )
+    elif kind == "update" and "skipped" in body:
+        parts.append(f"skipped: {body['skipped']}")
     elif kind == "draws":
         parts.append(f"posterior draws for the next entry: {json.dumps(given.get('sampling'))}")
     elif kind == "unblind":

@@ -16,6 +16,7 @@ from adaptrial.conduct import due, personal, regimes
 from adaptrial.conduct.entries import Fields
 from adaptrial.conduct.past import Past
 from adaptrial.conduct.roll import participants_of
+from adaptrial.data.follow_up import lacking_follow_up
 from adaptrial.data.participants import Participants
 from adaptrial.engine.events import Event
 from adaptrial.engine.recall import recalled_rows
@@ -186,6 +187,10 @@ def _result(snapshot: Snapshot) -> Fields:
 def update(past: Past, given: Fields) -> Fields:
     if not due.update_is_due(past.tally, past.regime):
         raise LedgerError("no update is due.")
+    protocol = past.protocol
+    if protocol.outcome.in_calendar and (why := lacking_follow_up(protocol, participants_of(past))):
+        later = regimes.update_after(protocol, past.tally)
+        return {"fitted": False, "skipped": why, "regime": {**past.regime, "next_update": later}}
     step = step_of(past, None)
     return {"fitted": bool(step.posterior.ready.all()), "regime": _after(past, step)}
 

@@ -7,7 +7,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from adaptrial.base.errors import InputError
-from adaptrial.base.prose import MISSING, code, key, suggestion
+from adaptrial.base.prose import MISSING, code, key, listing, suggestion
 from adaptrial.conduct.entries import Fields
 
 LONGEST_NAME = 200
@@ -33,9 +33,13 @@ def covariates_of(given: Mapping[str, Any], regime: Fields) -> Fields:
             raise InputError(f"{spelling}: the protocol has no such covariate. {hint}")
         name = names[key(spelling)]
         is_missing = code(value) in regime["missing"].get(name, ())
-        read = None if is_missing else _value(name, value, regime["covariates"][name])
-        if read is not None:
-            found[name] = _listed(name, read, regime.get("categories", {}).get(name))
+        categories = regime.get("categories", {}).get(name)
+        if not is_missing and isinstance(value, str) and code(value) in map(code, categories or ()):
+            found[name] = _listed(name, value, categories)  # even if it is such as "-" or "NA"
+        elif (
+            not is_missing and (read := _value(name, value, regime["covariates"][name])) is not None
+        ):
+            found[name] = _listed(name, read, categories)
     return found
 
 
@@ -56,7 +60,9 @@ def _listed(name: str, value: float | str, categories: list[str] | None) -> floa
     if not categories:
         raise InputError(f"{name}: {value!r} is not a number. Give one.")
     if not (matches := [each for each in categories if code(each) == code(value)]):
-        raise InputError(f"{name}: there is no category {value!r}. {suggestion(value, categories)}")
+        raise InputError(
+            f"{name}: there is no category {value!r}. Choose from {listing(categories, 'or', 20)}."
+        )
     return matches[0]
 
 

@@ -58,5 +58,6 @@ def participants_of(past: Past) -> Participants:
         covariates={name: covariate(name) for name in protocol.covariates},
         file_hash=None,
         clipped=tuple(clipped.tolist()),
+        withdrawn=np.array([person["withdrawn"] for person in people], bool),
         steps={name: step(name, levels or ()) for name, levels in variables},
     )

@@ -174,6 +174,8 @@ class Trial(Reader):
         if partial and changes:
             what = f"{spelled(changes[0]['values'])} for {changes[0]['participant']}"
         done = f"Recorded {what}, with {counted(corrected, 'correction')}."
+        if changes and (why := writer.past.last.body.get("skipped")):
+            done += f" The allocation was not updated: {why}"
         return _receipt(writer.past, done if changes else "The ledger holds all of that already.")
 
     def withdraw(self, participant: str, *, reason: str) -> Receipt:

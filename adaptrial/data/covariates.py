@@ -1,6 +1,6 @@
 """Baseline covariates: numbers, or categories."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +24,9 @@ class CovariateColumn(NamedTuple):
     labels: tuple[str, ...] | None = None  # the levels, as the file spells them
 
 
-def read_covariate(table: Table, name: str, is_categorical: bool = False) -> CovariateColumn:
+def read_covariate(
+    table: Table, name: str, is_categorical: bool = False, listed: Sequence[str] = ()
+) -> CovariateColumn:
     """Numeric if most of its values are, so that one slip is refused and makes no category."""
     codes, spelled = cells.texts(table, name)
     missing = cells.are_missing(spelled)
@@ -33,8 +35,8 @@ def read_covariate(table: Table, name: str, is_categorical: bool = False) -> Cov
         values = cells.numbers(table, name, "a number, like the rest of the column")
         table.complain(name, abs(values) > cells.LARGEST, "is too large. Correct it, or empty it.")
         return CovariateColumn(values, None)
-    # "None" is a common category, and seldom a way to write that one is missing.
-    missing &= np.asarray(spelled.str.lower() != "none")
+    # "None" is a common category, and seldom means that one is missing. Nor does a listed one.
+    missing &= ~np.asarray(spelled.str.lower().isin(["none", *map(str.lower, listed)]))
     levels = sorted({key(text) for text in spelled[~missing]})
     if len(levels) > MOST_LEVELS:
         table.problems.append(
@@ -62,7 +64,7 @@ def read_planned(table: Table, protocol: Protocol, name: str) -> CovariateColumn
         codes, spelled = cells.texts(table, name)
         own = np.where(np.isnan(places) & ~cells.are_missing(spelled)[codes], spelled[codes], own)
         table.columns[name] = pd.Series(own, name=table.columns[name].name, dtype=object)
-    found = read_covariate(table, name, name in protocol.categorical)
+    found = read_covariate(table, name, name in protocol.categorical, listed or ())
     if found.levels and not listed and protocol.is_allocated_by(name):
         table.complain(name, ~np.isnan(found.values), f"is not a number, and {unlisted(name)}")
     return found

@@ -55,6 +55,7 @@ class Participants:
     cut_at: float | None = None  # the day or the time as of which the data stand, if one was given
     steps: Mapping[str, CovariateColumn] = field(default_factory=dict)  # through the later stages
     later_log: Floats | None = None  # (participants, later stages): their logged propensities
+    withdrawn: Mask | None = None  # which only a ledger tells
 
     def __len__(self) -> int:
         return len(self.arm)

@@ -14,7 +14,7 @@ FEWEST_IN_BATCH, FEWEST_EVENTS_IN_BATCH = 20, 5  # on each arm
 class BatchedOls(Estimator):
     """Each batch's difference in means, standardized and added up (Zhang, Janson and Murphy 2020).
 
-    It needs no propensities, and a time trend between batches cancels. Every batch needs a fair
+    It weighs by no propensities, and a time trend between batches cancels. Every batch needs a fair
     number on both arms, so it does not suit frequent updates, and it ignores early stopping.
     """
 
@@ -33,7 +33,9 @@ class BatchedOls(Estimator):
         if variance is not Variance.FREE:
             rarer = np.minimum(rate, 1 - rate) if variance is Variance.BINOMIAL else rate
             enough &= count * rarer * self.cohorts.exposures()[..., None] >= FEWEST_EVENTS_IN_BATCH
-        return not (self.design.stops_early or self.design.personal) and bool(enough.all())
+        design = self.design
+        are_batches = design.credible and all(a.propensity is not None for a in self.cohorts.arms)
+        return are_batches and not (design.stops_early or design.personal) and bool(enough.all())
 
     def means(self) -> Fit:
         raise NotImplementedError("batched least squares estimates differences only")

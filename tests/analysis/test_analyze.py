@@ -290,10 +290,10 @@ def test_weight_diagnostics():
     assert noted(result, "propensity of A fell below 1%")
 
 
-def test_nothing_weighted_holds_if_the_assignments_belie_the_propensities():
+def test_nothing_holds_if_the_assignments_belie_the_propensities():
     design = protocol("AB", [100, 200, 300], allocation=at.Thompson(floor=0.05))
     result = at.analyze(design, counts(A=(30, 150), B=(75, 150)), methods="all")
-    assert set(result.estimates.query("valid").method) == {"batched_ols"}
+    assert not result.estimates.valid.any()
     assert result.selection == ""
 
 

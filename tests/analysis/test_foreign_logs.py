@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import adaptrial as at
+from adaptrial.analysis.partial_log import offered_to, weights_add_up
 from tests.helpers import protocol, row, with_control
 
 SIZE = 20_000
@@ -62,3 +63,43 @@ def test_the_chosen_arms_propensity_alone_gives_a_confidence_sequence():
     assert found.valid
     assert 0 < found.lower < 0.1 < found.upper
     assert "Not everyone could" not in " ".join(result.notes)
+
+
+@pytest.mark.parametrize(
+    "closed", [(0, 0.5), (0.25, 0.75), (0.5, 1)], ids=["late", "paused", "dropped"]
+)
+def test_an_arm_is_compared_only_while_it_was_open(closed):
+    """The arms are alike, and all do better while C is closed."""
+    time = np.linspace(0, 1, SIZE)[:, None]
+    is_closed = (time >= closed[0]) & (time <= closed[1])
+    chances = np.where(is_closed, [0.5, 0.5, 0], [0.4, 0.2, 0.4] + time.round(1) * [-0.2, 0.2, 0])
+    data = log(chances, np.where(is_closed, 0.3, 0.1) * np.ones(3))
+    result = at.analyze(protocol(with_control("ABC"), [SIZE]), data)
+    for method in ("ipw", "confidence_sequence"):
+        found = row(result, method, "C", "A")
+        assert not found.valid or found.lower < 0 < found.upper
+    assert found.valid
+
+
+def test_weights_reveal_a_segment_that_was_never_offered_an_arm():
+    is_mobile = np.random.default_rng(2).random((SIZE, 1)) < 0.5
+    chances = np.where(is_mobile, [0.3, 0.3, 0.4], [0.5, 0.5, 0])
+    data = log(chances, np.where(is_mobile, 0.3, 0.1) * np.ones(3))
+    result = at.analyze(protocol(with_control("ABC"), [SIZE]), data)
+    assert not any(each.valid for each in result.rows)
+    assert "weights of C do not add up" in " ".join(result.notes)
+
+
+def test_a_contextual_bandits_arm_is_not_taken_to_close():
+    rng = np.random.default_rng(1)
+    chances = rng.choice([0.05, 0.9], SIZE)
+    got = rng.random(SIZE) < chances
+    assigned = np.where(got, chances, 1 - chances)
+    assert offered_to(got, assigned).all()
+    assert weights_add_up(got, assigned)
+    assert not weights_add_up(got, assigned * 1.3)
+
+
+def test_shares_that_shift_are_not_taken_for_a_sorted_file():
+    data = ramped().drop(columns=["propensity", "enrolled"])
+    assert not any(each.valid for each in at.analyze(protocol("AB", [SIZE]), data).rows)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import adaptrial as at
-from tests.bandits import RULES, small, softmax, with_floor
+from tests.bandits import RULES, personalized, small, softmax, with_floor
 from tests.conduct.trials import enroll, started
 from tests.helpers import logged
 
@@ -81,7 +81,7 @@ def test_a_personalized_trial_needs_the_covariates_and_keeps_its_form(tmp_path):
         trial.randomize("P1", {"marker": "positive"})
     with pytest.raises(at.InputError, match="is not a number"):
         trial.randomize("P1", {"marker": "positive", "age": "old"})
-    with pytest.raises(at.InputError, match="Did you mean 'positive'"):
+    with pytest.raises(at.InputError, match="Choose from negative or positive"):
         trial.randomize("P1", {"marker": "postive", "age": 50})
     with pytest.raises(at.DataError, match="must be negative or positive"):
         trial.randomize_all(pd.DataFrame({"participant": ["P1"], "marker": "postive", "age": 50}))
@@ -130,3 +130,15 @@ def test_a_later_stage_keeps_the_allocation_of_entry_and_is_drawn_once(tmp_path,
     with pytest.raises(at.DataError, match="not what the ledger holds"):
         trial.record(data[["participant", "outcome"]].assign(response="yes"))
     assert run("trial", "advance", "trial.db", "P20", "response=perhaps")[0] == 2
+
+
+def test_listed_categories_are_never_missing_and_outlast_an_amendment(tmp_path):
+    outcome = at.Binary(better="higher", covariates=["m"], categorical={"m": ["-", "NA"]})
+    design = personalized([40, 80]).replace(outcome=outcome, scenarios={})
+    trial = started(tmp_path, design)
+    trial.randomize("1", {"m": "-"})
+    trial.randomize_all(pd.DataFrame({"participant": ["2"], "m": ["na"]}))
+    assert trial.export()[0].m.tolist() == ["-", "NA"]
+    renamed = design.replace(outcome=outcome.replace(categorical={"m": ["negative", "NA"]}))
+    with pytest.raises(at.LedgerError, match="must keep the category '-'"):
+        trial.amend(renamed, reason="spelling")

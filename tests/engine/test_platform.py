@@ -143,17 +143,3 @@ def test_events_without_the_others_times_are_refused(tmp_path):
         with pytest.raises(at.DataError, match="60 of 100 participants have no time"):
             unblind(design, trial)
     assert trial.status().events == 40
-
-
-def test_stale_follow_up_is_told_from_some_dropout():
-    design = protocol(
-        "AB",
-        outcome=at.TimeToEvent(better="longer", model="exponential"),
-        schedule=at.Schedule([150, 300], by="events", max_participants=400),
-    )
-    truth = {"A": {"median": 12}, "B": {"median": 12}}
-    scenario = at.Scenario(truth, accrual=20, dropout=0.01)
-    data = at.simulate(design, scenario, trials=1, seed=1).trial_data("scenario", 0)
-    stale = data.assign(time=data.time.where(data.event == 1, data.time / 2))
-    notes = [" ".join(at.interim(design, each).notes) for each in (data, stale)]
-    assert ["stale times" in each for each in notes] == [False, True]

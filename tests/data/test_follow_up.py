@@ -1,0 +1,58 @@
+"""Times to an event that are missing or out of date."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import adaptrial as at
+from tests.conduct.trials import started
+from tests.helpers import protocol
+
+DESIGN = protocol(
+    "AB",
+    outcome=at.TimeToEvent(better="longer", model="exponential"),
+    schedule=at.Schedule([150, 300], by="events", max_participants=400),
+)
+
+
+@pytest.fixture(scope="module")
+def data():
+    scenario = at.Scenario({"A": {"median": 12}, "B": {"median": 12}}, accrual=20, dropout=0.01)
+    return at.simulate(DESIGN, scenario, trials=1, seed=1).trial_data("scenario", 0)
+
+
+def notes(data):
+    return " ".join(at.interim(DESIGN, data).notes)
+
+
+def test_stale_follow_up_is_told_from_some_dropout(data):
+    assert "stale times" not in notes(data)
+    halved = data.assign(time=data.time.where(data.event == 1, data.time / 4))
+    assert "without an event ends well before" in notes(halved)
+    assert "without an event on B ends" in notes(halved.where(data.arm == "B", data))
+
+
+def test_a_planned_end_of_follow_up_is_not_stale(data):
+    short = data.assign(time=data.time.clip(upper=3), event=data.event * (data.time <= 3))
+    assert "stale times" not in notes(short)
+
+
+def test_one_arm_that_has_times_only_for_its_events_is_refused(data):
+    is_lacking = (data.arm == "A") & ((data.event == 0) | (data.time > 18))
+    data = data.copy()
+    data.loc[is_lacking, ["time", "event"]] = np.nan
+    with pytest.raises(at.DataError, match="participants on A have no time"):
+        at.interim(DESIGN, data)
+
+
+def test_an_update_on_events_alone_is_skipped_unless_the_rest_have_withdrawn(tmp_path):
+    trial = started(tmp_path, DESIGN.replace(allocation=at.Thompson(update_every=20)))
+    names = [each.participant for each in trial.randomize_all(range(60))]
+    events = pd.DataFrame({"participant": names[:40], "time": range(1, 41), "event": 1})
+    assert "not updated: 40 of 60 participants have no time" in trial.record(events[:20]).done
+    trial.randomize("next")
+    assert trial.export()[0].propensity_A.iloc[-1] == 0.5
+    for name in names[40:]:
+        trial.withdraw(name, reason="moved away")
+    assert "not updated" not in trial.record(events[20:]).done
+    assert trial.verify().ok
