@@ -10,12 +10,13 @@ from adaptrial.analysis.held import ActualLooks
 from adaptrial.analysis.placing import is_nearly_full
 from adaptrial.analysis.replay import Replay, as_resized, replay
 from adaptrial.analysis.weighting import Weighting
+from adaptrial.base.arrays import Floats
 from adaptrial.data.participants import Participants
 from adaptrial.estimators.cohorts import Cohorts
 from adaptrial.estimators.estimator import Design
 from adaptrial.protocol import Protocol
 
-SORTED_RUN = 5  # rows in a row with one arm
+MOST_ALONE = 1 / 3  # of the runs of one arm, those of one row. By chance it is a half or more
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,13 @@ def final_replay(
 
 
 def _is_sorted(people: Participants) -> bool:
-    """By outcome, or by arm, perhaps within sites. Shares that shift leave many short runs."""
+    """By arm, perhaps within sites, or by outcome or time. Shares that shift are neither."""
     runs = np.diff(np.flatnonzero(np.r_[True, np.diff(people.arm) != 0, True]))
-    steps = np.diff(people.outcome[people.has_outcome])
-    return bool(np.quantile(runs, 0.25) >= SORTED_RUN or (steps >= 0).all() or (steps <= 0).all())
+    columns = [x[people.has_outcome] for x in (people.outcome, people.exposure) if x is not None]
+
+    def is_in_order(values: Floats) -> bool:
+        steps, distinct = np.diff(values), len(np.unique(values))
+        is_grouped = np.count_nonzero(steps) < distinct <= len(values) / 10  # as words sort
+        return distinct > 1 and bool(is_grouped or (steps >= 0).all() or (steps <= 0).all())
+
+    return bool((runs == 1).mean() < MOST_ALONE) or any(map(is_in_order, columns))

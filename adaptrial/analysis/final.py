@@ -250,6 +250,11 @@ def _notes(evidence: Evidence) -> Iterator[str]:
             "If the file has them under other names, map those in [data] columns."
         )
     yield from _uncorrected(evidence)
+    if weighting.known == Propensities.ASSIGNED:
+        yield (
+            "The log has the assigned arm's propensity alone. The estimates suppose that every "
+            "participant had a chance of each open arm; a small group that had none goes unnoticed."
+        )
     if unweighted := int((weighting.assigned == 0).sum()):
         yield (
             f"Weighted estimates leave out {counted(unweighted, 'participant')} with no propensity."

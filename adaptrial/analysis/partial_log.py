@@ -5,25 +5,30 @@ import numpy as np
 from adaptrial.base.arrays import Floats, Mask
 
 UNEXPLAINED = 1e-4  # how seldom an arm that was always open is taken to have been closed
-NEARBY = 200  # assignments to an arm, on each side of a stretch without it
-STRAY = 5.0  # standard errors by which an arm's weights may miss the number of participants
+NEARBY = 20  # assignments to an arm, on each side of a stretch without it
+STRAY = 4.5  # standard errors by which an arm's weights may miss the number of participants
 FINEST = 8  # equal parts of the log, in each of which the weights have to add up
 
 
 def offered_to(got: Mask, assigned: Floats) -> Mask:
     """Those who could have got an arm: all but the stretches without it that chance cannot explain.
 
-    A stretch is judged by the arm's least propensity nearby, as that may depend on the participant.
+    A propensity may be the participant's own, so how often the arm came just before a stretch, or
+    just after, can explain it too.
     """
-    from scipy.ndimage import minimum_filter1d
-
     places = np.flatnonzero(got)
     if not places.size:
         return got
     lengths = np.diff(places, prepend=-1, append=len(got)) - 1
-    least = minimum_filter1d(np.pad(assigned[places], (0, 1), mode="edge"), 2 * NEARBY)
-    is_gap = (1 - least) ** lengths < UNEXPLAINED / len(lengths)
-    return got | ~is_gap[np.cumsum(got)]
+    ends = np.pad(assigned[places], 1, mode="edge")
+    chance = (1 - np.minimum(ends[:-1], ends[1:])) ** lengths
+    edges, own = np.r_[-1, places, len(got)], np.arange(len(lengths))
+    for near, far in ((own, own - NEARBY), (own + 1, own + 1 + NEARBY)):
+        far = far.clip(0, len(lengths))
+        count, span = abs(far - near), np.maximum(abs(edges[far] - edges[near]), 1)
+        # For a Poisson process whose rate is known from so many arrivals in such a span.
+        chance = np.maximum(chance, (count > 0) * (1 + lengths / span) ** -count)
+    return got | (chance >= UNEXPLAINED / len(lengths))[np.cumsum(got)]
 
 
 def weights_add_up(got: Mask, assigned: Floats) -> bool:
@@ -34,9 +39,9 @@ def weights_add_up(got: Mask, assigned: Floats) -> bool:
     weights = (got / assigned)[offered_to(got, assigned)]
     if not weights.size:
         return True
-    typical = weights @ weights / weights.sum()  # about the mean square, for one participant
+    typical = weights @ (weights - 1) / weights.sum()  # the variance, for one participant
     parts = (p for n in (1, 2, FINEST) for p in np.array_split(weights, n))
     return all(
-        abs(part.sum() - len(part)) <= STRAY * np.sqrt(max(part @ part, len(part) * typical))
+        abs(part.sum() - len(part)) <= STRAY * np.sqrt(max(part @ (part - 1), len(part) * typical))
         for part in parts
     )

@@ -139,7 +139,9 @@ class Placer:
             randomized = min(clock.randomized_by(count), self.schedule.size)
             return Event(max(randomized, self._fewest_randomized(count)), count, look)
         outcomes = clock.outcomes_by(count)
-        if count == clock.randomized:  # the outcomes in hand need not be the earliest
+        is_followed_up = 2 * (clock.order >= count - clock.lag).sum() > clock.lag
+        if count == clock.randomized and not is_followed_up:
+            # The outcomes in hand need not be the earliest.
             outcomes = max(outcomes, min(clock.outcomes, count - self.schedule.lag))
         return Event(count, outcomes, look)
 

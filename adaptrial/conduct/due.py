@@ -33,12 +33,12 @@ def look_is_pressing(tally: Fields, regime: Fields) -> bool:
     return look_is_due(tally, regime)
 
 
-def update_is_due(tally: Fields, regime: Fields) -> bool:
-    """A look takes the place of an update."""
+def update_is_due(tally: Fields, regime: Fields, or_owed: bool = False) -> bool:
+    """A look takes the place of an update. One that was skipped is owed, and holds nothing up."""
     update = regime["next_update"]
     if update is None or tally["randomized"] >= regime["size"] or look_is_pressing(tally, regime):
         return False
-    return bool(tally[update["unit"]] >= update["count"])
+    return bool(tally[update["unit"]] >= update["count"] or (or_owed and update.get("owed")))
 
 
 def describe(tally: Fields, regime: Fields) -> str:

@@ -184,12 +184,16 @@ def _result(snapshot: Snapshot) -> Fields:
     )
 
 
+def why_no_update(past: Past) -> str | None:
+    is_timed = past.protocol.outcome.in_calendar
+    return lacking_follow_up(past.protocol, participants_of(past)) if is_timed else None
+
+
 def update(past: Past, given: Fields) -> Fields:
-    if not due.update_is_due(past.tally, past.regime):
+    if not due.update_is_due(past.tally, past.regime, or_owed=True):
         raise LedgerError("no update is due.")
-    protocol = past.protocol
-    if protocol.outcome.in_calendar and (why := lacking_follow_up(protocol, participants_of(past))):
-        later = regimes.update_after(protocol, past.tally)
+    if why := why_no_update(past):
+        later = {**(regimes.update_after(past.protocol, past.tally) or {}), "owed": True}
         return {"fitted": False, "skipped": why, "regime": {**past.regime, "next_update": later}}
     step = step_of(past, None)
     return {"fitted": bool(step.posterior.ready.all()), "regime": _after(past, step)}

@@ -38,8 +38,17 @@ class Writer:
             people.check_forms(self.past)
         except LedgerError as error:
             raise LedgerError(f"{self.past.name}: {error}") from None
-        if due.update_is_due(self.past.tally, self.past.regime):
+        if due.update_is_due(self.past.tally, self.past.regime) or self._can_make_up():
             self.step("update", None, {})
+
+    def _can_make_up(self) -> bool:
+        """For an update that was skipped, once the follow-up that it lacked is in."""
+        past = self.past
+        if past.last["kind"] != "record" or not due.update_is_due(past.tally, past.regime, True):
+            return False
+        from adaptrial.conduct.looks import why_no_update
+
+        return not why_no_update(past)
 
 
 def has_reached(file: store.Store, mark: Mark | None) -> bool:

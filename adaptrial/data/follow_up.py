@@ -24,7 +24,8 @@ def lacking_follow_up(protocol: Protocol, people: Participants) -> str | None:
     groups |= {f" on {name}": people.arm == arm for arm, name in enumerate(protocol.arm_names)}
     for where, own in groups.items():
         lacking = is_lacking[own].sum()
-        if lacking > max(FEWEST, MOST_SHARE * own.sum(), is_censored[own].sum()):
+        is_new = where and (people.outcome[own] == 1).sum() < FEWEST  # it has only just opened
+        if not is_new and lacking > max(FEWEST, MOST_SHARE * own.sum(), is_censored[own].sum()):
             return (
                 f"{lacking:,} of {own.sum():,} participants{where} have no time. Leaving out those "
                 "without an event would bias the comparison. Give each their time so far, with "

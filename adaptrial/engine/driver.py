@@ -43,6 +43,10 @@ class Source(ABC):
     def followed_up(self, state: State) -> Known:
         """Those of some trials that have just ended, with the outcomes that come late."""
 
+    def outcomes_at(self, look: Event, state: State) -> int:
+        """The count by which a group-sequential test spends, for all the running trials."""
+        return look.outcomes
+
     def spared(self, index: int) -> Mask | None:
         """The arms for which non-binding futility is overruled at this event."""
         return None
@@ -104,7 +108,7 @@ def run(
         state = replace(state, randomized=randomized, known=source.known(index, state, cohorts))
         if memory := protocol.allocation.memory:
             state = replace(state, recalled=source.recalled(memory, index, state))
-        held += (event.outcomes,) * (event.look is not None)
+        held += () if event.look is None else (source.outcomes_at(event, state),)
         masks = source.spared(index), source.reached(state)
         step = take_step(protocol, source.inference, state, event, *masks, held=held)
         state, ended = step.after, None

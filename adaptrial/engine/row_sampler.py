@@ -9,6 +9,7 @@ from adaptrial.base.arrays import Floats, Integers, Mask, index_of
 from adaptrial.base.spec import inside
 from adaptrial.engine import personal
 from adaptrial.engine.assignment import Assigner, draw_arms
+from adaptrial.engine.events import Event
 from adaptrial.engine.plan import Plan
 from adaptrial.engine.roster import Roster, RowSource, write_new
 from adaptrial.engine.state import State
@@ -190,6 +191,13 @@ class CalendarSampler(RowSampler):
         due = times[:, count - 1]
         self.in_time[trials] = np.isfinite(due) | is_last
         return due if np.isfinite(due).all() else np.minimum(due, ends.max(axis=1))
+
+    def outcomes_at(self, look: Event, state: State) -> int:
+        """Where outcomes are late or lost, the trials share the bound of their mean count."""
+        is_counted = self.schedule.by != "randomized" and look.look != self.schedule.last_look
+        if is_counted or self.outcome.in_calendar:
+            return look.outcomes
+        return round(state.known.count.sum(axis=1).mean())
 
     def reached(self, state: State) -> Mask | None:
         return self.in_time[state.trials]

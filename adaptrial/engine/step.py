@@ -69,11 +69,13 @@ def take_step(
         posterior, standing, findings = _settle(protocol, occasion, state.standing)
         if size is not state.size:  # a trial that stops here does not grow
             size = np.where(standing.reason == 0, size, protocol.as_planned.schedule.size)  # type: ignore[arg-type]
+    # An update that a trial did not reach opens no arm, and uses up no `max_step`.
+    acts = np.array([True]) if reached is None or event.look is not None else reached
     if protocol.is_platform:
-        standing = opened(protocol, standing, state.randomized.sum(axis=1))
+        standing = opened(protocol, standing, state.randomized.sum(axis=1) * acts)
     allocation, gave_way, policy = allocate(protocol, inference, state, posterior, standing)
-    if event.look is None and reached is not None and protocol.allocation.max_step:
-        allocation = np.where(reached[:, None], allocation, state.allocation)  # it took no step
+    if protocol.allocation.max_step:
+        allocation = np.where(acts[:, None], allocation, state.allocation)
     after = replace(state, standing=standing, allocation=allocation, size=size, policy=policy)
     return Step(protocol, event, state, after, posterior, findings, gave_way, held)
 

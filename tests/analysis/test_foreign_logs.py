@@ -103,3 +103,13 @@ def test_a_contextual_bandits_arm_is_not_taken_to_close():
 def test_shares_that_shift_are_not_taken_for_a_sorted_file():
     data = ramped().drop(columns=["propensity", "enrolled"])
     assert not any(each.valid for each in at.analyze(protocol("AB", [SIZE]), data).rows)
+
+
+def test_a_few_small_propensities_do_not_hide_a_pause():
+    rng = np.random.default_rng(1)
+    chances = rng.choice([0.02, 0.4], SIZE, p=[0.1, 0.9])
+    chances[5000:5500] = 0
+    got = rng.random(SIZE) < chances
+    is_open = offered_to(got, np.where(got, chances, 1 - chances))
+    assert not is_open[5000:5500].any()
+    assert (~is_open).sum() < 550

@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import adaptrial as at
 from tests.families import FAMILIES
-from tests.helpers import assert_near, logged, protocol
+from tests.helpers import assert_near, logged, protocol, with_control
 
 FAMILY = FAMILIES["exponential"]
 
@@ -176,3 +177,28 @@ def test_lost_outcomes_put_off_the_updates_as_in_a_real_trial(by, more):
     for trial in range(4):
         found = at.analyze(design, simulation.trial_data("scenario", trial), methods="ipw")
         assert found.diagnostics.largest_log_gap < 1e-6
+
+
+def test_a_replay_stops_where_a_simulated_trial_with_lost_outcomes_did():
+    schedule = at.Schedule([200, 400, 600], by="randomized", lag=20)
+    design = protocol(with_control("AB"), schedule=schedule, superiority=0.975)
+    simulation = at.simulate(
+        design, at.Scenario({"A": 0.3, "B": 0.45}, dropout=0.3), trials=30, seed=1
+    )
+    looks = (
+        at.interim(design, simulation.trial_data("scenario", n), final=True) for n in range(30)
+    )
+    assert [each.decision for each in looks] == simulation.per_trial().decision.tolist()
+
+
+def test_a_group_sequential_test_spends_by_the_outcomes_that_were_not_lost():
+    """Half are lost, so the first look has a quarter of the information. With one bound so far,
+    the chance of passing it is what O'Brien and Fleming's function has spent."""
+    schedule = at.Schedule([300, 600], by="randomized")
+    design = protocol(
+        with_control("AB"), schedule=schedule, superiority=at.GroupSequential(alpha=0.3)
+    )
+    scenario = at.Scenario({"A": 0.4, "B": 0.4}, dropout=0.5)
+    early = at.simulate(design, scenario, trials=2000, seed=1).per_trial().look == 1
+    spent = 2 * stats.norm.sf(stats.norm.isf(0.15) / np.sqrt(0.25))
+    assert early.mean() == pytest.approx(spent, abs=4 * early.sem())

@@ -151,8 +151,10 @@ def test_a_late_arm_gains_nothing_from_a_sequence_before_it_opens(better, bad):
     assert_near(found["regret"], 50 / 2 + 30 * 2 / 3)
 
 
-def test_simple_regret_leaves_out_an_arm_that_never_opened():
-    design = protocol(LATE, [60, 100, 200], superiority=0.9)
-    _, found = simulated(design, at.Scenario({"A": 0.02, "B": 0.8, "C": 0.9}), 50)
-    assert found["mean_size"]["value"] == 60
+@pytest.mark.parametrize("dropout", [None, 0.1])
+def test_simple_regret_leaves_out_an_arm_that_never_opened(dropout):
+    schedule, rule = at.Schedule([100, 200], by="randomized"), at.Thompson(update_every=20)
+    design = protocol(LATE, schedule=schedule, allocation=rule, superiority=0.9)
+    _, found = simulated(design, at.Scenario({"A": 0.02, "B": 0.8, "C": 0.9}, dropout=dropout), 50)
+    assert found["mean_size"]["value"] == 100
     assert found["simple_regret"]["value"] == 0
