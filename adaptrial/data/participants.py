@@ -230,9 +230,9 @@ def _dates(table: Table, outcome: Floats) -> tuple[Floats | None, Floats | None]
 def check_identifiers(table: Table) -> None:
     """Names that differ in letter case or spaces alone are the same participant."""
     column = table.columns.get("participant")
-    if column is not None and len(
-        {"".join(str(c).casefold().split()) for c in column.tolist()}
-    ) < len(column):
+    if column is None or (column.dtype.kind in "iu" and column.is_unique):
+        return
+    if len({"".join(str(c).casefold().split()) for c in column.tolist()}) < len(column):
         codes, spelled = cells.texts(table, "participant")
         people = pd.Series(pd.factorize(spelled.map(key))[0][codes])
         repeated = people.duplicated(keep=False).to_numpy() & np.asarray(spelled != "")[codes]
