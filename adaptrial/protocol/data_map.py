@@ -10,6 +10,7 @@ from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import key, suggestion
 from adaptrial.base.spec import Frozen, FrozenMap, Name, Names, Spec, inside, parse, refusal, spec
 from adaptrial.models import Binary, Ordinal, Outcome, TimeToEvent
+from adaptrial.protocol.assumptions import read_assumptions
 
 Spellings = Mapping[str, tuple[str, ...]]
 
@@ -51,7 +52,8 @@ class DataMap(Spec):
     """`columns`, `arms` and `outcomes` each map this protocol's names to the file's.
 
     `missing` lists the codes for an outcome that is not known, or such codes by column. `sheet`
-    picks one of a workbook's. `baseline` names more columns for a report to describe.
+    picks one of a workbook's. `baseline` names more columns for a report to describe. `assume` states
+    what is true of the data although they cannot show it, such as `positivity`.
     """
 
     _: KW_ONLY
@@ -61,6 +63,7 @@ class DataMap(Spec):
     missing: Annotated[Any, PlainValidator(_missing)] | None = None
     sheet: Name | None = None
     baseline: Names | None = None
+    assume: Annotated[Sequence[str], PlainValidator(read_assumptions)] | None = None
 
     def column_names(
         self, outcome: Outcome, arms: Sequence[str], covariates: Sequence[str]
