@@ -52,8 +52,8 @@ class DataMap(Spec):
     """`columns`, `arms` and `outcomes` each map this protocol's names to the file's.
 
     `missing` lists the codes for an outcome that is not known, or such codes by column. `sheet`
-    picks one of a workbook's. `baseline` names more columns for a report to describe. `assume` states
-    what is true of the data although they cannot show it, such as `positivity`.
+    picks one of a workbook's. `baseline` names more columns for a report to describe. `assume`
+    states what is true of the data although they cannot show it, such as `positivity`.
     """
 
     _: KW_ONLY
