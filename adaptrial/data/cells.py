@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 
 from adaptrial.base.arrays import Floats, Integers, Mask
-from adaptrial.base.prose import MISSING, code, listing
+from adaptrial.base.codes import Codebook
+from adaptrial.base.prose import MISSING, listing
 from adaptrial.data.table import Table
 
 DATE_ROLES, WHOLE_ROLES = ("enrolled", "observed"), ("n", "events")
@@ -42,9 +43,7 @@ def are_missing(spelled: pd.Index) -> Mask:
 def places_among(table: Table, role: str, levels: Sequence[str], remedy: str) -> Floats:
     """Each cell's place in `levels`; NaN where it is empty, or is complained of."""
     codes, spelled = texts(table, role)
-    # An apostrophe is how a spreadsheet keeps a name as text.
-    places = {code(mark + level): k for mark in ("'", "") for k, level in enumerate(levels)}
-    values = np.array([places.get(code(text), np.nan) for text in spelled], float)
+    values = np.array(list(map(Codebook(levels).place, spelled)), float)
     stray = np.isnan(values) & ~are_missing(spelled)
     table.complain(role, stray[codes], f"must be {listing(levels, 'or', 20)}{remedy}")
     return values[codes]

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from adaptrial.base.arrays import Floats
+from adaptrial.base.codes import category_labels
 from adaptrial.base.prose import key
 from adaptrial.data import cells
 from adaptrial.data.spelling import respell
@@ -37,7 +38,8 @@ def read_covariate(
         return CovariateColumn(values, None)
     # "None" is a common category, and seldom means that one is missing. Nor does a listed one.
     missing &= ~np.asarray(spelled.str.lower().isin(["none", *map(str.lower, listed)]))
-    levels = sorted({key(text) for text in spelled[~missing]})
+    labels = category_labels(spelled[~missing], listed)
+    levels = sorted(set(labels.values()), key=key)
     if len(levels) > MOST_LEVELS:
         table.problems.append(
             f"column {name!r} has {len(levels):,} categories, and the limit is {MOST_LEVELS}. "
@@ -50,9 +52,8 @@ def read_covariate(
         )
         table.complain(name, with_unit[codes], problem)
     places = {level: place for place, level in enumerate(levels)}
-    values = np.array([places.get(key(text), np.nan) for text in spelled], dtype=float)
-    spelling = {key(text): text for text in sorted(spelled[~missing], reverse=True)}
-    return CovariateColumn(values[codes], tuple(levels), tuple(spelling[level] for level in levels))
+    values = np.array([places.get(labels.get(text, ""), np.nan) for text in spelled], dtype=float)
+    return CovariateColumn(values[codes], tuple(map(key, levels)), tuple(levels))
 
 
 def read_planned(table: Table, protocol: Protocol, name: str) -> CovariateColumn:

@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 
 from adaptrial.base.arrays import Floats, Integers, Mask
+from adaptrial.base.codes import Codebook, participant_identity
 from adaptrial.base.errors import DataError
-from adaptrial.base.prose import key, suggestion
+from adaptrial.base.prose import suggestion
 from adaptrial.data import cells
 from adaptrial.data.counts import has_counts, spread_out
 from adaptrial.data.covariates import (
@@ -27,9 +28,10 @@ from adaptrial.data.propensities import Log, read_log
 from adaptrial.data.spelling import respell
 from adaptrial.data.stages import Paths, read_paths
 from adaptrial.data.table import Data, Table, read_table, require
-from adaptrial.models import Outcome, TimeToEvent
+from adaptrial.models import Binary, Outcome, TimeToEvent
 from adaptrial.models.outcome import DAYS
 from adaptrial.protocol import Protocol
+from adaptrial.protocol.data_map import follow_up_roles
 
 LONGEST_FOLLOW_UP = 10_000  # days; a longer one is a date set beside a day's number
 
@@ -55,7 +57,7 @@ class Participants:
     cut_at: float | None = None  # the day or the time as of which the data stand, if one was given
     steps: Mapping[str, CovariateColumn] = field(default_factory=dict)  # through the later stages
     later_log: Floats | None = None  # (participants, later stages): their logged propensities
-    withdrawn: Mask | None = None  # which only a ledger tells
+    withdrawn: Mask | None = None  # or lost to follow-up; None if the data do not say
 
     def __len__(self) -> int:
         return len(self.arm)
@@ -148,6 +150,7 @@ def read_participants(protocol: Protocol, data: Data) -> Participants:
     check_complete(table, protocol, covariates)
     tree, has_outcome = protocol.tree, ~np.isnan(outcomes.as_given)
     paths = read_paths(table, tree, has_outcome) if tree else Paths({}, None)
+    withdrawn = read_withdrawn(table, protocol)
     check_identifiers(table)
     table.raise_problems()
     values = family.counted_as(outcomes.as_given)
@@ -168,6 +171,7 @@ def read_participants(protocol: Protocol, data: Data) -> Participants:
         described,
         steps=paths.steps,
         later_log=paths.log,
+        withdrawn=withdrawn,
     )
     return people if enrolled is None else people.take(np.argsort(enrolled, kind="stable"))
 
@@ -175,15 +179,25 @@ def read_participants(protocol: Protocol, data: Data) -> Participants:
 def read_arms(table: Table, names: Sequence[str], stated: Mask | bool = True) -> Integers:
     """-1 for a row that has none. Only the `stated` rows must."""
     codes, spelled = cells.texts(table, "arm")
-    # A leading apostrophe is how a spreadsheet keeps a name as text.
-    places = {key(prefix + name): i for prefix in ("'", "") for i, name in enumerate(names)}
-    arm = np.array([places.get(key(text), -1) for text in spelled])[codes]
+    places = map(Codebook(names).place, spelled)
+    arm = np.array([-1 if place is None else place for place in places])[codes]
     if (unknown := stated & (arm < 0)).any():
         hint = suggestion(spelled[codes[np.argmax(unknown)]], names)
         table.complain(
             "arm", unknown, f"is not an arm of the protocol. {hint} Or map it in [data] arms."
         )
     return arm
+
+
+def read_withdrawn(table: Table, protocol: Protocol) -> Mask | None:
+    """Who has withdrawn or is lost to follow-up. An empty cell means no."""
+    baseline = [*protocol.covariates, *(protocol.data.baseline or ())]
+    if "withdrawn" not in table.columns or "withdrawn" not in follow_up_roles(baseline):
+        return None
+    expects = "yes or 1 for a participant who is lost to follow-up, and no or 0 for any other"
+    flag = cells.numbers(table, "withdrawn", expects, Binary.words)
+    table.complain("withdrawn", ~np.isnan(flag) & (flag != 0) & (flag != 1), f"must be {expects}.")
+    return flag == 1
 
 
 def _covariates(table: Table, protocol: Protocol) -> dict[str, CovariateColumn]:
@@ -228,12 +242,10 @@ def _dates(table: Table, outcome: Floats) -> tuple[Floats | None, Floats | None]
 
 
 def check_identifiers(table: Table) -> None:
-    """Names that differ in letter case or spaces alone are the same participant."""
     column = table.columns.get("participant")
     if column is None or (column.dtype.kind in "iu" and column.is_unique):
         return
-    if len({"".join(str(c).casefold().split()) for c in column.tolist()}) < len(column):
-        codes, spelled = cells.texts(table, "participant")
-        people = pd.Series(pd.factorize(spelled.map(key))[0][codes])
-        repeated = people.duplicated(keep=False).to_numpy() & np.asarray(spelled != "")[codes]
-        table.complain("participant", repeated, "appears more than once. Keep one row for each.")
+    codes, spelled = cells.texts(table, "participant")
+    people = pd.Series(pd.factorize(spelled.map(participant_identity))[0][codes])
+    repeated = people.duplicated(keep=False).to_numpy() & np.asarray(spelled != "")[codes]
+    table.complain("participant", repeated, "appears more than once. Keep one row for each.")

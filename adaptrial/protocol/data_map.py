@@ -24,6 +24,11 @@ def roles(outcome: Outcome) -> list[str]:
 COUNT_ROLES = ("batch", "n", "events")  # of a file with counts in place of rows
 
 
+def follow_up_roles(covariates: Sequence[str]) -> list[str]:
+    """Optional columns on how follow-up ended. A covariate may have one's name instead."""
+    return [role for role in ("withdrawn",) if role not in map(key, covariates)]
+
+
 def propensity_column(arm: str) -> str:
     return f"propensity_{arm}"
 
@@ -70,6 +75,7 @@ class DataMap(Spec):
     ) -> dict[str, str]:
         """The file's name for every column that has a meaning."""
         known = [*roles(outcome), *COUNT_ROLES, *map(propensity_column, arms), *covariates]
+        known += follow_up_roles(covariates)
         by_column = self.missing if isinstance(self.missing, Mapping) else None
         for field, given, valid, noun in (
             ("columns", self.columns, known, "column"),

@@ -151,3 +151,22 @@ def test_an_export_holds_no_formula_and_reads_back(read):
     text = to_csv(pd.DataFrame({"arm": ["=1+1", "-x"], "outcome": [-1.5, 2]}))
     assert text == "arm,outcome\n'=1+1,-1.5\n'-x,2.0\n"
     assert read(text, NORMAL.replace(arms=["-x", "=1+1"])).arm.tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("flags", [("yes", "No"), ("1", "0"), ("Y", "")])
+def test_who_has_withdrawn(read, flags):
+    text = "arm,outcome,LOST\nA,,{}\nB,1,{}\n".format(*flags)
+    assert read(text, protocol("AB")).withdrawn is None
+    design = protocol("AB", data={"columns": {"withdrawn": "LOST"}})
+    assert read(text, design).withdrawn.tolist() == [True, False]
+    with pytest.raises(at.DataError, match=r"row 4, column 'LOST'.*lost to follow-up"):
+        read(text + "B,1,2\n", design)
+
+
+def test_numbered_arms_and_sites_are_the_same_however_they_are_written(read):
+    family = at.Binary(better="higher", covariates=["site"], categorical=["site"])
+    people = read(
+        "arm,outcome,site\n1.0,1,01\n2.0,0,1\n02,1,1.0\n1,1,2\n", protocol("12", outcome=family)
+    )
+    assert people.arm.tolist() == [0, 1, 1, 0]
+    assert people.covariates["site"].values.tolist() == [0, 0, 0, 1]

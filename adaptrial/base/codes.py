@@ -1,0 +1,89 @@
+"""When two codes are the same: participants, arms, strata, categories and outcome codes.
+
+Files, protocols and the ledger all decide it here. Nothing here imports pandas.
+"""
+
+import re
+from collections.abc import Iterable
+
+from adaptrial.base.prose import key
+
+_IDLE_SPACE = re.compile(r"(?<!\d) | (?!\d)")
+_ZERO_DECIMALS = re.compile(r"(-?\d+)[.,]0*")
+_LEADING_ZEROS = re.compile(r"(-?)0+(\d+)")
+
+
+def participant_identity(code: object) -> str:
+    """What is left of an identifier once the accidents of typing and saving are set aside.
+
+    Those are letter case, Unicode forms, spaces (unless between two digits), the apostrophe by
+    which a spreadsheet keeps text, and the decimals of a whole number. Leading zeros stay, since
+    to take two people for one would give the second no assignment of their own.
+
+    >>> [participant_identity(code) for code in ("P 001", "'p001", "7.0", "007", "1 11")]
+    ['p001', 'p001', '7', '007', '1 11']
+    """
+    text = str(code)
+    if text.isascii() and text.isalnum():
+        return text.lower()
+    text = key(text).removeprefix("'").replace("−", "-")
+    if " " in text:
+        text = _IDLE_SPACE.sub("", text)
+    whole = _ZERO_DECIMALS.fullmatch(text)
+    return whole[1] if whole else text
+
+
+def identity(code: object) -> str:
+    """That of any other code: as for a participant, and a whole number's leading zeros go too.
+
+    >>> [identity(code) for code in ("01", "1.0", 1, "1.10", "Site A", "NA")]
+    ['1', '1', '1', '1.10', 'sitea', 'na']
+    """
+    text = participant_identity(code)
+    padded = _LEADING_ZEROS.fullmatch(text)
+    return padded[1] + padded[2] if padded else text
+
+
+class Codebook:
+    """Codes that a protocol declares. It may tell apart two that have one identity.
+
+    >>> arms = Codebook(["1", "01", "2"])
+    >>> [arms.find(code) for code in ("01", "1", "2.0", "1.0", "3")]
+    ['01', '1', '2', None, None]
+    """
+
+    def __init__(self, codes: Iterable[object]) -> None:
+        self.codes = [str(code) for code in codes]
+        self._as_written = {key(code): place for place, code in enumerate(self.codes)}
+        self._by_identity: dict[str, list[int]] = {}
+        for place in self._as_written.values():
+            self._by_identity.setdefault(identity(self.codes[place]), []).append(place)
+
+    def place(self, code: object) -> int | None:
+        """Of the declared code that is written so, or else of the only one with that identity."""
+        for written in (key(code), key(code).removeprefix("'")):
+            if written in self._as_written:
+                return self._as_written[written]
+        places = self._by_identity.get(identity(code), [])
+        return places[0] if len(places) == 1 else None
+
+    def find(self, code: object) -> str | None:
+        """The declared spelling."""
+        place = self.place(code)
+        return None if place is None else self.codes[place]
+
+    def __contains__(self, code: object) -> bool:
+        return self.place(code) is not None
+
+
+def category_labels(codes: Iterable[str], declared: Iterable[str] = ()) -> dict[str, str]:
+    """For each spelling, the one by which its category is known: as declared, or the first sorted.
+
+    >>> category_labels(["1", "01", "north", "North"])
+    {'01': '01', '1': '01', 'North': 'North', 'north': 'North'}
+    """
+    book, first = Codebook(declared), dict[str, str]()
+    return {
+        code: book.find(code) or first.setdefault(identity(code), code)
+        for code in sorted(set(codes))
+    }
