@@ -1,37 +1,72 @@
-"""Reading and writing files, with errors that a user can act on."""
+"""Reading and writing files, with errors that a user can act on.
 
-import io
+Only SQLite may open a ledger. Closing any other handle on the file drops the POSIX locks of every
+thread in the process, and another process may then write over an acknowledged entry (see
+sqlite.org/howtocorrupt.html, section 2.2). So each path from a user meets `is_ledger` first.
+"""
+
 import os
+import sqlite3
 from collections.abc import Iterable, Sequence
-from pathlib import Path
+from contextlib import closing
+from pathlib import Path, PurePath
+from urllib.parse import quote
 
 from adaptrial.base.errors import InputError
 from adaptrial.base.prose import listing
 
-# How a ledger and a key begin.
-LEDGER_MARK, KEY_MARK = b"SQLite format 3\0", b"adaptrial key"
+KEY_MARK = b"adaptrial key"  # how a key's file begins
+SQLITE_HEADER = 100  # bytes
 
 
-def _begins_with(path: Path, *marks: bytes) -> bool:
+def sqlite_uri(path: PurePath) -> str:
+    """With no host, which SQLite refuses: a Windows share's server is part of the path."""
+    text = path.as_posix()
+    return f"file://{'' if text.startswith('/') else '/'}{quote(os.fsencode(text), '/:')}"
+
+
+def is_ledger(path: Path) -> bool:
+    """Whether it is an SQLite file, even a damaged one. This takes no lock and changes nothing."""
     try:
-        with path.open("rb") if path.is_file() else io.BytesIO() as file:
-            return file.read(16).startswith(marks)
+        if not path.is_file() or path.stat().st_size < SQLITE_HEADER:
+            return False
+        address = f"{sqlite_uri(path.resolve())}?mode=ro&immutable=1"
+        with closing(sqlite3.connect(address, uri=True)) as connection:
+            connection.execute("PRAGMA application_id")
+    except OSError:
+        return False
+    except sqlite3.Error as error:
+        return error.sqlite_errorcode & 0xFF not in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CANTOPEN)
+    return True
+
+
+def refuse_to_read(path: Path) -> None:
+    if is_ledger(path):
+        raise InputError(
+            f"{path}: is a ledger or another SQLite database, which is not the kind of file that "
+            "is needed here. Check the path, and the order of the arguments."
+        )
+
+
+def _is_key(path: Path) -> bool:
+    try:
+        if not path.is_file():
+            return False
+        with path.open("rb") as file:
+            return file.read(len(KEY_MARK)) == KEY_MARK
     except OSError:
         return False
 
 
-def is_ledger(path: Path) -> bool:
-    return _begins_with(path, LEDGER_MARK)
-
-
 def refuse_to_replace(path: Path) -> None:
-    if _begins_with(path, LEDGER_MARK, KEY_MARK):
+    if is_ledger(path) or _is_key(path):
         raise InputError(
             f"{path}: is a ledger or its key, which nothing replaces. Choose another name."
         )
 
 
 def read_bytes(path: Path, most: int) -> bytes:
+    refuse_to_read(path)
     try:
         with path.open("rb") as file:
             # Room is taken for all that is asked for, so only a pipe is asked for the most.

@@ -1,15 +1,13 @@
 """The ledger's file: one SQLite table that only grows."""
 
-import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 from adaptrial.base.errors import LedgerError, other_format
-from adaptrial.base.files import create_private, is_ledger
+from adaptrial.base.files import create_private, is_ledger, sqlite_uri
 from adaptrial.conduct.entries import Entry
 
 FORMAT, APPLICATION = 1, 0x41645472
@@ -72,7 +70,7 @@ def opened(path: Path, *, is_new: bool = False) -> Iterator[Store]:
         raise LedgerError(
             f"{path}: {problem}. Check the path, or begin one with: adaptrial trial start"
         )
-    address = f"{_uri(path.resolve())}?mode=rw"
+    address = f"{sqlite_uri(path.resolve())}?mode=rw"
     try:
         with closing(
             sqlite3.connect(address, timeout=PATIENCE, isolation_level=None, uri=True)
@@ -86,12 +84,6 @@ def opened(path: Path, *, is_new: bool = False) -> Iterator[Store]:
             yield Store(connection)
     except sqlite3.Error as error:
         raise Unusable(path, str(error)) from None
-
-
-def _uri(path: PurePath) -> str:
-    """With no host, which SQLite refuses: a Windows share's server is part of the path."""
-    text = path.as_posix()
-    return f"file://{'' if text.startswith('/') else '/'}{quote(os.fsencode(text), '/:')}"
 
 
 class Unusable(LedgerError):

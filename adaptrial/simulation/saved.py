@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 
 from adaptrial.base.arrays import pieces
 from adaptrial.base.errors import MALFORMED, InputError, other_format
+from adaptrial.base.files import refuse_to_read
 from adaptrial.protocol import Protocol
 from adaptrial.simulation.accuracy import Request
 from adaptrial.simulation.sums import Sums
@@ -74,6 +75,7 @@ class Saved:
     def read(cls, path: Path, model: Callable[..., Any] | None) -> "Saved":
         if not path.is_file():
             raise InputError(f"{path}: there is no such file. Check the path.")
+        refuse_to_read(path)
         try:
             with pq.ParquetFile(path, page_checksum_verification=True) as file:
                 return cls._from(file, json.loads(file.metadata.metadata[KEY]), model)

@@ -10,7 +10,7 @@ from pathlib import PureWindowsPath
 import pytest
 
 import adaptrial as at
-from adaptrial.conduct import store
+from adaptrial.base.files import sqlite_uri
 from tests.conduct.trials import design, started
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="the tests fork and send signals")
@@ -128,4 +128,4 @@ def test_an_entry_whose_mark_failed_is_given_again(tmp_path, monkeypatch):
 )
 def test_a_windows_path_has_no_host_for_sqlite(path, address):
     """The forms are those of sqlite.org/uri.html, which allows no authority but localhost."""
-    assert store._uri(PureWindowsPath(path)) == address
+    assert sqlite_uri(PureWindowsPath(path)) == address
