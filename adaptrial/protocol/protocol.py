@@ -42,6 +42,7 @@ from adaptrial.protocol import (
     blocks,
     columns,
     features,
+    migration,
     modeling,
     prose,
     storage,
@@ -167,7 +168,8 @@ class Protocol(Spec):
         """The design with every default spelled out: what the fingerprint is taken of.
 
         A field that is None is left out, and a field that is added later must default to None. So
-        a new feature cannot change the fingerprint of a protocol that does not use it.
+        a new feature cannot change the fingerprint of a protocol that does not use it. An
+        option that keeps the default of an earlier format is left out too.
         """
         design = self.to_table()
         del design["scenarios"], design["data"], design["about"]
@@ -184,7 +186,7 @@ class Protocol(Spec):
             design["decisions"][rule.name]["probability"] = self.thresholds(rule)
             if isinstance(rule, MarginRule):
                 design["decisions"][rule.name]["scale"] = rule.on
-        return design
+        return migration.with_stable_options(design)
 
     @cached_property
     def fingerprint(self) -> str:

@@ -18,8 +18,8 @@ from adaptrial.decisions.rule import DecisionRule
 from adaptrial.models import OUTCOMES, Outcome
 from adaptrial.models.priors import Prior
 from adaptrial.protocol.arm import Arm
+from adaptrial.protocol.migration import FORMAT
 from adaptrial.protocol.protocol import Protocol
-from adaptrial.protocol.storage import FORMAT
 
 Schema = dict[str, Any]
 
@@ -43,7 +43,7 @@ _CHOICES: dict[type, tuple[type, ...]] = {
 def json_schema() -> Schema:
     named: Schema = {}
     whole = _table(Protocol, named)
-    whole["properties"]["format"] = {"const": FORMAT}
+    whole["properties"]["format"] = {"enum": list(range(1, FORMAT + 1)), "default": FORMAT}
     draft = "http://json-schema.org/draft-07/schema#"
     return {"$schema": draft, **whole, "title": "adaptrial protocol", "definitions": named}
 

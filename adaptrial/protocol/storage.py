@@ -8,11 +8,11 @@ from typing import Any
 
 import tomli_w
 
-from adaptrial.base.errors import ProtocolError, other_format
+from adaptrial.base.errors import ProtocolError
 from adaptrial.base.files import read_bytes
 from adaptrial.base.spec import keys_of
+from adaptrial.protocol.migration import FORMAT, migrated
 
-FORMAT = 1
 LARGEST_FILE = 10_000_000
 
 
@@ -24,16 +24,13 @@ def read_text(path: Path) -> str:
 
 
 def from_toml(text: str) -> dict[str, Any]:
-    """A protocol's fields, once its format is known to be one that this version reads."""
+    """A protocol's fields, in the newest format."""
     try:
         fields = keys_of(tomllib.loads(text), "Protocol")
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         remedy = "Text needs straight quotes, decimals need a point, and a key may appear once."
         raise ProtocolError("", f"is not valid TOML: {error}. {remedy}") from None
-    version = fields.pop("format", FORMAT)
-    if version != FORMAT:
-        raise ProtocolError("format", f"is {other_format(version, FORMAT)}")
-    return fields
+    return migrated(fields)
 
 
 def to_toml(fields: dict[str, Any]) -> str:

@@ -21,7 +21,7 @@ def test_a_saved_protocol_loads_equal(path, tmp_path):
     original.save(tmp_path / "copy.toml")
     copy = at.Protocol.load(tmp_path / "copy.toml")
     assert (copy, hash(copy), copy.fingerprint) == (original, hash(original), original.fingerprint)
-    assert (tmp_path / "copy.toml").read_text(encoding="utf-8").startswith("format = 1")
+    assert (tmp_path / "copy.toml").read_text(encoding="utf-8").startswith("format = 2")
     assert pickle.loads(pickle.dumps(original)) == original
 
 

@@ -75,7 +75,7 @@ LOOKS = "{ first = 100, every = 100, last = 2000 }"
         (BEST, ", D = 0.38", "", "scenarios.effect.truth", "no value for D"),
         (BEST, "D = 0.38", "D = 38", "scenarios.effect.truth.D", "between 0 and 1"),
         (BEST, "D = 0.38 }", "D = 0.38 }\ndrift = 0.7", "scenarios.effect.drift", "Reduce it"),
-        (BEST, "name = ", "format = 2\nname = ", "format", "upgrade"),
+        (BEST, "name = ", "format = 3\nname = ", "format", "upgrade"),
         (BEST, "0.99", "0,99", "", "line 28"),
         (CONTROL, 'name = "low"', 'name = "low"\ncontrol = true', "arms", "Keep one"),
         (CONTROL, 'name = "low"', 'name = "low"\nshare = 0.55', "allocation.floor", "low 0.55"),

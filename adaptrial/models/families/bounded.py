@@ -1,22 +1,45 @@
-"""A score with a known range, of which each counts as a fraction of a success."""
+"""A score with a known range, as a fraction of that range."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import KW_ONLY
-from typing import Annotated, Any
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import PlainValidator
 
 from adaptrial.base.arrays import Floats, Integers, Mask
 from adaptrial.base.errors import ProtocolError
-from adaptrial.base.spec import Flag, Number, parse, refusal, spec
+from adaptrial.base.spec import Flag, Number, one_of, parse, refusal, spec
 from adaptrial.models.families.binary import BetaPrior, Events
-from adaptrial.models.families.logistic import log_odds_for
+from adaptrial.models.families.logistic import Logistic, log_odds_for
+from adaptrial.models.families.quasi_binomial import (
+    QuasiBinomial,
+    dispersion_of,
+    residual_dispersion,
+)
 from adaptrial.models.mapped import MappedPosterior
+from adaptrial.models.model import Model
 from adaptrial.models.posterior import Posterior
+from adaptrial.models.priors import Beta
+from adaptrial.models.regression.approximations import laplace
+from adaptrial.models.regression.density import Density
 from adaptrial.models.rows import Rows
 from adaptrial.models.scales import Margin, expit
 from adaptrial.models.truth import Supposition, Truth, assigned
+
+ScoreModel = Literal["quasi_binomial", "fractional"]
+
+
+@dataclass(frozen=True)
+class Scores(Events):
+    """`events` is the sum of the scores, as fractions of their range."""
+
+    dispersion: Floats
+
+    @property
+    def as_binary(self) -> Events:
+        """The binary outcomes that would say as much about the mean."""
+        return Events(self.count / self.dispersion, self.events / self.dispersion)
 
 
 def _range(value: Any) -> tuple[float, float]:
@@ -32,13 +55,16 @@ def _range(value: Any) -> tuple[float, float]:
 class Bounded(BetaPrior):
     """A score within `range`. With `clip`, one outside it counts as the nearer end.
 
-    The posterior takes each score to vary as much as a binary outcome with its mean, which is the
-    most that it can. So it needs no distribution, and is too wide if scores keep off the ends.
+    As a fraction of the range, a score with mean μ has the variance φ μ (1 − μ), for a dispersion φ
+    of at most 1. The default `model`, "quasi_binomial", estimates φ for each arm (Wedderburn's
+    quasi-likelihood), and assumes no distribution. "fractional" fixes φ at 1, so that each score is
+    a fraction of a success. Its posterior is too wide unless most scores lie at the ends.
     """
 
     _: KW_ONLY
     range: Annotated[Sequence[float], PlainValidator(_range)]
     clip: Flag = False
+    model: Annotated[ScoreModel, one_of(ScoreModel)] = "quasi_binomial"
 
     tag = ("type", "bounded")
     regression = "fractional logistic regression"
@@ -54,20 +80,34 @@ class Bounded(BetaPrior):
             return "a finite number"
         return f"from {self.range[0]:g} to {self.range[1]:g} (unless [outcome] has clip = true)"
 
+    @property
+    def estimates_dispersion(self) -> bool:
+        return self.model == "quasi_binomial"
+
     def describe(self) -> str:
         low, high = self.range
-        return (
-            f"The outcome is a score from {low:g} to {high:g}, and a {self.better} mean is better. "
-            "Each score counts as a fraction of a success, and priors are on that fraction."
-            + " A score outside the range counts as the nearer end."
-            * self.clip
+        text = (
+            f"The outcome is a score from {low:g} to {high:g}, and a {self.better} mean is better."
         )
+        if self.estimates_dispersion:
+            text += (
+                " The model is quasi-binomial, with each arm's dispersion estimated from its "
+                "scores, and priors are on the mean as a fraction of the range."
+            )
+        else:
+            text += (
+                " Each score counts as a fraction of a success, and priors are on that fraction."
+            )
+        if self.clip:
+            text += " A score outside the range counts as the nearer end."
+        return text
 
     def notes(self) -> Iterator[str]:
-        yield (
-            "The posterior of a bounded score is too wide unless most scores lie at the ends, so "
-            'rules act late. If they do not, type = "normal" or "ordinal" has more power.'
-        )
+        if not self.estimates_dispersion and not self.pymc_model:
+            yield (
+                "The fractional model's posterior is too wide unless most scores lie at the ends, "
+                'so rules act late. For a new trial, model = "quasi_binomial" has more power.'
+            )
 
     def is_valid(self, values: Floats) -> Mask:
         return np.isfinite(values) if self.clip else values == np.clip(values, *self.bounds)
@@ -82,12 +122,55 @@ class Bounded(BetaPrior):
     def _span(self) -> float:
         return self.range[1] - self.range[0]
 
-    def sufficient(self, rows: Rows) -> Events:
-        return Events(rows.count, np.minimum(rows.total(self._fraction(rows.outcome)), rows.count))
+    def sufficient(self, rows: Rows) -> Scores:
+        fraction = self._fraction(rows.outcome)
+        total, dispersion = np.minimum(rows.total(fraction), rows.count), np.ones(rows.count.shape)
+        if self.estimates_dispersion:
+            mean = total / np.where(rows.count > 0, rows.count, 1)
+            dispersion = dispersion_of(
+                rows.count, mean, rows.total((fraction - rows.own(mean)) ** 2)
+            )
+        return Scores(rows.count, total, dispersion)
 
-    def conjugate_posterior(self, priors: Sequence[Any], statistics: Events) -> Posterior:
+    def likelihood(self, rows: Rows, columns: Floats) -> Logistic:
+        if not self.estimates_dispersion:
+            return Logistic(self, rows)
+        dispersion = self.sufficient(rows).dispersion
+        if columns.any():
+            dispersion = self._residual_dispersion(rows, 1 / rows.own(dispersion))
+        return QuasiBinomial(self, rows, dispersion)
+
+    def _residual_dispersion(self, rows: Rows, precision: Floats) -> Floats:
+        """From a first fit with this precision for each row, under the default priors."""
+        plain = Bounded(better="higher", range=self.range, model="fractional")
+        model = Model(plain, (plain.default_prior,) * rows.arms, ("",) * rows.arms)
+        density = Density(model, rows.scaled(precision))
+        fit = laplace(density, at_mode=True)
+        fitted = expit((fit.mode[0][:, None] @ density.design)[:, 0])
+        error = ((fit.factor[0].mT @ density.design) ** 2).sum(axis=1)  # the log odds' variance
+        leverage = precision * fitted * (1 - fitted) * error
+        return residual_dispersion(rows, self._fraction(rows.outcome), fitted, leverage)
+
+    def log_evidence(self, prior: Beta, statistics: Any) -> Floats:
+        return super().log_evidence(prior, statistics.as_binary)
+
+    def predictive_tails(self, prior: Beta, statistics: Any) -> tuple[float, float]:
+        """The mean's prior predictive distribution is taken as the beta with its two moments."""
+        from scipy.special import betainc
+
+        if statistics.dispersion == 1:
+            return super().predictive_tails(prior, statistics)
+        worth, count = prior.alpha + prior.beta, statistics.as_binary.count
+        size = max(worth * (count - 1) / (worth + count), 1e-3)
+        mean, shapes = statistics.events / statistics.count, (prior.alpha, prior.beta)
+        below = float(betainc(*(size * shape / worth for shape in shapes), mean))
+        return below, 1 - below
+
+    def conjugate_posterior(self, priors: Sequence[Any], statistics: Any) -> Posterior:
+        fractions = super().conjugate_posterior(priors, statistics.as_binary)
+        fractions.count = statistics.count
         return MappedPosterior(
-            super().conjugate_posterior(priors, statistics),
+            fractions,
             lambda fraction: self.range[0] + self._span * fraction,
             lambda score: np.clip(self._fraction(score), 0, 1),
             lambda margin: Margin(margin.size / self._span),

@@ -1,0 +1,68 @@
+"""Protocols of earlier formats, which keep their rules and their fingerprints.
+
+A default that decides or allocates may change only with the format, and its former value stays as
+a named option. `CHANGES` lists those options. Nothing outside this file knows an earlier format.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from adaptrial.base.errors import ProtocolError, other_format
+from adaptrial.base.spec import inside, keys_of
+
+FORMAT = 2
+
+Fields = dict[str, Any]
+
+
+class ChangedDefault(NamedTuple):
+    """An option of one of the protocol's tables, whose default is `new` from format `since` on."""
+
+    since: int
+    table: str
+    option: str
+    old: Any
+    new: Any
+    matters: Callable[[Fields], bool]  # for a protocol, either as typed or in its canonical form
+
+
+def _given(fields: Fields, table: str, field: str) -> Any:
+    """In any letter case. None if it is absent, or if the table is not one."""
+    part = fields.get(table)
+    value = inside(table, keys_of, part, table).get(field) if isinstance(part, Mapping) else None
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _is_bounded(fields: Fields) -> bool:
+    return bool(_given(fields, "outcome", "type") == "bounded")
+
+
+CHANGES = (ChangedDefault(2, "outcome", "model", "fractional", "quasi_binomial", _is_bounded),)
+
+
+def migrated(fields: Fields) -> Fields:
+    """A file's fields without its `format`, and with that format's defaults as named options."""
+    fields = dict(fields)
+    version = fields.pop("format", FORMAT)
+    if version not in range(1, FORMAT + 1):
+        raise ProtocolError("format", f"is {other_format(version, FORMAT)}")
+    for change in CHANGES:
+        table = fields.get(change.table, {})
+        if version < change.since and isinstance(table, Mapping) and change.matters(fields):
+            stated = inside(change.table, keys_of, table, change.table)
+            fields[change.table] = {change.option: change.old, **stated}
+    return fields
+
+
+def with_stable_options(design: Fields) -> Fields:
+    """A canonical form that names a changed default only where it makes the design a new one.
+
+    The earlier format did not name its own behavior, and so that is still left out.
+    """
+    design = dict(design)
+    for change in CHANGES:
+        if change.matters(design):
+            design[change.table] = table = dict(design[change.table])
+            if table.setdefault(change.option, change.new) == change.old:
+                del table[change.option]
+    return design
