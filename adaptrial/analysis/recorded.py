@@ -1,6 +1,7 @@
 """The one trial that happened, as a source for the engine."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from adaptrial.data.participants import Participants
 from adaptrial.engine import personal
 from adaptrial.engine.driver import Source, SummedSource
 from adaptrial.engine.events import Event
+from adaptrial.engine.outlook import retention_of
+from adaptrial.engine.periods import periods_of
 from adaptrial.engine.roster import Roster, RowSource
 from adaptrial.engine.state import Cohort, State
 from adaptrial.models.model import Inference
@@ -68,6 +71,10 @@ class Recorded(_Overruling, SummedSource):
             self._cohort(rows[arrivals == at], at, state) for at in np.unique(arrivals).tolist()
         ]
 
+    def retention(self, index: int, state: State) -> Floats:
+        is_known = self.participants.has_outcome & (self.known_at <= index)
+        return retention_of(is_known[None, : self.events[index].randomized])
+
     def _cohort(self, rows: Integers, known_at: int, state: State) -> Cohort:
         arm, outcome = self.participants.arm[rows], self.participants.outcome[rows]
         seen = self.participants.has_outcome[rows]
@@ -83,10 +90,13 @@ class RecordedRows(_Overruling, RowSource):
         inference: Inference,
         participants: Participants,
         timeline: Timeline,
+        changes: Sequence[int] | None = None,
     ) -> None:
-        super().__init__(
-            inference, timeline.events, roster_of(protocol, participants, timeline.clock.ranks)
-        )
+        """The allocation changes at the timeline's events, unless `changes` are given."""
+        if changes is None:
+            changes = [event.randomized for event in timeline.events]
+        roster = roster_of(protocol, participants, timeline.clock.ranks, changes)
+        super().__init__(inference, timeline.events, roster)
         self.protocol, self.participants, self.timeline = protocol, participants, timeline
         self.follow(protocol, participants, timeline)
 
@@ -110,11 +120,18 @@ class RecordedRows(_Overruling, RowSource):
 
 
 def recorded(
-    protocol: Protocol, inference: Inference, participants: Participants, timeline: Timeline
+    protocol: Protocol,
+    inference: Inference,
+    participants: Participants,
+    timeline: Timeline,
+    driven: Sequence[int],
 ) -> Recorded | RecordedRows:
-    return (RecordedRows if inference.reads_rows else Recorded)(
-        protocol, inference, participants, timeline
-    )
+    """A source for the `driven` ones of the timeline's events."""
+    some = replace(timeline, events=[timeline.events[index] for index in driven])
+    if not inference.reads_rows:
+        return Recorded(protocol, inference, participants, some)
+    changes = [event.randomized for event in timeline.events]
+    return RecordedRows(protocol, inference, participants, some, changes)
 
 
 def stacked(covariates: Mapping[str, CovariateColumn]) -> tuple[Floats, tuple[Variable, ...]]:
@@ -123,7 +140,10 @@ def stacked(covariates: Mapping[str, CovariateColumn]) -> tuple[Floats, tuple[Va
     return np.array([[covariate.values for covariate in covariates.values()]]), variables
 
 
-def roster_of(protocol: Protocol, people: Participants, ranks: Integers) -> Roster:
+def roster_of(
+    protocol: Protocol, people: Participants, ranks: Integers, changes: Sequence[int]
+) -> Roster:
+    """`changes` has the number randomized at each change of the allocation."""
     covariates = {name: people.covariates[name] for name in protocol.covariates}
     values, variables = stacked({**covariates, **people.steps})
     return Roster(
@@ -136,13 +156,16 @@ def roster_of(protocol: Protocol, people: Participants, ranks: Integers) -> Rost
         ranks,
         people.entry[None] if protocol.outcome.in_calendar else None,
         1e-6 / people.days_in_unit if people.days_in_unit else 1e-9 * np.ptp(people.entry),
+        period=periods_of(protocol, changes, len(people)),
     )
 
 
-def everything(protocol: Protocol, people: Participants, by_row: bool) -> Known:
+def everything(
+    protocol: Protocol, people: Participants, by_row: bool, changes: Sequence[int] = ()
+) -> Known:
     """Every outcome in the data, whether or not a look has seen it."""
     if by_row:
-        roster = roster_of(protocol, people, np.zeros(len(people), int))
+        roster = roster_of(protocol, people, np.zeros(len(people), int), changes)
         return roster.as_of(np.zeros(1, int), np.array([len(people)]), np.full(1, np.inf))
     seen = people.has_outcome
     return protocol.outcome.summarize(

@@ -1,6 +1,6 @@
 """Running the engine on a real trial's data."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from typing import Any, cast
@@ -62,6 +62,7 @@ class Replay:
     allocations: Floats  # (periods, arms): at the start, and after each event
     period: Integers  # for each participant, the allocation that was in force
     _: KW_ONLY
+    changes: Sequence[int] = ()  # the number randomized at each change of the allocation
     logbook: Logbook | None = None  # if the trial was read from a ledger, and not worked out
     remarks: tuple[str, ...] = ()  # on how it was run
     is_off_plan: bool = False  # arms or the trial opened or closed otherwise than by the rules
@@ -121,13 +122,15 @@ class Replay:
         return np.abs(log.every_arm[within] - self.offered(within)).max(axis=1)
 
     def rows_at(self, event: Event) -> Rows:
-        roster = roster_of(self.protocol, self.participants, self.timeline.clock.ranks)
+        roster = roster_of(
+            self.protocol, self.participants, self.timeline.clock.ranks, self.changes
+        )
         return rows_at(roster, self.timeline, [event])
 
     @cached_property
     def rows(self) -> Rows:
         """With every outcome in the data."""
-        return cast(Rows, everything(self.protocol, self.participants, by_row=True))
+        return cast(Rows, everything(self.protocol, self.participants, True, self.changes))
 
     @cached_property
     def known(self) -> Known:
@@ -203,9 +206,7 @@ def _follow(
     driven = [
         i for i, e in enumerate(events) if in_turn or e.look is not None or i == len(events) - 1
     ]
-    source = recorded(
-        protocol, inference, participants, replace(timeline, events=[events[i] for i in driven])
-    )
+    source = recorded(protocol, inference, participants, timeline, driven)
     state, done = State.start(protocol, 1), 0
     looks, allocations = [], [state.allocation]
     for index, period in zip(driven, run(protocol, source), strict=False):
@@ -229,6 +230,7 @@ def _follow(
         state,
         np.concatenate(allocations),
         in_force,
+        changes=starts,
         **own,
     )
 

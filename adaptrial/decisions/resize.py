@@ -24,6 +24,7 @@ class Resize(Spec):
     "blinded" takes the variance of all outcomes together, and sizes for the difference `effect`.
     "conditional_power" follows the trend so far, and acts only if that has an even chance or better
     at the planned size. The last test then needs no adjustment (Chen, DeMets and Lan, 2004).
+    Both expect outcomes to be lost as often as they have been so far.
     """
 
     method: Annotated[Method, one_of(Method)]
@@ -50,7 +51,7 @@ class Resize(Spec):
         return variance * inflation * (reach / (self.effect or 1)) ** 2
 
     def for_trend(self, now: Floats, threshold: float, seen: Floats, planned: int) -> Floats:
-        """`now` is the superiority rule's probability, with `seen` outcomes."""
+        """`now` is the superiority rule's probability, once `seen` have completed follow-up."""
         z, (bound, wanted) = normal_scores(now), normal_scores(np.array([threshold, self.power]))
 
         def score(size: Floats | int) -> Floats:

@@ -43,6 +43,10 @@ class Source(ABC):
     def followed_up(self, state: State) -> Known:
         """Those of some trials that have just ended, with the outcomes that come late."""
 
+    def retention(self, index: int, state: State) -> Floats | None:
+        """Each running trial's, as this event's data estimate it. None if no outcome is lost."""
+        return None
+
     def outcomes_at(self, look: Event, state: State) -> int:
         """The count by which a group-sequential test spends, for all the running trials."""
         return look.outcomes
@@ -108,6 +112,8 @@ def run(
         state = replace(state, randomized=randomized, known=source.known(index, state, cohorts))
         if memory := protocol.allocation.memory:
             state = replace(state, recalled=source.recalled(memory, index, state))
+        if event.look is not None and (protocol.projects or source.inference.is_real):
+            state = replace(state, retention=source.retention(index, state))
         held += () if event.look is None else (source.outcomes_at(event, state),)
         masks = source.spared(index), source.reached(state)
         step = take_step(protocol, source.inference, state, event, *masks, held=held)

@@ -12,6 +12,7 @@ from adaptrial.allocation.memory import Memory
 from adaptrial.base.arrays import Floats, Integers, Mask, index_of
 from adaptrial.engine.driver import Source
 from adaptrial.engine.events import Event
+from adaptrial.engine.outlook import retention_of
 from adaptrial.engine.recall import recalled_rows
 from adaptrial.engine.state import Cohort, State
 from adaptrial.models.model import Inference, Model
@@ -40,6 +41,7 @@ class Roster:
     arrival: Floats | None = None  # when each outcome is known, if not in the order of `ranks`
     chances: Floats | None = None  # (trials, participants, arms), where each has their own
     later: Floats | None = None  # (trials, participants, later stages): that of each treatment
+    period: Integers | None = None  # of entry, if periods follow the changes of allocation
 
     has_losses: bool = True  # some outcomes may be NaN
 
@@ -53,9 +55,8 @@ class Roster:
 
     def copied(self, trials: int) -> "Roster":
         """One trial, many times over, with arms still to be drawn."""
-        shared = {
-            name: getattr(self, name) for name in ("outcome", "exposure", "covariates", "entry")
-        }
+        names = "outcome", "exposure", "covariates", "entry", "period"
+        shared = {name: getattr(self, name) for name in names}
         copies = {
             n: np.broadcast_to(v, (trials, *v.shape[1:]))
             for n, v in shared.items()
@@ -75,7 +76,10 @@ class Roster:
         seen = seen_by(trials, entered, moment, *tables, self.entry is not None, float(self.slack))
         outcome, exposure, weight, size = seen
         arm, covariates = (x[trials, ..., : seen.shape[2]] for x in (self.arm, self.covariates))
-        return Rows(arm, outcome, exposure, weight, size, covariates, self.variables, self.arms)
+        period = None if self.period is None else self.period[trials, : seen.shape[2]]
+        return Rows(
+            arm, outcome, exposure, weight, size, covariates, self.variables, self.arms, period
+        )
 
     def _awaits_none(self, entered: Integers, moment: Floats) -> bool:
         """Whether each trial has as many participants, and all of their outcomes."""
@@ -88,7 +92,10 @@ class Roster:
         tables = self.arm, self.outcome, self.exposure, self.covariates
         arm, outcome, exposure, covariates = (table[..., :count] for table in tables)
         ones = np.broadcast_to(1.0, arm.shape)
-        return Rows(arm, outcome, exposure, ones, ones, covariates, self.variables, self.arms)
+        period = None if self.period is None else self.period[:, :count]
+        return Rows(
+            arm, outcome, exposure, ones, ones, covariates, self.variables, self.arms, period
+        )
 
 
 def write_new(table: Floats, trials: Integers, entered: Integers, new: slice, values: Any) -> None:
@@ -154,6 +161,10 @@ class RowSource(Source):
         return self.roster.as_of(
             state.trials, self.entered[state.trials], self.moment[state.trials]
         )
+
+    def retention(self, index: int, state: State) -> Floats:
+        assert isinstance(state.known, Rows)
+        return retention_of(state.known.weight > 0)
 
     def followed_up(self, state: State) -> Rows:
         return self.final(state.trials)

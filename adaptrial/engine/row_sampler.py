@@ -10,9 +10,10 @@ from adaptrial.base.spec import inside
 from adaptrial.engine import personal
 from adaptrial.engine.assignment import Assigner, draw_arms
 from adaptrial.engine.events import Event
+from adaptrial.engine.periods import starts_period
 from adaptrial.engine.plan import Plan
 from adaptrial.engine.roster import Roster, RowSource, write_new
-from adaptrial.engine.state import State
+from adaptrial.engine.state import Cohort, State
 from adaptrial.models.families.time_to_event import SurvivalTruth
 from adaptrial.models.structured.stages import Tree
 from adaptrial.protocol.generators import Newcomers, checked
@@ -39,10 +40,23 @@ class RowSampler(RowSource):
             variables,
             len(plan.protocol.arms),
             np.arange(plan.size) + 1,
+            period=np.zeros(shape, int) if outcome.has_actual_periods else None,
             has_losses=plan.loss is not None or plan.generator is not None,
         )
         super().__init__(plan.inference, plan.events, roster)
         self.outcome, self.assigner = outcome, Assigner(plan.protocol, self.roster, rng)
+        self.period_start = np.zeros(trials, int)
+
+    def enroll(self, index: int, state: State) -> list[Cohort]:
+        cohorts, trials = super().enroll(index, state), state.trials
+        if self.roster.period is not None:
+            is_new = starts_period(
+                self.plan.protocol, self.entered[trials], self.period_start[trials]
+            )
+            trials = trials[is_new]
+            self.period_start[trials] = self.entered[trials]
+            self.roster.period[trials] += np.arange(self.plan.size) >= self.entered[trials, None]
+        return cohorts
 
     def advance(self, index: int, state: State) -> tuple[Integers | int, Floats | float]:
         roster, trials = self.roster, index_of(state.trials, self.trials)

@@ -46,6 +46,7 @@ class State(Batch):
     size: Integers | None = None  # of each trial, once it has been re-estimated
     recalled: Known | None = None  # what is known, as a rule with a memory weighs it
     policy: Any = None  # where propensities depend on the participant; see `personal.py`
+    retention: Floats | None = None  # the share whose outcome is not lost, if some may be
 
     @classmethod
     def start(cls, protocol: Protocol, trials: int) -> Self:

@@ -44,7 +44,7 @@ class Model:
     priors: tuple[Prior, ...]
     names: tuple[str, ...]
     reference: int | None = None  # the arm against which an effect's prior is stated
-    period_starts: tuple[int, ...] = ()
+    period_starts: tuple[int, ...] = ()  # as planned; rows may bring their actual periods
     burn_ins: tuple[int, ...] = ()  # if some arms open later: each one's outcomes before it is read
     concurrent_arms: tuple[int, ...] = ()  # those that meet only the controls of their own time
     doses: tuple[float, ...] = ()  # if every arm has one
@@ -130,7 +130,12 @@ class Model:
         rows = replace(
             rows, covariates=rows.covariates[:, :count], variables=rows.variables[:count]
         )
-        return rows.with_periods(np.array(self.period_starts)) if self.period_starts else rows
+        if self.outcome.has_actual_periods and rows.period is not None:
+            return rows.with_periods(rows.period)
+        if not self.period_starts:
+            return rows
+        places = np.arange(rows.arm.shape[1])
+        return rows.with_periods(np.searchsorted(self.period_starts, places, side="right"))
 
     def density(self, rows: Rows) -> Density:
         rows = self.regressors(rows)

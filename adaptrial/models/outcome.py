@@ -11,6 +11,7 @@ from pydantic import PlainValidator
 from adaptrial.base.arrays import Floats, Integers, Mask
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.spec import (
+    Flag,
     FrozenMap,
     Name,
     Names,
@@ -65,8 +66,10 @@ class Outcome(Spec, ABC):
 
     `covariates` name baseline columns to adjust for; those in `categorical` are categories even
     if they are numbered, and if it lists their levels no other is accepted. `periods` adds the
-    period of entry to them. `hierarchical` draws the arms, apart from the control, toward their
-    average. `inference` is how a real look computes the posterior: by default exactly, or else by
+    period of entry to them: so many equal ones or, with "looks", one from each change of the
+    allocation. `planned_periods` starts those where the looks were planned instead.
+    `hierarchical` draws the arms, apart from the control, toward their average.
+    `inference` is how a real look computes the posterior: by default exactly, or else by
     NUTS. `unit` is that of all times, and is needed to set them beside dates. A `curve` ties the
     arms together by their doses, and `plateau` (0.9) is the share of its largest benefit that a
     dose should reach.
@@ -78,6 +81,7 @@ class Outcome(Spec, ABC):
     covariates: Names | None = None
     categorical: Annotated[Categorical, PlainValidator(_categorical)] | None = None
     periods: Annotated[int | str, PlainValidator(_periods)] | None = None
+    planned_periods: Flag | None = None
     hierarchical: Annotated[bool | float, PlainValidator(_hierarchical)] | None = None
     slope_prior: OptionalPrior = None
     nuisance_prior: OptionalPrior = None
@@ -110,6 +114,8 @@ class Outcome(Spec, ABC):
         return self.categorical.get(covariate) if isinstance(self.categorical, Mapping) else None
 
     def __post_init__(self) -> None:
+        if not (self.planned_periods and self.periods == "looks"):  # any others are as planned
+            object.__setattr__(self, "planned_periods", None)
         for name in ("slope_prior", "nuisance_prior"):
             prior = getattr(self, name)
             if prior and (not isinstance(prior, NormalPrior | StudentPrior) or prior.on):
@@ -126,6 +132,11 @@ class Outcome(Spec, ABC):
             raise ProtocolError("plateau", "is for a dose curve. Add curve, or remove this.")
         if self.nuisance_prior and not self.nuisance:
             raise ProtocolError("nuisance_prior", "this model has no such parameter. Remove it.")
+
+    @property
+    def has_actual_periods(self) -> bool:
+        """Whether periods start where the allocation changed, and not at planned counts."""
+        return self.periods == "looks" and not self.planned_periods
 
     @property
     def plateau_name(self) -> str:

@@ -32,11 +32,13 @@ class Rows(Batch):
     covariates: Floats  # (trials, variables, rows), NaN where missing
     variables: tuple[Variable, ...]
     arms: int
+    period: Integers | None = None  # of entry, from 0, if periods follow the changes of allocation
 
     def changed(self, change: Callable[[Any], Any]) -> Self:
         """With each array passed through a function."""
         names = ("arm", "outcome", "exposure", "weight", "size", "covariates")
-        return replace(self, **{name: change(getattr(self, name)) for name in names})
+        period = None if self.period is None else change(self.period)
+        return replace(self, period=period, **{name: change(getattr(self, name)) for name in names})
 
     def take(self, rows: Integers) -> Self:
         return self.changed(lambda part: part[rows])
@@ -96,15 +98,15 @@ class Rows(Batch):
     def without_covariates(self) -> Self:
         return replace(self, covariates=self.covariates[:, :0], variables=())
 
-    def with_periods(self, starts: Integers) -> Self:
-        """With one more covariate: the period of entry. `starts` are the later ones' first rows."""
-        period = np.searchsorted(starts, np.arange(self.arm.shape[1]), side="right")
+    def with_periods(self, period: Integers) -> Self:
+        """With one more covariate: each row's period of entry, counted from 0."""
         names = tuple(str(number + 1) for number in range(period.max(initial=0) + 1))
-        column = np.broadcast_to(period, (self.trials, 1, len(period)))
+        column = np.broadcast_to(period, self.arm.shape)[:, None]
         return replace(
             self,
             covariates=np.concatenate([self.covariates, column], axis=1),
             variables=(*self.variables, Variable("period", names)),
+            period=None,
         )
 
     def merged(self) -> Self:
@@ -143,6 +145,7 @@ class Rows(Batch):
             weight=weight[:, used],
             size=size[:, used],
             covariates=every(covariates),
+            period=None,
         )
 
     def _is_discrete(self, low: float, exposure: float) -> bool:

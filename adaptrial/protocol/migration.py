@@ -37,7 +37,19 @@ def _is_bounded(fields: Fields) -> bool:
     return bool(_given(fields, "outcome", "type") == "bounded")
 
 
-CHANGES = (ChangedDefault(2, "outcome", "model", "fractional", "quasi_binomial", _is_bounded),)
+def _has_periods_by_looks(fields: Fields) -> bool:
+    return bool(_given(fields, "outcome", "periods") == "looks")
+
+
+def _projects_to_last_look(fields: Fields) -> bool:
+    return bool(_given(fields, "schedule", "resize") or _given(fields, "decisions", "predictive"))
+
+
+CHANGES = (
+    ChangedDefault(2, "outcome", "model", "fractional", "quasi_binomial", _is_bounded),
+    ChangedDefault(2, "outcome", "planned_periods", True, False, _has_periods_by_looks),
+    ChangedDefault(2, "schedule", "ignore_missing", True, False, _projects_to_last_look),
+)
 
 
 def migrated(fields: Fields) -> Fields:
@@ -61,8 +73,9 @@ def with_stable_options(design: Fields) -> Fields:
     """
     design = dict(design)
     for change in CHANGES:
-        if change.matters(design):
-            design[change.table] = table = dict(design[change.table])
-            if table.setdefault(change.option, change.new) == change.old:
-                del table[change.option]
+        design[change.table] = table = dict(design[change.table])
+        if table.get(change.option) == change.old:
+            del table[change.option]
+        elif change.matters(design):
+            table.setdefault(change.option, change.new)
     return design

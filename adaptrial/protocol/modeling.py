@@ -18,10 +18,16 @@ MOST_MIXED = 64  # ways of choosing a mixture's component for every arm
 MOST_PERIODS = MOST_COVARIATES = 100
 
 
-def build(outcome: Outcome, arms: Sequence[Arm], schedule: Schedule, controls: str | None) -> Model:
+def build(
+    outcome: Outcome,
+    arms: Sequence[Arm],
+    schedule: Schedule,
+    controls: str | None,
+    has_updates: bool,
+) -> Model:
     control = next((place for place, arm in enumerate(arms) if arm.control), None)
     priors, names = _priors(outcome, arms), tuple(arm.name for arm in arms)
-    model = Model(outcome, priors, names, control, _period_starts(outcome, schedule))
+    model = Model(outcome, priors, names, control, _period_starts(outcome, schedule, has_updates))
     if len(doses := tuple(arm.dose for arm in arms if arm.dose is not None)) == len(arms):
         model = replace(model, doses=doses)
     _check(model, arms)
@@ -55,24 +61,26 @@ def _priors(outcome: Outcome, arms: Sequence[Arm]) -> tuple[Prior, ...]:
     return tuple(priors)
 
 
-def _period_starts(outcome: Outcome, schedule: Schedule) -> tuple[int, ...]:
+def _period_starts(outcome: Outcome, schedule: Schedule, has_updates: bool) -> tuple[int, ...]:
     if not outcome.periods:
         return ()
-    if schedule.is_uneven and (outcome.periods == "looks" or not schedule.max_participants):
-        remedy = (
-            "a number of periods"
-            if schedule.max_participants
-            else "a number of periods, and max_participants"
-        )
-        problem = f"with looks by {schedule.by}, give {remedy}."
-        raise ProtocolError("outcome.periods", problem)
     size, count = schedule.size, outcome.periods
     if (len(schedule.looks) if isinstance(count, str) else count) > MOST_PERIODS:
         raise ProtocolError(
             "outcome.periods", f"the limit is {MOST_PERIODS}. Give a number up to that."
         )
+    if outcome.has_actual_periods and (has_updates or (schedule.is_uneven and schedule.last_look)):
+        return ()
+    if schedule.is_uneven and outcome.planned_periods:
+        problem = f"looks by {schedule.by} have no planned number of participants. Remove this."
+        raise ProtocolError("outcome.planned_periods", problem)
     if isinstance(count, str):
-        starts = set(schedule.randomized_by_look)
+        starts = set(
+            schedule.randomized_by_look if schedule.last_look or outcome.planned_periods else ()
+        )
+    elif schedule.is_open_ended:
+        problem = 'equal periods need max_participants. Add that, or use periods = "looks".'
+        raise ProtocolError("outcome.periods", problem)
     else:
         starts = {size * period // count for period in range(1, count)}
     if not starts - {0, size}:
@@ -115,8 +123,12 @@ def _check(model: Model, arms: Sequence[Arm]) -> None:
 def describe(model: Model) -> Iterator[str]:
     outcome, user = model.outcome, model.outcome.pymc_model
     yield outcome.describe()
-    periods = [f"{len(model.period_starts) + 1} periods of entry"] * bool(outcome.periods)
-    adjusted = listing([*(outcome.covariates or ()), *periods], most=100)
+    terms = list(outcome.covariates or ())
+    if outcome.has_actual_periods:
+        terms.append("periods of entry that start where the allocation changes")
+    elif outcome.periods:
+        terms.append(f"{len(model.period_starts) + 1} periods of entry")
+    adjusted = listing(terms, most=100)
     if model.structure:
         yield from model.structure.describe(model)
         yield from _describe_priors(model) if model.has_stages else ()

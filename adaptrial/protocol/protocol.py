@@ -237,7 +237,8 @@ class Protocol(Spec):
     @cached_property
     def model(self) -> Model:
         structure = structures.structure_of(self)
-        model = modeling.build(self.outcome, self.arms, self.schedule, self.decisions.controls)
+        controls, has_updates = self.decisions.controls, bool(self.allocation.update_every)
+        model = modeling.build(self.outcome, self.arms, self.schedule, controls, has_updates)
         return dataclasses.replace(model, structure=structure)
 
     @property
@@ -358,6 +359,11 @@ class Protocol(Spec):
         rules, tests = self.decisions.rules, isinstance(self.decisions.superiority, FrequentistRule)
         needs_none = all(rule.name in ("superiority", "predictive") for rule in rules)
         return tests and needs_none and not self.allocation.adaptive
+
+    @property
+    def projects(self) -> bool:
+        """Whether its looks act on a projection to the last look."""
+        return bool(self.as_planned.schedule.resize or self.decisions.predictive)
 
     def resized(self, size: int) -> Self:
         """As a re-estimation leaves it: with its last look at this size, and the same identity."""

@@ -11,6 +11,7 @@ from pydantic import Field, PlainValidator
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import counted, listing
 from adaptrial.base.spec import (
+    Flag,
     Positive,
     PositiveCount,
     Spec,
@@ -79,7 +80,8 @@ class Schedule(Spec):
     an event, `follow_up` is the longest that anyone is followed.
 
     In calendar time, `delay` takes the place of `lag`, and looks `by` "time" count the outcome's
-    `unit` from the date `start`. `resize` lets the trial grow.
+    `unit` from the date `start`. `resize` lets the trial grow. That and predictive probabilities
+    allow for the outcomes that the last look will lack, unless `ignore_missing` is true.
     """
 
     looks: Annotated[Sequence[int], PlainValidator(_looks)]
@@ -91,8 +93,10 @@ class Schedule(Spec):
     delay: Positive | None = None
     start: Annotated[date, PlainValidator(_day)] | None = None
     resize: Annotated[Resize, table(Resize)] | None = None
+    ignore_missing: Flag | None = None
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "ignore_missing", self.ignore_missing or None)
         last = self.looks[-1]
         reach = last + (self.lag if self.by == "outcomes" else 0)
         if self.delay and self.lag:
@@ -206,6 +210,8 @@ class Schedule(Spec):
             text += f" An outcome is known {self.delay:g} {time} after randomization."
         if self.resize:
             text += f" {self.resize.describe()}"
+        if self.ignore_missing and not in_calendar:
+            text += " Projections to the last look suppose that it has everyone's outcome."
         if (self.lag or self.delay) and self.by == "randomized":
             text += " The last look waits for all outcomes."
         if self.follow_up:
