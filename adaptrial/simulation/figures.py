@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from adaptrial.base.arrays import Integers, Mask, some
-from adaptrial.decisions.standing import REASONS, ArmStatus
+from adaptrial.decisions.standing import REASONS, ArmStatus, Reason
 from adaptrial.engine.plan import Plan
+from adaptrial.protocol import Protocol
 from adaptrial.simulation.tally import TrialRecords, equivalence_claims
 
 QUANTILES = {
@@ -19,6 +20,19 @@ QUANTILES = {
     "size_p75": 0.75,
     "size_p90": 0.9,
 }
+
+# Where a trial goes on after a success, its reason for ending does not say whether it had one.
+BY_SUCCESS = {
+    reason: "p_success" if reason == "superiority" else f"p_{reason}_without_success"
+    for reason in REASONS[1:]
+}
+
+
+def ending_figures(protocol: Protocol) -> dict[str, str]:
+    """For each way to end, the name of its figure. Every success counts as superiority."""
+    if protocol.decisions.on_superiority == "stop":
+        return {reason: f"p_{reason}" for reason in REASONS[1:]}
+    return BY_SUCCESS
 
 
 class Figure(NamedTuple):
@@ -42,12 +56,23 @@ class Characteristics:
             equivalence_claims(plan, records) or (),
             strict=False,
         )
-        return cls(
+        found = cls(
             _for_trial(records, size)
             | {name: chance(made) for name, made in claims if made is not None},
             [_for_arm(records, size, arm) for arm in range(records.size.shape[1])],
             _by_look(records, looks),
         )
+        if ending_figures(plan.protocol) == BY_SUCCESS:
+            found._add_successes(records)
+        return found
+
+    def _add_successes(self, records: TrialRecords) -> None:
+        endings = np.where(some(records.superior), np.int8(Reason.SUPERIORITY), records.reason)
+        counts, trials = _counts(records.look, endings, len(self.looks)), len(endings)
+        tables = zip([self.trial, *self.looks], [counts.sum(axis=0), *counts], strict=True)
+        for figures, row in tables:
+            for name, count in zip(BY_SUCCESS.values(), row[1:], strict=True):
+                figures[name] = proportion(count, trials)
 
 
 def _for_trial(records: TrialRecords, size: Integers) -> dict[str, Figure]:
@@ -92,10 +117,14 @@ def _for_arm(records: TrialRecords, size: Integers, arm: int) -> dict[str, Figur
     }
 
 
+def _counts(look: Integers, reason: Integers, looks: int) -> Integers:
+    """Of the trials that ended at each (look, reason)."""
+    cells = (look - 1).astype(np.int32) * len(REASONS) + reason
+    return np.bincount(cells, minlength=looks * len(REASONS)).reshape(looks, -1)
+
+
 def _by_look(records: TrialRecords, looks: int) -> list[dict[str, Figure]]:
-    cells = (records.look - 1).astype(np.int32) * len(REASONS) + records.reason
-    counts = np.bincount(cells, minlength=looks * len(REASONS)).reshape(looks, -1)
-    trials = len(cells)
+    counts, trials = _counts(records.look, records.reason, looks), len(records.look)
     return [
         {
             **{

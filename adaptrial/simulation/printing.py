@@ -10,7 +10,7 @@ from adaptrial.models.model import METHODS
 from adaptrial.models.scales import is_ratio
 from adaptrial.protocol import Protocol
 from adaptrial.simulation.accuracy import Estimand
-from adaptrial.simulation.figures import Characteristics, Figure
+from adaptrial.simulation.figures import Characteristics, Figure, ending_figures
 from adaptrial.simulation.plateau import true_plateau
 
 if TYPE_CHECKING:
@@ -28,6 +28,11 @@ TRIAL_LABELS = {
     "p_equivalence": "Ends for equivalence",
     "p_futility": "Ends for futility",
     "p_max": "Passes the last look",
+    "p_success": "Ends in success, with an arm declared superior",
+    "p_inferiority_without_success": "Ends for inferiority, without a success",
+    "p_equivalence_without_success": "Ends for equivalence, without a success",
+    "p_futility_without_success": "Ends for futility, without a success",
+    "p_max_without_success": "Passes the last look, without a success",
     "mean_size": "Participants, mean",
     "size_p10": "Participants, 10th percentile",
     "size_median": "Participants, median",
@@ -42,7 +47,7 @@ TRIAL_LABELS = {
     "p_undecided_look": "Has a look with too few data to decide",
     "p_limits_gave_way": "Has allocation limits that give way",
 }
-ALWAYS_SHOWN = ("p_false_superiority", "power_any", "p_max", "total_outcome")
+ALWAYS_SHOWN = ("p_false_superiority", "power_any", "p_max", "p_max_without_success")
 ARM_LABELS = {
     "mean_size": "Participants",
     "p_superior": "Superior",
@@ -78,6 +83,9 @@ def scenario(simulation: "Simulation", name: str, found: Characteristics) -> Ite
         trial.pop("power_all", None)
     if not simulation.scenarios[name].prior:
         del trial["p_any_superior"]
+    for reason, figure in ending_figures(simulation.protocol).items():
+        if figure != f"p_{reason}":
+            del trial[f"p_{reason}"]
     if not trial["regret"].value:
         del trial["share_on_best"]
     always = [*ALWAYS_SHOWN * bool(simulation.protocol.decisions.rules), "total_outcome"]

@@ -297,6 +297,7 @@ class Simulation(Result):
         for name, marked in (("winner", records.winner), ("selected", records.selected)):
             codes = np.where(marked.any(axis=1), marked.argmax(axis=1), -1)
             yield name, Categorical.from_codes(codes, arms)
+        yield "success", records.superior.any(axis=1)
         yield "false_superiority", records.false_superiority
         for index, arm in enumerate(arms):
             yield f"size_{arm}", records.size[:, index]

@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from adaptrial.base.arrays import Batch, Floats, Integers, Mask, some
+from adaptrial.base.arrays import Batch, Floats, Integers, Mask, largest, some
 from adaptrial.decisions import Equivalence, Superiority
-from adaptrial.decisions.look import most_likely_best
+from adaptrial.decisions.selection import selected_arms
 from adaptrial.decisions.standing import ArmStatus, Reason
 from adaptrial.engine.driver import Period, Source
 from adaptrial.engine.plan import Plan
@@ -139,7 +139,7 @@ class Tally:
             records.status[done], records.superior[done] = standing.status, standing.superior
             records.duration[done] = self.source.duration(done)
             records.winner[done] = standing.winner
-            records.selected[done] = standing.winner | self._select(step)
+            records.selected[done] = self._select(step)
 
     def _judge_claims(self, step: Step) -> None:
         """A claim is false unless the arm truly leads what it was compared with at the time."""
@@ -155,12 +155,10 @@ class Tally:
             wrong[trials[rows]] |= some(claims[rows] & ~self.records.deserving[trials[rows]])
 
     def _select(self, step: Step) -> Mask:
-        """In each trial that just ended without a winner, the active arm likeliest to be best."""
+        """In each trial that just ended. Ties are settled by lot."""
         standing = step.after.standing
         ended = standing.reason > 0
-        open_ended = ended & ~some(standing.winner)
-        if not open_ended.any():
+        if some(standing.winner)[ended].all():
             return standing.winner[ended]
         lots = self.rng.random(standing.winner.shape)
-        selected = most_likely_best(step.posterior, standing.active, lots) & open_ended[:, None]
-        return selected[ended]
+        return largest(lots, selected_arms(standing, step.posterior))[ended]

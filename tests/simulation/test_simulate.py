@@ -62,7 +62,7 @@ def test_every_figure_follows_from_the_trials():
     assert found["looks"][-1]["p_ended"]["value"] == 1
     assert sum(arm["p_selected"]["value"] for arm in found["arms"].values()) == pytest.approx(1)
     assert simulation.summary()[["value", "mcse"]].notna().all(axis=None)
-    assert len(simulation.by_look()) == 6 * 6
+    assert len(simulation.by_look()) == 6 * 11
 
 
 def test_monte_carlo_errors_match_the_spread_between_runs():

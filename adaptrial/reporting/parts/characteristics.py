@@ -29,8 +29,10 @@ from adaptrial.reporting.figures.intervals import forest
 from adaptrial.reporting.figures.style import MOST_ARMS
 from adaptrial.reporting.parts.plan import some_looks
 from adaptrial.simulation import Simulation
+from adaptrial.simulation.figures import BY_SUCCESS, ending_figures
 
 MOST_PANELS, MOST_CONTRASTS = 6, 3
+_SUCCESS = "A trial that has declared an arm superior is a success, whatever then ends it."
 
 
 def cut_short(protocol: Protocol, most: int = MOST_ARMS) -> str:
@@ -90,7 +92,8 @@ def _trials(document: Document, protocol: Protocol, frame: pd.DataFrame, has_pri
 
     claims, plateau = protocol.claims_superiority, protocol.outcome.plateau_name
     differs = "power_all" in frame and not frame["power_all"].equals(frame["power_any"])
-    ends = {f"Ends for {protocol.in_words(r)}": f"p_{r}" for r in REASONS[1:-1]}
+    endings, titles = ending_figures(protocol), _ending_titles(protocol)
+    ends = {titles[reason]: endings[reason] for reason in REASONS[1:-1]}
     rows = {
         "Type I error": chance("p_false_superiority") if claims else None,
         "Power": chance("power_any") if claims and "power_any" in frame else None,
@@ -99,7 +102,7 @@ def _trials(document: Document, protocol: Protocol, frame: pd.DataFrame, has_pri
         "Power, for equivalence": chance("power_equivalence"),
         "Assurance": chance("p_any_superior") if has_prior else None,
         **{title: shown(name, chance(name)) for title, name in ends.items()},
-        "Passes the last look": chance("p_max"),
+        titles["max"]: chance(endings["max"]),
         "Participants, mean": amount("mean_size"),
         "Participants, median": of("size_median", whole),
         "Participants, central 80%": lambda row: f"{whole(row.size_p10)} to {whole(row.size_p90)}",
@@ -136,6 +139,16 @@ def _trials(document: Document, protocol: Protocol, frame: pd.DataFrame, has_pri
         document.figure("size", caption, partial(forest, figure, "Participants", 0))
 
 
+def _ending_titles(protocol: Protocol) -> dict[str, str]:
+    titles = {reason: f"Ends for {protocol.in_words(reason)}" for reason in REASONS[1:-1]}
+    titles["max"] = "Passes the last look"
+    if ending_figures(protocol) != BY_SUCCESS:
+        return titles
+    success = f"Ends in success, with an arm declared {protocol.in_words('superior')}"
+    without = {reason: f"{title}, without a success" for reason, title in titles.items()}
+    return without | {"superiority": success}
+
+
 def _counts(protocol: Protocol) -> bool:
     return protocol.outcome.in_calendar or protocol.outcome.quantity == "event rate"
 
@@ -146,13 +159,16 @@ def _outcome_title(protocol: Protocol) -> str:
 
 def _stopping(document: Document, simulation: Simulation) -> None:
     protocol, frame = simulation.protocol, widened(simulation.by_look())
-    reasons = [reason for reason in REASONS[1:-1] if frame[f"p_{reason}"].any()]
+    endings = ending_figures(protocol)
+    reasons = [reason for reason in REASONS[1:-1] if frame[endings[reason]].any()]
     if len(protocol.schedule.looks) == 1 or not reasons:
         return
     names = {reason: capital(protocol.in_words(reason)) for reason in reasons}
+    if endings == BY_SUCCESS and "superiority" in names:
+        names["superiority"] = "Success"
     columns = {
         "Look": of("look"),
-        **{title: chance(f"p_{reason}") for reason, title in names.items()},
+        **{title: chance(endings[reason]) for reason, title in names.items()},
         "Ended by then": chance("p_ended"),
     }
     document.table(
@@ -162,9 +178,11 @@ def _stopping(document: Document, simulation: Simulation) -> None:
         columns,
         group=lambda row: f"Scenario {row.scenario}",
         shown=some_looks(frame),
+        note=_SUCCESS if endings == BY_SUCCESS else "",
     )
     some = frame[frame["scenario"].isin(list(simulation.scenarios)[:MOST_PANELS])]
-    draw = partial(figures.stopping, some, {**names, "max": "Passes the last look"})
+    some = some.assign(**{f"p_{reason}": some[name] for reason, name in endings.items()})
+    draw = partial(figures.stopping, some, {**names, "max": _ending_titles(protocol)["max"]})
     document.figure("stopping", "The share of trials that have ended by each look.", draw)
 
 
@@ -190,8 +208,8 @@ def _arms(document: Document, protocol: Protocol, frame: pd.DataFrame) -> None:
         columns,
         group=lambda row: f"Scenario {row.scenario}",
         note=(
-            "The selected arm is the winner or, with none, the likeliest to be best of "
-            "those still open."
+            "The selected arm is the winner or, with none, the likeliest to be best of the "
+            "graduates or, with none, of the arms still open."
         ),
     )
 
