@@ -7,6 +7,7 @@ import numpy as np
 from adaptrial.analysis.as_run import design_as_run, seed_of
 from adaptrial.analysis.departures import implausible_arms
 from adaptrial.analysis.held import ActualLooks
+from adaptrial.analysis.overrun import check_no_overrun
 from adaptrial.analysis.placing import is_nearly_full
 from adaptrial.analysis.replay import Replay, as_resized, replay
 from adaptrial.analysis.weighting import Weighting
@@ -47,6 +48,7 @@ def final_replay(
     protocol = as_resized(protocol, people, looks, approximation)
     final = final or is_nearly_full(protocol, people)
     run = replay(protocol, people, looks, final, approximation)
+    check_no_overrun(run, looks)
     # A fixed trial's file is often sorted by arm. Any order will do there, if it is random.
     is_plain = len(protocol.schedule.looks) == 1 and not (
         protocol.allocation.adaptive or protocol.outcome.periods

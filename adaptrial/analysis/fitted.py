@@ -7,10 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from adaptrial.base.arrays import Integers
 from adaptrial.base.display import Table
 from adaptrial.base.errors import InputError
 from adaptrial.base.prose import decimals_for, listing, number, probability
 from adaptrial.engine.step import Step
+from adaptrial.estimators.closed_arms import enrolled_by, on_same_horizon, until_closure
+from adaptrial.estimators.estimator import Fit
 from adaptrial.estimators.posterior import ContrastFit
 from adaptrial.models import Posterior
 from adaptrial.models.convergence import Run
@@ -41,13 +44,22 @@ class Fitted:
             raise InputError(f"inference_data: {problem}")
         return self.run.inference_data()
 
-    def contrasts(self, protocol: Protocol) -> pd.DataFrame:
+    def contrasts(self, protocol: Protocol, closed_at: Integers | None) -> pd.DataFrame:
         outcome, names, scale = protocol.outcome, np.array(protocol.arm_names), protocol.scale
         if outcome.pymc_model and not outcome.means_give_levels:
             scale = outcome.scales[1]
         arm, versus = np.array(protocol.contrasts).T
         inference = replace(self.inference, model=protocol.model)
-        fit = ContrastFit(inference, self.known, self.posterior, arm, versus, scale)
+
+        def fit_to(randomized: Integers | None, arm: Integers, versus: Integers) -> Fit:
+            if randomized is None:
+                return ContrastFit(inference, self.known, self.posterior, arm, versus, scale)
+            own = on_same_horizon(inference, self.rows(), scale)
+            rows = enrolled_by(self.rows(), randomized)
+            known = rows if own.reads_rows else outcome.summed(rows)
+            return ContrastFit(own, known, own.posterior(known), arm, versus, scale)
+
+        fit = until_closure(fit_to, protocol.contrasts, closed_at)
         figures = (fit.estimate, *fit.interval(1 - protocol.analysis.level))
         columns = dict(zip(("estimate", "lower", "upper"), (x[:, 0] for x in figures), strict=True))
         return pd.DataFrame({"arm": names[arm], "versus": names[versus], "scale": scale, **columns})

@@ -9,10 +9,12 @@ import pandas as pd
 
 from adaptrial.analysis import course, stages, subgroups
 from adaptrial.analysis.borrowing import borrowing, borrowing_table, conflicts
+from adaptrial.analysis.closures import closed_at
 from adaptrial.analysis.departures import departures
 from adaptrial.analysis.details import Detail
 from adaptrial.analysis.fitted import Fitted
 from adaptrial.analysis.held import ActualLooks, as_text, cut_of
+from adaptrial.analysis.overrun import check_no_overrun
 from adaptrial.analysis.placing import is_nearly_full
 from adaptrial.analysis.predictive import predictive
 from adaptrial.analysis.progress import Progress
@@ -21,6 +23,7 @@ from adaptrial.analysis.replay import Replay, as_resized, replay
 from adaptrial.analysis.result import TrialResult, shared_notes
 from adaptrial.analysis.snapshot import Reading, Snapshot
 from adaptrial.analysis.sources import Ledger, recipe_of, replay_of
+from adaptrial.analysis.statements import describe_success, superior_arms
 from adaptrial.base.display import Heading, Printed, Table, as_json
 from adaptrial.base.prose import counted, listing
 from adaptrial.base.recipe import Recipe
@@ -45,7 +48,8 @@ def interim(
     """Replay the earlier looks from the data, then take the look that is due.
 
     `data` is a DataFrame or the path of a file or a ledger; `as_of` cuts it at a date. `looks`
-    gives the counts or dates at which looks were really held, if they were off schedule.
+    gives the counts or dates at which looks were really held, if they were off schedule. Data that
+    run past a replayed stop or closure are refused, unless `looks` gives that look.
     `final=True` says that follow-up is over, so that the last look is held although outcomes are
     missing. Between looks, no decision is taken. `approximation` names a way to compute the
     posterior, in place of the protocol's.
@@ -54,7 +58,9 @@ def interim(
 
     def from_rows(participants: Participants) -> Replay:
         sized = as_resized(protocol, participants, looks, approximation)
-        return replay(sized, participants, looks, final, approximation)
+        run = replay(sized, participants, looks, final, approximation)
+        check_no_overrun(run, looks)
+        return run
 
     run = replay_of(
         protocol, data, "interim", bool(final or looks), as_of, approximation, from_rows
@@ -147,10 +153,13 @@ class Interim(TrialResult):
 
     @property
     def contrasts(self) -> pd.DataFrame:
-        """Each contrast's posterior mean (or median, for a ratio) and credible interval."""
+        """Each contrast's posterior mean (or median, for a ratio) and credible interval.
+
+        That of a closed arm reads only the participants who entered before it closed.
+        """
         run = self._replay
         protocol = run.protocol if self.look is None else run.looks[-1].protocol
-        return self._fitted.contrasts(protocol)
+        return self._fitted.contrasts(protocol, closed_at(run))
 
     def predictive(self) -> pd.DataFrame:
         """Each open arm's predictive probability of success.
@@ -178,6 +187,7 @@ class Interim(TrialResult):
             {
                 **self._now.to_dict(),
                 **({"max_participants": size} if self.protocol.schedule.resize else {}),
+                "superior": superior_arms(self._replay),
                 "cuts": self.cuts,
                 "explanation": self.explanation,
                 "history": [look.to_dict() for look in self._history],
@@ -226,7 +236,7 @@ def _explain(run: Replay, now: Snapshot) -> str:
     winner = f", and {now.winner} is {run.protocol.in_words('superior')}" if now.winner else ""
     causes = [reading.sentence() for reading in now.readings if reading.met]
     if now.readings and not causes:
-        causes = ["No rule is met."]
+        causes = ["No rule is met at this look." if describe_success(run) else "No rule is met."]
     if now.control and run.looks[-1].before.standing.control[0].argmax() != (
         run.protocol.arm_names.index(now.control)
     ):
@@ -239,7 +249,7 @@ def _explain(run: Replay, now: Snapshot) -> str:
     randomized = sum(arm.randomized for arm in now.arms)
     among = f" among {randomized:,} participants" * run.protocol.outcome.in_calendar
     head = f"Look {now.look} of {len(schedule.looks)}, with {counted(outcomes, noun)}{among}"
-    return " ".join([f"{head}: {verdict}{winner}.", *causes])
+    return " ".join(filter(None, [f"{head}: {verdict}{winner}.", describe_success(run), *causes]))
 
 
 def _noun(run: Replay) -> str:

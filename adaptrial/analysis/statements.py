@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
 from adaptrial.analysis.estimates import NEEDS_EVERY_ARM, Row
 from adaptrial.analysis.evidence import Evidence
+from adaptrial.analysis.multiplicity import alpha_for_each, supports_claims
 from adaptrial.analysis.replay import Replay
 from adaptrial.base.arrays import Floats
 from adaptrial.base.prose import listing, percent
@@ -82,6 +84,22 @@ def _standings(protocol: Protocol, primary: Sequence[Row]) -> Floats:
     return outcome.direction * np.array(means or np.nan * each[0])
 
 
+def superior_arms(replay: Replay) -> list[str]:
+    """Those that were declared superior at any look. With one, the trial is a success."""
+    return list(compress(replay.protocol.arm_names, replay.state.standing.superior[0]))
+
+
+def describe_success(replay: Replay) -> str:
+    """For a design that goes on after a success, whose reason for ending does not tell of it."""
+    protocol, names = replay.protocol, superior_arms(replay)
+    if not names or protocol.decisions.on_superiority == "stop":
+        return ""
+    verb = "were" if len(names) > 1 else "was"
+    return (
+        f"The trial is a success: {listing(names)} {verb} declared {protocol.in_words('superior')}."
+    )
+
+
 def describe_winner(replay: Replay, primary: Sequence[Row]) -> str:
     """From simultaneous intervals, which hold whichever arm the data picked."""
     protocol, name = replay.protocol, selected_arm(replay, primary)
@@ -110,10 +128,15 @@ def describe_winner(replay: Replay, primary: Sequence[Row]) -> str:
 
 
 def disagreements(replay: Replay, sample: Sample, design: Design) -> Iterator[str]:
-    """Where the design's verdict on two arms and the primary interval for them part ways."""
+    """Where the design's verdict on two arms and the primary interval for them part ways.
+
+    The interval is the simultaneous one, as any of the contrasts could have stood out.
+    """
     protocol, claims = replay.protocol, _claims(replay)
     superiority, names = protocol.decisions.rule(Superiority), protocol.arm_names
     level = f"the {percent(protocol.analysis.level)} primary interval"
+    if len(protocol.contrasts) > 1 and supports_claims(protocol.analysis, len(protocol.contrasts)):
+        level += ", adjusted for all the comparisons,"
     for rule, pairs in claims.items():
         low, high = _benefits(replay, sample, replace(design, pairs=pairs), rule)
         size = rule.benefit(protocol.outcome).size
@@ -138,6 +161,9 @@ def _undeclared(
     replay: Replay, sample: Sample, design: Design, rule: Superiority, level: str
 ) -> Iterator[str]:
     protocol, pairs = replay.protocol, list(design.pairs)
+    is_valid = protocol.analysis.estimator().of(sample, design, design.measure).holds()
+    if not (is_valid and supports_claims(protocol.analysis, len(pairs))):
+        return
     if not protocol.against_control:
         arms = range(len(protocol.arms))
         pairs = [(arm, versus) for arm in arms for versus in arms if arm != versus]
@@ -146,8 +172,9 @@ def _undeclared(
     for index in np.unique(arm):
         if ahead[arm == index].all() and not replay.state.standing.superior[0, index]:
             yield (
-                f"The design did not declare {protocol.arm_names[index]} superior, although "
-                f"{level} shows that it is. The design's threshold is the stricter test here."
+                f"The design did not declare {protocol.arm_names[index]} "
+                f"{protocol.in_words('superior')}, although {level} shows that it is. The "
+                "design's threshold is the stricter test here."
             )
 
 
@@ -173,10 +200,11 @@ def _claims(replay: Replay) -> dict[MarginRule, list[tuple[int, int]]]:
 
 
 def _benefits(replay: Replay, sample: Sample, design: Design, rule: MarginRule) -> Floats:
-    """Each pair's primary interval, as a benefit on the rule's linked axis."""
+    """Each pair's simultaneous primary interval, as a benefit on the rule's linked axis."""
     protocol = replay.protocol
     kind, outcome = protocol.analysis.estimator(), protocol.outcome
     scale = rule.on if rule.margin is not None and kind.has_means else protocol.scale
     estimator = kind.of(sample, replace(design, rerun=None), outcome.measure(scale))
-    ends = np.array(estimator.summarize(estimator.fit(scale), 1 - protocol.analysis.level)[1:])
+    alpha = alpha_for_each(protocol.analysis, len(protocol.contrasts))
+    ends = np.array(estimator.summarize(estimator.fit(scale), alpha)[1:])
     return np.sort(outcome.direction_on(scale) * relink(ends[:, :, 0], scale), axis=0)

@@ -91,7 +91,8 @@ def test_the_decision_names_its_rule():
 
 
 def test_data_that_go_on_past_a_stop():
-    result = at.interim(THOMPSON, pd.concat([counts(A=(5, 50), B=(30, 50)), even(100)]))
+    data = pd.concat([counts(A=(5, 50), B=(30, 50)), even(100)])
+    result = at.interim(THOMPSON, data, looks=100)
     assert (result.decision, result.look) == ("superiority", 1)
     assert noted(result, "100 participants from after that")
 
@@ -99,7 +100,7 @@ def test_data_that_go_on_past_a_stop():
 def test_participants_on_a_dropped_arm():
     first = counts(A=(20, 40), B=(0, 30), C=(15, 30))
     data = pd.concat([first, counts(A=(20, 49), B=(2, 2), C=(20, 49))])
-    result = at.interim(protocol(looks=[100, 200, 300], inferiority=0.01), data)
+    result = at.interim(protocol(looks=[100, 200, 300], inferiority=0.01), data, looks=100)
     assert (result.arms.status["B"], result.allocation["B"]) == ("inferior", 0)
     assert noted(result, "2 participants got B")
 
@@ -109,9 +110,8 @@ def test_only_non_binding_futility_may_be_overruled(binding, decision):
     design = protocol(
         with_control("AB"), [100, 200, 300], futility={"probability": 0.8, "binding": binding}
     )
-    result = at.interim(
-        design, pd.concat([counts(A=(20, 50), B=(12, 50)), counts(A=(10, 50), B=(30, 50))])
-    )
+    data = pd.concat([counts(A=(20, 50), B=(12, 50)), counts(A=(10, 50), B=(30, 50))])
+    result = at.interim(design, data, looks=100 if binding else None)
     assert result.decision == decision
     assert noted(result, "contradict" if binding else "overruled")
 
@@ -209,7 +209,6 @@ def test_the_cut_that_a_look_prints_replays_it():
     data = pd.concat([counts(A=(14, 50), B=(26, 50)), counts(A=(2, 2), B=(0, 1))])
     assert noted(at.interim(design, data), "--looks 103/103")
     later = pd.concat([data, counts(A=(24, 48), B=(15, 49))])
-    assert noted(at.interim(design, later), "--looks")
     assert at.interim(design, later, looks=["103/103"]).decision == "continue"
 
 

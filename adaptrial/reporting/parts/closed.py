@@ -4,6 +4,7 @@ from datetime import date
 from functools import partial
 
 from adaptrial.analysis import Interim, predictive
+from adaptrial.analysis.closures import closed_at
 from adaptrial.base.prose import counted, listing, percent, probability, uncertain
 from adaptrial.decisions.standing import is_closed
 from adaptrial.models.scales import is_ratio
@@ -126,8 +127,8 @@ def _posteriors(document: Document, look: Interim) -> None:
     document.section("posteriors", "Posteriors")
     level = percent(protocol.analysis.level)
     document.text(
-        f"Intervals are {level} credible intervals. They do not allow for adaptation or for "
-        "repeated looks, as those of the primary analysis will.",
+        f"Intervals are {level} credible intervals. They do not allow for adaptation, for "
+        "repeated looks or for multiplicity, as those of the primary analysis will.",
         *outcome.notes(),
     )
     frame = look.arms.reset_index().rename(columns={"posterior_mean": "estimate"})
@@ -165,8 +166,10 @@ def _contrasts(document: Document, look: Interim) -> None:
     }
     name = measure(protocol, frame["scale"].iloc[0])
     shown = contrasts.pairs(frame, leader, MOST_ARMS)
-    middle = "median" if is_ratio(frame["scale"].iloc[0]) else "mean"
+    middle = "median" if is_ratio(frame["scale"].iloc[0]) or protocol.is_platform else "mean"
     note = f"The estimate is the posterior {middle}."
+    if closed_at(look._replay) is not None:
+        note += " A closed arm is compared with the participants who entered before it closed."
     document.table(
         "contrasts", f"The posterior {name}.", frame, columns, group=against, shown=shown, note=note
     )

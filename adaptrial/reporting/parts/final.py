@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from datetime import date
-from itertools import compress
 
 import pandas as pd
 
 from adaptrial.analysis import FinalAnalysis, printing
+from adaptrial.analysis.multiplicity import alpha_for_each, supports_claims
 from adaptrial.analysis.snapshot import Snapshot
-from adaptrial.analysis.statements import DOUBTED
+from adaptrial.analysis.statements import DOUBTED, describe_success, superior_arms
 from adaptrial.base.prose import counted, listing, number, probability
 from adaptrial.decisions.standing import ArmStatus
 from adaptrial.reporting.cells import (
@@ -86,9 +86,10 @@ def _summary(result: FinalAnalysis, is_running: bool) -> Iterator[str]:
     yield printing.ending(result)
     if is_running:
         yield "The protocol has not ended the trial, so these are not its final results."
-    declared = result._replay.state.standing.superior[0]
     statuses = result._replay.state.standing.status[0]
-    if names := list(compress(protocol.arm_names, declared)):
+    if success := describe_success(result._replay):
+        yield success
+    elif names := superior_arms(result._replay):
         verb = "were" if len(names) > 1 else "was"
         yield f"{listing(names, most=4)} {verb} declared {protocol.in_words('superior')}."
     elif protocol.claims_superiority and not is_running:
@@ -104,15 +105,19 @@ def _summary(result: FinalAnalysis, is_running: bool) -> Iterator[str]:
         subset="lower"
     )
     for row in shown.itertuples():
-        yield (
-            f"For {contrast(row)}, the {name} is {spelled.number(row.estimate)} "
-            f"({spelled.title} {spelled.interval(row)}{', which may not hold' * (not row.valid)})."
-        )
+        interval = f"{spelled.title} {spelled.interval(row)}"
+        if len(primary) > 1 and pd.notna(row.simultaneous_lower):
+            interval += (
+                f"; adjusted for all the comparisons, {spelled.interval(row, 'simultaneous_')}"
+            )
+        elif len(primary) > 1:
+            interval += ", not adjusted for the other comparisons"
+        if not row.valid:
+            interval += ", which may not hold"
+        yield f"For {contrast(row)}, the {name} is {spelled.number(row.estimate)} ({interval})."
     if 0 < len(shown) < len(primary):
         picked = ", and this one was picked for its result" * (result.selected is not None)
         yield f"There are {len(primary)} contrasts in all{picked}."
-    for row in shown.dropna(subset="simultaneous_lower").itertuples() if len(primary) > 3 else ():
-        yield f"Adjusted for all, its interval is {spelled.interval(row, 'simultaneous_')}."
     if protocol.stages:
         yield "Each first arm is taken to be followed by equal shares of the later treatments."
     if protocol.outcome.curve or protocol.stages:
@@ -171,7 +176,12 @@ def _missing(document: Document, result: FinalAnalysis) -> None:
         f"contrast was estimated again over a grid of other means for them.{censoring}",
         lead=lead,
     )
-    alpha = 1 - protocol.analysis.level
+    comparisons, level = len(protocol.contrasts), f"{1 - protocol.analysis.level:.12g}"
+    alpha, p_value = alpha_for_each(protocol.analysis, comparisons), "p"
+    if comparisons > 1:
+        p_value = (
+            "adjusted p" if supports_claims(protocol.analysis, comparisons) else "unadjusted p"
+        )
     ranges = (
         frame.groupby(["arm", "versus"], sort=False)
         .agg(
@@ -184,7 +194,7 @@ def _missing(document: Document, result: FinalAnalysis) -> None:
     columns = {
         "Arm": of("arm"),
         "Range of the estimate": Estimates(protocol, ranges).interval,
-        f"Grid points with p below {alpha:.12g}": of("share_significant", share),
+        f"Grid points with {p_value} below {level}": of("share_significant", share),
     }
     assumed = frame["assumed_arm"].agg(["min", "max"]).map(significant)
     document.table(
