@@ -30,7 +30,7 @@ def fixed_design(protocol: Protocol, threshold: float | None = None) -> Protocol
     outcome = protocol.outcome
     size = schedule.looks[-1] if schedule.is_uneven else schedule.size
     if outcome.periods == "looks":
-        outcome = outcome.replace(periods=len(protocol.model.period_starts) + 1)
+        outcome = outcome.replace(periods=max(len(set(schedule.randomized_by_look)), 2))
     blocks = {name: getattr(protocol.allocation, name) for name in ("block_size", "strata")}
     arms = [
         arm.replace(share=None, floor=None, cap=None, opens_at=None, burn_in=None)
