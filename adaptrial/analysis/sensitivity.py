@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,9 @@ from adaptrial.base.display import Printed, Result, Table, as_json
 from adaptrial.base.errors import InputError
 from adaptrial.base.prose import probability
 from adaptrial.base.spec import Positive, inside, parse
-from adaptrial.engine.step import take_step
+from adaptrial.engine.step import Step, take_step
 from adaptrial.models import NormalPrior
-from adaptrial.models.model import METHODS, Inference, Model
+from adaptrial.models.model import METHODS, Exchangeable, Inference, Model
 from adaptrial.models.regression.approximations import laplace
 from adaptrial.models.rows import Rows
 from adaptrial.models.scales import in_words, is_ratio, unlink
@@ -90,9 +91,6 @@ class Sensitivity(Result):
             f"Look {self._looks['protocol'].look} was held again under other priors, by "
             f"{METHODS[self.method]}. For {self.comparison}, the skeptic expects no effect, and "
             f"the enthusiast {effect}. Each gives the other's view a probability of 5%."
-        ) + (
-            " The leader is drawn toward all the others at once, so another arm may pass it."
-            * (self.protocol.model.reference is None and len(self.protocol.arms) > 2)
         )
 
 
@@ -118,17 +116,19 @@ def sensitivity(replay: Replay, effect: float | None, is_quick: bool = False) ->
     step, scale = replay.looks[-1], model.outcome.level_scale
     rows, direction = replay.rows_at(step.event), model.outcome.direction_on(scale)
     size = _detectable(replay, rows) if effect is None else _benefit(effect, scale, direction)
-    # With no control, the claim is that the leader is better than each of the others.
-    leader = int(step.posterior.p_best(step.before.standing.active).argmax())
-    reference, sign = (
-        (leader, -direction) if model.reference is None else (model.reference, direction)
-    )
+    if protocol.against_control:
+        with_effects = partial(_against_control, model)
+        comparison = f"each arm against {protocol.control}"
+    else:  # the claim is that the leader is better than each of the others
+        leader = int(step.posterior.p_best(step.before.standing.active).argmax())
+        with_effects = partial(_among_all, model, leader)
+        comparison = f"{protocol.arm_names[leader]} against each other arm"
     method = (
         "laplace" if is_quick or replay.inference.method == "exact" else replay.inference.method
     )
     looks = {"protocol": step}
-    for name, mean in (("skeptical", 0.0), ("enthusiastic", sign * size)):
-        other = _with_effects(model, reference, mean, size / ONE_IN_TWENTY)
+    for name, mean in (("skeptical", 0.0), ("enthusiastic", direction * size)):
+        other = with_effects(mean, size / ONE_IN_TWENTY)
         looks[name] = take_step(
             protocol,
             Inference(other, method, True),
@@ -136,11 +136,10 @@ def sensitivity(replay: Replay, effect: float | None, is_quick: bool = False) ->
             step.event,
             held=step.held,
         )
-    name = protocol.arm_names[reference]
     return Sensitivity(
         protocol,
         float(unlink(np.array(direction * size), scale)) if is_ratio(scale) else size,
-        f"{name} against each other arm" if model.reference is None else f"each arm against {name}",
+        comparison,
         method,
         {name: Snapshot.at_look(step) for name, step in looks.items()},
     )
@@ -158,27 +157,42 @@ def _benefit(effect: float, scale: str, direction: int) -> float:
 
 def _detectable(replay: Replay, rows: Rows) -> float:
     """The effect that the whole trial would find nine times in ten, at the precision so far."""
-    protocol, event = replay.looks[-1].protocol, replay.looks[-1].event
+    protocol, step = replay.looks[-1].protocol, replay.looks[-1]
     arm, versus = np.array(protocol.contrasts).T
     covariance = laplace(protocol.model.density(rows)).levels.moments()[1][0]
     variance = np.median(
         covariance[arm, arm] + covariance[versus, versus] - 2 * covariance[arm, versus]
     )
-    done = (
-        event.randomized
-        if protocol.outcome.in_calendar and protocol.schedule.by != "events"
-        else event.outcomes
-    )
-    if protocol.schedule.by == "time":
-        done = protocol.schedule.looks[event.look or 0]
-    return NINETY_PERCENT_POWER * math.sqrt(variance * min(done / protocol.schedule.looks[-1], 1))
+    return NINETY_PERCENT_POWER * math.sqrt(variance * min(_progress(step), 1))
 
 
-def _with_effects(model: Model, reference: int, mean: float, sd: float) -> Model:
+def _progress(step: Step) -> float:
+    """About what share of the last look's information this one has."""
+    schedule, event = step.protocol.schedule, step.event
+    if schedule.by == "time":
+        return schedule.looks[event.look or 0] / schedule.looks[-1]
+    if step.protocol.outcome.in_calendar:
+        return (event.outcomes if schedule.by == "events" else event.randomized) / schedule.looks[
+            -1
+        ]
+    kept = 1.0 if step.before.retention is None else float(step.before.retention[0])
+    return event.outcomes / min(schedule.looks[-1], kept * schedule.size)
+
+
+def _against_control(model: Model, mean: float, sd: float) -> Model:
     axis: Any = model.outcome.effect_axis
     priors = [
-        NormalPrior(mean, sd, on=axis) if arm != reference else own
+        NormalPrior(mean, sd, on=axis) if arm != model.reference else own
         for arm, own in enumerate(model.priors)
     ]
     outcome = model.outcome.replace(hierarchical=None)
-    return replace(model, outcome=outcome, priors=tuple(priors), reference=reference)
+    return replace(model, outcome=outcome, priors=tuple(priors))
+
+
+def _among_all(model: Model, leader: int, mean: float, sd: float) -> Model:
+    """With the leader ahead by `mean`. Priors on effects against it would shrink it the most."""
+    outcome, arms = model.outcome.replace(hierarchical=None), range(len(model.names))
+    common = outcome.resolve_prior(outcome.prior)
+    priors = (outcome.default_prior if common.is_effect else common,) * len(arms)
+    offsets = tuple(mean if arm == leader else 0.0 for arm in arms)
+    return replace(model, outcome=outcome, priors=priors, exchangeable=Exchangeable(offsets, sd))

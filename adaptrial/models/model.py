@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
@@ -38,6 +38,16 @@ def read_method(name: Any) -> str | None:
     return None if name is None else inside("approximation", pick, name, get_args(Method))
 
 
+class Exchangeable(NamedTuple):
+    """A prior that singles out no arm: every difference of two levels is normal with this `sd`.
+
+    Those are centered on the differences of `offsets`. The arms' common prior is for their average.
+    """
+
+    offsets: tuple[float, ...]
+    sd: float
+
+
 @dataclass(frozen=True)
 class Model:
     outcome: Outcome
@@ -49,6 +59,7 @@ class Model:
     concurrent_arms: tuple[int, ...] = ()  # those that meet only the controls of their own time
     doses: tuple[float, ...] = ()  # if every arm has one
     structure: Structure | None = None
+    exchangeable: Exchangeable | None = None
 
     def of_arms(self, arms: list[int]) -> "Model":
         """For some of its arms, as if they had all been open throughout."""
@@ -66,7 +77,7 @@ class Model:
     def is_conjugate(self) -> bool:
         o = self.outcome
         parts = o.covariates, o.periods, o.hierarchical, o.nuisance_prior, o.pymc_model
-        if any(parts) or self.structure:
+        if any(parts) or self.structure or self.exchangeable:
             return False
         return all(o.is_conjugate(prior.parts[0]) for prior in self.priors)
 

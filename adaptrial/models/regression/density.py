@@ -90,9 +90,16 @@ class Density:
         return result
 
     def _add_arms(self) -> None:
-        model = self.model
-        groups = [[arm] for arm in range(self.rows.arms) if arm not in model.shrunk]
-        for group in [*groups, *[model.shrunk] * bool(model.shrunk)]:
+        model, arms = self.model, range(self.rows.arms)
+        groups = [[arm] for arm in arms if arm not in model.shrunk]
+        if model.shrunk:
+            groups.append(model.shrunk)
+        if model.exchangeable:
+            groups, (offsets, sd) = [list(arms)], model.exchangeable
+            contrasts = deviations(self._pick[:, self.levels])
+            means = np.array(offsets) @ contrasts[self.levels]
+            self.beliefs.append(Belief.normal(contrasts, means, sd / np.sqrt(2)))
+        for group in groups:
             prior = model.priors[group[0]]
             if isinstance(prior, Mixture):
                 beliefs = [self._stated(component, group) for component in prior.components]
