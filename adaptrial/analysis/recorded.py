@@ -154,7 +154,7 @@ def roster_of(
         variables,
         len(protocol.arms),
         ranks,
-        people.entry[None] if protocol.outcome.in_calendar else None,
+        people.origin[None] if protocol.outcome.in_calendar else None,
         1e-6 / people.days_in_unit if people.days_in_unit else 1e-9 * np.ptp(people.entry),
         period=periods_of(protocol, changes, len(people)),
     )

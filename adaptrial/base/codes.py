@@ -8,6 +8,11 @@ from collections.abc import Iterable
 
 from adaptrial.base.prose import key
 
+# What programs write for a missing value.
+MISSING = frozenset(("", "na", "n/a", "nan", "nat", "null", ".", "#n/a", "<na>"))
+# What people type for one, but also for a count of 0, a negative test or a category.
+NO_ENTRY = frozenset(("none", "-", "–", "—"))
+
 _IDLE_SPACE = re.compile(r"(?<!\d) | (?!\d)")
 _ZERO_DECIMALS = re.compile(r"(-?\d+)[.,]0*")
 _LEADING_ZEROS = re.compile(r"(-?)0+(\d+)")
@@ -42,6 +47,12 @@ def identity(code: object) -> str:
     text = participant_identity(code)
     padded = _LEADING_ZEROS.fullmatch(text)
     return padded[1] + padded[2] if padded else text
+
+
+def is_missing(code: object, *, is_category: bool = False) -> bool:
+    """Among categories NA is one, such as North America, unless a protocol says otherwise."""
+    text = str(code).strip().lower()
+    return text in MISSING and not (is_category and text == "na")
 
 
 class Codebook:

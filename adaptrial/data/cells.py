@@ -1,22 +1,20 @@
-"""What cells mean: text, numbers and times, however they were spelled.
+"""What cells mean: text and numbers, however they were spelled.
 
 Each distinct spelling is read once, so a long column of few values costs little.
 """
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from adaptrial.base.arrays import Floats, Integers, Mask
-from adaptrial.base.codes import Codebook
-from adaptrial.base.prose import MISSING, listing
-from adaptrial.data.table import Table
+from adaptrial.base.codes import MISSING, NO_ENTRY, Codebook
+from adaptrial.base.prose import listing
+from adaptrial.data.table import ERROR_CELL, Table
 
-DATE_ROLES, WHOLE_ROLES = ("enrolled", "observed"), ("n", "events")
+WHOLE_ROLES = ("n", "events")
 
 # "1,234" could be either a thousand or a decimal. These spellings could not.
 _DECIMAL = {
@@ -24,8 +22,6 @@ _DECIMAL = {
     for mark, other in (".,", ",.")
 }
 _GROUPED = {mark: rf"[+-]?[1-9]\d{{0,2}}(?:\{mark}\d{{3}})+(?:[.,]\d*)?" for mark in ".,"}
-_SAS_DATE = re.compile(r"^(\d\d?)([A-Za-z]{3})(\d{4}|\d\d)(?::|$)")
-_DAY_AND_MONTH = re.compile(r"^(\d{1,2})[./-](\d{1,2})[./-](?:\d{4}|\d{2})\b")
 LARGEST = 1e100  # of a number, or of 1 over a time or an exposure
 
 
@@ -36,15 +32,29 @@ def texts(table: Table, role: str) -> tuple[Integers, pd.Index]:
     return codes, pd.Index(spelled, dtype=object)
 
 
-def are_missing(spelled: pd.Index) -> Mask:
-    return np.asarray(spelled.str.lower().isin(MISSING))
+def are_missing(spelled: pd.Index, also: Collection[str] = ()) -> Mask:
+    return np.asarray(spelled.str.lower().isin([*MISSING, *also]))
 
 
-def places_among(table: Table, role: str, levels: Sequence[str], remedy: str) -> Floats:
+def check_free_text(table: Table, role: str) -> None:
+    """Where any text is a value, nothing else would show a failed formula or garbled letters."""
+    codes, spelled = texts(table, role)
+    is_error = [
+        text.startswith(("#", "Err:")) and bool(ERROR_CELL.fullmatch(text)) for text in spelled
+    ]
+    table.complain(role, np.array(is_error, bool)[codes], "is not a value.")
+    if table.is_encoding_assumed:
+        is_unsure = np.array([not text.isascii() for text in spelled], bool)
+        table.complain(role, is_unsure[codes], "may be garbled.")
+
+
+def places_among(
+    table: Table, role: str, levels: Sequence[str], remedy: str, empty: Collection[str] = ()
+) -> Floats:
     """Each cell's place in `levels`; NaN where it is empty, or is complained of."""
     codes, spelled = texts(table, role)
     values = np.array(list(map(Codebook(levels).place, spelled)), float)
-    stray = np.isnan(values) & ~are_missing(spelled)
+    stray = np.isnan(values) & ~are_missing(spelled, empty)
     table.complain(role, stray[codes], f"must be {listing(levels, 'or', 20)}{remedy}")
     return values[codes]
 
@@ -64,17 +74,22 @@ def numbers(table: Table, role: str, expects: str, words: Mapping[str, float] = 
         _check_points(table, role)
     with suppress(ValueError, TypeError):  # the usual column needs none of what follows
         codes, cells = pd.factorize(column.to_numpy(dtype=object))
-        return np.r_[np.where(cells == "", np.nan, cells).astype(float), np.nan][codes]
+        values = np.r_[np.where(cells == "", np.nan, cells).astype(float), np.nan]
+        if not any(isinstance(cell, str) and "_" in cell for cell in cells):  # Python reads 1_0
+            return values[codes]
     codes, spelled = texts(table, role)
-    spelled = spelled.str.lower().str.replace("−", "-")
+    spelled = spelled.str.lower().str.replace("−", "-").str.removeprefix("'")
     missing, named = spelled.isin(MISSING), spelled.isin(list(words))
     plain = _with_decimal_point(table, role, codes, spelled)
     values = np.array(pd.to_numeric(plain, errors="coerce"), dtype=float)
     readable = ~np.isnan(values)
     values[readable] = plain[readable].to_numpy().astype(float)  # pandas may miss the last digit
     values[named] = [words[word] for word in spelled[named]]
-    unreadable = np.isnan(values) & ~missing
-    table.complain(role, unreadable[codes], f"must be {expects}, or empty if it is not known.")
+    unreadable = np.isnan(values) & ~missing & ~named
+    problem = f"must be {expects}, or empty if it is not known."
+    if (unreadable & spelled.isin(NO_ENTRY)).any():
+        problem += " If that is what this means, list it in the protocol's [data] missing."
+    table.complain(role, unreadable[codes], problem)
     return values[codes]
 
 
@@ -102,88 +117,3 @@ def _with_decimal_point(table: Table, role: str, codes: Integers, spelled: pd.In
     grouped = spelled.str.fullmatch(_GROUPED[thousands])
     spelled = spelled.where(~np.asarray(grouped), spelled.str.replace(thousands, ""))
     return spelled.str.replace(",", ".") if comma else spelled
-
-
-def are_dates(table: Table, role: str) -> bool:
-    """Or else plain numbers."""
-    column, types = table.columns[role], pd.api.types
-    if _are_compact_dates(table, role):
-        return True
-    if types.is_numeric_dtype(column) or types.is_datetime64_any_dtype(column):
-        return not types.is_numeric_dtype(column)
-    spelled = texts(table, role)[1].str.lower()
-    return not np.all(
-        spelled.isin(MISSING) | spelled.str.fullmatch(r"[+-]?\d+(?:[.,]\d*)?(?:e[+-]?\d+)?")
-    )
-
-
-def _are_compact_dates(table: Table, role: str) -> bool:
-    """As in 20240331. The first cells rule that out for most columns."""
-    pattern = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d"
-    for cells in (table.columns[role].iloc[:20], table.columns[role]):
-        spelled = texts(replace(table, columns={role: cells}), role)[1]
-        is_date = spelled.str.fullmatch(pattern)
-        if not np.all(is_date | are_missing(spelled)):
-            return False
-    return bool(np.any(is_date))
-
-
-def times(table: Table, role: str) -> Floats:
-    """Dates as days since 1970, with NaN where empty. Plain numbers are taken as days already."""
-    column = table.columns[role]
-    if not are_dates(table, role):
-        days = numbers(table, role, "a date or a number of days")
-        table.complain(role, np.abs(days) > LARGEST, "must be a date or a number of days.")
-        return days
-    if pd.api.types.is_datetime64_any_dtype(column):
-        return _days(pd.DatetimeIndex(pd.to_datetime(column, utc=True)))
-    codes, spelled = texts(table, role)
-    missing = are_missing(spelled)
-    spelled = spelled.str.replace(_SAS_DATE, r"\1 \2 \3 ", regex=True)
-    days = _days(pd.to_datetime(spelled, format="ISO8601", errors="coerce", utc=True))
-    # Without a year, the parser would supply one.
-    dated = np.asarray(spelled.str.contains(r"\d{4}|\d+\W+\w+\W+\d\d"))
-    for day_first, rest in _by_date_order(table, role, codes, spelled, np.isnan(days) & dated):
-        options = {"format": "mixed", "dayfirst": day_first, "errors": "coerce", "utc": True}
-        days[rest] = _days(pd.to_datetime(spelled[rest], **options))
-    _check_short_years(table, role, codes, spelled, days)
-    unreadable = np.isnan(days) & ~missing
-    table.complain(role, unreadable[codes], "is not a date. Write it as 2024-03-31.")
-    return days[codes]
-
-
-def _check_short_years(
-    table: Table, role: str, codes: Integers, spelled: pd.Index, days: Floats
-) -> None:
-    """24-01-15 may have its year first. That is suspected if it brings the dates closer."""
-    short = np.asarray(spelled.str.match(r"\d\d[./-]\d\d[./-]\d\d\b"))
-    if short.sum() > 1:
-        digits = spelled[short].str[:8].str.replace(r"\D", "", regex=True)
-        other = _days(pd.to_datetime(digits, format="%y%m%d", errors="coerce", utc=True))
-        if np.ptp(other) < np.ptp(days[short]):
-            problem = "the year may come first or last. Write dates as 2024-03-31."
-            table.complain(role, short[codes], problem)
-
-
-def _by_date_order(
-    table: Table, role: str, codes: Integers, spelled: pd.Index, unread: Mask
-) -> list[tuple[bool, Mask]]:
-    """Splits dates by whether the day comes first, which some date in the file has to show."""
-    first, second = _day_and_month(spelled)
-    numeric = unread & (first > 0)
-    if not numeric.any():
-        return [(False, unread)]
-    others = [_day_and_month(texts(table, r)[1]) for r in table.columns if r in (role, *DATE_ROLES)]
-    day_first, month_first = (any((parts[i] > 12).any() for parts in others) for i in (0, 1))
-    if day_first == month_first:
-        problem = "the day and the month cannot be told apart. Write dates as 2024-03-31."
-        table.complain(role, (numeric & (first != second))[codes], problem)
-    return [(day_first, numeric), (False, unread & ~numeric)]
-
-
-def _day_and_month(spelled: pd.Index) -> Floats:
-    return spelled.str.extract(_DAY_AND_MONTH).astype(float).fillna(0).to_numpy().T
-
-
-def _days(dates: pd.DatetimeIndex) -> Floats:
-    return (dates.tz_convert(None).to_numpy() - np.datetime64(0, "s")) / np.timedelta64(1, "D")

@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 
 from adaptrial.base.arrays import Floats, Integers
+from adaptrial.base.codes import identity
 from adaptrial.data import cells
+from adaptrial.data.dates import times
 from adaptrial.data.table import Table
 from adaptrial.models import Binary, Outcome
 
@@ -47,7 +49,7 @@ def spread_out(table: Table) -> tuple[Table, Integers]:
         own, of = events.astype(int)[row], sizes[row]
         columns["outcome"] = pd.Series((place + 1) * own // of - place * own // of, name="events")
     ends = np.cumsum(np.bincount(batch, sizes)).astype(int)
-    return replace(table, columns=columns, rows=table.rows[row]), np.unique(ends)
+    return replace(table, columns=columns, rows=table.rows[row], telltales={}), np.unique(ends)
 
 
 def _whole(table: Table, role: str) -> Floats:
@@ -65,8 +67,9 @@ def _batches(table: Table) -> Integers:
     codes, spelled = cells.texts(table, "batch")
     table.complain("batch", np.asarray(spelled == "")[codes], "is empty. Fill it in on every row.")
     attempt = replace(table, problems=[])
-    moments = cells.times(attempt, "batch")
+    moments = times(attempt, "batch", takes_months=True)
     if np.isnan(moments).any():
-        return pd.factorize(spelled.str.casefold()[codes])[0]
+        cells.check_free_text(replace(table, is_encoding_assumed=False), "batch")
+        return pd.factorize(spelled.map(identity)[codes])[0]
     table.problems += attempt.problems
     return np.unique(moments, return_inverse=True)[1]

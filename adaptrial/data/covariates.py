@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from adaptrial.base.arrays import Floats
-from adaptrial.base.codes import category_labels
+from adaptrial.base.codes import NO_ENTRY, Codebook, category_labels, is_missing
 from adaptrial.base.prose import key
 from adaptrial.data import cells
 from adaptrial.data.spelling import respell
@@ -30,14 +30,19 @@ def read_covariate(
 ) -> CovariateColumn:
     """Numeric if most of its values are, so that one slip is refused and makes no category."""
     codes, spelled = cells.texts(table, name)
-    missing = cells.are_missing(spelled)
+    is_entry = ~cells.are_missing(spelled, NO_ENTRY)
     numeric = np.asarray(spelled.str.fullmatch(r"[+−-]?[\d.,\s]*\d[.,]?(?:[eE][+-]?\d+)?"))
-    if not is_categorical and numeric[codes].sum() * 2 > (~missing[codes]).sum():
+    if not is_categorical and numeric[codes].sum() * 2 > is_entry[codes].sum():
         values = cells.numbers(table, name, "a number, like the rest of the column")
         table.complain(name, abs(values) > cells.LARGEST, "is too large. Correct it, or empty it.")
         return CovariateColumn(values, None)
-    # "None" is a common category, and seldom means that one is missing. Nor does a listed one.
-    missing &= ~np.asarray(spelled.str.lower().isin(["none", *map(str.lower, listed)]))
+    if not listed:
+        cells.check_free_text(table, name)
+    # With nothing but NA, the column may as well be one of numbers.
+    book, is_category = Codebook(listed), not listed and (is_categorical or bool(is_entry.any()))
+    missing = np.array(
+        [is_missing(text, is_category=is_category) and text not in book for text in spelled], bool
+    )
     labels = category_labels(spelled[~missing], listed)
     levels = sorted(set(labels.values()), key=key)
     if len(levels) > MOST_LEVELS:
@@ -92,4 +97,7 @@ def read_for_assignment(
     table.problems += ["has no participants. Add a row for each."] * (not len(table.rows))
     table.raise_problems()
     numbers = range(1, len(table.rows) + 1)
-    return list(map(str, table.columns.get("participant", numbers))), found
+    if "participant" not in table.columns:
+        return list(map(str, numbers)), found
+    codes, spelled = cells.texts(table, "participant")
+    return list(spelled[codes]), found

@@ -32,7 +32,8 @@ def read_moment(when: str | date | float, field: str) -> Moment:
         day = pd.to_datetime(text, format="ISO8601", utc=True).timestamp() / 86400
     except ValueError:
         raise InputError(f"{field}: {text!r} is not a date. Write it as 2024-03-31.") from None
-    return Moment(day, day + (1 if day.is_integer() else 1e-9), True)
+    is_whole_day = re.fullmatch(r"[\d-]{10}( 00:00:00)?", text)  # or a Timestamp of that day
+    return Moment(day, day + (1 if is_whole_day else 1e-9), True)
 
 
 def as_it_stood(people: Participants, as_of: AsOf, in_calendar: bool) -> Participants:
@@ -45,6 +46,7 @@ def as_it_stood(people: Participants, as_of: AsOf, in_calendar: bool) -> Partici
     if moment.is_date != people.has_dates:
         kind = "dates, so give a date" if people.has_dates else "plain numbers, so give a number"
         raise InputError(f"as_of: the data's times are {kind}.")
+    people.check_cut(moment.before, "as_of")
     kept = people.take(np.flatnonzero(people.enrolled < moment.before / unit))
     kept = replace(kept, cut_at=moment.start)
     if not len(kept):
@@ -56,9 +58,11 @@ def as_it_stood(people: Participants, as_of: AsOf, in_calendar: bool) -> Partici
         return replace(kept, outcome=outcome, exposure=exposure, observed=observed)
     assert kept.exposure is not None
     later = kept.ends >= moment.before / unit
-    followed = np.maximum(moment.start / unit - kept.entry, 0)
+    followed = np.maximum(moment.start / unit - kept.origin, 0)
+    cut = np.maximum(moment.start / unit, kept.entry)
     return replace(
         kept,
         outcome=np.where(later, 0, kept.outcome),
         exposure=np.where(later, followed, kept.exposure),
+        ended=None if kept.ended is None else np.where(later, cut, kept.ended),
     )

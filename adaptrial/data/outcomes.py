@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from adaptrial.base.arrays import Floats
-from adaptrial.base.prose import MISSING, key
+from adaptrial.base.arrays import Floats, Mask
+from adaptrial.base.codes import Codebook, identity
 from adaptrial.data import cells
 from adaptrial.data.table import Table
-from adaptrial.models import Ordinal, Outcome, TimeToEvent
+from adaptrial.models import Binary, Ordinal, Outcome, TimeToEvent
 from adaptrial.protocol import Protocol
+from adaptrial.protocol.columns import known_codes
 
 
 class Outcomes(NamedTuple):
@@ -23,6 +24,41 @@ def outcome_columns(table: Table, protocol: Protocol) -> list[str]:
     flagged = "censored" in mapped or ("censored" in table.columns and "event" not in table.columns)
     needed = [role for role in protocol.outcome.columns if role != "exposure" or role in mapped]
     return ["censored" if role == "event" and flagged else role for role in needed]
+
+
+def check_blanks(table: Table, protocol: Protocol, excused: Mask | bool = False) -> None:
+    """A flag that is Y or blank would read as all events, with the other outcomes missing.
+
+    It takes the table as written, before `respell`. A single blank, or blanks that only follow the
+    outcomes, are taken as missing unless the flag is a bare letter. So are the `excused` rows'.
+    """
+    family, plan = protocol.outcome, protocol.data
+    if not isinstance(family, Binary) or "outcome" not in table.columns:
+        return
+    missing = plan.missing_codes(family).get("outcome", ())
+    if "" in (*missing, *known_codes(protocol, "outcome")):
+        return
+    codes, spelled = cells.texts(table, "outcome")
+    is_blank = np.asarray(spelled == "")[codes] & ~np.asarray(excused)
+    if not is_blank.any():
+        return
+    is_value = ~cells.are_missing(spelled) & ~spelled.map(Codebook(missing).__contains__).to_numpy(
+        bool
+    )
+    values = {identity(text) for text in spelled[is_value]}
+    marks = {"1", "x", *(word for word, value in family.words.items() if value)}
+    marks |= set(map(identity, (plan.outcomes or {}).get("1", ())))
+    if not values or not values <= marks or (len(values) > 1 and plan.outcomes):
+        return
+    are_last = np.argmax(is_blank) > np.flatnonzero(is_value[codes])[-1]
+    if values <= {"y", "x"} or not (are_last or is_blank.sum() == 1):
+        mark = spelled[is_value][0]
+        problem = (
+            f"is empty, and every outcome is {mark!r}. If empty means no, say so in the protocol: "
+            f'[data] outcomes = {{ 1 = "{mark}", 0 = "" }}. If it means not known, write NA, or '
+            'say [data] missing = [""].'
+        )
+        table.complain("outcome", is_blank, problem)
 
 
 def read_outcomes(table: Table, family: Outcome) -> Outcomes:
@@ -41,10 +77,8 @@ def read_outcomes(table: Table, family: Outcome) -> Outcomes:
 def _levels(table: Table, family: Ordinal) -> Floats:
     """Infinite for a word that is no level."""
     codes, spelled = cells.texts(table, "outcome")
-    ranks = dict.fromkeys(MISSING, np.nan)
-    for prefix in ("'", ""):  # an apostrophe is how a spreadsheet keeps a name as text
-        ranks |= {key(prefix + name): rank for rank, name in enumerate(family.levels, start=1)}
-    return np.array([ranks.get(key(text), np.inf) for text in spelled], dtype=float)[codes]
+    ranks = np.array(list(map(Codebook(family.levels).place, spelled)), float) + 1
+    return np.where(np.isnan(ranks) & ~cells.are_missing(spelled), np.inf, ranks)[codes]
 
 
 def _exposures(table: Table, counts: Floats) -> Floats:

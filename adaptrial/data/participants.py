@@ -1,7 +1,6 @@
 """A trial's participants, checked against its protocol and put in order of enrollment."""
 
 import hashlib
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from adaptrial.base.arrays import Floats, Integers, Mask
-from adaptrial.base.codes import Codebook, participant_identity
+from adaptrial.base.codes import Codebook
 from adaptrial.base.errors import DataError
 from adaptrial.base.prose import suggestion
 from adaptrial.data import cells
@@ -23,17 +22,29 @@ from adaptrial.data.covariates import (
     read_covariate,
     read_planned,
 )
-from adaptrial.data.outcomes import outcome_columns, read_outcomes
+from adaptrial.data.identifiers import check_identifiers, check_unmapped
+from adaptrial.data.outcomes import check_blanks, outcome_columns, read_outcomes
 from adaptrial.data.propensities import Log, read_log
 from adaptrial.data.spelling import respell
 from adaptrial.data.stages import Paths, read_paths
 from adaptrial.data.table import Data, Table, read_table, require
-from adaptrial.models import Binary, Outcome, TimeToEvent
-from adaptrial.models.outcome import DAYS
+from adaptrial.data.timing import LONGEST_FOLLOW_UP as LONGEST_FOLLOW_UP
+from adaptrial.data.timing import (
+    are_ends_unsure,
+    check_times,
+    is_timed,
+    read_timing,
+    times_from_dates,
+    with_outcomes,
+)
+from adaptrial.models import Binary
 from adaptrial.protocol import Protocol
-from adaptrial.protocol.data_map import follow_up_roles
+from adaptrial.protocol.columns import is_covariate
 
-LONGEST_FOLLOW_UP = 10_000  # days; a longer one is a date set beside a day's number
+UNSURE_ENDS = (
+    "AVAL may count the day of enrollment, so the day of each event is not known. Add ADT, or name "
+    'the date of the event or censoring in the protocol: [data] columns = { ended = "..." }.'
+)
 
 
 @dataclass(frozen=True)
@@ -58,6 +69,8 @@ class Participants:
     steps: Mapping[str, CovariateColumn] = field(default_factory=dict)  # through the later stages
     later_log: Floats | None = None  # (participants, later stages): their logged propensities
     withdrawn: Mask | None = None  # or lost to follow-up; None if the data do not say
+    ended: Floats | None = None  # the event or the censoring, if the data date it; as `enrolled`
+    are_ends_unsure: bool = False  # by a day, as a time may count the day of enrollment
 
     def __len__(self) -> int:
         return len(self.arm)
@@ -94,8 +107,23 @@ class Participants:
     @property
     def ends(self) -> Floats:
         """Of each one's time to an event. Two on one day stay equal, whatever the unit."""
-        ends, unit = self.entry + self.exposure, self.days_in_unit
+        ends = self.entry + self.exposure if self.ended is None else self.ended
+        unit = self.days_in_unit
         return ends if unit is None else np.round(ends * unit, 6) / unit
+
+    @property
+    def origin(self) -> Floats:
+        """From when each time to an event runs: a day before entry, if it counts that day too."""
+        if self.ended is None:
+            return self.entry
+        return np.where(np.isnan(self.ended), self.entry, self.ends - self.exposure)
+
+    def check_cut(self, before: float, field: str) -> None:
+        """Refuses a cut, in days, that has an event on one side or the other by a day's doubt."""
+        if self.are_ends_unsure:
+            days = self.ends[self.outcome == 1] * (self.days_in_unit or 1)
+            if ((days >= before - 1e-6) & (days < before + 1 - 1e-6)).any():
+                raise DataError(f"{field}: an event may have been on that day. {UNSURE_ENDS}")
 
     @cached_property
     def has_outcome(self) -> Mask:
@@ -107,7 +135,7 @@ class Participants:
         log = self.log.logged if self.log else None
         digest = hashlib.sha256()
         covariates = [each.values for each in (*self.covariates.values(), *self.steps.values())]
-        covariates += [part for part in (self.exposure, self.later_log) if part is not None]
+        covariates += [x for x in (self.exposure, self.later_log, self.ended) if x is not None]
         for part in (self.arm, self.outcome, log, self.enrolled, self.observed, *covariates):
             values = np.empty(0) if part is None else np.where(np.isnan(part), np.nan, part + 0.0)
             digest.update(f"{values.shape}".encode() + values.astype("<f8").tobytes())
@@ -115,65 +143,82 @@ class Participants:
 
 
 def read_participants(protocol: Protocol, data: Data) -> Participants:
-    family = protocol.outcome
-    mapped, batches = protocol.data.columns or {}, None
-    table = read_table(data, protocol, ("arm", *family.columns, "n", *protocol.covariates))
-    if has_counts(table, family, "n" in mapped):
-        table, batches = spread_out(table)
-    wanted = [role for role in mapped if batches is None or role != "participant"]
-    is_timed = protocol.schedule.delay or protocol.schedule.by == "time"
-    wanted += ["enrolled"] * bool(is_timed)
-    wanted += [variable.name for variable in protocol.tree.variables] if protocol.tree else []
-    require(
-        table, protocol, ["arm", *outcome_columns(table, protocol), *protocol.covariates, *wanted]
-    )
-    respell(table, protocol)
-    if not len(table.rows):
-        raise DataError(f"{table.source}: has no participants. Add a row for each.")
-    arm, outcomes = read_arms(table, protocol.arm_names), read_outcomes(table, family)
+    family, tree = protocol.outcome, protocol.tree
+    table, batches = _table(protocol, data)
+    withdrawn = _respelled(table, protocol)
+    arm, timing = read_arms(table, protocol.arm_names), read_timing(table, protocol)
+    if family.in_calendar and "time" not in table.columns:
+        table.raise_problems()
+        table.columns["time"] = times_from_dates(table, timing)
+    outcomes = read_outcomes(table, family)
     log = read_log(table, protocol.arm_names, arm)
-    enrolled, observed = _dates(table, outcomes.as_given)
-    has_dates = "enrolled" in table.columns and cells.are_dates(table, "enrolled")
-    if is_timed and observed is None and enrolled is not None and not family.in_calendar:
-        delay = (protocol.schedule.delay or 0) * (DAYS[family.unit or "days"] if has_dates else 1)
-        observed = np.where(np.isnan(outcomes.as_given), np.nan, enrolled + delay)
-    covariates = _covariates(table, protocol)
+    timing = with_outcomes(table, protocol, timing, outcomes.as_given)
+    if family.in_calendar and outcomes.exposure is not None:
+        check_times(table, timing, outcomes.exposure)
+    has_outcome = ~np.isnan(outcomes.as_given)
+    covariates = _covariates(table, protocol, has_outcome)
     others = [n for n in protocol.data.baseline or () if n in table.columns and n not in covariates]
     described = {name: read_covariate(table, name) for name in others}
-    days = _days_in_unit(table, family) if has_dates else None
-    if days and enrolled is not None and enrolled.max() < (today := time.time() / 86400):
-        future = enrolled + days * np.asarray(outcomes.exposure) > today + 366
-        table.complain("time", future, "ends over a year from now. Check the protocol's unit.")
-    for name in family.covariates or () if family.pymc_model else ():
-        lacking = np.isnan(covariates[name].values) & ~np.isnan(outcomes.as_given)
-        table.complain(name, lacking, "is missing, and your PyMC model needs it. Fill it in.")
-    check_complete(table, protocol, covariates)
-    tree, has_outcome = protocol.tree, ~np.isnan(outcomes.as_given)
     paths = read_paths(table, tree, has_outcome) if tree else Paths({}, None)
-    withdrawn = read_withdrawn(table, protocol)
     check_identifiers(table)
+    check_unmapped(table, arm)
     table.raise_problems()
-    values = family.counted_as(outcomes.as_given)
+    values, unit = family.counted_as(outcomes.as_given), timing.days_in_unit or 1
     people = Participants(
         table.rows,
         arm,
         values,
         outcomes.exposure,
         log,
-        None if enrolled is None else enrolled / (days or 1),
-        observed,
+        None if timing.enrolled is None else timing.enrolled / unit,
+        timing.observed,
         covariates,
         table.file_hash,
         tuple(pd.unique(table.rows[np.abs(values - outcomes.as_given) > 0]).tolist()),
-        days,
-        has_dates,
+        timing.days_in_unit,
+        timing.has_dates,
         None if batches is None else tuple(batches.tolist()),
         described,
         steps=paths.steps,
         later_log=paths.log,
         withdrawn=withdrawn,
+        ended=None if timing.ended is None else timing.ended / unit,
+        are_ends_unsure=are_ends_unsure(table, timing),
     )
-    return people if enrolled is None else people.take(np.argsort(enrolled, kind="stable"))
+    if protocol.schedule.by == "time" and people.are_ends_unsure:
+        raise DataError(f"{table.source}: the looks are set by time. {UNSURE_ENDS}")
+    if timing.enrolled is None:
+        return people
+    return people.take(np.argsort(timing.enrolled, kind="stable"))
+
+
+def _table(protocol: Protocol, data: Data) -> tuple[Table, Integers | None]:
+    """With a row for each participant and every column that is needed; and where batches end."""
+    family, mapped, batches = protocol.outcome, protocol.data.columns or {}, None
+    table = read_table(data, protocol, ("arm", *family.columns, *protocol.covariates))
+    if has_counts(table, family, "n" in mapped):
+        table, batches = spread_out(table)
+    needed = ["arm", *outcome_columns(table, protocol), *protocol.covariates]
+    has_ends = {"enrolled", "ended"} <= set(table.columns) and not is_covariate(protocol, "ended")
+    if family.in_calendar and has_ends:
+        needed.remove("time")
+    needed += [role for role in mapped if batches is None or role != "participant"]
+    if is_timed(protocol) or ("ended" in mapped and not is_covariate(protocol, "ended")):
+        needed.append("enrolled")
+    needed += [variable.name for variable in protocol.tree.variables] if protocol.tree else []
+    require(table, protocol, needed)
+    if not len(table.rows):
+        raise DataError(f"{table.source}: has no participants. Add a row for each.")
+    return table, batches
+
+
+def _respelled(table: Table, protocol: Protocol) -> Mask | None:
+    """Puts the protocol's names in place of the file's codes, and returns who has withdrawn."""
+    as_written = table.with_columns(dict(table.columns))
+    respell(table, protocol)
+    withdrawn = read_withdrawn(table, protocol)
+    check_blanks(as_written, protocol, False if withdrawn is None else withdrawn)
+    return withdrawn
 
 
 def read_arms(table: Table, names: Sequence[str], stated: Mask | bool = True) -> Integers:
@@ -191,8 +236,7 @@ def read_arms(table: Table, names: Sequence[str], stated: Mask | bool = True) ->
 
 def read_withdrawn(table: Table, protocol: Protocol) -> Mask | None:
     """Who has withdrawn or is lost to follow-up. An empty cell means no."""
-    baseline = [*protocol.covariates, *(protocol.data.baseline or ())]
-    if "withdrawn" not in table.columns or "withdrawn" not in follow_up_roles(baseline):
+    if "withdrawn" not in table.columns or is_covariate(protocol, "withdrawn"):
         return None
     expects = "yes or 1 for a participant who is lost to follow-up, and no or 0 for any other"
     flag = cells.numbers(table, "withdrawn", expects, Binary.words)
@@ -200,52 +244,14 @@ def read_withdrawn(table: Table, protocol: Protocol) -> Mask | None:
     return flag == 1
 
 
-def _covariates(table: Table, protocol: Protocol) -> dict[str, CovariateColumn]:
+def _covariates(table: Table, protocol: Protocol, has_outcome: Mask) -> dict[str, CovariateColumn]:
     found = {name: read_planned(table, protocol, name) for name in protocol.covariates}
     columns = sum(len(covariate.levels or [0]) for covariate in found.values())
     if columns > MOST_COLUMNS and not table.problems:
         problem = f"the covariates have {columns:,} categories, and the limit is {MOST_COLUMNS}."
         table.problems.append(f"{problem} Group them.")
+    for name in protocol.outcome.covariates or () if protocol.outcome.pymc_model else ():
+        lacking = np.isnan(found[name].values) & has_outcome
+        table.complain(name, lacking, "is missing, and your PyMC model needs it. Fill it in.")
+    check_complete(table, protocol, found)
     return found
-
-
-def _days_in_unit(table: Table, outcome: Outcome) -> float | None:
-    """Of the times to an event, if they have to be set beside dates."""
-    if not isinstance(outcome, TimeToEvent):
-        return None
-    if outcome.unit is None:
-        table.problems.append(
-            f"column {table.columns['enrolled'].name!r} holds dates, so the times need a unit. "
-            'State it in the protocol\'s [outcome], as in unit = "days".'
-        )
-    return DAYS[outcome.unit or "days"]
-
-
-def _dates(table: Table, outcome: Floats) -> tuple[Floats | None, Floats | None]:
-    before = len(table.problems)
-    enrolled, observed = (
-        cells.times(table, role) if role in table.columns else None for role in cells.DATE_ROLES
-    )
-    if len(table.problems) > before:
-        return None, None
-    if enrolled is not None:
-        table.complain("enrolled", np.isnan(enrolled), "is needed to order the rows. Fill it in.")
-    if observed is not None:
-        undated = np.isnan(observed) & ~np.isnan(outcome)
-        table.complain("observed", undated, "is needed where there is an outcome. Fill it in.")
-    if enrolled is not None and observed is not None:
-        mixed = observed > enrolled + LONGEST_FOLLOW_UP
-        table.complain("observed", mixed, "is decades after enrollment. Give both in one form.")
-        too_early = observed < np.floor(enrolled)
-        table.complain("observed", too_early, "is before enrollment. Correct one of the dates.")
-    return enrolled, observed
-
-
-def check_identifiers(table: Table) -> None:
-    column = table.columns.get("participant")
-    if column is None or (column.dtype.kind in "iu" and column.is_unique):
-        return
-    codes, spelled = cells.texts(table, "participant")
-    people = pd.Series(pd.factorize(spelled.map(participant_identity))[0][codes])
-    repeated = people.duplicated(keep=False).to_numpy() & np.asarray(spelled != "")[codes]
-    table.complain("participant", repeated, "appears more than once. Keep one row for each.")

@@ -5,29 +5,38 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from adaptrial.base.arrays import Integers, Mask
+from adaptrial.base.codes import Codebook, identity, is_missing
 from adaptrial.base.errors import DataError
-from adaptrial.base.prose import MISSING, code, listing
+from adaptrial.base.prose import key, listing
 from adaptrial.data import cells
 from adaptrial.data.table import Table
 from adaptrial.models.families.binary import Binary
 from adaptrial.protocol import Protocol
+from adaptrial.protocol.columns import is_covariate, known_codes, mapped_codes
+
+UNKNOWN = "NA"  # stands for a missing outcome where an empty cell has a meaning
 
 
 def respell(table: Table, protocol: Protocol) -> None:
     """Put the protocol's names in place of the file's codes."""
     plan, family = protocol.data, protocol.outcome
-    for role, codes in plan.missing_codes(family).items():
-        _replace(table, role, {"": codes})
-    _replace(table, "arm", plan.arms or {})
+    missing, role = plan.missing_codes(family), family.columns[0]
+    for own in table.value_labels:
+        _apply_labels(table, protocol, own, Codebook(missing.get(own, ())))
+    for own, codes in missing.items():
+        if not (own == role and plan.outcomes):
+            _replace(table, own, {"": codes}, known_codes(protocol, own))
+    _replace(table, "arm", plan.arms or {}, protocol.arm_names)
     if plan.outcomes:
-        role = family.columns[0]
-        stray = _replace(table, role, plan.outcomes)
-        listed = listing((each for codes in plan.outcomes.values() for each in codes), "or")
+        untimed = _are_empty(table, role) & _are_empty(table, "time") & family.in_calendar
+        stray = _replace(table, role, {**plan.outcomes, "": missing.get(role, ())})
+        listed = listing((each or "empty" for each in known_codes(protocol, role)), "or")
         table.complain(
             role, stray, f"is not {listed}. Add it to the protocol's [data] outcomes or missing."
         )
         if role in table.columns:
-            table.columns[role] = table.columns[role].mask(stray, "")
+            table.columns[role] = table.columns[role].mask(stray | untimed, "")
     if "censored" in table.columns and (
         "event" not in table.columns or "censored" in (plan.columns or ())
     ):
@@ -38,42 +47,87 @@ def respell(table: Table, protocol: Protocol) -> None:
         table.columns["event"] = pd.Series(np.where(np.isnan(flag), np.nan, flag == 0), name=name)
 
 
-def _replace(table: Table, role: str, spellings: Mapping[str, Sequence[str]]) -> np.ndarray:
-    """Returns the cells that have a value, but none of these."""
+def _are_empty(table: Table, role: str) -> Mask:
+    if role not in table.columns:
+        return np.zeros(len(table.rows), bool)
+    codes, spelled = cells.texts(table, role)
+    return np.asarray(spelled == "")[codes]
+
+
+def _apply_labels(table: Table, protocol: Protocol, role: str, missing: Codebook) -> None:
+    """SPSS and Stata keep a code and a label. Labels are read where the protocol knows them all.
+
+    A covariate with a label for each value is a category. Codes that `[data]` maps stay codes.
+    """
+    codes, spelled = cells.texts(table, role)
+    labels = {identity(code): label for code, label in table.value_labels[role].items()}
+    present = [text for text in spelled if text and text not in missing]
+    mapped = Codebook(code for codes in mapped_codes(protocol, role).values() for code in codes)
+    if any(text in mapped for text in present):
+        return
+    found = {text: labels[identity(text)] for text in present if identity(text) in labels}
+    known = Codebook(known_codes(protocol, role))
+    is_free = is_covariate(protocol, key(role)) and not known.codes
+    unknown = {text for text, label in found.items() if label in missing}
+    if len(found) < len(present) or not (
+        is_free or all(label in known or label in missing for label in found.values())
+    ):
+        found = {text: found[text] for text in unknown}
+    _put(table, role, [found.get(text, text) for text in spelled], codes)
+
+
+def _replace(
+    table: Table, role: str, spellings: Mapping[str, Sequence[str]], others: Sequence[str] = ()
+) -> Mask:
+    """Returns the cells that have a value, but none of these. `others` are codes to leave."""
     if not spellings or role not in table.columns:
         return np.zeros(len(table.rows), bool)
-    names = {code(each): name for name, codes in spellings.items() for each in codes}
-    codes, spelled = cells.texts(table, role)
-    keys = [code(text) for text in spelled]
-    values = np.array(
-        [names.get(k, text) for k, text in zip(keys, spelled, strict=True)], dtype=object
-    )
-    table.columns[role] = pd.Series(values[codes], name=table.columns[role].name, dtype=object)
-    return np.array([k not in names and k not in MISSING for k in keys], bool)[codes]
+    names = {each: name for name, codes in spellings.items() for each in codes}
+    book, (codes, spelled) = Codebook([*others, *names]), cells.texts(table, role)
+    found = [code if code in names else None for code in map(book.find, spelled)]
+    pairs = list(zip(found, spelled, strict=True))
+    _put(table, role, [text if code is None else names[code] for code, text in pairs], codes)
+    return np.array([code is None and not is_missing(text) for code, text in pairs], bool)[codes]
+
+
+def _put(table: Table, role: str, texts: Sequence[str], codes: Integers) -> None:
+    values = np.array(texts, dtype=object)[codes]
+    table.columns[role] = pd.Series(values, name=table.columns[role].name, dtype=object)
+
+
+def is_blank_mapped(protocol: Protocol) -> bool:
+    """Whether an empty cell is an outcome, as in a flag that is Y or blank."""
+    return any("" in codes for codes in (protocol.data.outcomes or {}).values())
 
 
 def typed_outcome(value: object, protocol: Protocol) -> object:
     """In the file's code. Someone who types one may mean that, or the protocol's own value."""
+    if is_blank_mapped(protocol) and (pd.isna(value) is True or not str(value).strip()):
+        return UNKNOWN
     spellings, words = protocol.data.outcomes or {}, protocol.outcome.words
-    text = f"{words[code(value)]:g}" if code(value) in words else code(value)
-    as_value = [name for name in spellings if code(name) == text]
-    as_code = [name for name, codes in spellings.items() if code(value) in map(code, codes)]
-    if as_value and as_code and as_value != as_code:
+    as_value = Codebook(spellings).find(words.get(identity(value), value))
+    names = {each: name for name, codes in spellings.items() for each in codes}
+    code = Codebook(names).find(value)
+    if as_value and code is not None and as_value != names[code]:
         remedy = "Write yes or no" if words else "Record it from a file"
         raise DataError(
-            f"{protocol.outcome.columns[0]}: {value} is also your files' code for {as_code[0]}, so "
-            f"it has two readings. {remedy}."
+            f"{protocol.outcome.columns[0]}: {value} is also your files' code for {names[code]}, "
+            f"so it has two readings. {remedy}."
         )
-    return spellings[as_value[0]][0] if as_value else value
+    return spellings[as_value][0] if as_value else value
 
 
 def as_in_file(frame: pd.DataFrame, protocol: Protocol) -> pd.DataFrame:
     """A frame in the protocol's names, spelled so that its `[data]` reads it back."""
-    plan, frame = protocol.data, frame.copy()
-    if "censored" in (plan.columns or ()):
+    frame, outcome = frame.copy(), protocol.outcome.columns[0]
+    if "censored" in (protocol.data.columns or ()):
         frame = frame.assign(event=1 - frame["event"]).rename(columns={"event": "censored"})
-    for role, spellings in (("arm", plan.arms), (protocol.outcome.columns[0], plan.outcomes)):
-        if spellings and role in frame:
-            first = {code(name): codes[0] for name, codes in spellings.items()}
-            frame[role] = [first.get(code(str(value)), value) for value in frame[role]]
+    for role in ("arm", outcome):
+        if (spellings := mapped_codes(protocol, role)) and role in frame:
+            book, values = Codebook(spellings), frame[role].astype(object)
+            names = {value: book.find(value) for value in values.dropna().unique()}
+            first = {value: spellings[name][0] for value, name in names.items() if name}
+            frame[role] = [first.get(value, value) for value in values]
+            if role == outcome and is_blank_mapped(protocol):
+                frame[role] = frame[role].astype(object).fillna(UNKNOWN)
     return frame.rename(columns=dict(protocol.column_names))

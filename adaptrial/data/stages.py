@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from adaptrial.base.arrays import Floats, Mask
+from adaptrial.base.codes import NO_ENTRY
 from adaptrial.data import cells
 from adaptrial.data.covariates import CovariateColumn
 from adaptrial.data.propensities import probabilities
@@ -54,4 +55,4 @@ def read_paths(table: Table, tree: Tree, has_outcome: Mask) -> Paths:
 
 
 def read_step(table: Table, variable: Variable) -> Floats:
-    return cells.places_among(table, variable.name, variable.levels or (), ", or empty.")
+    return cells.places_among(table, variable.name, variable.levels or (), ", or empty.", NO_ENTRY)

@@ -1,8 +1,9 @@
 """A file or DataFrame as named columns of cells, before any cell has a meaning."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import TypeAlias
@@ -14,10 +15,22 @@ from adaptrial.base.arrays import Integers, Mask
 from adaptrial.base.errors import DataError
 from adaptrial.base.files import read_bytes
 from adaptrial.base.prose import key, listing, suggestion
-from adaptrial.data.formats import Wanted, check_size, read_frame
+from adaptrial.data.formats import read_sheet
+from adaptrial.data.formats.common import LARGEST_FILE, STATE_ENCODING, Sheet, Wanted, check_size
+from adaptrial.data.formats.workbook import UNCALCULATED
+from adaptrial.data.headings import heading_rows
 from adaptrial.protocol import Protocol
 
-LARGEST_FILE = 2_000_000_000
+ERROR_CELL = re.compile(r"#[^\W\d][\w/]*[!?]|#{3,}|Err:\d{3}")  # in any language: #REF!, #WERT!
+
+# Columns that show, though no protocol names them, that a row is not one participant.
+IDENTIFIERS = (
+    *("usubjid", "subjid", "record_id", "participant_id", "subject_id", "patient_id"),
+    *("subject", "patient", "id"),
+)
+PARAMETER, VISITS = "paramcd", ("avisit", "visit", "redcap_event_name")
+_TELLTALES = (*IDENTIFIERS, PARAMETER, *VISITS)
+_STAND_INS = {"outcome": ("n",), "event": ("censored",), "time": ("ended",)}
 
 Data: TypeAlias = pd.DataFrame | str | PathLike[str]
 
@@ -33,16 +46,40 @@ class Table:
     problems: list[str] = field(default_factory=list)
     header: list[str] = field(default_factory=list)  # all the file's columns
     separator: str | None = None  # of a text file
+    is_encoding_assumed: bool = False
+    value_labels: dict[str, Mapping[object, str]] = field(default_factory=dict)  # SPSS's or Stata's
+    telltales: dict[str, pd.Series] = field(default_factory=dict)
+
+    def with_columns(self, columns: dict[str, pd.Series]) -> "Table":
+        """Its problems stay this table's."""
+        return replace(self, columns=columns)
+
+    def take(self, rows: Integers) -> "Table":
+        columns, telltales = (
+            {name: column.iloc[rows] for name, column in each.items()}
+            for each in (self.columns, self.telltales)
+        )
+        return replace(self, columns=columns, telltales=telltales, rows=self.rows[rows])
 
     def complain(self, role: str, bad: Mask, problem: str) -> None:
         """Record a problem with some cells of a column, if there are any."""
         if bad.any():
             column, rows = self.columns[role], pd.unique(self.rows[bad])
-            values = [repr(str(v)[:40]) for v in column[bad].iloc[:1000].unique()]
+            texts = [_shown(value) for value in column[bad].iloc[:1000].unique()]
+            values = listing(map(repr, texts), most=4)
             self.problems.append(
                 f"{'row' if len(rows) == 1 else 'rows'} {listing(rows.tolist(), most=6)}, column "
-                f"{str(column.name)!r} ({listing(values, most=4)}): {problem}"
+                f"{str(column.name)!r} ({values}): {problem}{self._cause(texts)}"
             )
+
+    def _cause(self, texts: Sequence[str]) -> str:
+        if UNCALCULATED in texts:
+            return " A formula has no saved value. Open the workbook, recalculate it and save it."
+        if any(map(ERROR_CELL.fullmatch, texts)):
+            return " A formula in the spreadsheet has failed. Correct it there."
+        if self.is_encoding_assumed and not all(text.isascii() for text in texts):
+            return f" The file does not say how its letters are encoded. {STATE_ENCODING}"
+        return ""
 
     def raise_problems(self) -> None:
         if len(self.problems) == 1:
@@ -52,34 +89,53 @@ class Table:
             raise DataError(f"{self.source}: {len(self.problems)} problems.{lines}")
 
 
+def _shown(value: object) -> str:
+    return str(value).removesuffix(".0" if isinstance(value, float) else "")[:40]
+
+
 def read_table(data: Data, protocol: Protocol, required: Sequence[str]) -> Table:
     """The columns that have a meaning. A file's rows are numbered as a spreadsheet shows them.
 
     The header is the row that names the most of `required`; `require` insists on them.
     """
-    names, problems = protocol.column_names, list[str]()
+    names, plan = protocol.column_names, protocol.data
     if isinstance(data, pd.DataFrame):
-        check_size("the data", len(data), 1)
-        table, frame = Table("the data", {}, np.arange(1, len(data) + 1)), data
+        try:
+            check_size(len(data), 1)
+        except DataError as error:
+            raise DataError(f"the data: {error}") from None
+        table, sheet = Table("the data", {}, np.arange(1, len(data) + 1)), Sheet(data)
     elif isinstance(data, str | PathLike):
         content = read_bytes(Path(data), LARGEST_FILE)
-        wanted = Wanted(
-            [names[role] for role in required], list(names.values()), protocol.data.sheet
-        )
-        frame = read_frame(Path(data), content, wanted, problems)
+        groups = [
+            [names[r] for r in (role, *_STAND_INS.get(role, ())) if r in names] for role in required
+        ]
+        wanted = Wanted(groups, [*names.values(), *_TELLTALES], plan.sheet, plan.encoding)
+        sheet = read_sheet(Path(data), content, wanted)
         table = Table(
-            str(data), {}, frame.index.to_numpy(), hashlib.sha256(content).hexdigest(), problems
+            str(data),
+            {},
+            sheet.frame.index.to_numpy(),
+            hashlib.sha256(content).hexdigest(),
+            sheet.problems,
+            separator=sheet.separator,
+            is_encoding_assumed=sheet.is_encoding_assumed,
         )
-        table.separator = frame.attrs.get("separator")
     else:
         raise DataError(f"the data must be a path or a DataFrame (got {type(data).__name__}).")
+    frame = sheet.frame
     header, table.header = [key(name) for name in frame.columns], list(map(str, frame.columns))
     for role, name in names.items():
         if header.count(key(name)) > 1:
             table.problems.append(f"there are two columns named {name!r}. Remove or rename one.")
         if key(name) in header:
             table.columns[role] = frame.iloc[:, header.index(key(name))]
-    return table
+            if labels := sheet.value_labels.get(str(table.columns[role].name)):
+                table.value_labels[role] = labels
+    for name in set(_TELLTALES).intersection(header).difference(map(key, names.values())):
+        table.telltales[name] = frame.iloc[:, header.index(name)]
+    is_heading = heading_rows(table.columns, len(table.rows), protocol)
+    return table.take(np.flatnonzero(~is_heading)) if is_heading.any() else table
 
 
 def require(table: Table, protocol: Protocol, roles: Iterable[str]) -> None:

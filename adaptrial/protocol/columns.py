@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import key
 from adaptrial.base.spec import FrozenMap, inside
+from adaptrial.models import Binary, Ordinal
 from adaptrial.protocol.data_map import COUNT_ROLES, propensity_column, roles
 
 if TYPE_CHECKING:
@@ -32,3 +33,32 @@ def names_in_files(protocol: "Protocol") -> Mapping[str, str]:
             raise ProtocolError("stages", problem)
         others += later
     return FrozenMap(inside("data", data.column_names, outcome, protocol.arm_names, others))
+
+
+def is_covariate(protocol: "Protocol", name: str) -> bool:
+    """Or another of the user's own columns, which may be named `withdrawn` or `ended`."""
+    stages = [variable.name for variable in protocol.tree.variables] if protocol.tree else []
+    return name in map(key, (*protocol.covariates, *(protocol.data.baseline or ()), *stages))
+
+
+def mapped_codes(protocol: "Protocol", role: str) -> Mapping[str, tuple[str, ...]]:
+    """The file's codes for each of the protocol's names, in one column."""
+    maps = {"arm": protocol.data.arms, protocol.outcome.columns[0]: protocol.data.outcomes}
+    return maps.get(role) or {}
+
+
+def known_codes(protocol: "Protocol", role: str) -> list[str]:
+    """The words that have a meaning in one column."""
+    outcome = protocol.outcome
+    mapped = [code for codes in mapped_codes(protocol, role).values() for code in codes]
+    if role == "arm":
+        return [*protocol.arm_names, *mapped]
+    if role == outcome.columns[0]:
+        levels = outcome.levels if isinstance(outcome, Ordinal) else ()
+        return mapped or [*outcome.words, *map(str, levels)]
+    for variable in protocol.tree.variables if protocol.tree else ():
+        if variable.name == role:
+            return list(variable.levels or ())
+    if is_covariate(protocol, key(role)):
+        return list(outcome.categories(role) or ())
+    return list(Binary.words) if role in ("censored", "withdrawn") else []

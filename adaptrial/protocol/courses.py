@@ -7,8 +7,9 @@ from typing import Annotated, Any
 import numpy as np
 
 from adaptrial.base.arrays import Floats
+from adaptrial.base.codes import Codebook
 from adaptrial.base.errors import ProtocolError
-from adaptrial.base.prose import key, suggestion
+from adaptrial.base.prose import suggestion
 from adaptrial.base.spec import (
     Frozen,
     FrozenMap,
@@ -138,16 +139,10 @@ def in_stages(
 
 def _placed(tree: Tree, given: Mapping[str, Any], depths: range) -> list[tuple[Any, Any]]:
     """Each value with its path's steps, the shortest first."""
-
-    def plain(text: str) -> list[str]:
-        return [key(word) for word in text.split(">")]
-
     known = {" > ".join(tree.words(s)): s for depth in depths for s in tree.starts(depth)}
-    found = []
+    found, paths = [], Codebook(known)
     for name, value in given.items():
-        if not (
-            matches := [steps for words, steps in known.items() if plain(words) == plain(name)]
-        ):
+        if (path := paths.find(name)) is None:
             raise ProtocolError(name, f"no such path. {suggestion(name, known)}")
-        found.append((matches[0], value))
+        found.append((known[path], value))
     return sorted(found, key=lambda each: len(each[0]))

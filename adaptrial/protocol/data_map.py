@@ -1,5 +1,6 @@
 """How the user's files spell things."""
 
+import codecs
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY
 from typing import Annotated, Any
@@ -24,11 +25,6 @@ def roles(outcome: Outcome) -> list[str]:
 COUNT_ROLES = ("batch", "n", "events")  # of a file with counts in place of rows
 
 
-def follow_up_roles(covariates: Sequence[str]) -> list[str]:
-    """Optional columns on how follow-up ended. A covariate may have one's name instead."""
-    return [role for role in ("withdrawn",) if role not in map(key, covariates)]
-
-
 def propensity_column(arm: str) -> str:
     return f"propensity_{arm}"
 
@@ -37,9 +33,16 @@ def _spelled(value: Any) -> tuple[str, ...]:
     values = value if isinstance(value, list | tuple) else [value]
     if not values or not all(isinstance(each, str | int | float) for each in values):
         raise refusal("what the file has, or a list of such", value)
-    return tuple(
-        parse(Name, f"{each:.15g}" if isinstance(each, float) else str(each)) for each in values
-    )
+    texts = (f"{each:.15g}" if isinstance(each, float) else str(each) for each in values)
+    return tuple(parse(Name, text) if text.strip() else "" for text in texts)
+
+
+def _encoding(value: Any) -> str:
+    try:
+        "a".encode(parse(Name, value))
+    except (LookupError, UnicodeError):
+        raise refusal('the name of an encoding, such as "cp1250" or "shift_jis"', value) from None
+    return codecs.lookup(value).name
 
 
 def _spellings(value: Any) -> Spellings:
@@ -56,9 +59,10 @@ def _missing(value: Any) -> Spellings | tuple[str, ...]:
 class DataMap(Spec):
     """`columns`, `arms` and `outcomes` each map this protocol's names to the file's.
 
-    `missing` lists the codes for an outcome that is not known, or such codes by column. `sheet`
-    picks one of a workbook's. `baseline` names more columns for a report to describe. `assume`
-    states what is true of the data although they cannot show it, such as `positivity`.
+    `missing` lists the codes for an outcome that is not known, or such codes by column. The code
+    "" is an empty cell. `sheet` picks one of a workbook's. `encoding` is that of files which are
+    not Unicode. `baseline` names more columns for a report to describe. `assume` states what is
+    true of the data although they cannot show it, such as `positivity`.
     """
 
     _: KW_ONLY
@@ -67,6 +71,7 @@ class DataMap(Spec):
     outcomes: Annotated[Any, PlainValidator(_spellings)] | None = None
     missing: Annotated[Any, PlainValidator(_missing)] | None = None
     sheet: Name | None = None
+    encoding: Annotated[str, PlainValidator(_encoding)] | None = None
     baseline: Names | None = None
     assume: Annotated[Sequence[str], PlainValidator(read_assumptions)] | None = None
 
@@ -75,7 +80,8 @@ class DataMap(Spec):
     ) -> dict[str, str]:
         """The file's name for every column that has a meaning."""
         known = [*roles(outcome), *COUNT_ROLES, *map(propensity_column, arms), *covariates]
-        known += follow_up_roles(covariates)
+        optional = ["withdrawn", "ended"] if outcome.in_calendar else ["withdrawn"]
+        known += [role for role in optional if role not in map(key, covariates)]
         by_column = self.missing if isinstance(self.missing, Mapping) else None
         for field, given, valid, noun in (
             ("columns", self.columns, known, "column"),
@@ -90,7 +96,11 @@ class DataMap(Spec):
             if key(name) in map(key, roles(outcome)) or name.startswith("propensity_"):
                 raise ProtocolError("baseline", f"{name!r} is no baseline column. Remove it.")
         self._check_distinct(outcome)
-        return {role: (self.columns or {}).get(role, role) for role in known}
+        names = {role: (self.columns or {}).get(role, role) for role in known}
+        is_adam = outcome.in_calendar and key(names["time"]) == "aval"
+        if is_adam and "ended" not in (*(self.columns or ()), *map(key, covariates)):
+            names["ended"] = "ADT"
+        return names
 
     def missing_codes(self, outcome: Outcome) -> Spellings:
         if isinstance(self.missing, tuple):

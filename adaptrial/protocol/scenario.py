@@ -9,8 +9,9 @@ import numpy as np
 from pydantic import AfterValidator, Field, PlainValidator
 
 from adaptrial.base.arrays import Floats
+from adaptrial.base.codes import Codebook
 from adaptrial.base.errors import ProtocolError
-from adaptrial.base.prose import code, suggestion
+from adaptrial.base.prose import suggestion
 from adaptrial.base.spec import (
     Frozen,
     FrozenMap,
@@ -285,7 +286,7 @@ def _fitted(given: Covariate | None, model: Model, name: str, is_categorical: bo
         )
         raise ProtocolError("levels", problem)
     for level in given.levels or ():
-        if listed and code(level) not in map(code, listed):
+        if listed and level not in Codebook(listed):
             raise ProtocolError(f"levels.{level}", f"no such category. {suggestion(level, listed)}")
     return given
 

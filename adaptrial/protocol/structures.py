@@ -2,8 +2,9 @@
 
 from typing import TYPE_CHECKING, Any
 
+from adaptrial.base.codes import Codebook
 from adaptrial.base.errors import ProtocolError
-from adaptrial.base.prose import code, listing, suggestion
+from adaptrial.base.prose import listing, suggestion
 from adaptrial.base.spec import inside
 from adaptrial.decisions import Inferiority, Predictive, Superiority
 from adaptrial.decisions.superiority import FrequentistRule
@@ -149,7 +150,7 @@ def _check_criterion(protocol: "Protocol", name: str, wanted: Any) -> None:
             raise ProtocolError("", "has categories. List those that may get the arm.")
     elif not levels:
         raise ProtocolError("", unlisted(name))
-    elif stray := [each for each in wanted if code(each) not in map(code, levels)]:
+    elif stray := [each for each in wanted if each not in Codebook(levels)]:
         raise ProtocolError("", f"has no category {stray[0]!r}. {suggestion(stray[0], levels)}")
 
 

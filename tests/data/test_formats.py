@@ -93,7 +93,7 @@ def test_a_file_that_is_not_what_its_name_says(tmp_path, suffix):
 def test_a_workbook_names_its_rows_and_an_ambiguous_sheet(tmp_path):
     path, cells = tmp_path / "trial.xlsx", [["arm", "outcome"], ["01", 1]]
     workbook(
-        TABLE.assign(outcome=[1, "=1+1", "two", 3]), above=[[], ["Title"]], others=[("Old", cells)]
+        TABLE.assign(outcome=[1, 2, "two", 3]), above=[[], ["Title"]], others=[("Old", cells)]
     )(path)
     with pytest.raises(at.DataError, match="could each be the data"):
         read_participants(DESIGN, path)

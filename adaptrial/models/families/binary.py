@@ -132,7 +132,10 @@ class Binary(BetaPrior, SummedOutcome):
     quantity = "event rate"
     regression = "logistic regression"
     expects = "1 or 0 (or yes or no, true or false)"
-    words = FrozenMap({"yes": 1, "y": 1, "true": 1, "no": 0, "n": 0, "false": 0})
+    words = FrozenMap(
+        dict.fromkeys(("yes", "y", "true", "checked"), 1)
+        | dict.fromkeys(("no", "n", "false", "unchecked"), 0)
+    )
     is_discrete = True
 
     @property

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from adaptrial.base.arrays import Batch, Floats, Integers
-from adaptrial.base.prose import key
+from adaptrial.base.codes import Codebook
 from adaptrial.models.outcome import Outcome
 from adaptrial.models.regression.density import LEVEL_SD, SLOPE_SD
 from adaptrial.models.rows import Rows, Variable
@@ -105,8 +105,7 @@ class ArmFits(Batch):
         found = covariates[:, : len(self.variables)].copy()
         for index, (own, theirs) in enumerate(zip(self.variables, variables, strict=False)):
             if own.levels and theirs.levels:
-                places = {key(level): place for place, level in enumerate(own.levels)}
-                recoding = np.array([places.get(key(level), np.nan) for level in theirs.levels])
+                recoding = np.array(list(map(Codebook(own.levels).place, theirs.levels)), float)
                 found[:, index] = recoding[found[:, index].astype(int)]
         return found, np.isnan(found).sum(axis=1)
 

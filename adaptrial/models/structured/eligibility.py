@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from adaptrial.base.arrays import Floats, Mask
+from adaptrial.base.codes import Codebook, identity
 from adaptrial.base.errors import ProtocolError
-from adaptrial.base.prose import code, listing
+from adaptrial.base.prose import listing
 from adaptrial.base.spec import (
     FrozenMap,
     Name,
@@ -61,7 +62,7 @@ def overlap(criteria: Sequence[Criteria]) -> bool:
     for name in {name for own in criteria for name in own}:
         wanted = [own[name] for own in criteria if name in own]
         ends = [each.ends for each in wanted if isinstance(each, Range)]
-        lists = [set(map(code, each)) for each in wanted if not isinstance(each, Range)]
+        lists = [set(map(identity, each)) for each in wanted if not isinstance(each, Range)]
         if ends and max(low for low, _ in ends) > min(high for _, high in ends):
             return False
         if lists and not set.intersection(*lists):
@@ -77,8 +78,8 @@ def meets(criteria: Criteria, covariates: Floats, variables: Sequence[Variable])
         if isinstance(wanted, Range):
             found &= (values >= wanted.ends[0]) & (values <= wanted.ends[1])
         elif wanted:
-            fit = [k for k, level in enumerate(levels or ()) if code(level) in map(code, wanted)]
-            found &= np.isin(values, fit)
+            places = map(Codebook(levels or ()).place, wanted)
+            found &= np.isin(values, [place for place in places if place is not None])
     return found
 
 

@@ -15,8 +15,9 @@ import numpy as np
 from pydantic import PlainValidator
 
 from adaptrial.base.arrays import Floats, Integers, Mask
+from adaptrial.base.codes import participant_identity
 from adaptrial.base.errors import ProtocolError
-from adaptrial.base.prose import code, listing
+from adaptrial.base.prose import listing
 from adaptrial.base.spec import FrozenMap, Name, Names, Spec, inside, parse, refusal, spec
 from adaptrial.models.posterior import Posterior
 from adaptrial.models.rows import Known, Rows, Variable
@@ -33,7 +34,9 @@ def _options(value: Any) -> Mapping[str, tuple[str, ...]]:
         raise refusal('the treatments by state, as in { yes = [], no = ["add", "switch"] }', value)
     found = {parse(Name, s): inside(str(s), parse, Names, each) or () for s, each in value.items()}
     treatments = {name for each in found.values() for name in each}
-    if any(len(set(map(code, names))) < len(names) for names in (found, treatments)):
+    if any(
+        len(set(map(participant_identity, names))) < len(names) for names in (found, treatments)
+    ):
         raise ProtocolError(
             "", "two names differ in letter case or decimals alone. Spell them alike."
         )

@@ -1,0 +1,183 @@
+"""Dates and times. Each is read by an explicit format, so none is completed by a guess."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from adaptrial.base.arrays import Floats, Integers, Mask
+from adaptrial.base.codes import NO_ENTRY
+from adaptrial.data import cells
+from adaptrial.data.table import Table
+
+DATE_ROLES = ("enrolled", "observed", "ended")
+
+_ISO = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?)?"
+_CLOCK = re.compile(
+    r"(?:(?<=\d)t|(?<=\d):|\s)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
+    r"\s*(?:(?P<half>[ap])\.?m\b\.?)?\s*(?P<zone>z\b|utc|gmt)?\s*"
+    r"(?:(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?\b(?:\s*\(.*\))?)?"
+)
+_COMPACT_CLOCK = re.compile(r"(?<=\d{8})t(\d\d)(\d\d)(\d\d)?")
+_FILLER = re.compile(
+    r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(?:st|nd|rd|th)\b|\b(?:of|at)\b"
+)
+_PART = re.compile(r"\d+|[^\W\d年月日년월일]+")
+_SHORT_MONTH = re.compile(r"\b(sep)t\b")
+# Each pattern of a date's parts, with the formats that may read it.
+_FORMATS = {
+    r"\d{4} \w+ \d\d?": ("%Y %m %d", "%Y %b %d", "%Y %B %d"),
+    r"\d{8}": ("%Y%m%d",),
+    r"\d\d? [a-z]+ \d{4}": ("%d %b %Y", "%d %B %Y"),
+    r"\d\d? [a-z]+ \d\d": ("%d %b %y", "%d %B %y"),
+    r"[a-z]+ \d\d? \d{4}": ("%b %d %Y", "%B %d %Y"),
+    r"[a-z]+ \d\d? \d\d": ("%b %d %y", "%B %d %y"),
+}
+_MONTH_FORMATS = {
+    r"\d{4} \w+": ("%Y %m", "%Y %b", "%Y %B"),
+    r"\w+ \d{4}": ("%m %Y", "%b %Y", "%B %Y"),
+}
+_DAY_AND_MONTH = r"^(\d\d?) (\d\d?) (?:\d{4}|\d\d)$"
+_WRITE = "Write dates as 2024-03-31."
+
+
+def are_dates(table: Table, role: str) -> bool:
+    """Or else plain numbers."""
+    column, types = table.columns[role], pd.api.types
+    if _are_compact_dates(table, role):
+        return True
+    if types.is_numeric_dtype(column) or types.is_datetime64_any_dtype(column):
+        return not types.is_numeric_dtype(column)
+    spelled = cells.texts(table, role)[1].str.lower()
+    is_number = spelled.str.fullmatch(r"[+-]?\d+(?:[.,]\d*)?(?:e[+-]?\d+)?")
+    return not np.all(cells.are_missing(spelled, NO_ENTRY) | is_number)
+
+
+def _are_compact_dates(table: Table, role: str) -> bool:
+    """As in 20240331. The first cells rule that out for most columns."""
+    for column in (table.columns[role].iloc[:20], table.columns[role]):
+        spelled = cells.texts(replace(table, columns={role: column}), role)[1]
+        is_date = spelled.str.fullmatch(r"(?:19|20)\d{6}")
+        if not np.all(is_date | cells.are_missing(spelled, NO_ENTRY)):
+            return False
+    return bool(np.any(is_date))
+
+
+def times(table: Table, role: str, *, takes_months: bool = False) -> Floats:
+    """Dates as days since 1970 in UTC, with NaN where empty. Plain numbers stay as they are."""
+    return np.subtract(*local_times(table, role, takes_months=takes_months))
+
+
+def local_times(table: Table, role: str, *, takes_months: bool = False) -> tuple[Floats, Floats]:
+    """As they are written, and how far each is ahead of UTC, both in days."""
+    column, in_utc = table.columns[role], np.zeros(len(table.rows))
+    if not are_dates(table, role):
+        expects = "a date or a number of days"
+        days = cells.numbers(table, role, expects, dict.fromkeys(NO_ENTRY, np.nan))
+        table.complain(role, np.abs(days) > cells.LARGEST, f"must be {expects}.")
+        return days, in_utc
+    if pd.api.types.is_datetime64_any_dtype(column):
+        moments = pd.DatetimeIndex(column)
+        local = _seconds(moments.tz_localize(None))
+        ahead = in_utc if moments.tz is None else local - _seconds(moments.tz_convert(None))
+        return local / 86400, ahead / 86400
+    codes, spelled = cells.texts(table, role)
+    is_iso = np.asarray(spelled.str.fullmatch(_ISO))
+    seconds = _seconds(pd.to_datetime(spelled.where(is_iso), format="ISO8601", errors="coerce"))
+    ahead = np.full(len(spelled), np.nan)
+    if not is_iso.all():
+        parts, clock, ahead[~is_iso] = _split(spelled[~is_iso])
+        is_own = np.zeros(len(spelled), int) - 1
+        is_own[~is_iso] = np.arange(len(parts))
+        seconds[~is_iso] = _midnights(table, role, is_own[codes], parts, takes_months) + clock
+    unreadable = np.isnan(seconds) & ~cells.are_missing(spelled, NO_ENTRY)
+    problem = "is not a date with its day, month and year. Write it as 2024-03-31"
+    table.complain(role, unreadable[codes], f"{problem}, or as 2024-03-31T14:30+02:00.")
+    if (np.abs(ahead) > 0).any():
+        is_zoneless = np.isnan(ahead) & (seconds % 86400 > 0)
+        problem = "has no time zone, while other times have one. Give it to all, or to none."
+        table.complain(role, is_zoneless[codes], problem)
+    return seconds[codes] / 86400, np.nan_to_num(ahead)[codes] / 86400
+
+
+def _split(spelled: pd.Index) -> tuple[pd.Index, Floats, Floats]:
+    """Each date's parts with spaces between, its time of day, and its zone's offset or NaN."""
+    spelled = spelled.str.normalize("NFKC").str.lower().str.replace("−", "-")
+    spelled = spelled.str.replace(_COMPACT_CLOCK, _with_colons, regex=True)
+    clock = spelled.str.extract(_CLOCK)
+    hour, minute, second, hours, minutes = (
+        clock[name].astype(object).fillna("0").str.replace(",", ".").to_numpy(float)
+        for name in ("hour", "minute", "second", "hours", "minutes")
+    )
+    has_half = clock["half"].notna().to_numpy()
+    is_possible = (hour <= np.where(has_half, 12, 24)) & (minute < 60) & (second < 61)
+    is_possible &= (hours <= 14) & (minutes < 60)
+    hour = np.where(has_half, hour % 12 + 12 * (clock["half"] == "p").to_numpy(), hour)
+    ahead = np.where(clock["sign"] == "-", -1, 1) * (3600 * hours + 60 * minutes)
+    dates = spelled.str.replace(_CLOCK, " ", n=1, regex=True).str.replace(_FILLER, " ", regex=True)
+    parts = dates.str.findall(_PART).str.join(" ").str.replace(_SHORT_MONTH, r"\1", regex=True)
+    return (
+        parts,
+        np.where(is_possible, 3600 * hour + 60 * minute + second, np.nan),
+        np.where(clock["zone"].notna() | clock["sign"].notna(), ahead, np.nan),
+    )
+
+
+def _with_colons(clock: re.Match[str]) -> str:
+    return " " + ":".join(filter(None, clock.groups()))
+
+
+def _midnights(
+    table: Table, role: str, places: Integers, parts: pd.Index, takes_months: bool
+) -> Floats:
+    """In seconds since 1970. `places` is each row's among the `parts`, or -1."""
+
+    def complain(bad: Mask, problem: str) -> None:
+        table.complain(role, np.r_[bad, False][places], f"{problem} {_WRITE}")
+
+    formats = _FORMATS | _MONTH_FORMATS if takes_months else dict(_FORMATS)
+    first, second = _day_and_month(parts)
+    if first.any():
+        day_first, month_first = _orders_shown(table, role)
+        if day_first == month_first:
+            complain(first != second, "the day and the month cannot be told apart.")
+        for order in ("%d %m",) * (day_first or not month_first) + ("%m %d",) * month_first:
+            for digits, year in ((4, "%Y"), (2, "%y")):
+                pattern = rf"\d\d? \d\d? \d{{{digits}}}"
+                formats[pattern] = (*formats.get(pattern, ()), f"{order} {year}")
+    seconds = np.full(len(parts), np.nan)
+    for pattern, layouts in formats.items():
+        fits = np.asarray(parts.str.fullmatch(pattern))
+        for layout in layouts:
+            if (unread := fits & np.isnan(seconds)).any():
+                seconds[unread] = _read(parts[unread], layout)
+    # 24-01-15 may have its year first. That is suspected if it brings the dates closer.
+    is_short = np.asarray(parts.str.fullmatch(r"\d\d \d\d? \d\d"))
+    if is_short.sum() > 1 and np.ptp(_read(parts[is_short], "%y %m %d")) < np.ptp(
+        seconds[is_short]
+    ):
+        complain(is_short, "the year may come first or last.")
+    return seconds
+
+
+def _orders_shown(table: Table, role: str) -> tuple[bool, bool]:
+    """Whether some date in the file must have its day first, and whether some its month."""
+    dated = [own for own in table.columns if own in (role, *DATE_ROLES)]
+    first, second = np.hstack(
+        [_day_and_month(_split(cells.texts(table, own)[1])[0]) for own in dated]
+    )
+    return bool((first > 12).any()), bool((second > 12).any())
+
+
+def _day_and_month(parts: pd.Index) -> Floats:
+    """In either order, or 0 for a date in another form."""
+    return parts.str.extract(_DAY_AND_MONTH).astype(float).fillna(0).to_numpy().T
+
+
+def _read(parts: pd.Index, layout: str) -> Floats:
+    return _seconds(pd.to_datetime(parts, format=layout, errors="coerce"))
+
+
+def _seconds(moments: pd.DatetimeIndex) -> Floats:
+    return (moments.to_numpy() - np.datetime64(0, "s")) / np.timedelta64(1, "s")

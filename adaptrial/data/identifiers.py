@@ -1,0 +1,62 @@
+"""One row for each participant, whether or not the protocol names their identifier."""
+
+import numpy as np
+import pandas as pd
+
+from adaptrial.base.arrays import Integers, Mask
+from adaptrial.base.codes import identity, participant_identity
+from adaptrial.base.prose import listing
+from adaptrial.data import cells
+from adaptrial.data.table import IDENTIFIERS, PARAMETER, VISITS, Table
+
+
+def check_identifiers(table: Table) -> None:
+    column = table.columns.get("participant")
+    if column is None or (column.dtype.kind in "iu" and column.is_unique):
+        return
+    cells.check_free_text(table, "participant")
+    repeated = _repeated(table, "participant")[1]
+    table.complain("participant", repeated, f"appears more than once. {_remedy(table)}")
+
+
+def check_unmapped(table: Table, arm: Integers) -> None:
+    """Rows of several parameters or visits must not be pooled as more participants."""
+    others = table.with_columns(table.telltales)
+    if len(parameters := _values(others, PARAMETER)) > 1:
+        table.problems.append(
+            f"column {others.columns[PARAMETER].name!r} has several parameters "
+            f"({listing(parameters, most=6)}). Keep only the rows of the outcome's."
+        )
+        return
+    name = next((name for name in IDENTIFIERS if name in others.columns), None)
+    if name is None or "participant" in table.columns:
+        return
+    people, repeated = _repeated(others, name)
+    # Numbers that start again in each arm or site come up under different arms.
+    is_one_person = pd.Series(arm[repeated]).groupby(people[repeated]).nunique().max() == 1
+    if is_one_person or name == IDENTIFIERS[0]:
+        problem = (
+            f"appears more than once, and looks like an identifier. {_remedy(table)} If it is "
+            'none, name the real one in the protocol: [data] columns = { participant = "..." }.'
+        )
+        others.complain(name, repeated, problem)
+
+
+def _repeated(table: Table, role: str) -> tuple[Integers, Mask]:
+    """Each row's participant as a number, and the rows that share theirs."""
+    codes, spelled = cells.texts(table, role)
+    people = pd.factorize(spelled.map(participant_identity))[0][codes]
+    return people, (np.bincount(people)[people] > 1) & np.asarray(spelled != "")[codes]
+
+
+def _remedy(table: Table) -> str:
+    others = table.with_columns(table.telltales)
+    for name in (PARAMETER, *VISITS):
+        if len(_values(others, name)) > 1:
+            return f"Keep one row for each: they differ in {others.columns[name].name!r}."
+    return "Keep one row for each."
+
+
+def _values(table: Table, role: str) -> list[str]:
+    spelled = cells.texts(table, role)[1] if role in table.columns else []
+    return list({identity(text): text for text in spelled if text}.values())
