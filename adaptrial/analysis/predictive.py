@@ -71,11 +71,16 @@ def outlook_table(frame: pd.DataFrame) -> Table:
 
 
 class _Rest(Sampler):
-    """What is left of a trial. Outcomes that are pending come in before any others."""
+    """What is left of a trial. Outcomes that are pending come in before any others.
+
+    Outcomes are lost as often as they have been so far.
+    """
 
     def __init__(self, plan: Plan, step: Step, trials: int, rng: np.random.Generator) -> None:
         super().__init__(plan, trials, rng)
-        self.pending = per_trial((step.after.randomized - step.after.known.count)[0], trials)
+        state, self.kept = step.after, outlook.expected_retention(step.protocol, step.after)
+        pending = np.maximum(np.rint(self.kept * state.randomized) - state.known.count, 0)
+        self.pending = per_trial(pending[0], trials)
 
     def enroll(self, index: int, state: State) -> list[Cohort]:
         cohorts = super().enroll(index, state)
@@ -84,16 +89,37 @@ class _Rest(Sampler):
         late = self.outcome.draw(self.rng, self.pending, self.plan.truth)
         return [*cohorts, Cohort(state.trials, state.allocation, 0 * self.pending, late, 0)]
 
+    def observed(self, count: Floats) -> Floats:
+        if self.kept == 1:
+            return count
+        return np.asfortranarray(self.rng.binomial(count.astype(int), self.kept), float)
+
+    def retention(self, index: int, state: State) -> Floats:
+        return self.kept.repeat(len(state.trials))
+
+    def outcomes_at(self, look: Event, state: State) -> int:
+        return round(state.known.count.sum(axis=1).mean())
+
+
+def _later_events(step: Step) -> list[Event]:
+    """Their `outcomes` count the lost ones too, so loss puts off those that wait for outcomes."""
+    protocol, now, schedule = step.protocol, step.event, step.protocol.schedule
+    kept, later = outlook.expected_retention(protocol, step.after).item(), []
+    for randomized, due, look in planned_events(protocol):
+        if look is None or schedule.by == "outcomes":
+            due = min(round(due / kept), schedule.size)
+            randomized = min(due + schedule.lag, schedule.size)
+        is_update_to_come = now.randomized <= due < schedule.size - schedule.lag
+        if is_update_to_come if look is None else look >= now.number:
+            later.append(Event(max(randomized, now.randomized), max(due, now.randomized), look))
+    return sorted(later, key=lambda event: event[:2])
+
 
 def _continued(replay: Replay, step: Step) -> Floats:
     """The engine goes on from the look, in trials whose truths are drawn from its posterior."""
     protocol, now, outcome = step.protocol, step.event, step.protocol.outcome
     assert isinstance(outcome, SummedOutcome)
-    later = [
-        Event(max(e.randomized, now.randomized), max(e.outcomes, now.randomized), e.look)
-        for e in planned_events(protocol)
-        if (e.outcomes >= now.randomized if e.look is None else e.look > (now.look or 0))
-    ]
+    later = _later_events(step)
     trials = max(min(TRIALS, WORK // (len(later) * len(protocol.arms))), 1000)
     rng = np.random.default_rng([seed_of(replay), 2])
     truth = outcome.posterior_truth(rng, protocol.priors, step.after.known, trials)

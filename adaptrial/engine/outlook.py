@@ -22,7 +22,7 @@ def retention_of(is_known: Mask) -> Floats:
     return (among_first + 1) / (count + 1)
 
 
-def _retention(protocol: Protocol, state: State) -> Floats:
+def expected_retention(protocol: Protocol, state: State) -> Floats:
     if state.retention is None or protocol.schedule.ignore_missing:
         return np.ones(len(state.trials))
     return state.retention
@@ -35,7 +35,7 @@ def _final_counts(protocol: Protocol, state: State) -> Floats:
     left = np.maximum(size - state.randomized.sum(axis=1, keepdims=True), 0)
     if schedule.ignore_missing:
         return state.randomized + left * state.allocation
-    kept, seen = _retention(protocol, state)[:, None], state.known.count
+    kept, seen = expected_retention(protocol, state)[:, None], state.known.count
     pending, later = np.maximum(kept * state.randomized - seen, 0), kept * left * state.allocation
     if schedule.by == "outcomes" and schedule.size > schedule.looks[-1]:
         # That look does not wait for everyone. Outcomes come in order of enrollment.
@@ -76,7 +76,7 @@ def resized(protocol: Protocol, state: State, contest: Contest) -> Integers:
     """Each trial's size, as its look before the last sets it."""
     resize, planned = protocol.schedule.resize, protocol.schedule.size
     assert resize is not None
-    (rule, threshold), kept = _last_test(protocol), _retention(protocol, state)
+    (rule, threshold), kept = _last_test(protocol), expected_retention(protocol, state)
     if resize.is_blinded:
         shares = np.sort(State.start(protocol, 1).allocation[0])
         sums = protocol.model.outcome.summed(state.known)

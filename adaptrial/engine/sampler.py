@@ -4,6 +4,7 @@ from typing import cast
 
 import numpy as np
 
+from adaptrial.base.arrays import Floats
 from adaptrial.base.variates import multinomial
 from adaptrial.engine.driver import Source, SummedSource
 from adaptrial.engine.plan import Plan
@@ -21,9 +22,13 @@ class Sampler(SummedSource):
         cohorts = []
         for size, known_at, truth in self.plan.cohorts[index]:
             count = multinomial(self.rng, size, state.allocation)
-            statistics = self.outcome.draw(self.rng, count, truth.of(state.trials))
+            statistics = self.outcome.draw(self.rng, self.observed(count), truth.of(state.trials))
             cohorts.append(Cohort(state.trials, state.allocation, count, statistics, known_at))
         return cohorts
+
+    def observed(self, count: Floats) -> Floats:
+        """How many of these participants will have an outcome."""
+        return count
 
 
 def sampler_for(plan: Plan, trials: int, rng: np.random.Generator) -> Source:
