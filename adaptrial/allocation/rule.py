@@ -11,7 +11,7 @@ from pydantic import Field, PlainValidator
 
 from adaptrial.allocation.memory import Memory
 from adaptrial.allocation.situation import Setting, Situation
-from adaptrial.base.arrays import Floats
+from adaptrial.base.arrays import Floats, Mask
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import counted, listing, percent
 from adaptrial.base.spec import (
@@ -116,6 +116,10 @@ class AllocationRule(Spec, ABC):
 
     def starting_weights(self, names: Sequence[str]) -> Floats:
         return np.ones(len(names))
+
+    def switched_off(self, names: Sequence[str]) -> Mask:
+        """The arms that are closed from the start."""
+        return np.zeros(len(names), bool)
 
     def check(self, setting: Setting) -> None:
         """Raise a `ProtocolError` if the rule does not fit this trial."""

@@ -1,5 +1,6 @@
 """A protocol's allocation rule: set in its trial, and checked against the other parts."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,6 +12,7 @@ from adaptrial.allocation.rule import LATE_ARMS
 from adaptrial.allocation.situation import Setting
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.spec import inside
+from adaptrial.decisions.standing import ArmStatus, Standing
 from adaptrial.protocol import limits
 from adaptrial.protocol.features import refuse
 
@@ -36,6 +38,14 @@ def allocator(protocol: "Protocol") -> Allocator:
     return Allocator(rule, limits.gather(protocol.arms, rule), setting)
 
 
+def first_standing(protocol: "Protocol", trials: int) -> Standing:
+    """Late arms wait, and those that the rule switches off are closed."""
+    standing = Standing.start(trials, protocol.is_control, protocol.is_late)
+    status = standing.status.copy(order="K")
+    status[:, protocol.allocation.switched_off(protocol.arm_names)] = ArmStatus.CLOSED
+    return replace(standing, status=status)
+
+
 def later_allocators(protocol: "Protocol") -> list[Allocator]:
     """For each later stage: the same rule, with the limits that all arms share."""
     first, rule, found = protocol.allocator, protocol.allocation, []
@@ -51,6 +61,13 @@ def check(protocol: "Protocol") -> None:
     rule, size = protocol.allocation, protocol.schedule.size
     inside("allocation", rule.check, protocol.allocator.setting)
     limits.check(protocol.arms, rule)
+    is_off = rule.switched_off(protocol.arm_names)
+    if (is_off & protocol.is_control).any():
+        problem = "must be above 0 for the control, with which the other arms are compared."
+        raise ProtocolError("allocation.ratios", problem)
+    if is_off.any() and (~is_off & ~protocol.is_late).sum() < 2:
+        problem = "must be above 0 for at least two arms that are open from the start."
+        raise ProtocolError("allocation.ratios", problem)
     if rule.burn_in > size:
         problem = f"{rule.burn_in:,} is more than the trial's {size:,} participants. Lower it."
         raise ProtocolError("allocation.burn_in", problem)

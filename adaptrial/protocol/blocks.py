@@ -19,6 +19,7 @@ def block_counts(protocol: "Protocol") -> Integers | None:
         return None
     # All arms open, and then each closed in turn.
     active = np.r_[np.ones((1, arms), bool), ~np.eye(arms, dtype=bool) | protocol.is_control]
+    active &= ~rule.switched_off(protocol.arm_names)
     shares = protocol.allocator.start(
         np.asfortranarray(active), per_trial(protocol.is_control, arms + 1)
     )
