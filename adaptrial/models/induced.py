@@ -101,7 +101,7 @@ def prior_size(model: Model, prior: Prior, sd: float | None) -> tuple[float, str
     """
     outcome = model.outcome
     counts_events = outcome.axis in ("log_rate", "log_hazard")
-    unit = "event" if counts_events else "participant"
+    unit = "event" if counts_events else outcome.prior_unit
     if isinstance(prior, Reference):
         return 0.5 * counts_events, unit
     if isinstance(prior, Beta):

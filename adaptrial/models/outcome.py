@@ -207,6 +207,11 @@ class Outcome(Spec, ABC):
     @abstractmethod
     def default_prior(self) -> Prior: ...
 
+    @property
+    def prior_unit(self) -> str:
+        """What a prior's effective sample size counts, unless that is events."""
+        return "participant"
+
     def resolve_prior(self, prior: Any) -> Prior:
         """The default for None; otherwise the prior itself, if it suits this family."""
         if prior is None:

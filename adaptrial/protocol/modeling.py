@@ -181,7 +181,7 @@ def _describe_priors(model: Model) -> Iterator[str]:
         who = "every arm" if len(arms) == len(model.names) else listing(arms, most=200)
         yield f"The prior for {who}{where * (not prior.is_effect)} is {prior.describe()}."
         if isinstance(prior, Mixture) and (size := effective_size(prior, outcome.known_sd)) > 0:
-            unit = "event" if isinstance(prior.components[0], Gamma) else "participant"
+            unit = "event" if isinstance(prior.components[0], Gamma) else outcome.prior_unit
             yield f"It is worth about {counted(round(size), unit)}."
     if isinstance(outcome.slope_prior, Prior):
         yield (

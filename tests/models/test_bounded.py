@@ -1,12 +1,14 @@
 """The quasi-binomial model of a bounded score, on scores that the simulator did not draw."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 
 import adaptrial as at
-from tests.helpers import by_arm, counts, look, with_control
+from tests.helpers import by_arm, counts, look, protocol, with_control
 from tests.outside import SCORES, arms_of, assert_rate, chance_of_superiority
 
 
@@ -80,3 +82,10 @@ def test_a_mixture_prior_lets_go_when_precise_scores_conflict_with_it():
     odds = 4 * predicted.pdf(58) / 0.01
     assert found["posterior_weight"] == pytest.approx(odds / (1 + odds), abs=0.02)
     assert found["conflict_p_value"] == pytest.approx(2 * predicted.sf(58), rel=0.1)
+
+
+def test_a_priors_worth_is_not_said_to_be_in_participants():
+    prior = at.Mixture([at.Beta(200, 200), at.Beta(2, 2)], [0.8, 0.2])
+    for model, unit in (("quasi_binomial", "binary outcomes"), ("fractional", "participants")):
+        design = protocol(with_control("AB", prior=prior), outcome=bounded(model=model))
+        assert re.search(rf"worth about \d+ {unit}", design.describe())

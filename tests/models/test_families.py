@@ -137,10 +137,7 @@ def test_under_the_null_a_threshold_gives_about_its_type_one_error(family):
     )
     null = at.simulate(protocol, family.scenario([family.truth[0]] * 2), trials=2000, seed=1)
     error = null.to_dict()["scenarios"]["scenario"]["p_false_superiority"]
-    if isinstance(outcome, at.Bounded):
-        assert error["value"] < 0.05
-    else:
-        assert_near(error, 0.05)
+    assert_near(error, 0.05)
 
 
 @pytest.mark.parametrize(

@@ -84,6 +84,10 @@ class Bounded(BetaPrior):
     def estimates_dispersion(self) -> bool:
         return self.model == "quasi_binomial"
 
+    @property
+    def prior_unit(self) -> str:
+        return "binary outcome" if self.estimates_dispersion else super().prior_unit
+
     def describe(self) -> str:
         low, high = self.range
         text = (
