@@ -78,7 +78,8 @@ def resized(protocol: Protocol, state: State, contest: Contest) -> Integers:
     assert resize is not None
     (rule, threshold), kept = _last_test(protocol), expected_retention(protocol, state)
     if resize.is_blinded:
-        shares = np.sort(State.start(protocol, 1).allocation[0])
+        shares = State.start(protocol, 1).allocation[0]
+        shares = np.sort(shares[shares > 0])
         sums = protocol.model.outcome.summed(state.known)
         sizes = resize.for_variance(sums, threshold, (1 / shares[:2]).sum()) / kept
     else:

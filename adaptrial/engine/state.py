@@ -11,6 +11,7 @@ from adaptrial.decisions.standing import Standing
 from adaptrial.models.rows import Known
 from adaptrial.models.statistics import Statistics
 from adaptrial.protocol import Protocol
+from adaptrial.protocol.allocating import first_standing
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class State(Batch):
 
     @classmethod
     def start(cls, protocol: Protocol, trials: int) -> Self:
-        standing = Standing.start(trials, protocol.is_control, protocol.is_late)
+        standing = first_standing(protocol, trials)
         allocation = protocol.allocator.start(standing.active, standing.control)
         nothing = protocol.outcome.summarize(np.empty(0), np.empty(0, int), (1, len(protocol.arms)))
         known = nothing.take(np.zeros(trials, int))
