@@ -29,7 +29,7 @@ def weighted(
 ) -> list[Row]:
     """The primary analysis of some made-up arms: their contrasts, or with no pairs their means."""
     design = replace(evidence.design, pairs=pairs)
-    cohorts = replace(evidence.cohorts, arms=list(arms), exposure=None, rows=None)
+    cohorts = evidence.cohorts.with_arms(arms)
     targets = [(str(a), str(b)) for a, b in pairs] or [(str(k), None) for k in range(len(arms))]  # type: ignore[misc]
     estimator = ConcurrentIpw(cohorts, design)
     return list(rows_of(evidence.replay.protocol, "primary", estimator, scale, targets))

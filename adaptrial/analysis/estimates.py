@@ -9,6 +9,7 @@ import numpy as np
 
 from adaptrial.base.arrays import Floats
 from adaptrial.estimators.estimator import Design, Estimator, Fit, Propensities, Sample
+from adaptrial.estimators.validity import objections
 from adaptrial.estimators.wald import WaldEstimator
 from adaptrial.models.scales import is_ratio
 from adaptrial.protocol import Protocol
@@ -29,7 +30,7 @@ class Row(NamedTuple):
     upper: float
     level: float
     p_value: float
-    valid: bool  # whether the interval holds under this design
+    valid: bool  # whether the interval has its nominal coverage, under this design and these data
     simultaneous_lower: float  # these hold for all the arms, or all the contrasts, at once
     simultaneous_upper: float
     adjusted_p_value: float
@@ -79,9 +80,12 @@ def rows_of(
         adjusted = _chance_of_any(p_value, len(targets), plan.multiplicity)
         together = *estimator.summarize(fit, each)[1:], adjusted
     figures = np.array([*alone, p_value, *together])[:, :, 0].T.tolist()
+    holds = estimator.holds()
+    against = list(objections(estimator, scale, fit, 1 - plan.level)) if holds else []
     for index, (arm, versus) in enumerate(targets):
         value, lower, upper, p, *simultaneous = figures[index]
-        valid = estimator.holds() and not math.isnan(lower)
+        objection = next((why for why, where in against if where[index, 0]), None)
+        valid = holds and not objection and not math.isnan(lower)
         note = _note(
             estimator,
             fit,
@@ -99,7 +103,9 @@ def rows_of(
             p,
             valid,
             *simultaneous,
-            note or fit.remark(index),
+            f"not valid, as {objection}"
+            if objection and not math.isnan(lower)
+            else note or fit.remark(index),
         )
         yield Row._make((method, arm, versus, scale, *cells))
 

@@ -36,7 +36,7 @@ def read_policy(policy: Policy, arms: tuple[str, ...]) -> Floats:
 def policy_rows(
     protocol: Protocol, policy: Floats, cohorts: Cohorts, design: Design, known: Propensities
 ) -> Iterator[Row]:
-    cohorts = Cohorts(cohorts.size, cohorts.batch, [as_arm(cohorts, policy)])
+    cohorts = cohorts.with_arms([as_arm(cohorts, policy)])
     design = replace(design, pairs=())
     for method in METHODS:
         if ESTIMATORS[method].needs > known:

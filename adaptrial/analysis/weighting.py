@@ -86,7 +86,7 @@ class Weighting:
             values, predicted = found.values[0], None
             if replay.protocol.predictors:
                 predicted = predict_from_covariates(replay, self._clock(values), values, measure)
-            cohorts = self._cohorts(found, predicted, values, people.has_outcome)
+            cohorts = self._cohorts(measure, found, predicted, values, people.has_outcome)
             if weighted and pair is None and self._chances is not None:
                 cohorts = replace(cohorts, refit=lambda pair: made(measure, True, pair)[2])
             return found, predicted, cohorts
@@ -111,7 +111,7 @@ class Weighting:
     def cohorts_if(self, measure: Measure, values: Floats) -> Cohorts:
         """With other values in place of the measure's own."""
         measured, predicted, _ = self._measure(measure, measure.is_fitted, None)
-        return self._cohorts(measured, predicted, values, ~np.isnan(values))
+        return self._cohorts(measure, measured, predicted, values, ~np.isnan(values))
 
     def _clock(self, values: Floats) -> Clock:
         """A time to an event has its value from the start, as far as predictions go."""
@@ -124,7 +124,12 @@ class Weighting:
         return Clock(replay.protocol.schedule.lag, replace(replay.participants, outcome=values))
 
     def _cohorts(
-        self, measured: Measured, predicted: Floats | None, outcome: Floats, seen: Mask
+        self,
+        measure: Measure,
+        measured: Measured,
+        predicted: Floats | None,
+        outcome: Floats,
+        seen: Mask,
     ) -> Cohorts:
         """Missing outcomes are taken to be like the others in their arm, or on their path, so the
         chance of being `seen` is part of each propensity. Those after the last one are left out."""
@@ -146,7 +151,7 @@ class Weighting:
             )
         kept = self.replay.rows if self.replay.inference.reads_rows else None
         batch = np.cumsum(self._new_batch)[self._starts] - 1
-        return Cohorts(size, batch, arms, measured.exposure, kept)
+        return Cohorts(size, batch, arms, rows=kept).measured(measure, measured, people.arm)
 
     def is_open(self, arm: int) -> Mask:
         """For each cohort."""

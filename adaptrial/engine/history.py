@@ -111,9 +111,9 @@ class RowHistory(History):
             fitted = rows.weighted_by(
                 fit_weights(rows.arm, assigned, pair, lambda k: propensity[trial, period, k])
             )
-        values, exposure = measure.of(fitted)
-        seen = ~np.isnan(values)
-        found = Moments.of(values[seen], cell[seen], shape)
+        measured = measure.of(fitted)
+        seen = ~np.isnan(measured.values)
+        found = Moments.of(measured.values[seen], cell[seen], shape)
         # Whoever entered earlier may predict: an assignment says nothing more of their outcomes.
         count, total = (np.cumsum(x, axis=1) - x for x in (found.count, found.count * found.mean))
         prediction, ratios = predictions(count, total / np.maximum(count, 1)), np.ones(1)
@@ -125,4 +125,5 @@ class RowHistory(History):
         arms = _arms(propensity, prediction, found.count, found.mean, found.squares, ratios)
         size = np.bincount((cell // rows.arms).ravel(), rows.weight.ravel(), shape[0] * shape[1])
         refit = partial(self._measured, measure, True) if weighted and pair is None else None
-        return Cohorts(size.reshape(shape[:2]), batch, arms, exposure, rows, refit)
+        cohorts = Cohorts(size.reshape(shape[:2]), batch, arms, rows=rows, refit=refit)
+        return cohorts.measured(measure, measured, rows.arm)

@@ -4,7 +4,7 @@ import numpy as np
 
 from adaptrial.base.arrays import Floats, ratio
 from adaptrial.estimators.cohorts import Cells
-from adaptrial.estimators.estimator import Estimator, Fit, Propensities
+from adaptrial.estimators.estimator import Estimator, Fit, Intervals, Propensities
 from adaptrial.estimators.wald import WaldFit, contrast_bounds
 from adaptrial.models.measure import Variance
 
@@ -22,6 +22,7 @@ class BatchedOls(Estimator):
     summary = "the sum of each batch's standardized difference in means"
     needs = Propensities.NONE
     by_default = False
+    intervals = Intervals.WALD
     has_means = False
     why_no_estimate = "no batch between two updates has outcomes on both arms"
 

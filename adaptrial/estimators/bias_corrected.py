@@ -15,7 +15,7 @@ from adaptrial.estimators.score import mean_fit
 from adaptrial.estimators.side import Side
 from adaptrial.estimators.wald import contrast
 from adaptrial.models.outcome import SummedOutcome
-from adaptrial.models.scales import unlink
+from adaptrial.models.scales import relink, unlink
 from adaptrial.models.truth import Truth
 
 # The bias at fitted means is not the bias at the true ones. Each generation of reruns starts from
@@ -47,9 +47,12 @@ class BiasCorrected(ConcurrentIpw):
     def contrasts(self, scale: str) -> Fit:
         if self.design.rerun is None:
             return super().contrasts(scale)
-        _, arm, versus = self._corrected
-        moved = unlink(contrast(arm, versus, scale), scale)
-        return _Moved(super().contrasts(scale), moved, self._split(self._bias[1])[1])
+        fit, (_, arm, versus) = super().contrasts(scale), self._corrected
+        before = contrast(*(side.estimate for side in self.paired_sides), scale)
+        with np.errstate(invalid="ignore"):
+            correction = np.nan_to_num(contrast(arm, versus, scale) - before, posinf=0, neginf=0)
+        moved = unlink(relink(fit.estimate, scale) + correction, scale)
+        return _Moved(fit, moved, self._split(self._bias[1])[1])
 
     @cached_property
     def _corrected(self) -> list[Floats]:
@@ -136,6 +139,9 @@ class _Moved(Fit):
     base: Fit
     estimate: Floats
     is_noisy: Mask
+
+    def __post_init__(self) -> None:
+        self.why_no_interval = self.base.why_no_interval
 
     def remark(self, target: int) -> str | None:
         why = "not corrected for bias, as the reruns say too little of it"

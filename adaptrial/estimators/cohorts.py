@@ -5,12 +5,14 @@ got one arm, with one propensity, and have an outcome. Arrays are (trials, cohor
 (trials, cells); in a simulation each arm has one cell in every cohort.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from adaptrial.base.arrays import Floats, Integers, Mask, ratio, take
+from adaptrial.estimators.skewness import arm_skewness
+from adaptrial.models.measure import Measure, Measured, Variance
 from adaptrial.models.rows import Rows
 
 Pair = tuple[int, int]
@@ -69,6 +71,8 @@ class Cohorts:
     # Where values come from a fit: those fitted to a pair's concurrent participants alone.
     refit: "Callable[[Pair], Cohorts] | None" = None
     look: Integers | None = None  # at which each simulated trial ended, counted from 0
+    skewness: Floats | None = None  # (trials, arms), where the values themselves are known
+    fitted: Rows | None = None  # the participants, with the weights behind a fitted measure
 
     def for_pair(self, pair: Pair) -> "Cohorts":
         return self.refit(pair) if self.refit else self
@@ -78,6 +82,22 @@ class Cohorts:
         return (
             np.ones((len(self.arms), len(self.size))) if self.exposure is None else self.exposure.T
         )
+
+    def skews(self) -> Floats:
+        """(arms, trials)."""
+        return 0 * self.exposures() if self.skewness is None else self.skewness.T
+
+    def measured(self, measure: Measure, found: Measured, arm: Integers) -> "Cohorts":
+        """With what the measure tells beyond the cells. `arm` is that of each value."""
+        skewness, is_unbounded = None, bool(np.isinf(measure.bounds).any())
+        if measure.variance is Variance.FREE and measure.known_sd is None:
+            skewness = arm_skewness(found.values, arm, len(self.arms), is_unbounded)
+        return replace(self, exposure=found.exposure, skewness=skewness, fitted=found.rows)
+
+    def with_arms(self, arms: Sequence[ArmHistory]) -> "Cohorts":
+        """With made-up arms in place of its own, each as skewed as those are on average."""
+        skewness = np.tile(self.skews().mean(axis=0)[:, None], len(arms))
+        return Cohorts(self.size, self.batch, list(arms), skewness=skewness)
 
     def moments(self) -> Floats:
         """Each arm's plain count, mean and sum of squares, as (3, arms, trials)."""
@@ -102,6 +122,8 @@ class Cohorts:
             self.rows and self.rows.take(trials),
             (lambda pair: self.for_pair(pair).take(trials)) if self.refit else None,
             None if self.look is None else self.look[trials],
+            None if self.skewness is None else self.skewness[trials],
+            self.fitted and self.fitted.take(trials),
         )
 
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from adaptrial.base.arrays import Floats, ratio
 from adaptrial.estimators.boundary import Boundary
-from adaptrial.estimators.cohorts import concurrence
+from adaptrial.estimators.cohorts import Cohorts, Pair, concurrence
 from adaptrial.estimators.estimator import Propensities
 from adaptrial.estimators.score import ScoreEstimator
-from adaptrial.estimators.side import Side, dispersions
+from adaptrial.estimators.side import Side, dispersions, pooled_dispersion
 from adaptrial.models.measure import Variance
 
 # How many of its standard errors a run of bad luck may have taken off an arm's variance.
@@ -51,6 +51,9 @@ class ConcurrentIpw(ScoreEstimator):
     def paired_sides(self) -> tuple[Side, Side]:
         arm, versus = zip(*(self._pair(*pair) for pair in self.design.pairs), strict=True)
         return Side.stack(arm), Side.stack(versus)
+
+    def fitted_to(self, pair: Pair) -> Cohorts:
+        return self.cohorts.for_pair(pair)
 
     def _pair(self, arm: int, versus: int) -> tuple[Side, Side]:
         cohorts = self.cohorts.for_pair((arm, versus))
@@ -99,7 +102,7 @@ class ConcurrentIpw(ScoreEstimator):
 
     @cached_property
     def _spreads(self) -> Floats:
-        """Each arm's variance, its degrees of freedom, its exposure and its dispersion.
+        """Each arm's variance, its degrees of freedom, its exposure, dispersion and skewness.
 
         With a skewed outcome, bad luck understates an arm's variance along with its mean, and
         adaptation then keeps it from recovering. So a variance below what all arms suggest is
@@ -107,16 +110,14 @@ class ConcurrentIpw(ScoreEstimator):
         """
         (count, mean, squares), exposure = self.cohorts.moments(), self.cohorts.exposures()
         freedom = np.maximum(count - 1, 1)
-        has_excess = self.design.measure.variance is Variance.OVERDISPERSED
+        has_excess = self.design.measure.variance.is_of_counts
         variance, shares = squares / freedom, freedom * (count > 1)
         if self.design.adaptive:
             pooled = squares.sum(axis=0) / shares.sum(axis=0).clip(1)
             if has_excess:
-                excess = (shares * (variance - mean / exposure)).sum(axis=0)
-                pooled = mean / exposure + mean**2 * excess / (shares * mean**2).sum(axis=0).clip(
-                    1e-300
-                )
+                shared = pooled_dispersion(count, mean, variance, exposure)
+                pooled = mean / exposure + shared * mean**2
             highest = variance * np.exp(VARIANCE_REACH * np.sqrt(2 / freedom))
             variance = np.clip(pooled, variance, highest)
-        dispersion = dispersions(mean, variance, exposure) if has_excess else np.zeros_like(mean)
-        return np.array([variance, freedom, exposure, dispersion])
+        dispersion = dispersions(count, mean, variance, exposure) if has_excess else 0 * mean
+        return np.array([variance, count - 1, exposure, dispersion, self.cohorts.skews()])

@@ -8,7 +8,7 @@ import numpy as np
 from adaptrial.base.arrays import Floats, ratio
 from adaptrial.estimators.aipw import Aipw
 from adaptrial.estimators.boundary import AnyTime, Boundary
-from adaptrial.estimators.wald import WaldFit
+from adaptrial.estimators.estimator import Fit, Stacked
 
 
 class ConfidenceSequence(Aipw):
@@ -25,13 +25,9 @@ class ConfidenceSequence(Aipw):
     def holds(self) -> bool:
         return self.design.credible
 
-    def contrasts(self, scale: str) -> WaldFit:
+    def _contrasts_of_means(self, scale: str) -> Fit:
         """Each among those who could have got either arm, or a time trend would bias it."""
-        fits = [Aipw.contrasts(pair, scale) for pair in self._pairs]
-        center, error = (
-            np.concatenate([getattr(f, part) for f in fits]) for part in ("center", "error")
-        )
-        return WaldFit(center, error, fits[0].bounds, scale)
+        return Stacked([Aipw._contrasts_of_means(pair, scale) for pair in self._pairs])
 
     @cached_property
     def _pairs(self) -> "list[ConfidenceSequence]":

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from enum import IntEnum
+from enum import Enum, IntEnum, auto
 from typing import ClassVar, Self
 
 import numpy as np
@@ -25,6 +25,14 @@ class Propensities(IntEnum):
     EVERY_ARM = 2
 
 
+class Intervals(Enum):
+    """How they are made, which decides what data they need."""
+
+    SCORE = auto()
+    WALD = auto()
+    CREDIBLE = auto()
+
+
 @dataclass(frozen=True)
 class Design:
     """What an estimator must know of how the data came about."""
@@ -40,6 +48,7 @@ class Design:
     reruns: int  # for each trial, in each generation of the bias correction
     credible: bool = True  # the assignments look drawn from the propensities
     personal: bool = False  # they depend on the participant, so no weight but 1 / e may follow them
+    objection: str | None = None  # why no interval is valid for these data, whatever its method
 
     @property
     def outcome(self) -> Outcome:
@@ -61,7 +70,7 @@ class Fit(ABC):
     """
 
     estimate: Floats
-    why_no_interval: ClassVar[str] = "the outcomes are too few, or all the same"
+    why_no_interval: str = "the outcomes are too few, or all the same"
 
     @abstractmethod
     def interval(self, alpha: float) -> tuple[Floats, Floats]: ...
@@ -75,7 +84,7 @@ class Fit(ABC):
         return None
 
 
-class _Exponential(Fit):
+class Exponential(Fit):
     def __init__(self, logs: Fit) -> None:
         self.logs, self.estimate = logs, np.exp(logs.estimate)
 
@@ -91,6 +100,20 @@ class _Exponential(Fit):
         return self.logs.remark(target)
 
 
+class Stacked(Fit):
+    """Several fits' targets, one after another."""
+
+    def __init__(self, fits: Sequence[Fit]) -> None:
+        self.fits, self.estimate = fits, np.concatenate([fit.estimate for fit in fits])
+
+    def interval(self, alpha: float) -> tuple[Floats, Floats]:
+        lower, upper = np.concatenate([fit.interval(alpha) for fit in self.fits], axis=1)
+        return lower, upper
+
+    def p_value(self) -> Floats:
+        return np.concatenate([fit.p_value() for fit in self.fits])
+
+
 # The cohorts of a measure's values, which were fitted with or without inverse-propensity weights.
 Sample = Callable[[Measure, bool], Cohorts]
 
@@ -100,16 +123,18 @@ class Estimator(ABC):
     summary: ClassVar[str]  # completes "It is ..."
     needs: ClassVar[Propensities] = Propensities.ASSIGNED
     by_default: ClassVar[bool] = True
+    intervals: ClassVar[Intervals] = Intervals.SCORE
     # False for an estimator that gives differences, and neither means nor ratios.
     has_means: ClassVar[bool] = True
     why_no_estimate: ClassVar[str] = "an arm has no outcome to go on"
 
-    def __init__(self, cohorts: Cohorts, design: Design) -> None:
-        self.cohorts, self.design = cohorts, design
+    def __init__(self, cohorts: Cohorts, design: Design, sample: Sample | None = None) -> None:
+        self.cohorts, self.design, self.sample = cohorts, design, sample
 
     @classmethod
     def of(cls, sample: Sample, design: Design, measure: Measure) -> Self:
-        return cls(sample(measure, cls.needs > Propensities.NONE), replace(design, measure=measure))
+        cohorts = sample(measure, cls.needs > Propensities.NONE)
+        return cls(cohorts, replace(design, measure=measure), sample)
 
     @classmethod
     def scales(cls, outcome: Outcome) -> list[str]:
@@ -122,7 +147,7 @@ class Estimator(ABC):
         """On one of the measure's scales, as it is reported."""
         measure = self.design.measure
         found = self.means() if scale == "mean" else self.contrasts(measure.plain(scale))
-        return _Exponential(found) if measure.is_log else found
+        return Exponential(found) if measure.is_log else found
 
     @abstractmethod
     def means(self) -> Fit:

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from adaptrial.base.arrays import Floats, Integers
-from adaptrial.estimators.estimator import Estimator, Fit, Propensities
-from adaptrial.estimators.roots import search_limit, solve_falling
+from adaptrial.base.roots import solve_falling
+from adaptrial.estimators.estimator import Estimator, Fit, Intervals, Propensities
 from adaptrial.estimators.wald import contrast
 from adaptrial.models import Posterior
 from adaptrial.models.model import Inference
@@ -15,7 +15,7 @@ from adaptrial.models.outcome import SummedOutcome
 from adaptrial.models.platform import PlatformPosterior
 from adaptrial.models.posterior import FittedPosterior
 from adaptrial.models.rows import Known
-from adaptrial.models.scales import Margin, is_ratio, unlink
+from adaptrial.models.scales import WIDEST_LOG_RATIO, Margin, is_ratio, unlink
 
 
 class PosteriorSummary(Estimator):
@@ -29,6 +29,7 @@ class PosteriorSummary(Estimator):
     name = "posterior"
     summary = "the posterior mean under the protocol's priors, with a credible interval"
     needs = Propensities.NONE
+    intervals = Intervals.CREDIBLE
     why_no_estimate = "an arm has too few outcomes for a posterior"
 
     def holds(self) -> bool:
@@ -140,7 +141,8 @@ class ContrastFit(Fit):
         low, high = _ArmFit(self.posterior).interval(min(levels))
         start = contrast(low[self.arm], high[self.versus], self.scale)
         end = contrast(high[self.arm], low[self.versus], self.scale)
-        limit = search_limit(self.inference.model.outcome.bounds, self.scale)
+        lowest, highest = self.inference.model.outcome.bounds
+        limit = WIDEST_LOG_RATIO if is_ratio(self.scale) else (highest - lowest) * (1 - 1e-12)
         if self.scale == "hazard_ratio":  # which the arms' means do not give
             start, end = np.full_like(start, -limit), np.full_like(end, limit)
         start, end = np.clip(np.nan_to_num([start, end]), -limit, limit)

@@ -1,173 +1,135 @@
-"""Score intervals where a value's variance follows from its mean: risks, and rates of events."""
+"""Confidence intervals for rates of events in an exposure, and for their contrasts."""
 
-from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from adaptrial.base.arrays import Floats
+from adaptrial.base.arrays import Floats, ratio
 from adaptrial.estimators.estimator import Fit
-from adaptrial.estimators.roots import WIDEST_LOG_RATIO, solve_falling
+from adaptrial.estimators.inversion import quantile
 from adaptrial.estimators.side import Side
-from adaptrial.estimators.wald import contrast
-from adaptrial.models.scales import is_ratio, stretch, unlink
+from adaptrial.estimators.skewness import OF_SCORE, phased_in
+from adaptrial.estimators.variance_function import ScoreContrastFit, score_limits
+from adaptrial.models.scales import is_ratio
+
+REWEIGHTINGS = 6  # of the fit under a candidate
+WHY_NO_DISPERSION = (
+    "one row on an arm cannot show the dispersion; give a row for each participant or, if the rows "
+    'are totals of Poisson counts, state model = "poisson"'
+)
 
 
-def _quantile(alpha: float, freedom: Floats | float = np.inf) -> Any:
-    from scipy.special import ndtri, stdtrit
-
-    return -ndtri(alpha / 2) if np.all(np.isinf(freedom)) else -stdtrit(freedom, alpha / 2)
+def _freedom(side: Side, is_poisson: bool) -> Floats:
+    """Of the variance. An estimated dispersion calls for t's quantiles, and needs two rows."""
+    estimated = np.where(side.freedom > 0, side.freedom, np.nan)
+    return np.where(is_poisson & (side.dispersion == 0), 1e20, estimated)
 
 
 @dataclass
 class RateFit(Fit):
-    """Of a mean μ, where one value's variance is linear × μ + square × μ². For a risk: Wilson's."""
+    """The score interval of a negative binomial rate.
 
-    estimate: Floats
-    size: Floats
-    linear: Floats | float = 1.0
-    square: Floats | float = -1.0
-    highest: float = 1.0
-    freedom: Floats | float = np.inf
+    Under the Poisson model, or where events are few, it reaches at least Garwood's exact limits.
+    """
+
+    side: Side
+    is_poisson: bool
+
+    why_no_interval = WHY_NO_DISPERSION
+
+    def __post_init__(self) -> None:
+        self.estimate = self.side.estimate.clip(0)
 
     def interval(self, alpha: float) -> tuple[Floats, Floats]:
-        rate, pull = self.estimate, _quantile(alpha, self.freedom) ** 2 / self.size
-        variance, half = np.abs(rate * (self.linear + self.square * rate)), pull * self.linear / 2
-        far, leading = rate + half + np.sqrt(pull * variance + half**2), 1 - pull * self.square
-        upper = np.where(leading <= 0, np.inf, far / np.where(leading <= 0, 1, leading))
-        return np.clip(rate**2 / far, 0, rate), np.clip(upper, rate, self.highest)
+        from scipy.special import gammainccinv, gammaincinv
+
+        side, rate = self.side, self.estimate
+        pull = ratio(quantile(alpha, _freedom(side, self.is_poisson)) ** 2, side.size)
+        upper = score_limits(rate, pull, 1 / side.exposure, side.dispersion)[1]
+        linear = 1 / side.exposure + side.dispersion * rate
+        lower = score_limits(rate, pull, linear, 0.0)[0]
+        if self.is_poisson:
+            exposure = side.size * side.exposure
+            upper = np.maximum(upper, ratio(gammainccinv(rate * exposure + 1, alpha / 2), exposure))
+        exposure = side.size / linear  # in which a Poisson count would say as much
+        exact = ratio(gammaincinv(rate * exposure + 1e-300, alpha / 2), exposure)
+        phase = self.is_poisson or phased_in((lower * exposure + 1e-300) ** -0.5, OF_SCORE)
+        return lower - phase * np.fmax(lower - exact, 0), upper
 
     def p_value(self) -> Floats:
         return np.full_like(self.estimate, np.nan)
 
 
-class ScoreContrastFit(Fit):
-    freedom: Floats | float = np.inf
-    widest_difference: float
-
-    def __init__(self, arm: Side, versus: Side, scale: str) -> None:
-        self.arm, self.versus, self.scale = arm, versus, scale
-        self.estimate = unlink(
-            contrast(arm.estimate.clip(0), versus.estimate.clip(0), scale), scale
-        )
-        self.exists = (arm.weight > 0) & (versus.weight > 0)
-
-    @abstractmethod
-    def _means_under(self, candidate: Floats, a: Side, b: Side) -> tuple[Floats, Floats]:
-        """The two means' maximum-likelihood values given their contrast, without the weights."""
-
-    @abstractmethod
-    def _variance(self, side: Side, mean: Floats) -> Floats: ...
-
-    @abstractmethod
-    def _far_difference(self) -> Floats | float:
-        """How far from zero a difference is sought."""
-
-    def p_value(self) -> Floats:
-        from scipy.special import stdtr
-
-        z = self._statistic(np.zeros_like(self.estimate), *self.arm, *self.versus)
-        return np.where(self.exists, 2 * stdtr(self.freedom, -np.abs(z)), np.nan)
-
-    def interval(self, alpha: float) -> tuple[Floats, Floats]:
-        edge = WIDEST_LOG_RATIO if is_ratio(self.scale) else self._far_difference()
-        critical = _quantile(alpha, self.freedom) * np.array([1, -1])[:, None, None]
-
-        def excess(candidate: Floats, critical: Floats, *sides: Floats) -> Floats:
-            return np.arcsinh(self._statistic(candidate, *sides)) - np.arcsinh(critical)
-
-        # Searching on the side of zero that the test points to keeps interval and p-value as one.
-        sides = (*self.arm, *self.versus)
-        above = excess(np.zeros_like(self.estimate), critical, *sides) > 0
-        ends = solve_falling(excess, edge * (above - 1), edge * above, critical, *sides)
-        limit = np.inf if is_ratio(self.scale) else self.widest_difference
-        ends = np.where(np.abs(ends) < edge, ends, np.copysign(limit, ends))
-        lower, upper = np.where(self.exists, unlink(ends, self.scale), np.nan)
-        return lower, upper
-
-    def _statistic(self, candidate: Floats, *sides: Floats) -> Floats:
-        a, b = Side(*sides[: len(sides) // 2]), Side(*sides[len(sides) // 2 :])
-        mean_a, mean_b = self._means_under(candidate, a, b)
-        # These factors make the statistic insensitive to the means' common level.
-        factor_a, factor_b = stretch(mean_b, self.scale), stretch(mean_a, self.scale)
-        score = factor_a * a.weight * (a.mean - mean_a) - factor_b * b.weight * (b.mean - mean_b)
-        variance = factor_a**2 * a.information * self._variance(a, mean_a)
-        variance = variance + factor_b**2 * b.information * self._variance(b, mean_b)
-        return np.where(variance > 0, score, 0.0) / np.sqrt(np.maximum(variance, 1e-300))
-
-
 class RateContrastFit(ScoreContrastFit):
-    """Events in an exposure. A dispersion has to be estimated, so it calls for t's quantiles."""
+    """The score interval for two negative binomial rates, each with its own dispersion."""
 
-    widest_difference = np.inf
+    why_no_interval = WHY_NO_DISPERSION
 
-    def __init__(self, arm: Side, versus: Side, scale: str, overdispersed: bool) -> None:
+    def __init__(self, arm: Side, versus: Side, scale: str, is_poisson: bool) -> None:
         super().__init__(arm, versus, scale)
-        if overdispersed:
-            self.freedom = np.maximum(arm.freedom, 1) + np.maximum(versus.freedom, 1)
+        self.freedom = _freedom(arm, is_poisson) + _freedom(versus, is_poisson)
+        self.exists = self.exists & ~np.isnan(self.freedom)
+        self.freedom = np.nan_to_num(self.freedom, nan=1.0)
+        if not is_ratio(scale):
+            self.edge = 1e3 * sum(np.abs(side.mean) + 1 / side.exposure for side in (arm, versus))
 
-    def _variance(self, side: Side, mean: Floats) -> Floats:
-        return mean * (1 / side.exposure + side.dispersion * mean)
-
-    def _far_difference(self) -> Floats | float:
-        return 1e3 * sum(np.abs(side.mean) + 1 / side.exposure for side in (self.arm, self.versus))
+    def _cumulants(self, side: Side, mean: Floats) -> tuple[Floats, Floats]:
+        unit, excess = 1 / side.exposure, side.dispersion * np.maximum(mean, side.mean)
+        variance = mean * (unit + excess)
+        return variance, variance * (unit + 2 * excess)
 
     def _means_under(self, candidate: Floats, a: Side, b: Side) -> tuple[Floats, Floats]:
         """As for Poisson counts, with each arm's exposure discounted for its dispersion."""
-        rate_a, rate_b = a.plain_mean.clip(0), b.plain_mean.clip(0)
-        t_a, t_b = (
-            side.plain_count / (1 / side.exposure + side.dispersion * rate)
-            for side, rate in ((a, rate_a), (b, rate_b))
-        )
-        t_a = t_a / np.maximum(t_a + t_b, 1e-300)
-        pooled = t_a * rate_a + (1 - t_a) * rate_b
+        means = observed = a.plain_mean.clip(0), b.plain_mean.clip(0)
+        for _ in range(REWEIGHTINGS):
+            t_a, t_b = (
+                side.plain_count / (1 / side.exposure + side.dispersion * np.maximum(mean, rate))
+                for side, mean, rate in zip((a, b), means, observed, strict=True)
+            )
+            means = self._poisson_means(candidate, *observed, t_a / np.maximum(t_a + t_b, 1e-300))
+        return means
+
+    def _poisson_means(
+        self, candidate: Floats, rate_a: Floats, rate_b: Floats, share_a: Floats
+    ) -> tuple[Floats, Floats]:
+        """`share_a` is the first arm's share of the exposure."""
+        pooled = share_a * rate_a + (1 - share_a) * rate_b
         if is_ratio(self.scale):
-            versus = pooled / (t_a * np.exp(candidate) + (1 - t_a))
+            versus = pooled / (share_a * np.exp(candidate) + (1 - share_a))
             return versus * np.exp(candidate), versus
         half = (pooled - candidate) / 2
-        versus = half + np.sqrt(np.maximum(half**2 + (1 - t_a) * rate_b * candidate, 0))
+        versus = half + np.sqrt(np.maximum(half**2 + (1 - share_a) * rate_b * candidate, 0))
         return np.maximum(versus + candidate, 0), versus
 
 
-class RiskContrastFit(ScoreContrastFit):
-    widest_difference = 1.0
+class PoissonRatioFit(Fit):
+    """The exact test of two Poisson rates, given their total of events, as in R's `poisson.test`.
 
-    def _variance(self, side: Side, mean: Floats) -> Floats:
-        return mean * (1 - mean)
+    It yields to the score test wherever that finds less, as when the counts are overdispersed.
+    """
 
-    def _far_difference(self) -> float:
-        return 1 - 1e-12
+    def __init__(self, arm: Side, versus: Side) -> None:
+        self.score = RateContrastFit(arm, versus, "rate_ratio", is_poisson=True)
+        self.estimate = self.score.estimate
+        self.exposures = [side.size * side.exposure for side in (arm, versus)]
+        self.events = [
+            side.mean.clip(0) * exposure + 1e-300
+            for side, exposure in zip((arm, versus), self.exposures, strict=True)
+        ]
 
-    def _means_under(self, candidate: Floats, a: Side, b: Side) -> tuple[Floats, Floats]:
-        return _risks_under(candidate, a, b, self.scale)
+    def interval(self, alpha: float) -> tuple[Floats, Floats]:
+        from scipy.special import betaincinv
 
+        (a, b), relative = self.events, ratio(*self.exposures[::-1])
+        low, high = betaincinv(a, b + 1, alpha / 2), betaincinv(b, a + 1, alpha / 2)
+        lower, upper = self.score.interval(alpha)
+        with np.errstate(divide="ignore", over="ignore"):
+            exact = relative * low / (1 - low), relative * (1 - high) / high
+        return np.minimum(lower, exact[0]), np.maximum(upper, exact[1])
 
-def _risks_under(candidate: Floats, a: Side, b: Side, scale: str) -> tuple[Floats, Floats]:
-    total = np.maximum(a.plain_count + b.plain_count, 1e-300)
-    n_a, n_b = a.plain_count / total, b.plain_count / total
-    x_a, x_b = n_a * a.plain_mean, n_b * b.plain_mean
-    x = np.clip(x_a + x_b, 0, 1)
-    if scale == "difference":  # the middle root of a cubic
-        d = candidate
-        second, first = d * (1 + n_b) - 1 - x, (n_b * d - 1 - 2 * x_b) * d + x
-        q = second**3 / 27 - second * first / 6 + x_b * d * (1 - d) / 2
-        p = np.sqrt(np.maximum(second**2 / 9 - first / 3, 1e-30))
-        root = 2 * p * np.cos((np.pi + np.arccos(np.clip(q / p**3, -1, 1))) / 3) - second / 3
-        rate_b = np.clip(np.where(d == 0, x, root), np.maximum(-d, 0), np.minimum(1 - d, 1))
-        return np.clip(rate_b + d, 0, 1), rate_b
-    r = np.exp(candidate)
+    def p_value(self) -> Floats:
+        from scipy.special import betainc
 
-    def rate(r: Floats, n_own: Floats, n_other: Floats, x_own: Floats, x_other: Floats) -> Floats:
-        """The comparator's rate: a root of a quadratic, in the form that keeps its digits."""
-        if scale == "risk_ratio":
-            square, linear = -r, r * (n_other + x_own) + x_other + n_own
-        else:
-            square, linear = n_own * (r - 1), r * (n_other - x) + n_own + x
-        radical = np.sqrt(np.maximum(linear**2 + 4 * square * x, 0))
-        small = 2 * x / np.maximum(linear + radical, 1e-300)
-        large = (radical - linear) / np.maximum(2 * square, 1e-300)
-        return np.clip(np.where(linear >= 0, small, large), 0, 1)
-
-    with np.errstate(over="ignore"):
-        return rate(1 / r, n_a, n_b, x_a, x_b), rate(r, n_b, n_a, x_b, x_a)
+        (a, b), share = self.events, ratio(self.exposures[0], sum(self.exposures))
+        tail = np.minimum(betainc(a, b + 1, share), betainc(b, a + 1, 1 - share))
+        return np.maximum(self.score.p_value(), np.minimum(2 * tail, 1))

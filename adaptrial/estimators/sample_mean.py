@@ -7,7 +7,6 @@ import numpy as np
 from adaptrial.estimators.estimator import Propensities
 from adaptrial.estimators.score import ScoreEstimator
 from adaptrial.estimators.side import Side, dispersions
-from adaptrial.models.measure import Variance
 
 
 class SampleMean(ScoreEstimator):
@@ -25,9 +24,12 @@ class SampleMean(ScoreEstimator):
         count, mean, squares = self.cohorts.moments()
         variance, ones = squares / np.maximum(count - 1, 1), (count > 0) * 1.0
         exposure = self.cohorts.exposures()
-        has_excess = self.design.measure.variance is Variance.OVERDISPERSED
-        spread = variance, count - 1, exposure, dispersions(mean, variance, exposure) * has_excess
-        return Side(ones, mean, ones / np.maximum(count, 1), count, mean, *spread)
+        has_excess = self.design.measure.variance.is_of_counts
+        dispersion = dispersions(count, mean, variance, exposure) if has_excess else 0 * mean
+        spread = variance, count - 1, exposure, dispersion
+        return Side(
+            ones, mean, ones / np.maximum(count, 1), count, mean, *spread, self.cohorts.skews()
+        )
 
     @cached_property
     def paired_sides(self) -> tuple[Side, Side]:

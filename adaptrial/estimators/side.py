@@ -6,6 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from adaptrial.base.arrays import Floats
+from adaptrial.estimators.skewness import phased_in
+
+FEW_EVENTS = 10, 20
 
 
 class Side(NamedTuple):
@@ -20,6 +23,7 @@ class Side(NamedTuple):
     freedom: Floats  # of that variance
     exposure: Floats  # for rates: one outcome's variance is mean / exposure + dispersion × mean²
     dispersion: Floats
+    skewness: Floats  # of one outcome, where its variance does not follow from its mean
 
     @classmethod
     def stack(cls, sides: "Sequence[Side]") -> "Side":
@@ -29,7 +33,24 @@ class Side(NamedTuple):
     def estimate(self) -> Floats:
         return np.where(self.weight > 0, self.mean, np.nan)
 
+    @property
+    def size(self) -> Floats:
+        """The effective sample size: as many plain outcomes as would say as much."""
+        return self.weight**2 / np.where(self.information > 0, self.information, np.inf)
 
-def dispersions(mean: Floats, variance: Floats, exposure: Floats) -> Floats:
-    """By the method of moments, and never below Poisson's 0."""
-    return np.maximum(variance - mean / exposure, 0) / np.where(mean > 1e-100, mean**2, np.inf)
+
+def pooled_dispersion(count: Floats, mean: Floats, variance: Floats, exposure: Floats) -> Floats:
+    """Of all arms (the first axis), by the method of moments. It may be below 0."""
+    freedom = np.maximum(count - 1, 0)
+    excess = (freedom * (variance - mean / exposure)).sum(axis=0)
+    return excess / (freedom * mean**2).sum(axis=0).clip(1e-300)
+
+
+def dispersions(count: Floats, mean: Floats, variance: Floats, exposure: Floats) -> Floats:
+    """Each arm's own, by the method of moments, and never below Poisson's 0.
+
+    A few events cannot show a dispersion, so such an arm has at least that of all arms.
+    """
+    own = np.maximum(variance - mean / exposure, 0) / np.where(mean > 1e-100, mean**2, np.inf)
+    borrowed = 1 - phased_in(count * mean * exposure, FEW_EVENTS)
+    return np.maximum(own, borrowed * pooled_dispersion(count, mean, variance, exposure))

@@ -1,14 +1,24 @@
 """Intervals of the form estimate ± quantile × standard error."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from adaptrial.base.arrays import Floats, ratio
-from adaptrial.estimators.estimator import Estimator, Fit
-from adaptrial.models.scales import link, stretch, unlink
+from adaptrial.estimators.estimator import (
+    Design,
+    Estimator,
+    Exponential,
+    Fit,
+    Intervals,
+    Sample,
+    Stacked,
+)
+from adaptrial.models.measure import Measure, ModelMeasure
+from adaptrial.models.scales import is_ratio, link, stretch, unlink
 
 Bounds = tuple[float, float]
 
@@ -42,13 +52,21 @@ class WaldFit(Fit):
     def interval(self, alpha: float) -> tuple[Floats, Floats]:
         from scipy.special import stdtrit
 
-        reach = -stdtrit(self.freedom, alpha / 2) * self.error
-        return self._reported(self.center - reach), self._reported(self.center + reach)
+        t = -stdtrit(self.freedom, alpha / 2)
+        lower, upper = (self.center + side * self._reach(t, side) * self.error for side in (-1, 1))
+        return self._reported(lower), self._reported(upper)
 
     def p_value(self) -> Floats:
         from scipy.special import stdtr
 
-        return 2 * stdtr(self.freedom, -np.abs(self.center) / self.error)
+        return 2 * stdtr(self.freedom, -self._statistic())
+
+    def _reach(self, t: Floats, side: Floats | int) -> Floats:
+        return t
+
+    def _statistic(self) -> Floats:
+        """The quantile at which a limit is zero."""
+        return np.abs(self.center) / self.error
 
     def _reported(self, values: Floats) -> Floats:
         with np.errstate(over="ignore"):
@@ -57,6 +75,12 @@ class WaldFit(Fit):
 
 class WaldEstimator(Estimator):
     """Gives each arm's mean and their covariances; contrasts follow by the delta method."""
+
+    intervals = Intervals.WALD
+
+    @classmethod
+    def of(cls, sample: Sample, design: Design, measure: Measure) -> Self:
+        return super().of(sample, design, measure.model_free())
 
     @abstractmethod
     def mean(self, arm: int) -> Floats: ...
@@ -84,7 +108,19 @@ class WaldEstimator(Estimator):
     def means(self) -> Fit:
         return WaldFit(self._means, np.sqrt(self._variances), self.design.measure.bounds)
 
-    def contrasts(self, scale: str) -> WaldFit:
+    def contrasts(self, scale: str) -> Fit:
+        measure = self.design.measure
+        if not isinstance(measure, ModelMeasure):
+            return self._contrasts_of_means(scale)
+        fits = []
+        for pair in self.design.pairs:
+            assert self.sample is not None
+            design = replace(self.design, pairs=[pair])
+            logs = self.of(self.sample, design, measure.influence(pair)).contrasts("difference")
+            fits.append(Exponential(logs) if is_ratio(scale) else logs)
+        return Stacked(fits)
+
+    def _contrasts_of_means(self, scale: str) -> Fit:
         a, b = np.array(self.design.pairs).T
         slope = ratio(np.ones(1), stretch(self._means, scale))
         own = slope**2 * self._variances

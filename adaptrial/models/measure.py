@@ -1,5 +1,6 @@
 """What the weighted estimators average."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import ClassVar, NamedTuple
@@ -10,6 +11,7 @@ from adaptrial.base.arrays import Floats
 from adaptrial.models.rows import Rows
 from adaptrial.models.scales import is_ratio
 from adaptrial.models.truth import Truth
+from adaptrial.models.two_arms import TwoArmModel
 
 
 class Variance(Enum):
@@ -17,13 +19,18 @@ class Variance(Enum):
 
     FREE = auto()
     BINOMIAL = auto()
-    POISSON = auto()
+    POISSON = auto()  # unless the values vary more
     OVERDISPERSED = auto()
+
+    @property
+    def is_of_counts(self) -> bool:
+        return self in (Variance.POISSON, Variance.OVERDISPERSED)
 
 
 class Measured(NamedTuple):
     values: Floats  # (trials, rows); NaN where there is none
     exposure: Floats  # (trials, arms): how much a participant tells, on average
+    rows: Rows | None = None  # with the weights to which the values were fitted, if they were
 
 
 @dataclass(frozen=True)
@@ -49,11 +56,16 @@ class Measure:
         """The scale on which the values' means are compared, for one on which that is reported."""
         return scale if is_ratio(scale) and not self.is_log else "difference"
 
+    def model_free(self) -> "Measure":
+        """For the estimators that weight by propensities alone."""
+        return self
+
     def of(self, rows: Rows) -> Measured:
         values, exposure = self._of(rows)
         return Measured(
             np.where(rows.weight > 0, values, np.nan),
             np.where(exposure + 0 * rows.count > 0, exposure, 1.0),
+            rows if self.is_fitted else None,
         )
 
     def _of(self, rows: Rows) -> tuple[Floats, Floats | float]:
@@ -64,11 +76,44 @@ class Measure:
         return truth.mean
 
 
-def rate_values(rows: Rows, exposure: Floats) -> tuple[Floats, Floats]:
-    """For events ÷ exposure, which is a ratio of two means."""
-    typical = rows.average(exposure)
+@dataclass(frozen=True)
+class ModelMeasure(Measure, ABC):
+    """Its contrast is a parameter of a model for the two arms, as a hazard ratio is.
+
+    Its own values take the model's nuisance part as known. That suits a bias or a time trend, but
+    understates a variance where the effect is large. So intervals come from the model itself.
+    """
+
+    is_fitted = True
+
+    @abstractmethod
+    def model(self, rows: Rows) -> TwoArmModel:
+        """Of rows that have two arms."""
+
+    def influence(self, pair: tuple[int, int]) -> Measure:
+        return _Influence(("difference",), source=self, pair=pair)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Influence(Measure):
+    """Values for two arms, whose means differ by the model's log ratio."""
+
+    source: ModelMeasure
+    pair: tuple[int, int]
+
+    is_fitted = True
+
+    def _of(self, rows: Rows) -> tuple[Floats, float]:
+        values = self.source.model(rows.of_arms(np.array(self.pair))).influence_values()
+        return np.where(np.isin(rows.arm, self.pair), values, 0.0), 1.0
+
+
+def rate_values(
+    rows: Rows, exposure: Floats, weights: Floats | float = 1.0
+) -> tuple[Floats, Floats]:
+    """For weighted events ÷ weighted exposure, which is a ratio of two means."""
+    typical = rows.average(weights * exposure)
     divisor = np.where(typical > 0, typical, np.nan)
-    rate = rows.own(rows.average(rows.outcome) / divisor)
-    return rate + (rows.outcome - rate * exposure) / rows.own(divisor), np.nan_to_num(
-        divisor, nan=1
-    )
+    rate = rows.own(rows.average(weights * rows.outcome) / divisor)
+    values = rate + weights * (rows.outcome - rate * exposure) / rows.own(divisor)
+    return values, np.nan_to_num(divisor**2 / rows.average(weights**2 * exposure), nan=1)

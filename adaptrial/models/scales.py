@@ -18,6 +18,8 @@ ScaleName = Literal[
 ]
 Scale = Annotated[ScaleName, one_of(ScaleName)]
 
+WIDEST_LOG_RATIO = 25.0  # beyond it, a ratio is taken to be 0 or infinite
+
 
 class Margin(NamedTuple):
     """A benefit, as a distance on the scale's linked axis: above 0 is better, whatever `better`."""

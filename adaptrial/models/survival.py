@@ -38,12 +38,18 @@ class RiskSets:
         """The sum over the rows whose time is no later."""
         return np.take_along_axis(np.cumsum(values, axis=1), self.last, axis=1)
 
+    def at_then(self, values: Floats) -> Floats:
+        """The sum over the rows with the same time."""
+        group = self.first + values.shape[1] * np.arange(len(values))[:, None]
+        return np.bincount(group.ravel(), values.ravel(), values.size)[group]
+
 
 def _onward(values: Floats) -> Floats:
     return np.cumsum(values[:, ::-1], axis=1)[:, ::-1]
 
 
-def _share(part: Floats, whole: Floats) -> Floats:
+def share(part: Floats, whole: Floats) -> Floats:
+    """0 where the whole is."""
     return part / np.where(whole > 0, whole, np.inf)
 
 
@@ -59,11 +65,11 @@ def baseline_exposure(rows: Rows) -> Floats:
     events, time = rows.weight * rows.outcome, np.vecdot(rows.weight, rows.exposure)
     total, exposure = rows.total(rows.outcome), rows.exposure
     for _ in range(MOST_ROUNDS):
-        exposure = sets.until_then(_share(events, sets.from_then(rows.weight * rows.own(hazard))))
-        before, hazard = hazard, _share(total, rows.total(exposure))
+        exposure = sets.until_then(share(events, sets.from_then(rows.weight * rows.own(hazard))))
+        before, hazard = hazard, share(total, rows.total(exposure))
         if np.allclose(hazard, before, rtol=1e-7, atol=0):
             break
-    scale = _share(time, np.vecdot(rows.weight, exposure))[:, None]
+    scale = share(time, np.vecdot(rows.weight, exposure))[:, None]
     return sets.restored(np.where(scale > 0, exposure * scale, rows.exposure))
 
 
@@ -78,16 +84,16 @@ def restricted_means(rows: Rows, horizon: Floats) -> tuple[Floats, Floats]:
     for arm in range(rows.arms):
         own = rows.weight * (rows.arm == arm)
         events, at_risk = own * rows.outcome, sets.from_then(own)
-        left = at_risk - (sets.from_then(events) + sets.until_then(events) - events.sum(1)[:, None])
+        left = at_risk - sets.at_then(events)
         left = np.where(left > 1e-9 * at_risk, left, 0.0)
         is_last = (sets.last == np.arange(time.shape[1])) & (at_risk > 0)
-        survival = np.cumprod(np.where(is_last, _share(left, at_risk), 1.0), axis=1)
+        survival = np.cumprod(np.where(is_last, share(left, at_risk), 1.0), axis=1)
         ahead = _onward(survival * widths)
         followed = (rows.exposure * (own > 0)).max(axis=1) >= horizon[:, 0]
         areas[:, arm] = np.where(
             followed | (survival[:, -1] == 0), time[:, 0] + ahead[:, 0], np.nan
         )
-        loss = _share(ahead, left)  # of area, for each unit of weight that has its event then
-        expected = sets.until_then(loss * _share(events, at_risk))
+        loss = share(ahead, left)  # of area, for each unit of weight that has its event then
+        expected = sets.until_then(loss * share(events, at_risk))
         influence += (own > 0) * (expected - loss * rows.outcome) * rows.count[:, arm, None]
     return areas, sets.restored(influence)

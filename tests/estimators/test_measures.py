@@ -39,7 +39,7 @@ def with_ties():
 def test_a_hazard_ratio_is_coxs_and_its_test_is_near_the_log_rank():
     protocol, data = with_ties()
     protocol = protocol.replace(schedule=at.Schedule([len(data)]))
-    cox = PHReg(data.time, (data[["arm"]] == "B") * 1.0, status=data.event, ties="breslow").fit()
+    cox = PHReg(data.time, (data[["arm"]] == "B") * 1.0, status=data.event, ties="efron").fit()
     found = row(analyzed(protocol, data), "sample_mean", "B", "A", "hazard_ratio")
     assert np.log(found.estimate) == pytest.approx(cox.params[0], abs=1e-5)
     assert np.log(found.upper / found.lower) == pytest.approx(2 * 1.96 * cox.bse[0], rel=0.03)
@@ -97,9 +97,8 @@ def test_rates_without_overdispersion_get_poisson_score_intervals():
     )
     result = analyzed(protocol, data)
     own, ratio = row(result, "sample_mean", "A"), row(result, "sample_mean", "B", "A", "rate_ratio")
-    assert (own.lower, own.upper) == pytest.approx(
-        confint_poisson(12, 10_000, method="score"), rel=1e-3
-    )
+    exact, score = (confint_poisson(12, 10_000, method=each) for each in ("exact-c", "score"))
+    assert (own.lower, own.upper) == pytest.approx((exact[0], score[1]), rel=1e-3)
     theirs = confint_poisson_2indep(5, 7500, 12, 10_000, method="score", compare="ratio")
     assert (ratio.estimate, ratio.lower, ratio.upper) == pytest.approx((5 / 9, *theirs), rel=1e-3)
 

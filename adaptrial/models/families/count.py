@@ -1,7 +1,7 @@
 """Counts of events, each in an exposure."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -12,6 +12,7 @@ from adaptrial.models.families.rates import Poisson, RateOutcome, counts
 from adaptrial.models.gamma import Exposed
 from adaptrial.models.measure import Measure, Variance, rate_values
 from adaptrial.models.model import fit_plainly
+from adaptrial.models.negative_binomial import likelihood_weights
 from adaptrial.models.regression.beliefs import Belief
 from adaptrial.models.regression.terms import Linear, Term
 from adaptrial.models.rows import Rows
@@ -63,11 +64,19 @@ def _draw(rng: np.random.Generator, means: Floats, dispersion: Floats) -> Floats
 
 @dataclass(frozen=True)
 class Rate(Measure):
+    """Events over exposure. The negative binomial likelihood gives a long exposure less weight."""
+
+    by_likelihood: bool = False
+
     compares = "rates"
     is_fitted = True
 
+    def model_free(self) -> Measure:
+        return replace(self, by_likelihood=False)
+
     def _of(self, rows: Rows) -> tuple[Floats, Floats]:
-        return rate_values(rows, rows.exposure)
+        weights = likelihood_weights(rows) if self.by_likelihood else 1.0
+        return rate_values(rows, rows.exposure, weights)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,7 +136,10 @@ class Count(RateOutcome):
 
     @property
     def measures(self) -> Sequence[Measure]:
-        return [Rate(("mean", *self.scales), self.bounds, Variance.OVERDISPERSED)]
+        variance = Variance.OVERDISPERSED if self.nuisance else Variance.POISSON
+        return [
+            Rate(("mean", *self.scales), self.bounds, variance, by_likelihood=bool(self.nuisance))
+        ]
 
     def truth(self, supposed: Supposition) -> CountTruth:
         means = supposed.means((0.0, MOST_EVENTS))

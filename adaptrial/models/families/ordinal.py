@@ -12,10 +12,11 @@ from adaptrial.base.arrays import Floats, Integers, Mask
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import listing
 from adaptrial.base.spec import Names, Number, Positive, Proportion, inside, parse, refusal, spec
-from adaptrial.models.measure import Measure
+from adaptrial.models.measure import Measure, ModelMeasure
 from adaptrial.models.model import fit_plainly
 from adaptrial.models.outcome import Outcome
 from adaptrial.models.priors import Prior, Weak
+from adaptrial.models.proportional_odds import ProportionalOddsModel
 from adaptrial.models.regression.beliefs import Belief
 from adaptrial.models.regression.likelihood import Likelihood, indicators
 from adaptrial.models.regression.terms import Linear, Term
@@ -88,11 +89,15 @@ class OrdinalTruth(Truth):
 
 
 @dataclass(frozen=True, kw_only=True)
-class LogOdds(Measure):
+class LogOdds(ModelMeasure):
     outcome: "Ordinal"
 
     compares = "proportional odds"
-    is_log = is_fitted = True
+    is_log = True
+
+    def model(self, rows: Rows) -> ProportionalOddsModel:
+        places = self.outcome.places(rows.outcome)
+        return ProportionalOddsModel(rows, places, len(self.outcome.levels))
 
     def _of(self, rows: Rows) -> tuple[Floats, float]:
         level, cuts = self.outcome.fit(rows)

@@ -13,12 +13,13 @@ from adaptrial.base.arrays import Floats, Integers, Mask
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import listing
 from adaptrial.base.spec import FrozenMap, Positive, Probability, inside, one_of, parse, spec
+from adaptrial.models.cox import CoxModel
 from adaptrial.models.families import hazards
 from adaptrial.models.families.binary import Binary
 from adaptrial.models.families.exponential import ExponentialPosterior, Followed
 from adaptrial.models.families.rates import RateOutcome
 from adaptrial.models.gamma import Exposed
-from adaptrial.models.measure import Measure, Variance, rate_values
+from adaptrial.models.measure import Measure, ModelMeasure, Variance, rate_values
 from adaptrial.models.population import Population
 from adaptrial.models.rows import Rows
 from adaptrial.models.survival import baseline_exposure, restricted_means
@@ -72,9 +73,11 @@ class RestrictedMean(Measure):
 
 
 @dataclass(frozen=True)
-class Hazard(Measure):
+class Hazard(ModelMeasure):
     compares = "hazards under Cox's model"
-    is_fitted = True
+
+    def model(self, rows: Rows) -> CoxModel:
+        return CoxModel(rows)
 
     def _of(self, rows: Rows) -> tuple[Floats, Floats]:
         return rate_values(rows, baseline_exposure(rows))

@@ -5,14 +5,6 @@ from collections.abc import Callable
 import numpy as np
 
 from adaptrial.base.arrays import Floats
-from adaptrial.models.scales import is_ratio
-
-WIDEST_LOG_RATIO = 25.0
-
-
-def search_limit(bounds: tuple[float, float], scale: str) -> float:
-    """How far from zero a contrast of means within these bounds is sought, on its linked axis."""
-    return WIDEST_LOG_RATIO if is_ratio(scale) else (bounds[1] - bounds[0]) * (1 - 1e-12)
 
 
 def solve_falling(

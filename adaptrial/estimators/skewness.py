@@ -1,0 +1,61 @@
+"""Allowing for skewness, which makes a normal or t interval miss too often on one side.
+
+A correction only widens an interval, and sets in only where the ordinary one would err by
+a noticeable amount. So an ordinary trial gets the ordinary analysis.
+"""
+
+import numpy as np
+
+from adaptrial.base.arrays import Floats, Integers
+from adaptrial.models.statistics import Moments
+from adaptrial.models.two_arms import Score
+
+# Each correction grows from nothing to its full size over such a range, so that no result jumps.
+EVIDENCE = 2.5, 3.5  # the outcomes' skewness, in its standard errors under normality
+OF_SCORE = 0.22, 0.3  # a score's skewness. At 0.22, a tail of 2.5% has become 3.1%
+OF_MEANS = 0.03, 0.06  # that of an estimate with an estimated variance, whose tail errs more
+CAUTION = 1.5  # set by simulation, so that a skewness of 6 is allowed for in arms of 25
+
+
+def phased_in(size: Floats, ends: tuple[float, float]) -> Floats:
+    return np.clip((np.abs(size) - ends[0]) / (ends[1] - ends[0]), 0, 1)
+
+
+def corrected_z(score: Score) -> Floats:
+    """The normal deviate that has the same tail as a gamma variable of the score's skewness.
+
+    To first order, that is the correction of Gart and Nam (1988, Biometrics 44, 323–338).
+    """
+    from scipy.special import gammaincc, ndtri
+
+    z, skewness = np.broadcast_arrays(score.z, np.clip(score.skewness, -1e100, 1e100))
+    outward = np.sign(z) * skewness * phased_in(skewness, OF_SCORE)
+    size, is_corrected = np.abs(z), outward > 1e-4
+    root = 2 / outward[is_corrected]  # of the gamma variable's shape
+    tail = gammaincc(root**2, root * (root + size[is_corrected]))
+    size[is_corrected] = np.minimum(size[is_corrected], np.maximum(-ndtri(tail), 1.0))
+    return np.sign(z) * size
+
+
+def arm_skewness(values: Floats, arm: Integers, arms: int, may_be_normal: bool) -> Floats:
+    """Of each arm's values, as (trials, arms). If they `may_be_normal`, it has to show clearly.
+
+    A sample that lacks its long tail understates its mean, variance and skewness together. So an
+    arm's skewness is at least that of all arms together, and is then raised, the more so in a
+    small arm.
+    """
+    seen, shape = ~np.isnan(values), (len(values), arms)
+    cell = (arm + arms * np.arange(len(values))[:, None])[seen]
+    moments = Moments.of(values[seen], cell, shape)
+    count = np.maximum(moments.count, 1)
+    sd = np.sqrt(moments.squares / count)
+    sd = np.where(sd > 1e-13 * np.abs(moments.mean), sd, np.inf)
+    standard = (values[seen] - moments.mean.ravel()[cell]) / sd.ravel()[cell]
+    cubes = np.bincount(cell, standard * standard * standard, count.size).reshape(shape)
+    total = count.sum(axis=1, keepdims=True)
+    own, pooled = cubes / count, cubes.sum(axis=1, keepdims=True) / total
+    evidence = np.c_[own * np.sqrt(count / 6), pooled * np.sqrt(total / 6)]
+    skewness = np.where((own * pooled >= 0) & (np.abs(pooled) > np.abs(own)), pooled, own)
+    skewness *= CAUTION + np.abs(skewness) / np.sqrt(count)
+    shown = phased_in(evidence, EVIDENCE).max(axis=1, keepdims=True)
+    return skewness * shown if may_be_normal else skewness

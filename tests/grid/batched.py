@@ -1,0 +1,59 @@
+"""The estimators of `analyze`, on thousands of fixed two-arm trials at once."""
+
+from functools import cache
+
+import numpy as np
+
+import adaptrial as at
+from adaptrial.engine.history import _arms
+from adaptrial.estimators import ESTIMATORS
+from adaptrial.estimators.boundary import ONE_LOOK
+from adaptrial.estimators.cohorts import Cohorts
+from adaptrial.estimators.estimator import Design
+from adaptrial.estimators.validity import objections
+from adaptrial.models.model import Inference
+from adaptrial.models.rows import Rows
+from adaptrial.models.statistics import Moments
+from tests.grid.populations import SHARES
+
+
+def protocol_for(cell):
+    share = SHARES[cell.allocation]
+    return at.Protocol(
+        arms=[at.Arm("control", control=True), "drug"],
+        outcome=cell.population.outcome,
+        allocation=at.Fixed(ratios={"control": share, "drug": 1 - share}),
+        schedule=at.Schedule([cell.size]),
+    )
+
+
+def intervals(cell, columns, methods):
+    """For each (method, scale), the limits and the valid marks, as (targets, trials)."""
+    protocol, arm = protocol_for(cell), columns["arm"]
+    outcome, ones, trials = protocol.outcome, np.ones(arm.shape), len(arm)
+    values, exposure = [*(columns[name] for name in outcome.columns), ones][:2]
+    rows = Rows(arm, values, exposure, ones, ones, np.empty((trials, 0, cell.size)), (), 2)
+    share = SHARES[cell.allocation]
+
+    @cache
+    def cohorts(measure):
+        found = measure.of(rows)
+        seen, shape = ~np.isnan(found.values), (trials, 1, 2)
+        sums = Moments.of(found.values[seen], (arm + 2 * np.arange(trials)[:, None])[seen], shape)
+        chances = np.broadcast_to([share, 1 - share], shape)
+        arms = _arms(chances, np.full(shape, np.nan), sums.count, sums.mean, sums.squares)
+        plain = Cohorts(np.full((trials, 1), cell.size), np.zeros(1, int), arms, rows=rows)
+        return plain.measured(measure, found, arm)
+
+    inference = Inference.of(protocol.model).quick
+    design = Design(inference, outcome.measures[0], [(1, 0)], cell.size, False, ONE_LOOK, None, 0)
+    for method in methods:
+        kind = ESTIMATORS[method]
+        for scale in ["mean"] * kind.has_means + kind.scales(outcome):
+            estimator = kind.of(lambda measure, _: cohorts(measure), design, outcome.measure(scale))
+            fit = estimator.fit(scale)
+            _, lower, upper = estimator.summarize(fit, 0.05)
+            valid = ~np.isnan(lower) & estimator.holds()
+            for _, where in objections(estimator, scale, fit, 0.05):
+                valid &= ~where
+            yield (method, scale), (lower, upper, valid)
