@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from adaptrial.base.arrays import Floats
+from adaptrial.analysis.multiplicity import adjusted_p_values, alpha_for_each
 from adaptrial.estimators.estimator import Design, Estimator, Fit, Propensities, Sample
 from adaptrial.estimators.validity import objections
 from adaptrial.estimators.wald import WaldEstimator
@@ -76,8 +76,8 @@ def rows_of(
     elif plan.multiplicity == "none":
         together = (absent_figure,) * 3
     else:
-        each = float(_chance_of_any(1 - plan.level, 1 / len(targets), plan.multiplicity))
-        adjusted = _chance_of_any(p_value, len(targets), plan.multiplicity)
+        each = alpha_for_each(plan, len(targets))
+        adjusted = adjusted_p_values(plan, p_value, len(targets))
         together = *estimator.summarize(fit, each)[1:], adjusted
     figures = np.array([*alone, p_value, *together])[:, :, 0].T.tolist()
     holds = estimator.holds()
@@ -108,14 +108,6 @@ def rows_of(
             else note or fit.remark(index),
         )
         yield Row._make((method, arm, versus, scale, *cells))
-
-
-def _chance_of_any(p: Floats | float, tests: float, multiplicity: str) -> Floats:
-    """At most, among this many tests. With 1 / m tests, it is the level for each of m."""
-    if multiplicity == "bonferroni":
-        return np.minimum(np.multiply(p, tests), 1)
-    with np.errstate(divide="ignore"):
-        return -np.expm1(tests * np.log1p(np.negative(p)))
 
 
 def _note(

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from adaptrial.analysis.as_run import design_as_run, seed_of
+from adaptrial.analysis.closures import closed_at
 from adaptrial.analysis.departures import implausible_arms
 from adaptrial.analysis.held import ActualLooks
 from adaptrial.analysis.overrun import check_no_overrun
@@ -30,7 +31,7 @@ class Evidence:
     def of(cls, run: Replay) -> "Evidence":
         weighting, design = Weighting(run), design_as_run(run)
         is_credible = design.credible and not weighting.lacks_positivity
-        return cls(run, weighting, replace(design, credible=is_credible))
+        return cls(run, weighting, replace(design, credible=is_credible, closed_at=closed_at(run)))
 
     @property
     def cohorts(self) -> Cohorts:

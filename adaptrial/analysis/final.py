@@ -107,6 +107,7 @@ def analyze(
     ]
     if primary and protocol.analysis.estimator().needs <= known and not protocol.stages:
         notes += statements.disagreements(run, sample, design)
+    selected = statements.selected_arm(run, fitted.posterior)
     return FinalAnalysis(
         Provenance.of(protocol, run.participants, run.logbook),
         tuple(notes),
@@ -115,8 +116,8 @@ def analyze(
         fitted,
         recipe,
         primary=statements.describe_primary(evidence),
-        selected=statements.selected_arm(run, primary),
-        selection=statements.describe_winner(run, primary),
+        selected=selected,
+        selection=statements.describe_winner(run, primary, selected),
         propensities=evidence.weighting.source,
         seed=seed_of(run),
         at_decision=Snapshot.at_look(run.ended) if run.ended else None,
@@ -209,6 +210,7 @@ class FinalAnalysis(TrialResult):
                 "estimates": [row._asdict() for row in self.rows],
                 "primary": self.primary,
                 "decision": self.decision,
+                "superior": self.superior,
                 "selected": self.selected,
                 "selection": self.selection,
                 "propensities": self.propensities,

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from adaptrial.analysis.borrowing import borrowing_table
 from adaptrial.analysis.estimates import NEEDS_EVERY_ARM, Row
+from adaptrial.analysis.statements import describe_success
 from adaptrial.base.display import Heading, Printed, Table
 from adaptrial.base.prose import (
     counted,
@@ -38,7 +39,8 @@ def blocks(result: "FinalAnalysis") -> Iterator[Printed]:
     rows = [row for row in rows if row.note != NEEDS_EVERY_ARM] or rows
     primary = [row for row in rows if row.method == "primary"]
     asked = any(row.method == "primary" for row in result.rows)
-    yield " ".join([ending(result), result.primary * asked, result.selection]).strip()
+    opening = ending(result), describe_success(result._replay), result.primary * asked
+    yield " ".join(filter(None, [*opening, result.selection]))
     yield from (f"Note: {note}" for note in result.notes)
     if primary:
         yield from _estimates(primary, "Primary")

@@ -16,6 +16,7 @@ from adaptrial.analysis.fitted import Fitted, doubts
 from adaptrial.analysis.provenance import Provenance
 from adaptrial.analysis.replay import Replay
 from adaptrial.analysis.sensitivity import Sensitivity, sensitivity
+from adaptrial.analysis.statements import superior_arms
 from adaptrial.base.display import Printed, Result
 from adaptrial.base.prose import counted, listing
 from adaptrial.base.recipe import Recipe
@@ -46,6 +47,11 @@ class TrialResult(Result):
     @property
     def fingerprint(self) -> str:
         return self.protocol.fingerprint
+
+    @property
+    def superior(self) -> list[str]:
+        """The arms that were declared superior at any look. With one, the trial is a success."""
+        return superior_arms(self._replay)
 
     @property
     def versions(self) -> Mapping[str, str]:

@@ -14,12 +14,12 @@ from adaptrial.base.arrays import Floats
 from adaptrial.base.prose import listing, percent
 from adaptrial.decisions import Equivalence, Inferiority, Superiority
 from adaptrial.decisions.rule import MarginRule
-from adaptrial.decisions.standing import ArmStatus, Reason
+from adaptrial.decisions.selection import selected_arms
+from adaptrial.decisions.standing import Reason
 from adaptrial.estimators import ConcurrentIpw
 from adaptrial.estimators.estimator import Design, Sample
-from adaptrial.models import StudentT
+from adaptrial.models import Posterior, StudentT
 from adaptrial.models.scales import is_ratio, relink
-from adaptrial.protocol import Protocol
 
 DOUBTED = "does not confirm it"
 
@@ -58,30 +58,21 @@ def describe_primary(evidence: Evidence) -> str:
     )
 
 
-def selected_arm(replay: Replay, primary: Sequence[Row]) -> str | None:
-    """The winner or, with none, the arm with the best primary estimate among those not dropped."""
-    standing = replay.state.standing
-    if replay.protocol.stages or any(arm.eligible for arm in replay.protocol.arms):
+def selected_arm(replay: Replay, latest: Posterior) -> str | None:
+    """As a simulation selects it, from what the deciding look saw. None if several arms tie.
+
+    The `latest` posterior serves where no look has ended the trial.
+    """
+    protocol, standing = replay.protocol, replay.state.standing
+    if protocol.stages or any(arm.eligible for arm in protocol.arms):
         return None  # the arms' own means are then not those by which to choose
-    eligible = (
-        standing.winner[0] if standing.winner.any() else standing.status[0] <= ArmStatus.SUPERIOR
-    )
-    scores = _standings(replay.protocol, primary)[eligible]
-    if not (scores.size and np.isfinite(scores).all()):
-        return None
-    leaders = np.flatnonzero(eligible)[scores >= scores.max() - 1e-9 * np.ptp(np.r_[scores, 0])]
-    return replay.protocol.arm_names[leaders[0]] if len(leaders) == 1 else None
-
-
-def _standings(protocol: Protocol, primary: Sequence[Row]) -> Floats:
-    """By the contrasts, if all exist, as the arms' own means weigh a time trend differently."""
-    outcome, each = protocol.outcome, np.eye(len(protocol.arms))
-    values = relink(np.array([row.estimate for row in primary if row.versus]), protocol.scale)
-    if values.size and np.isfinite(values).all():
-        pairs = [each[arm] - each[versus] for arm, versus in protocol.contrasts]
-        return outcome.direction_on(protocol.scale) * np.linalg.lstsq(pairs, values)[0]
-    means = [row.estimate for row in primary if row.versus is None]
-    return outcome.direction * np.array(means or np.nan * each[0])
+    selected = standing.winner[0]
+    if not selected.any():
+        posterior = replay.ended.posterior if replay.ended else latest
+        if not posterior.ready[standing.active].all():
+            return None
+        selected = selected_arms(standing, posterior)[0]
+    return protocol.arm_names[int(selected.argmax())] if selected.sum() == 1 else None
 
 
 def superior_arms(replay: Replay) -> list[str]:
@@ -100,9 +91,9 @@ def describe_success(replay: Replay) -> str:
     )
 
 
-def describe_winner(replay: Replay, primary: Sequence[Row]) -> str:
+def describe_winner(replay: Replay, primary: Sequence[Row], name: str | None) -> str:
     """From simultaneous intervals, which hold whichever arm the data picked."""
-    protocol, name = replay.protocol, selected_arm(replay, primary)
+    protocol = replay.protocol
     own = next((row for row in primary if row.arm == name and row.versus is None), None)
     if own is None or not own.valid or np.isnan(own.simultaneous_lower):
         return ""
@@ -114,8 +105,8 @@ def describe_winner(replay: Replay, primary: Sequence[Row]) -> str:
                 beaten.append(row.versus if row.arm == name else row.arm)
     how = (
         f"was declared {protocol.in_words('superior')}"
-        if replay.state.standing.winner.any()
-        else "does best in the primary analysis"
+        if name in superior_arms(replay)
+        else "is the likeliest to be best of the arms that were not dropped"
     )
     digits = 3 + max(0, int(np.log10(abs(own.estimate) / (own.upper - own.lower) + 1e-300)))
     return (

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from adaptrial.analysis.evidence import Evidence
+from adaptrial.analysis.multiplicity import adjusted_p_values, alpha_for_each, supports_claims
 from adaptrial.base.arrays import Floats
 from adaptrial.estimators import ConcurrentIpw, SampleMean
 from adaptrial.estimators.cohorts import Cohorts
@@ -56,13 +57,20 @@ class Tipping:
             "lower": lower.ravel(),
             "upper": upper.ravel(),
             "p_value": self._p_values.ravel(),
+            "adjusted_p_value": adjusted_p_values(
+                plan, self._p_values, len(self._p_values)
+            ).ravel(),
         }
         return pd.DataFrame(columns)
 
     def notes(self) -> Iterator[str]:
         """For each contrast that shows a difference, the nearest assumption that would undo it."""
-        protocol = self.evidence.replay.protocol
-        names, alpha, observed = protocol.arm_names, 1 - protocol.analysis.level, self._observed
+        protocol, comparisons = self.evidence.replay.protocol, len(self.evidence.design.pairs)
+        if not supports_claims(protocol.analysis, comparisons):
+            return
+        names, observed = protocol.arm_names, self._observed
+        alpha = alpha_for_each(protocol.analysis, comparisons)
+        adjusted = ", adjusted for all the comparisons," if comparisons > 1 else ""
         found = observed.contrasts(self._plain)
         significant = observed.boundary.p_value(found.p_value())[:, 0] < alpha
         null = float(is_ratio(self._plain))
@@ -79,7 +87,7 @@ class Tipping:
             subject = f"The difference between {names[pair[0]]} and {names[pair[1]]}"
             if not undone[index].any():
                 yield (
-                    f"{subject} stays significant, unadjusted, whatever their missing outcomes "
+                    f"{subject} stays significant{adjusted} whatever their missing outcomes "
                     f"average, from {self._shown(grid).min():.3g} to {self._shown(grid).max():.3g}."
                 )
                 continue
@@ -91,7 +99,8 @@ class Tipping:
                 if arm in incomplete
             )
             yield (
-                f"{subject} would not be significant if the missing averaged {' and '.join(parts)}."
+                f"{subject} would not be significant{adjusted} if the missing averaged "
+                f"{' and '.join(parts)}."
             )
 
     def _estimator(self, cohorts: Cohorts) -> ScoreEstimator:

@@ -48,7 +48,7 @@ class BiasCorrected(ConcurrentIpw):
         if self.design.rerun is None:
             return super().contrasts(scale)
         fit, (_, arm, versus) = super().contrasts(scale), self._corrected
-        before = contrast(*(side.estimate for side in self.paired_sides), scale)
+        before = contrast(self.paired_sides[0].estimate, self.paired_sides[1].estimate, scale)
         with np.errstate(invalid="ignore"):
             correction = np.nan_to_num(contrast(arm, versus, scale) - before, posinf=0, neginf=0)
         moved = unlink(relink(fit.estimate, scale) + correction, scale)

@@ -8,7 +8,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from adaptrial.base.arrays import Floats
+from adaptrial.base.arrays import Floats, Integers
 from adaptrial.estimators.boundary import ONE_LOOK, Boundary
 from adaptrial.estimators.cohorts import Cohorts
 from adaptrial.models import Outcome
@@ -49,6 +49,7 @@ class Design:
     credible: bool = True  # the assignments look drawn from the propensities
     personal: bool = False  # they depend on the participant, so no weight but 1 / e may follow them
     objection: str | None = None  # why no interval is valid for these data, whatever its method
+    closed_at: Integers | None = None  # (trials, arms), as `until_closure` takes it
 
     @property
     def outcome(self) -> Outcome:

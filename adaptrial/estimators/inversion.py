@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from adaptrial.base.arrays import Floats, Mask
+from adaptrial.base.arrays import Floats, Mask, every
 from adaptrial.base.roots import solve_falling
 from adaptrial.estimators.estimator import Fit
 from adaptrial.estimators.skewness import corrected_z
@@ -64,7 +64,7 @@ class ModelFit(InvertedScoreTest):
 
     def __init__(self, model: TwoArmModel, scale: str) -> None:
         self.model, self.scale, self.data = model, scale, [model.trials]
-        self.exists = model.rows.count.all(axis=1)[None]
+        self.exists = every(model.rows.count > 0)[None]
         self.estimate = unlink(model.estimate, scale)[None]
 
     def _score(self, candidate: Floats, *data: Floats) -> Score:

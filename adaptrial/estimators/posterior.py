@@ -7,6 +7,8 @@ import numpy as np
 
 from adaptrial.base.arrays import Floats, Integers
 from adaptrial.base.roots import solve_falling
+from adaptrial.estimators.closed_arms import cohorts_by, on_same_horizon, until_closure
+from adaptrial.estimators.cohorts import Cohorts
 from adaptrial.estimators.estimator import Estimator, Fit, Intervals, Propensities
 from adaptrial.estimators.wald import contrast
 from adaptrial.models import Posterior
@@ -41,12 +43,15 @@ class PosteriorSummary(Estimator):
 
     @cached_property
     def _known(self) -> Known:
-        inference, rows, outcome = self.design.inference, self.cohorts.rows, self.design.outcome
+        return self._known_in(self.cohorts)
+
+    def _known_in(self, cohorts: Cohorts) -> Known:
+        inference, rows, outcome = self.design.inference, cohorts.rows, self.design.outcome
         if rows is not None:
             is_summed = inference.method == "exact" and not inference.model.burn_ins
             return inference.model.outcome.summed(rows) if is_summed else rows
         assert isinstance(outcome, SummedOutcome)
-        return outcome.from_moments(*(part.T for part in self.cohorts.moments()))
+        return outcome.from_moments(*(part.T for part in cohorts.moments()))
 
     @cached_property
     def _posterior(self) -> Posterior:
@@ -66,8 +71,15 @@ class PosteriorSummary(Estimator):
         return _ArmFit(self._posterior)
 
     def contrasts(self, scale: str) -> Fit:
-        arm, versus = np.array(self.design.pairs).T
-        return ContrastFit(self.design.inference, self._known, self._posterior, arm, versus, scale)
+        def fit(randomized: Integers | None, arm: Integers, versus: Integers) -> Fit:
+            inference = self.design.inference
+            if randomized is None:
+                return ContrastFit(inference, self._known, self._posterior, arm, versus, scale)
+            inference = on_same_horizon(inference, self.cohorts.rows, scale)
+            known = self._known_in(cohorts_by(self.cohorts, randomized))
+            return ContrastFit(inference, known, inference.posterior(known), arm, versus, scale)
+
+        return until_closure(fit, self.design.pairs, self.design.closed_at)
 
 
 class _ArmFit(Fit):

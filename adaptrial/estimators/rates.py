@@ -130,6 +130,6 @@ class PoissonRatioFit(Fit):
     def p_value(self) -> Floats:
         from scipy.special import betainc
 
-        (a, b), share = self.events, ratio(self.exposures[0], sum(self.exposures))
+        (a, b), share = self.events, ratio(self.exposures[0], np.add(*self.exposures))
         tail = np.minimum(betainc(a, b + 1, share), betainc(b, a + 1, 1 - share))
         return np.maximum(self.score.p_value(), np.minimum(2 * tail, 1))

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from adaptrial.base.arrays import Floats, Integers
+from adaptrial.base.arrays import Floats, Integers, some
 from adaptrial.models.rows import Rows
 from adaptrial.models.survival import RiskSets, share
 from adaptrial.models.two_arms import Score, TwoArmModel
@@ -71,7 +71,7 @@ class CoxModel(TwoArmModel):
         tied = _grouped_score(np.exp(log_ratio)[:, None], *self._ties[:, trials])
         side = np.sign(efron.z)
         grouped = side * Score(*np.add(untied, tied)).z + MOST_TIE_ERROR
-        z = np.where(self.is_tied.any(axis=1)[trials], grouped.clip(0), np.inf)
+        z = np.where(some(self.is_tied)[trials], grouped.clip(0), np.inf)
         return efron._replace(value=side * np.minimum(abs(efron.z), z) * np.sqrt(efron.variance))
 
     @cached_property

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from adaptrial.base.arrays import Floats, Integers
+from adaptrial.base.arrays import Floats, Integers, every, some
 from adaptrial.models.rows import Rows
 from adaptrial.models.scales import expit
 from adaptrial.models.two_arms import Score, TwoArmModel
@@ -87,12 +87,12 @@ def _efficient_scores(table: Floats, log_ratio: Floats) -> tuple[Floats, Floats]
     moves = np.pad(fit.solve(expected, fit.curvatures(expected)[0]), ((0, 0), (1, 1)))
     scores = moves[:, 1:] * fit.upper + moves[:, :-1] * fit.lower
     scores[0] += fit.below[0, :, :-1] - fit.above[0, :, 1:]
-    is_informative = fit.is_free.any(axis=1) & table.any(axis=2).all(axis=0)
+    is_informative = some(fit.is_free) & every(table.sum(axis=2).T > 0)
     return expected, scores * is_informative[:, None]
 
 
 def _fit_cut_points(table: Floats, log_ratio: Floats) -> _CutPoints:
-    is_free = table.any(axis=0)[:, 1:]
+    is_free = table.sum(axis=0)[:, 1:] > 0
     cuts = np.where(is_free, _separate_fits(table, log_ratio), BEYOND)
     for _ in range(MOST_STEPS):
         fit = _CutPoints(cuts, is_free, log_ratio)

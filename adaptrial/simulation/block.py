@@ -16,6 +16,7 @@ from adaptrial.engine.history import History
 from adaptrial.engine.plan import Plan
 from adaptrial.engine.rerun import Rerun
 from adaptrial.engine.sampler import sampler_for
+from adaptrial.estimators.closed_arms import ends_at_closure
 from adaptrial.estimators.cohorts import Cohorts
 from adaptrial.models.measure import Measure
 from adaptrial.models.model import Inference
@@ -23,6 +24,7 @@ from adaptrial.models.structured.doses import DoseCurve
 from adaptrial.models.structured.paths import chunks
 from adaptrial.protocol import Protocol, Scenario
 from adaptrial.simulation.accuracy import RERUNS, Request, assess
+from adaptrial.simulation.closures import Closures
 from adaptrial.simulation.plateau import Plateau
 from adaptrial.simulation.regret import Regret
 from adaptrial.simulation.sums import Sums
@@ -113,6 +115,7 @@ class Block:
             Plateau(self.own_plan, curve, source.trials) if isinstance(curve, DoseCurve) else None
         )
         history = History.following(source) if request else None
+        closures = Closures(tally.records)
         for period in run(plan.protocol, source):
             if cancelled():
                 return tally.records, Sums()
@@ -120,6 +123,7 @@ class Block:
             regret.add(period, tally.records)
             if history:
                 history.add(period)
+                closures.add(period)
             if plateau:
                 plateau.add(period)
         sums = regret.sums(wanted)
@@ -134,6 +138,8 @@ class Block:
 
         rerun = Rerun(plan.protocol, plan.events, plan.accrual, self.stream(Purpose.RERUNS))
         design = design_of(plan.protocol, plan.inference, plan.events, rerun, RERUNS)
+        if ends_at_closure(plan.protocol.model):
+            design = replace(design, closed_at=closures.closed_at()[:wanted])
         left = request.resimulate - self.number * source.trials
         own = replace(request, resimulate=min(max(left, 0), wanted))
         sums.merge(assess(plan, own, sample, design, cancelled))

@@ -91,15 +91,16 @@ def test_an_ordinal_odds_ratio_is_that_of_maximum_likelihood():
 
 def test_rates_without_overdispersion_get_poisson_score_intervals():
     data = pd.DataFrame({"arm": ["A", "B"] * 5000, "outcome": 0, "exposure": [2.0, 1.5] * 5000})
-    data.loc[[*range(0, 24, 2), *range(1, 10, 2)], "outcome"] = 1
+    data.loc[[*range(0, 120, 2), *range(1, 50, 2)], "outcome"] = 1
     protocol = at.Protocol(
         arms=TWO, outcome=at.Count(better="lower"), schedule=at.Schedule([10_000])
     )
     result = analyzed(protocol, data)
     own, ratio = row(result, "sample_mean", "A"), row(result, "sample_mean", "B", "A", "rate_ratio")
-    exact, score = (confint_poisson(12, 10_000, method=each) for each in ("exact-c", "score"))
-    assert (own.lower, own.upper) == pytest.approx((exact[0], score[1]), rel=1e-3)
-    theirs = confint_poisson_2indep(5, 7500, 12, 10_000, method="score", compare="ratio")
+    assert (own.lower, own.upper) == pytest.approx(
+        confint_poisson(60, 10_000, method="score"), rel=1e-3
+    )
+    theirs = confint_poisson_2indep(25, 7500, 60, 10_000, method="score", compare="ratio")
     assert (ratio.estimate, ratio.lower, ratio.upper) == pytest.approx((5 / 9, *theirs), rel=1e-3)
 
 
