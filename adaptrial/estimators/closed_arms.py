@@ -9,9 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from adaptrial.base.arrays import Floats, Integers
+from adaptrial.base.arrays import Integers
 from adaptrial.estimators.cohorts import Cohorts
-from adaptrial.estimators.estimator import Fit
+from adaptrial.estimators.estimator import Fit, Stacked
 from adaptrial.models import TimeToEvent
 from adaptrial.models.model import Inference, Model
 from adaptrial.models.rows import Rows
@@ -76,17 +76,4 @@ def until_closure(
         fit(None if (ends[own[0]] == NEVER).all() else ends[own[0]], arm[own], versus[own])
         for own in alike.values()
     ]
-    return _Joined(fits, np.argsort(np.concatenate(list(alike.values()))))
-
-
-class _Joined(Fit):
-    def __init__(self, fits: list[Fit], order: Integers) -> None:
-        self.fits, self.order = fits, order
-        self.estimate = np.concatenate([fit.estimate for fit in fits])[order]
-
-    def interval(self, alpha: float) -> tuple[Floats, Floats]:
-        lower, upper = np.concatenate([fit.interval(alpha) for fit in self.fits], axis=1)
-        return lower[self.order], upper[self.order]
-
-    def p_value(self) -> Floats:
-        return np.full_like(self.estimate, np.nan)
+    return Stacked(fits, np.argsort(np.concatenate(list(alike.values()))))

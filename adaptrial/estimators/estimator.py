@@ -1,10 +1,10 @@
 """What every estimator is given, and what it gives back."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, IntEnum, auto
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -29,8 +29,17 @@ class Intervals(Enum):
     """How they are made, which decides what data they need."""
 
     SCORE = auto()
+    ANYTIME = auto()
     WALD = auto()
     CREDIBLE = auto()
+
+
+class Objection(NamedTuple):
+    """Why intervals are not valid for these data, whatever their method."""
+
+    reason: str  # completes "It is not valid, as ..."
+    remedy: str
+    scales: Collection[str] | None = None  # to which it applies, if not to all
 
 
 @dataclass(frozen=True)
@@ -48,8 +57,8 @@ class Design:
     reruns: int  # for each trial, in each generation of the bias correction
     credible: bool = True  # the assignments look drawn from the propensities
     personal: bool = False  # they depend on the participant, so no weight but 1 / e may follow them
-    objection: str | None = None  # why no interval is valid for these data, whatever its method
     closed_at: Integers | None = None  # (trials, arms), as `until_closure` takes it
+    objections: Sequence[Objection] = ()
 
     @property
     def outcome(self) -> Outcome:
@@ -102,17 +111,18 @@ class Exponential(Fit):
 
 
 class Stacked(Fit):
-    """Several fits' targets, one after another."""
+    """Several fits' targets, one after another or in the given order."""
 
-    def __init__(self, fits: Sequence[Fit]) -> None:
-        self.fits, self.estimate = fits, np.concatenate([fit.estimate for fit in fits])
+    def __init__(self, fits: Sequence[Fit], order: Integers | slice = slice(None)) -> None:
+        self.fits, self.order = fits, order
+        self.estimate = np.concatenate([fit.estimate for fit in fits])[order]
 
     def interval(self, alpha: float) -> tuple[Floats, Floats]:
         lower, upper = np.concatenate([fit.interval(alpha) for fit in self.fits], axis=1)
-        return lower, upper
+        return lower[self.order], upper[self.order]
 
     def p_value(self) -> Floats:
-        return np.concatenate([fit.p_value() for fit in self.fits])
+        return np.concatenate([fit.p_value() for fit in self.fits])[self.order]
 
 
 # The cohorts of a measure's values, which were fitted with or without inverse-propensity weights.

@@ -15,8 +15,8 @@ from adaptrial.models.model import Inference, Model
 from adaptrial.models.scales import relink
 
 # By how many standard errors a limit may fall short of the score interval's. At this, a tail of
-# 2.5% has become 3.2%.
-MOST_SHORTFALL = 0.11
+# 2.5% has become 2.9%.
+MOST_SHORTFALL = 0.06
 REFUTED = 0.005  # how seldom a right standard deviation is taken to be wrong
 
 WRONG_SD = "the outcomes vary more than the protocol's known sd allows; remove sd to estimate it"
@@ -30,8 +30,9 @@ def objections(
     """Each reason that the data give against a fit's intervals, and the (targets, trials) that it
     concerns. They are only of interest where the design has none."""
     design, everywhere = estimator.design, np.ones(fit.estimate.shape, bool)
-    if design.objection:
-        yield design.objection, everywhere
+    for objection in design.objections:
+        if objection.scales is None or scale in objection.scales:
+            yield objection.reason, everywhere
     if design.measure.known_sd:
         yield WRONG_SD, everywhere & _refute_known_sd(estimator, design.measure.known_sd)
     if estimator.intervals is Intervals.WALD:
@@ -43,7 +44,7 @@ def objections(
 def _are_too_few(estimator: Estimator, scale: str, alpha: float) -> Mask:
     """Whether the plainest Wald interval reaches less far from its estimate than the score one."""
     wald = Hajek(estimator.cohorts, estimator.design, estimator.sample).fit(scale)
-    own = _linked(estimator, scale, wald, estimator.boundary.nominal(alpha))
+    own = _linked(estimator, scale, wald, alpha)
     ordinary = _ordinary(estimator, scale, alpha)
     with np.errstate(invalid="ignore"):
         return _falls_short(own - own[0], ordinary - ordinary[0], alpha)
