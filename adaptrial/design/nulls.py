@@ -17,6 +17,7 @@ from adaptrial.protocol import Protocol, Scenario
 from adaptrial.simulation.tally import true_leads, truly_superior
 
 APART = 3.0  # standard errors of a contrast, between a better or worse arm and the others
+FAR_APART = 15.0  # and between two equal arms and those that the first look already rules out
 POINTS, FEW_POINTS, MOST_POINTS = 7, 3, 40
 WIDE_SHARES, WIDE_RATIO = (0.05, 0.95), 4.0
 ALL_EQUAL = "all at the null"
@@ -195,9 +196,8 @@ class Landscape:
         for place, level in enumerate([*coarse, *fine]):
             if (edge := self.boundary(level)) is None:
                 continue
-            nuisance, apart = self.nuisance(level), APART * self.error(level)
-            apart = min(apart, 3.0) if self.protocol.outcome.axis else apart
-            for pattern, benefits in self.patterns(edge, apart):
+            nuisance = self.nuisance(level)
+            for pattern, benefits in self.patterns(level, edge):
                 if place < len(coarse) or pattern == ALL_EQUAL:
                     null = Null(pattern, nuisance, self.at(level, benefits))
                     found.setdefault(f"{nuisance:.4g}, {pattern}", null)
@@ -205,9 +205,11 @@ class Landscape:
             raise InputError("between: no truth in this range lies on the margin. Give another.")
         return found
 
-    def patterns(self, edge: float, apart: float) -> Iterator[tuple[str, list[float]]]:
+    def patterns(self, level: float, edge: float) -> Iterator[tuple[str, list[float]]]:
         """Each arm's benefit. Arms whose settings are alike stand for each other."""
         protocol, reference = self.protocol, self._reference
+        most = 3.0 if protocol.outcome.axis else math.inf
+        apart, far = (min(gap * self.error(level), most) for gap in (APART, FAR_APART))
         kinds = {
             arm.replace(name="arm", dose=None): k
             for k, arm in enumerate(protocol.arms)
@@ -230,6 +232,9 @@ class Landscape:
                 else f"{name} and {protocol.arm_names[reference]} at the null"
             )
             yield f"{alone}, the others worse", benefits(arm, edge, min(edge, 0) - apart)
+            if not protocol.against_control:
+                # Until the others are out of the running, they keep either P(best) from being high.
+                yield f"{alone}, the others far worse", benefits(arm, edge, min(edge, 0) - far)
             if protocol.against_control:
                 yield f"{alone}, the others better", benefits(arm, edge, edge + apart)
             if protocol.against_control and len(protocol.arms) > 3:

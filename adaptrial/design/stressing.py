@@ -88,7 +88,8 @@ def _null(landscape: Landscape) -> Scenario:
         raise ProtocolError(
             "scenarios", "with this control, no truth lies on the margin. Give another."
         )
-    return landscape.at(landscape.center, dict(landscape.patterns(edge, 0.0))[ALL_EQUAL])
+    patterns = dict(landscape.patterns(landscape.center, edge))
+    return landscape.at(landscape.center, patterns[ALL_EQUAL])
 
 
 def _measure(

@@ -48,7 +48,7 @@ def test_a_partial_null_can_be_the_worst():
     """Among all arms, two that tie for best lead to more false claims than four that tie."""
     design = protocol("ABCD", [200], superiority=0.9)
     result = at.calibrate(design, 0.1, between=[0.3, 0.5], trials=5000, seed=1)
-    assert "the others worse" in result.table.pattern[0]
+    assert result.table.pattern[0].endswith("worse")
     assert len(set(result.protocol.scenarios["worst_null"].truth.values())) == 2
 
 
@@ -103,3 +103,14 @@ def test_the_seed_decides_it():
     design = protocol("AB", superiority=0.9)
     one, other = (at.calibrate(design, 0.2, trials=1000, seed=3, workers=n) for n in (1, 2))
     assert np.array_equal(one.table.error, other.table.error)
+
+
+def test_without_a_control_the_error_is_controlled_when_the_other_arms_are_far_worse():
+    """Two equal arms alone are a two-sided test, for which Pocock's level at 5 looks is 0.0158."""
+    design = protocol(
+        "ABCDEF", range(600, 3001, 600), outcome=at.Normal(better="higher", sd=1), superiority=0.99
+    )
+    found = at.calibrate(design, 0.05, trials=8000, seed=1, progress=False)
+    assert "far worse" in found.table.pattern[0]
+    # The search aims a seventh below alpha, at these few trials.
+    assert 0.0158 * 0.65 < 2 * (1 - found.thresholds[0]) < 0.0158
