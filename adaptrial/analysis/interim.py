@@ -33,7 +33,7 @@ from adaptrial.data.table import Data
 from adaptrial.decisions.standing import is_closed
 from adaptrial.engine.step import Step
 from adaptrial.models.outcome import Method
-from adaptrial.protocol import Protocol
+from adaptrial.protocol import Protocol, error_rates
 
 
 def interim(
@@ -188,6 +188,7 @@ class Interim(TrialResult):
                 **self._now.to_dict(),
                 **({"max_participants": size} if self.protocol.schedule.resize else {}),
                 "superior": superior_arms(self._replay),
+                "approximate_error": error_rates.error_rates(self.protocol)._asdict(),
                 "cuts": self.cuts,
                 "explanation": self.explanation,
                 "history": [look.to_dict() for look in self._history],
@@ -201,6 +202,7 @@ class Interim(TrialResult):
         blocks.append(self._now.arm_table(self.protocol))
         if self._now.readings:
             blocks.append(self._now.rule_table())
+            blocks += filter(None, [error_rates.describe(self.protocol)])
         blocks += self.detail_blocks()
         if self.borrowing:
             blocks.append(borrowing_table(self.borrowing))

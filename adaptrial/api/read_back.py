@@ -5,6 +5,7 @@ from typing import Any
 
 from adaptrial.base.display import Heading, Printed, Result
 from adaptrial.protocol import Protocol
+from adaptrial.protocol.error_rates import error_rates
 
 
 @dataclass(frozen=True, repr=False)
@@ -18,6 +19,7 @@ class ReadBack(Result):
             "protocol": self.protocol.name,
             "fingerprint": self.protocol.fingerprint,
             "description": self.protocol.describe(),
+            "approximate_error": error_rates(self.protocol)._asdict(),
             "notes": self.protocol.notes(),
             "canonical": self.protocol.canonical(),
             "scenarios": self.protocol.to_table()["scenarios"],

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from adaptrial.base.arrays import Floats
+from adaptrial.decisions.crossing import FARTHEST, Paths
 
 Spending = Literal["obrien_fleming", "pocock", "hwang_shih_decani"]
 NAMES = {
@@ -15,7 +15,6 @@ NAMES = {
     "pocock": "a Pocock-type function",
     "hwang_shih_decani": "the Hwang–Shih–DeCani function",
 }
-FARTHEST = 8.0  # a z beyond this is never reached: its tail is lost in rounding
 MOST_NODES = 1500
 
 
@@ -32,34 +31,25 @@ def spent(spending: str, gamma: float | None, alpha: float, fraction: float) -> 
 
 @lru_cache(maxsize=1024)
 def critical_values(information: tuple[float, ...], totals: tuple[float, ...]) -> tuple[float, ...]:
-    """The z at each look, for which the chance of having crossed by then is its total.
-
-    Armitage's recursion carries the density of the score among the paths that have not crossed.
-    """
+    """The z at each look, for which the chance of having crossed by then is its total."""
     from scipy.optimize import brentq
-    from scipy.special import ndtr, roots_legendre
+    from scipy.special import roots_legendre
 
     steps = np.diff([0, *information])
     count = 40 + 40 * math.sqrt(information[-1] / steps[steps > 0].min())
-    nodes, weights = roots_legendre(min(int(count), MOST_NODES))
-    score, mass, found = np.zeros(1), np.ones(1), []
+    quadrature = roots_legendre(min(int(count), MOST_NODES))
+    paths, found = Paths.start(), []
     for now, step, (before, total) in zip(information, steps, pairwise([0, *totals]), strict=True):
         if step <= 0:  # nothing new, so nothing to test
             found.append(FARTHEST)
             continue
-
-        def excess(
-            z: float,
-            score: Floats = score,
-            mass: Floats = mass,
-            at: tuple[float, ...] = (now, step, total - before),
-        ) -> float:
-            return float(mass @ ndtr((score - z * math.sqrt(at[0])) / math.sqrt(at[1]))) - at[2]
-
-        z = FARTHEST if excess(FARTHEST) >= 0 else brentq(excess, -FARTHEST, FARTHEST, xtol=1e-12)
+        z, look = FARTHEST, (paths, now, total - before)
+        if _excess(FARTHEST, *look) < 0:
+            z = brentq(_excess, -FARTHEST, FARTHEST, args=look, xtol=1e-12)
         found.append(z)
-        half = (z + FARTHEST) * math.sqrt(now) / 2
-        grid = z * math.sqrt(now) - half * (1 - nodes)
-        density = np.exp(-((grid[:, None] - score) ** 2) / (2 * step)) @ mass
-        score, mass = grid, half * weights * density / math.sqrt(2 * math.pi * step)
+        paths = paths.between(now, -FARTHEST, z, quadrature)
     return tuple(found)
+
+
+def _excess(z: float, paths: Paths, information: float, allowed: float) -> float:
+    return paths.crossing(information, z) - allowed

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from adaptrial.base.prose import counted, listing
 from adaptrial.decisions import GroupSequential
-from adaptrial.protocol import limits, modeling
+from adaptrial.protocol import error_rates, limits, modeling
 
 if TYPE_CHECKING:
     from adaptrial.protocol.protocol import Protocol
@@ -18,13 +18,16 @@ def paragraphs(protocol: "Protocol") -> list[str]:
         [trial, protocol.schedule.describe(protocol.outcome.in_calendar, protocol.outcome.unit)],
         modeling.describe(protocol.model),
         [protocol.allocation.describe(), *limits.describe(protocol.arms)],
-        protocol.decisions.describe(protocol.outcome, protocol.against_control),
+        [
+            *protocol.decisions.describe(protocol.outcome, protocol.against_control),
+            error_rates.describe(protocol),
+        ],
         [
             protocol.analysis.describe(protocol.scale, _ordinary(protocol), protocol.can_rerun),
             *_covariates(protocol),
         ],
     ]
-    return [" ".join(sentences) for sentences in parts]
+    return [" ".join(filter(None, sentences)) for sentences in parts]
 
 
 def _ordinary(protocol: "Protocol") -> str | None:

@@ -8,6 +8,7 @@ from adaptrial.analysis.closures import closed_at
 from adaptrial.base.prose import counted, listing, percent, probability, uncertain
 from adaptrial.decisions.standing import is_closed
 from adaptrial.models.scales import is_ratio
+from adaptrial.protocol import error_rates
 from adaptrial.reporting.cells import Estimates, against, capital, measure, of, offered, whole
 from adaptrial.reporting.document import Document
 from adaptrial.reporting.figures.intervals import forest
@@ -46,6 +47,8 @@ def write(look: Interim, day: date, effect: float | None) -> Document:
     document.bullets(notes)
     _allocation(document, look)
     conduct.readings(document, protocol, [look._now])
+    if look._now.readings and (errors := error_rates.describe(protocol)):
+        document.text(errors)
     _outlook(document, look)
     _posteriors(document, look)
     details.write(document, look)

@@ -1,0 +1,187 @@
+"""The approximate type I error of posterior thresholds, by normal theory.
+
+Under weak priors, a posterior probability is about one minus a one-sided p-value. A threshold is
+then a group-sequential boundary, whose error follows from the information at each look.
+"""
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from adaptrial.base.arrays import Floats
+from adaptrial.base.prose import counted, decimals_for, probability
+from adaptrial.decisions import Equivalence, Inferiority, Superiority, Worst
+from adaptrial.decisions.crossing import chance_of_any, crossing_probability
+from adaptrial.decisions.rule import DecisionRule
+from adaptrial.decisions.superiority import FrequentistRule
+from adaptrial.models import Beta, Bounded
+
+if TYPE_CHECKING:
+    from adaptrial.protocol.protocol import Protocol
+
+SLIGHT_PRIOR = 0.05  # of an arm's outcomes at the first look, for a prior that all arms share
+
+
+class ErrorRates(NamedTuple):
+    """Each is None where the design makes no such claim by a posterior threshold."""
+
+    superiority: float | None = None
+    equivalence: float | None = None
+    unavailable: str | None = None  # why normal theory gives neither
+
+
+def error_rates(protocol: "Protocol") -> ErrorRates:
+    """Family-wise, at the least favorable null, with the looks as planned and no arm dropped."""
+    is_tested = isinstance(protocol.decisions.superiority, FrequentistRule)
+    claims = protocol.claims_superiority and not is_tested
+    equivalence = protocol.decisions.rule(Equivalence)
+    if not (claims or equivalence):
+        return ErrorRates()
+    if why := _why_unavailable(protocol):
+        return ErrorRates(unavailable=why)
+    return ErrorRates(
+        _of_superiority(protocol) if claims else None,
+        _of_rule(protocol, equivalence) if equivalence else None,
+    )
+
+
+def describe(protocol: "Protocol") -> str:
+    """Empty where no posterior threshold makes a claim."""
+    return " ".join(_sentences(protocol, error_rates(protocol)))
+
+
+def _sentences(protocol: "Protocol", rates: ErrorRates) -> Iterator[str]:
+    if rates.unavailable:
+        yield (
+            "A posterior threshold is not a significance level, and no approximation to the type "
+            f"I error is available here, as {rates.unavailable}. Measure it by simulation."
+        )
+    if rates.superiority is not None:
+        yield (
+            f"By normal theory, the type I error for {protocol.in_words('superiority')} is about "
+            f"{_spelled(rates.superiority)} ({_scope(protocol)})."
+        )
+    if rates.equivalence is not None:
+        opening = "By normal theory, the" if rates.superiority is None else "The"
+        yield (
+            f"{opening} probability of a false claim of equivalence is at most about "
+            f"{_spelled(rates.equivalence)}."
+        )
+    if rates.superiority is not None or rates.equivalence is not None:
+        omitted = "small samples and for rules that drop arms"
+        if protocol.allocation.adaptive:
+            omitted = "response-adaptive randomization, for time trends, for " + omitted
+        yield f"Only simulation allows for {omitted}."
+    if rates.superiority is not None:
+        yield "Calibration sets the thresholds for a chosen error."
+
+
+def _spelled(error: float) -> str:
+    return probability(error, min(decimals_for(error), 6))
+
+
+def _scope(protocol: "Protocol") -> str:
+    rule = protocol.decisions.rule(Superiority)
+    if protocol.against_control:
+        comparisons = len(protocol.arms) - 1
+        if comparisons == 1:
+            return "one-sided"
+        return f"one-sided and family-wise, over {counted(comparisons, 'comparison')}"
+    if rule and rule.benefit(protocol.outcome).size:
+        return "if the best arm leads by just the margin; up to twice that if the margin is slight"
+    if len(protocol.arms) == 2:
+        return "for either arm, if they are equal"
+    return "if the two best arms are equal and the others far worse; less if more are equal"
+
+
+def _why_unavailable(protocol: "Protocol") -> str | None:
+    model, outcome = protocol.model, protocol.outcome
+    if outcome.pymc_model:
+        return "the model is your own"
+    if model.structure:
+        return f"the arms are compared through {model.structure.kind}"
+    if outcome.hierarchical:
+        return "the arms borrow from each other"
+    if not (model.is_weak or _has_slight_prior(protocol)):
+        return "the priors are informative"
+    if isinstance(outcome, Bounded) and not outcome.estimates_dispersion:
+        return "the fractional model overstates the variance of a score"
+    rules = protocol.decisions.rule(Superiority), protocol.decisions.rule(Inferiority)
+    if not protocol.against_control and any(r and r.benefit(outcome).size < 0 for r in rules):
+        return "the margin lets several arms pass against each other"
+    return None
+
+
+def _has_slight_prior(protocol: "Protocol") -> bool:
+    prior, schedule = protocol.priors[0], protocol.schedule
+    if not isinstance(prior, Beta) or schedule.is_uneven or set(protocol.priors) != {prior}:
+        return False
+    return prior.alpha + prior.beta <= SLIGHT_PRIOR * schedule.looks[0] / len(protocol.arms)
+
+
+def _of_superiority(protocol: "Protocol") -> float:
+    rule = protocol.decisions.rule(Superiority)
+    if rule and (protocol.against_control or rule.benefit(protocol.outcome).size):
+        return _of_rule(protocol, rule)
+    # Either of two equal arms may win. With no rule for that, it wins when the other is dropped.
+    rules = [rule] if rule else [protocol.decisions.rule(kind) for kind in (Inferiority, Worst)]
+    tails = np.max([_tails(protocol, each) for each in rules if each], axis=0)
+    return _crossing(_information(protocol), tails, is_two_sided=True)
+
+
+def _of_rule(protocol: "Protocol", rule: DecisionRule) -> float:
+    """With each of its comparisons on the margin."""
+    information, tails = _information(protocol), _tails(protocol, rule)
+    if not protocol.against_control:
+        return _crossing(information, tails)
+    shares, chances, loadings = _shares(protocol), [], []
+    (control,) = shares[protocol.is_control]
+    for arm, share in zip(protocol.arms, shares, strict=True):
+        if not arm.control:
+            own = information - _information_before(protocol, arm.opens_at)
+            chances.append(_crossing(own, tails))
+            loadings.append(np.sqrt(share / (share + control) * own[-1] / information[-1]))
+    return chance_of_any(chances, loadings)
+
+
+def _crossing(information: Floats, tails: Floats, is_two_sided: bool = False) -> float:
+    is_on = (information > 0) & (tails > 0)
+    looks = (tuple(values[is_on].tolist()) for values in (information, tails))
+    return crossing_probability(*looks, is_two_sided)  # type: ignore[call-arg]
+
+
+def _tails(protocol: "Protocol", rule: DecisionRule) -> Floats:
+    """The one-sided level that each look's threshold amounts to; 0 where the rule is off."""
+    thresholds = np.array(protocol.thresholds(rule), float)
+    return np.nan_to_num(1 - thresholds if rule.acts_above else thresholds)
+
+
+def _information(protocol: "Protocol") -> Floats:
+    """In proportion to the outcomes, events or time at each look."""
+    schedule = protocol.schedule
+    counts = np.array([schedule.counts(look)[0] for look in range(len(schedule.looks))], float)
+    # Where looks count the participants of a survival trial, their follow-up grows as well.
+    return counts**2 if protocol.outcome.in_calendar and schedule.by == "randomized" else counts
+
+
+def _information_before(protocol: "Protocol", opens_at: int | str | None) -> float:
+    """That an arm missed. One that waits for a vacancy opens at the first look, at the soonest."""
+    schedule, information = protocol.schedule, _information(protocol)
+    if opens_at is None or len(information) == 1:
+        return 0.0
+    if isinstance(opens_at, str) or schedule.is_uneven:
+        return float(information[0])
+    look = min(bisect_left(schedule.randomized_by_look, opens_at), len(information) - 2)
+    return float(information[look])
+
+
+def _shares(protocol: "Protocol") -> Floats:
+    """Each arm's allocation probability at the start, before floors and caps, were all open."""
+    shares = protocol.allocation.starting_weights(protocol.arm_names)
+    fixed = np.array([arm.share if isinstance(arm.share, float) else 0.0 for arm in protocol.arms])
+    if any(arm.share == "sqrt" for arm in protocol.arms):
+        fixed[protocol.is_control] = 1 / (1 + np.sqrt(len(protocol.arms) - 1))
+    free = shares * (fixed == 0)
+    return fixed + (1 - fixed.sum()) * free / max(free.sum(), 1e-300)
