@@ -46,4 +46,4 @@ def spelled(figures: Iterable[Sequence[float]]) -> list[list[str]]:
 
 def doubt(valid: Iterable[bool], intervals: Iterable[float]) -> str:
     fails = any(not holds and not pd.isna(end) for holds, end in zip(valid, intervals, strict=True))
-    return " These intervals do not hold under this design." * fails
+    return " These intervals are not valid, for this design and these data." * fails

@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from adaptrial.analysis.as_run import design_as_run, seed_of
+from adaptrial.analysis.as_run import design_as_run, is_complete, seed_of
+from adaptrial.analysis.assumptions import objections_to
 from adaptrial.analysis.closures import closed_at
 from adaptrial.analysis.departures import implausible_arms
 from adaptrial.analysis.held import ActualLooks
 from adaptrial.analysis.overrun import check_no_overrun
-from adaptrial.analysis.placing import is_nearly_full
 from adaptrial.analysis.replay import Replay, as_resized, replay
 from adaptrial.analysis.weighting import Weighting
 from adaptrial.base.arrays import Floats
@@ -31,7 +31,16 @@ class Evidence:
     def of(cls, run: Replay) -> "Evidence":
         weighting, design = Weighting(run), design_as_run(run)
         is_credible = design.credible and not weighting.lacks_positivity
-        return cls(run, weighting, replace(design, credible=is_credible, closed_at=closed_at(run)))
+        return cls(
+            run,
+            weighting,
+            replace(
+                design,
+                credible=is_credible,
+                objections=objections_to(run),
+                closed_at=closed_at(run),
+            ),
+        )
 
     @property
     def cohorts(self) -> Cohorts:
@@ -47,7 +56,7 @@ def final_replay(
     people: Participants,
 ) -> Replay:
     protocol = as_resized(protocol, people, looks, approximation)
-    final = final or is_nearly_full(protocol, people)
+    final = final or is_complete(protocol, people)
     run = replay(protocol, people, looks, final, approximation)
     check_no_overrun(run, looks)
     # A fixed trial's file is often sorted by arm. Any order will do there, if it is random.
@@ -60,7 +69,7 @@ def final_replay(
         if not implausible_arms(again):
             remark = (
                 "The rows look sorted, and not in order of enrollment, so they were analyzed in a "
-                "random order. That holds only if the arms were open at the same time."
+                "random order. Under this protocol, the order does not affect the primary analysis."
             )
             return replace(again, remarks=(remark,))
     return run

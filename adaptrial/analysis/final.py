@@ -37,6 +37,7 @@ from adaptrial.estimators.concurrent_ipw import ConcurrentIpw
 from adaptrial.estimators.estimator import Propensities
 from adaptrial.models.measure import Measure
 from adaptrial.protocol import Protocol
+from adaptrial.protocol.assumptions import Assumed, read_assumptions
 
 DRAWS = 4999  # of a randomization test, by default
 
@@ -52,6 +53,7 @@ def analyze(
     randomization_test: bool | int = False,
     policy: off_policy.Policy | None = None,
     approximation: str | None = None,
+    assume: Assumed = None,
 ) -> "FinalAnalysis":
     """Estimate each arm's mean and each contrast. The `primary` rows are the ones to report.
 
@@ -60,14 +62,15 @@ def analyze(
     if they were off schedule. `randomization_test` may be a number of draws. `policy` asks for the
     value of another allocation: "uniform", or probabilities by arm name. `approximation` names a
     way to compute the posterior, in place of the protocol's. `final=True` says that follow-up is
-    over, where the counts do not show it.
+    over, where the counts do not show it. `assume` adds to the protocol's `[data] assume`, which
+    states what the data cannot show, such as "positivity".
     """
     protocol, chosen = Protocol.given(protocol), choose_methods(methods)
     draws = DRAWS if randomization_test is True else randomization_test
     draws = draws and inside("randomization_test", parse, PositiveCount, draws)
     from_rows = partial(final_replay, protocol, looks, final, approximation)
     run = replay_of(
-        protocol, data, "analyze", bool(final or looks), as_of, approximation, from_rows
+        protocol, data, "analyze", bool(final or looks), as_of, approximation, assume, from_rows
     )
     if not run.participants.has_outcome.any():
         raise DataError("the data hold no outcomes yet. Analyze them when some are known.")
@@ -84,6 +87,7 @@ def analyze(
         randomization_test=draws or None,
         policy=policy if shares is None or isinstance(policy, str) else _as_floats(policy),
         approximation=approximation,
+        assume=read_assumptions(assume),
     )
     protocol, evidence = run.protocol, Evidence.of(run)  # a ledger's may have been amended
     cohorts, design = evidence.cohorts, evidence.design
@@ -237,34 +241,31 @@ def _as_floats(policy: Any) -> dict[str, float]:
 def _notes(evidence: Evidence) -> Iterator[str]:
     run, weighting = evidence.replay, evidence.weighting
     people, names = run.participants, run.protocol.arm_names
+    for reason, remedy, scales in evidence.design.objections:
+        which = "No interval is" if scales is None or len(scales) > 2 else "No restricted mean is"
+        yield f"{which} valid, as {reason}. {remedy}"
     if weighting.lacks_positivity:
         yield (
             "The rule gave some open arms a probability of 0, so there is no positivity: no "
             "weighting can tell how those participants would have fared on them. Every interval "
-            "is marked as not holding."
+            "is marked as not valid."
         )
     elif not evidence.design.credible:
-        yield "Estimates that rest on those propensities are marked as not holding."
+        yield "Estimates that rest on those propensities are marked as not valid."
     if weighting.source == "replayed" and run.protocol.allocation.adaptive:
         yield (
-            "The data hold no propensities, so they were REPLAYED from the protocol. They are "
-            "right only if the rows are in order of enrollment and the looks were held as stated. "
+            "The data hold no propensities, so they were REPLAYED from the protocol. "
             "If the file has them under other names, map those in [data] columns."
         )
     yield from _uncorrected(evidence)
-    if weighting.known == Propensities.ASSIGNED:
-        yield (
-            "The log has the assigned arm's propensity alone. The estimates suppose that every "
-            "participant had a chance of each open arm; a small group that had none goes unnoticed."
-        )
     if unweighted := int((weighting.assigned == 0).sum()):
         yield (
             f"Weighted estimates leave out {counted(unweighted, 'participant')} with no propensity."
         )
     if not run.ended and run.state.allocation.any():
         yield "The protocol has not ended this trial, so these are not its final results."
-        if run.protocol.outcome.in_calendar and not run.logbook:
-            yield "If follow-up is over, say so (--final)."
+        if not run.logbook:
+            yield "If it ended here for a reason unrelated to its results, say so (--final)."
     missing = np.bincount(people.arm[~people.has_outcome], minlength=len(names))
     if missing.any():
         counts = listing(f"{n:,} on {name}" for name, n in zip(names, missing, strict=True) if n)

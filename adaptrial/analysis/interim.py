@@ -28,12 +28,14 @@ from adaptrial.base.display import Heading, Printed, Table, as_json
 from adaptrial.base.prose import counted, listing
 from adaptrial.base.recipe import Recipe
 from adaptrial.data.cut import AsOf
+from adaptrial.data.follow_up import check_censoring, stale_censoring
 from adaptrial.data.participants import Participants
 from adaptrial.data.table import Data
 from adaptrial.decisions.standing import is_closed
 from adaptrial.engine.step import Step
 from adaptrial.models.outcome import Method
 from adaptrial.protocol import Protocol, error_rates
+from adaptrial.protocol.assumptions import Assumed, read_assumptions
 
 
 def interim(
@@ -44,6 +46,7 @@ def interim(
     final: bool = False,
     as_of: AsOf = None,
     approximation: str | None = None,
+    assume: Assumed = None,
 ) -> "Interim":
     """Replay the earlier looks from the data, then take the look that is due.
 
@@ -52,7 +55,7 @@ def interim(
     run past a replayed stop or closure are refused, unless `looks` gives that look.
     `final=True` says that follow-up is over, so that the last look is held although outcomes are
     missing. Between looks, no decision is taken. `approximation` names a way to compute the
-    posterior, in place of the protocol's.
+    posterior, in place of the protocol's. `assume` adds to the protocol's `[data] assume`.
     """
     protocol = Protocol.given(protocol)
 
@@ -63,9 +66,16 @@ def interim(
         return run
 
     run = replay_of(
-        protocol, data, "interim", bool(final or looks), as_of, approximation, from_rows
+        protocol, data, "interim", bool(final or looks), as_of, approximation, assume, from_rows
     )
-    options = {"looks": as_text(looks) or None, "final": final, "approximation": approximation}
+    if run.timeline.current is not None and not run.logbook:
+        check_censoring(run.protocol, run.participants, run.assumed)
+    options: dict[str, Any] = {
+        "looks": as_text(looks) or None,
+        "final": final,
+        "approximation": approximation,
+    }
+    options["assume"] = read_assumptions(assume)
     return interim_of(run, recipe_of("interim", protocol, data, as_of=as_of, **options))
 
 
@@ -91,6 +101,7 @@ def interim_of(run: Replay, recipe: Recipe) -> "Interim":
         *_notes(run, now),
         *conflicts(borrowed),
         *shared_notes(run, fitted),
+        *_stale(run),
     )
     return Interim(
         Provenance.of(protocol, participants, run.logbook),
@@ -104,6 +115,11 @@ def interim_of(run: Replay, recipe: Recipe) -> "Interim":
         _explain(run, now),
         _cuts(run, run.looks),
     )
+
+
+def _stale(run: Replay) -> Iterator[str]:
+    if found := stale_censoring(run.protocol, run.participants, run.assumed):
+        yield f"These figures may be biased, as {found.reason}. {found.remedy}"
 
 
 @dataclass(frozen=True, repr=False, eq=False)

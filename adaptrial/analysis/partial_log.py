@@ -2,12 +2,14 @@
 
 import numpy as np
 
-from adaptrial.base.arrays import Floats, Mask
+from adaptrial.base.arrays import Floats, Integers, Mask
 
 UNEXPLAINED = 1e-4  # how seldom an arm that was always open is taken to have been closed
 NEARBY = 20  # assignments to an arm, on each side of a stretch without it
 STRAY = 4.5  # standard errors by which an arm's weights may miss the number of participants
 FINEST = 8  # equal parts of the log, in each of which the weights have to add up
+BRIEF = 10  # assignments to an arm at another propensity, which is then no update
+MOST_CHANGES = 0.1  # for each row, in a log of updates alone
 
 
 def offered_to(got: Mask, assigned: Floats) -> Mask:
@@ -45,3 +47,16 @@ def weights_add_up(got: Mask, assigned: Floats) -> bool:
         abs(part.sum() - len(part)) <= STRAY * np.sqrt(max(part @ (part - 1), len(part) * typical))
         for part in parts
     )
+
+
+def varies_by_participant(arm: Integers, assigned: Floats) -> bool:
+    """Whether an arm's propensity changes too often for updates, or soon goes back to a value."""
+    changes = 0
+    for index in np.unique(arm):
+        own = assigned[arm == index]
+        starts = np.flatnonzero(np.diff(own, prepend=np.nan))
+        values, lengths = own[starts], np.diff(starts, append=len(own))
+        if ((values[:-2] == values[2:]) & (lengths[1:-1] <= BRIEF)).any():
+            return True
+        changes += len(starts) - 1
+    return changes > MOST_CHANGES * len(arm)

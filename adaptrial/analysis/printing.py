@@ -113,7 +113,7 @@ def _estimates(rows: Sequence[Row], title: str) -> Iterator[Printed]:
         ],
         "p": [_p(row.p_value) for row in rows],
         "Adjusted p": [_p(row.adjusted_p_value) for row in rows],
-        "Holds": ["yes" if row.valid else "no" for row in rows],
+        "Valid": ["yes" if row.valid else "no" for row in rows],
     }
     if title == "Primary":
         del columns["Method"]

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from adaptrial.analysis import doses, subgroups
+from adaptrial.analysis.assumptions import stated
 from adaptrial.analysis.borrowing import Borrowing
 from adaptrial.analysis.details import Detail
 from adaptrial.analysis.fitted import Fitted, doubts
@@ -20,7 +21,6 @@ from adaptrial.analysis.statements import superior_arms
 from adaptrial.base.display import Printed, Result
 from adaptrial.base.prose import counted, listing
 from adaptrial.base.recipe import Recipe
-from adaptrial.data.follow_up import stale_follow_up
 from adaptrial.data.participants import Participants
 from adaptrial.data.table import Data
 from adaptrial.models import TimeToEvent
@@ -124,6 +124,7 @@ class TrialResult(Result):
         """Its part of the JSON."""
         return {
             "notes": self.notes,
+            "assumed": self._replay.assumed,
             "borrowing": [each._asdict() for each in self.borrowing],
             **self._fitted.to_dict(),
             "details": {each.name: each.frame.to_dict("records") for each in self._details},
@@ -135,6 +136,7 @@ class TrialResult(Result):
 
 def shared_notes(replay: Replay, fitted: Fitted) -> Iterator[str]:
     people, outcome = replay.participants, replay.protocol.outcome
+    yield from stated(replay)
     if people.clipped:
         rows = f"{'row' if len(people.clipped) == 1 else 'rows'} {listing(people.clipped, most=8)}"
         yield (
@@ -147,7 +149,6 @@ def shared_notes(replay: Replay, fitted: Fitted) -> Iterator[str]:
         yield from _covariate_notes(name, people)
     if outcome.in_calendar:
         yield from outcome.doubts(fitted.rows())
-        yield from stale_follow_up(replay.protocol, people)
     yield from doubts(replay.protocol, replay.looks)
 
 

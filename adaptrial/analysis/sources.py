@@ -2,6 +2,7 @@
 
 import typing
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -10,12 +11,14 @@ from adaptrial.analysis.replay import Logbook, Replay
 from adaptrial.base.errors import InputError
 from adaptrial.base.prose import key
 from adaptrial.base.recipe import Recipe
+from adaptrial.base.spec import inside
 from adaptrial.data.cut import AsOf, as_it_stood
 from adaptrial.data.follow_up import check_follow_up
 from adaptrial.data.participants import Participants, read_participants
 from adaptrial.data.table import Data
 from adaptrial.models.model import read_method
 from adaptrial.protocol import Protocol
+from adaptrial.protocol.assumptions import Assumed, read_assumptions
 
 
 @typing.runtime_checkable
@@ -51,14 +54,19 @@ def replay_of(
     places_looks: bool,
     as_of: AsOf,
     approximation: str | None,
+    assume: Assumed,
     from_rows: Callable[[Participants], Replay],
 ) -> Replay:
+    stated = *(inside("assume", read_assumptions, assume) or ()), *(protocol.data.assume or ())
     if not isinstance(data, Ledger):
         people = read_participants(protocol, data)
         check_follow_up(protocol, people)
-        return from_rows(as_it_stood(people, as_of, protocol.outcome.in_calendar))
-    if places_looks:
+        run = from_rows(as_it_stood(people, as_of, protocol.outcome.in_calendar))
+    elif places_looks:
         raise InputError(
             "a ledger has its own looks, so leave out looks and final. Use: adaptrial trial look"
         )
-    return data.replayed(protocol, action, as_of, read_method(approximation))
+    else:
+        run = data.replayed(protocol, action, as_of, read_method(approximation))
+    assumed = read_assumptions([*stated, *(run.protocol.data.assume or ())])
+    return replace(run, assumed=assumed) if assumed else run

@@ -38,6 +38,14 @@ from adaptrial.cli.outputs import Outputs
 from adaptrial.cli.trial import app as trial_commands
 from adaptrial.cli.user_model import ModelFile, function_in, load
 
+Assume = Annotated[
+    list[str] | None,
+    Option(
+        help="State what the data cannot show: positivity, enrollment_order, current_censoring or "
+        "censored_at_last_assessment."
+    ),
+]
+
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 app.add_typer(design_commands)
 app.add_typer(trial_commands, name="trial")
@@ -118,6 +126,7 @@ def interim(
     looks: Looks = None,
     as_of: AsOf = None,
     final: Final = False,
+    assume: Assume = None,
     newcomers: Annotated[
         tuple[Path, Path] | None,
         Option(
@@ -143,7 +152,13 @@ def interim(
     outputs = Outputs(report, bundle, date, overwrite).checked([protocol, data, people], [chances])
     with naming(protocol):
         result = at.interim(
-            design, source, looks=looks, final=final, as_of=as_of, approximation=approximation
+            design,
+            source,
+            looks=looks,
+            final=final,
+            as_of=as_of,
+            approximation=approximation,
+            assume=split(assume),
         )
     if people and chances:
         outputs.write_table(chances, result.for_newcomers(people))
@@ -177,6 +192,7 @@ def analyze(
     looks: Looks = None,
     final: Final = False,
     as_of: AsOf = None,
+    assume: Assume = None,
     randomization_test: Annotated[
         bool, Option("--randomization-test", help="Also test by drawing the assignments again.")
     ] = False,
@@ -213,6 +229,7 @@ def analyze(
             as_of=as_of,
             randomization_test=randomization_test if draws is None else draws,
             policy=_policy(policy),
+            assume=split(assume),
             approximation=approximation,
         )
     if tipping_points:

@@ -1,25 +1,26 @@
 """Time at risk, without which events say nothing."""
 
-import math
-from collections.abc import Iterator
+from collections.abc import Collection
 
 import numpy as np
 
-from adaptrial.base.arrays import Mask
 from adaptrial.base.errors import DataError
-from adaptrial.base.prose import listing
+from adaptrial.data.censoring import Censoring, is_withdrawn
 from adaptrial.data.participants import Participants
+from adaptrial.decisions import Target
+from adaptrial.decisions.rule import MarginRule
+from adaptrial.estimators.estimator import Objection
 from adaptrial.protocol import Protocol
+from adaptrial.protocol.assumptions import how_to_state
 
 FEWEST, MOST_SHARE = 10, 0.2
-LATEST = 0.25  # the share of the events that stale follow-up has missed
 
 
 def lacking_follow_up(protocol: Protocol, people: Participants) -> str | None:
     """If it is mostly those with an event who have a time, every hazard looks high and alike."""
     if not (protocol.outcome.in_calendar and people.has_outcome.any()):
         return None
-    is_lacking, is_censored = ~people.has_outcome & ~_withdrawn(people), people.outcome == 0
+    is_lacking, is_censored = ~people.has_outcome & ~is_withdrawn(people), people.outcome == 0
     groups = {"": np.ones(len(people), bool)}
     groups |= {f" on {name}": people.arm == arm for arm, name in enumerate(protocol.arm_names)}
     for where, own in groups.items():
@@ -39,39 +40,42 @@ def check_follow_up(protocol: Protocol, people: Participants) -> None:
         raise DataError(problem)
 
 
-def stale_follow_up(protocol: Protocol, people: Participants) -> Iterator[str]:
-    """Events are often entered at once, and the others' times only now and then.
-
-    That looks just like heavy dropout, so it cannot be refused.
-    """
-    censored = (people.outcome == 0) & ~_withdrawn(people)
-    stale = censored & _end_early(people)
-    groups = {name: people.arm == arm for arm, name in enumerate(protocol.arm_names)}
-    arms = [
-        n for n, own in groups.items() if stale[own].sum() > max(FEWEST, censored[own].sum() / 2)
-    ]
-    if arms or stale.sum() > max(FEWEST, censored.sum() / 2):
-        where = f" on {listing(arms)}" * (0 < len(arms) < len(groups))
-        yield (
-            f"The follow-up of most participants without an event{where} ends well before the "
-            "latest events. Unless they were lost, bring their times up to date before you act: "
-            "stale times make a hazard look too high."
+def stale_censoring(
+    protocol: Protocol, people: Participants, assumed: Collection[str]
+) -> Objection | None:
+    if not protocol.outcome.in_calendar or "censored_at_last_assessment" in assumed:
+        return None
+    censoring = Censoring.of(protocol, people)
+    if not (scales := censoring.scales_at_stake):
+        return None
+    remedy = "Bring each censored time up to the data cut-off"
+    otherwise = how_to_state("censored_at_last_assessment")
+    if censoring.is_refuted:
+        reason = (
+            "the censored times are out of date: events were reported after most follow-up had "
+            "ended, which makes a hazard look too high"
         )
+        return Objection(
+            reason, f"{remedy}, or cut the data earlier (--as-of). {otherwise}", scales
+        )
+    if "current_censoring" in assumed or not censoring.is_suspect:
+        return None
+    reason = (
+        "censored times end early for participants who are not marked as lost, and may be out of "
+        "date, which would make a hazard look too high"
+    )
+    remedy += ", and mark those who were lost in a column 'withdrawn'"
+    return Objection(reason, f"{remedy}. {how_to_state('current_censoring')} {otherwise}", scales)
 
 
-def _end_early(people: Participants) -> Mask:
-    """Before the latest events in the calendar, and before most would have had theirs.
-
-    So one who had all the planned follow-up does not. Without dates, only a time of 0 does.
-    """
-    assert people.exposure is not None
-    is_event = people.outcome == 1
-    later = max(math.ceil(LATEST * is_event.sum()), FEWEST)
-    if people.enrolled is None or is_event.sum() < later:
-        return people.exposure == 0
-    ends, times = (x < np.sort(x[is_event])[-later] for x in (people.ends, people.exposure))
-    return (ends & times) | (people.exposure == 0)
+def check_censoring(protocol: Protocol, people: Participants, assumed: Collection[str]) -> None:
+    """Before a look, whose decision has no mark of validity to lose."""
+    objection = stale_censoring(protocol, people, assumed)
+    if objection and _read_by_rules(protocol).intersection(objection.scales or ()):
+        raise DataError(f"no decision can be made, as {objection.reason}. {objection.remedy}")
 
 
-def _withdrawn(people: Participants) -> Mask:
-    return np.zeros(len(people), bool) if people.withdrawn is None else people.withdrawn
+def _read_by_rules(protocol: Protocol) -> set[str]:
+    rules = protocol.decisions.rules
+    scales = {rule.on for rule in rules if isinstance(rule, MarginRule) and rule.margin}
+    return {"hazard_ratio", *scales, *("mean" for rule in rules if isinstance(rule, Target))}

@@ -8,7 +8,7 @@ import numpy as np
 from adaptrial.base.arrays import Floats, ratio
 from adaptrial.estimators.aipw import Aipw
 from adaptrial.estimators.boundary import AnyTime, Boundary
-from adaptrial.estimators.estimator import Fit, Intervals, Stacked
+from adaptrial.estimators.estimator import Fit, Stacked
 
 
 class ConfidenceSequence(Aipw):
@@ -21,7 +21,6 @@ class ConfidenceSequence(Aipw):
     name = "confidence_sequence"
     summary = "the augmented inverse-propensity-weighted mean, with an anytime-valid interval"
     by_default = False
-    intervals = Intervals.ANYTIME
 
     def holds(self) -> bool:
         return self.design.credible

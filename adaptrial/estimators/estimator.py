@@ -29,7 +29,6 @@ class Intervals(Enum):
     """How they are made, which decides what data they need."""
 
     SCORE = auto()
-    ANYTIME = auto()
     WALD = auto()
     CREDIBLE = auto()
 

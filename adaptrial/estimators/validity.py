@@ -44,7 +44,7 @@ def objections(
 def _are_too_few(estimator: Estimator, scale: str, alpha: float) -> Mask:
     """Whether the plainest Wald interval reaches less far from its estimate than the score one."""
     wald = Hajek(estimator.cohorts, estimator.design, estimator.sample).fit(scale)
-    own = _linked(estimator, scale, wald, alpha)
+    own = _linked(estimator, scale, wald, estimator.boundary.nominal(alpha))
     ordinary = _ordinary(estimator, scale, alpha)
     with np.errstate(invalid="ignore"):
         return _falls_short(own - own[0], ordinary - ordinary[0], alpha)

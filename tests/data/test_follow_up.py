@@ -1,4 +1,4 @@
-"""Times to an event that are missing or out of date."""
+"""Times to an event that are missing."""
 
 import numpy as np
 import pandas as pd
@@ -19,22 +19,6 @@ DESIGN = protocol(
 def data():
     scenario = at.Scenario({"A": {"median": 12}, "B": {"median": 12}}, accrual=20, dropout=0.01)
     return at.simulate(DESIGN, scenario, trials=1, seed=1).trial_data("scenario", 0)
-
-
-def notes(data):
-    return " ".join(at.interim(DESIGN, data).notes)
-
-
-def test_stale_follow_up_is_told_from_some_dropout(data):
-    assert "stale times" not in notes(data)
-    halved = data.assign(time=data.time.where(data.event == 1, data.time / 4))
-    assert "without an event ends well before" in notes(halved)
-    assert "without an event on B ends" in notes(halved.where(data.arm == "B", data))
-
-
-def test_a_planned_end_of_follow_up_is_not_stale(data):
-    short = data.assign(time=data.time.clip(upper=3), event=data.event * (data.time <= 3))
-    assert "stale times" not in notes(short)
 
 
 def test_one_arm_that_has_times_only_for_its_events_is_refused(data):

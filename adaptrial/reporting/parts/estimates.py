@@ -19,7 +19,7 @@ from adaptrial.reporting.parts import conduct, contrasts
 
 MOST_LISTED, MOST_COMPARED = 24, 3
 ARROWS = " An arrow marks an interval that runs past the axis."
-HOLDS = "Holds: whether the interval keeps its level under this design."
+VALID = "Valid: whether the interval has its nominal coverage, for this design and these data."
 
 
 def write(document: Document, result: FinalAnalysis) -> None:
@@ -62,7 +62,7 @@ def _contrasts(document: Document, result: FinalAnalysis, frame: pd.DataFrame) -
         if is_adjusted
         else None,
         "Adjusted p": of("adjusted_p_value", uncertain) if is_adjusted else None,
-        "Holds": of("valid", yes_or_no),
+        "Valid": of("valid", yes_or_no),
     }
     method = protocol.analysis.multiplicity.capitalize().replace("Sidak", "Šidák")
     adjusted = f" {method}'s method adjusts for all {len(frame)} contrasts." * bool(is_adjusted)
@@ -73,7 +73,7 @@ def _contrasts(document: Document, result: FinalAnalysis, frame: pd.DataFrame) -
         columns,
         group=against,
         shown=contrasts.pairs(frame, result.selected, MOST_LISTED),
-        note=f"{favors(protocol, protocol.scale)} The p-values are two-sided.{adjusted} {HOLDS} "
+        note=f"{favors(protocol, protocol.scale)} The p-values are two-sided.{adjusted} {VALID} "
         f"{_why_missing(frame)}",
     )
     if frame["lower"].notna().any():
@@ -89,7 +89,7 @@ def _means(document: Document, result: FinalAnalysis, frame: pd.DataFrame) -> No
         "Arm": of("arm"),
         "Estimate": of("estimate", spelled.number),
         spelled.title: spelled.interval,
-        "Holds": of("valid", yes_or_no),
+        "Valid": of("valid", yes_or_no),
     }
     until = f", up to {result.horizon:.6g}" if result.horizon else ""
     caption = f"The primary analysis: each arm's {result.protocol.outcome.quantity}{until}."
@@ -118,13 +118,13 @@ def _methods(document: Document, result: FinalAnalysis) -> None:
         "At the decision": earlier if is_late else None,
         timing: spelled.both,
         "p": of("p_value", uncertain),
-        "Holds": of("valid", yes_or_no),
+        "Valid": of("valid", yes_or_no),
     }
     late = (
         "The p-values are with late outcomes." if is_late else "No outcome came after the decision."
     )
     caption = f"The {measure(protocol, protocol.scale)} by each method, with its {spelled.title}."
-    note = f"{late * bool(result.at_decision)} {HOLDS} {_why_missing(shown)}"
+    note = f"{late * bool(result.at_decision)} {VALID} {_why_missing(shown)}"
     if len(shown) < len(frame):
         focus = f"any with {result.selected}, and then " * bool(result.selected)
         note += f" The contrasts are {focus}the first in the protocol's order."
@@ -139,9 +139,7 @@ def _methods(document: Document, result: FinalAnalysis) -> None:
     if is_late:
         before = {name: lines[f"decision_{name}"] for name in figures}
         lines = pd.concat([lines.assign(series="At the decision", **before), lines])
-    caption += " An asterisk marks an interval that may not hold under this design." * (
-        not shown["valid"].all()
-    )
+    caption += " An asterisk marks an interval that is not valid." * (not shown["valid"].all())
     document.figure("estimates", caption, contrasts.draw(protocol, lines))
 
 
@@ -154,7 +152,7 @@ def _policy(document: Document, result: FinalAnalysis) -> None:
         "Method": of("method", METHODS.__getitem__),
         "Estimate": of("estimate", spelled.number),
         spelled.title: spelled.interval,
-        "Holds": of("valid", yes_or_no),
+        "Valid": of("valid", yes_or_no),
     }
     caption = f"The mean outcome under another allocation: {policy}."
     document.table("policy_value", caption, frame, columns, note=_why_missing(frame))

@@ -113,7 +113,7 @@ def _summary(result: FinalAnalysis, is_running: bool) -> Iterator[str]:
         elif len(primary) > 1:
             interval += ", not adjusted for the other comparisons"
         if not row.valid:
-            interval += ", which may not hold"
+            interval += ", which is not valid"
         yield f"For {contrast(row)}, the {name} is {spelled.number(row.estimate)} ({interval})."
     if 0 < len(shown) < len(primary):
         picked = ", and this one was picked for its result" * (result.selected is not None)

@@ -1,0 +1,171 @@
+"""Censored times that are out of date.
+
+Events are often reported at once, and the others' last contacts only now and then. The time at risk
+is then too short, and the hazard looks too high. A stale time looks like a loss to follow-up, so
+the data can seldom settle the matter: they show when it would matter, and when it is suspect.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from adaptrial.base.arrays import Floats, Mask
+from adaptrial.data.participants import Participants
+from adaptrial.protocol import Protocol
+
+FEWEST = 10  # censored times that end early, below which nothing is made of them
+MATTERS = 0.2  # standard errors by which a log hazard, or a log hazard ratio, would move
+UNLIKE_ARMS, TOO_MANY_EVENTS = 0.01, 0.002  # how seldom each is found with current times
+LEAST_EXCESS = 1.8  # of the latest events over those expected, which a time trend does not explain
+LEAST_VARIANCE = 5.0  # from which on two arms' censoring is compared
+
+
+def is_withdrawn(people: Participants) -> Mask:
+    return np.zeros(len(people), bool) if people.withdrawn is None else people.withdrawn
+
+
+@dataclass(frozen=True)
+class Censoring:
+    """Of a trial with a time to an event. Only participants who have a time count."""
+
+    protocol: Protocol
+    people: Participants
+
+    @classmethod
+    def of(cls, protocol: Protocol, people: Participants) -> "Censoring":
+        return cls(protocol, people.take(np.flatnonzero(people.has_outcome)))
+
+    @cached_property
+    def scales_at_stake(self) -> tuple[str, ...]:
+        """Those whose estimates would move if the times that end early ran to the data cut-off.
+
+        Without dates there is no cut-off, and any might.
+        """
+        every = ("mean", *self.protocol.outcome.scales)
+        if self._ends_early.sum() < FEWEST:
+            return ()
+        if not self._is_dated:
+            return every
+        recorded, carried = (
+            self._by_arm(self._cumulative_hazard(self._everyone, times))
+            for times in (self._time, np.where(self._ends_early, self._to_cutoff, self._time))
+        )
+        shift = np.log((carried + 1e-9) / (recorded + 1e-9))
+        variance = 1 / (self._by_arm(self._is_event) + 0.5)
+        arm, versus = np.array(self.protocol.contrasts).T
+        gaps = np.abs(shift[arm] - shift[versus]) / np.sqrt(variance[arm] + variance[versus])
+        if gaps.max() > MATTERS:
+            return every
+        moves_means = (shift / np.sqrt(variance)).max() > MATTERS
+        return tuple(scale for scale in every if moves_means and scale != "hazard_ratio")
+
+    @cached_property
+    def is_refuted(self) -> bool:
+        """Whether events go on at a rate that the recorded time at risk cannot explain."""
+        groups = [self._everyone, *(self.people.arm == k for k in range(len(self.protocol.arms)))]
+        censored = ~self._is_event & ~self._is_lost
+        for own in groups:
+            if (own & censored & (self._time == 0)).sum() > max(FEWEST, (own & censored).sum() / 2):
+                return True
+        if not self._is_dated:
+            return False
+        chances = [
+            self._chance_of_events(own, np.quantile(self._ends[own & censored], share))
+            for own in groups
+            if (own & self._ends_early).sum() >= FEWEST
+            for share in (0.25, 0.5, 0.75)
+        ]
+        return bool(chances) and min(chances) < TOO_MANY_EVENTS / len(chances)
+
+    @property
+    def is_suspect(self) -> bool:
+        """Whether the data mark others as lost but not these, or the arms' censoring differs."""
+        arms = len(self.protocol.arms)
+        tested = range(1 if arms == 2 else arms)
+        if self._is_dated and self._is_lost.any():
+            return True
+        longest = [self._time[self.people.arm == arm].max(initial=0) for arm in range(arms)]
+        if not self._is_dated and max(longest) > 2 * min(longest):
+            return False  # events would have gone on being reported, so follow-up itself differed
+        return min(self._chance_of_gap(arm) for arm in tested) < UNLIKE_ARMS / len(tested)
+
+    def _chance_of_events(self, own: Mask, since: float) -> float:
+        """Of so many after this date, at the group's own hazard by time from randomization."""
+        from scipy.special import gammainc
+
+        before = np.clip(since - self.people.origin, 0, self._time)
+        whole, early = (self._cumulative_hazard(own, times) for times in (self._time, before))
+        expected = (whole - early)[own].sum()
+        observed = (own & self._is_event & (before < self._time)).sum()
+        return float(gammainc(observed, expected)) if observed > LEAST_EXCESS * expected else 1.0
+
+    def _chance_of_gap(self, arm: int) -> float:
+        """A log-rank test of censoring in calendar time, on this arm against the others.
+
+        It is read where it is largest, with the p-value of Miller and Siegmund (1982).
+        """
+        own, early = self.people.arm == arm, self._ends_early
+        dates, place, count = np.unique(self._ends[early], return_inverse=True, return_counts=True)
+        on_arm, total = (self._at_risk(group, dates) for group in (own, self._everyone))
+        share = on_arm / total
+        excess = np.cumsum(np.bincount(place, own[early]) - count * share)
+        ties = (total - count) / np.maximum(total - 1, 1)
+        variance = np.cumsum(count * share * (1 - share) * ties)
+        if variance[-1] <= LEAST_VARIANCE:
+            return 1.0
+        z = max((np.abs(excess) / np.sqrt(np.maximum(variance, LEAST_VARIANCE))).max(), 1.0)
+        density = math.exp(-z * z / 2) / math.sqrt(2 * math.pi)
+        return density * ((z - 1 / z) * math.log(variance[-1] / LEAST_VARIANCE) + 4 / z)
+
+    def _at_risk(self, own: Mask, dates: Floats) -> Floats:
+        starts = np.minimum(self.people.entry * self._is_dated, self._ends)
+        entered = np.searchsorted(np.sort(starts[own]), dates, side="right")
+        return entered - np.searchsorted(np.sort(self._ends[own]), dates)
+
+    def _cumulative_hazard(self, own: Mask, times: Floats) -> Floats:
+        """Nelson and Aalen's, of a group, at these times."""
+        events, followed = np.sort(self._time[own & self._is_event]), np.sort(self._time[own])
+        steps = 1 / (len(followed) - np.searchsorted(followed, events))
+        return np.r_[0, np.cumsum(steps)][np.searchsorted(events, times, side="right")]
+
+    def _by_arm(self, values: Floats) -> Floats:
+        return np.bincount(self.people.arm, values, len(self.protocol.arms))
+
+    @cached_property
+    def _ends_early(self) -> Mask:
+        return ~self._is_event & ~self._is_lost & (self._time < self._to_cutoff * (1 - 1e-9))
+
+    @cached_property
+    def _to_cutoff(self) -> Floats:
+        """Each one's time until the latest event, within the longest that anyone was followed."""
+        longest = np.full(len(self.people), self._time.max(initial=0))
+        latest = self._ends[self._is_event].max(initial=-np.inf)
+        return np.minimum(latest - self.people.origin, longest) if self._is_dated else longest
+
+    @cached_property
+    def _is_dated(self) -> bool:
+        """Entries that all but coincide were not made as the participants entered."""
+        return bool(len(self.people) and np.ptp(self.people.entry) > 0.01 * self._time.max())
+
+    @cached_property
+    def _ends(self) -> Floats:
+        return self.people.ends if self._is_dated else self._time
+
+    @property
+    def _time(self) -> Floats:
+        assert self.people.exposure is not None
+        return self.people.exposure
+
+    @cached_property
+    def _is_event(self) -> Mask:
+        return self.people.outcome == 1
+
+    @property
+    def _is_lost(self) -> Mask:
+        return is_withdrawn(self.people)
+
+    @property
+    def _everyone(self) -> Mask:
+        return np.ones(len(self.people), bool)
