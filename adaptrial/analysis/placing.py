@@ -13,7 +13,8 @@ from adaptrial.analysis.clock import Clock
 from adaptrial.analysis.held import Held
 from adaptrial.analysis.timeline import Timeline, in_calendar
 from adaptrial.base.errors import InputError
-from adaptrial.data.participants import LONGEST_FOLLOW_UP, Participants
+from adaptrial.data.participants import Participants
+from adaptrial.data.timing import LONGEST_FOLLOW_UP
 from adaptrial.engine.events import Event, in_order
 from adaptrial.protocol import Protocol, Schedule
 
@@ -171,6 +172,7 @@ class Placer:
         unit, day = people.days_in_unit or 1, when.before_day or 0
         if people.enrolled is None or day > people.enrolled[-1] * unit + LONGEST_FOLLOW_UP:
             raise InputError("looks: dates need dates in a column 'enrolled'. Or give counts.")
+        people.check_cut(day, "looks")
         randomized = int((people.enrolled < day / unit).sum())
         if clock.observed is None:
             return Event(randomized, clock.outcomes_by(randomized), look)

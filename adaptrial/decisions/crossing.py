@@ -16,7 +16,7 @@ from adaptrial.base.arrays import Floats
 
 FARTHEST = 8.0  # a z beyond this is never reached: its tail is lost in rounding
 CLOSE = 1.05  # looks within this ratio of information are taken together
-NODES = 128  # which resolve the step between looks that are not close
+NODES = 96  # which resolve the step between looks that are not close
 OVERSHOOT = 0.5826  # of a normal random walk over a far boundary, in steps (Siegmund, 1985)
 
 _erfc = np.frompyfunc(math.erfc, 1, 1)
@@ -71,6 +71,8 @@ def crossing_probability(
     """
     paths, total = Paths.start(), 0.0
     for now, z in _thinned(np.array(information), np.array(tails)):
+        if is_two_sided and z <= 0:
+            return 1.0
         total += paths.crossing(now, z)
         paths = paths.between(now, -z if is_two_sided else -FARTHEST, z, _quadrature())
     return min(2 * total if is_two_sided else total, 1.0)
@@ -85,7 +87,7 @@ def _thinned(information: Floats, tails: Floats) -> Iterator[tuple[float, float]
         own, span = tails[first:end], information[end - 1] - now
         step, looks = span / max(len(own) - 1, 1), own.sum() / own.max()
         correction = OVERSHOOT * (math.sqrt(looks) - 1) * math.sqrt(step / now)
-        yield now, max(-NormalDist().inv_cdf(own.max()) - correction, 0.0)
+        yield now, -NormalDist().inv_cdf(own.max()) - correction
         first = end
 
 
@@ -98,7 +100,7 @@ def chance_of_any(chances: Sequence[float], loadings: Sequence[float]) -> float:
     nodes, weights = _quadrature()
     control = FARTHEST * nodes[:, None]
     z = np.array([-NormalDist().inv_cdf(min(max(p, 1e-300), 1 - 1e-12)) for p in chances])
-    loading = np.minimum(loadings, 0.99)  # any more is too sharp for the nodes
+    loading = np.minimum(loadings, 0.98)  # any more is too sharp for the nodes
     none = (1 - upper_tail((z - loading * control) / np.sqrt(1 - loading**2))).prod(axis=1)
     density = np.exp(-(control[:, 0] ** 2) / 2) / math.sqrt(2 * math.pi)
     return float(FARTHEST * (weights * density) @ (1 - none))

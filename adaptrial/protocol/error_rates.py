@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from adaptrial.base.arrays import Floats
+from adaptrial.base.arrays import Floats, Mask
 from adaptrial.base.prose import counted, decimals_for, probability
 from adaptrial.decisions import Equivalence, Inferiority, Superiority, Worst
 from adaptrial.decisions.crossing import chance_of_any, crossing_probability
@@ -85,7 +85,7 @@ def _spelled(error: float) -> str:
 def _scope(protocol: "Protocol") -> str:
     rule = protocol.decisions.rule(Superiority)
     if protocol.against_control:
-        comparisons = len(protocol.arms) - 1
+        comparisons = int(_compared(protocol).sum())
         if comparisons == 1:
             return "one-sided"
         return f"one-sided and family-wise, over {counted(comparisons, 'comparison')}"
@@ -101,7 +101,7 @@ def _why_unavailable(protocol: "Protocol") -> str | None:
     if outcome.pymc_model:
         return "the model is your own"
     if model.structure:
-        return f"the arms are compared through {model.structure.kind}"
+        return f"normal theory does not describe {model.structure.kind}"
     if outcome.hierarchical:
         return "the arms borrow from each other"
     if not (model.is_weak or _has_slight_prior(protocol)):
@@ -136,20 +136,24 @@ def _of_rule(protocol: "Protocol", rule: DecisionRule) -> float:
     information, tails = _information(protocol), _tails(protocol, rule)
     if not protocol.against_control:
         return _crossing(information, tails)
-    shares, chances, loadings = _shares(protocol), [], []
-    (control,) = shares[protocol.is_control]
-    for arm, share in zip(protocol.arms, shares, strict=True):
-        if not arm.control:
-            own = information - _information_before(protocol, arm.opens_at)
-            chances.append(_crossing(own, tails))
-            loadings.append(np.sqrt(share / (share + control) * own[-1] / information[-1]))
-    return chance_of_any(chances, loadings)
+    compared, shares = _compared(protocol), _shares(protocol)
+    missed = np.r_[0, information][_looks_missed(protocol)][compared]
+    chances = {each: _crossing(information - each, tails) for each in set(missed)}
+    # The part of a comparison's variance that comes from controls which the others have too.
+    common = shares[compared] / (shares[compared] + shares[protocol.is_control])
+    loadings = np.sqrt(common * (1 - missed / information[-1]))
+    return chance_of_any([chances[each] for each in missed], loadings.tolist())
+
+
+def _compared(protocol: "Protocol") -> Mask:
+    """The arms that may be tested against the control."""
+    return ~protocol.is_control & ~protocol.allocation.switched_off(protocol.arm_names)
 
 
 def _crossing(information: Floats, tails: Floats, is_two_sided: bool = False) -> float:
     is_on = (information > 0) & (tails > 0)
-    looks = (tuple(values[is_on].tolist()) for values in (information, tails))
-    return crossing_probability(*looks, is_two_sided)  # type: ignore[call-arg]
+    at, below = (tuple(values[is_on].tolist()) for values in (information, tails))
+    return crossing_probability(at, below, is_two_sided)
 
 
 def _tails(protocol: "Protocol", rule: DecisionRule) -> Floats:
@@ -166,15 +170,18 @@ def _information(protocol: "Protocol") -> Floats:
     return counts**2 if protocol.outcome.in_calendar and schedule.by == "randomized" else counts
 
 
-def _information_before(protocol: "Protocol", opens_at: int | str | None) -> float:
-    """That an arm missed. One that waits for a vacancy opens at the first look, at the soonest."""
-    schedule, information = protocol.schedule, _information(protocol)
-    if opens_at is None or len(information) == 1:
-        return 0.0
-    if isinstance(opens_at, str) or schedule.is_uneven:
-        return float(information[0])
-    look = min(bisect_left(schedule.randomized_by_look, opens_at), len(information) - 2)
-    return float(information[look])
+def _looks_missed(protocol: "Protocol") -> list[int]:
+    """By each arm, before it opens. One that waits for a vacancy misses at least the first."""
+    schedule, randomized = protocol.schedule, protocol.schedule.randomized_by_look
+
+    def missed(opens_at: int | str | None) -> int:
+        if opens_at is None:
+            return 0
+        if isinstance(opens_at, str) or schedule.is_uneven:
+            return 1
+        return bisect_left(randomized, opens_at) + 1
+
+    return [min(missed(arm.opens_at), schedule.last_look) for arm in protocol.arms]
 
 
 def _shares(protocol: "Protocol") -> Floats:

@@ -25,4 +25,5 @@ class Closures:
         """(trials, arms): the number randomized when each closed, if its trial went on."""
         status, size = self.records.status, self.records.size.sum(axis=1, keepdims=True)
         is_closed = (status > ArmStatus.ACTIVE.value) & (status <= ArmStatus.CLOSED.value)
-        return np.where(is_closed & (self.open_until < size), self.open_until, NEVER)
+        was_outlasted = (self.open_until > 0) & (self.open_until < size)
+        return np.where(is_closed & was_outlasted, self.open_until, NEVER)
