@@ -2,14 +2,18 @@
 
 import io
 import textwrap
+import warnings
 from collections.abc import Callable, Iterable
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
-from matplotlib import style, ticker
+from matplotlib import font_manager, style, ticker
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.text import Text
+
+from adaptrial.reporting.fonts import fonts_for, require_fonts
 
 WIDTH, LINE = 6.5, 0.135  # inches: of every figure, and of a line of its text
 MOST_ARMS = 16  # that fit on a page
@@ -46,10 +50,29 @@ Returned = TypeVar("Returned")
 def styled(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
     @wraps(function)
     def call(*values: Any, **named: Any) -> Returned:
-        with style.context(["default", _SETTINGS]):
-            return function(*values, **named)
+        with style.context(["default", _SETTINGS]), warnings.catch_warnings():
+            # A browser has its own fonts for an SVG's text, and `as_png` asks for what it lacks.
+            warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
+            result = function(*values, **named)
+            if isinstance(result, Figure):
+                _add_fonts(result)
+            return result
 
     return call
+
+
+def _text_in(figure: Figure) -> str:
+    return "".join(text.get_text() for text in figure.findobj(Text))
+
+
+def _add_fonts(figure: Figure) -> None:
+    """For the scripts that the shipped font lacks."""
+    fonts = fonts_for(_text_in(figure))[0]
+    for font in fonts:
+        if font.family not in font_manager.get_font_names():
+            font_manager.fontManager.addfont(font.path)
+    for text in figure.findobj(Text) if fonts else ():
+        text.set_fontfamily(["DejaVu Sans", *(font.family for font in fonts), "sans-serif"])
 
 
 def canvas(height: float) -> Figure:
@@ -102,5 +125,6 @@ def as_svg(figure: Figure) -> bytes:
 
 @styled
 def as_png(figure: Figure) -> bytes:
+    require_fonts(_text_in(figure), "Word's figures")
     figure.savefig(output := io.BytesIO(), format="png", dpi=200)
     return output.getvalue()

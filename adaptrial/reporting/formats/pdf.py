@@ -3,27 +3,28 @@
 import json
 from dataclasses import asdict
 from importlib.resources import files
-from pathlib import Path
 from typing import Any
 
-import matplotlib
 import typst
 
 from adaptrial.reporting.document import Document, Element, Figure, Table
 from adaptrial.reporting.figures.style import as_svg
+from adaptrial.reporting.fonts import SHIPPED, require_fonts, text_of
 
 
 def render(document: Document) -> bytes:
-    day = document.date
+    day, fonts = document.date, require_fonts(text_of(document), "PDF")
     content = {
         **{name: getattr(document, name) for name in ("title", "kind", "marking", "summary")},
+        "fonts": [font.family for font in fonts],
         "date": {"year": day.year, "month": day.month, "day": day.day},
         "blocks": [{"type": type(block).__name__, **_fields(block)} for block in document.blocks],
     }
     compiler: Any = typst.compile  # its stub allows no bytes beside paths
     return compiler(
         (files(__package__) / "pdf.typ").read_bytes(),
-        font_paths=[Path(matplotlib.get_data_path(), "fonts", "ttf")],
+        font_paths=[SHIPPED, *dict.fromkeys(font.path.parent for font in fonts)],
+        ignore_system_fonts=True,
         sys_inputs={"report": json.dumps(content)},
     )
 

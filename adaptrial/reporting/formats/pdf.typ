@@ -3,7 +3,7 @@
 #let day = datetime(..report.date)
 
 #set document(title: report.kind + ": " + report.title, date: day)
-#set text(font: ("Libertinus Serif", "DejaVu Sans"), size: 10.5pt, lang: "en", ligatures: false)
+#set text(font: ("Libertinus Serif", "DejaVu Sans", ..report.fonts), size: 10.5pt, lang: "en", ligatures: false)
 #set par(leading: 0.55em, spacing: 0.95em)
 #set page(
   paper: "a4",
@@ -57,7 +57,7 @@
   } else if item.type == "Bullets" {
     list(spacing: 0.75em, ..item.items)
   } else if item.type == "Code" {
-    block(width: 100%, fill: luma(244), inset: 7pt, text(font: "DejaVu Sans Mono", size: 8pt, item.text))
+    block(width: 100%, fill: luma(244), inset: 7pt, text(font: ("DejaVu Sans Mono", ..report.fonts), size: 8pt, item.text))
   } else if item.type == "Figure" {
     block(breakable: false, above: 1.4em, below: 1.4em, {
       image(bytes(item.svg), format: "svg", width: 100%, alt: item.caption)
