@@ -3,7 +3,6 @@
 import hashlib
 import html
 import json
-import math
 import re
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
@@ -11,16 +10,16 @@ from dataclasses import dataclass, replace
 from itertools import zip_longest
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 
 import adaptrial as at
-from adaptrial.analysis.departures import UNLOGGED
 from adaptrial.analysis.progress import Pooled, Progress
 from adaptrial.analysis.provenance import Provenance
+from adaptrial.api.differences import Difference, compare_values
 from adaptrial.base.display import Printed, Result, Table, as_json, versions
-from adaptrial.base.errors import InputError
+from adaptrial.base.errors import DataError, InputError
 from adaptrial.base.files import is_ledger
 from adaptrial.base.prose import counted, listing
 from adaptrial.base.recipe import Recipe
@@ -40,14 +39,7 @@ FUNCTIONS = (
     "stress",
     "exact",
 )
-RELATIVE, ABSOLUTE = 1e-6, 1e-12  # machines round differently
 MOST_SHOWN = 40
-
-
-class Difference(NamedTuple):
-    where: str
-    bundled: Any
-    now: Any
 
 
 def protocol_of(path: str | PathLike[str]) -> Protocol:
@@ -72,7 +64,15 @@ def reproduce(
             return Reproduction(0, tuple(altered), ("anything else, as a file is missing",))
         stored = json.loads(members[bundle.RESULTS])
         with tempfile.TemporaryDirectory() as folder:
-            result = _computed(manifest, members, stored, Path(folder), model)
+            try:
+                result = _computed(manifest, members, stored, Path(folder), model)
+            except DataError as error:
+                if not (made_by := _other_version(manifest)):
+                    raise
+                reason = str(error).replace(str(Path(folder) / "_")[:-1], "")
+                refused = Difference(manifest["data"], "read", "refused")
+                why = f"any number, as this version refuses the data: {reason.rstrip('.')}"
+                return Reproduction(0, (*altered, refused), (why,), made_by)
             report = Report.of(
                 result,
                 date=manifest["date"],
@@ -105,16 +105,22 @@ def _computed(
         file = folder / Path(manifest["data"]).name
         file.write_bytes(members[manifest["data"]])
         data.append(Reader(file, folder / "no key" / "here", model) if is_ledger(file) else file)
-    result = _called(manifest, members, model, *data)
+    # 0.1.0 took text that was not Unicode for Windows-1252, and had no field to say so.
+    encoding = "cp1252" if _other_version(manifest) == "0.1.0" else None
+    result = _called(manifest, members, model, *data, encoding=encoding)
     return _without_file(result) if manifest["from_frame"] else result
 
 
-def _called(call: Any, members: Mapping[str, bytes], model: Any, *data: Any) -> Result:
+def _called(
+    call: Any, members: Mapping[str, bytes], model: Any, *data: Any, encoding: str | None = None
+) -> Result:
     """Only the functions and options that a recipe can have."""
     if call["function"] not in FUNCTIONS or call["options"].keys() & {"save", "executor"}:
         raise ValueError("no such call")
     protocols = [Protocol.from_toml(members[name].decode()) for name in call["protocols"]]
     protocols = [each.with_model(model) if model else each for each in protocols]
+    if encoding and data and isinstance(data[0], Path) and not protocols[0].data.encoding:
+        protocols[0] = protocols[0].replace(data=protocols[0].data.replace(encoding=encoding))
     given = protocols if call["function"] == "compare" else protocols[0]
     return getattr(at, call["function"])(given, *data, **call["options"])
 
@@ -142,31 +148,47 @@ def _compared(
     stored: Any,
     found: list[Difference],
 ) -> "Reproduction":
-    then, now = (dict(_leaves(each)) for each in (stored, bundle.numbers(report)))
-    for where in dict.fromkeys([*then, *now]):
-        if not _agree(then.get(where), now.get(where)):
-            found.append(Difference(where, then.get(where), now.get(where)))
-    skipped = []
+    made_by = _other_version(manifest)
+    compared = compare_values(stored, bundle.numbers(report), across_versions=made_by is not None)
+    found, skipped = [*found, *compared.differences], []
     if isinstance(report.result, Progress):
         skipped.append("the data's hashes, as an open bundle holds only pooled columns")
-    system = bundle.system()
-    if changed := [name for name in system if system[name] != manifest["system"].get(name)]:
-        skipped.append(
-            "the figures, and the PDF, Word and CSV files, as this system has another "
-            f"{listing(changed)}"
-        )
+    if made_by:
+        skipped.append("the report's wording and its files, which change from version to version")
+        if compared.unmatched:
+            skipped.append(
+                f"{counted(len(compared.unmatched), 'number')} in rows or columns of the report's "
+                f"tables that this version lays out otherwise, such as {compared.unmatched[0]}"
+            )
+        return Reproduction(compared.numbers, tuple(found), tuple(skipped), made_by)
     pages = members.get("report.html", b""), report.render(".html")
     lines = zip_longest(*(_text(page) for page in pages))
     found += [Difference("report.html", *pair) for pair in lines if pair[0] != pair[1]][:1]
-    if not (changed or found):
+    if reason := _why_bytes_differ(report, manifest):
+        skipped.append(f"the figures, and the PDF, Word and CSV files, as {reason}")
+    elif not found:
         files = {name: report.render(Path(name).suffix) for name in bundle.REPORTS}
         files |= {f"tables/{name}.csv": to_csv(t).encode() for name, t in report.tables.items()}
         hashes = {name: manifest["files"].get(name) for name in files}
         found += _altered(hashes, files)
-    count = sum(
-        isinstance(value, int | float) and not isinstance(value, bool) for value in then.values()
-    )
-    return Reproduction(count, tuple(found), tuple(skipped))
+    return Reproduction(compared.numbers, tuple(found), tuple(skipped))
+
+
+def _other_version(manifest: Any) -> str | None:
+    """That of the adaptrial which made the bundle, unless it is this one."""
+    version = str(manifest["system"]["adaptrial"])
+    return None if version == at.__version__ else version
+
+
+def _why_bytes_differ(report: Report, manifest: Any) -> str | None:
+    from adaptrial.reporting.fonts import foreign_characters, text_of
+
+    system = bundle.system()
+    if changed := [name for name in system if system[name] != manifest["system"].get(name)]:
+        return f"this system has another {listing(changed)}"
+    if foreign_characters(text_of(report._document)):
+        return "the report has characters that each machine draws with its own fonts"
+    return None
 
 
 def _text(page: bytes) -> list[str]:
@@ -176,31 +198,6 @@ def _text(page: bytes) -> list[str]:
     return [" ".join(line.split()) for line in lines if line.strip()]
 
 
-def _leaves(content: Any, where: str = "") -> Iterator[tuple[str, Any]]:
-    if isinstance(content, dict):
-        for name, value in content.items():
-            if (where, name) != ("result", "versions"):
-                yield from _leaves(value, f"{where}.{name}".lstrip("."))
-    elif isinstance(content, list):
-        for index, value in enumerate(each for each in content if each != UNLOGGED):
-            yield from _leaves(value, f"{where}[{_name_of(value) or index}]")
-    else:
-        yield where, content
-
-
-def _name_of(row: Any) -> str:
-    """An estimate's row goes by what it estimates."""
-    keys = ("method", "arm", "versus", "scale")
-    is_estimate = isinstance(row, dict) and set(keys) <= set(row) and "scenario" not in row
-    return ", ".join(str(row[key]) for key in keys if row[key]) if is_estimate else ""
-
-
-def _agree(then: Any, now: Any) -> bool:
-    if isinstance(then, float) and isinstance(now, int | float):
-        return math.isclose(then, now, rel_tol=RELATIVE, abs_tol=ABSOLUTE)
-    return bool(then == now)
-
-
 @dataclass(frozen=True, repr=False)
 class Reproduction(Result):
     """What `reproduce` gives: a bundle's numbers beside those computed again."""
@@ -208,6 +205,7 @@ class Reproduction(Result):
     numbers: int  # that were compared
     _differences: tuple[Difference, ...]
     skipped: tuple[str, ...]
+    made_by: str | None = None  # the version of adaptrial, if it is not this one
 
     kind = "Reproduction"
 
@@ -226,21 +224,39 @@ class Reproduction(Result):
     def to_dict(self) -> dict[str, Any]:
         differences = [each._asdict() for each in self._differences]
         fields = {"numbers": self.numbers, "differences": differences, "skipped": self.skipped}
-        return as_json({"ok": self.ok, **fields})
+        return as_json({"ok": self.ok, **fields, "made_by": self.made_by})
 
     def blocks(self) -> list[Printed]:
         skipped = [f"Not checked: {what}." for what in self.skipped]
         if self.ok:
-            agreed = f"all {counted(self.numbers, 'number')} agree, and so does the report's text"
+            agreed = f"all {counted(self.numbers, 'number')} agree"
+            if self.made_by:
+                agreed += f" between adaptrial {self.made_by}, which made it, and {at.__version__}"
+            else:
+                agreed += ", and so does the report's text"
             return [f"Reproduced: every file is as the manifest has it, {agreed}.", *skipped]
         rows = [[each.where, *map(_shown, each[1:])] for each in self._differences[:MOST_SHOWN]]
         more = ["The JSON lists them all."] * (len(self._differences) > MOST_SHOWN)
         return [
             f"FAILED: {counted(len(self._differences), 'difference')}.",
+            *self._about_versions(),
             Table(["Where", "In the bundle", "Now"], rows, labels=3),
             *more,
             *skipped,
         ]
+
+    def _about_versions(self) -> Iterator[str]:
+        if self.made_by:
+            older = min(self.made_by, at.__version__, key=_release)
+            yield (
+                f"The bundle was made by adaptrial {self.made_by}, and this is {at.__version__}. "
+                f"The entries after {older} in CHANGELOG.md say which results were corrected, and "
+                f"why. To get the bundle's own numbers, use adaptrial {self.made_by}."
+            )
+
+
+def _release(version: str) -> list[int]:
+    return [int(part) for part in re.findall(r"\d+", version)]
 
 
 def _shown(value: Any) -> str:

@@ -152,3 +152,45 @@ def test_format_1():
     found = at.reproduce(Path(__file__).with_name("format_1.zip"))
     assert found.numbers > 10
     assert not found.differences["where"].str.startswith("result.").any()
+
+
+def of_first_release(folder, members, change=None, **files):
+    """The bundle as another version would have made it: `change` alters its results."""
+    stored, manifest = (json.loads(members[name]) for name in ("results.json", "manifest.json"))
+    if change:
+        change(stored)
+    members = {**members, "results.json": json.dumps(stored).encode(), **files}
+    manifest["system"]["adaptrial"] = "0.0.9"
+    manifest["files"] = {n: hashlib.sha256(members[n]).hexdigest() for n in manifest["files"]}
+    (folder / "b.zip").write_bytes(zipped({**members, "manifest.json": json.dumps(manifest)}))
+    return at.reproduce(folder / "b.zip")
+
+
+def reworded(stored):
+    stored["result"]["notes"] = ["A note that is worded otherwise today."]
+    del stored["result"]["fingerprint"], stored["result"]["estimates"][-1]
+    stored["tables"]["gone"] = [{"count": 3}]
+    del stored["tables"]["flow"][0]
+
+
+def test_another_versions_wording_and_layout_are_no_differences(members, tmp_path):
+    found = of_first_release(tmp_path, members, reworded, **{"report.html": b"<main>Old</main>"})
+    assert (found.ok, found.made_by) == (True, "0.0.9")
+    assert "tables.gone[0].count" in found.skipped[-1]
+
+
+def test_a_corrected_number_is_named_with_the_changelog(members, tmp_path):
+    def corrected(stored):
+        reworded(stored)
+        stored["result"]["estimates"][0]["lower"] -= 0.01
+
+    found = of_first_release(tmp_path, members, corrected)
+    assert found.differences["where"].tolist() == ["result.estimates[primary, =A1, mean].lower"]
+    assert "entries after 0.0.9 in CHANGELOG.md" in " ".join(str(found).split())
+
+
+def test_data_that_another_version_misread_are_named(members, tmp_path):
+    data = members["data/data.csv"].replace(b",B,1,", b",B,-,", 1)
+    found = of_first_release(tmp_path, members, **{"data/data.csv": data})
+    assert found.differences.to_numpy().tolist() == [["data/data.csv", "read", "refused"]]
+    assert "column 'outcome' ('-')" in found.skipped[0]
