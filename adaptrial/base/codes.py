@@ -14,6 +14,8 @@ MISSING = frozenset(("", "na", "n/a", "nan", "nat", "null", ".", "#n/a", "<na>")
 NO_ENTRY = frozenset(("none", "-", "–", "—"))
 
 _IDLE_SPACE = re.compile(r"(?<!\d) | (?!\d)")
+_INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))  # come with pasting
+_FULL_STOP = re.compile(r"(?<=[^\W\d])\.$")
 _ZERO_DECIMALS = re.compile(r"(-?\d+)[.,]0*")
 _LEADING_ZEROS = re.compile(r"(-?)0+(\d+)")
 
@@ -31,7 +33,7 @@ def participant_identity(code: object) -> str:
     text = str(code)
     if text.isascii() and text.isalnum():
         return text.lower()
-    text = key(text).removeprefix("'").replace("−", "-")
+    text = key(text.translate(_INVISIBLE)).removeprefix("'").replace("−", "-")
     if " " in text:
         text = _IDLE_SPACE.sub("", text)
     whole = _ZERO_DECIMALS.fullmatch(text)
@@ -39,12 +41,12 @@ def participant_identity(code: object) -> str:
 
 
 def identity(code: object) -> str:
-    """That of any other code: as for a participant, and a whole number's leading zeros go too.
+    """That of any other code: as for a participant, less leading zeros and a word's full stop.
 
     >>> [identity(code) for code in ("01", "1.0", 1, "1.10", "Site A", "NA")]
     ['1', '1', '1', '1.10', 'sitea', 'na']
     """
-    text = participant_identity(code)
+    text = _FULL_STOP.sub("", participant_identity(code))
     padded = _LEADING_ZEROS.fullmatch(text)
     return padded[1] + padded[2] if padded else text
 

@@ -22,6 +22,8 @@ _DECIMAL = {
     for mark, other in (".,", ",.")
 }
 _GROUPED = {mark: rf"[+-]?[1-9]\d{{0,2}}(?:\{mark}\d{{3}})+(?:[.,]\d*)?" for mark in ".,"}
+# The minus sign, and the full-width characters of East Asian keyboards.
+IN_ASCII = {ord("−"): "-"} | {0xFEE0 + point: chr(point) for point in range(0x21, 0x7F)}
 LARGEST = 1e100  # of a number, or of 1 over a time or an exposure
 
 
@@ -78,7 +80,7 @@ def numbers(table: Table, role: str, expects: str, words: Mapping[str, float] = 
         if not any(isinstance(cell, str) and "_" in cell for cell in cells):  # Python reads 1_0
             return values[codes]
     codes, spelled = texts(table, role)
-    spelled = spelled.str.lower().str.replace("−", "-").str.removeprefix("'")
+    spelled = spelled.str.translate(IN_ASCII).str.lower().str.removeprefix("'")
     missing, named = spelled.isin(MISSING), spelled.isin(list(words))
     plain = _with_decimal_point(table, role, codes, spelled)
     values = np.array(pd.to_numeric(plain, errors="coerce"), dtype=float)

@@ -31,7 +31,8 @@ def read_covariate(
     """Numeric if most of its values are, so that one slip is refused and makes no category."""
     codes, spelled = cells.texts(table, name)
     is_entry = ~cells.are_missing(spelled, NO_ENTRY)
-    numeric = np.asarray(spelled.str.fullmatch(r"[+−-]?[\d.,\s]*\d[.,]?(?:[eE][+-]?\d+)?"))
+    plain = spelled.str.translate(cells.IN_ASCII)
+    numeric = np.asarray(plain.str.fullmatch(r"'?[+-]?[\d.,\s]*\d[.,]?(?:[eE][+-]?\d+)?"))
     if not is_categorical and numeric[codes].sum() * 2 > is_entry[codes].sum():
         values = cells.numbers(table, name, "a number, like the rest of the column")
         table.complain(name, abs(values) > cells.LARGEST, "is too large. Correct it, or empty it.")

@@ -5,7 +5,10 @@ from adaptrial.base.codes import Codebook, category_labels, identity, participan
 
 @pytest.mark.parametrize(
     "spellings",
-    [["P 001", "P001", "p001 ", "'P001", "P\u00a0001", "\uff30001"], ["7", 7, 7.0, "7,00"]],
+    [
+        ["P 001", "P001", "p001 ", "'P001", "P\u00a0001", "\uff30001", "P001\u200b"],
+        ["7", 7, 7.0, "7,00"],
+    ],
 )
 def test_one_participant(spellings):
     assert len(set(map(participant_identity, spellings))) == 1
@@ -19,6 +22,7 @@ def test_different_participants():
 def test_a_stratum_is_the_same_however_its_number_is_written():
     assert {identity(code) for code in ["01", "1", "1.0", 1, "001,0"]} == {"1"}
     assert len({identity(code) for code in ["0", "1", "-1", "10", "1.5", "1.50", "NA"]}) == 7
+    assert identity("EU.") == identity("eu")
     assert set(category_labels(["1.0", "01", "1", "2"]).values()) == {"01", "2"}
 
 

@@ -52,6 +52,7 @@ def test_a_clean_file(read):
         CLEAN.replace("\n", "\r"),
         CLEAN.replace("é", "e\u0301"),
         CLEAN.upper(),
+        CLEAN.replace("1.5", "\uff11\uff0e\uff15"),
         CLEAN.replace(",", " , "),
         CLEAN.replace("\n", ",,\n"),
         CLEAN.replace("\n", "\n\n,,,\n"),
