@@ -31,7 +31,7 @@ def participant_identity(code: object) -> str:
     ['p001', 'p001', '7', '007', '1 11']
     """
     text = str(code)
-    if text.isascii() and text.isalnum():
+    if text.isascii() and text.replace("-", "").isalnum():
         return text.lower()
     text = key(text.translate(_INVISIBLE)).removeprefix("'").replace("−", "-")
     if " " in text:

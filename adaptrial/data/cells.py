@@ -38,9 +38,8 @@ def are_missing(spelled: pd.Index, also: Collection[str] = ()) -> Mask:
     return np.asarray(spelled.str.lower().isin([*MISSING, *also]))
 
 
-def check_free_text(table: Table, role: str) -> None:
+def check_free_text(table: Table, role: str, codes: Integers, spelled: pd.Index) -> None:
     """Where any text is a value, nothing else would show a failed formula or garbled letters."""
-    codes, spelled = texts(table, role)
     is_error = [
         text.startswith(("#", "Err:")) and bool(ERROR_CELL.fullmatch(text)) for text in spelled
     ]
@@ -72,7 +71,7 @@ def numbers(table: Table, role: str, expects: str, words: Mapping[str, float] = 
     column = table.columns[role]
     if pd.api.types.is_numeric_dtype(column):
         return column.to_numpy(dtype=float, na_value=np.nan)
-    if table.separator == ";" or (table.separator and role in WHOLE_ROLES):
+    if table.separator not in (None, ",") or (table.separator and role in WHOLE_ROLES):
         _check_points(table, role)
     with suppress(ValueError, TypeError):  # the usual column needs none of what follows
         codes, cells = pd.factorize(column.to_numpy(dtype=object))
@@ -101,7 +100,9 @@ def _check_points(table: Table, role: str) -> None:
     grouped = np.asarray(spelled.str.fullmatch(r"[+-]?[1-9]\d{0,2}\.\d{3}"))
     if not grouped.any() or spelled.str.contains(",").any():
         return
-    if not any(texts(table, r)[1].str.fullmatch(_DECIMAL["."]).any() for r in table.columns):
+    others = [texts(table, own)[1] for own in table.columns]
+    point, comma = (any(t.str.fullmatch(_DECIMAL[mark]).any() for t in others) for mark in ".,")
+    if not point and (comma or table.separator == ";" or role in WHOLE_ROLES):
         problem = "this point may mark thousands. Write 1234 for a thousand, or else 1.2340."
         table.complain(role, grouped[codes], problem)
 

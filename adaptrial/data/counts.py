@@ -46,6 +46,7 @@ def spread_out(table: Table) -> tuple[Table, Integers]:
         role: column.iloc[row] for role, column in table.columns.items() if role != "participant"
     }
     if events is not None:
+        columns.pop("withdrawn", None)  # beside counts, it is one too
         own, of = events.astype(int)[row], sizes[row]
         columns["outcome"] = pd.Series((place + 1) * own // of - place * own // of, name="events")
     ends = np.cumsum(np.bincount(batch, sizes)).astype(int)
@@ -69,7 +70,7 @@ def _batches(table: Table) -> Integers:
     attempt = replace(table, problems=[])
     moments = times(attempt, "batch", takes_months=True)
     if np.isnan(moments).any():
-        cells.check_free_text(replace(table, is_encoding_assumed=False), "batch")
+        cells.check_free_text(replace(table, is_encoding_assumed=False), "batch", codes, spelled)
         return pd.factorize(spelled.map(identity)[codes])[0]
     table.problems += attempt.problems
     return np.unique(moments, return_inverse=True)[1]

@@ -38,7 +38,7 @@ def read_covariate(
         table.complain(name, abs(values) > cells.LARGEST, "is too large. Correct it, or empty it.")
         return CovariateColumn(values, None)
     if not listed:
-        cells.check_free_text(table, name)
+        cells.check_free_text(table, name, codes, spelled)
     # With nothing but NA, the column may as well be one of numbers.
     book, is_category = Codebook(listed), not listed and (is_categorical or bool(is_entry.any()))
     missing = np.array(

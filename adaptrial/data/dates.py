@@ -1,7 +1,7 @@
 """Dates and times. Each is read by an explicit format, so none is completed by a guess."""
 
 import re
-from dataclasses import replace
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from adaptrial.data.table import Table
 
 DATE_ROLES = ("enrolled", "observed", "ended")
 
-_ISO = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?)?"
+_ISO = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:\d\d)?)?"
 _CLOCK = re.compile(
     r"(?:(?<=\d)t|(?<=\d):|\s)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
     r"\s*(?:(?P<half>[ap])\.?m\b\.?)?\s*(?P<zone>z\b|utc|gmt)?\s*"
@@ -49,15 +49,22 @@ def are_dates(table: Table, role: str) -> bool:
         return True
     if types.is_numeric_dtype(column) or types.is_datetime64_any_dtype(column):
         return not types.is_numeric_dtype(column)
-    spelled = cells.texts(table, role)[1].str.lower()
-    is_number = spelled.str.fullmatch(r"[+-]?\d+(?:[.,]\d*)?(?:e[+-]?\d+)?")
-    return not np.all(cells.are_missing(spelled, NO_ENTRY) | is_number)
+    for spelled in _first_and_all(table, role):
+        is_number = spelled.str.fullmatch(r"[+-]?\d+(?:[.,]\d*)?(?:[eE][+-]?\d+)?")
+        if not np.all(cells.are_missing(spelled, NO_ENTRY) | is_number):
+            return True
+    return False
+
+
+def _first_and_all(table: Table, role: str) -> Iterator[pd.Index]:
+    """A column's texts. Its first cells often settle a question."""
+    for column in (table.columns[role].iloc[:20], table.columns[role]):
+        yield cells.texts(table.with_columns({role: column}), role)[1]
 
 
 def _are_compact_dates(table: Table, role: str) -> bool:
-    """As in 20240331. The first cells rule that out for most columns."""
-    for column in (table.columns[role].iloc[:20], table.columns[role]):
-        spelled = cells.texts(replace(table, columns={role: column}), role)[1]
+    """As in 20240331."""
+    for spelled in _first_and_all(table, role):
         is_date = spelled.str.fullmatch(r"(?:19|20)\d{6}")
         if not np.all(is_date | cells.are_missing(spelled, NO_ENTRY)):
             return False
@@ -84,14 +91,17 @@ def local_times(table: Table, role: str, *, takes_months: bool = False) -> tuple
         return local / 86400, ahead / 86400
     codes, spelled = cells.texts(table, role)
     is_iso = np.asarray(spelled.str.fullmatch(_ISO))
-    seconds = _seconds(pd.to_datetime(spelled.where(is_iso), format="ISO8601", errors="coerce"))
-    ahead = np.full(len(spelled), np.nan)
+    seconds, ahead = np.full((2, len(spelled)), np.nan)
+    seconds[is_iso], ahead[is_iso] = _read_iso(spelled[is_iso])
     if not is_iso.all():
         parts, clock, ahead[~is_iso] = _split(spelled[~is_iso])
-        is_own = np.zeros(len(spelled), int) - 1
-        is_own[~is_iso] = np.arange(len(parts))
-        seconds[~is_iso] = _midnights(table, role, is_own[codes], parts, takes_months) + clock
-    unreadable = np.isnan(seconds) & ~cells.are_missing(spelled, NO_ENTRY)
+        places = np.where(is_iso, -1, np.cumsum(~is_iso) - 1)[codes]
+        seconds[~is_iso] = _midnights(table, role, places, parts, takes_months) + clock
+        if _is_half_converted(spelled[is_iso], parts):
+            problem = "may have had its day and month swapped by a spreadsheet that converted only"
+            table.complain(role, is_iso[codes], f"{problem} some dates. Export again. {_WRITE}")
+    unreadable = np.isnan(seconds)
+    unreadable[unreadable] = ~cells.are_missing(spelled[unreadable], NO_ENTRY)
     problem = "is not a date with its day, month and year. Write it as 2024-03-31"
     table.complain(role, unreadable[codes], f"{problem}, or as 2024-03-31T14:30+02:00.")
     if (np.abs(ahead) > 0).any():
@@ -99,6 +109,28 @@ def local_times(table: Table, role: str, *, takes_months: bool = False) -> tuple
         problem = "has no time zone, while other times have one. Give it to all, or to none."
         table.complain(role, is_zoneless[codes], problem)
     return seconds[codes] / 86400, np.nan_to_num(ahead)[codes] / 86400
+
+
+def _read_iso(spelled: pd.Index) -> tuple[Floats, Floats]:
+    """The usual form, read quickly: seconds as written, and the zone's offset or NaN."""
+    zones = [
+        "Z" if t[-1] == "Z" else t[-6:] if t[-6] in "+-" and t[-3] == ":" else "" for t in spelled
+    ]
+    local = [text.removesuffix(zone) for text, zone in zip(spelled, zones, strict=True)]
+    offsets = {"": np.nan, "Z": 0.0}
+    for zone in set(zones) - set(offsets):
+        offsets[zone] = int(f"{zone[0]}60") * (60 * int(zone[1:3]) + int(zone[4:]))
+    moments = pd.to_datetime(local, format="ISO8601", errors="coerce")
+    return _seconds(moments), np.array([offsets[zone] for zone in zones])
+
+
+def _is_half_converted(iso: pd.Index, parts: pd.Index) -> bool:
+    """Set to the other order, a spreadsheet converts days up to the 12th and leaves the rest."""
+    larger = _day_and_month(parts).max(axis=0)
+    left = larger[larger > 0]
+    if min(len(left), len(iso)) < 2 or (left <= 12).any():
+        return False
+    return all(int(text[8:10]) <= 12 for text in iso)
 
 
 def _split(spelled: pd.Index) -> tuple[pd.Index, Floats, Floats]:

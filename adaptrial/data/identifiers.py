@@ -14,8 +14,9 @@ def check_identifiers(table: Table) -> None:
     column = table.columns.get("participant")
     if column is None or (column.dtype.kind in "iu" and column.is_unique):
         return
-    cells.check_free_text(table, "participant")
-    repeated = _repeated(table, "participant")[1]
+    codes, spelled = cells.texts(table, "participant")
+    cells.check_free_text(table, "participant", codes, spelled)
+    repeated = _repeated(codes, spelled)[1]
     table.complain("participant", repeated, f"appears more than once. {_remedy(table)}")
 
 
@@ -31,7 +32,7 @@ def check_unmapped(table: Table, arm: Integers) -> None:
     name = next((name for name in IDENTIFIERS if name in others.columns), None)
     if name is None or "participant" in table.columns:
         return
-    people, repeated = _repeated(others, name)
+    people, repeated = _repeated(*cells.texts(others, name))
     # Numbers that start again in each arm or site come up under different arms.
     is_one_person = pd.Series(arm[repeated]).groupby(people[repeated]).nunique().max() == 1
     if is_one_person or name == IDENTIFIERS[0]:
@@ -42,9 +43,8 @@ def check_unmapped(table: Table, arm: Integers) -> None:
         others.complain(name, repeated, problem)
 
 
-def _repeated(table: Table, role: str) -> tuple[Integers, Mask]:
+def _repeated(codes: Integers, spelled: pd.Index) -> tuple[Integers, Mask]:
     """Each row's participant as a number, and the rows that share theirs."""
-    codes, spelled = cells.texts(table, role)
     people = pd.factorize(spelled.map(participant_identity))[0][codes]
     return people, (np.bincount(people)[people] > 1) & np.asarray(spelled != "")[codes]
 

@@ -60,6 +60,7 @@ def test_na_is_missing_among_numbers_and_listed_categories(read):
         (BINARY, "arm,outcome\nA,1\nB,-", r"row 3.*'-'.*\[data\] missing"),
         (REGION, regions(2, "None", "None"), "rows 3 and 4.*a number"),
         (REGION, regions("EU", "#REF!"), "row 3.*formula in the spreadsheet has failed"),
+        (REGION, "arm\toutcome\tregion\nA\t1,0\t1.234", "row 2.*may mark thousands"),
         (NORMAL, "arm,outcome\nA,1_0", "row 2.*'1_0'"),
         (NORMAL, "arm,outcome,age\nA,1.5,50\nB,51\nA,2,44", "row 3 has fewer cells"),
         (NORMAL, "arm,outcome\nA,1.5\nB", "row 3 has fewer cells"),

@@ -24,6 +24,7 @@ def enrolled(*spellings, **columns):
         "2024-03-21 15:00:00+02:00",
         "2024-03-21T08:00:00.000-0500",
         "2024-03-21 18:30 +05:30",
+        "2024-03-21T09:30-03:30",
         "2024-03-21 15:00 UTC+2",
         "Thu Mar 21 2024 15:00:00 GMT+0200 (Eastern European Standard Time)",
         "Thu, 21 Mar 2024 13:00:00 GMT",
@@ -51,6 +52,12 @@ def test_one_moment(text):
 def test_nothing_is_completed_by_a_guess(text):
     with pytest.raises(at.DataError, match=r"row 2.*not a date with its day, month and year"):
         enrolled("2024-03-10", text)
+
+
+def test_a_column_that_a_spreadsheet_has_half_converted():
+    """2, 9, 15 and 22 March, typed with the day first where the month is expected first."""
+    with pytest.raises(at.DataError, match=r"rows 1 and 2.*day and month swapped"):
+        enrolled(datetime(2024, 2, 3), datetime(2024, 9, 3), "15/03/2024", "22/03/2024")
 
 
 def test_time_zones_beside_plain_dates_and_times():

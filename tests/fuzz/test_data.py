@@ -14,12 +14,16 @@ from tests.fuzz.damage import refusable, spoiled_bytes
 CELLS = [
     *("", " ", "NA", "0", "1", "-1", "2", "0,5", "1e-320", "1e308", "1e999", "nan", "yes", "="),
     *("2020-01-01", "1/2/2020", "0001-01-01", "9999-12-31 25:61", "٣", "é\n", "9" * 400),
+    *("None", "-", "#REF!", "Y", "45292", "2020-01", "2020-01-01T00:00+99:99", "1 Jan 20 1:00 pm"),
 ]
 WRITERS = {
     "csv": lambda data, path: data.to_csv(path, index=False),
     "xlsx": lambda data, path: data.to_excel(path, index=False),
     "parquet": pd.DataFrame.to_parquet,
     "xpt": pyreadstat.write_xport,
+    "sav": pyreadstat.write_sav,
+    "dta": pyreadstat.write_dta,
+    "csv.gz": lambda data, path: data.to_csv(path, index=False),
 }
 
 
@@ -38,7 +42,9 @@ def trial(name):
 def test_any_cells(name, data):
     protocol, frame = trial(name)
     frame = frame.astype(object)
-    column = data.draw(st.sampled_from([*frame, "enrolled", "observed", "batch", "count"]))
+    column = data.draw(
+        st.sampled_from([*frame, "enrolled", "observed", "ended", "withdrawn", "batch", "id"])
+    )
     rows = data.draw(st.sampled_from([[0], [3], frame.index[-1:], frame.index[::2], frame.index]))
     frame.loc[rows, column] = data.draw(st.sampled_from(CELLS))
     with refusable():
