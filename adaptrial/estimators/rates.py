@@ -22,7 +22,12 @@ WHY_NO_DISPERSION = (
 def _freedom(side: Side, is_poisson: bool) -> Floats:
     """Of the variance. An estimated dispersion calls for t's quantiles, and needs two rows."""
     estimated = np.where(side.freedom > 0, side.freedom, np.nan)
-    return np.where(is_poisson & (side.dispersion == 0), 1e20, estimated)
+    return np.where(is_poisson & ~side.is_overdispersed, 1e20, estimated)
+
+
+def _variance_to_mean(side: Side, mean: Floats) -> Floats:
+    """At another mean. It does not fall with the mean, as it would not with excess zeros."""
+    return np.maximum(1 / side.exposure + side.dispersion * mean, side.variance_to_mean)
 
 
 @dataclass
@@ -45,9 +50,9 @@ class RateFit(Fit):
 
         side, rate = self.side, self.estimate
         pull = ratio(quantile(alpha, _freedom(side, self.is_poisson)) ** 2, side.size)
-        upper = score_limits(rate, pull, 1 / side.exposure, side.dispersion)[1]
-        linear = 1 / side.exposure + side.dispersion * rate
-        lower = score_limits(rate, pull, linear, 0.0)[0]
+        linear = side.variance_to_mean
+        lower, upper = score_limits(rate, pull, linear, 0.0)
+        upper = np.maximum(upper, score_limits(rate, pull, 1 / side.exposure, side.dispersion)[1])
         if self.is_poisson:
             exposure = side.size * side.exposure
             upper = np.maximum(upper, ratio(gammainccinv(rate * exposure + 1, alpha / 2), exposure))
@@ -74,17 +79,16 @@ class RateContrastFit(ScoreContrastFit):
             self.edge = 1e3 * sum(np.abs(side.mean) + 1 / side.exposure for side in (arm, versus))
 
     def _cumulants(self, side: Side, mean: Floats) -> tuple[Floats, Floats]:
-        unit, excess = 1 / side.exposure, side.dispersion * np.maximum(mean, side.mean)
-        variance = mean * (unit + excess)
-        return variance, variance * (unit + 2 * excess)
+        multiple = _variance_to_mean(side, mean)
+        return mean * multiple, mean * multiple * (2 * multiple - 1 / side.exposure)
 
     def _means_under(self, candidate: Floats, a: Side, b: Side) -> tuple[Floats, Floats]:
         """As for Poisson counts, with each arm's exposure discounted for its dispersion."""
         means = observed = a.plain_mean.clip(0), b.plain_mean.clip(0)
         for _ in range(REWEIGHTINGS):
             t_a, t_b = (
-                side.plain_count / (1 / side.exposure + side.dispersion * np.maximum(mean, rate))
-                for side, mean, rate in zip((a, b), means, observed, strict=True)
+                side.plain_count / _variance_to_mean(side, mean)
+                for side, mean in zip((a, b), means, strict=True)
             )
             means = self._poisson_means(candidate, *observed, t_a / np.maximum(t_a + t_b, 1e-300))
         return means
@@ -105,12 +109,13 @@ class RateContrastFit(ScoreContrastFit):
 class PoissonRatioFit(Fit):
     """The exact test of two Poisson rates, given their total of events, as in R's `poisson.test`.
 
-    It yields to the score test wherever that finds less, as when the counts are overdispersed.
+    If the counts are overdispersed, it yields to the score test wherever that finds less.
     """
 
     def __init__(self, arm: Side, versus: Side) -> None:
         self.score = RateContrastFit(arm, versus, "rate_ratio", is_poisson=True)
         self.estimate = self.score.estimate
+        self.yields = arm.is_overdispersed | versus.is_overdispersed | ~self.score.exists
         self.exposures = [side.size * side.exposure for side in (arm, versus)]
         self.events = [
             side.mean.clip(0) * exposure + 1e-300
@@ -125,11 +130,13 @@ class PoissonRatioFit(Fit):
         lower, upper = self.score.interval(alpha)
         with np.errstate(divide="ignore", over="ignore"):
             exact = relative * low / (1 - low), relative * (1 - high) / high
-        return np.minimum(lower, exact[0]), np.maximum(upper, exact[1])
+        widest = np.minimum(lower, exact[0]), np.maximum(upper, exact[1])
+        lower, upper = np.where(self.yields, widest, exact)
+        return lower, upper
 
     def p_value(self) -> Floats:
         from scipy.special import betainc
 
         (a, b), share = self.events, ratio(self.exposures[0], np.add(*self.exposures))
         tail = np.minimum(betainc(a, b + 1, share), betainc(b, a + 1, 1 - share))
-        return np.maximum(self.score.p_value(), np.minimum(2 * tail, 1))
+        return np.maximum(self.score.p_value() * self.yields, np.minimum(2 * tail, 1))

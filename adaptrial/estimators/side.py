@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from adaptrial.base.arrays import Floats
+from adaptrial.base.arrays import Floats, Mask
 from adaptrial.estimators.skewness import phased_in
 
-FEW_EVENTS = 10, 20
+FEW_EVENTS = 10, 40
 
 
 class Side(NamedTuple):
@@ -34,6 +34,16 @@ class Side(NamedTuple):
         return np.where(self.weight > 0, self.mean, np.nan)
 
     @property
+    def variance_to_mean(self) -> Floats:
+        """Of one value of a rate: by its dispersion, and no less than the values show."""
+        shown = self.variance / np.where(self.plain_mean > 1e-100, self.plain_mean, np.inf)
+        return np.maximum(1 / self.exposure + self.dispersion * self.plain_mean.clip(0), shown)
+
+    @property
+    def is_overdispersed(self) -> Mask:
+        return self.variance_to_mean * self.exposure > 1 + 1e-9
+
+    @property
     def size(self) -> Floats:
         """The effective sample size: as many plain outcomes as would say as much."""
         return self.weight**2 / np.where(self.information > 0, self.information, np.inf)
@@ -49,8 +59,9 @@ def pooled_dispersion(count: Floats, mean: Floats, variance: Floats, exposure: F
 def dispersions(count: Floats, mean: Floats, variance: Floats, exposure: Floats) -> Floats:
     """Each arm's own, by the method of moments, and never below Poisson's 0.
 
-    A few events cannot show a dispersion, so such an arm has at least that of all arms.
+    A few events cannot show a dispersion, so such an arm takes that of all arms.
     """
     own = np.maximum(variance - mean / exposure, 0) / np.where(mean > 1e-100, mean**2, np.inf)
     borrowed = 1 - phased_in(count * mean * exposure, FEW_EVENTS)
-    return np.maximum(own, borrowed * pooled_dispersion(count, mean, variance, exposure))
+    shared = np.maximum(pooled_dispersion(count, mean, variance, exposure), 0)
+    return own + borrowed * (shared - own)

@@ -14,7 +14,7 @@ from adaptrial.models.two_arms import Score
 EVIDENCE = 2.5, 3.5  # the outcomes' skewness, in its standard errors under normality
 OF_SCORE = 0.22, 0.3  # a score's skewness. At 0.22, a tail of 2.5% has become 3.1%
 OF_MEANS = 0.03, 0.06  # that of an estimate with an estimated variance, whose tail errs more
-CAUTION = 1.5  # set by simulation, so that a skewness of 6 is allowed for in arms of 25
+CAUTION = 1.3  # set by simulation, so that a skewness of 6 is allowed for in arms of 25
 
 
 def phased_in(size: Floats, ends: tuple[float, float]) -> Floats:

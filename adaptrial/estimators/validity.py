@@ -15,8 +15,8 @@ from adaptrial.models.model import Inference, Model
 from adaptrial.models.scales import relink
 
 # By how many standard errors a limit may fall short of the score interval's. At this, a tail of
-# 2.5% has become 2.9%.
-MOST_SHORTFALL = 0.06
+# 2.5% has become 3.1%.
+MOST_SHORTFALL = 0.1
 REFUTED = 0.005  # how seldom a right standard deviation is taken to be wrong
 
 WRONG_SD = "the outcomes vary more than the protocol's known sd allows; remove sd to estimate it"

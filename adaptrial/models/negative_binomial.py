@@ -40,6 +40,6 @@ def _expected(rows: Rows, dispersion: Floats) -> Floats:
         weights = 1 / (1 + dispersion * rows.own(rates) * rows.exposure)
         events, exposure = (rows.total(weights * part) for part in (rows.outcome, rows.exposure))
         before, rates = rates, events / np.where(exposure > 0, exposure, np.inf)
-        if np.allclose(rates, before, rtol=1e-9, atol=0):
+        if np.allclose(rates, before, rtol=1e-7, atol=0):
             break
     return rows.own(rates) * rows.exposure

@@ -28,7 +28,7 @@ def protocol_for(cell):
 
 
 def intervals(cell, columns, methods):
-    """For each (method, scale), the limits and the valid marks, as (targets, trials)."""
+    """For each (method, scale), the estimates, limits and the valid marks, as (targets, trials)."""
     protocol, arm = protocol_for(cell), columns["arm"]
     outcome, ones, trials = protocol.outcome, np.ones(arm.shape), len(arm)
     values, exposure = [*(columns[name] for name in outcome.columns), ones][:2]
@@ -52,8 +52,8 @@ def intervals(cell, columns, methods):
         for scale in ["mean"] * kind.has_means + kind.scales(outcome):
             estimator = kind.of(lambda measure, _: cohorts(measure), design, outcome.measure(scale))
             fit = estimator.fit(scale)
-            _, lower, upper = estimator.summarize(fit, 0.05)
+            estimate, lower, upper = estimator.summarize(fit, 0.05)
             valid = ~np.isnan(lower) & estimator.holds()
             for _, where in objections(estimator, scale, fit, 0.05):
                 valid &= ~where
-            yield (method, scale), (lower, upper, valid)
+            yield (method, scale), (estimate, lower, upper, valid)
