@@ -34,19 +34,22 @@ def heading_rows(columns: Mapping[str, pd.Series], rows: int, protocol: Protocol
 def _is_labels(columns: Mapping[str, pd.Series], protocol: Protocol, row: int) -> bool:
     """A mistyped participant must not pass for one, so no cell may be a value of its column.
 
-    The arm's cell must also speak of arms, or be empty as in a row of units, or else at least four
-    columns must agree.
+    A row of units has no arm and no participant. In any other, the arm's cell must speak of arms,
+    or else at least four columns must agree.
     """
     outcome = next((r for r in (*protocol.outcome.columns, "censored", "n") if r in columns), None)
     if outcome is None or "arm" not in columns:
         return False
     texts = {role: column.iloc[row] for role, column in columns.items()}
-    if not all(isinstance(text, str) for text in texts.values()) or is_missing(texts[outcome]):
+    if not all(isinstance(text, str) for text in texts.values()):
         return False
     filled = {role: text.strip() for role, text in texts.items() if text.strip()}
     if re.search(r"\d", filled.get("participant", "")):
         return False
-    if "arm" in filled and len(filled) < 4 and not _OF_ARMS.search(key(filled["arm"])):
+    if "arm" not in filled:
+        if "participant" in filled:
+            return False
+    elif is_missing(texts[outcome]) or not (len(filled) > 3 or _OF_ARMS.search(key(filled["arm"]))):
         return False
     return not any(
         _VALUE.fullmatch(text)

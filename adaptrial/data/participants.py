@@ -28,7 +28,6 @@ from adaptrial.data.propensities import Log, read_log
 from adaptrial.data.spelling import respell
 from adaptrial.data.stages import Paths, read_paths
 from adaptrial.data.table import Data, Table, read_table, require
-from adaptrial.data.timing import LONGEST_FOLLOW_UP as LONGEST_FOLLOW_UP
 from adaptrial.data.timing import (
     are_ends_unsure,
     check_times,
