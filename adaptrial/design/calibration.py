@@ -12,7 +12,7 @@ from adaptrial.base.prose import counted, percent, probability, with_error
 from adaptrial.base.recipe import Recipe
 from adaptrial.base.spec import inside, pick
 from adaptrial.decisions import Inferiority
-from adaptrial.design.nulls import Landscape, Null, is_alternative, without_loose_futility
+from adaptrial.design.nulls import Landscape, Null, is_alternative, least_favorable
 from adaptrial.design.search import CONFIDENCE, FINALISTS, FalseClaims, Search
 from adaptrial.design.study import Bench, Study, read_alpha, read_between, read_effort
 from adaptrial.design.thresholds import Shape, Thresholds
@@ -123,7 +123,7 @@ class Calibrator:
         protocol = search.thresholds.at(z)
         ranked = sorted(self.nulls, key=lambda name: found[name].error, reverse=True)
         followed: dict[str, FalseClaims] = {}
-        if without_loose_futility(protocol) != protocol:
+        if protocol not in least_favorable(protocol):
             counts = dict.fromkeys(ranked[:FINALISTS], self.effort // 4)
             followed = search.measure(z, counts, "with futility", is_strict=False)
         rows = [
@@ -209,6 +209,11 @@ class Calibration(Study):
             f"confirmed on new trials.{again} The error is one-sided and family-wise. Monte Carlo "
             "standard errors are in parentheses.",
         ]
+        if len(least_favorable(protocol)) > 1:
+            said.append(
+                "Futility does not bind, and following it lets more arms open. So each error is "
+                "the larger of those with the rule off and on."
+            )
         if not math.isnan(worst.with_futility):
             said.append(
                 "Futility does not bind, so it was off. If it is followed, the worst null's error "

@@ -35,6 +35,17 @@ def without_loose_futility(protocol: Protocol) -> Protocol:
     return protocol.replace(decisions=protocol.decisions.replace(**loose))
 
 
+def least_favorable(protocol: Protocol) -> list[Protocol]:
+    """The ways to treat non-binding futility, of which one gives the largest type I error.
+
+    Ignoring it usually does. But following it leaves vacancies, and so lets more arms be tested.
+    """
+    has_vacancies = any(arm.opens_at == "vacancy" for arm in protocol.arms)
+    if has_vacancies and protocol.decisions.loose_rules:
+        return [without_loose_futility(protocol), protocol]
+    return [without_loose_futility(protocol)]
+
+
 def is_alternative(protocol: Protocol, scenario: Scenario) -> bool:
     return bool(scenario.prior or truly_superior(protocol, protocol.truth(scenario)).any())
 

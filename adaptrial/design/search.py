@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from adaptrial.base.errors import InputError
-from adaptrial.design.nulls import without_loose_futility
+from adaptrial.design.nulls import least_favorable
 from adaptrial.design.study import Bench
 from adaptrial.design.thresholds import Thresholds, moved, scaled
-from adaptrial.protocol import Scenario
+from adaptrial.protocol import Protocol, Scenario
 from adaptrial.simulation.block import block_size
 
 CONFIDENCE = 0.95
@@ -61,9 +61,20 @@ class Search:
     def measure(
         self, z: float, trials: Mapping[str, int], stage: str, is_strict: bool = True
     ) -> dict[str, FalseClaims]:
-        """With non-binding futility off, if it `is_strict`. Counts round up to whole blocks."""
-        protocol, scenarios = self.thresholds.at(z), {name: self.nulls[name] for name in trials}
-        protocol = without_loose_futility(protocol) if is_strict else protocol
+        """With non-binding futility at its least favorable, if it `is_strict`."""
+        protocol = self.thresholds.at(z)
+        designs = least_favorable(protocol) if is_strict else [protocol]
+        found = [self._false_claims(design, trials, stage) for design in designs]
+        return {
+            name: max((each[name] for each in found), key=lambda tally: tally.error)
+            for name in trials
+        }
+
+    def _false_claims(
+        self, protocol: Protocol, trials: Mapping[str, int], stage: str
+    ) -> dict[str, FalseClaims]:
+        """Counts round up to whole blocks."""
+        scenarios = {name: self.nulls[name] for name in trials}
         blocks = {
             n: min(block_size(p), self.effort)
             for n, p in self.bench.plans(protocol, scenarios).items()

@@ -114,3 +114,21 @@ def test_without_a_control_the_error_is_controlled_when_the_other_arms_are_far_w
     assert "far worse" in found.table.pattern[0]
     # The search aims a seventh below alpha, at these few trials.
     assert 0.0158 * 0.65 < 2 * (1 - found.thresholds[0]) < 0.0158
+
+
+def test_arms_that_open_only_if_futility_is_followed_count_toward_the_error():
+    """B is dropped at once, and the others are tested in turn. Without futility, B alone is."""
+    reserves = [at.Arm(name, opens_at="vacancy", burn_in=5) for name in "CDEFG"]
+    design = protocol(
+        [*with_control("AB"), *reserves],
+        range(30, 181, 30),
+        outcome=at.Normal(better="higher", sd=1),
+        superiority=0.95,
+        futility={"probability": 0.9, "margin": 5},
+        on_superiority="graduate",
+    )
+    calibrated = at.calibrate(design, 0.2, trials=500, seed=1, progress=False).protocol
+    null = {"null": at.Scenario(dict.fromkeys("ABCDEFG", 0), sd=1)}
+    found = at.simulate(calibrated, null, trials=4000, seed=2).to_dict()["scenarios"]["null"]
+    error = found["p_false_superiority"]
+    assert 0.1 < error["value"] < 0.2 + 3 * error["mcse"]
