@@ -5,10 +5,13 @@ thread in the process, and another process may then write over an acknowledged e
 sqlite.org/howtocorrupt.html, section 2.2). So each path from a user meets `is_ledger` first.
 """
 
+import codecs
+import errno
 import os
+import shutil
 import sqlite3
-from collections.abc import Iterable, Sequence
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path, PurePath
 from urllib.parse import quote
 
@@ -53,7 +56,7 @@ def _is_key(path: Path) -> bool:
         if not path.is_file():
             return False
         with path.open("rb") as file:
-            return file.read(len(KEY_MARK)) == KEY_MARK
+            return file.read(16).removeprefix(codecs.BOM_UTF8).startswith(KEY_MARK)
     except OSError:
         return False
 
@@ -75,7 +78,7 @@ def read_bytes(path: Path, most: int) -> bytes:
         if len(content) > most or path.stat().st_size > most:
             raise InputError(f"{path}: is over the limit of {most // 10**6:,} MB. Check the path.")
     except OSError as error:
-        raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
+        raise InputError(f"{path}: cannot be read ({cause(error)}). {remedy(error)}") from None
     return content
 
 
@@ -91,8 +94,8 @@ def check_output(
     if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
         raise InputError(f"{path}: is an input. Choose another name for the output.")
     if path.exists() and not overwrite:
-        remedy = "Choose another name, or add --overwrite (in Python, overwrite=True)."
-        raise InputError(f"{path}: exists already. {remedy}")
+        advice = "Choose another name, or add --overwrite (in Python, overwrite=True)."
+        raise InputError(f"{path}: exists already. {advice}")
 
 
 def write_text(path: Path, text: str, *, overwrite: bool) -> None:
@@ -100,26 +103,79 @@ def write_text(path: Path, text: str, *, overwrite: bool) -> None:
 
 
 def write_bytes(path: Path, content: bytes, *, overwrite: bool) -> None:
-    refuse_to_replace(path)
+    write_together({path: content}, overwrite=overwrite)
+
+
+def write_together(contents: Mapping[Path, bytes], *, overwrite: bool) -> None:
+    """No file takes its name until all of them are on disk."""
+    with ExitStack() as stack:
+        for path, content in contents.items():
+            refuse_to_replace(path)
+            if overwrite and (path.is_char_device() or path.is_fifo()):
+                with _explained(path):  # a stream has no earlier contents to protect
+                    path.write_bytes(content)
+            else:
+                fill(stack.enter_context(drafted(path, overwrite=overwrite)), content)
+
+
+def fill(draft: Path, content: bytes) -> None:
+    with draft.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def drafted(path: Path, *, overwrite: bool, private: bool = False) -> Iterator[Path]:
+    """An empty file to fill and sync, which takes the name `path` only if nothing goes wrong.
+
+    A file that it replaces hands on its permissions. Only its owner can read a `private` one,
+    whose name is on disk too when this ends.
+    """
+    with _explained(path):
+        target = Path(os.path.realpath(path))
+        draft = target.with_name(f".adaptrial-{os.urandom(8).hex()}.part")
+        if not overwrite and os.path.lexists(path):
+            raise FileExistsError
+        # Renaming would get round the file's own permissions, and it may be someone's ledger.
+        if target.exists() and not os.access(target, os.R_OK | os.W_OK):
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+        try:
+            draft.touch(0o600 if private else 0o666, exist_ok=False)
+            if target.exists():
+                shutil.copymode(target, draft)
+            yield draft
+            if not overwrite:  # of two processes that race for the name, one fails here
+                target.touch(0o600, exist_ok=False)
+            draft.replace(target)
+        finally:
+            with suppress(OSError):
+                draft.unlink()
+        if private and hasattr(os, "O_DIRECTORY"):
+            folder = os.open(target.parent, os.O_RDONLY | os.O_DIRECTORY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
     try:
-        with path.open("wb" if overwrite else "xb") as file:
-            file.write(content)
+        yield
     except FileExistsError:
         raise InputError(f"{path}: exists already. Choose another name, or remove it.") from None
     except OSError as error:
-        raise InputError(f"{path}: cannot be written ({error.strerror}). Check the path.") from None
+        raise InputError(f"{path}: cannot be written ({cause(error)}). {remedy(error)}") from None
 
 
-def create_private(path: Path, content: bytes) -> None:
-    """A new file that only its owner can read, and that is on disk when this returns."""
-    try:
-        with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        if hasattr(os, "O_DIRECTORY"):  # the name is durable only once its folder is
-            folder = os.open(path.parent, os.O_RDONLY | os.O_DIRECTORY)
-            os.fsync(folder)
-            os.close(folder)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be created ({error.strerror}). Check the path.") from None
+def cause(error: OSError) -> str:
+    return error.strerror or str(error)
+
+
+def remedy(error: OSError) -> str:
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return "Make room on the disk, and try again."
+    if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
+        return "Check the permissions of the file and of its folder."
+    return "Check the path."

@@ -5,8 +5,6 @@ import unicodedata
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-MISSING = ("", "na", "n/a", "nan", "nat", "null", "none", ".", "-", "#n/a", "<na>")
-
 
 def listing(items: Iterable[object], conjunction: str = "and", most: int = 12) -> str:
     """'a, b and c'. A long list is cut short, and says by how much."""
@@ -89,12 +87,6 @@ def interval(lower: float, upper: float, decimals: int) -> str:
 def key(text: object) -> str:
     """What is left of a name once letter case, stray spaces and Unicode forms are set aside."""
     return " ".join(unicodedata.normalize("NFKC", str(text)).casefold().split())
-
-
-def code(text: object) -> str:
-    """A key under which 9, 9.0 and 9,0 are the same. 09 is another."""
-    whole, mark, decimals = key(text).replace(",", ".").partition(".")
-    return whole if mark and whole.lstrip("-").isdigit() and not decimals.strip("0") else key(text)
 
 
 def suggestion(given: object, valid: Iterable[str]) -> str:

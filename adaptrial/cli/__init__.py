@@ -7,6 +7,7 @@ import sys
 import warnings
 
 from adaptrial.base.errors import FitError, InputError
+from adaptrial.base.files import cause, remedy
 from adaptrial.cli.commands import app
 
 
@@ -23,3 +24,7 @@ def main() -> None:
     except (InputError, FitError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(1 if isinstance(error, FitError) else 2)
+    except OSError as error:  # such as a full disk, met by a library that writes its cache
+        where = f"{error.filename}: " if error.filename else ""
+        print(f"Error: {where}{cause(error)}. {remedy(error)}", file=sys.stderr)
+        sys.exit(2)

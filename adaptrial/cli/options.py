@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from adaptrial.base.errors import InputError, ProtocolError
-from adaptrial.base.files import is_ledger
+from adaptrial.base.files import cause, is_ledger
 
 if TYPE_CHECKING:
     from adaptrial.analysis.result import TrialResult
@@ -63,8 +63,14 @@ def show(result: "Result", as_json: bool) -> None:
     content = result.to_dict() if as_json else {}
     try:
         print(json.dumps(content, indent=2, allow_nan=False) if as_json else result, flush=True)
-    except BrokenPipeError:  # its reader has had enough, but the files are still to be written
+    except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        # A pipe's reader may have had enough, while the files are still to be written.
+        if not isinstance(error, BrokenPipeError):
+            raise InputError(
+                f"the command was carried out, but its result could not be printed "
+                f"({cause(error)}). Send the output somewhere else."
+            ) from None
     for note in content.get("notes", ()):
         print(f"Note: {note}", file=sys.stderr)
 

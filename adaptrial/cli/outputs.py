@@ -1,13 +1,13 @@
 """The files that a command writes. They are checked before any work is done, so none is lost."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from adaptrial.base.errors import InputError
-from adaptrial.base.files import check_output, write_text
+from adaptrial.base.files import check_output, write_together
 
 if TYPE_CHECKING:
     from adaptrial.base.display import Result
@@ -43,9 +43,14 @@ class Outputs:
         return self
 
     def write_table(self, path: Path, frame: Any) -> None:
+        self.write_tables({path: frame})
+
+    def write_tables(self, frames: Mapping[Path, Any]) -> None:
+        """All or none, as they belong together."""
         from adaptrial.data.export import to_csv
 
-        write_text(path, to_csv(frame), overwrite=self.overwrite)
+        contents = {path: to_csv(frame).encode() for path, frame in frames.items()}
+        write_together(contents, overwrite=self.overwrite)
 
     def write(self, result: "Result", **options: Any) -> None:
         if not (self.reports or self.bundle):

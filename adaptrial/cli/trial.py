@@ -1,5 +1,6 @@
 """The commands of a running trial."""
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -37,6 +38,9 @@ app = typer.Typer(
 
 Ledger = Annotated[Path, Argument(metavar="LEDGER", help="The trial's file.")]
 Reason = Annotated[str, Option(help="Why. The ledger keeps it.", show_default=False)]
+LastHead = Annotated[
+    str | None, Option(help="The head on the last receipt, which shows if entries were lost.")
+]
 Close = Annotated[list[str] | None, Option(help="An arm to close. May be repeated.")]
 
 
@@ -90,7 +94,7 @@ def randomize(
     operator: Operator = None,
     as_json: AsJson = False,
 ) -> None:
-    """Give participants their arms. Asking again gives the same."""
+    """Give participants their arms. Asking again gives the same, and is logged."""
     from adaptrial.conduct.receipts import Assignments
 
     trial, names = _trial(ledger, key, operator), participant or []
@@ -244,15 +248,59 @@ def amend(
 
 
 @app.command()
-def recover(
+def redate(
     ledger: Ledger,
+    entries: Annotated[str, Argument(metavar="ENTRIES", help="As 12, or 12-15.")],
+    time: Annotated[str, Argument(metavar="TIME", help="In UTC: 2024-03-31 or 2024-03-31T14:05.")],
     reason: Reason,
     key: KeyFile = None,
     operator: Operator = None,
     as_json: AsJson = False,
 ) -> None:
-    """Go on from a backup, when the current ledger is lost."""
-    show(_trial(ledger, key, operator).recover(reason=reason), as_json)
+    """Give the true time of entries that were made while the clock was wrong."""
+    if not (span := re.fullmatch(r"(\d{1,12})(?:-(\d{1,12}))?", entries)):
+        raise InputError(f"ENTRIES: write a number or a range, as in 12-15 (got {entries!r}).")
+    first, last = int(span[1]), int(span[2] or span[1])
+    show(_trial(ledger, key, operator).redate(first, last, time=time, reason=reason), as_json)
+
+
+@app.command()
+def backup(
+    ledger: Ledger,
+    copy: Annotated[Path, Argument(metavar="BACKUP", help="A new file.")],
+    key: KeyFile = None,
+    operator: Operator = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write a checked copy, even while the ledger is in use. It is logged."""
+    show(_trial(ledger, key, operator).backup(copy), as_json)
+
+
+@app.command()
+def restore(
+    ledger: Ledger,
+    source: Annotated[Path, Option("--from", help="The backup.", show_default=False)],
+    reason: Reason,
+    head: LastHead = None,
+    key: KeyFile = None,
+    operator: Operator = None,
+    as_json: AsJson = False,
+) -> None:
+    """Put a backup in the place of a lost or damaged ledger, and go on with fresh draws."""
+    show(_trial(ledger, key, operator).restore(source, reason=reason, head=head), as_json)
+
+
+@app.command()
+def recover(
+    ledger: Ledger,
+    reason: Reason,
+    head: LastHead = None,
+    key: KeyFile = None,
+    operator: Operator = None,
+    as_json: AsJson = False,
+) -> None:
+    """Go on with fresh draws from a backup that is in place, or with a backup of the key."""
+    show(_trial(ledger, key, operator).recover(reason=reason, head=head), as_json)
 
 
 @app.command()
@@ -272,8 +320,7 @@ def export(
     trial = at.Trial(ledger, key=key, operator=operator, unlogged=unlogged)
     files = out, trail or out.with_suffix(".trail.csv")
     outputs = Outputs(overwrite=overwrite).checked([ledger], files)
-    for file, table in zip(files, trial.export(), strict=True):
-        outputs.write_table(file, table)
+    outputs.write_tables(dict(zip(files, trial.export(), strict=True)))
     advice = "The data file does not tell what each look saw, so analyze the ledger itself."
     show(trial.receipt(f"Wrote {files[0]} and {files[1]}. {advice}"), as_json)
 

@@ -23,6 +23,7 @@ from adaptrial.conduct.regimes import (
 from adaptrial.decisions.standing import Standing
 from adaptrial.engine.openings import opened
 from adaptrial.protocol import Protocol
+from adaptrial.protocol.allocating import first_standing
 
 
 def amend(past: Past, given: Fields) -> Fields:
@@ -38,7 +39,8 @@ def amend(past: Past, given: Fields) -> Fields:
     standing = _going_on(regime["verdicts"], new)
     if new.is_platform:
         standing = opened(new, standing, np.array([past.tally["randomized"]]))
-    standing = with_closed(list(new.arm_names), standing, given["close"])
+    arms, has_looked = list(new.arm_names), regime["looks_held"] > 0
+    standing = with_closed(arms, standing, given["close"], has_looked=has_looked)
     before = regime["before_look"] and {
         "verdicts": verdicts_of(_going_on(regime["before_look"]["verdicts"], new)),
         "allocation": regime["before_look"]["allocation"] + [0.0] * added,
@@ -47,7 +49,7 @@ def amend(past: Past, given: Fields) -> Fields:
         regime["allocation"] if regime["next_look"] else regime["before_look"]["allocation"]
     )
     weights = np.r_[shares, [shares[shares > 0].mean()] * added][None]
-    changes = of_protocol(new, number, regime["version"] + 1, past.tally)
+    changes = of_protocol(new, number, regime["version"] + 1, past.tally, past.codes)
     changes["policy"] = regime["policy"] if new.allocation.adaptive else None
     allocation = within_limits(new, standing, weights, regime)
     return {
@@ -57,7 +59,7 @@ def amend(past: Past, given: Fields) -> Fields:
 
 def _going_on(verdicts: Fields, new: Protocol) -> Standing:
     """With the arms that a new version adds."""
-    standing, fresh = standing_of(verdicts), Standing.start(1, new.is_control, new.is_late)
+    standing, fresh = standing_of(verdicts), first_standing(new, 1)
     count = len(verdicts["status"])
     parts = (np.c_[getattr(standing, n), getattr(fresh, n)[:, count:]] for n in ("status", *FLAGS))
     return Standing(*parts, 0 * standing.reason)  # type: ignore[call-arg]
@@ -78,6 +80,12 @@ def _check_amendment(past: Past, old: Protocol, new: Protocol) -> None:
     if new.is_late[:count].tolist() != old.is_late.tolist():
         raise LedgerError(
             "an amendment cannot give an arm an opening, or take one away. Move it instead."
+        )
+    was_off, is_off = (p.allocation.switched_off(p.arm_names)[:count].tolist() for p in (old, new))
+    if was_off != is_off:
+        raise LedgerError(
+            "an amendment cannot switch an arm's ratio to 0 or back. Close an arm with --close, or "
+            "add a new one."
         )
     if len(new.arms) > count and not new.allocation.takes_late_arms:
         raise LedgerError(f"this allocation rule {LATE_ARMS}")

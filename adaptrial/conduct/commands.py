@@ -1,11 +1,11 @@
 """Each kind of entry, and what follows from it. Writing and verifying both come through here."""
 
 from adaptrial.base.errors import LedgerError
-from adaptrial.conduct import people
+from adaptrial.conduct import people, recovery, times
 from adaptrial.conduct.entries import Fields
 from adaptrial.conduct.past import Past
 
-NEED_A_REASON = ("withdraw", "defer", "overrule", "amend", "recover")
+NEED_A_REASON = ("withdraw", "defer", "overrule", "amend", "recover", "redate")
 
 
 def follow(past: Past, kind: str, given: Fields, chance: people.Chance) -> Fields:
@@ -24,10 +24,12 @@ def _found(past: Past, kind: str, given: Fields, chance: people.Chance) -> Field
         return advance(past, given, chance)
     if kind in ("record", "withdraw"):
         return getattr(people, kind)(past, given)
-    if kind in ("unblind", "draws"):
+    if kind in ("unblind", "disclose", "backup", "draws"):
         return {}
-    if kind == "recover":  # the draws that lost entries used are never used again
-        return {"tally": {**past.tally, "draws": max(past.tally["draws"], given["draws"])}}
+    if kind == "recover":
+        return recovery.recover(past, given)
+    if kind == "redate":
+        return times.redate(past, given)
     if kind in ("defer", "overrule"):
         from adaptrial.conduct import overruling
 

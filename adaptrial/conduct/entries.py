@@ -9,10 +9,19 @@ from functools import cached_property
 from typing import Any
 
 from adaptrial.base.display import versions
+from adaptrial.base.errors import LedgerError
 from adaptrial.conduct.keys import Key
 
 Fields = dict[str, Any]
 NO_HASH = "0" * 64
+
+
+class Revealing(LedgerError):
+    """A refusal that tells something of the results, and so has an entry of its own."""
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
 
 
 @dataclass(frozen=True)
@@ -25,14 +34,17 @@ class Entry:
     mac: str
 
     @classmethod
-    def sealed(cls, previous: "Entry | None", key: Key, operator: str, content: Fields) -> "Entry":
+    def sealed(
+        cls, previous: "Entry | None", key: Key, operator: str, inode: int | None, content: Fields
+    ) -> "Entry":
         number = previous.number + 1 if previous else 1
         body = {
             "number": number,
             "previous": previous.hash if previous else NO_HASH,
-            "time": datetime.now(UTC).isoformat(timespec="microseconds"),
+            "time": now().isoformat(timespec="microseconds"),
             "operator": operator,
             "versions": versions(),
+            "inode": inode,
             **content,
         }
         text = json.dumps(body, separators=(",", ":"), allow_nan=False)
@@ -52,6 +64,11 @@ class Entry:
 
     def is_signed_by(self, key: Key) -> bool:
         return hmac.compare_digest(key.sign(self.hash).encode(), str(self.mac).encode())
+
+
+def legible(text: object) -> str:
+    """A byte that the user's terminal could not decode is spelled out, so that it can be shown."""
+    return str(text).encode(errors="backslashreplace").decode()
 
 
 def hash_of(text: str) -> str:

@@ -5,23 +5,20 @@ import hmac
 import os
 import re
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from adaptrial.base.errors import LedgerError
-from adaptrial.base.files import KEY_MARK, create_private, read_bytes
+from adaptrial.base.files import KEY_MARK, cause, drafted, fill, read_bytes, remedy
 
 FORMAT = 1
 DRAWS = "hmac-sha256-v1"
 # The mark is rewritten in place, in a block of its own, so that a torn write cannot harm the
-# secret.
+# secret. It is read from wherever it lies, as an editor or a mail program may have moved it.
 MARK_AT = 4096
-_LAYOUT = re.compile(
-    KEY_MARK + rb" (\d+)\n([0-9a-f]{64})\n *\n(?:(\d{12}) (\d{12}) ([0-9a-f]{64})\n)?"
-)
+_SECRET = re.compile(rb"(?:\xef\xbb\xbf)?" + KEY_MARK + rb" (\d+)\s+([0-9a-f]{64})\b")
+_MARK = re.compile(rb"(\d{12}) (\d{12}) ([0-9a-f]{64})(?:\s+(next|file) ([0-9a-f]{64}))?")
 
 
 class Mark(NamedTuple):
@@ -32,30 +29,40 @@ class Mark(NamedTuple):
     hash: str
 
 
+NO_MARK = Mark(0, 0, "0" * 64)
+
+
 @dataclass(frozen=True)
 class Key:
     path: Path
     secret: bytes = field(repr=False)
-    mark: Mark | None  # None if it is damaged
+    mark: Mark | None = None  # None if it is lost
+    next_head: str | None = None  # of a command that was about to commit
+    stamp: str | None = None  # of the ledger's file, as the last command left it
+    is_reflowed: bool = False  # the mark is no longer where it is written
 
     @classmethod
-    def create(cls, path: Path) -> "Key":
-        key = cls(path, secrets.token_bytes(32), Mark(0, 0, "0" * 64))
-        header = KEY_MARK + f" {FORMAT}\n{key.secret.hex()}\n".encode()
-        create_private(path, header.ljust(MARK_AT - 1) + b"\n" + _line(Mark(0, 0, "0" * 64)))
-        return key
+    def generate(cls, path: Path) -> "Key":
+        return cls(path, secrets.token_bytes(32))
 
     @classmethod
     def load(cls, path: Path) -> "Key":
-        if not path.exists():
+        if is_absent(path):
             raise LedgerError(f"{path}: the trial's key is not there. Say where it is (--key).")
-        found = _LAYOUT.match(read_bytes(path, 10**6))
+        content = read_bytes(path, 10**6)
+        found = _SECRET.match(content)
         if not found or int(found[1]) != FORMAT:
             raise LedgerError(
                 f"{path}: is not a key that this version reads. Give the trial's own."
             )
-        mark = Mark(int(found[3]), int(found[4]), found[5].decode()) if found[3] else None
-        return cls(path, bytes.fromhex(found[2].decode()), mark)
+        key = cls(path, bytes.fromhex(found[2].decode()))
+        is_reflowed = not content.startswith(key._header)
+        if not (marks := _MARK.findall(content)):
+            return cls(path, key.secret, is_reflowed=is_reflowed)
+        number, draws, head, label, digest = (part.decode() for part in marks[-1])
+        more = {label: digest}
+        mark = Mark(int(number), int(draws), head)
+        return cls(path, key.secret, mark, more.get("next"), more.get("file"), is_reflowed)
 
     @property
     def commitment(self) -> str:
@@ -73,25 +80,53 @@ class Key:
     def _hmac(self, message: str) -> bytes:
         return hmac.digest(self.secret, message.encode(), "sha256")
 
-    def move_mark(self, mark: Mark) -> None:
-        with self.opened() as file:
-            os.lseek(file, MARK_AT, os.SEEK_SET)
-            os.write(file, _line(mark))
-            os.fsync(file)
+    @property
+    def _header(self) -> bytes:
+        return (KEY_MARK + f" {FORMAT}\n{self.secret.hex()}\n".encode()).ljust(MARK_AT - 1) + b"\n"
 
-    @contextmanager
-    def opened(self) -> Iterator[int]:
+    def content(self, mark: Mark) -> bytes:
+        return self._header + _line(mark)
+
+    def announce(self, mark: Mark, next_head: str) -> None:
+        """Before a commit. A crash just after it is then told from an old copy of the key."""
+        self._write(_line(mark) + f"next {next_head}\n".encode())
+
+    def confirm(self, mark: Mark, stamp: str) -> None:
+        self._write(_line(mark) + f"file {stamp}\n".encode())
+
+    def _write(self, lines: bytes) -> None:
+        if self.is_reflowed:
+            with drafted(self.path, overwrite=True, private=True) as draft:
+                fill(draft, self._header + lines)
+            return
         try:
-            file = os.open(self.path, os.O_WRONLY | getattr(os, "O_BINARY", 0))
-            try:
-                yield file
-            finally:
-                os.close(file)
+            with self.path.open("r+b") as file:
+                file.seek(MARK_AT)
+                file.write(lines)
+                file.truncate()
+                file.flush()
+                os.fsync(file.fileno())
         except OSError as error:
-            problem = (
-                f"cannot be written ({error.strerror}). Mend that, and give the command again."
-            )
-            raise LedgerError(f"{self.path}: {problem}") from None
+            raise LedgerError(
+                f"{self.path}: cannot be written ({cause(error)}). {remedy(error)} Nothing was "
+                "acknowledged, so give the command again."
+            ) from None
+
+
+def key_beside(ledger: Path) -> Path:
+    """Where a ledger's key is by default. Through a link, that may be beside the real file."""
+    beside = Path(f"{ledger}.key")
+    if is_absent(beside) and ledger.is_symlink() and ledger.exists():
+        return Path(f"{ledger.resolve()}.key")
+    return beside
+
+
+def is_absent(path: Path) -> bool:
+    """One that is out of reach is not, so that reading it gives the true cause."""
+    try:
+        return not path.exists()
+    except OSError:
+        return False
 
 
 def _line(mark: Mark) -> bytes:

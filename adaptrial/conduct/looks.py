@@ -19,6 +19,7 @@ from adaptrial.conduct.roll import participants_of
 from adaptrial.data.follow_up import lacking_follow_up
 from adaptrial.data.participants import Participants
 from adaptrial.engine.events import Event
+from adaptrial.engine.outlook import retention_of
 from adaptrial.engine.recall import recalled_rows
 from adaptrial.engine.state import State
 from adaptrial.engine.step import Step, take_step
@@ -106,9 +107,13 @@ def event_of(past: Past, look: int | None) -> Event:
 
 def state_of(past: Past, people: Participants, inference: Inference) -> State:
     protocol, regime = past.protocol, past.regime
-    known = everything(protocol, people, inference.reads_rows)
+    known = everything(protocol, people, inference.reads_rows, past.remembered().changes)
     standing, allocation = regimes.standing_of(regime["verdicts"]), np.array([regime["allocation"]])
-    return State(np.zeros(1, int), people.by_arm(len(protocol.arms)), known, standing, allocation)
+    randomized, retention = (
+        people.by_arm(len(protocol.arms)),
+        retention_of(people.has_outcome[None]),
+    )
+    return State(np.zeros(1, int), randomized, known, standing, allocation, retention=retention)
 
 
 def step_of(past: Past, look: int | None, inference: Inference | None = None) -> Step:
@@ -121,7 +126,7 @@ def step_of(past: Past, look: int | None, inference: Inference | None = None) ->
     state = state_of(past, people, inference)
     if memory := protocol.allocation.memory:
         persons = past.remembered().people.values()
-        rows: Any = everything(protocol, people, by_row=True)
+        rows: Any = everything(protocol, people, True, past.remembered().changes)
         origins = (np.array([[each[name] for each in persons]]) for name in ("since", "propensity"))
         state = replace(state, recalled=recalled_rows(memory, rows, *origins))
     return take_step(protocol, inference, state, event, held=(*past.regime["held"], event.outcomes))
@@ -219,7 +224,7 @@ def _after(past: Past, step: Step, **changes: object) -> Fields:
 def distance_of_draws(past: Past, stored: Fields) -> float:
     """From the Laplace approximation's differences between arms, in standard deviations."""
     protocol = past.protocol
-    rows = everything(protocol, participants_of(past), True)
+    rows = everything(protocol, participants_of(past), True, past.remembered().changes)
     fit = Inference(protocol.model, "laplace").posterior(rows)
     assert isinstance(fit, GaussianPosterior)
     levels, mean = _unpacked(stored["levels"], len(protocol.arms)), fit.levels.moments()[0][0]

@@ -5,7 +5,7 @@ import numpy as np
 from adaptrial.base.arrays import Floats
 from adaptrial.base.errors import LedgerError
 from adaptrial.conduct import due
-from adaptrial.conduct.entries import Fields
+from adaptrial.conduct.entries import Fields, Revealing
 from adaptrial.conduct.past import Past
 from adaptrial.conduct.regimes import (
     arms_named,
@@ -52,11 +52,14 @@ def overrule(past: Past, given: Fields) -> Fields:
             raise LedgerError("the trial was stopped. Resume it first: overrule, naming no arm.")
         changes = {"before_stop": None, "next_update": update_after(protocol, past.tally)}
         return {"regime": moved(regime, protocol, number, standing, np.array([stopped]), **changes)}
+    arms_named(regime["arms"], given["close"])  # before any refusal that depends on the verdicts
     if given["keep"] or is_bare:
         standing, weights = _undone(regime, protocol, standing, given["keep"])
     elif regime["next_look"] is None:
         raise LedgerError("the trial has ended. To go on with some arms, name those to keep.")
-    standing = with_closed(regime["arms"], standing, given["close"])
+    standing = with_closed(
+        regime["arms"], standing, given["close"], has_looked=regime["looks_held"] > 0
+    )
     allocation = within_limits(protocol, standing, weights, regime)
     update = regime["next_update"] or update_after(protocol, past.tally)
     return {"regime": moved(regime, protocol, number, standing, allocation, next_update=update)}
@@ -79,7 +82,7 @@ def _reopened(regime: Fields, earlier: Standing, now: Standing, keep: list[str])
     closed = earlier.open & ~now.open & (now.status != ArmStatus.CLOSED)
     kept = arms_named(regime["arms"], keep) if keep else closed
     if (kept & ~closed).any() or not (kept.any() or regime["next_look"] is None):
-        raise LedgerError("only an arm that the latest look closed can be kept.")
+        raise Revealing("only an arm that the latest look closed can be kept.")
     control = earlier.control if (kept & earlier.control).any() else now.control
     superior = np.where(kept | (control != now.control), earlier.superior, now.superior)
     return Standing(

@@ -12,7 +12,9 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from adaptrial.base.errors import LedgerError
-from adaptrial.conduct.entries import Entry, Fields
+from adaptrial.conduct.entries import NO_HASH, Entry, Fields
+from adaptrial.conduct.failures import Damaged
+from adaptrial.conduct.formats import Codes, codes_of
 from adaptrial.conduct.keys import Key
 from adaptrial.conduct.store import IS_REGIME, PERSON, STRATUM, Store
 
@@ -46,9 +48,21 @@ class Past(ABC):
             else read_protocol(text, self.model)
         )
 
+    @property
+    def codes(self) -> Codes:
+        return codes_of(self.regime)
+
+    def named(self, name: str) -> Fields | None:
+        """The participant, however their name is spelled."""
+        return self.person(self.codes.participant(name))
+
+    def category(self, covariate: str, value: object) -> str:
+        """What all the spellings of one category share."""
+        return self.codes.category(value, self.regime.get("categories", {}).get(covariate, ()))
+
     @abstractmethod
     def entry(self, number: int) -> Entry:
-        """One that holds a protocol."""
+        """In memory, only those that hold a protocol are kept."""
 
     @abstractmethod
     def person(self, identity: str) -> Fields | None: ...
@@ -73,18 +87,29 @@ def read_protocol(text: str, model: OwnFunction) -> "Protocol":
     return protocol.with_model(model) if model and protocol.user_function else protocol
 
 
+def changes_design(before: Fields, amendment: Fields) -> bool:
+    """Or else it changes only such as `[data]`, which lies outside the fingerprint."""
+    is_same = amendment["regime"]["fingerprint"] == before["fingerprint"]
+    return bool(amendment["given"]["close"]) or not is_same
+
+
 class Remembered(Past):
     def __init__(self, entries: Iterable[Entry] = (), model: OwnFunction = None) -> None:
         self.model = model
         self.people: dict[str, Fields] = {}  # in order of randomization
         self.protocols: dict[int, Entry] = {}
         self.blocks: dict[str, Fields] = {}
+        self.changes: list[int] = []  # the number randomized at each change of the allocation
         for entry in entries:
             self.add(entry)
 
     def add(self, entry: Entry) -> None:
-        super().add(entry)
         body = entry.body
+        if body["kind"] in ("look", "update", "overrule") or (
+            body["kind"] == "amend" and changes_design(self.regime, body)
+        ):
+            self.changes.append(body["tally"]["randomized"])
+        super().add(entry)
         if "person" in body:
             self.people[body["person"]["id"]] = body["person"]
         if "block" in body:
@@ -128,7 +153,7 @@ class Stored(Past):
             raise LedgerError(
                 f"{self.key.path}: is not the key of {self.name}. Give its own (--key)."
             )
-        raise LedgerError(f"{self.name}: has been altered or damaged. Run: adaptrial trial verify")
+        raise Damaged(self.name, "an entry is missing, or is not as it was written")
 
     def entry(self, number: int) -> Entry:
         return self.checked(self.store.latest("number = ?", number))
@@ -142,9 +167,9 @@ class Stored(Past):
         return self.checked(entry)["block"] if entry else None
 
     def chain(self) -> Iterable[Entry]:
-        previous = None
+        previous = NO_HASH
         for entry in map(self.checked, self.store.entries()):
-            yield self.checked(entry if previous in (None, entry["previous"]) else None)
+            yield self.checked(entry if previous == entry["previous"] else None)
             previous = entry.hash
 
     def remembered(self) -> Remembered:

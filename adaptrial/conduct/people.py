@@ -6,7 +6,7 @@ from itertools import accumulate
 from typing import Protocol
 
 from adaptrial.base.errors import LedgerError
-from adaptrial.base.prose import counted, key, listing
+from adaptrial.base.prose import counted, listing
 from adaptrial.conduct import due
 from adaptrial.conduct.entries import Fields
 from adaptrial.conduct.keys import Key
@@ -30,7 +30,7 @@ def keyed(key: Key, trial: str) -> Chance:
 def randomize(past: Past, given: Fields, chance: Chance) -> Fields:
     regime, tally, name = past.regime, past.tally, given["participant"]
     _check_open(past)
-    if past.person(key(name)):
+    if past.named(name):
         raise LedgerError(f"participant {name!r} has been randomized already.")
     sequence, weights, found = tally["draws"] + 1, regime["allocation"], {}
     if regime["personalized"]:
@@ -44,7 +44,7 @@ def randomize(past: Past, given: Fields, chance: Chance) -> Fields:
     if regime["blocks"]:
         block["left"] = [places - (place == arm) for place, places in enumerate(block["left"])]
     person = {
-        "id": key(name),
+        "id": past.codes.participant(name),
         "name": name,
         "arm": regime["arms"][arm],
         "entry": past.last.number + 1,
@@ -85,7 +85,7 @@ def _block(past: Past, given: Fields, sequence: int, chance: Chance) -> Fields:
             f"needs {listing(absent)}, for the blocks. Give that, as in --covariate {absent[0]}=..."
         )
         raise LedgerError(f"participant {given['participant']!r} {problem}")
-    stratum = json.dumps([key(values[name]) for name in plan["strata"]])
+    stratum = json.dumps([past.category(name, values[name]) for name in plan["strata"]])
     latest = past.block(stratum)
     if latest and latest["since"] == plan["since"] and any(latest["left"]):
         return dict(latest)
@@ -93,7 +93,7 @@ def _block(past: Past, given: Fields, sequence: int, chance: Chance) -> Fields:
     return {"stratum": stratum, "since": plan["since"], "size": size, "left": plan["counts"][size]}
 
 
-def corrections(before: Fields, values: Fields) -> Fields:
+def corrections(past: Past, before: Fields, values: Fields) -> Fields:
     """The old values that these would replace. Longer follow-up replaces none."""
     old = {
         name: before[name]
@@ -105,13 +105,14 @@ def corrections(before: Fields, values: Fields) -> Fields:
         and (values.get("time") or -1) >= before["time"]
         and values.get("event") is not None
     ):
-        return {name: value for name, value in old.items() if name not in ("time", "event")}
+        follow_up = {"time", "event", "ended"} - past.regime["covariates"].keys()
+        return {name: value for name, value in old.items() if name not in follow_up}
     return old
 
 
 def record(past: Past, given: Fields) -> Fields:
     person = find(past, given["participant"])
-    replaced = corrections(person["values"], given["values"])
+    replaced = corrections(past, person["values"], given["values"])
     if replaced and not given.get("reason"):
         raise LedgerError(f"participant {person['name']!r}: a correction needs a reason.")
     after = {**person, "values": {**person["values"], **given["values"]}}
@@ -120,7 +121,7 @@ def record(past: Past, given: Fields) -> Fields:
         problem = f"has no {to_come[0]} yet. Give that before the outcome: adaptrial trial advance"
         raise LedgerError(f"participant {person['name']!r} {problem}")
     if past.regime["personalized"] and (
-        None in map(given["values"].get, replaced.keys() - {"outcome"})
+        None in map(given["values"].get, replaced.keys() & past.regime["covariates"].keys())
     ):
         raise LedgerError(f"participant {person['name']!r}: a covariate here cannot be left empty.")
     known_at = person["known_at"] or past.last.number + 1
@@ -136,7 +137,7 @@ def withdraw(past: Past, given: Fields) -> Fields:
 
 
 def find(past: Past, name: str) -> Fields:
-    person = past.person(key(name))
+    person = past.named(name)
     if person is None:
         raise LedgerError(f"participant {name!r} has not been randomized. Check the spelling.")
     return person

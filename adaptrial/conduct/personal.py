@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from adaptrial.base.codes import Codebook
 from adaptrial.base.errors import InputError, LedgerError
-from adaptrial.base.prose import code, key, listing, suggestion
-from adaptrial.conduct.entries import Fields
+from adaptrial.base.prose import key, listing, suggestion
+from adaptrial.conduct.entries import Fields, Revealing
 from adaptrial.conduct.past import Past
 from adaptrial.conduct.people import Chance, find, with_person
 from adaptrial.conduct.regimes import standing_of
@@ -44,7 +45,8 @@ def propensities(past: Past, given: Fields) -> list[float]:
     standing, policy = standing_of(regime["verdicts"]), unpacked(regime["policy"])
     found = chances(protocol, standing, policy, np.array([numbers]), variables)[0, 0]
     if not found.any():
-        raise LedgerError(f"{who} is eligible for no arm that is open.")
+        refusal = Revealing if regime["looks_held"] else LedgerError
+        raise refusal(f"{who} is eligible for no arm that is open.")
     return found.tolist()
 
 
@@ -58,10 +60,10 @@ def request(past: Past, name: str, states: Fields) -> Fields:
         problem = f"give one state, as in {example.after}={next(iter(example.options))}"
         raise InputError(f"state: {problem}.")
     stage, state = stages[key(column)], states[column]
-    if not (matches := [each for each in stage.options if code(each) == code(state)]):
+    if (found := Codebook(stage.options).find(state)) is None:
         hint = suggestion(str(state), stage.options)
         raise InputError(f"{stage.after}: {state!r} is no state of this stage. {hint}")
-    return {"participant": name, "stage": list(stages).index(key(column)) + 2, "state": matches[0]}
+    return {"participant": name, "stage": list(stages).index(key(column)) + 2, "state": found}
 
 
 def advance(past: Past, given: Fields, chance: Chance) -> Fields:

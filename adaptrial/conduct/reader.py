@@ -1,11 +1,12 @@
 """What can be done with a ledger without writing to it."""
 
 import math
+import warnings
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import takewhile
 from operator import index
 from os import PathLike
 from pathlib import Path
@@ -13,10 +14,12 @@ from typing import TYPE_CHECKING, Any
 
 from adaptrial.base.errors import MALFORMED, InputError, LedgerError
 from adaptrial.conduct import due, store
+from adaptrial.conduct.currency import check_whole, mismatch
 from adaptrial.conduct.entries import Entry
-from adaptrial.conduct.keys import Key
+from adaptrial.conduct.keys import Key, is_absent
 from adaptrial.conduct.past import Stored
 from adaptrial.conduct.receipts import Status, Verification
+from adaptrial.conduct.times import Times, clock_problem, dated
 
 if TYPE_CHECKING:
     from adaptrial.analysis.replay import Logbook, Replay
@@ -42,6 +45,7 @@ class Reader:
 
     def status(self) -> Status:
         with self._reading() as past:
+            check_whole(past)
             regime, tally = past.regime, past.tally
             counts = ("randomized", "outcomes", "awaited", "withdrawn")
             by_events = (regime["next_look"] or {}).get("unit") == "events"
@@ -55,6 +59,7 @@ class Reader:
                 ended=regime["next_look"] is None,
                 entries=past.last.number,
                 head=past.last.hash,
+                notes=tuple(f"{self.path}: {problem}" for problem in _obstacles(past)),
             )
 
     def verify(self, *, key: Where | bool = False, head: str | None = None) -> Verification:
@@ -78,25 +83,28 @@ class Reader:
     def roll(self, protocol: "Protocol", as_of: "AsOf") -> "tuple[Protocol, Participants, Logbook]":
         """For `progress`, which pools what this gives."""
         self._check_version(protocol)
+        for note in self.status().notes:
+            warnings.warn(note, stacklevel=2)
         with self._named():
             chronicle = self._chronicle(protocol, math.inf, as_of, holds_looks=False)
             return chronicle.past.protocol, chronicle.participants(), chronicle.logbook()
 
     def copy_to(self, path: Path, head: str) -> None:
         """A new file, with the entries up to this head."""
-        with self._reading() as past:
-            entries = list(past.chain())
+        entries = self._entries()
         heads = [entry.hash for entry in entries]
         if head not in heads:
             raise LedgerError(f"{self.path}: no longer has the head {head}. Analyze it again.")
-        store.create(path, *entries[: heads.index(head) + 1])
+        store.create(path, entries[: heads.index(head) + 1])
 
     def _check_version(self, protocol: "Protocol") -> None:
         with self._reading() as past:
             versions = [entry["regime"] for entry in past.store.entries(store.IS_VERSION)]
         if protocol.fingerprint not in {regime["fingerprint"] for regime in versions}:
             raise LedgerError(
-                f"{self.path}: was not run under this protocol. Give the one that it locked."
+                f"{self.path}: was not run under this protocol. Give the one that it locked. A "
+                "file that was written for an earlier release needs that release's format, as in "
+                "format = 1."
             )
 
     def _chronicle(
@@ -105,19 +113,25 @@ class Reader:
         from adaptrial.conduct.chronicle import Chronicle
         from adaptrial.data.cut import read_moment
 
-        before = math.inf if as_of is None else read_moment(as_of, "as_of").before * 86400
+        entries = [entry for entry in self._entries() if entry.number <= upto]
+        named, times = protocol.user_function, Times.of(map(dated, entries))
+        chronicle = Chronicle(times, self.model or (named.function if named else None), holds_looks)
+        if as_of is None:
+            return chronicle.follow(entries)
+        moment = read_moment(as_of, "as_of")
+        if not moment.is_date:
+            raise InputError("as_of: a ledger is cut at a date. Write it as 2024-03-31.")
+        count = max(bisect_left(times.each, moment.before * 86400, key=datetime.timestamp), 1)
+        chronicle.follow(entries[:count]).add_late(entries[count:], as_of, moment.before)
+        # A bundle holds the entries up to the head, and must have all that the result rests on.
+        if chronicle.entered_late or times.is_corrected:
+            chronicle.head = entries[-1].hash
+        return chronicle
 
-        def is_early(entry: Entry) -> bool:
-            is_kept = as_of is None or entry.number == 1
-            in_time = is_kept or datetime.fromisoformat(entry["time"]).timestamp() < before
-            return entry.number <= upto and in_time
-
+    def _entries(self) -> list[Entry]:
+        """All at once, so that no writer waits for what is done with them."""
         with self._reading() as past:
-            entries = list(takewhile(is_early, past.chain()))
-        named = protocol.user_function
-        return Chronicle(self.model or (named.function if named else None), holds_looks).follow(
-            entries
-        )
+            return list(past.chain())
 
     @contextmanager
     def _named(self) -> Iterator[None]:
@@ -143,6 +157,14 @@ class Reader:
 
     @contextmanager
     def _reading(self) -> Iterator[Stored]:
-        secret = Key.load(self.key) if self.key.exists() else None
         with self._blamed(), store.opened(self.path) as file, file.transaction(writes=False):
+            # Under the lock, the key's mark cannot move ahead of what is read.
+            secret = None if is_absent(self.key) else Key.load(self.key)
             yield Stored(file, str(self.path), secret, self.model)
+
+
+def _obstacles(past: Stored) -> Iterator[str]:
+    if past.key and (problem := mismatch(past.store, past.key)):
+        yield problem.value
+    if wrong_time := clock_problem(past):
+        yield wrong_time

@@ -77,8 +77,12 @@ class Status(_Plain):
     ended: bool
     entries: int
     head: str
+    notes: tuple[str, ...] = ()  # on whatever would refuse the next command
 
     kind = "Status"
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**asdict(self), "notes": list(self.notes)}
 
     def blocks(self) -> list[Printed]:
         events = "" if self.events is None else f"Events: {self.events:,}. "
@@ -87,6 +91,7 @@ class Status(_Plain):
             f"Randomized: {self.randomized:,}. With data: {self.outcomes:,}. Outcomes awaited: "
             f"{self.awaited:,}. Withdrawn: {self.withdrawn:,}. {events}{self.schedule}",
             f"Protocol version {self.version}, {self.fingerprint[:12]}. Entries: {self.entries:,}.",
+            *(f"Note: {note}" for note in self.notes),
             f"Head: {self.head}",
         ]
 
@@ -100,6 +105,7 @@ class Verification(Result):
     entry: int | None  # the first that differs
     problem: str | None
     skipped: tuple[str, ...]
+    notes: tuple[str, ...] = ()
 
     kind = "Verification"
 
@@ -111,7 +117,8 @@ class Verification(Result):
         return self.ok
 
     def to_dict(self) -> dict[str, Any]:
-        return {"ok": self.ok, **asdict(self), "skipped": list(self.skipped)}
+        lists = {"skipped": list(self.skipped), "notes": list(self.notes)}
+        return {"ok": self.ok, **asdict(self), **lists}
 
     def blocks(self) -> list[Printed]:
         if self.problem:
@@ -123,5 +130,6 @@ class Verification(Result):
             f"Verified: the chain is whole to entry {sum(self.counts.values()):,}, and each entry "
             f"follows from those before it, with {again}.",
             *(f"Not checked: {what}." for what in self.skipped),
+            *(f"Note: {note}" for note in self.notes),
             f"Head: {self.head}",
         ]

@@ -6,14 +6,17 @@ from datetime import date
 import numpy as np
 
 from adaptrial.base.arrays import Floats, normalized
+from adaptrial.base.codes import Codebook
 from adaptrial.base.errors import LedgerError
-from adaptrial.base.prose import code, key, listing, suggestion
+from adaptrial.base.prose import listing, suggestion
 from adaptrial.conduct import people
-from adaptrial.conduct.entries import Fields
+from adaptrial.conduct.entries import Fields, Revealing
+from adaptrial.conduct.formats import Codes, began_in, codes_of
 from adaptrial.conduct.past import Past, read_protocol
 from adaptrial.decisions.standing import REASONS, STATUSES, ArmStatus, Standing
 from adaptrial.models.outcome import DAYS
 from adaptrial.protocol import Protocol
+from adaptrial.protocol.allocating import first_standing
 
 FLAGS = ("control", "superior", "winner")
 
@@ -76,7 +79,9 @@ def moved(
     return regime
 
 
-def of_protocol(protocol: Protocol, number: int, version: int, tally: Fields) -> Fields:
+def of_protocol(
+    protocol: Protocol, number: int, version: int, tally: Fields, codes: Codes
+) -> Fields:
     """What randomizing needs to know of a protocol, so that it need not read one."""
     resize = protocol.as_planned.schedule.resize
     return {
@@ -95,8 +100,8 @@ def of_protocol(protocol: Protocol, number: int, version: int, tally: Fields) ->
         "personalized": bool(protocol.allocation.personalized),
         "stages": [stage.after for stage in protocol.stages or ()],
         "missing": {
-            name: list(map(code, codes))
-            for name, codes in protocol.data.missing_codes(protocol.outcome).items()
+            name: list(map(codes.stored, declared))
+            for name, declared in protocol.data.missing_codes(protocol.outcome).items()
         },
         "next_update": update_after(protocol, tally),
         "deferred": None,
@@ -123,10 +128,11 @@ def _clock(protocol: Protocol) -> Fields | None:
 
 def start(given: Fields) -> Fields:
     protocol = locked(given, None)
-    standing = Standing.start(1, protocol.is_control, protocol.is_late)
+    standing = first_standing(protocol, 1)
     allocation = protocol.allocator.start(standing.open, standing.control)
     regime = {
-        **of_protocol(protocol, 1, 1, people.START),
+        **of_protocol(protocol, 1, 1, people.START, codes_of(given)),
+        **began_in(given),
         "trial": given["trial"],
         "looks_held": 0,
         "held": [],
@@ -148,27 +154,29 @@ def locked(given: Fields, past: Past | None) -> Protocol:
 
 
 def arms_named(arms: list[str], names: list[str]) -> np.ndarray:
+    book = Codebook(arms)
     for name in names:
-        if key(name) not in map(key, arms):
+        if name not in book:
             raise LedgerError(f"there is no arm {name!r}. {suggestion(name, arms)}")
-    return np.isin([[key(arm) for arm in arms]], [key(name) for name in names])
+    named = {book.place(name) for name in names}
+    return np.array([[place in named for place in range(len(arms))]])
 
 
-def with_closed(arms: list[str], standing: Standing, names: list[str]) -> Standing:
-    closing = arms_named(arms, names)
+def with_closed(
+    arms: list[str], standing: Standing, names: list[str], *, has_looked: bool
+) -> Standing:
+    closing, refusal = arms_named(arms, names), Revealing if has_looked else LedgerError
     if (
         closing & (standing.control | ~(standing.open | (standing.status == ArmStatus.WAITING)))
     ).any():
-        raise LedgerError(
+        raise refusal(
             f"cannot close {listing(names)}: only an open arm that is not the control can be."
         )
     standing = replace(
         standing, status=np.where(closing, np.int8(ArmStatus.CLOSED), standing.status)
     )
     if standing.open.sum() < 2:
-        raise LedgerError(
-            "that would leave fewer than two arms. To end the trial, stop it (--stop)."
-        )
+        raise refusal("that would leave fewer than two arms. To end the trial, stop it (--stop).")
     return standing
 
 

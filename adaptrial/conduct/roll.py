@@ -7,6 +7,8 @@ from adaptrial.base.prose import key
 from adaptrial.conduct.past import Past
 from adaptrial.data.covariates import CovariateColumn
 from adaptrial.data.participants import Participants
+from adaptrial.protocol import Protocol
+from adaptrial.protocol.columns import is_covariate
 
 
 def participants_of(past: Past) -> Participants:
@@ -17,23 +19,6 @@ def participants_of(past: Past) -> Participants:
 
     def column(name: str) -> Floats:
         return np.array([person["values"].get(name) for person in people], dtype=float)
-
-    def covariate(name: str) -> CovariateColumn:
-        values = [person["values"].get(name) for person in people]
-        if name not in protocol.categorical and not any(isinstance(value, str) for value in values):
-            return CovariateColumn(column(name), None)
-        texts = [
-            value if value is None else key(value if isinstance(value, str) else f"{value:.15g}")
-            for value in values
-        ]
-        levels = {
-            level: place for place, level in enumerate(sorted({t for t in texts if t is not None}))
-        }
-        codes = np.array([levels.get(text or "") for text in texts], dtype=float)
-        spelling = {key(value): value for value in values if isinstance(value, str)}
-        return CovariateColumn(
-            codes, tuple(levels), tuple(spelling.get(text, text) for text in levels)
-        )
 
     def step(name: str, levels: tuple[str, ...]) -> CovariateColumn:
         places = {level: place for place, level in enumerate(levels)}
@@ -55,9 +40,34 @@ def participants_of(past: Past) -> Participants:
         log=None,
         enrolled=None,
         observed=None,
-        covariates={name: covariate(name) for name in protocol.covariates},
+        covariates={name: baseline_column(past, name) for name in protocol.covariates},
         file_hash=None,
         clipped=tuple(clipped.tolist()),
         withdrawn=np.array([person["withdrawn"] for person in people], bool),
         steps={name: step(name, levels or ()) for name, levels in variables},
     )
+
+
+def date_roles(protocol: Protocol) -> list[str]:
+    """The columns that date the enrollment, and then the outcome or the end of follow-up."""
+    later = "ended" if protocol.outcome.in_calendar else "observed"
+    return ["enrolled"] if is_covariate(protocol, later) else ["enrolled", later]
+
+
+def described(protocol: Protocol) -> list[str]:
+    """The baseline columns that are no covariates."""
+    return [name for name in protocol.data.baseline or () if name not in protocol.covariates]
+
+
+def baseline_column(past: Past, name: str) -> CovariateColumn:
+    protocol = past.protocol
+    values = [person["values"].get(name) for person in past.remembered().people.values()]
+    if name not in protocol.categorical and not any(isinstance(value, str) for value in values):
+        return CovariateColumn(np.array(values, dtype=float), None)
+    texts = [f"{value:.15g}" if isinstance(value, float) else value for value in values]
+    declared = protocol.outcome.categories(name) or ()
+    labels = past.codes.labels([text for text in texts if text is not None], declared)
+    levels = sorted(set(labels.values()), key=key)
+    places = {level: place for place, level in enumerate(levels)}
+    codes = np.array([None if text is None else places[labels[text]] for text in texts], float)
+    return CovariateColumn(codes, tuple(map(key, levels)), tuple(levels))

@@ -6,21 +6,25 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from datetime import date
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from adaptrial.base.errors import InputError, LedgerError
-from adaptrial.base.prose import counted, key, listing
+from adaptrial.base.files import drafted, fill
+from adaptrial.base.prose import counted, listing
 from adaptrial.base.recipe import Recipe
-from adaptrial.conduct import due, store
+from adaptrial.conduct import disclosure, due, recovery, store, times
 from adaptrial.conduct.entries import Entry, Fields
-from adaptrial.conduct.keys import DRAWS, Key, Mark
-from adaptrial.conduct.newcomers import check_same, covariates_of, name_of
+from adaptrial.conduct.failures import has_foreign_journal
+from adaptrial.conduct.formats import FORMAT
+from adaptrial.conduct.keys import DRAWS, Key, key_beside
+from adaptrial.conduct.newcomers import additions, covariates_of, name_of
 from adaptrial.conduct.past import Past
 from adaptrial.conduct.reader import Reader, Where
 from adaptrial.conduct.receipts import NO_CHANGE, Assignment, Receipt
-from adaptrial.conduct.writer import Writer, has_reached, writing
+from adaptrial.conduct.writer import Writer, mark_of, writing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -54,7 +58,7 @@ class Trial(Reader):
         unlogged: bool = False,
     ) -> None:
         operator = name_of(_system_user() if operator is None else operator, "operator")
-        files = {"path": Path(path), "key": Path(key or f"{path}.key")}
+        files = {"path": Path(path), "key": Path(key) if key else key_beside(Path(path))}
         vars(self).update(files, operator=operator, model=model, unlogged=unlogged)
 
     @classmethod
@@ -73,23 +77,28 @@ class Trial(Reader):
         named = Protocol.given(protocol).user_function
         trial = cls(path, key=key, operator=operator, model=named.function if named else None)
         for file in (trial.path, trial.key):
-            if file.exists() or file.is_symlink() or trial.path.resolve() == trial.key.resolve():
-                raise LedgerError(
-                    f"{file}: exists already, and is never replaced. Choose another name."
-                )
+            store.check_unused(file)
+        if trial.path.resolve() == trial.key.resolve():
+            raise LedgerError(f"{trial.key}: is the ledger's name. Choose another for the key.")
         if not trial.path.parent.is_dir():
             raise LedgerError(f"{trial.path}: there is no such folder. Create it first.")
         given: dict[str, Any] = {
             "protocol": protocol.to_toml(defaults=True),
             "trial": secrets.token_hex(16),
             "algorithm": DRAWS,
+            "format": FORMAT,
         }
         given["key_is_apart"] = trial.key != Path(f"{path}.key")
-        found, secret = start(given), Key.create(trial.key)
+        found, secret = start(given), Key.generate(trial.key)
         content = {"kind": "start", "given": {**given, "commitment": secret.commitment}, **found}
-        first = Entry.sealed(None, secret, trial.operator, content)
-        store.create(trial.path, first)
-        secret.move_mark(Mark(1, 0, first.hash))
+        # Both files are whole before either has its name, so a failure leaves nothing in the way.
+        with (
+            drafted(trial.path, overwrite=False, private=True) as ledger,
+            drafted(trial.key, overwrite=False, private=True) as key_file,
+        ):
+            first = Entry.sealed(None, secret, trial.operator, store.inode(ledger), content)
+            store.fill(ledger, trial.path, [first])
+            fill(key_file, secret.content(mark_of(first)))
         return trial
 
     def receipt(self, done: str) -> Receipt:
@@ -99,30 +108,34 @@ class Trial(Reader):
     def randomize(
         self, participant: str, covariates: Mapping[str, Any] | None = None
     ) -> Assignment:
-        """Give one participant an arm, once that is on disk. Asking again gives the same one."""
-        return self._randomize([(participant, covariates or {})])[0]
+        """Give one participant an arm, once that is on disk.
+
+        Asking again gives the same one, and is logged.
+        """
+        given = covariates or {}
+        return self._randomize(lambda past: [(participant, covariates_of(given, past))])[0]
 
     def randomize_all(self, participants: "Iterable[str] | Data") -> list[Assignment]:
         """All or none, in order: a list of names, or a table with `participant` and covariates."""
         if isinstance(participants, str | PathLike) or hasattr(participants, "columns"):
             from adaptrial.conduct.intake import read_newcomers
 
-            return self._randomize(read_newcomers(self.protocol, participants))
-        return self._randomize([(name, {}) for name in participants])
+            return self._randomize(lambda past: read_newcomers(past, participants))
+        names = list(participants)
+        return self._randomize(lambda _: [(name, {}) for name in names])
 
-    def _randomize(self, newcomers: Iterable[tuple[Any, Mapping[str, Any]]]) -> list[Assignment]:
+    def _randomize(self, newcomers: Callable[[Past], list[tuple[Any, Fields]]]) -> list[Assignment]:
         with self._writing() as writer:
-            past, people = writer.past, []
-            for participant, covariates in newcomers:
+            past, people, first = writer.past, [], writer.past.last.number
+            for participant, values in newcomers(past):
                 name = name_of(participant, "participant")
-                values = covariates_of(covariates, past.regime)
+                if (known := past.named(name)) and (more := additions(past, known, values)):
+                    writer.add("record", {"participant": known["name"], "values": more})
                 given = {"participant": name, "covariates": values}
-                known = past.person(key(name))
-                if known:
-                    check_same(known, values)
                 people.append((known or writer.add("randomize", given)["person"], not known))
             if not people:
                 raise InputError("participants: there are none. List at least one.")
+            writer.disclose("randomize", [p["name"] for p, _ in people if p["entry"] <= first])
         ending = due.look_is_due(past.tally, past.regime), past.last.hash
         return [
             Assignment(person["name"], person["arm"], is_new, *ending) for person, is_new in people
@@ -135,10 +148,13 @@ class Trial(Reader):
 
         with self._writing() as writer:
             past, name = writer.past, name_of(participant, "participant")
-            given, person = request(past, name, dict(state)), past.person(key(name))
+            given, person = request(past, name, dict(state)), past.named(name)
             column = past.regime["stages"][given["stage"] - 2]
             is_new = person is None or person["values"].get(column) != given["state"]
-            person = writer.add("advance", given)["person"] if is_new or not person else person
+            if is_new or not person:
+                person = writer.add("advance", given)["person"]
+            else:
+                writer.disclose("advance", [person["name"]])
         arm = person["values"][f"arm_{given['stage']}"] or NO_CHANGE
         ending = due.look_is_due(past.tally, past.regime), past.last.hash
         return Assignment(person["name"], arm, is_new, *ending)
@@ -168,15 +184,29 @@ class Trial(Reader):
         from adaptrial.conduct.intake import read_changes
 
         with self._writing() as writer:
-            changes = read_changes(writer.past, data(writer.past.protocol), reason, partial)
+            past = writer.past
+
+            def disclose(names: list[str]) -> None:
+                writer.disclose("record", names, even_if_refused=True)
+
+            changes, withdrawn = read_changes(past, data(past.protocol), reason, partial, disclose)
+            for name in withdrawn:
+                why = (reason or "").strip() or "the recorded data say so"
+                writer.add("withdraw", {"participant": name, "reason": why})
             corrected = sum(bool(writer.add("record", change)["replaced"]) for change in changes)
         what = f"values for {counted(len(changes), 'participant')}"
         if partial and changes:
             what = f"{spelled(changes[0]['values'])} for {changes[0]['participant']}"
         done = f"Recorded {what}, with {counted(corrected, 'correction')}."
-        if changes and (why := writer.past.last.body.get("skipped")):
-            done += f" The allocation was not updated: {why}"
-        return _receipt(writer.past, done if changes else "The ledger holds all of that already.")
+        if withdrawn:
+            done += f" Newly withdrawn: {len(withdrawn):,}."
+        if changes and "skipped" in past.last.body:  # whose reason has counts by arm
+            done += (
+                " The allocation was not updated, as too many participants have no time. Give "
+                "each their time so far, with event 0."
+            )
+        is_news = changes or withdrawn
+        return _receipt(past, done if is_news else "The ledger holds all of that already.")
 
     def withdraw(self, participant: str, *, reason: str) -> Receipt:
         """No outcome is awaited any more. One that is recorded, before or later, still counts."""
@@ -193,13 +223,11 @@ class Trial(Reader):
         """
         from adaptrial.analysis.interim import interim_of
         from adaptrial.conduct.looks import look_to_hold
-        from adaptrial.conduct.roll import participants_of
-        from adaptrial.data.follow_up import check_follow_up
 
         with self._writing() as writer:
             protocol, look = writer.past.protocol.as_planned, look_to_hold(writer.past, final)
-            if protocol.outcome.in_calendar:
-                check_follow_up(protocol, participants_of(writer.past))
+            if protocol.outcome.in_calendar and writer.past.tally["randomized"]:
+                _check_follow_up(writer, decides=look is not None)
             if look is None or not writer.past.tally["randomized"]:
                 writer.add("unblind", {"action": "look"})
             else:
@@ -246,69 +274,119 @@ class Trial(Reader):
         given = {"protocol": text, "close": _listed(close), "reason": reason}
         return self._add("amend", given, "The amendment is in force.")
 
-    def recover(self, *, reason: str) -> Receipt:
-        """Go on from a backup, when the current ledger is lost. The ledger then says so."""
-        with self._writing(stale=True) as writer:
-            mark = writer.key.mark or Mark(0, 0, "")
-            lost = max(mark.draws - writer.past.tally["draws"], 0)
-            entries = max(mark.number - writer.past.last.number, 0)
-            writer.add(
-                "recover",
-                {"reason": reason, "entries": mark.number, "draws": mark.draws, "head": mark.hash},
+    def redate(
+        self, first: int, last: int | None = None, *, time: str | date, reason: str
+    ) -> Receipt:
+        """Give the true `time`, in UTC, of entries that were made while the clock was wrong."""
+        with self._writing(mending="clock") as writer:
+            given = times.request(writer.past, first, first if last is None else last, time)
+            writer.add("redate", {**given, "reason": reason})
+        return _receipt(writer.past, f"Entries redated: {given['last'] - first + 1:,}.")
+
+    def backup(self, path: Where) -> Receipt:
+        """Write a checked copy to a new file, even while others use the ledger. It is logged."""
+        store.check_unused(copy := Path(path))
+        with drafted(copy, overwrite=False, private=True) as draft:
+            receipt = self._add("backup", {"file": copy.name}, f"Wrote {copy}.")
+            store.fill(draft, copy, self._entries())
+        return receipt
+
+    def restore(self, backup: Where, *, reason: str, head: str | None = None) -> Receipt:
+        """Put a backup in the place of a ledger that is lost or damaged, and `recover` from it.
+
+        A file that is there is set aside with its journal, and any later entries that can still
+        be read from it are kept. `head` is that of the last receipt.
+        """
+        key, entries = Key.load(self.key), Reader(Path(backup), self.key, None)._entries()
+        if self.path.exists() and any(map(self.path.samefile, (backup, self.key))):
+            raise LedgerError(
+                f"{self.path}: is the backup or the key. Name the place for the ledger. To go on "
+                "from a backup where it lies, run: adaptrial trial recover"
             )
-        return _receipt(
-            writer.past,
-            f"This copy is now the ledger. Entries lost: {entries:,}, with "
-            f"{counted(lost, 'assignment')}. Enter any lost outcome or decision again.",
-        )
+        rescued = recovery.rescued(self.path, key, entries)
+        with drafted(self.path, overwrite=True, private=True) as draft:
+            store.fill(draft, self.path, [*entries, *rescued])
+            copy = Trial(draft, key=self.key, operator=self.operator, model=self.model)
+            try:
+                receipt = copy.recover(reason=reason, head=head)
+            except LedgerError as error:
+                raise LedgerError(str(error).replace(str(draft), str(self.path))) from None
+            aside = recovery.set_aside(self.path)
+        done = [receipt.done]
+        if rescued:
+            done.append(f"Later entries that were rescued from the old file: {len(rescued):,}.")
+        if aside:
+            done.append(f"What was there is kept as {aside.name}.")
+        return replace(receipt, done=" ".join(done))
+
+    def recover(self, *, reason: str, head: str | None = None) -> Receipt:
+        """Go on from a backup that is in place, or with a backup of the key, on fresh draws.
+
+        `head` is that of the last receipt, which shows whether entries were lost.
+        """
+        head = recovery.read_head(head)
+        if has_foreign_journal(self.path):
+            recovery.set_aside(self.path, only_journal=True)
+        with self._writing(mending="copy") as writer:
+            given, loss = recovery.request(writer.past, writer.key, head)
+            writer.add("recover", {"reason": reason, **given})
+        return _receipt(writer.past, f"This copy is now the ledger, with fresh draws. {loss}")
 
     def export(self) -> "tuple[pd.DataFrame, pd.DataFrame]":
         """The data file and the audit trail. They unblind, so this is logged, in the trail too."""
-        from adaptrial.analysis.departures import UNLOGGED
         from adaptrial.conduct.chronicle import Chronicle
         from adaptrial.conduct.export import audit_trail, data_file
 
-        if not self._log_unblinding("export"):
-            warnings.warn(UNLOGGED, stacklevel=2)
-        with self._reading() as past:
-            chronicle = Chronicle(self.model, holds_looks=False).follow(past.chain())
-            return data_file(chronicle), audit_trail(past.chain())
+        notes, entries = self._log_unblinding("export"), self._entries()
+        with self._blamed():
+            chronicle = Chronicle.of(entries, self.model)
+            tables = data_file(chronicle), audit_trail(entries)
+        for note in (*notes, *chronicle.times.notes()):
+            warnings.warn(note, stacklevel=2)
+        return tables
 
     def replayed(
         self, protocol: "Protocol", action: str, as_of: "AsOf", approximation: str | None
     ) -> "Replay":
+        self._check_version(protocol)
+        notes = self._log_unblinding(action)
+        run = super().replayed(protocol, action, as_of, approximation)
+        return replace(run, remarks=(*run.remarks, *notes))
+
+    def _log_unblinding(self, action: str) -> list[str]:
+        """Only a copy is read without an entry. What must then be said of it is returned."""
         from adaptrial.analysis.departures import UNLOGGED
 
-        self._check_version(protocol)
-        is_logged = self._log_unblinding(action)
-        run = super().replayed(protocol, action, as_of, approximation)
-        return run if is_logged else replace(run, remarks=(*run.remarks, UNLOGGED))
-
-    def _log_unblinding(self, action: str) -> bool:
-        """Only the live ledger can take the entry: an auditor's copy stays as it is."""
-        if self.unlogged:
-            return False
-        if not self.key.exists():
-            with self._reading() as past:
-                if past.entry(1)["given"]["key_is_apart"]:
-                    raise LedgerError(
-                        f"{self.path}: this unblinds, and logging that needs the key (--key). If "
-                        "this is a copy, say so (--unlogged)."
-                    )
-            return False
-        with store.opened(self.path) as file:
-            if not has_reached(file, Key.load(self.key).mark):
-                return False
+        with self._reading() as past:
+            notes = disclosure.notes_on_copy(past, self.key, unlogged=self.unlogged)
+        if notes is not None:
+            return [UNLOGGED, *notes]
         self._add("unblind", {"action": action}, "")
-        return True
+        return []
 
     def _add(self, kind: str, given: Fields, done: str) -> Receipt:
         with self._writing() as writer:
             writer.add(kind, given)
         return _receipt(writer.past, done)
 
-    def _writing(self, *, stale: bool = False) -> AbstractContextManager[Writer]:
-        return writing(self.path, self.key, self.operator, self.model, stale=stale)
+    def _writing(self, *, mending: str | None = None) -> AbstractContextManager[Writer]:
+        return writing(self.path, self.key, self.operator, self.model, mending=mending)
+
+
+def _check_follow_up(writer: Writer, *, decides: bool) -> None:
+    """Its refusals name arms and give their counts, so they are logged."""
+    from adaptrial.conduct.chronicle import Chronicle
+    from adaptrial.data.follow_up import check_censoring, check_follow_up
+
+    protocol = writer.past.protocol
+    people = Chronicle.of(list(writer.past.chain()), writer.past.model).participants()
+    try:
+        check_follow_up(protocol, people)
+        if decides:
+            check_censoring(protocol, people, protocol.data.assume or ())
+    except InputError as error:
+        writer.if_refused.append(("disclose", {"action": "look", "refusal": str(error)}))
+        raise
 
 
 def _system_user() -> str:

@@ -1,7 +1,6 @@
 """Checking a ledger: its chain, and that each entry follows from those before it."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import datetime
@@ -10,11 +9,14 @@ from typing import Any
 
 from adaptrial.base.errors import MALFORMED, FunctionError, InputError, LedgerError
 from adaptrial.conduct import commands, people, store
+from adaptrial.conduct.currency import Mismatch, mismatch
 from adaptrial.conduct.entries import NO_HASH, Entry, Fields
+from adaptrial.conduct.failures import Damaged
 from adaptrial.conduct.keys import DRAWS, Key
 from adaptrial.conduct.past import OwnFunction, Remembered
 from adaptrial.conduct.receipts import Verification
-from adaptrial.conduct.writer import has_reached
+from adaptrial.conduct.recovery import read_head
+from adaptrial.conduct.times import Dated, Times, dated
 
 ENVELOPE = ("number", "previous", "time", "operator", "versions")
 # Machines round differently, and a search for a mode may then take a step more or fewer.
@@ -30,20 +32,19 @@ class _Differs(Exception):
 def verify(
     path: Path, key: Key | None, head: str | None, model: OwnFunction = None
 ) -> Verification:
-    head = head and head.strip().lower()
-    if head is not None and not re.fullmatch("[0-9a-f]{12,64}", head):
-        raise InputError("head: give the hash from a receipt, or at least its first 12 digits.")
+    head = read_head(head)
     checker, number, problem = _Checker(key, head, model), None, None
     try:
         with store.opened(path) as file, file.transaction(writes=False):
             checker.run(file)
     except _Differs as error:
         number, problem = error.number, error.problem
-    except store.Unusable as error:
+    except Damaged as error:
         problem = f"the file is damaged ({error.reason})"
     counts, last = checker.counts, checker.last
+    notes = () if problem else tuple(Times.of(checker.dated).notes())
     return Verification(
-        last.hash if last else None, dict(counts), number, problem, tuple(_skipped(key, head))
+        last.hash if last else None, dict(counts), number, problem, (*_skipped(key, head),), notes
     )
 
 
@@ -62,6 +63,8 @@ class _Checker:
         self.key, self.head = key, head
         self.past, self.counts = Remembered(model=model), Counter[str]()
         self.last: Entry | None = None
+        self.dated: list[Dated] = []
+        self.lost_at: int | None = None  # the recovery that names the head as lost
 
     def run(self, file: store.Store) -> None:
         seen_head = self.head is None
@@ -70,6 +73,9 @@ class _Checker:
                 self._check_seal(number, entry)
                 self._check_content(entry)
                 self.past.add(entry)
+                self.dated.append(dated(entry))
+                if entry["kind"] == "recover" and self._is_named_by(entry["given"]):
+                    self.lost_at = number
             except FunctionError:  # which says nothing against the ledger
                 raise
             except MALFORMED as error:  # our own refusals are among these
@@ -82,6 +88,8 @@ class _Checker:
             self.last, self.counts[entry["kind"]] = entry, self.counts[entry["kind"]] + 1
             seen_head = seen_head or entry.hash.startswith(self.head or "")
         end = self.last.number + 1 if self.last else 1
+        if self.lost_at and not seen_head:
+            raise _Differs(self.lost_at, "it records that the entry with the head given was lost")
         if not (self.last and seen_head):
             raise _Differs(
                 end,
@@ -89,7 +97,7 @@ class _Checker:
                 if self.last
                 else "it is missing",
             )
-        if self.key and not has_reached(file, self.key.mark):
+        if self.key and mismatch(file, self.key) in (Mismatch.STALE, Mismatch.NO_MARK):
             seen = (
                 f"has seen {self.key.mark.number:,} entries"
                 if self.key.mark
@@ -98,6 +106,10 @@ class _Checker:
             raise _Differs(end, f"it is missing, or this is an old copy: the key {seen}")
         if fault := file.fault():
             raise _Differs(None, f"the file is damaged ({fault})")
+
+    def _is_named_by(self, recovery: Fields) -> bool:
+        heads = (recovery["head"], recovery.get("receipt"))
+        return any(self.head and head and head[:12] == self.head[:12] for head in heads)
 
     def _check_seal(self, number: int, entry: Entry) -> None:
         if not entry.is_whole:
@@ -116,6 +128,7 @@ class _Checker:
     def _check_content(self, entry: Entry) -> None:
         kind, given, past = entry["kind"], entry["given"], self.past
         stored = {name: value for name, value in entry.body.items() if name not in ENVELOPE}
+        stored.pop("inode", None)
         past.now, day = stored["tally"].get("now"), datetime.fromisoformat(entry["time"])
         if not isinstance(given, dict):
             raise TypeError
@@ -134,6 +147,8 @@ class _Checker:
                 else _as_logged(entry, past.regime)
             )
             expected = commands.follow(past, kind, given, chance)
+        if "skipped" in expected and "skipped" in stored:  # its wording is no part of the format
+            expected["skipped"] = stored["skipped"]
         if expected == stored:
             return self._check_draws(entry)
         is_exact = entry.number == 1 or past.protocol.model.is_conjugate

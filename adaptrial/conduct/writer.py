@@ -4,26 +4,40 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from adaptrial.base.errors import LedgerError
+from adaptrial.base.errors import InputError, LedgerError
 from adaptrial.conduct import commands, due, people, store
-from adaptrial.conduct.entries import Entry, Fields
-from adaptrial.conduct.keys import Key, Mark
+from adaptrial.conduct.currency import check_whole, mismatch
+from adaptrial.conduct.entries import Entry, Fields, Revealing
+from adaptrial.conduct.keys import NO_MARK, Key, Mark
 from adaptrial.conduct.past import OwnFunction, Stored
+from adaptrial.conduct.times import clock_problem
 
 
 class Writer:
     def __init__(self, past: Stored, key: Key, operator: str) -> None:
         self.past, self.key, self.operator = past, key, operator
-        self.chance = people.keyed(key, past.regime["trial"])
+        self.inode = store.inode(past.store.path)
+        self.if_refused: list[tuple[str, Fields]] = []  # entries for what a refusal would reveal
 
     def add(self, kind: str, given: Fields) -> Entry:
+        chance = people.keyed(self.key, self.past.regime["trial"])
         try:
-            content = commands.follow(self.past, kind, given, self.chance)
+            content = commands.follow(self.past, kind, given, chance)
         except LedgerError as error:
+            if isinstance(error, Revealing):
+                self.if_refused.append(("disclose", {"action": kind, "refusal": str(error)}))
             raise LedgerError(f"{self.past.name}: {error}") from None
-        entry = Entry.sealed(self.past.last, self.key, self.operator, content)
+        entry = Entry.sealed(self.past.last, self.key, self.operator, self.inode, content)
         self.past.add(entry)
         return entry
+
+    def disclose(self, action: str, names: list[str], *, even_if_refused: bool = False) -> None:
+        """Log that these participants' arms, which were drawn earlier, are shown or checked."""
+        if names:
+            given = {"action": action, "participants": list(dict.fromkeys(names))}
+            self.add("disclose", given)
+            if even_if_refused:
+                self.if_refused.append(("disclose", given))
 
     def step(self, kind: str, look: int | None, given: Fields) -> None:
         """A look or an update, after its draws if it has any."""
@@ -51,41 +65,45 @@ class Writer:
         return not why_no_update(past)
 
 
-def has_reached(file: store.Store, mark: Mark | None) -> bool:
-    """Whether the ledger holds the last entry that the key has seen acknowledged."""
-    entry = mark and file.latest("number = ?", mark.number)
-    return mark is not None and (
-        mark.number == 0 or (entry is not None and entry.hash == mark.hash)
-    )
-
-
 @contextmanager
 def writing(
-    path: Path, key_path: Path, operator: str, model: OwnFunction, *, stale: bool = False
+    path: Path, key_path: Path, operator: str, model: OwnFunction, *, mending: str | None = None
 ) -> Iterator[Writer]:
-    """`stale` is for the one command that may write to a copy that lacks its last entries."""
+    """One command. It holds the lock until the key has marked its last entry.
+
+    `mending` is "copy" for a recovery and "clock" for a correction of times: what would refuse
+    any other command is then the reason for this one.
+    """
+    refusal = None
     with store.opened(path) as file:
         with file.transaction(writes=True):
             key = Key.load(key_path)
-            with key.opened():  # it has to take the mark afterward
-                writer = Writer(Stored(file, str(path), key, model), key, operator)
-            if has_reached(file, key.mark) == stale:
-                raise LedgerError(f"{path}: {_CURRENT if stale else _STALE}")
-            yield writer
-            writer.finish()
-        # Another process may have written since, so the mark is read anew, under the lock.
-        with file.transaction(writes=True):
-            last = Stored(file, str(path), key, model).last
-            mark = Mark(last.number, last["tally"]["draws"], last.hash)
-            before = Key.load(key_path).mark
-            if not (stale or has_reached(file, before)):
-                raise LedgerError(f"{path}: {_STALE}")
-            if mark != before:
-                key.move_mark(mark)
+            writer = Writer(Stored(file, str(path), key, model), key, operator)
+            before, problem = writer.past.last, mismatch(file, key)
+            check_whole(writer.past)
+            if problem and mending != "copy":
+                raise LedgerError(f"{path}: {problem.value}")
+            if not mending and (wrong_time := clock_problem(writer.past)):
+                raise LedgerError(f"{path}: {wrong_time}")
+            try:
+                with file.savepoint():
+                    yield writer
+                    writer.finish()
+            except InputError as error:
+                if not writer.if_refused:
+                    raise
+                refusal, writer.past = error, Stored(file, str(path), key, model)
+                for kind, given in writer.if_refused:
+                    writer.add(kind, given)
+            last = writer.past.last
+            if last.hash != before.hash:
+                file.upgrade()
+                key.announce((key.mark or NO_MARK) if problem else mark_of(before), last.hash)
+        if (key.mark, key.stamp) != (mark_of(last), stamp := file.stamp()):
+            key.confirm(mark_of(last), stamp)
+    if refusal:
+        raise refusal
 
 
-_STALE = (
-    "is a stale copy: its key has seen later entries. Use the current ledger. If that is lost, "
-    "run: adaptrial trial recover"
-)
-_CURRENT = "holds every entry that its key has seen, so there is nothing to recover."
+def mark_of(entry: Entry) -> Mark:
+    return Mark(entry.number, entry["tally"]["draws"], entry.hash)

@@ -49,7 +49,7 @@ def read_timing(table: Table, protocol: Protocol) -> Timing:
     table.complain("enrolled", np.isnan(start), "is needed to order the rows. Fill it in.")
     enrolled, has_dates = start - start_ahead, are_dates(table, "enrolled")
     if not has_dates:
-        _check_serial_numbers(table, protocol, enrolled)
+        check_serial_numbers(table, protocol, enrolled)
     days = _days_in_unit(table, protocol) if has_dates and family.in_calendar else None
     timing = Timing(enrolled, has_dates=has_dates, days_in_unit=days)
     if end is None:
@@ -119,7 +119,7 @@ def are_ends_unsure(table: Table, timing: Timing) -> bool:
     return is_adam and timing.has_dates and timing.ended is None
 
 
-def _check_serial_numbers(table: Table, protocol: Protocol, enrolled: Floats) -> None:
+def check_serial_numbers(table: Table, protocol: Protocol, enrolled: Floats) -> None:
     """They count days from a remote origin, so they serve only where days are the unit."""
     if not (protocol.outcome.in_calendar or is_timed(protocol)):
         return

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from adaptrial.base.arrays import pieces
 from adaptrial.base.errors import MALFORMED, InputError, other_format
-from adaptrial.base.files import refuse_to_read
+from adaptrial.base.files import drafted, refuse_to_read
 from adaptrial.protocol import Protocol
 from adaptrial.simulation.accuracy import Request
 from adaptrial.simulation.sums import Sums
@@ -39,21 +39,13 @@ class Saved:
         """It takes the place of an earlier file only once it is whole."""
         first = next(iter(self.runs.values())).records
         schema = _table("", first, 0, 0).schema.with_metadata(sealed(self._about()))
-        draft = path.with_name(f"{path.name}.{os.getpid()}.part")
-        try:
-            with draft.open("xb") as file:
-                with pq.ParquetWriter(file, schema, write_page_checksum=True) as writer:
-                    for name, own in self.runs.items():
-                        for some in pieces(own.done, 1, ROWS_AT_ONCE):
-                            writer.write_table(_table(name, own.records, some.start, some.stop))
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
-        except OSError as error:
-            problem = f"cannot be written ({error.strerror}). Check the path."
-            raise InputError(f"{path}: {problem}") from None
-        finally:
-            draft.unlink(missing_ok=True)
+        with drafted(path, overwrite=True) as draft, draft.open("wb") as file:
+            with pq.ParquetWriter(file, schema, write_page_checksum=True) as writer:
+                for name, own in self.runs.items():
+                    for some in pieces(own.done, 1, ROWS_AT_ONCE):
+                        writer.write_table(_table(name, own.records, some.start, some.stop))
+            file.flush()
+            os.fsync(file.fileno())
 
     def _about(self) -> dict[str, Any]:
         def listed(sums: Sums) -> list[Any]:

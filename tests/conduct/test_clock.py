@@ -1,4 +1,4 @@
-"""A ledger whose looks go by the calendar."""
+"""A ledger whose looks go by the calendar, and a clock that is wrong."""
 
 import time
 from datetime import UTC, datetime, timedelta
@@ -40,3 +40,61 @@ def test_a_look_falls_due_on_its_day_and_holds_up_randomization(tmp_path, wait):
     enroll(trial, 30), wait(10)
     assert trial.look().to_dict()["decision"] == "max"
     assert trial.verify(key=True).ok
+
+
+def today(days=0):
+    return str(datetime.now(UTC).date() + timedelta(days=days))
+
+
+def test_a_clock_that_is_behind_writes_nothing(tmp_path, wait):
+    trial = started(tmp_path)
+    wait(-1)
+    with pytest.raises(at.LedgerError, match="If the clock is wrong, set it"):
+        trial.randomize("1")
+    wait(1 - 60 / 86400)  # as when a clock is stepped back into time
+    assert trial.randomize("1").is_new
+    assert trial.verify(key=True).notes == ()
+
+
+def test_entries_made_with_the_clock_ahead_are_found_and_redated(tmp_path, wait, via):
+    trial = started(tmp_path)
+    trial.randomize_all(list("ab")), wait(400), trial.randomize_all(list("cde")), wait(-399)
+    with pytest.raises(at.LedgerError, match=r"trial redate .* 4-6 TIME"):
+        trial.randomize("f")
+    assert "trial redate" in trial.status().notes[0]
+    for first, time_, message in (
+        (4, today(30), "still to come"),
+        (4, today(-3), "before that of entry 3"),
+        (5, today(), "before that of entry 4"),
+        (4, "noon", "not a time"),
+        (7, today(), "run from 1 to 6"),
+    ):
+        with pytest.raises(at.InputError, match=message):
+            via(trial).redate(first, 6, time=time_, reason="the battery")
+    via(trial).redate(4, 6, time=today(), reason="the battery")
+    trial.randomize("f")
+    data, trail = trial.export()
+    assert list(data.enrolled.str[:10]) == [today()] * 5 + [today(1)]
+    assert trail.time[3][:10] == today(400)
+    result = at.interim(design(), trial, as_of=today())
+    assert result.to_dict()["randomized"] == 5
+    assert not any("clock" in note for note in result.notes)
+    assert trial.verify(key=True, head=result.to_dict()["head"]).ok
+    trial.copy_to(tmp_path / "bundled.db", result.to_dict()["head"])
+    assert at.progress(design(), tmp_path / "bundled.db", as_of=today()).pooled.randomized == 5
+
+
+@pytest.mark.parametrize("error", [400, -400])
+def test_a_wrong_time_that_got_in_moves_no_other_and_is_flagged(tmp_path, wait, monkeypatch, error):
+    """As in a ledger that was written before the clock was checked."""
+    trial = started(tmp_path)
+    with monkeypatch.context() as unchecked:
+        unchecked.setattr("adaptrial.conduct.writer.clock_problem", lambda _: None)
+        trial.randomize_all(list("ab")), wait(error), trial.randomize("c"), wait(-error)
+        trial.randomize_all(list("defghijklm"))
+    assert at.progress(design(), trial, as_of=today(1)).pooled.randomized == 13
+    with pytest.warns(UserWarning, match="entry 4 is dated out of order"):
+        assert set(trial.export()[0].enrolled.str[:10]) <= {today(-1), today()}
+    assert "entry 4 is dated out of order" in trial.verify().notes[0]
+    trial.redate(4, time=today(), reason="the battery")
+    assert trial.verify().notes == ()

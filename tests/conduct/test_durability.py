@@ -1,5 +1,7 @@
 """Kills, failed writes and processes that race."""
 
+import errno
+import itertools
 import os
 import random
 import subprocess
@@ -11,6 +13,8 @@ import pytest
 
 import adaptrial as at
 from adaptrial.base.files import sqlite_uri
+from adaptrial.conduct.keys import Key
+from tests.conduct.crowd import run_crowd
 from tests.conduct.trials import design, started
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="the tests fork and send signals")
@@ -81,6 +85,11 @@ def test_eight_processes_at_once_leave_no_duplicate_and_no_gap(tmp_path):
     assert sum(words[3] == "A;" for words in details[:180]) == 60
 
 
+def test_threads_of_two_processes_lose_nothing_while_one_is_killed(tmp_path):
+    counts = run_crowd(tmp_path, entries=100, between_kills=25, unblinding=0.1)
+    assert counts["randomize"] + counts["record"] >= 100
+
+
 def test_a_write_that_fails_is_not_acknowledged(tmp_path):
     trial = started(tmp_path, design([100_000]))
     script = """
@@ -99,23 +108,44 @@ except at.LedgerError as error:
     run = subprocess.run(
         [sys.executable, "-c", script, trial.path], capture_output=True, text=True, check=False
     )
+    assert "the disk is full" in run.stderr
     assert "Nothing was acknowledged" in run.stderr
     acknowledged = [line.split() for line in run.stdout.splitlines()]
     assert trial.status().randomized == len(acknowledged) > 5
     assert_holds(trial, acknowledged)
 
 
-def test_an_entry_whose_mark_failed_is_given_again(tmp_path, monkeypatch):
-    trial = started(tmp_path)
+@pytest.mark.parametrize(("failing", "is_kept"), [(1, False), (2, True)])
+def test_a_command_whose_mark_failed_is_given_again(tmp_path, monkeypatch, failing, is_kept):
+    """The key's file is synced before the commit and after it."""
+    trial, calls, sync = started(tmp_path), itertools.count(1), os.fsync
 
-    def full(*_):
-        raise OSError(28, "No space left on device")
+    def full(file):
+        if next(calls) == failing:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        sync(file)
 
-    with monkeypatch.context() as failing:
-        failing.setattr("os.write", full)
-        with pytest.raises(at.LedgerError, match="give the command again"):
+    with monkeypatch.context() as patched:
+        patched.setattr("os.fsync", full)
+        with pytest.raises(at.LedgerError, match=r"No space left.*give the command again"):
             trial.randomize("1")
-    assert not trial.randomize("1").is_new
+    assert trial.randomize("1").is_new != is_kept
+    assert trial.verify(key=True).ok
+
+
+@pytest.mark.parametrize("step", ["announce", "confirm"])
+def test_interrupts_on_either_side_of_a_commit_need_no_recovery(tmp_path, monkeypatch, step):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    trial = started(tmp_path)
+    with monkeypatch.context() as patched:
+        patched.setattr(Key, step, interrupted)
+        for name in "123":
+            with pytest.raises(KeyboardInterrupt):
+                trial.randomize_all([name, f"{name}b"])
+    assert trial.status().randomized == (6 if step == "confirm" else 0)
+    assert trial.randomize("4").is_new
     assert trial.verify(key=True).ok
 
 

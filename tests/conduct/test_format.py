@@ -1,15 +1,18 @@
 """A ledger of each format, as it was written then, still verifies, runs and is analyzed."""
 
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
+import pandas as pd
+
 import adaptrial as at
+from tests.conduct.trials import rows_of, trail_of
 
 
 def test_format_1(tmp_path):
-    for name in ("format_1.db", "format_1.db.key"):
-        shutil.copy(Path(__file__).with_name(name), tmp_path)
-    trial = at.Trial(tmp_path / "format_1.db")
+    trial = copy_of("format_1.db", tmp_path)
     assert trial.verify(key=True).ok
     data, trail = trial.export()
     assert set(trail.action) >= {
@@ -21,3 +24,49 @@ def test_format_1(tmp_path):
     result = at.analyze(trial.protocol, trial, methods=["sample_mean"])
     assert result.to_dict()["head"] == trial.status().head
     assert trial.verify(key=True).ok
+
+
+def copy_of(name, folder):
+    for file in (name, f"{name}.key"):
+        shutil.copy(Path(__file__).with_name(file), folder)
+    return at.Trial(folder / name)
+
+
+def version_of(trial):
+    with closing(sqlite3.connect(trial.path)) as connection:
+        return connection.execute("PRAGMA user_version").fetchone()[0]
+
+
+def test_format_1_keeps_its_own_rule_for_codes(tmp_path):
+    """It has "P 001" and "P001", the sites "01" and "1", a look, and a recovery.
+
+    Its key's file was then trimmed by an editor, and took one more mark.
+    """
+    trial = copy_of("format_1_codes.db", tmp_path)
+    before = rows_of(trial)
+    assert trial.verify(key=True).ok
+    assert not trial.status().notes
+    assert version_of(trial) == 1
+    twins = pd.DataFrame({"participant": ["P 001", "P001"], "outcome": [0, 1]})
+    assert "holds all of that already" in trial.record(twins).done
+    assert [trial.randomize(name).participant for name in ("p 001", "p001")] == ["P 001", "P001"]
+    for name, site in (("Q 1", "01"), ("Q1", "1"), ("R", "NA")):
+        assert trial.randomize(name, {"site": site}).is_new
+    assert [body["block"]["stratum"] for body in trail_of(trial)[-3:]] == [
+        '["01"]',
+        '["1"]',
+        '["na"]',
+    ]
+    trial.amend(trial.protocol.replace(schedule=at.Schedule([8, 12, 40])), reason="larger")
+    trial.record(
+        pd.DataFrame(
+            {"participant": ["Q 1", "Q1", "R", "last"], "outcome": 1, "enrolled": "2024-01-01"}
+        )
+    )
+    assert trial.look().look == 2
+    assert at.progress(trial.protocol, trial).pooled.columns["site"].levels == ("01", "1", "na")
+    trial.backup(tmp_path / "backup.db"), trial.path.unlink()
+    trial.restore(tmp_path / "backup.db", reason="practice")
+    assert trial.randomize("P  002", {"site": "1"}).is_new
+    assert trial.verify(key=True).ok
+    assert (rows_of(trial)[: len(before)], version_of(trial)) == (before, 2)

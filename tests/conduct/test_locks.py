@@ -29,6 +29,10 @@ def is_locked(path):
     return "locked" in subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
+def other(trial):
+    return started(trial.path.parent, name="other.db")
+
+
 def linked(trial, name):
     os.link(trial.path, link := trial.path.with_name(name))
     return link
@@ -43,8 +47,8 @@ MISTAKES = {
     "as a protocol": lambda trial: at.Protocol.load(trial.path),
     "as a key": lambda trial: at.Trial(trial.path, key=trial.path).status(),
     "as a key to verify with": lambda trial: trial.verify(key=trial.path),
-    "as participants": lambda trial: trial.randomize_all(trial.path),
-    "as outcomes": lambda trial: started(trial.path.parent, name="other.db").record(trial.path),
+    "as participants": lambda trial: other(trial).randomize_all(trial.path),
+    "as outcomes": lambda trial: other(trial).record(trial.path),
     "as a bundle": lambda trial: at.reproduce(trial.path),
     "as a simulation": lambda trial: at.Simulation.load(trial.path),
     "as an output": lambda trial: design().save(trial.path, overwrite=True),
@@ -80,13 +84,13 @@ def test_an_assignment_from_another_process_outlasts_a_slow_write(tmp_path):
         "print(flush=True); input(); print(trial.randomize('theirs').head)"
     )
     command = [sys.executable, "-c", script, trial.path]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
-        other.stdout.readline()
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as rival:
+        rival.stdout.readline()
         with suppress(at.LedgerError), trial._writing() as writer:
             writer.add("randomize", {"participant": "ours", "covariates": {}})
             trial.status()
             with suppress(subprocess.TimeoutExpired):
-                other.communicate(b"\n", timeout=1)
-        head = other.communicate()[0].decode().strip()
+                rival.communicate(b"\n", timeout=1)
+        head = rival.communicate()[0].decode().strip()
     assert trial.verify(key=True, head=head).ok
     assert list(trial.export()[0].participant) == ["ours", "theirs"]

@@ -37,6 +37,7 @@ def test_its_looks_are_those_of_interim_on_the_exported_file(tmp_path):
     assert trail.action.value_counts().to_dict() == {
         "randomize": 90,
         "record": 90,
+        "disclose": 3,  # each file of outcomes had the arms too
         "look": 3,
         "start": 1,
         "unblind": 1,
@@ -71,7 +72,7 @@ def test_a_name_changes_no_draw_and_asking_again_gives_the_same_arm(tmp_path):
         "Ann 7",
         first[7].arm,
         False,
-        first[-1].head,
+        trial.status().head,
     )
     assert trial.randomize("007").is_new
     assert trial.randomize(7).is_new
@@ -90,32 +91,11 @@ def test_start_replaces_nothing_and_its_files_are_private(tmp_path):
     assert trial.key.read_text().split()[3].encode() not in trial.path.read_bytes()
 
 
-def test_a_stale_copy_cannot_randomize_until_it_is_recovered(tmp_path):
-    trial = started(tmp_path)
-    trial.randomize("1")
-    backup = at.Trial(shutil.copy(trial.path, tmp_path / "backup.db"), key=trial.key)
-    trial.randomize_all(["2", "3"])
-    assert backup.verify().ok
-    assert "old copy" in backup.verify(key=True).problem
-    with pytest.raises(at.LedgerError, match="stale copy"):
-        backup.randomize("4")
-    with pytest.raises(at.LedgerError, match="nothing to recover"):
-        trial.recover(reason="none")
-    assert "lost: 2, with 2 assignments" in backup.recover(reason="the disk failed").done
-    backup.randomize("4")
-    assert "draw 4 gave" in backup.export()[1].details.iloc[-2]
-    assert backup.verify(key=True).ok
-    with pytest.raises(at.LedgerError, match="stale copy"):
-        trial.randomize("5")
-    with pytest.raises(at.LedgerError, match="is not the key of"):
-        at.Trial(backup.path, key=started(tmp_path, name="other.db").key).randomize("5")
-
-
 def test_record_is_all_or_nothing_and_keeps_what_it_corrects(tmp_path):
     trial = started(tmp_path)
     data = enroll(trial, 6)
     head = trial.status().head
-    assert trial.record(data).head == head
+    assert trial.record(data.drop(columns="arm")).head == head
     trial.randomize("new")
     wrong = pd.DataFrame({"participant": ["new", "stranger", "P0"], "outcome": [1, 0, 7]})
     with pytest.raises(at.DataError, match=r"(?s)2 problems.*row 3.*row 2.*not been randomized"):

@@ -63,13 +63,3 @@ def test_covariates_at_randomization(tmp_path):
     assert trial.export()[0].age.fillna(0).tolist() == [61, 50, 0]
     with pytest.raises(at.InputError, match="there are none"):
         trial.randomize_all(pd.DataFrame({"participant": []}))
-
-
-def test_a_ledger_whose_key_is_elsewhere_is_not_unblinded_in_silence(tmp_path):
-    trial = at.Trial.start(tmp_path / "t.db", design(), key=tmp_path / "secret")
-    enroll(trial, 5)
-    with pytest.raises(at.LedgerError, match="needs the key"):
-        at.Trial(trial.path).export()
-    with pytest.warns(UserWarning, match="not logged"):
-        at.Trial(trial.path, unlogged=True).export()
-    assert "unblind" in set(trial.export()[1].action)

@@ -67,3 +67,8 @@ def rebuilt(rows, place=0, change=lambda body: None):
         text = json.dumps(body, separators=(",", ":"))
         result.append([index + 1, text, previous := hash_of(text), mac])
     return result
+
+
+def trail_of(trial):
+    """Each entry's body, read without adding one."""
+    return [json.loads(body) for _, body, _, _ in rows_of(trial)]

@@ -35,7 +35,7 @@ def run(target: Prepared, first_attempt: int = 1, length: int = 1) -> Sampled:
     for attempt, effort in list(enumerate(PLAN, start=1))[first_attempt - 1 :]:
         seed = int(np.random.SeedSequence([target.seed, attempt, length]).generate_state(1)[0])
         try:
-            trace = nutpie.sample(
+            sampler = nutpie.sample(
                 target.compiled,
                 chains=CHAINS,
                 tune=effort.tune,
@@ -44,7 +44,9 @@ def run(target: Prepared, first_attempt: int = 1, length: int = 1) -> Sampled:
                 seed=seed,
                 save_warmup=False,
                 progress_bar=False,
+                blocking=False,
             )
+            trace = _awaited(sampler)
         except RuntimeError as error:
             problem = f"the sampler stopped ({str(error).splitlines()[0]})"
             continue
@@ -55,6 +57,15 @@ def run(target: Prepared, first_attempt: int = 1, length: int = 1) -> Sampled:
         if not (problem := found.problem()):
             return Sampled(trace, values, found)
     raise FitError(f"NUTS failed in {len(PLAN)} attempts, and in the last {problem}")
+
+
+def _awaited(sampler: Any) -> Any:
+    """Left to wait by itself, nutpie swallows Ctrl-C and returns the draws that it has so far."""
+    try:
+        return sampler.wait()
+    except BaseException:
+        sampler.cancel()
+        raise
 
 
 def _diagnose(values: Floats, arms: int, divergences: int, attempt: int, seed: int) -> Convergence:

@@ -1,8 +1,11 @@
 """A ledger stores a look's draws, and is checked against them."""
 
+import signal
 import subprocess
 import sys
+import threading
 
+import nutpie
 import pytest
 
 import adaptrial as at
@@ -30,3 +33,25 @@ def test_a_sampled_look_is_verified_and_analyzed_from_its_stored_draws(tmp_path,
     )
     assert trial.look().history[:3].equals(look.history)
     assert "draws are far from" in trial.verify().problem
+
+
+@pytest.mark.xdist_group("logistic")
+def test_ctrl_c_during_sampling_stops_the_look_and_leaves_no_entry(tmp_path, monkeypatch):
+    trial = started(
+        tmp_path, design((60, 120), outcome=at.Binary(better="higher", inference="nuts"))
+    )
+    enroll(trial, 60)
+    before, attempts, sample = trial.status(), [], nutpie.sample
+
+    def slow_at_first(model, **options):
+        attempts.append(options["seed"])
+        if len(attempts) == 1:
+            options["draws"] = 5_000_000
+            threading.Timer(0.5, signal.raise_signal, [signal.SIGINT]).start()
+        return sample(model, **options)
+
+    monkeypatch.setattr(nutpie, "sample", slow_at_first)
+    with pytest.raises(KeyboardInterrupt):
+        trial.look()
+    assert (trial.status(), len(attempts)) == (before, 1)
+    assert trial.look().to_dict()["sampling"]["seed"] == attempts[0]
