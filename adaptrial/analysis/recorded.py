@@ -161,7 +161,7 @@ def roster_of(
 
 
 def everything(
-    protocol: Protocol, people: Participants, by_row: bool, changes: Sequence[int] = ()
+    protocol: Protocol, people: Participants, by_row: bool, changes: Sequence[int]
 ) -> Known:
     """Every outcome in the data, whether or not a look has seen it."""
     if by_row:

@@ -62,7 +62,7 @@ class Replay:
     allocations: Floats  # (periods, arms): at the start, and after each event
     period: Integers  # for each participant, the allocation that was in force
     _: KW_ONLY
-    changes: Sequence[int] = ()  # the number randomized at each change of the allocation
+    changes: Sequence[int]  # the number randomized at each change of the allocation
     logbook: Logbook | None = None  # if the trial was read from a ledger, and not worked out
     remarks: tuple[str, ...] = ()  # on how it was run
     assumed: tuple[str, ...] = ()  # what the user states of the data, by name
@@ -139,7 +139,7 @@ class Replay:
         return (
             self.rows
             if self.inference.reads_rows
-            else everything(self.protocol, self.participants, False)
+            else everything(self.protocol, self.participants, False, self.changes)
         )
 
     @property

@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 import adaptrial as at
+from tests.conduct.trials import started
 from tests.helpers import protocol, with_control
 
 KNOWN = at.Normal(better="higher", sd=1)
@@ -46,6 +47,17 @@ def test_the_blinded_size_is_the_usual_one_over_the_share_that_is_kept(lost, pen
     size = at.interim(growing, data_with(0, lost, pending)).to_dict()["max_participants"]
     usual = 4 * (120 / 119) * ((BOUND + POWER) / 0.4) ** 2
     assert size == pytest.approx(usual / (0.75 if lost else 1), abs=2)
+
+
+def test_a_ledger_allows_for_loss_as_a_file_does(tmp_path):
+    resize = at.Resize("blinded", effect=0.4, max_participants=600)
+    growing = design(at.Schedule([120, 200], resize=resize))
+    trial, data = started(tmp_path, growing), data_with(0)
+    data["participant"] = [f"P{place}" for place in data.index]
+    trial.randomize_all(list(data.participant))
+    trial.record(data[["participant", "outcome"]].dropna())
+    expected = at.interim(growing, data).to_dict()["max_participants"]
+    assert trial.look().to_dict()["max_participants"] == expected
 
 
 def conditional_power(z, fraction):

@@ -1,9 +1,11 @@
 """A period of entry starts where the allocation changed: in simulation, files and a ledger."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import adaptrial as at
+from tests.conduct.trials import started
 from tests.helpers import by_arm, logged, protocol, with_control
 
 PERIODS = at.Binary(better="higher", periods="looks", unit="days", inference="laplace")
@@ -90,3 +92,25 @@ def test_looks_by_events_take_periods():
     np.testing.assert_allclose(run.allocations[run.period], logged(data), atol=1e-7)
     assert list(run.rows.period[0]) == list(run.period)
     assert run.period.max() == 2
+
+
+def test_a_ledger_starts_one_at_each_look_as_it_was_held_and_at_an_amendment(tmp_path):
+    design = protocol("AB", [20, 40, 70], outcome=PERIODS, allocation=at.Thompson(floor=0.2))
+    trial, parts = started(tmp_path, design), []
+
+    def enroll(count, rate):
+        first = trial.status().randomized
+        people = trial.randomize_all([f"P{number}" for number in range(first, first + count)])
+        data = pd.DataFrame({"participant": p.participant, "arm": p.arm} for p in people)
+        parts.append(data.assign(outcome=(data.index * 0.618 % 1 < rate).astype(int)))
+        trial.record(parts[-1])
+
+    enroll(27, 0.2), trial.look(), enroll(19, 0.5), trial.look(), enroll(10, 0.8)
+    amended = design.replace(allocation=at.Thompson(floor=0.4))
+    trial.amend(amended, reason="a higher floor"), enroll(14, 0.3)
+    expected = by_named_periods(pd.concat(parts, ignore_index=True), [27, 46, 56])
+    assert by_arm(trial.look().to_dict(), "p_best") == pytest.approx(expected)
+    assert by_arm(at.interim(amended, trial.path).to_dict(), "p_best") == pytest.approx(expected)
+    posterior = at.analyze(amended, trial.path, methods="posterior")._replay.rows.period[0]
+    assert list(np.flatnonzero(np.diff(posterior)) + 1) == [27, 46, 56]
+    assert trial.verify().ok
