@@ -41,6 +41,10 @@ Reason = Annotated[str, Option(help="Why. The ledger keeps it.", show_default=Fa
 LastHead = Annotated[
     str | None, Option(help="The head on the last receipt, which shows if entries were lost.")
 ]
+Lost = Annotated[
+    list[str] | None,
+    Option(help="A participant whose assignment was lost. May be repeated."),
+]
 Close = Annotated[list[str] | None, Option(help="An arm to close. May be repeated.")]
 
 
@@ -282,12 +286,14 @@ def restore(
     source: Annotated[Path, Option("--from", help="The backup.", show_default=False)],
     reason: Reason,
     head: LastHead = None,
+    lost: Lost = None,
     key: KeyFile = None,
     operator: Operator = None,
     as_json: AsJson = False,
 ) -> None:
     """Put a backup in the place of a lost or damaged ledger, and go on with fresh draws."""
-    show(_trial(ledger, key, operator).restore(source, reason=reason, head=head), as_json)
+    trial = _trial(ledger, key, operator)
+    show(trial.restore(source, reason=reason, head=head, lost=lost or ()), as_json)
 
 
 @app.command()
@@ -295,12 +301,14 @@ def recover(
     ledger: Ledger,
     reason: Reason,
     head: LastHead = None,
+    lost: Lost = None,
     key: KeyFile = None,
     operator: Operator = None,
     as_json: AsJson = False,
 ) -> None:
     """Go on with fresh draws from a backup that is in place, or with a backup of the key."""
-    show(_trial(ledger, key, operator).recover(reason=reason, head=head), as_json)
+    trial = _trial(ledger, key, operator)
+    show(trial.recover(reason=reason, head=head, lost=lost or ()), as_json)
 
 
 @app.command()

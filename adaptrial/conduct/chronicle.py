@@ -169,6 +169,8 @@ class Chronicle:
             self.is_redesigned |= changes_design(before, entry.body)
         elif kind == "recover" and "regime" in entry.body:
             self.is_redesigned |= bool(before["blocks"])
+            if lost := given.get("lost"):
+                what = f"{what}, so this analysis lacks participant {listing(lost)}"
         if what is None:
             what, is_off_plan = self._change(entry, before)
             self.is_off_plan |= is_off_plan

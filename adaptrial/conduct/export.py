@@ -179,6 +179,8 @@ def _details(body: Fields, arms: list[str]) -> str:
         if given.get("receipt"):
             parts.append(f"the last receipt had the head {given['receipt']}")
         parts.append(LOSSES[given.get("is_lost", True)])
+        if given.get("lost"):
+            parts.append(f"among them the assignment of {', '.join(given['lost'])}")
     if kind in ("start", "look", "update", "overrule", "amend"):
         regime = body["regime"]
         status = zip(arms, regime["verdicts"]["status"], strict=True)

@@ -32,6 +32,11 @@ def randomize(past: Past, given: Fields, chance: Chance) -> Fields:
     _check_open(past)
     if past.named(name):
         raise LedgerError(f"participant {name!r} has been randomized already.")
+    if past.codes.participant(name) in regime.get("lost", ()):
+        raise LedgerError(
+            f"participant {name!r} was randomized in an entry that was lost, and is not randomized "
+            "again. Their arm is on their receipt."
+        )
     sequence, weights, found = tally["draws"] + 1, regime["allocation"], {}
     if regime["personalized"]:
         from adaptrial.conduct.personal import propensities

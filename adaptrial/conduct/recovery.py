@@ -25,12 +25,12 @@ def read_head(head: str | None) -> str | None:
     return head
 
 
-def request(past: Stored, key: Key, receipt: str | None) -> tuple[Fields, str]:
+def request(past: Stored, key: Key, receipt: str | None, lost: list[str]) -> tuple[Fields, str]:
     """What a `recover` entry is given, and what is known of the loss, in words."""
     mark, problem = key.mark or NO_MARK, mismatch(past.store, key)
     is_held = receipt and past.store.latest("substr(hash, 1, ?) = ?", len(receipt), receipt)
     given: Fields = {"entries": mark.number, "draws": mark.draws, "head": mark.hash}
-    given |= {"trial": secrets.token_hex(16), "receipt": receipt}
+    given |= {"trial": secrets.token_hex(16), "receipt": receipt, "lost": lost}
     again = "Enter any lost outcome or decision again."
     if problem is Mismatch.STALE:
         entries = max(mark.number - past.last.number, 0)
@@ -44,6 +44,8 @@ def request(past: Stored, key: Key, receipt: str | None) -> tuple[Fields, str]:
     if receipt and not is_held:
         said = "It lacks the receipt's entry, so entries were lost. The key cannot count them."
         return {**given, "is_lost": True}, f"{said} {again}"
+    if lost:
+        return {**given, "is_lost": True}, f"It lacks {counted(len(lost), 'assignment')}. {again}"
     if receipt:
         return {**given, "is_lost": False}, "It holds the receipt's entry, and all before that."
     return {**given, "is_lost": None}, (
@@ -58,7 +60,10 @@ def recover(past: Past, given: Fields) -> Fields:
     if "trial" not in given:  # written when a recovery only skipped the draws that the key had seen
         return {"tally": tally}
     blocks = past.regime["blocks"] and {**past.regime["blocks"], "since": past.last.number + 1}
-    return {"tally": tally, "regime": {**past.regime, "trial": given["trial"], "blocks": blocks}}
+    regime = {**past.regime, "trial": given["trial"], "blocks": blocks}
+    if lost := given.get("lost"):
+        regime["lost"] = [*regime.get("lost", ()), *map(past.codes.participant, lost)]
+    return {"tally": tally, "regime": regime}
 
 
 def rescued(path: Path, key: Key, backup: list[Entry]) -> list[Entry]:

@@ -291,11 +291,13 @@ class Trial(Reader):
             store.fill(draft, copy, self._entries())
         return receipt
 
-    def restore(self, backup: Where, *, reason: str, head: str | None = None) -> Receipt:
+    def restore(
+        self, backup: Where, *, reason: str, head: str | None = None, lost: Iterable[str] = ()
+    ) -> Receipt:
         """Put a backup in the place of a ledger that is lost or damaged, and `recover` from it.
 
         A file that is there is set aside with its journal, and any later entries that can still
-        be read from it are kept. `head` is that of the last receipt.
+        be read from it are kept.
         """
         key, entries = Key.load(self.key), Reader(Path(backup), self.key, None)._entries()
         if self.path.exists() and any(map(self.path.samefile, (backup, self.key))):
@@ -308,7 +310,7 @@ class Trial(Reader):
             store.fill(draft, self.path, [*entries, *rescued])
             copy = Trial(draft, key=self.key, operator=self.operator, model=self.model)
             try:
-                receipt = copy.recover(reason=reason, head=head)
+                receipt = copy.recover(reason=reason, head=head, lost=lost)
             except LedgerError as error:
                 raise LedgerError(str(error).replace(str(draft), str(self.path))) from None
             aside = recovery.set_aside(self.path)
@@ -319,16 +321,19 @@ class Trial(Reader):
             done.append(f"What was there is kept as {aside.name}.")
         return replace(receipt, done=" ".join(done))
 
-    def recover(self, *, reason: str, head: str | None = None) -> Receipt:
+    def recover(self, *, reason: str, head: str | None = None, lost: Iterable[str] = ()) -> Receipt:
         """Go on from a backup that is in place, or with a backup of the key, on fresh draws.
 
-        `head` is that of the last receipt, which shows whether entries were lost.
+        `head` is that of the last receipt, which shows whether entries were lost. `lost` names
+        those who have a receipt: any whom the ledger lacks are never randomized again.
         """
         head = recovery.read_head(head)
         if has_foreign_journal(self.path):
             recovery.set_aside(self.path, only_journal=True)
         with self._writing(mending="copy") as writer:
-            given, loss = recovery.request(writer.past, writer.key, head)
+            names = dict.fromkeys(name_of(name, "lost") for name in _listed(lost))
+            absent = [name for name in names if not writer.past.named(name)]
+            given, loss = recovery.request(writer.past, writer.key, head, absent)
             writer.add("recover", {"reason": reason, **given})
         return _receipt(writer.past, f"This copy is now the ledger, with fresh draws. {loss}")
 
@@ -396,8 +401,8 @@ def _system_user() -> str:
         raise InputError("operator: the system names no user. Give one (--operator).") from None
 
 
-def _listed(arms: Iterable[str]) -> list[str]:
-    return [arms] if isinstance(arms, str) else list(arms)
+def _listed(names: Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
 
 
 def _receipt(past: Past, done: str) -> Receipt:

@@ -93,6 +93,17 @@ def test_a_lost_ledger(trial, backup, via):
     assert "later entries were lost (deleted)" in " ".join(notes)
 
 
+def test_someone_whose_assignment_was_lost_gets_no_second_arm(trial, backup, via):
+    trial.randomize("P 41"), trial.path.unlink()
+    via(trial).restore(backup, reason="deleted", lost="P 41")
+    trial.amend(close="B", reason="supply"), trial.recover(reason="again", lost=["kept3"])
+    with pytest.raises(at.LedgerError, match="in an entry that was lost"):
+        trial.randomize("p41")
+    assert not trial.randomize("kept3").is_new
+    assert "lacks participant P 41" in " ".join(at.interim(trial.protocol, trial).notes)
+    assert trial.verify(key=True).ok
+
+
 def test_a_lost_disk_with_the_early_copy_of_the_key(trial, backup, via):
     lost, head = arms(trial, "lost"), trial.status().head
     trial.path.unlink(), shutil.copy(backup.with_name("early.key"), trial.key)
