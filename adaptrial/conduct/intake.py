@@ -156,8 +156,8 @@ def _is_news(past: Past, name: str, held: object, value: object) -> bool:
 
 
 def _names(table: Table, past: Past) -> list[str]:
-    cells.check_free_text(table, "participant")
     codes, spelled = cells.texts(table, "participant")
+    cells.check_free_text(table, "participant", codes, spelled)
     names = [name.removeprefix("'") for name in spelled[codes]]
     is_empty = np.array([not name for name in names], bool)
     repeated = pd.Index(map(past.codes.participant, names)).duplicated(keep=False) & ~is_empty
