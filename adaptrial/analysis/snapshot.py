@@ -122,7 +122,7 @@ class Snapshot:
                 *(a.arm, protocol.in_words(a.status), f"{a.randomized:,}"),
                 f"{a.n if a.events is None else a.events:,}",
                 *(number(a.posterior_mean, decimals), interval(a.lower, a.upper, decimals)),
-                probability(a.p_best),
+                probability(a.p_best or np.nan),  # an arm that is not open has none
                 "varies" if np.isnan(a.allocation) else probability(a.allocation),
             ]
             for a in self.arms

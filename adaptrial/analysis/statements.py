@@ -86,9 +86,9 @@ def describe_success(replay: Replay) -> str:
     if not names or protocol.decisions.on_superiority == "stop":
         return ""
     verb = "were" if len(names) > 1 else "was"
-    return (
-        f"The trial is a success: {listing(names)} {verb} declared {protocol.in_words('superior')}."
-    )
+    state = "already a success" if replay.state.allocation.any() else "a success"
+    declared = f"declared {protocol.in_words('superior')}"
+    return f"The trial is {state}: {listing(names)} {verb} {declared}."
 
 
 def describe_winner(replay: Replay, primary: Sequence[Row], name: str | None) -> str:
@@ -108,6 +108,8 @@ def describe_winner(replay: Replay, primary: Sequence[Row], name: str | None) ->
         if name in superior_arms(replay)
         else "is the likeliest to be best of the arms that were not dropped"
     )
+    if name in superior_arms(replay) and describe_success(replay):  # which has said so
+        how = "is the selected arm"
     digits = 3 + max(0, int(np.log10(abs(own.estimate) / (own.upper - own.lower) + 1e-300)))
     return (
         f"{name} {how}. Allowing for its having been picked by the data, its "

@@ -55,3 +55,13 @@ def test_a_look_that_ends_a_trial_with_a_graduate_reads_as_a_success():
     look = at.interim(design, pd.concat([first, counts(A=(30, 100), B=(30, 100))]))
     assert (look.decision, look.to_dict()["superior"]) == ("max", ["C"])
     assert "The trial is a success: C was declared superior." in look.explanation
+
+
+def test_a_graduate_is_not_shown_as_having_no_chance_of_being_best():
+    design = protocol(with_control(), [300, 500, 700], superiority=0.99, on_superiority="graduate")
+    first = counts(A=(30, 100), B=(35, 100), C=(48, 100))
+    look = at.interim(design, pd.concat([first, counts(A=(30, 100), B=(30, 100))]))
+    cells = next(line.split() for line in str(look).splitlines() if line.startswith("C "))
+    assert cells[-2] == "–"
+    assert "already a success" in look.explanation
+    assert "Of the arms that were open, the one likeliest to be best is B" in look.report().summary

@@ -73,8 +73,9 @@ def _leader(look: Interim) -> list[str]:
     chances = look.arms["p_best"].dropna()
     if look.winner or (chances > chances.max() - 1e-6).sum() != 1:
         return []
+    subject = "The arm" if chances.all() else "Of the arms that were open, the one"
     return [
-        f"The arm likeliest to be best is {chances.idxmax()}, with a probability of "
+        f"{subject} likeliest to be best is {chances.idxmax()}, with a probability of "
         f"{probability(chances.max())}."
     ]
 
