@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import adaptrial as at
+from tests.conduct.trials import enroll, started
 from tests.helpers import counts, protocol, with_control
 
 PLATFORM = protocol(
@@ -71,3 +72,12 @@ def test_outcomes_that_come_late_still_count():
     first = counts(A=(40, 100), B=(45, 100), C=(30, 100))
     data = pd.concat([first, counts(A=(1, 10), B=(5, 10), C=(9, 10)), AFTERWARD])
     assert contrast(design, data) == beta_difference((39, 110), (41, 110))
+
+
+def test_an_arm_that_a_committee_closed_in_a_ledger_is_treated_alike(tmp_path):
+    trial = started(tmp_path, design := protocol(with_control(), [90, 180]))
+    enroll(trial, 45)
+    trial.overrule(close=["C"], reason="supply")
+    before = contrast(design, trial)
+    enroll(trial, 30)
+    assert contrast(design, trial) == pytest.approx(before)

@@ -35,3 +35,12 @@ def test_a_trial_with_a_superior_arm_reads_as_a_success(afterward):
     assert by_look == pytest.approx(succeeded.mean())
     assert "Ends in success" in str(simulation)
     assert "Ends for superiority" not in str(simulation)
+
+
+def test_a_design_report_sets_successes_beside_those_of_the_fixed_design():
+    design = protocol(with_control(), [150, 300], superiority=0.99, on_superiority="graduate")
+    scenario = {"s": at.Scenario({"A": 0.3, "B": 0.3, "C": 0.5})}
+    report = at.simulate(design, scenario, trials=200, seed=1, estimators=["sample_mean"]).report()
+    table = report.tables["characteristics"]
+    assert table.design.tolist() == ["This design", "Fixed design"]
+    assert table.p_success.tolist() == table.p_any_superior.tolist()

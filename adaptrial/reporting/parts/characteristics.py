@@ -51,6 +51,10 @@ def write(document: Document, dossier: Dossier) -> None:
     order = {name: place for place, name in enumerate(dossier.simulation.scenarios)}
     frame = frame.sort_values("scenario", key=lambda names: names.map(order), kind="stable")
     whole_trial = frame[frame["arm"].isna()].dropna(axis=1, how="all")
+    for reason, name in ending_figures(dossier.simulation.protocol).items():
+        for suffix in ("", "_mcse"):  # a fixed design that succeeds ends for superiority
+            own = whole_trial[f"p_{reason}{suffix}"]
+            whole_trial[name + suffix] = whole_trial[name + suffix].fillna(own)
     _trials(
         document,
         dossier.simulation.protocol,
