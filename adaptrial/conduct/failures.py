@@ -78,7 +78,7 @@ def has_foreign_journal(path: Path) -> bool:
 
 
 def explained(path: Path, error: sqlite3.Error, patience: float) -> LedgerError:
-    code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF
+    code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_OK) & 0xFF
     if code == sqlite3.SQLITE_NOTADB:
         return NoLedger(
             f"{path}: is not a ledger, or else its first bytes are lost. Check the path. If it was "

@@ -94,8 +94,8 @@ class Times:
         """An entry that is out of order takes a neighbor's time, and moves no other."""
         entered = list(chain)
         stated = _corrected(entered)
-        kept, each = _longest_rising(stated), list[datetime]()
-        for place in kept:
+        each: list[datetime] = []
+        for place in _trusted(stated):
             each += [stated[place]] * (place + 1 - len(each))
         each += each[-1:] * (len(stated) - len(each))
         pairs = enumerate(zip(stated, each, strict=True), start=1)
@@ -126,6 +126,16 @@ def _corrected(chain: Iterable[Dated]) -> list[datetime]:
             stated[places] = [true_time for _ in stated[places]]
         stated.append(time)
     return stated
+
+
+def _trusted(stated: Sequence[datetime]) -> list[int]:
+    """The places of as many times as are in order.
+
+    Those after the last entry's are wrong however many they are, unless that is before the first.
+    """
+    limit = stated[-1] + SLACK if stated and stated[-1] >= stated[0] else None
+    places = [place for place, time in enumerate(stated) if limit is None or time <= limit]
+    return [places[index] for index in _longest_rising([stated[place] for place in places])]
 
 
 def _longest_rising(values: Sequence[datetime]) -> list[int]:

@@ -98,3 +98,10 @@ def test_a_wrong_time_that_got_in_moves_no_other_and_is_flagged(tmp_path, wait, 
     assert "entry 4 is dated out of order" in trial.verify().notes[0]
     trial.redate(4, time=today(), reason="the battery")
     assert trial.verify().notes == ()
+
+
+def test_many_entries_that_are_ahead_do_not_outvote_a_few_right_ones(tmp_path, wait, monkeypatch):
+    trial = started(tmp_path)
+    monkeypatch.setattr("adaptrial.conduct.writer.clock_problem", lambda _: None)
+    wait(400), trial.randomize_all(range(20)), wait(-400), trial.randomize("right")
+    assert at.progress(design(), trial, as_of=today(1)).pooled.randomized == 21

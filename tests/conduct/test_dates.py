@@ -10,7 +10,7 @@ from tests.conduct.trials import design, started
 
 PLAN = design([100], allocation=at.Fixed(), data={"baseline": ["age", "sex"]})
 SURVIVAL = design(
-    outcome=at.TimeToEvent(better="longer", unit="days"),
+    outcome=at.TimeToEvent(better="longer", unit="days", inference="laplace"),
     schedule=at.Schedule([30], by="events", max_participants=100),
     allocation=at.Fixed(),
 )
