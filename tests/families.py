@@ -66,7 +66,8 @@ FAMILIES = {
     ),
     "poisson": Family(at.Count(better="lower", model="poisson"), (1, 0.9, 0.68)),
     "ordinal": Family(at.Ordinal(better="higher", levels=LEVELS), ODDS),
-    "piecewise": Family(survival(), MEDIANS, {**CALENDAR, "shape": 1.3}),
+    "semiparametric": Family(survival(), MEDIANS, {**CALENDAR, "shape": 1.3}),
+    "piecewise": Family(survival(model="piecewise"), MEDIANS, {**CALENDAR, "shape": 1.3}),
     "weibull": Family(survival(model="weibull"), MEDIANS, {**CALENDAR, "shape": 0.8}),
     "exponential": Family(survival(model="exponential"), MEDIANS, CALENDAR),
     "effect_prior": Family(

@@ -18,6 +18,15 @@ SCORES = {
 }
 
 
+def followed(rng, arm, hazard_ratio, shape=1.0, visits=None):
+    """Events and times, censored from 12 to 24. Controls have the scale 5."""
+    time = 5 * (rng.exponential(size=arm.shape) / hazard_ratio**arm) ** (1 / shape)
+    end = rng.uniform(12, 24, arm.shape)
+    if visits:
+        time, end = np.ceil(time / visits) * visits, np.floor(end / visits) * visits
+    return time <= end, np.minimum(time, end)
+
+
 def arms_of(trials, size, share=0.5):
     """(trials, participants): 1 for the treated, who come first, and 0 for the controls."""
     return np.tile(np.arange(size) < share * size, (trials, 1)).astype(int)

@@ -217,9 +217,14 @@ def _adapter(kind: Any) -> pydantic.TypeAdapter[Any]:
     return pydantic.TypeAdapter(kind, config=pydantic.ConfigDict(allow_inf_nan=False))
 
 
+def spelled(value: Any) -> str:
+    """As a choice is written, whatever its letter case and separators."""
+    return str(value).strip().lower().replace("-", "_").replace(" ", "_")
+
+
 def pick(value: Any, choices: Iterable[str]) -> str:
-    """The choice that `value` spells, whatever its letter case and separators."""
-    word = str(value).strip().lower().replace("-", "_").replace(" ", "_")
+    """The choice that `value` spells."""
+    word = spelled(value)
     if word not in choices:
         raise ProtocolError("", f"{_shown(value)} is not known. {suggestion(word, choices)}")
     return word

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from adaptrial.base.errors import ProtocolError, other_format
-from adaptrial.base.spec import inside, keys_of
+from adaptrial.base.spec import inside, keys_of, spelled
 
 FORMAT = 2
 
@@ -24,17 +24,22 @@ class ChangedDefault(NamedTuple):
     old: Any
     new: Any
     matters: Callable[[Fields], bool]  # for a protocol, either as typed or in its canonical form
+    was_named: bool = False  # the earlier format had the option, and so fingerprinted `old`
 
 
 def _given(fields: Fields, table: str, field: str) -> Any:
-    """In any letter case. None if it is absent, or if the table is not one."""
+    """However it is spelled. None if it is absent, or if the table is not one."""
     part = fields.get(table)
     value = inside(table, keys_of, part, table).get(field) if isinstance(part, Mapping) else None
-    return value.strip().lower() if isinstance(value, str) else value
+    return spelled(value) if isinstance(value, str) else value
 
 
 def _is_bounded(fields: Fields) -> bool:
     return bool(_given(fields, "outcome", "type") == "bounded")
+
+
+def _is_time_to_event(fields: Fields) -> bool:
+    return bool(_given(fields, "outcome", "type") == "time_to_event")
 
 
 def _has_periods_by_looks(fields: Fields) -> bool:
@@ -47,6 +52,7 @@ def _projects_to_last_look(fields: Fields) -> bool:
 
 CHANGES = (
     ChangedDefault(2, "outcome", "model", "fractional", "quasi_binomial", _is_bounded),
+    ChangedDefault(2, "outcome", "model", "piecewise", "semiparametric", _is_time_to_event, True),
     ChangedDefault(2, "outcome", "planned_periods", True, False, _has_periods_by_looks),
     ChangedDefault(2, "schedule", "ignore_missing", True, False, _projects_to_last_look),
 )
@@ -69,12 +75,12 @@ def migrated(fields: Fields) -> Fields:
 def with_stable_options(design: Fields) -> Fields:
     """A canonical form that names a changed default only where it makes the design a new one.
 
-    The earlier format did not name its own behavior, and so that is still left out.
+    Where the earlier format did not name its own behavior, that is still left out.
     """
     design = dict(design)
     for change in CHANGES:
         design[change.table] = table = dict(design[change.table])
-        if table.get(change.option) == change.old:
+        if table.get(change.option) == change.old and not change.was_named:
             del table[change.option]
         elif change.matters(design):
             table.setdefault(change.option, change.new)

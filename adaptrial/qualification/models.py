@@ -106,7 +106,7 @@ def _fits(arm: Any, x: Any) -> Iterator[tuple[Any, dict[str, Any], Any]]:
     yield at.Ordinal(levels=[0, 1, 2, 3], **adjusted), {"outcome": y}, ordered
     time = rng.exponential(np.exp(-eta))
     followed = {"time": time.clip(max=2), "event": (time < 2) * 1}
-    for model in ("piecewise", "weibull"):
+    for model in ("semiparametric", "piecewise", "weibull"):
         outcome = at.TimeToEvent(better="longer", model=model, covariates=["x"])
         yield outcome, followed, sm.PHReg(followed["time"], slopes, followed["event"]).fit()
 

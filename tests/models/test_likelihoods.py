@@ -72,7 +72,8 @@ SCIPY = {
 
 @pytest.mark.parametrize("name", SCIPY)
 def test_the_likelihood_is_scipys_up_to_a_constant(name):
-    density = density_of(name, **({"cuts": [3, 8]} if name == "adjusted_survival" else {}))
+    pieces = {"model": "piecewise", "cuts": [3, 8]}
+    density = density_of(name, **(pieces if name == "adjusted_survival" else {}))
     rows, gaps = density.rows, []
     for point in (near_start(density, seed) for seed in range(3)):
         eta = point[0, : density.design.shape[1]] @ density.design[0]

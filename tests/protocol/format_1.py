@@ -27,6 +27,8 @@ TEXTS = {
     "periods, with room to spare": 'outcome = { type = "binary", better = "higher", unit = "days", '
     'periods = "looks", inference = "laplace" }\n'
     "schedule = { looks = [60, 120], delay = 1, max_participants = 200 }\n" + ADAPTIVE,
+    "survival": 'outcome = { type = "time-to-event", better = "longer", inference = "laplace" }\n'
+    'schedule = { looks = [60, 150], by = "events", max_participants = 240 }\n' + ADAPTIVE,
     "blinded": BINARY + LAST + "schedule = { looks = [120, 240], resize = { method = 'blinded', "
     "effect = 0.15, max_participants = 900 } }",
     "conditional power": BINARY + LAST + "schedule = { looks = [120, 240], resize = { method = "
@@ -51,6 +53,9 @@ def data_for(protocol):
         outcome = score if protocol.outcome.tag[1] == "bounded" else event
         rows.append((arm, None if place % 4 == 1 else outcome, x, place, place + 0.5))
     data = pd.DataFrame(rows, columns=["arm", "outcome", "x", "enrolled", "observed"])
+    if protocol.outcome.in_calendar:
+        time = (data.x * (4 + (data.arm == "B"))) // 1 + 1
+        return data[["arm", "enrolled"]].assign(time=time, event=data.outcome.notna() * 1)
     return data.assign(observed=data.observed.where(data.outcome.notna()))
 
 
@@ -89,4 +94,5 @@ if __name__ == "__main__":
         saved = protocol.to_toml(defaults=True)
         facts[name] = {"saved": saved, "fingerprint": protocol.fingerprint, **verdict_of(protocol)}
     (HERE / "format_1.json").write_text(json.dumps(facts, indent=1) + "\n", encoding="utf-8")
-    run_ledger(HERE / "format_1.db")
+    if not (HERE / "format_1.db").exists():
+        run_ledger(HERE / "format_1.db")

@@ -82,7 +82,12 @@ MODELS = {
     "Negative binomial": (at.Count, {}, 1, counts),
     "Poisson": (at.Count, {"model": "poisson"}, 0, counts),
     "Ordinal": (at.Ordinal, {"levels": [0, 1, 2, 3]}, 2, ordinal),
-    "Piecewise hazards": (at.TimeToEvent, {**TIMED, "cuts": CUTS}, 2, survival(piecewise)),
+    "Piecewise hazards": (
+        at.TimeToEvent,
+        {**TIMED, "model": "piecewise", "cuts": CUTS},
+        2,
+        survival(piecewise),
+    ),
     "Weibull": (
         at.TimeToEvent,
         {**TIMED, "model": "weibull"},

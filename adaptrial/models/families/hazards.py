@@ -1,6 +1,7 @@
 """Proportional hazards, with a baseline that is constant, Weibull or constant in pieces."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -147,9 +148,14 @@ class Piecewise(Exponential):
         """In each piece, as (trials, pieces, rows)."""
         return np.clip(times[:, None] - self.starts, 0, self.widths)
 
+    @cached_property
+    def at_risk(self) -> Floats:
+        """Each row's time at risk, as (trials, pieces, rows)."""
+        return self._spent(self.rows.exposure)
+
     def term(self, eta: Linear, own: slice) -> Term:
         rows = self.rows
-        spent, reached = self._spent(rows.exposure), rows.exposure[:, None] > self.starts[:, 1:]
+        spent, reached = self.at_risk, rows.exposure[:, None] > self.starts[:, 1:]
         ends_in = reached * 1.0
         ends_in[:, :-1] -= reached[:, 1:]
         inputs = [eta, Linear(ends_in, own), Linear(spent[:, 1:], own, exp=True)]

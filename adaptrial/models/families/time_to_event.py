@@ -18,6 +18,7 @@ from adaptrial.models.families import hazards
 from adaptrial.models.families.binary import Binary
 from adaptrial.models.families.exponential import ExponentialPosterior, Followed
 from adaptrial.models.families.rates import RateOutcome
+from adaptrial.models.families.semiparametric import Semiparametric
 from adaptrial.models.gamma import Exposed
 from adaptrial.models.measure import Measure, ModelMeasure, Variance, rate_values
 from adaptrial.models.population import Population
@@ -26,11 +27,12 @@ from adaptrial.models.survival import baseline_exposure, restricted_means
 from adaptrial.models.truth import Supposition, Truth, assigned
 
 Better = Literal["longer", "shorter"]
-Baseline = Literal["piecewise", "weibull", "exponential"]
+Baseline = Literal["semiparametric", "piecewise", "weibull", "exponential"]
 
 MOST_CUTS = 50
 HEAVY_TIES = 0.1  # the share of the events that may fall at one time
 _LIKELIHOODS = {
+    "semiparametric": Semiparametric,
     "piecewise": hazards.Piecewise,
     "weibull": hazards.Weibull,
     "exponential": hazards.Exponential,
@@ -91,12 +93,13 @@ class TimeToEvent(RateOutcome):
     """A `time` and whether it ended in the `event`, under proportional hazards.
 
     An arm's mean is its restricted mean survival time: the mean time free of the event, up to
-    `horizon`. `cuts` are the times at which a piecewise baseline hazard may change.
+    `horizon`. `cuts` are the times at which the baseline hazard's level may change. Between them it
+    follows the events of all arms together or, if the `model` is "piecewise", is constant.
     """
 
     _: KW_ONLY
     better: Annotated[Better, one_of(Better)]  # type: ignore[assignment]
-    model: Annotated[Baseline, one_of(Baseline)] = "piecewise"
+    model: Annotated[Baseline, one_of(Baseline)] = "semiparametric"
     horizon: Positive | None = None
     cuts: (
         Annotated[
@@ -119,12 +122,17 @@ class TimeToEvent(RateOutcome):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.cuts and self.model != "piecewise":
-            raise ProtocolError("cuts", 'only model = "piecewise" has them. Remove them.')
+        if self.cuts and not self._has_pieces:
+            problem = "only the semiparametric and piecewise models have them. Remove them."
+            raise ProtocolError("cuts", problem)
         if any(later <= earlier for earlier, later in pairwise(self.cuts or ())):
             raise ProtocolError("cuts", "must rise. List the earliest first.")
         if self.pymc_model:
             self.check_scale("rmst_difference")
+
+    @property
+    def _has_pieces(self) -> bool:
+        return self.model in ("semiparametric", "piecewise")
 
     @property
     def direction(self) -> int:
@@ -136,11 +144,9 @@ class TimeToEvent(RateOutcome):
 
     @property
     def nuisance(self) -> str:
-        names = {
-            "piecewise": "the log of each later piece's hazard over the first's",
-            "weibull": "the log of the shape",
-        }
-        return names.get(self.model, "")
+        if self._has_pieces:
+            return "the log of each later piece's hazard over the first's"
+        return "the log of the shape" if self.model == "weibull" else ""
 
     def needs(self, exact: bool) -> str:
         return "some follow-up"
@@ -151,9 +157,12 @@ class TimeToEvent(RateOutcome):
             if self.cuts
             else f"after each 1/{hazards.PIECES} of the events"
         )
-        baseline = {"piecewise": f"may change {steps}", "weibull": "is Weibull"}.get(
-            self.model, "is constant"
-        )
+        baseline = {
+            "semiparametric": f"has the pooled shape, at a level that may change {steps}",
+            "piecewise": f"may change {steps}",
+            "weibull": "is Weibull",
+            "exponential": "is constant",
+        }[self.model]
         horizon = (
             f"{self.horizon:g}" if self.horizon else "the longest time that every arm has reached"
         )

@@ -9,7 +9,7 @@ from adaptrial.models.draws import Draws
 from adaptrial.models.regression.density import Density
 from adaptrial.models.regression.gaussian import GaussianPosterior
 from adaptrial.models.regression.newton import climb, inverse_factor
-from adaptrial.models.regression.terms import Term, evaluate, pull
+from adaptrial.models.regression.terms import Term, evaluate
 
 # A half-normal spread between arms, by the trapezoid rule on its log. The mode would not do for it.
 _NODES = 2.0 ** np.arange(-3.5, 2, 0.75)
@@ -36,7 +36,7 @@ def laplace(
         logs.append(log_weight + peaks[-1].log_mass + np.vecdot(start, density.tilt))
         start, factor = peaks[-1].mode, peaks[-1].factor
         if density.likelihood.is_lopsided and not at_mode:
-            whitened = (pull(terms, start, factor)[:, None] @ factor).clip(-1, 1)
+            whitened = (density.likelihood.pull(terms, start, factor)[:, None] @ factor).clip(-1, 1)
             peaks[-1] = peaks[-1]._replace(mode=start + (factor @ whitened.mT)[:, :, 0])
     mode, factor, _, found = map(np.array, zip(*peaks, strict=True))
     log_weights = np.array(logs) - np.logaddexp.reduce(logs, axis=0)

@@ -8,7 +8,7 @@ import numpy as np
 
 from adaptrial.base.arrays import Floats, Mask
 from adaptrial.models.regression.beliefs import Belief
-from adaptrial.models.regression.terms import Linear, Term
+from adaptrial.models.regression.terms import Linear, Term, pull
 from adaptrial.models.rows import Rows
 
 
@@ -48,6 +48,10 @@ class Likelihood(ABC):
     def beliefs(self, own: Floats, priors: Sequence[Any]) -> list[Belief]:
         """The default priors of its own parameters, which `own` picks as (parameters, count)."""
         return []
+
+    def pull(self, terms: Sequence[Term], mode: Floats, factor: Floats) -> Floats:
+        """The mean gradient of a lopsided density, whose first term is this likelihood's."""
+        return pull(terms, mode, factor)
 
     @abstractmethod
     def mean(self, eta: Floats, own: Floats) -> Floats:
