@@ -112,7 +112,8 @@ def test_a_ledgers_report_has_its_amendments_and_who_looked(tmp_path):
     trial.overrule(stop=True, reason="funding")
     report = at.analyze(plan.replace(about={"objective": "Written later."}), trial).report()
     assert "stopped outside its rules" in report.summary
-    assert report.tables["unblindings"].action.tolist() == ["look", "interim", "analyze"]
+    checked = "record, from then on: the arm of 50 participants"  # the outcomes came with arms
+    assert report.tables["unblindings"].action.tolist() == [checked, "look", "interim", "analyze"]
     assert trial.status().head in report.tables["provenance"].value.tolist()
     assert all(text in report.render(".html") for text in (b"D was added", b"Written later."))
     assert report.render(".docx")

@@ -54,7 +54,7 @@ def looks(document: Document, run: Replay) -> None:
         frame,
         columns,
         labels=2 + is_dated,
-        shown=some_looks(frame, frame["verdicts"].fillna("") != ""),
+        shown=some_looks(frame, frame["verdicts"].notna() & (frame["verdicts"] != "")),
         note=note,
     )
 
