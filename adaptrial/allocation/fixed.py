@@ -4,22 +4,26 @@ from collections.abc import Mapping, Sequence
 from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 
 from adaptrial.allocation.rule import AllocationRule
 from adaptrial.allocation.situation import Setting, Situation
-from adaptrial.base.arrays import Floats
-from adaptrial.base.spec import Frozen, Name, Positive, in_arm_order, inside, spec
+from adaptrial.base.arrays import Floats, Mask
+from adaptrial.base.errors import ProtocolError
+from adaptrial.base.spec import Frozen, Name, Number, in_arm_order, inside, spec
 
 
 @spec
 class Fixed(AllocationRule):
     """Allocation that ignores the outcomes: equal, or in `ratios` given by arm name.
 
+    A ratio of 0 switches an arm off: it is closed from the start, and no rule reads it.
+
     >>> Fixed(ratios={"placebo": 1, "drug": 2}).summary()
     'fixed ratios (placebo 1, drug 2)'
     """
 
-    ratios: Annotated[Mapping[Name, Positive], Frozen] | None = None
+    ratios: Annotated[Mapping[Name, Annotated[Number, Field(ge=0)]], Frozen] | None = None
 
     tag = ("rule", "fixed")
     adaptive = False
@@ -31,7 +35,12 @@ class Fixed(AllocationRule):
         return super().starting_weights(names) if self.burn_in else self._ratios(names)
 
     def check(self, setting: Setting) -> None:
-        inside("ratios", self._ratios, setting.names)
+        ratios = inside("ratios", self._ratios, setting.names)
+        if not ratios.all() and np.count_nonzero(ratios) < 2:
+            raise ProtocolError("ratios", "must be above 0 for at least two arms.")
+
+    def switched_off(self, names: Sequence[str]) -> Mask:
+        return self._ratios(names) == 0
 
     def summary(self) -> str:
         if self.ratios is None:

@@ -16,6 +16,7 @@ NO_ENTRY = frozenset(("none", "-", "–", "—"))
 _IDLE_SPACE = re.compile(r"(?<!\d) | (?!\d)")
 _INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))  # come with pasting
 _FULL_STOP = re.compile(r"(?<=[^\W\d])\.$")
+_TEXT_MARK = re.compile(r"^'(?=[=+@-])")  # with which an export keeps text from being a formula
 _ZERO_DECIMALS = re.compile(r"(-?\d+)[.,]0*")
 _LEADING_ZEROS = re.compile(r"(-?)0+(\d+)")
 
@@ -97,6 +98,6 @@ def category_labels(codes: Iterable[str], declared: Iterable[str] = ()) -> dict[
     """
     book, first = Codebook(declared), dict[str, str]()
     return {
-        code: book.find(code) or first.setdefault(identity(code), code)
+        code: book.find(code) or first.setdefault(identity(code), _TEXT_MARK.sub("", code))
         for code in sorted(set(codes))
     }

@@ -30,4 +30,5 @@ def test_a_protocol_may_tell_apart_codes_of_one_identity():
     book = Codebook(["1", "01", "Low dose", "=x"])
     found = [book.place(code) for code in ["1", "'01", "LOWDOSE", "'=x", "1.0", "2"]]
     assert found == [0, 1, 2, 3, None, None]
+    assert list(category_labels(["'-", "'s-Hertogenbosch"]).values()) == ["-", "'s-Hertogenbosch"]
     assert category_labels(["1", "01"], ["1", "01"]) == {"01": "01", "1": "1"}
