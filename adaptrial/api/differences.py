@@ -55,8 +55,18 @@ def compare_values(stored: Any, computed: Any, *, across_versions: bool) -> Comp
         if not _agree(then.get(where), now.get(where))
     ]
     if across_versions:
-        differences.sort(key=lambda each: "[primary," not in each.where)
+        differences = sorted(_once(differences), key=lambda each: "[primary," not in each.where)
     return Compared(sum(_is_number(then.get(where)) for where in places), differences, unmatched)
+
+
+def _once(differences: list[Difference]) -> Iterator[Difference]:
+    """Less those in which a report's table only repeats the result."""
+    named = {each[1:] for each in differences if each.where.startswith("result.")}
+    for each in differences:
+        if each.where.startswith("result.") or not (
+            isinstance(each.now, float) and each[1:] in named
+        ):
+            yield each
 
 
 def _is_number(value: Any) -> bool:

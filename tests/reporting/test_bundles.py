@@ -182,7 +182,8 @@ def test_another_versions_wording_and_layout_are_no_differences(members, tmp_pat
 def test_a_corrected_number_is_named_with_the_changelog(members, tmp_path):
     def corrected(stored):
         reworded(stored)
-        stored["result"]["estimates"][0]["lower"] -= 0.01
+        for part in ("result", "tables"):
+            stored[part]["estimates"][0]["lower"] -= 0.01
 
     found = of_first_release(tmp_path, members, corrected)
     assert found.differences["where"].tolist() == ["result.estimates[primary, =A1, mean].lower"]
