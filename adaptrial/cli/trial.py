@@ -168,6 +168,7 @@ def withdraw(
 @app.command()
 def status(
     ledger: Ledger,
+    key: KeyFile = None,
     report: ReportFiles = None,
     bundle: BundleFile = None,
     date: Date = None,
@@ -175,7 +176,7 @@ def status(
     as_json: AsJson = False,
 ) -> None:
     """Show enrollment and when the next look is due. Its report is the open one."""
-    trial = _trial(ledger, None, None)
+    trial = _trial(ledger, key, None)
     outputs = Outputs(report, bundle, date, overwrite).checked([ledger])
     show(trial.status(), as_json)
     if report or bundle:

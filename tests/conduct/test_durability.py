@@ -90,6 +90,17 @@ def test_threads_of_two_processes_lose_nothing_while_one_is_killed(tmp_path):
     assert counts["randomize"] + counts["record"] >= 100
 
 
+def test_the_whole_file_is_checked_only_after_something_else_has_touched_it(tmp_path, monkeypatch):
+    trial, checks = started(tmp_path), []
+    trial.randomize("first")
+    monkeypatch.setattr("adaptrial.conduct.store.Store.fault", lambda file: checks.append(file))
+    trial.randomize("a"), trial.record_one("a", 1), trial.status(), trial.randomize("b")
+    assert not checks
+    os.utime(trial.path, (0, 0))
+    trial.randomize("c"), trial.randomize("d")
+    assert len(checks) == 1
+
+
 def test_a_write_that_fails_is_not_acknowledged(tmp_path):
     trial = started(tmp_path, design([100_000]))
     script = """

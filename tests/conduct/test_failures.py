@@ -76,6 +76,7 @@ def test_every_reader_of_a_stale_ledger_is_told(tmp_path, run):
     enroll(trial, 5), shutil.copy(trial.path, "backup.db"), enroll(trial, 5)
     shutil.copy("backup.db", trial.path)
     assert "is a stale copy" in " ".join(run("trial", "status", trial.path)[1].split())
+    assert "is a stale copy" in run("trial", "status", "backup.db", "--key", trial.key)[1]
     with pytest.warns(UserWarning, match="is a stale copy"):
         at.progress(design(), trial)
     for read in (trial.export, lambda: at.analyze(design(), trial)):
