@@ -37,12 +37,12 @@ def corrected_z(score: Score) -> Floats:
     return np.sign(z) * size
 
 
-def arm_skewness(values: Floats, arm: Integers, arms: int, may_be_normal: bool) -> Floats:
-    """Of each arm's values, as (trials, arms). If they `may_be_normal`, it has to show clearly.
+def arm_skewness(values: Floats, arm: Integers, arms: int, is_unbounded: bool) -> Floats:
+    """Of each arm's values, as (trials, arms).
 
     A sample that lacks its long tail understates its mean, variance and skewness together. So an
-    arm's skewness is at least that of all arms together, and is then raised, the more so in a
-    small arm.
+    arm's skewness is at least that of all arms together. Unbounded values may be normal, so their
+    skewness has to show clearly; but then their tail may be far longer, and it is raised.
     """
     seen, shape = ~np.isnan(values), (len(values), arms)
     cell = (arm + arms * np.arange(len(values))[:, None])[seen]
@@ -56,6 +56,7 @@ def arm_skewness(values: Floats, arm: Integers, arms: int, may_be_normal: bool) 
     own, pooled = cubes / count, cubes.sum(axis=1, keepdims=True) / total
     evidence = np.c_[own * np.sqrt(count / 6), pooled * np.sqrt(total / 6)]
     skewness = np.where((own * pooled >= 0) & (np.abs(pooled) > np.abs(own)), pooled, own)
-    skewness *= CAUTION + np.abs(skewness) / np.sqrt(count)
+    if not is_unbounded:
+        return skewness
     shown = phased_in(evidence, EVIDENCE).max(axis=1, keepdims=True)
-    return skewness * shown if may_be_normal else skewness
+    return shown * skewness * (CAUTION + np.abs(skewness) / np.sqrt(count))

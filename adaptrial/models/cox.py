@@ -38,9 +38,10 @@ class CoxModel(TwoArmModel):
         each = [rows.weight * (rows.arm == arm) for arm in (0, 1)]
         self.on_arm = share(*(sets.at_then(w * is_event) for w in (each[0], rows.weight)))
         self.at_risk = [sets.from_then(w) - self.gone * sets.at_then(w * is_event) for w in each]
-        # How the weights of those still at risk add to the variance, beside the whole arm's.
+        # How much more than the whole arm's the weights of those still at risk add to the variance.
+        # Never less, as a few large weights that happened to leave early say little.
         sizes = [share(sets.from_then(w * w), sets.from_then(w)) for w in each]
-        self.design_effects = [share(size, size[:, :1]) for size in sizes]
+        self.design_effects = [np.maximum(share(size, size[:, :1]), 1) for size in sizes]
 
     def _chances(self, log_ratio: Floats, trials: Integers) -> tuple[Floats, Floats]:
         """That a term's event falls on the arm, and on its comparator."""
