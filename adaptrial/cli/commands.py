@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 import adaptrial as at
 from adaptrial.base.errors import InputError
-from adaptrial.base.files import write_text
+from adaptrial.base.files import write_together
 from adaptrial.cli.design import app as design_commands
 from adaptrial.cli.installation import app as installation_commands
 from adaptrial.cli.options import (
@@ -95,9 +95,10 @@ def init(
     code, module = ready_code(design), path.with_suffix(".py")
     if code and module.exists():
         raise InputError(f"{module}: exists already. Choose another name for the protocol.")
-    write_text(path, ready_text(design), overwrite=False)
+    contents = {path: ready_text(design).encode()}
     if code:
-        write_text(module, code, overwrite=False)
+        contents[module] = code.encode()
+    write_together(contents, overwrite=False)
     also, option = (f" and {module}", f" --model {module}") if code else ("", "")
     print(f"Wrote {path}{also}. Edit as you like, and then run: adaptrial check {path}{option}")
 

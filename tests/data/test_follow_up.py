@@ -33,7 +33,7 @@ def test_an_update_on_events_alone_waits_for_the_others_times(tmp_path):
     trial = started(tmp_path, DESIGN.replace(allocation=at.Thompson(update_every=20)))
     names = [each.participant for each in trial.randomize_all(range(60))]
     events = pd.DataFrame({"participant": names[:20], "time": range(1, 21), "event": 1})
-    assert "not updated: 40 of 60 participants have no time" in trial.record(events).done
+    assert "not updated, as too many participants have no time" in trial.record(events).done
     for name in names[40:]:
         trial.withdraw(name, reason="moved away")
     trial.randomize("next")
