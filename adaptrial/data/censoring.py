@@ -6,7 +6,7 @@ the data can seldom settle the matter: they show when it would matter, and when 
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -28,14 +28,17 @@ def is_withdrawn(people: Participants) -> Mask:
 
 @dataclass(frozen=True)
 class Censoring:
-    """Of a trial with a time to an event. Only participants who have a time count."""
+    """Of a trial with a time to an event. A participant with no time yet is censored at entry."""
 
     protocol: Protocol
     people: Participants
 
     @classmethod
     def of(cls, protocol: Protocol, people: Participants) -> "Censoring":
-        return cls(protocol, people.take(np.flatnonzero(people.has_outcome)))
+        assert people.exposure is not None
+        event, time = np.nan_to_num([people.outcome, people.exposure])
+        ended = None if people.ended is None else np.fmax(people.ended, people.entry)
+        return cls(protocol, replace(people, outcome=event, exposure=time, ended=ended))
 
     @cached_property
     def scales_at_stake(self) -> tuple[str, ...]:

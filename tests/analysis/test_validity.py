@@ -53,6 +53,12 @@ def test_without_dates_unequal_censoring_is_not_valid_either(rng):
     assert not hazard_ratio(primary(SURVIVAL, data)).valid
 
 
+def test_times_left_empty_for_the_event_free_are_stale_too(rng):
+    data = followed(rng).astype({"event": float})
+    data.loc[data.query("arm == 'A' and event == 0").index[::3], ["time", "event"]] = np.nan
+    assert not hazard_ratio(primary(SURVIVAL, data)).valid
+
+
 def test_ordinary_losses_and_a_planned_end_of_follow_up_stay_valid(rng):
     data = followed(rng, losses=(0.01, 0.01)).drop(columns="withdrawn")
     assert primary(SURVIVAL, data).estimates.valid.all()
