@@ -4,7 +4,7 @@ Files, protocols and the ledger all decide it here. Nothing here imports pandas.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from adaptrial.base.prose import key
 
@@ -17,8 +17,10 @@ _IDLE_SPACE = re.compile(r"(?<!\d) | (?!\d)")
 _INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))  # come with pasting
 _FULL_STOP = re.compile(r"(?<=[^\W\d])\.$")
 _TEXT_MARK = re.compile(r"^'(?=[=+@-])")  # with which an export keeps text from being a formula
-_ZERO_DECIMALS = re.compile(r"(-?\d+)[.,]0*")
+_ZERO_DECIMALS = re.compile(r"(?!-?[1-9]\d{0,2},000$)(-?\d+)[.,]0*")  # 1,000 is no 1
 _LEADING_ZEROS = re.compile(r"(-?)0+(\d+)")
+_OF_REGIONS = re.compile(r"region|country|continent")
+_OF_SITES = re.compile(r"site|cent(?:er|re)")
 
 
 def participant_identity(code: object) -> str:
@@ -53,9 +55,23 @@ def identity(code: object) -> str:
 
 
 def is_missing(code: object, *, is_category: bool = False) -> bool:
-    """Among categories NA is one, such as North America, unless a protocol says otherwise."""
-    text = str(code).strip().lower()
-    return text in MISSING and not (is_category and text == "na")
+    """`is_category` says that NA would be one, as `has_category_na` decides."""
+    text = str(code).strip()
+    return text.lower() in MISSING and not (is_category and text == "NA")
+
+
+def has_category_na(column: str, missing: Collection[str] = (), *, is_stratum: bool) -> bool:
+    """NA is how R writes a missing value. Unlisted, it is a category only as the name of a place.
+
+    A protocol can say that it is one anywhere else, with "" among the column's `missing` codes.
+
+    >>> [has_category_na(name, is_stratum=False) for name in ("REGION1", "sex", "site")]
+    [True, False, False]
+    """
+    name = key(column)
+    return "" in missing or bool(
+        _OF_REGIONS.search(name) or (is_stratum and _OF_SITES.search(name))
+    )
 
 
 class Codebook:

@@ -7,7 +7,9 @@ from adaptrial.base.arrays import Integers, Mask
 from adaptrial.base.codes import identity, participant_identity
 from adaptrial.base.prose import listing
 from adaptrial.data import cells
-from adaptrial.data.table import IDENTIFIERS, PARAMETER, VISITS, Table
+from adaptrial.data.table import IDENTIFIERS, PARAMETER, SITES, VISITS, Table
+
+MOSTLY = 0.9  # of the identifiers that repeat
 
 
 def check_identifiers(table: Table) -> None:
@@ -32,10 +34,18 @@ def check_unmapped(table: Table, arm: Integers) -> None:
     name = next((name for name in IDENTIFIERS if name in others.columns), None)
     if name is None or "participant" in table.columns:
         return
-    people, repeated = _repeated(*cells.texts(others, name))
-    # Numbers that start again in each arm or site come up under different arms.
-    is_one_person = pd.Series(arm[repeated]).groupby(people[repeated]).nunique().max() == 1
-    if is_one_person or name == IDENTIFIERS[0]:
+    codes, spelled = cells.texts(others, name)
+    people, repeated = _repeated(codes, spelled.where(~cells.are_missing(spelled), ""))
+    is_unique_in_study = name == IDENTIFIERS[0]
+    if not is_unique_in_study:  # numbers may start again at each site
+        for site in filter(others.columns.__contains__, SITES):
+            places, sites = cells.texts(others, site)
+            if not cells.are_missing(sites).any():
+                people = people * len(sites) + pd.factorize(sites.map(identity))[0][places]
+        repeated &= pd.Index(people).duplicated(keep=False)
+    # Numbers that start again in each arm come up under different arms. So may a few slips.
+    arms_of_each = pd.Series(arm[repeated]).groupby(people[repeated]).nunique()
+    if is_unique_in_study or (arms_of_each == 1).mean() >= MOSTLY:
         problem = (
             f"appears more than once, and looks like an identifier. {_remedy(table)} If it is "
             'none, name the real one in the protocol: [data] columns = { participant = "..." }.'

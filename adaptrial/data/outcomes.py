@@ -12,6 +12,8 @@ from adaptrial.models import Binary, Ordinal, Outcome, TimeToEvent
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.columns import known_codes
 
+FEW_OUTCOMES = 10  # below which it is no surprise that all are events
+
 
 class Outcomes(NamedTuple):
     as_given: Floats  # NaN while pending, or if lost
@@ -29,8 +31,9 @@ def outcome_columns(table: Table, protocol: Protocol) -> list[str]:
 def check_blanks(table: Table, protocol: Protocol, excused: Mask | bool = False) -> None:
     """A flag that is Y or blank would read as all events, with the other outcomes missing.
 
-    It takes the table as written, before `respell`. A single blank, or blanks that only follow the
-    outcomes, are taken as missing unless the flag is a bare letter. So are the `excused` rows'.
+    It takes the table as written, before `respell`. The `excused` rows' blanks are missing. So,
+    among a trial's first few outcomes, are a single blank and those that follow the outcomes,
+    unless the flag is a bare letter.
     """
     family, plan = protocol.outcome, protocol.data
     if not isinstance(family, Binary) or "outcome" not in table.columns:
@@ -50,8 +53,10 @@ def check_blanks(table: Table, protocol: Protocol, excused: Mask | bool = False)
     marks |= set(map(identity, (plan.outcomes or {}).get("1", ())))
     if not values or not values <= marks or (len(values) > 1 and plan.outcomes):
         return
-    are_last = np.argmax(is_blank) > np.flatnonzero(is_value[codes])[-1]
-    if values <= {"y", "x"} or not (are_last or is_blank.sum() == 1):
+    known = np.flatnonzero(is_value[codes])
+    is_early = len(known) < FEW_OUTCOMES and len(codes) < protocol.schedule.size
+    may_be_pending = is_early and (np.argmax(is_blank) > known[-1] or is_blank.sum() == 1)
+    if values <= {"y", "x"} or not may_be_pending:
         mark = spelled[is_value][0]
         problem = (
             f"is empty, and every outcome is {mark!r}. If empty means no, say so in the protocol: "

@@ -10,6 +10,7 @@ from adaptrial.base.codes import Codebook, identity, is_missing
 from adaptrial.base.errors import DataError
 from adaptrial.base.prose import key, listing
 from adaptrial.data import cells
+from adaptrial.data.placeholders import settle_placeholders
 from adaptrial.data.table import Table
 from adaptrial.models.families.binary import Binary
 from adaptrial.protocol import Protocol
@@ -27,6 +28,7 @@ def respell(table: Table, protocol: Protocol) -> None:
     for own, codes in missing.items():
         if not (own == role and plan.outcomes):
             _replace(table, own, {"": codes}, known_codes(protocol, own))
+    settle_placeholders(table, protocol)
     _replace(table, "arm", plan.arms or {}, protocol.arm_names)
     if plan.outcomes:
         untimed = _are_empty(table, role) & _are_empty(table, "time") & family.in_calendar

@@ -29,7 +29,8 @@ IDENTIFIERS = (
     *("subject", "patient", "id"),
 )
 PARAMETER, VISITS = "paramcd", ("avisit", "visit", "redcap_event_name")
-_TELLTALES = (*IDENTIFIERS, PARAMETER, *VISITS)
+SITES = ("siteid", "site", "center", "centre", "redcap_data_access_group")
+_TELLTALES = (*IDENTIFIERS, PARAMETER, *VISITS, *SITES)
 _STAND_INS = {"outcome": ("n",), "event": ("censored",), "time": ("ended",)}
 
 Data: TypeAlias = pd.DataFrame | str | PathLike[str]
@@ -132,7 +133,8 @@ def read_table(data: Data, protocol: Protocol, required: Sequence[str]) -> Table
             table.columns[role] = frame.iloc[:, header.index(key(name))]
             if labels := sheet.value_labels.get(str(table.columns[role].name)):
                 table.value_labels[role] = labels
-    for name in set(_TELLTALES).intersection(header).difference(map(key, names.values())):
+    in_use = set(map(key, names.values())).difference(SITES)
+    for name in set(_TELLTALES).intersection(header).difference(in_use):
         table.telltales[name] = frame.iloc[:, header.index(name)]
     is_heading = heading_rows(table.columns, len(table.rows), protocol)
     return table.take(np.flatnonzero(~is_heading)) if is_heading.any() else table

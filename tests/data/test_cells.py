@@ -40,10 +40,38 @@ def categories(people):
     return [None if np.isnan(k) else column.labels[int(k)] for k in column.values]
 
 
-def test_na_none_and_a_dash_are_categories(read):
-    text = regions("NA", "EU", "-", "None", "", ".")
-    assert categories(read(text, REGION)) == ["NA", "EU", "-", "None", None, None]
-    assert categories(read(text, REGION, missing={"region": ["NA", "-"]}))[:3] == [None, "EU", None]
+def test_na_is_a_region_and_a_dash_is_a_negative_test(read):
+    text = regions("NA", "EU", "APAC", "", ".", "na")
+    assert categories(read(text, REGION)) == ["NA", "EU", "APAC", None, None, None]
+    assert categories(read(text, REGION, missing={"region": "NA"}))[:2] == [None, "EU"]
+    assert categories(read(regions("++", "-", "None"), REGION)) == ["++", "-", "None"]
+
+
+def test_na_is_missing_where_r_wrote_it(read):
+    """The text is that of R's write.csv."""
+    text = (
+        '"","arm","outcome","sex","smoker","site"\n"1","A",1,"F",TRUE,1\n'
+        '"2","B",0,NA,NA,NA\n"3","A",0,"M",FALSE,2\n'
+    )
+    outcome = at.Binary(better="higher", covariates=["sex", "site"], categorical=["site"])
+    design = protocol("AB", outcome=outcome)
+    columns = read(text, design, baseline=["smoker"]).baseline
+    np.testing.assert_array_equal(
+        [columns[n].values for n in ("sex", "site")], [[0, np.nan, 1]] * 2
+    )
+    np.testing.assert_array_equal(columns["smoker"].values, [1, np.nan, 0])
+    assert read(text, design, missing={"sex": ""}).covariates["sex"].labels == ("F", "M", "NA")
+
+
+@pytest.mark.parametrize(
+    ("text", "code"),
+    [(regions("NA", "Europe"), "NA"), (regions("NA") + "B,NA,EU", "NA"), (regions("-", "EU"), "-")],
+)
+def test_a_category_that_may_be_missing_is_refused_until_the_protocol_says(read, text, code):
+    with pytest.raises(at.DataError, match=f"row 2.*a category or a missing.*region = .{code}."):
+        read(text, REGION)
+    assert categories(read(text, REGION, missing={"region": code}))[0] is None
+    assert categories(read(text, REGION, missing={"region": ""}))[0] == code
 
 
 def test_na_is_missing_among_numbers_and_listed_categories(read):
@@ -147,6 +175,12 @@ def test_early_successes_with_later_outcomes_pending_are_no_flag(read):
     assert read("arm,outcome\nA,1\nB,1\nA,\nB,\n").has_outcome.tolist() == [1, 1, 0, 0]
 
 
+@pytest.mark.parametrize(("events", "blanks"), [(24, 56), (30, 1), (5, 195)])
+def test_a_flag_that_is_sorted_or_has_one_blank_is_refused_too(read, events, blanks):
+    with pytest.raises(at.DataError, match="every outcome is '1'"):
+        read("arm,outcome\n" + "A,1\n" * events + "B,\n" * blanks)
+
+
 def test_a_pending_outcome_stays_pending_where_blank_means_no():
     design = BINARY.replace(data={"outcomes": {1: "Y", 0: ""}})
     written = as_in_file(pd.DataFrame({"arm": "A", "outcome": [1, 0, None]}), design)
@@ -165,3 +199,25 @@ def test_rows_of_several_parameters_or_visits_are_not_pooled(read):
         with pytest.raises(at.DataError, match=message):
             read(f"{header},arm,outcome\n{rows}", NORMAL)
     assert len(read("id,arm,outcome\n1,A,1\n2,A,0\n1,B,1\n2,B,0\n")) == 4  # numbered within arms
+
+
+def test_a_slip_in_an_arm_does_not_hide_rows_of_several_visits(read):
+    rows = "".join(f"{n},{'AB'[n % 2]},1\n" for n in range(20))
+    with pytest.raises(at.DataError, match=r"column 'id'.*more than once"):
+        read("id,arm,outcome\n" + rows + rows.replace("A", "B", 1))
+
+
+def test_an_identifier_may_be_missing_or_start_again_at_each_site(read):
+    assert len(read("id,arm,outcome\n1,A,1\nNA,B,0\nNA,B,1\n")) == 3
+    text = "site,id,arm,outcome\n1,1,A,1\n1,2,B,0\n2,1,A,0\n2,2,B,1\n"
+    assert len(read(text)) == len(read(text, baseline=["site"])) == 4
+    for more in ("01,1,A,0", ",1,A,0"):
+        with pytest.raises(at.DataError, match=r"rows 2.* and 6, column 'id'"):
+            read(text + more)
+
+
+def test_a_thousand_is_not_one(read):
+    doses = protocol(["1", "1000"])
+    assert read('arm,outcome\n"1,0",1\n1000,0\n', doses).arm.tolist() == [0, 1]
+    with pytest.raises(at.DataError, match=r"'1,000'.*is not an arm"):
+        read('arm,outcome\n"1,000",1\n', doses)

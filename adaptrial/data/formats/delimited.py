@@ -88,15 +88,20 @@ def _misfits(
     named = max((place for place, name in enumerate(header, start=1) if name), default=0)
     if (is_long := filled[len(header) :].any(axis=0)).any():
         yield (
-            f"row {listing(rows[is_long].tolist(), most=6)} has more cells than the header. Put "
-            f"quotes around any value that holds {separator!r}."
+            f"{_rows_have(rows[is_long])} more cells than the header. Put quotes around any value "
+            f"that holds {separator!r}, and name every column, including one of row names."
         )
     if (is_short := (widths < named) & filled.any(axis=0)).any():
         yield (
-            f"row {listing(rows[is_short].tolist(), most=6)} has fewer cells than the header's "
-            f"{named}, so it is not known which is left out. Keep the {separator!r} of each empty "
-            "cell, remove any line that is not a participant, and check that the file is whole."
+            f"{_rows_have(rows[is_short])} fewer cells than the header's {named}, so it is not "
+            f"known which is left out. Keep the {separator!r} of each empty cell, remove any line "
+            "that is not a participant, and check that the file is whole."
         )
+
+
+def _rows_have(rows: pd.Index) -> str:
+    numbers = listing(rows.tolist(), most=6)
+    return f"row {numbers} has" if len(rows) == 1 else f"rows {numbers} have"
 
 
 def _swallowed(frame: pd.DataFrame, separator: str, columns: int) -> list[str]:
