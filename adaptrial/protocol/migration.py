@@ -4,6 +4,7 @@ A default that decides or allocates may change only with the format, and its for
 a named option. `CHANGES` lists those options. Nothing outside this file knows an earlier format.
 """
 
+import json
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -85,3 +86,31 @@ def with_stable_options(design: Fields) -> Fields:
         elif change.matters(design):
             table.setdefault(change.option, change.new)
     return design
+
+
+def check_keeps_former_defaults(before: Fields, after: Fields, *, closes_arms: bool) -> None:
+    """Refuse an amendment that would take a new default along with its other changes.
+
+    A file with no `format` reads as the newest, so editing the one that started a trial would also
+    change the trial's model. An amendment that does nothing else is evidently meant to.
+    """
+    dropped = [
+        change
+        for change in CHANGES
+        if change.matters(before)
+        and change.matters(after)
+        and before[change.table].get(change.option) == change.old
+        and after[change.table].get(change.option, change.new) == change.new
+    ]
+    restored = dict(after)
+    for change in dropped:
+        restored[change.table] = {**restored[change.table], change.option: change.old}
+    if dropped and (closes_arms or restored != before):
+        change = dropped[0]
+        raise ProtocolError(
+            f"{change.table}.{change.option}",
+            f"is {json.dumps(change.old)} in this trial, and the amendment would also change it to "
+            f"{json.dumps(change.new)}, the default since format {change.since}. To keep it, add "
+            f"{change.option} = {json.dumps(change.old)} to [{change.table}]. To change it, make "
+            "that an amendment of its own.",
+        )

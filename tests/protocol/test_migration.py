@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 import adaptrial as at
+from adaptrial.protocol.migration import check_keeps_former_defaults
 from tests.protocol.format_1 import HERE, TEXTS, text_of, verdict_of
 
 RELEASED = json.loads((HERE / "format_1.json").read_text(encoding="utf-8"))
@@ -62,6 +63,23 @@ def test_a_ledger_of_the_release_verifies_and_goes_on_under_its_rules(tmp_path):
     trial = at.Trial(tmp_path / "format_1.db")
     trial.randomize("P24")
     assert trial.verify(key=True).ok
+
+
+@pytest.mark.parametrize("name", TEXTS)
+def test_an_amendment_takes_a_new_default_only_by_itself(name):
+    released, unversioned = (
+        at.Protocol.from_toml(top + text_of(name)) for top in ("format = 1\n", "")
+    )
+
+    def amend(new, closes_arms=False):
+        check_keeps_former_defaults(released.to_table(), new.to_table(), closes_arms=closes_arms)
+
+    amend(unversioned)
+    amend(released.replace(name="Renamed"), closes_arms=True)
+    with pytest.raises(at.ProtocolError, match="would also change it"):
+        amend(unversioned.replace(name="Renamed"))
+    with pytest.raises(at.ProtocolError, match="would also change it"):
+        amend(unversioned, closes_arms=True)
 
 
 @pytest.mark.parametrize("version", ["0", "3", '"1"', "[1]", "1.5"])
