@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from adaptrial.protocol.protocol import Protocol
 
 SLIGHT_PRIOR = 0.05  # of an arm's outcomes at the first look, for a prior that all arms share
+LEAST_ERROR = 1e-6  # that is worth a figure of its own
 
 
 class ErrorRates(NamedTuple):
@@ -60,13 +61,13 @@ def _sentences(protocol: "Protocol", rates: ErrorRates) -> Iterator[str]:
         )
     if rates.superiority is not None:
         yield (
-            f"By normal theory, the type I error for {protocol.in_words('superiority')} is about "
+            f"By normal theory, the type I error for {protocol.in_words('superiority')} is "
             f"{_spelled(rates.superiority)} ({_scope(protocol)})."
         )
     if rates.equivalence is not None:
         opening = "By normal theory, the" if rates.superiority is None else "The"
         yield (
-            f"{opening} probability of a false claim of equivalence is at most about "
+            f"{opening} probability of a false claim of equivalence is at most "
             f"{_spelled(rates.equivalence)}."
         )
     if rates.superiority is not None or rates.equivalence is not None:
@@ -79,7 +80,9 @@ def _sentences(protocol: "Protocol", rates: ErrorRates) -> Iterator[str]:
 
 
 def _spelled(error: float) -> str:
-    return probability(error, min(decimals_for(error), 6))
+    if error < LEAST_ERROR:
+        return f"{LEAST_ERROR:.6f} or less"
+    return f"about {probability(error, min(decimals_for(error), 6))}"
 
 
 def _scope(protocol: "Protocol") -> str:
@@ -108,6 +111,8 @@ def _why_unavailable(protocol: "Protocol") -> str | None:
         return "the priors are informative"
     if isinstance(outcome, Bounded) and not outcome.estimates_dispersion:
         return "the fractional model overstates the variance of a score"
+    if not _information(protocol).any():
+        return "no outcome is due by the last look"
     rules = protocol.decisions.rule(Superiority), protocol.decisions.rule(Inferiority)
     if not protocol.against_control and any(r and r.benefit(outcome).size < 0 for r in rules):
         return "the margin lets several arms pass against each other"
@@ -163,9 +168,11 @@ def _tails(protocol: "Protocol", rule: DecisionRule) -> Floats:
 
 
 def _information(protocol: "Protocol") -> Floats:
-    """In proportion to the outcomes, events or time at each look."""
+    """In proportion to the outcomes, the events, or the time for which outcomes have come in."""
     schedule = protocol.schedule
     counts = np.array([schedule.counts(look)[0] for look in range(len(schedule.looks))], float)
+    if schedule.by == "time":
+        return np.maximum(counts - (schedule.delay or 0), 0)
     # Where looks count the participants of a survival trial, their follow-up grows as well.
     return counts**2 if protocol.outcome.in_calendar and schedule.by == "randomized" else counts
 

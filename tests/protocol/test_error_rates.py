@@ -33,6 +33,20 @@ def test_classical_boundaries_have_their_levels(design, expected):
     assert error_rates(design).superiority == pytest.approx(expected, rel=0.005)
 
 
+def test_looks_by_time_have_no_information_until_the_delay_has_passed():
+    """The first sees nothing, and the other five are equally spaced, as Pocock's are."""
+    schedule = at.Schedule(range(50, 101, 10), by="time", delay=50, max_participants=500)
+    outcome = at.Binary(better="higher", unit="weeks")
+    design = protocol(with_control("AB"), outcome=outcome, schedule=schedule, superiority=POCOCK)
+    assert error_rates(design).superiority == pytest.approx(0.025, rel=0.005)
+    assert "no outcome is due" in design.replace(schedule=schedule.replace(delay=100)).describe()
+
+
+def test_a_negligible_error_is_given_as_a_bound():
+    design = protocol(with_control("AB"), [100], superiority=1 - 1e-9)
+    assert "superiority is 0.000001 or less (one-sided)" in design.describe()
+
+
 def test_a_large_control_makes_the_comparisons_independent():
     design = protocol(with_control("ABCDE", share=0.999), [100_000], superiority=0.975)
     assert error_rates(design).superiority == pytest.approx(1 - 0.975**4, rel=0.001)
