@@ -216,6 +216,8 @@ class Interim(TrialResult):
         blocks: list[Printed] = [Heading(self.protocol.name), self.explanation]
         blocks += [f"Note: {note}" for note in self.notes]
         blocks.append(self._now.arm_table(self.protocol))
+        if any(arm.status == "superior" and not arm.p_best for arm in self._now.arms):
+            blocks.append("P(best) leaves out the arms that graduated earlier.")
         if self._now.readings:
             blocks.append(self._now.rule_table())
             blocks += filter(None, [error_rates.describe(self.protocol)])

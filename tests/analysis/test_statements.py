@@ -63,5 +63,6 @@ def test_a_graduate_is_not_shown_as_having_no_chance_of_being_best():
     look = at.interim(design, pd.concat([first, counts(A=(30, 100), B=(30, 100))]))
     cells = next(line.split() for line in str(look).splitlines() if line.startswith("C "))
     assert cells[-2] == "–"
+    assert "P(best) leaves out the arms that graduated earlier." in str(look)
     assert "already a success" in look.explanation
     assert "Of the arms that were open, the one likeliest to be best is B" in look.report().summary
