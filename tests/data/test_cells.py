@@ -216,6 +216,11 @@ def test_an_identifier_may_be_missing_or_start_again_at_each_site(read):
             read(text + more)
 
 
+def test_a_time_may_stop_at_its_hour_as_in_sdtm(read):
+    enrolled = read("arm,outcome,enrolled\nA,1,1970-01-02T06\nB,0,1970-01-02T12:00\n").enrolled
+    assert enrolled.tolist() == [1.25, 1.5]
+
+
 def test_a_thousand_is_not_one(read):
     doses = protocol(["1", "1000"])
     assert read('arm,outcome\n"1,0",1\n1000,0\n', doses).arm.tolist() == [0, 1]
