@@ -32,12 +32,13 @@ def members(tmp_path_factory):
     return members_of(path)
 
 
-def forged(folder, members, name, old, new):
+def forged(folder, members, *changes):
     """With the manifest made to fit."""
-    assert old in members[name]
-    members = {**members, name: members[name].replace(old, new, 1)}
     manifest = json.loads(members["manifest.json"])
-    manifest["files"][name] = hashlib.sha256(members[name]).hexdigest()
+    for name, old, new in changes:
+        assert old in members[name]
+        members = {**members, name: members[name].replace(old, new, 1)}
+        manifest["files"][name] = hashlib.sha256(members[name]).hexdigest()
     (folder / "b.zip").write_bytes(zipped({**members, "manifest.json": json.dumps(manifest)}))
     return at.reproduce(folder / "b.zip")
 
@@ -59,14 +60,19 @@ def test_it_holds_no_formula_and_no_column_without_a_meaning(members):
         ("data/data.csv", b",B,1,", b",B,0,", "result.estimates[sample_mean, B, mean].estimate"),
         ("protocol.toml", b"higher", b"lower", "result.fingerprint"),
         ("report.html", b"40 participants", b"41 participants", "report.html"),
-        ("report.pdf", b"%PDF", b"%PDF ", "report.pdf"),
-        ("tables/flow.csv", b"active", b"futile", "tables/flow.csv"),
     ],
 )
 def test_a_change_is_named(members, tmp_path, name, old, new, named):
-    found = forged(tmp_path, members, name, old, new)
+    found = forged(tmp_path, members, (name, old, new))
     assert not found.ok
     assert named in found.differences["where"].tolist()
+
+
+def test_each_changed_file_of_the_report_is_named(members, tmp_path):
+    changes = ("report.pdf", b"%PDF", b"%PDF "), ("tables/flow.csv", b"active", b"futile")
+    found = forged(tmp_path, members, *changes)
+    assert not found.ok
+    assert found.differences["where"].tolist() == ["report.pdf", "tables/flow.csv"]
 
 
 def test_a_file_that_is_missing_or_added_is_named(members, tmp_path):

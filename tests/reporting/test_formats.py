@@ -34,8 +34,12 @@ def awkward():
     return results("binary", tuple(AWKWARD))["final"].report(date=DATE)
 
 
-def test_names_stay_text_in_html_and_its_figures(awkward):
-    page = awkward.render(".html").decode()
+@pytest.fixture(scope="module")
+def page(awkward):
+    return awkward.render(".html").decode()
+
+
+def test_names_stay_text_in_html_and_its_figures(page):
     assert not re.search(r"<script|<b>|<label|https?://", page)
     assert all(name in html.unescape(page) for name in AWKWARD)
     assert len(page) < 3_000_000
@@ -60,8 +64,7 @@ def test_word_has_real_tables_styles_and_fields(awkward):
     assert 'w:instr="PAGE"' in file.sections[0].footer._element.xml
 
 
-def test_tables_and_figures_are_numbered_in_order(awkward):
-    page = awkward.render(".html").decode()
+def test_tables_and_figures_are_numbered_in_order(awkward, page):
     for kind, count in (("Table", len(awkward.tables)), ("Figure", len(awkward.figures))):
         assert re.findall(rf"<strong>{kind} (\d+)\.", page) == [str(n + 1) for n in range(count)]
 
@@ -79,18 +82,23 @@ def test_that_check_can_fail():
     assert len(faults(figure)) == 2
 
 
-def test_a_closed_report_is_marked_on_every_page():
+@pytest.fixture(scope="module")
+def closed():
+    """A closed report's bytes in each format."""
     report = results("binary")["closed"].report(date=DATE)
-    assert all("CLOSED REPORT" in page for page in pages_of(report.render(".pdf")))
-    (section,) = docx.Document(io.BytesIO(report.render(".docx"))).sections
+    return {suffix: report.render(suffix) for suffix in (".html", ".pdf", ".docx")}
+
+
+def test_a_closed_report_is_marked_on_every_page(closed):
+    assert all("CLOSED REPORT" in page for page in pages_of(closed[".pdf"]))
+    (section,) = docx.Document(io.BytesIO(closed[".docx"])).sections
     assert "CLOSED REPORT" in section.header.paragraphs[0].text
-    assert b"CLOSED REPORT" in report.render(".html")
+    assert b"CLOSED REPORT" in closed[".html"]
 
 
 @pytest.mark.parametrize("suffix", [".html", ".pdf", ".docx"])
-def test_the_same_inputs_and_date_give_the_same_bytes(suffix):
-    look = results("binary")["closed"]
-    first = look.report(date=DATE).render(suffix)
+def test_the_same_inputs_and_date_give_the_same_bytes(closed, suffix):
+    look, first = results("binary")["closed"], closed[suffix]
     again = at.interim(look.recipe.protocol, look.recipe.data)
     with matplotlib.rc_context({"font.size": 20, "text.parse_math": False}):
         assert again.report(date=DATE).render(suffix) == first
