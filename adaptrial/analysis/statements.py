@@ -158,7 +158,7 @@ def _undeclared(
     if not (is_valid and supports_claims(protocol.analysis, len(pairs))):
         return
     if not protocol.against_control:
-        arms = range(len(protocol.arms))
+        arms = np.unique(protocol.contrasts).tolist()
         pairs = [(arm, versus) for arm in arms for versus in arms if arm != versus]
     low, _ = _benefits(replay, sample, replace(design, pairs=pairs), rule)
     ahead, arm = low > rule.benefit(protocol.outcome).size, np.array(pairs)[:, 0]

@@ -321,13 +321,16 @@ class Protocol(Spec):
 
     @property
     def contrasts(self) -> list[tuple[int, int]]:
-        """Each arm against the control or, with no control, the lowest dose or each earlier arm."""
-        arms = range(len(self.arms))
+        """Each arm against the control or, with no control, the lowest dose or each earlier arm.
+
+        An arm that is switched off is in none.
+        """
+        arms = np.flatnonzero(~self.allocation.switched_off(self.arm_names)).tolist()
         control = self.model.reference
         if control is None and self.outcome.curve:
             control = min(arms, key=lambda k: self.arms[k].dose or 0)
         if control is None:
-            return [(arm, versus) for arm in arms for versus in range(arm)]
+            return [(arm, versus) for arm in arms for versus in arms if versus < arm]
         return [(arm, control) for arm in arms if arm != control]
 
     @property

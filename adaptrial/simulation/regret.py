@@ -47,7 +47,9 @@ class Regret:
         has_criteria = any(arm.eligible for arm in protocol.arms)
         self.is_personal = truth.population.has_interactions or has_criteria
         self.varies = self.is_personal or protocol.is_platform or truth.course or truth.process
-        self.benefits = np.broadcast_to(self.direction * truth.mean, (trials, len(protocol.arms)))
+        self.is_off = protocol.allocation.switched_off(protocol.arm_names)
+        benefits = self._never_best((self.direction * truth.mean).T).T
+        self.benefits = np.broadcast_to(benefits, (trials, len(protocol.arms)))
         self.gaps = gaps_among(self.benefits.T).T
         self.lost, self.on_best, self.size, self.simple = np.zeros((4, trials))
         self.offered = np.zeros(self.gaps.T.shape)  # by each arm alone, where outcomes are set
@@ -87,6 +89,7 @@ class Regret:
             shape = len(means), len(period.step.before.trials), self.gaps.shape[1]
             counts = np.reshape([cohort.count for cohort in period.cohorts], shape).T
             benefits = self.direction * np.reshape(means, (shape[0], 1, shape[2])).T
+            benefits = self._never_best(benefits)
             return _Offer(benefits, benefits, counts, np.arange(shape[2])[:, None, None])
         places, arm, _ = source.newest
         benefits = self._benefits(trials, places)
@@ -99,7 +102,15 @@ class Regret:
         benefits = self._if_opened(benefits, period.step.before.standing.status)
         return _Offer(benefits, own[None], source.newest.counts[None], arm[None])
 
+    def _never_best(self, benefits: Floats) -> Floats:
+        """Nobody can get an arm that is switched off, so it counts as the worst of axis 0."""
+        if not self.is_off.any():
+            return benefits
+        return np.where(self.is_off, np.fmin.reduce(benefits).T[..., None], benefits.T).T
+
     def _if_opened(self, benefits: Floats, status: Integers) -> Floats:
+        if not self.plan.protocol.tree:
+            benefits = self._never_best(benefits)
         if not self.plan.protocol.is_platform:
             return benefits
         return np.where((status == ArmStatus.WAITING).T[:, :, None], np.nan, benefits)

@@ -25,9 +25,10 @@ def test_it_is_simulated_as_if_it_were_left_out(options):
         plan = design(list(ratios), ratios, **options).replace(scenarios={"s": at.Scenario(truth)})
         simulation = at.simulate(plan, trials=2000, seed=1)
         assert set(simulation.trial_data("s", 0).arm) == {"A", "B"}
-        found.append(simulation.summary().set_index("figure").loc["p_superiority"])
+        figures = ["p_superiority", "regret", "simple_regret", "share_on_best"]
+        found.append(simulation.summary().set_index("figure").loc[figures])
     error = np.hypot(found[0].mcse, found[1].mcse)
-    assert found[0].value == pytest.approx(found[1].value, abs=4 * error)
+    assert (abs(found[0].value - found[1].value) <= 4 * error).all()
 
 
 def test_the_other_arms_are_analyzed_as_usual():
@@ -36,7 +37,8 @@ def test_the_other_arms_are_analyzed_as_usual():
     result = at.analyze(plan, data, methods=["primary"])
     estimate = row(result, "primary", "B", "A")
     assert (estimate.estimate, estimate.valid) == (pytest.approx(20 / 40 - 10 / 40), True)
-    assert not row(result, "primary", "C", "A").valid
+    assert estimate.adjusted_p_value == estimate.p_value
+    assert result.estimates.dropna(subset="versus").arm.tolist() == ["B"]
 
 
 def test_a_ledger_assigns_nobody_to_it(tmp_path):
