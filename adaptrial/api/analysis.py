@@ -11,21 +11,23 @@ from adaptrial.analysis.interim import interim as _interim
 from adaptrial.analysis.progress import progress as _progress
 from adaptrial.base.files import is_ledger
 from adaptrial.conduct import Trial
+from adaptrial.conduct.reader import Reader
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def _opening_ledgers(function: Function) -> Function:
+def _opening_ledgers(function: Function, *, unblinds: bool) -> Function:
     @wraps(function)
     def call(protocol: Any, data: Any, **options: Any) -> Any:
-        is_path = isinstance(data, str | PathLike)
-        return function(
-            protocol, Trial(data) if is_path and is_ledger(Path(data)) else data, **options
-        )
+        if isinstance(data, str | PathLike) and is_ledger(Path(data)):
+            data = Trial(data)
+        if isinstance(data, Trial) and not unblinds:  # a `Trial` logs whatever it hands over
+            data = Reader(data.path, data.key, data.model)
+        return function(protocol, data, **options)
 
     return cast(Function, call)
 
 
-interim = _opening_ledgers(_interim)
-analyze = _opening_ledgers(_analyze)
-progress = _opening_ledgers(_progress)
+interim = _opening_ledgers(_interim, unblinds=True)
+analyze = _opening_ledgers(_analyze, unblinds=True)
+progress = _opening_ledgers(_progress, unblinds=False)

@@ -26,7 +26,8 @@ def notes_on_copy(past: Stored, key_path: Path, *, unlogged: bool) -> list[str] 
     if unlogged and is_own:
         raise LedgerError(
             f"{path}: is the trial's own ledger and no copy, so each unblinding is logged. Leave "
-            "out --unlogged, and give the key (--key) if it is elsewhere."
+            "out --unlogged, and give the key (--key) if it is elsewhere. A copy can inherit the "
+            "inode of a ledger that was deleted: if this is one, copy it once more."
         )
     if unlogged:
         return []

@@ -13,8 +13,8 @@ from adaptrial.base.prose import key, suggestion
 from adaptrial.conduct.date_columns import read_dates
 from adaptrial.conduct.entries import Fields
 from adaptrial.conduct.newcomers import is_missing, is_same
-from adaptrial.conduct.past import Past
-from adaptrial.conduct.people import corrections
+from adaptrial.conduct.past import Past, Stored
+from adaptrial.conduct.people import LOST, corrections, is_lost
 from adaptrial.conduct.roll import date_roles, described
 from adaptrial.data import cells
 from adaptrial.data.covariates import read_covariate, read_planned
@@ -51,7 +51,7 @@ class Changes(NamedTuple):
     withdrawn: list[str]
 
 
-def read_newcomers(past: Past, data: Data) -> list[tuple[str, Fields]]:
+def read_newcomers(past: Stored, data: Data) -> list[tuple[str, Fields]]:
     protocol = past.protocol
     table = read_table(data, protocol, ("participant", *protocol.covariates))
     require(table, protocol, ["participant"])
@@ -65,7 +65,7 @@ def read_newcomers(past: Past, data: Data) -> list[tuple[str, Fields]]:
 
 
 def read_changes(
-    past: Past,
+    past: Stored,
     data: Data,
     reason: str | None,
     partial: bool,
@@ -94,7 +94,9 @@ def read_changes(
     strangers = np.array(
         [person is None and name != "" for person, name in zip(people, names, strict=True)], bool
     )
-    table.complain("participant", strangers, "has not been randomized. Check the spelling.")
+    lost = np.array([is_lost(past, name) for name in names], bool)
+    table.complain("participant", lost, LOST)
+    table.complain("participant", strangers & ~lost, "has not been randomized. Check the spelling.")
     columns |= read_dates(table, past, people)
     has_left = read_withdrawn(table, protocol)
     _check_flag(as_written, protocol, people, has_left)

@@ -12,6 +12,11 @@ from adaptrial.conduct.entries import Fields
 from adaptrial.conduct.keys import Key
 from adaptrial.conduct.past import Past
 
+LOST = (
+    "was randomized in an entry that was lost, so the ledger takes nothing more about them. Leave "
+    "them out, and report them apart. Their arm is on their receipt."
+)
+
 
 class Chance(Protocol):
     def __call__(self, purpose: str, sequence: int, weights: Sequence[float]) -> int:
@@ -32,11 +37,8 @@ def randomize(past: Past, given: Fields, chance: Chance) -> Fields:
     _check_open(past)
     if past.named(name):
         raise LedgerError(f"participant {name!r} has been randomized already.")
-    if past.codes.participant(name) in regime.get("lost", ()):
-        raise LedgerError(
-            f"participant {name!r} was randomized in an entry that was lost, and is not randomized "
-            "again. Their arm is on their receipt."
-        )
+    if is_lost(past, name):
+        raise LedgerError(f"participant {name!r} {LOST}")
     sequence, weights, found = tally["draws"] + 1, regime["allocation"], {}
     if regime["personalized"]:
         from adaptrial.conduct.personal import propensities
@@ -144,8 +146,14 @@ def withdraw(past: Past, given: Fields) -> Fields:
 def find(past: Past, name: str) -> Fields:
     person = past.named(name)
     if person is None:
-        raise LedgerError(f"participant {name!r} has not been randomized. Check the spelling.")
+        problem = LOST if is_lost(past, name) else "has not been randomized. Check the spelling."
+        raise LedgerError(f"participant {name!r} {problem}")
     return person
+
+
+def is_lost(past: Past, name: str) -> bool:
+    """Whether a recovery named them as someone whose assignment was lost."""
+    return past.codes.participant(name) in past.regime.get("lost", ())
 
 
 def _counts(person: Fields) -> dict[str, int]:

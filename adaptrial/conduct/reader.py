@@ -89,14 +89,6 @@ class Reader:
             chronicle = self._chronicle(protocol, math.inf, as_of, holds_looks=False)
             return chronicle.past.protocol, chronicle.participants(), chronicle.logbook()
 
-    def copy_to(self, path: Path, head: str) -> None:
-        """A new file, with the entries up to this head."""
-        entries = self._entries()
-        heads = [entry.hash for entry in entries]
-        if head not in heads:
-            raise LedgerError(f"{self.path}: no longer has the head {head}. Analyze it again.")
-        store.create(path, entries[: heads.index(head) + 1])
-
     def _check_version(self, protocol: "Protocol") -> None:
         with self._reading() as past:
             versions = [entry["regime"] for entry in past.store.entries(store.IS_VERSION)]
@@ -161,6 +153,15 @@ class Reader:
             # Under the lock, the key's mark cannot move ahead of what is read.
             secret = None if is_absent(self.key) else Key.load(self.key)
             yield Stored(file, str(self.path), secret, self.model)
+
+
+def copy_until(ledger: Reader, head: str, path: Path) -> None:
+    """A new file with the entries up to this head, for the bundle of a result that was logged."""
+    entries = ledger._entries()
+    heads = [entry.hash for entry in entries]
+    if head not in heads:
+        raise LedgerError(f"{ledger.path}: no longer has the head {head}. Analyze it again.")
+    store.create(path, entries[: heads.index(head) + 1])
 
 
 def _obstacles(past: Stored) -> Iterator[str]:

@@ -34,13 +34,13 @@ def request(past: Stored, key: Key, receipt: str | None, lost: list[str]) -> tup
     again = "Enter any lost outcome or decision again."
     if problem is Mismatch.STALE:
         entries = max(mark.number - past.last.number, 0)
-        draws = counted(max(mark.draws - past.tally["draws"], 0), "assignment")
+        draws = max(mark.draws - past.tally["draws"], 0)
         # The key may be a copy too, which has not seen as far as the receipt.
         least = "at least " if receipt and not (is_held or mark.hash.startswith(receipt)) else ""
-        return {
-            **given,
-            "is_lost": True,
-        }, f"Entries lost: {least}{entries:,}, with {draws}. {again}"
+        said = f"Entries lost: {least}{entries:,}, with {counted(draws, 'assignment')}. {again}"
+        if draws and not lost:
+            said += " So that nobody gets a second arm, name them: adaptrial trial recover --lost."
+        return {**given, "is_lost": True}, said
     if receipt and not is_held:
         said = "It lacks the receipt's entry, so entries were lost. The key cannot count them."
         return {**given, "is_lost": True}, f"{said} {again}"
@@ -86,6 +86,25 @@ def rescued(path: Path, key: Key, backup: list[Entry]) -> list[Entry]:
                 break
             chain.append(entry)
     return chain[1:]
+
+
+def check_none_in_use(path: Path, key: Key) -> None:
+    """To restore to a new place moves the key on, and so would stop the ledger beside the key."""
+    beside = key.path.with_suffix("")
+    if key.path.suffix != ".key" or os.path.realpath(beside) == os.path.realpath(path):
+        return
+    try:
+        with store.opened(beside) as file, file.transaction(writes=False):
+            check_whole(Stored(file, str(beside), key, None), always=True)
+            is_current = mismatch(file, key) is not Mismatch.STALE
+    except LedgerError:
+        return
+    if is_current:
+        raise LedgerError(
+            f"{beside}: is whole, and is this key's ledger, which a restore to {path} would put "
+            "out of use. Go on with it, or move it with its key. To try a backup, run: adaptrial "
+            "trial verify BACKUP"
+        )
 
 
 def set_aside(path: Path, *, only_journal: bool = False) -> Path | None:

@@ -19,14 +19,17 @@ SLACK = timedelta(minutes=5)
 
 def clock_problem(past: Stored) -> str | None:
     """If the clock is before the last entry. Nothing here can tell which of the two is wrong."""
-    now, first = entries.now(), past.last
-    if _time(first) <= now + SLACK:
-        return None
+    now, last = entries.now(), past.last
+    while _time(last) <= now + SLACK:
+        if last["kind"] != "recover":  # which no clock refuses, so it vouches for none
+            return None
+        last = past.entry(last.number - 1)
+    first = last
     while first.number > 1 and _time(earlier := past.entry(first.number - 1)) > now + SLACK:
         first = earlier
-    span = _span(first.number, past.last.number)
+    span = _span(first.number, last.number)
     return (
-        f"the last entry is dated {_minute(_time(past.last))}, but this computer's clock says "
+        f"entry {last.number} is dated {_minute(_time(last))}, but this computer's clock says "
         f"{_minute(now)} (UTC). If the clock is wrong, set it. If it was wrong then, give the true "
         f"time: adaptrial trial redate {past.name} {span} TIME --reason ..."
     )
@@ -112,8 +115,8 @@ class Times:
     def notes(self) -> Iterator[str]:
         if self.out_of_order:
             yield (
-                f"A clock was wrong: entry {listing(self.out_of_order, most=6)} is dated out of "
-                "order with the others, and takes a neighbor's time. To give the true time, run: "
+                f"A clock was wrong at entry {listing(self.out_of_order, most=6)}. An entry that "
+                "is dated out of order takes a neighbor's time. To give the true time, run: "
                 "adaptrial trial redate"
             )
 

@@ -21,7 +21,7 @@ from adaptrial.conduct.failures import has_foreign_journal
 from adaptrial.conduct.formats import FORMAT
 from adaptrial.conduct.keys import DRAWS, Key, key_beside
 from adaptrial.conduct.newcomers import additions, covariates_of, name_of
-from adaptrial.conduct.past import Past
+from adaptrial.conduct.past import Past, Stored
 from adaptrial.conduct.reader import Reader, Where
 from adaptrial.conduct.receipts import NO_CHANGE, Assignment, Receipt
 from adaptrial.conduct.writer import Writer, mark_of, writing
@@ -30,8 +30,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from adaptrial.analysis import Interim
-    from adaptrial.analysis.replay import Replay
+    from adaptrial.analysis.replay import Logbook, Replay
     from adaptrial.data.cut import AsOf
+    from adaptrial.data.participants import Participants
     from adaptrial.data.table import Data
     from adaptrial.protocol import Protocol
 
@@ -124,7 +125,9 @@ class Trial(Reader):
         names = list(participants)
         return self._randomize(lambda _: [(name, {}) for name in names])
 
-    def _randomize(self, newcomers: Callable[[Past], list[tuple[Any, Fields]]]) -> list[Assignment]:
+    def _randomize(
+        self, newcomers: Callable[[Stored], list[tuple[Any, Fields]]]
+    ) -> list[Assignment]:
         with self._writing() as writer:
             past, people, first = writer.past, [], writer.past.last.number
             for participant, values in newcomers(past):
@@ -306,6 +309,7 @@ class Trial(Reader):
                 "from a backup where it lies, run: adaptrial trial recover"
             )
         rescued = recovery.rescued(self.path, key, entries)
+        recovery.check_none_in_use(self.path, key)
         with drafted(self.path, overwrite=True, private=True) as draft:
             store.fill(draft, self.path, [*entries, *rescued])
             copy = Trial(draft, key=self.key, operator=self.operator, model=self.model)
@@ -357,6 +361,12 @@ class Trial(Reader):
         notes = self._log_unblinding(action)
         run = super().replayed(protocol, action, as_of, approximation)
         return replace(run, remarks=(*run.remarks, *notes))
+
+    def roll(self, protocol: "Protocol", as_of: "AsOf") -> "tuple[Protocol, Participants, Logbook]":
+        """Everyone's arm and outcome, so this is logged. `progress` shows them pooled."""
+        self._check_version(protocol)
+        self._log_unblinding("roll")
+        return super().roll(protocol, as_of)
 
     def _log_unblinding(self, action: str) -> list[str]:
         """Only a copy is read without an entry. What must then be said of it is returned."""

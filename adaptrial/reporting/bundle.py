@@ -17,7 +17,7 @@ from adaptrial.base.display import as_json
 from adaptrial.base.errors import InputError, other_format
 from adaptrial.base.files import read_bytes
 from adaptrial.base.recipe import Recipe
-from adaptrial.conduct.reader import Reader
+from adaptrial.conduct.reader import Reader, copy_until
 from adaptrial.data.export import to_csv
 from adaptrial.data.participants import read_participants
 from adaptrial.data.table import LARGEST_FILE
@@ -124,7 +124,7 @@ def _data(report: "Report", recipe: Recipe) -> dict[str, bytes]:
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "data.csv")
         if isinstance(source, Reader):
-            source.copy_to(file, result.provenance.head)
+            copy_until(source, result.provenance.head, file)
             return {name: file.read_bytes()}
         file.write_bytes(to_csv(source).encode())
         if len({read_participants(recipe.protocol, each).hash for each in (file, source)}) > 1:

@@ -7,6 +7,7 @@ import pytest
 
 import adaptrial as at
 from adaptrial.conduct import entries
+from adaptrial.conduct.reader import copy_until
 from tests.conduct.trials import design, enroll, started
 
 
@@ -72,16 +73,37 @@ def test_entries_made_with_the_clock_ahead_are_found_and_redated(tmp_path, wait,
         with pytest.raises(at.InputError, match=message):
             via(trial).redate(first, 6, time=time_, reason="the battery")
     via(trial).redate(4, 6, time=today(), reason="the battery")
-    trial.randomize("f")
+    trial.randomize("f"), trial.record_one("c", 1, observed=today())
     data, trail = trial.export()
+    assert "holds all of that already" in trial.record(data.drop(columns="arm")).done
     assert list(data.enrolled.str[:10]) == [today()] * 5 + [today(1)]
     assert trail.time[3][:10] == today(400)
     result = at.interim(design(), trial, as_of=today())
     assert result.to_dict()["randomized"] == 5
     assert not any("clock" in note for note in result.notes)
     assert trial.verify(key=True, head=result.to_dict()["head"]).ok
-    trial.copy_to(tmp_path / "bundled.db", result.to_dict()["head"])
+    copy_until(trial, result.to_dict()["head"], tmp_path / "bundled.db")
     assert at.progress(design(), tmp_path / "bundled.db", as_of=today()).pooled.randomized == 5
+
+
+def test_a_restore_on_a_machine_whose_clock_is_behind_lets_no_other_entry_in(tmp_path, wait):
+    trial = started(tmp_path)
+    trial.randomize("a"), trial.backup(tmp_path / "backup.db"), trial.path.unlink(), wait(-400)
+    trial.restore(tmp_path / "backup.db", reason="a new machine")
+    with pytest.raises(at.LedgerError, match="If the clock is wrong, set it"):
+        trial.randomize("b")
+    wait(400), trial.randomize("b")
+    with pytest.warns(UserWarning, match="clock was wrong at entry 4."):
+        assert set(trial.export()[0].enrolled.str[:10]) <= {today(-1), today()}
+
+
+def test_a_recovery_hides_no_entry_that_is_ahead(tmp_path, wait):
+    trial = started(tmp_path)
+    wait(400), trial.randomize("a"), wait(-400), trial.recover(reason="the key")
+    with pytest.raises(at.LedgerError, match=r"trial redate .* 2 TIME"):
+        trial.randomize("b")
+    trial.redate(2, time=today(), reason="the battery")
+    assert trial.randomize("b").is_new
 
 
 @pytest.mark.parametrize("error", [400, -400])
@@ -93,9 +115,9 @@ def test_a_wrong_time_that_got_in_moves_no_other_and_is_flagged(tmp_path, wait, 
         trial.randomize_all(list("ab")), wait(error), trial.randomize("c"), wait(-error)
         trial.randomize_all(list("defghijklm"))
     assert at.progress(design(), trial, as_of=today(1)).pooled.randomized == 13
-    with pytest.warns(UserWarning, match="entry 4 is dated out of order"):
+    with pytest.warns(UserWarning, match="clock was wrong at entry 4."):
         assert set(trial.export()[0].enrolled.str[:10]) <= {today(-1), today()}
-    assert "entry 4 is dated out of order" in trial.verify().notes[0]
+    assert "clock was wrong at entry 4." in trial.verify().notes[0]
     trial.redate(4, time=today(), reason="the battery")
     assert trial.verify().notes == ()
 

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import adaptrial as at
+from adaptrial.conduct.reader import copy_until
 from adaptrial.data.export import to_csv
 from tests.conduct.trials import design, started
 
@@ -71,7 +72,7 @@ def test_a_cut_goes_by_the_stated_dates_and_its_bundle_reproduces(tmp_path, peop
     )
     np.testing.assert_allclose(ours.estimate, theirs.estimate)
     result = at.interim(PLAN, trial, as_of="2024-01-25")
-    trial.copy_to(tmp_path / "bundled.db", result.to_dict()["head"])
+    copy_until(trial, result.to_dict()["head"], tmp_path / "bundled.db")
     again = at.interim(PLAN, tmp_path / "bundled.db", as_of="2024-01-25")
     pd.testing.assert_frame_equal(again.arms, result.arms)
 

@@ -32,6 +32,13 @@ def test_asking_again_is_logged_with_who_asked(trial):
     assert (row.operator, row.details) == ("curious", "randomize disclosed the arm of b, a")
 
 
+def test_only_what_is_pooled_is_read_without_an_entry(trial):
+    assert at.progress(design(), trial).pooled.randomized == 4
+    assert last(trial)[0] == "randomize"
+    assert len(trial.roll(design(), None)[1].arm) == 4
+    assert last(trial) == ("unblind", {"action": "roll"})
+
+
 def test_each_guess_at_an_arm_is_logged_whether_right_or_wrong(trial):
     arm, entries = trail_of(trial)[1]["person"]["arm"], trial.status().entries
     guess = pd.DataFrame({"participant": ["a", "b"], "arm": [arm, ""], "outcome": [None, 1]})

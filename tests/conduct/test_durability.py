@@ -53,11 +53,12 @@ def assert_holds(trial, acknowledged):
     return trail
 
 
-def test_two_hundred_kills_lose_nothing_that_was_acknowledged(tmp_path):
+@pytest.mark.parametrize("kills", [60, pytest.param(200, marks=pytest.mark.validation)])
+def test_kills_lose_nothing_that_was_acknowledged(tmp_path, kills):
     trial, moments = started(tmp_path, design([100_000])), random.Random(1)
     acknowledged, torn = [], 0
     with workers(trial, "in turn") as process:
-        for kill in range(200):
+        for kill in range(kills):
             process.stdin.write(f"k{kill} 1000000\n")
             worker = int(process.stdout.readline().split()[1])
             if kill % 2:  # however slow the machine, some kills come after an acknowledgement
@@ -69,7 +70,7 @@ def test_two_hundred_kills_lose_nothing_that_was_acknowledged(tmp_path):
             if kill % 20 == 0:
                 assert trial.verify(key=True).ok
     assert torn, "no kill fell inside a transaction"
-    assert len(acknowledged) > 50
+    assert len(acknowledged) > kills / 4
     assert_holds(trial, acknowledged)
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import adaptrial as at
-from adaptrial.conduct.failures import journal_of
+from adaptrial.conduct.failures import Damaged, has_foreign_journal, journal_of
 from tests.conduct.trials import design, enroll, rows_of, started, trail_of
 
 # A transaction that outgrows SQLite's cache reaches the file, and only its journal can undo it.
@@ -86,6 +86,7 @@ def test_a_lost_ledger(trial, backup, via):
     trial.path.unlink()
     done = via(trial).restore(backup, reason="deleted", head=head).done
     assert "Entries lost: 40, with 40 assignments" in done
+    assert "recover --lost" in done
     assert backup.read_bytes() == content
     assert_goes_on(trial, lost)
     assert "the entry with the head given was lost" in trial.verify(head=head).problem
@@ -97,8 +98,13 @@ def test_someone_whose_assignment_was_lost_gets_no_second_arm(trial, backup, via
     trial.randomize("P 41"), trial.path.unlink()
     via(trial).restore(backup, reason="deleted", lost="P 41")
     trial.amend(close="B", reason="supply"), trial.recover(reason="again", lost=["kept3"])
-    with pytest.raises(at.LedgerError, match="in an entry that was lost"):
-        trial.randomize("p41")
+    for command in (
+        lambda: trial.randomize("p41"),
+        lambda: trial.record_one("p41", 1),
+        lambda: trial.withdraw("p41", reason="consent"),
+    ):
+        with pytest.raises(at.InputError, match="in an entry that was lost"):
+            command()
     assert not trial.randomize("kept3").is_new
     assert "lacks participant P 41" in " ".join(at.interim(trial.protocol, trial).notes)
     assert trial.verify(key=True).ok
@@ -182,6 +188,25 @@ def test_a_backup_that_a_journal_has_spoiled_takes_no_entry(trial, backup, via):
     assert_goes_on(trial, lost)
 
 
+def test_a_backup_as_large_as_the_crashed_ledger_goes_on_only_if_it_is_whole(trial, backup):
+    """Nothing then tells that the journal is another file's, and SQLite rolls it back.
+
+    Whether that spoils the file depends on the pages on which the entries happen to lie.
+    """
+    for number in range(20):
+        shutil.copy(trial.path, backup), trial.randomize(f"last{number}")
+        if backup.stat().st_size == trial.path.stat().st_size:
+            break
+    crash(trial), shutil.copy(backup, trial.path)
+    assert not has_foreign_journal(trial.path)
+    try:
+        trial.recover(reason="crash")
+    except Damaged:
+        trial.restore(backup, reason="crash")
+    assert trial.randomize("new").is_new
+    assert trial.verify(key=True).ok
+
+
 def test_a_crashed_journal_whose_ledger_is_lost(trial, backup, via):
     lost = arms(trial, "lost")
     crash(trial), trial.path.unlink()
@@ -226,9 +251,28 @@ def test_a_restore_that_would_lose_or_mix_anything_is_refused(trial, backup, via
     ):
         with pytest.raises(at.LedgerError, match=message):
             via(trial).restore(source, reason="a slip")
-    with pytest.raises(at.LedgerError, match="is not the key of"):
-        at.Trial(other.path, key=trial.key).restore(backup, reason="a slip")
+    for place, source, message in (
+        (other.path, backup, "is not the key of"),
+        (backup.with_name("drill.db"), backup, "would put out of use"),
+        (backup, trial.path, "would put out of use"),
+    ):
+        with pytest.raises(at.LedgerError, match=message):
+            at.Trial(place, key=trial.key).restore(source, reason="a slip")
     assert {path: path.read_bytes() for path in backup.parent.iterdir()} == files
+
+
+def test_a_damaged_ledger_may_be_restored_to_a_new_place(trial, backup):
+    lost, new = arms(trial, "lost"), at.Trial(backup.with_name("new.db"), key=trial.key)
+    erase(trial.path, 8), new.restore(backup, reason="a failing disk")
+    assert_goes_on(new, lost)
+
+
+def test_a_ledger_that_is_moved_with_its_key_needs_no_recovery(trial):
+    """By copying and deleting, as between two disks."""
+    (folder := trial.path.with_name("elsewhere")).mkdir()
+    for file in (trial.path, trial.key):
+        shutil.copy(file, folder), file.unlink()
+    assert_goes_on(at.Trial(folder / trial.path.name), [])
 
 
 def test_an_interrupted_restore_can_be_given_again(trial, backup, monkeypatch):
