@@ -88,23 +88,27 @@ def rescued(path: Path, key: Key, backup: list[Entry]) -> list[Entry]:
     return chain[1:]
 
 
-def check_none_in_use(path: Path, key: Key) -> None:
-    """To restore to a new place moves the key on, and so would stop the ledger beside the key."""
+def rescued_elsewhere(path: Path, key: Key, backup: list[Entry]) -> list[Entry]:
+    """The same from the ledger beside the key, which a restore to a new `path` puts out of use."""
     beside = key.path.with_suffix("")
     if key.path.suffix != ".key" or os.path.realpath(beside) == os.path.realpath(path):
-        return
-    try:
-        with store.opened(beside) as file, file.transaction(writes=False):
-            check_whole(Stored(file, str(beside), key, None), always=True)
-            is_current = mismatch(file, key) is not Mismatch.STALE
-    except LedgerError:
-        return
-    if is_current:
+        return []
+    if _is_in_use(beside, key):
         raise LedgerError(
             f"{beside}: is whole, and is this key's ledger, which a restore to {path} would put "
             "out of use. Go on with it, or move it with its key. To try a backup, run: adaptrial "
             "trial verify BACKUP"
         )
+    with suppress(LedgerError):  # it may be on the disk that failed
+        return rescued(beside, key, backup)
+    return []
+
+
+def _is_in_use(path: Path, key: Key) -> bool:
+    with suppress(LedgerError), store.opened(path) as file, file.transaction(writes=False):
+        check_whole(Stored(file, str(path), key, None), always=True)
+        return mismatch(file, key) is not Mismatch.STALE
+    return False
 
 
 def set_aside(path: Path, *, only_journal: bool = False) -> Path | None:

@@ -308,8 +308,8 @@ class Trial(Reader):
                 f"{self.path}: is the backup or the key. Name the place for the ledger. To go on "
                 "from a backup where it lies, run: adaptrial trial recover"
             )
-        rescued = recovery.rescued(self.path, key, entries)
-        recovery.check_none_in_use(self.path, key)
+        here = recovery.rescued(self.path, key, entries)
+        rescued = max(here, recovery.rescued_elsewhere(self.path, key, entries), key=len)
         with drafted(self.path, overwrite=True, private=True) as draft:
             store.fill(draft, self.path, [*entries, *rescued])
             copy = Trial(draft, key=self.key, operator=self.operator, model=self.model)

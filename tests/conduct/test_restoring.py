@@ -261,10 +261,11 @@ def test_a_restore_that_would_lose_or_mix_anything_is_refused(trial, backup, via
     assert {path: path.read_bytes() for path in backup.parent.iterdir()} == files
 
 
-def test_a_damaged_ledger_may_be_restored_to_a_new_place(trial, backup):
-    lost, new = arms(trial, "lost"), at.Trial(backup.with_name("new.db"), key=trial.key)
+def test_a_damaged_ledger_is_rescued_to_a_new_place_too(trial, backup):
+    later, new = arms(trial, "later"), at.Trial(backup.with_name("new.db"), key=trial.key)
     erase(trial.path, 8), new.restore(backup, reason="a failing disk")
-    assert_goes_on(new, lost)
+    assert arms(new, "later") == later
+    assert_goes_on(new, later, randomized=80)
 
 
 def test_a_ledger_that_is_moved_with_its_key_needs_no_recovery(trial):
