@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any
 
-from adaptrial.base.codes import Codebook
+from adaptrial.base.codes import Codebook, has_category_na
 from adaptrial.base.errors import InputError
 from adaptrial.base.prose import key, listing, suggestion
 from adaptrial.conduct.entries import Fields
@@ -49,6 +49,10 @@ def is_missing(past: Past, name: str, text: str, *, is_category: bool) -> bool:
     if listed and text in Codebook(listed):
         return False
     is_stratum = bool(regime["blocks"]) and name in regime["blocks"]["strata"]
+    if text == "NA" and not has_category_na(
+        name, regime["missing"].get(name, ()), is_stratum=is_stratum
+    ):
+        return True
     return past.codes.is_missing(
         text, is_category=is_category and not listed, is_stratum=is_stratum and not listed
     )

@@ -52,3 +52,12 @@ def test_a_site_may_be_called_as_a_missing_value_is(tmp_path, site):
     for nothing in (None, "", float("nan"), pd.NA):
         with pytest.raises(at.LedgerError, match="needs site"):
             trial.randomize("c", {"site": nothing})
+
+
+def test_na_is_no_stratum_unless_it_names_a_place(tmp_path):
+    trial = started(tmp_path, design([100], allocation=at.Fixed(block_size=3, strata=["sex"])))
+    (tmp_path / "new.csv").write_text("participant,sex\nb,NA\n")
+    with pytest.raises(at.LedgerError, match="needs sex"):
+        trial.randomize("a", {"sex": "NA"})
+    with pytest.raises(at.LedgerError, match="needs sex"):
+        trial.randomize_all(tmp_path / "new.csv")
