@@ -270,11 +270,13 @@ class Trial(Reader):
         self, protocol: "Protocol | None" = None, *, reason: str, close: Iterable[str] = ()
     ) -> Receipt:
         """Put a new version of the protocol in force, which may add arms, or `close` some."""
-        from adaptrial.protocol import Protocol
+        from adaptrial.protocol import Protocol, migration
 
-        new = self.protocol if protocol is None else Protocol.given(protocol)
-        text = new.to_toml(defaults=True)
-        given = {"protocol": text, "close": _listed(close), "reason": reason}
+        old, close = self.protocol, _listed(close)
+        new = old if protocol is None else Protocol.given(protocol)
+        tables = old.to_table(), new.to_table()
+        migration.check_keeps_former_defaults(*tables, closes_arms=bool(close))
+        given = {"protocol": new.to_toml(defaults=True), "close": close, "reason": reason}
         return self._add("amend", given, "The amendment is in force.")
 
     def redate(
