@@ -11,9 +11,10 @@ from adaptrial.analysis.departures import (
     may_be_personal,
     shares_shift,
 )
-from adaptrial.analysis.placing import NEAR_LOOK, is_nearly_full, window
+from adaptrial.analysis.placing import NEAR_LOOK, window
+from adaptrial.analysis.planned_end import is_at_its_end
 from adaptrial.analysis.replay import Replay
-from adaptrial.data.participants import Participants
+from adaptrial.base.arrays import some
 from adaptrial.engine.design import (
     design_of,
     information,
@@ -32,7 +33,6 @@ from adaptrial.protocol.accrual import Accrual
 
 # Reruns in each generation of the bias correction. A design that is costly to run gets fewer.
 MOST_RERUNS, FEWEST_RERUNS, RERUN_BUDGET = 2000, 250, 1_200_000
-FEWEST_PENDING = 5  # so many at the end may have been lost, by chance
 ANOTHER_RULE = 0.05  # the mean gap between logged propensities and the protocol's
 
 
@@ -40,16 +40,6 @@ def seed_of(replay: Replay) -> int:
     """From the fingerprint and the data, so that an analysis repeats and nobody picks its seed."""
     text = replay.protocol.fingerprint + replay.participants.hash
     return int.from_bytes(hashlib.sha256(text.encode()).digest()[:6])
-
-
-def is_complete(protocol: Protocol, people: Participants) -> bool:
-    """Whether the data have reached the planned end. If the latest to enroll have no outcomes,
-    those are still pending, and not lost."""
-    schedule = protocol.schedule
-    is_in_order = people.enrolled is not None or schedule.lag
-    pending = len(people) - 1 - np.flatnonzero(people.has_outcome).max(initial=-1)
-    is_pending = is_in_order and pending > max(NEAR_LOOK * len(people), FEWEST_PENDING)
-    return is_nearly_full(protocol, people) and not is_pending
 
 
 def events_so_far(replay: Replay) -> list[Event]:
@@ -88,7 +78,7 @@ def design_as_run(replay: Replay) -> Design:
         is_another = is_another or replay.log_gap.mean() > ANOTHER_RULE
     design = replace(
         design,
-        adaptive=design.adaptive or varies or (not is_credible and shares_shift(replay)),
+        adaptive=design.adaptive or varies or (not is_credible and _may_have_changed(replay)),
         credible=is_credible,
         personal=design.personal or is_personal,
         rerun=None if is_another else design.rerun,  # it would show the bias of some other trial
@@ -97,6 +87,12 @@ def design_as_run(replay: Replay) -> Design:
     if replay.is_off_plan or is_unsettled or (resize and not resize.is_blinded):
         return replace(design, adaptive=True, boundary=AnyTime(design.planned_size), rerun=None)
     return replace(design, boundary=_boundary(replay, design))
+
+
+def _may_have_changed(replay: Replay) -> bool:
+    """Whether assignments that are not the protocol's cannot be put down to another fixed ratio."""
+    running = replay.allocations[some(replay.allocations)]
+    return bool(np.ptp(running, axis=0).any()) or shares_shift(replay)
 
 
 def _closed(protocol: Protocol, replay: Replay) -> Protocol:
@@ -153,9 +149,8 @@ def _boundary(replay: Replay, design: Design) -> Boundary:
     protocol, clock, schedule = replay.protocol, replay.timeline.clock, replay.protocol.schedule
     total = clock.outcomes if schedule.by == "events" else clock.randomized
     if len(schedule.looks) == 1 and not design.adaptive:
-        # Short of the planned end, the time of this analysis may have followed the results.
-        is_final = replay.ended or is_complete(protocol, replay.participants)
-        return ONE_LOOK if is_final else AnyTime(planned_size(schedule))
+        # Away from the planned end, the time of this analysis may have followed the results.
+        return ONE_LOOK if is_at_its_end(replay) else AnyTime(planned_size(schedule))
     if _closed_off_protocol(replay):
         return AnyTime(planned_size(schedule))
     if isinstance(design.boundary, Spent):

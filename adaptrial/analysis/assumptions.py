@@ -6,11 +6,13 @@ import numpy as np
 
 from adaptrial.analysis.departures import has_partial_log, implausible_arms, may_be_personal
 from adaptrial.analysis.partial_log import varies_by_participant
+from adaptrial.analysis.planned_end import off_planned_end
 from adaptrial.analysis.replay import Replay
 from adaptrial.data.follow_up import stale_censoring
 from adaptrial.estimators.estimator import Objection
 from adaptrial.protocol.assumptions import ASSUMPTIONS, how_to_state
 
+FEWEST_DATES = 10  # that show an order
 COARSE_DATES = 0.02  # how far the allocation may move, on average, among those with one date
 
 
@@ -25,8 +27,8 @@ def objections_to(replay: Replay) -> list[Objection]:
         found.append(Objection(reason, remedy))
     if "enrollment_order" not in replay.assumed and _rests_on_order(replay):
         reason = (
-            "the allocation changed during the trial, and the data show neither the order of "
-            "enrollment nor the allocation probabilities"
+            "the allocation may have changed during the trial, and the data show neither the order "
+            "of enrollment nor the allocation probabilities"
         )
         remedy = (
             "Add a column 'enrolled' with the time of each randomization, or the logged "
@@ -36,7 +38,17 @@ def objections_to(replay: Replay) -> list[Objection]:
     return [each for each in found if each]
 
 
+def assumed(replay: Replay) -> tuple[str, ...]:
+    return (*replay.assumed, "final") if replay.is_declared_final else replay.assumed
+
+
 def stated(replay: Replay) -> Iterator[str]:
+    if replay.is_declared_final:
+        shortfall = off_planned_end(replay.protocol, replay.participants)
+        yield (
+            "The analysis assumes, as the user has stated (final), that the trial ended here for a "
+            f"reason unrelated to its results, although {shortfall}."
+        )
     for name in replay.assumed:
         yield f"The analysis assumes, as the user has stated ({name}), that {ASSUMPTIONS[name]}."
 
@@ -51,13 +63,13 @@ def _rests_on_positivity(replay: Replay) -> bool:
 
 
 def _rests_on_order(replay: Replay) -> bool:
-    """An arm that a fixed design opens or closes shows the order, by who got it."""
+    """A fixed design does so only if an arm may have been added or dropped outside its rules."""
     people, protocol = replay.participants, replay.protocol
     if people.log or replay.logbook or people.batches:
         return False
     if not protocol.allocation.adaptive:
-        may_change = len(protocol.arms) > 2 and (protocol.is_platform or len(replay.looks) > 1)
-        return may_change and people.enrolled is None and bool(implausible_arms(replay))
+        is_dated = len(np.unique(people.entry)) >= FEWEST_DATES
+        return len(protocol.arms) > 2 and not is_dated and bool(implausible_arms(replay))
     chances = replay.offered(slice(None))
     if people.enrolled is None:
         return bool(np.ptp(chances, axis=0).any())

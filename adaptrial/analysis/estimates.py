@@ -11,6 +11,7 @@ from adaptrial.analysis.multiplicity import adjusted_p_values, alpha_for_each
 from adaptrial.estimators.estimator import Design, Estimator, Fit, Propensities, Sample
 from adaptrial.estimators.validity import objections
 from adaptrial.estimators.wald import WaldEstimator
+from adaptrial.models.measure import ModelMeasure
 from adaptrial.models.scales import is_ratio
 from adaptrial.protocol import Protocol
 
@@ -120,6 +121,8 @@ def _note(
     upper: float,
 ) -> str | None:
     if math.isinf(value) or (math.isnan(value) and not math.isnan(lower)):
+        if isinstance(estimator.design.measure, ModelMeasure):
+            return "the likelihood has no finite maximum, as events are lacking or arms separate"
         return "the ratio divides by zero"
     if math.isnan(value) and (reason := estimator.why_missing(ratio)):
         return reason

@@ -4,12 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from adaptrial.analysis.as_run import design_as_run, is_complete, seed_of
+from adaptrial.analysis.as_run import design_as_run, seed_of
 from adaptrial.analysis.assumptions import objections_to
 from adaptrial.analysis.closures import closed_at
 from adaptrial.analysis.departures import implausible_arms
 from adaptrial.analysis.held import ActualLooks
 from adaptrial.analysis.overrun import check_no_overrun
+from adaptrial.analysis.placing import is_nearly_full
+from adaptrial.analysis.planned_end import incomplete_follow_up, off_planned_end
 from adaptrial.analysis.replay import Replay, as_resized, replay
 from adaptrial.analysis.weighting import Weighting
 from adaptrial.base.arrays import Floats
@@ -56,15 +58,29 @@ def final_replay(
     people: Participants,
 ) -> Replay:
     protocol = as_resized(protocol, people, looks, approximation)
-    final = final or is_complete(protocol, people)
+    is_over = is_nearly_full(protocol, people) and not incomplete_follow_up(protocol, people)
+    run = _in_order(protocol, people, looks, final or is_over, approximation)
+    is_last = run.ended is not None and run.ended.event.look == protocol.schedule.last_look
+    is_declared = final and is_last and off_planned_end(protocol, people)
+    return replace(run, is_declared_final=True) if is_declared else run
+
+
+def _in_order(
+    protocol: Protocol,
+    people: Participants,
+    looks: ActualLooks,
+    final: bool,
+    approximation: str | None,
+) -> Replay:
     run = replay(protocol, people, looks, final, approximation)
     check_no_overrun(run, looks)
     # A fixed trial's file is often sorted by arm. Any order will do there, if it is random.
     is_plain = len(protocol.schedule.looks) == 1 and not (
         protocol.allocation.adaptive or protocol.outcome.periods
     )
-    if is_plain and people.enrolled is None and _is_sorted(people) and implausible_arms(run):
+    if is_plain and _is_sorted(people) and implausible_arms(run):
         order = np.random.default_rng(seed_of(run)).permutation(len(people))
+        order = order[np.argsort(people.entry[order], kind="stable")]  # within each date
         again = replay(protocol, people.take(order), looks, final, approximation)
         if not implausible_arms(again):
             remark = (

@@ -18,7 +18,9 @@ from adaptrial.analysis.estimates import Row, estimate_rows
 from adaptrial.analysis.evidence import Evidence, final_replay
 from adaptrial.analysis.fitted import Fitted
 from adaptrial.analysis.held import ActualLooks, as_text
+from adaptrial.analysis.planned_end import off_planned_end
 from adaptrial.analysis.provenance import Provenance
+from adaptrial.analysis.replay import Replay
 from adaptrial.analysis.result import TrialResult, shared_notes
 from adaptrial.analysis.snapshot import Snapshot, decision_of
 from adaptrial.analysis.sources import Ledger, recipe_of, replay_of
@@ -242,8 +244,10 @@ def _notes(evidence: Evidence) -> Iterator[str]:
     run, weighting = evidence.replay, evidence.weighting
     people, names = run.participants, run.protocol.arm_names
     for reason, remedy, scales in evidence.design.objections:
-        which = "No interval is" if scales is None or len(scales) > 2 else "No restricted mean is"
-        yield f"{which} valid, as {reason}. {remedy}"
+        which = "interval"
+        if scales and len(scales) < 3:
+            which = "hazard ratio" if "hazard_ratio" in scales else "restricted mean"
+        yield f"No {which} is valid, as {reason}. {remedy}"
     if weighting.lacks_positivity:
         yield (
             "The rule gave some open arms a probability of 0, so there is no positivity: no "
@@ -251,7 +255,11 @@ def _notes(evidence: Evidence) -> Iterator[str]:
             "is marked as not valid."
         )
     elif not evidence.design.credible:
-        yield "Estimates that rest on those propensities are marked as not valid."
+        yield (
+            "Estimates that rest on those propensities are marked as not valid."
+            if evidence.design.adaptive or evidence.design.objections
+            else "The primary analysis takes them to follow another constant ratio."
+        )
     if weighting.source == "replayed" and run.protocol.allocation.adaptive:
         yield (
             "The data hold no propensities, so they were REPLAYED from the protocol. "
@@ -264,8 +272,7 @@ def _notes(evidence: Evidence) -> Iterator[str]:
         )
     if not run.ended and run.state.allocation.any():
         yield "The protocol has not ended this trial, so these are not its final results."
-        if not run.logbook:
-            yield "If it ended here for a reason unrelated to its results, say so (--final)."
+    yield from _off_its_end(run)
     missing = np.bincount(people.arm[~people.has_outcome], minlength=len(names))
     if missing.any():
         counts = listing(f"{n:,} on {name}" for name, n in zip(names, missing, strict=True) if n)
@@ -275,13 +282,26 @@ def _notes(evidence: Evidence) -> Iterator[str]:
         yield from Tipping(evidence).notes()
 
 
+def _off_its_end(run: Replay) -> Iterator[str]:
+    if run.logbook or run.is_declared_final or (run.ended and len(run.protocol.schedule.looks) > 1):
+        return
+    if shortfall := off_planned_end(run.protocol, run.participants):
+        yield (
+            f"The data are not at the planned end, as {shortfall}. If the trial ended here for a "
+            "reason unrelated to its results, say so (--final)."
+        )
+    elif not run.ended:
+        yield "If follow-up is over, say so (--final)."
+
+
 def _uncorrected(evidence: Evidence) -> Iterator[str]:
     """Why the primary analysis is not quite the one that the protocol describes."""
     run, design = evidence.replay, evidence.design
     kind = run.protocol.analysis.estimator()
     is_usual = issubclass(kind, ConcurrentIpw) and kind.needs <= evidence.weighting.known
     needs_reruns = kind is BiasCorrected and (
-        design.adaptive or (run.ended and not design.is_fixed)
+        design.adaptive
+        or (run.ended and len(run.protocol.schedule.looks) > 1 and not design.is_fixed)
     )
     if run.is_off_plan:
         yield (

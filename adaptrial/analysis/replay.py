@@ -66,6 +66,7 @@ class Replay:
     logbook: Logbook | None = None  # if the trial was read from a ledger, and not worked out
     remarks: tuple[str, ...] = ()  # on how it was run
     assumed: tuple[str, ...] = ()  # what the user states of the data, by name
+    is_declared_final: bool = False  # by the user, although the data are not at the planned end
     is_off_plan: bool = False  # arms or the trial opened or closed otherwise than by the rules
     is_repeatable: bool = True  # the protocol and the timeline would assign it again
     chances: Floats | None = None  # (participants, arms), where each has their own

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from adaptrial.analysis import doses, subgroups
-from adaptrial.analysis.assumptions import stated
+from adaptrial.analysis.assumptions import assumed, stated
 from adaptrial.analysis.borrowing import Borrowing
 from adaptrial.analysis.details import Detail
 from adaptrial.analysis.fitted import Fitted, doubts
@@ -124,7 +124,7 @@ class TrialResult(Result):
         """Its part of the JSON."""
         return {
             "notes": self.notes,
-            "assumed": self._replay.assumed,
+            "assumed": assumed(self._replay),
             "borrowing": [each._asdict() for each in self.borrowing],
             **self._fitted.to_dict(),
             "details": {each.name: each.frame.to_dict("records") for each in self._details},

@@ -8,6 +8,7 @@ the data can seldom settle the matter: they show when it would matter, and when 
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -15,10 +16,10 @@ from adaptrial.base.arrays import Floats, Mask
 from adaptrial.data.participants import Participants
 from adaptrial.protocol import Protocol
 
-FEWEST = 10  # censored times that end early, below which nothing is made of them
+FEWEST_EARLY, FEWEST = 5, 10  # times that end early: to matter at all, and to show a pattern
 MATTERS = 0.2  # standard errors by which a log hazard, or a log hazard ratio, would move
 UNLIKE_ARMS, TOO_MANY_EVENTS = 0.01, 0.002  # how seldom each is found with current times
-LEAST_EXCESS = 1.8  # of the latest events over those expected, which a time trend does not explain
+BRIEF = 0.03  # of the longest time, a time that is next to none
 LEAST_VARIANCE = 5.0  # from which on two arms' censoring is compared
 
 
@@ -46,55 +47,88 @@ class Censoring:
 
         Without dates there is no cut-off, and any might.
         """
-        every = ("mean", *self.protocol.outcome.scales)
-        if self._ends_early.sum() < FEWEST:
+        outcome: Any = self.protocol.outcome
+        if self._ends_early.sum() < FEWEST_EARLY:
             return ()
-        if not self._is_dated:
-            return every
+        found = []
+        shift, variance = self._shifts(np.inf)
+        if not self._is_dated or self._largest_gap(shift, variance) > MATTERS:
+            found.append("hazard_ratio")
+        horizon = outcome.horizon or np.inf
+        shift, variance = self._shifts(horizon)
+        moves = max((shift / np.sqrt(variance)).max(), self._largest_gap(shift, variance)) > MATTERS
+        if moves or not (self._is_dated or (self._time[self._ends_early] >= horizon).all()):
+            found += ["mean", "rmst_difference"]
+        return tuple(found)
+
+    def _shifts(self, horizon: float) -> tuple[Floats, Floats]:
+        """By how much each arm's log hazard up to a horizon would fall, and its variance."""
         recorded, carried = (
-            self._by_arm(self._cumulative_hazard(self._everyone, times))
+            self._by_arm(self._cumulative_hazard(self._everyone, np.minimum(times, horizon)))
             for times in (self._time, np.where(self._ends_early, self._to_cutoff, self._time))
         )
-        shift = np.log((carried + 1e-9) / (recorded + 1e-9))
-        variance = 1 / (self._by_arm(self._is_event) + 0.5)
-        arm, versus = np.array(self.protocol.contrasts).T
-        gaps = np.abs(shift[arm] - shift[versus]) / np.sqrt(variance[arm] + variance[versus])
-        if gaps.max() > MATTERS:
-            return every
-        moves_means = (shift / np.sqrt(variance)).max() > MATTERS
-        return tuple(scale for scale in every if moves_means and scale != "hazard_ratio")
+        events = self._by_arm(self._is_event & (self._time <= horizon))
+        return np.log((carried + 1e-9) / (recorded + 1e-9)), 1 / (events + 0.5)
 
-    @cached_property
-    def is_refuted(self) -> bool:
-        """Whether events go on at a rate that the recorded time at risk cannot explain."""
-        groups = [self._everyone, *(self.people.arm == k for k in range(len(self.protocol.arms)))]
+    def _largest_gap(self, shift: Floats, variance: Floats) -> float:
+        arm, versus = np.array(self.protocol.contrasts).T
+        return (
+            np.abs(shift[arm] - shift[versus]) / np.sqrt(variance[arm] + variance[versus])
+        ).max()
+
+    def still_followed(self, follow_up: float) -> Mask:
+        """Those who are censored at the data cut-off, short of their planned follow-up."""
+        is_short = ~self._is_event & ~self._is_lost & (self._time < (1 - BRIEF) * follow_up)
+        return is_short & ~self._ends_early & self._is_dated & (self._time < self._time.max())
+
+    def is_refuted(self, least_excess: float) -> bool:
+        """Whether events go on at over so many times the rate that the time at risk explains."""
         censored = ~self._is_event & ~self._is_lost
-        for own in groups:
+        for own in self._groups:
             if (own & censored & (self._time == 0)).sum() > max(FEWEST, (own & censored).sum() / 2):
                 return True
         if not self._is_dated:
             return False
         chances = [
-            self._chance_of_events(own, np.quantile(self._ends[own & censored], share))
-            for own in groups
+            self._chance_of_events(own, np.quantile(self._ends[own & censored], q), least_excess)
+            for own in self._groups
             if (own & self._ends_early).sum() >= FEWEST
-            for share in (0.25, 0.5, 0.75)
+            for q in (0.25, 0.5, 0.75, 0.9)
         ]
         return bool(chances) and min(chances) < TOO_MANY_EVENTS / len(chances)
 
     @property
     def is_suspect(self) -> bool:
-        """Whether the data mark others as lost but not these, or the arms' censoring differs."""
+        """Whether times end early in a way that steady losses to follow-up would not."""
+        return self._are_unfollowed or any(map(self._outlast, self._groups)) or self._arms_differ
+
+    @property
+    def _are_unfollowed(self) -> bool:
+        """Whether many who entered well before the cut-off have next to no time."""
+        briefest = BRIEF * self._time.max()
+        is_due = self._ends_early & (self._to_cutoff > 0.25 * self._time.max())
+        unfollowed = (is_due & (self._time <= briefest)).sum()
+        later = (is_due & (self._time > briefest) & (self._time <= 5 * briefest)).sum()
+        return bool(self._is_dated and unfollowed >= max(FEWEST_EARLY, 2 * later + 3))
+
+    def _outlast(self, own: Mask) -> bool:
+        """Whether a group's events go on long after its many censored times have ended."""
+        censored = self._time[own & ~self._is_event & ~self._is_lost]
+        events = self._time[own & self._is_event]
+        if len(censored) < max(2 * FEWEST, 0.2 * own.sum()):
+            return False
+        return bool((events > censored.max()).sum() > max(FEWEST, 0.2 * len(events)))
+
+    @property
+    def _arms_differ(self) -> bool:
         arms = len(self.protocol.arms)
-        tested = range(1 if arms == 2 else arms)
-        if self._is_dated and self._is_lost.any():
-            return True
         longest = [self._time[self.people.arm == arm].max(initial=0) for arm in range(arms)]
         if not self._is_dated and max(longest) > 2 * min(longest):
             return False  # events would have gone on being reported, so follow-up itself differed
+        tested = range(1 if arms == 2 else arms)
         return min(self._chance_of_gap(arm) for arm in tested) < UNLIKE_ARMS / len(tested)
 
-    def _chance_of_events(self, own: Mask, since: float) -> float:
+    def _chance_of_events(self, own: Mask, since: float, least_excess: float) -> float:
         """Of so many after this date, at the group's own hazard by time from randomization."""
         from scipy.special import gammainc
 
@@ -102,7 +136,7 @@ class Censoring:
         whole, early = (self._cumulative_hazard(own, times) for times in (self._time, before))
         expected = (whole - early)[own].sum()
         observed = (own & self._is_event & (before < self._time)).sum()
-        return float(gammainc(observed, expected)) if observed > LEAST_EXCESS * expected else 1.0
+        return float(gammainc(observed, expected)) if observed > least_excess * expected else 1.0
 
     def _chance_of_gap(self, arm: int) -> float:
         """A log-rank test of censoring in calendar time, on this arm against the others.
@@ -125,7 +159,10 @@ class Censoring:
     def _at_risk(self, own: Mask, dates: Floats) -> Floats:
         starts = np.minimum(self.people.entry * self._is_dated, self._ends)
         entered = np.searchsorted(np.sort(starts[own]), dates, side="right")
-        return entered - np.searchsorted(np.sort(self._ends[own]), dates)
+        # One who has an event on a date cannot also be censored on it.
+        had_event = np.searchsorted(np.sort(self._ends[own & self._is_event]), dates, side="right")
+        left = np.searchsorted(np.sort(self._ends[own & ~self._is_event]), dates)
+        return entered - had_event - left
 
     def _cumulative_hazard(self, own: Mask, times: Floats) -> Floats:
         """Nelson and Aalen's, of a group, at these times."""
@@ -168,6 +205,10 @@ class Censoring:
     @property
     def _is_lost(self) -> Mask:
         return is_withdrawn(self.people)
+
+    @cached_property
+    def _groups(self) -> list[Mask]:
+        return [self._everyone, *(self.people.arm == k for k in range(len(self.protocol.arms)))]
 
     @property
     def _everyone(self) -> Mask:

@@ -14,6 +14,9 @@ from adaptrial.protocol import Protocol
 from adaptrial.protocol.assumptions import how_to_state
 
 FEWEST, MOST_SHARE = 10, 0.2
+# The latest events over those that the recorded time at risk predicts. Events that are found only
+# at assessments give a ratio of about 2 by themselves.
+EXCESS, EXCESS_BEYOND_ASSESSMENTS = 3.0, 6.0
 
 
 def lacking_follow_up(protocol: Protocol, people: Participants) -> str | None:
@@ -43,18 +46,22 @@ def check_follow_up(protocol: Protocol, people: Participants) -> None:
 def stale_censoring(
     protocol: Protocol, people: Participants, assumed: Collection[str]
 ) -> Objection | None:
-    if not protocol.outcome.in_calendar or "censored_at_last_assessment" in assumed:
+    if not protocol.outcome.in_calendar:
         return None
     censoring = Censoring.of(protocol, people)
     if not (scales := censoring.scales_at_stake):
         return None
     remedy = "Bring each censored time up to the data cut-off"
     otherwise = how_to_state("censored_at_last_assessment")
-    if censoring.is_refuted:
-        reason = (
-            "the censored times are out of date: events were reported after most follow-up had "
-            "ended, which makes a hazard look too high"
-        )
+    reason = (
+        "events were reported after most follow-up had ended, so the censored times look out of "
+        "date, which makes a hazard look too high"
+    )
+    if censoring.is_refuted(EXCESS_BEYOND_ASSESSMENTS):
+        return Objection(reason, f"{remedy}, or cut the data earlier (--as-of).", scales)
+    if "censored_at_last_assessment" in assumed:
+        return None
+    if censoring.is_refuted(EXCESS):
         return Objection(
             reason, f"{remedy}, or cut the data earlier (--as-of). {otherwise}", scales
         )

@@ -89,9 +89,9 @@ class Cohorts:
 
     def measured(self, measure: Measure, found: Measured, arm: Integers) -> "Cohorts":
         """With what the measure tells beyond the cells. `arm` is that of each value."""
-        skewness, is_unbounded = None, bool(np.isinf(measure.bounds).any())
+        skewness = None
         if measure.variance is Variance.FREE and measure.known_sd is None:
-            skewness = arm_skewness(found.values, arm, len(self.arms), is_unbounded)
+            skewness = arm_skewness(found.values, arm, len(self.arms))
         return replace(self, exposure=found.exposure, skewness=skewness, fitted=found.rows)
 
     def with_arms(self, arms: Sequence[ArmHistory]) -> "Cohorts":

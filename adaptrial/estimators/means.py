@@ -1,16 +1,21 @@
 """Student's and Welch's intervals for weighted means, widened where outcomes are skewed."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from adaptrial.base.arrays import Floats, bisect, ratio
 from adaptrial.estimators.side import Side
-from adaptrial.estimators.skewness import OF_MEANS, phased_in
+from adaptrial.estimators.skewness import phased_in
 from adaptrial.estimators.wald import WaldFit, contrast_bounds
 from adaptrial.models.measure import Measure
+
+OF_MEANS = 0.03, 0.06  # an estimate's skewness. At 0.06, a t interval's tail of 2.5% has become 3%
+EVIDENCE = 2.5, 3.5  # the outcomes' skewness, in its standard errors under normality
+FEWEST_ALIKE = 4  # degrees of freedom, from which on an arm with no spread may be compared
+CAUTION = 0.3  # set by simulation, so that a skewness of 6 is allowed for in arms of 25
 
 
 @dataclass
@@ -22,16 +27,13 @@ class SkewedMeanFit(WaldFit):
     combined by recovering their variances (MOVER; Zou and Donner 2008).
     """
 
-    shares: Sequence[Floats] = ()  # each mean's, of the variance
-    skews: Sequence[Floats] = ()  # of each mean, with the sign that it has in the sum
-    imbalance: Floats | float = 0.0  # the sum's skewness if the arms' variances were equal
+    shares: Any = ()  # each mean's, of the variance
+    skews: Any = ()  # of each mean, with the sign that it has in the sum
+    skewness: Floats | float = 0.0  # of the sum, which decides whether they are allowed for
 
     @cached_property
     def _phase(self) -> Floats:
-        observed = sum(
-            skew * share**1.5 for share, skew in zip(self.shares, self.skews, strict=True)
-        )
-        return np.nan_to_num(phased_in(np.maximum(np.abs(observed), self.imbalance), OF_MEANS))
+        return np.nan_to_num(phased_in(np.asarray(self.skewness), OF_MEANS))
 
     def _reach(self, t: Floats, side: Floats | int) -> Floats:
         """Of the limit for this quantile, in standard errors."""
@@ -51,14 +53,26 @@ class SkewedMeanFit(WaldFit):
 
 def student_fit(measure: Measure, side: Side) -> SkewedMeanFit:
     variance, freedom = _variance(measure, side)
-    error, skews = np.sqrt(ratio(variance, side.size)), [_skew(side)]
+    error = np.sqrt(ratio(variance, side.size))
+    skew, extra = _skews(measure, side)
     return SkewedMeanFit(
-        side.estimate, error, measure.bounds, freedom=freedom, shares=[np.ones(1)], skews=skews
+        side.estimate,
+        error,
+        measure.bounds,
+        freedom=freedom,
+        shares=[np.ones(1)],
+        skews=[skew + extra],
+        skewness=skew + extra,
     )
 
 
 def welch_fit(measure: Measure, arm: Side, versus: Side) -> SkewedMeanFit:
     (var_a, free_a), (var_b, free_b) = _variance(measure, arm), _variance(measure, versus)
+    # An arm whose outcomes are all the same is taken to vary as much as the other.
+    var_a, var_b = (
+        np.where(np.isnan(own) & (side.freedom >= FEWEST_ALIKE), other, own)
+        for side, own, other in ((arm, var_a, var_b), (versus, var_b, var_a))
+    )
     # The statistic is linear in the candidate. Under it, the two plain means move to meet the
     # candidate, each in proportion to its variance.
     part_a = ratio(var_a * versus.plain_count, var_a * versus.plain_count + var_b * arm.plain_count)
@@ -68,21 +82,42 @@ def welch_fit(measure: Measure, arm: Side, versus: Side) -> SkewedMeanFit:
     center = arm.plain_mean - versus.plain_mean + ratio(residual, slope)
     spread_a, spread_b = arm.information * var_a, versus.information * var_b
     spread, point = spread_a + spread_b, arm.estimate - versus.estimate
-    skews, even = [_skew(arm), -_skew(versus)], ratio(versus.size, arm.size + versus.size)
+    sizes, shares = np.array([arm.size, versus.size]), ratio(np.array([spread_a, spread_b]), spread)
+    skews, extra = np.array([1, -1])[:, None, None] * _skews(measure, Side.stack([arm, versus]))
+    even = ratio(sizes[::-1], sizes.sum(axis=0))  # the shares, if the variances were equal
+    # Like arms of like size cancel each other's skewness, and need no caution.
+    parts = [skews * each**1.5 for each in (shares, even)]
+    net = np.max([np.abs(part.sum(axis=0)) for part in parts], axis=0)
+    unlike = np.nan_to_num(ratio(net, np.abs(parts[0]).sum(axis=0))).clip(max=1)
     return SkewedMeanFit(
         center + 0 * point,
         ratio(np.sqrt(spread), slope),
         contrast_bounds(measure.bounds, "difference"),
         freedom=ratio(spread**2, spread_a**2 / free_a + spread_b**2 / free_b),
         point=point,
-        shares=[ratio(spread_a, spread), ratio(spread_b, spread)],
-        skews=skews,
-        imbalance=np.abs(skews[0] * even**1.5 + skews[1] * (1 - even) ** 1.5),
+        shares=shares,
+        skews=skews + unlike * extra,
+        skewness=net,
     )
 
 
-def _skew(side: Side) -> Floats:
-    return ratio(side.skewness, np.sqrt(side.size))
+def _skews(measure: Measure, sides: Side) -> Floats:
+    """Of the means of some arms (the first axis), and what caution would add to it.
+
+    A sample that lacks its long tail understates its mean, variance and skewness together. So an
+    arm's skewness is at least that of these arms together. Unbounded values may be normal, so their
+    skewness has to show clearly; but then their tail may be far longer than it looks.
+    """
+    own, count = sides.skewness, np.maximum(sides.freedom + 1, 1)
+    total = count.sum(axis=0)
+    pooled = (count * own).sum(axis=0) / total
+    skewness = np.where((own * pooled >= 0) & (np.abs(pooled) > np.abs(own)), pooled, own)
+    extra = 0 * skewness
+    if np.isinf(measure.bounds).any():
+        tests = np.r_[own * np.sqrt(count / 6), [pooled * np.sqrt(total / 6)]]
+        skewness = skewness * phased_in(tests, EVIDENCE).max(axis=0)
+        extra = skewness * (CAUTION + np.abs(skewness) / np.sqrt(count))
+    return ratio(np.array([skewness, extra]), np.sqrt(sides.size))
 
 
 def _variance(measure: Measure, side: Side) -> tuple[Floats, Floats]:

@@ -10,14 +10,11 @@ from adaptrial.base.arrays import Floats, Integers
 from adaptrial.models.statistics import Moments
 from adaptrial.models.two_arms import Score
 
-# Each correction grows from nothing to its full size over such a range, so that no result jumps.
-EVIDENCE = 2.5, 3.5  # the outcomes' skewness, in its standard errors under normality
 OF_SCORE = 0.22, 0.3  # a score's skewness. At 0.22, a tail of 2.5% has become 3.1%
-OF_MEANS = 0.03, 0.06  # that of an estimate with an estimated variance, whose tail errs more
-CAUTION = 1.3  # set by simulation, so that a skewness of 6 is allowed for in arms of 25
 
 
 def phased_in(size: Floats, ends: tuple[float, float]) -> Floats:
+    """From 0 to 1 over a range, so that no result jumps where a correction sets in."""
     return np.clip((np.abs(size) - ends[0]) / (ends[1] - ends[0]), 0, 1)
 
 
@@ -37,13 +34,8 @@ def corrected_z(score: Score) -> Floats:
     return np.sign(z) * size
 
 
-def arm_skewness(values: Floats, arm: Integers, arms: int, is_unbounded: bool) -> Floats:
-    """Of each arm's values, as (trials, arms).
-
-    A sample that lacks its long tail understates its mean, variance and skewness together. So an
-    arm's skewness is at least that of all arms together. Unbounded values may be normal, so their
-    skewness has to show clearly; but then their tail may be far longer, and it is raised.
-    """
+def arm_skewness(values: Floats, arm: Integers, arms: int) -> Floats:
+    """The sample skewness of each arm's values, as (trials, arms)."""
     seen, shape = ~np.isnan(values), (len(values), arms)
     cell = (arm + arms * np.arange(len(values))[:, None])[seen]
     moments = Moments.of(values[seen], cell, shape)
@@ -51,12 +43,4 @@ def arm_skewness(values: Floats, arm: Integers, arms: int, is_unbounded: bool) -
     sd = np.sqrt(moments.squares / count)
     sd = np.where(sd > 1e-13 * np.abs(moments.mean), sd, np.inf)
     standard = (values[seen] - moments.mean.ravel()[cell]) / sd.ravel()[cell]
-    cubes = np.bincount(cell, standard * standard * standard, count.size).reshape(shape)
-    total = count.sum(axis=1, keepdims=True)
-    own, pooled = cubes / count, cubes.sum(axis=1, keepdims=True) / total
-    evidence = np.c_[own * np.sqrt(count / 6), pooled * np.sqrt(total / 6)]
-    skewness = np.where((own * pooled >= 0) & (np.abs(pooled) > np.abs(own)), pooled, own)
-    if not is_unbounded:
-        return skewness
-    shown = phased_in(evidence, EVIDENCE).max(axis=1, keepdims=True)
-    return shown * skewness * (CAUTION + np.abs(skewness) / np.sqrt(count))
+    return np.bincount(cell, standard * standard * standard, count.size).reshape(shape) / count

@@ -118,4 +118,5 @@ def _grouped_score(
     p, q = share(slope_a, slope_a + slope_b), share(slope_b, slope_a + slope_b)
     variance = q**2 * k_a * n_a * risk_a * (1 - risk_a) + p**2 * k_b * n_b * risk_b * (1 - risk_b)
     excess = q * (d_a - n_a * risk_a) - p * (d_b - n_b * risk_b)
-    return Score(excess.sum(axis=1), variance.sum(axis=1), np.zeros(len(ratio)))
+    # Far from the estimate the variance underflows, which must not read as no information.
+    return Score(excess.sum(axis=1), variance.sum(axis=1) + 1e-12, np.zeros(len(ratio)))

@@ -1,6 +1,6 @@
 """What valid inference can rest on, but a data file cannot show."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from adaptrial.base.spec import pick, refusal
@@ -26,7 +26,7 @@ def how_to_state(name: str) -> str:
 
 def read_assumptions(value: Any) -> tuple[str, ...] | None:
     names = value.split(",") if isinstance(value, str) else () if value is None else value
-    if not isinstance(names, Iterable):
+    if isinstance(names, Mapping) or not isinstance(names, Iterable):
         raise refusal('a list of names, such as ["positivity"]', value)
     stated = {pick(name, ASSUMPTIONS) for name in names}
     return tuple(name for name in ASSUMPTIONS if name in stated) or None

@@ -138,6 +138,9 @@ POPULATIONS = [
     count("Poisson, as negative binomial", "negative_binomial", 1.0, lambda *_: 1),
     count("Negative binomial", "negative_binomial", 2.0, lambda r, s: r.gamma(1, 1, s), True),
     count("Negative binomial, as Poisson", "poisson", 2.0, lambda r, s: r.gamma(2, 0.5, s)),
+    count(
+        "Counts, log-normal rates", "negative_binomial", 2.0, lambda r, s: r.lognormal(-0.5, 1, s)
+    ),
     count("Counts, 80% zeros", "negative_binomial", 2.0, lambda r, s: 5 * (r.random(s) < 0.2)),
     ordinal("Ordinal, even", [0.2] * 5),
     ordinal("Ordinal, sparse", [0.03, 0.07, 0.1, 0.15, 0.4, 0.2, 0.05]),
