@@ -24,7 +24,9 @@ def write(result, name, **options):
 
 def main():
     protocol = at.ready_protocol("starter").replace(about=ABOUT)
-    design = write(at.simulate(protocol, trials=20_000, seed=1), "design.html")
+    # The type I error is largest where two arms tie, and far below that where all three do.
+    scenarios = {**protocol.scenarios, "two_tie": at.Scenario({"A": 0.1, "B": 0.42, "C": 0.42})}
+    design = write(at.simulate(protocol, scenarios, trials=20_000, seed=1), "design.html")
     design.figures["examples_2"].savefig(FOLDER / "examples.png", dpi=130)
 
     late = protocol.schedule.replace(lag=30)
