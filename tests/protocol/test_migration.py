@@ -62,6 +62,9 @@ def test_a_ledger_of_the_release_verifies_and_goes_on_under_its_rules(tmp_path):
         shutil.copy(HERE / name, tmp_path)
     trial = at.Trial(tmp_path / "format_1.db")
     trial.randomize("P24")
+    with pytest.raises(at.ProtocolError, match='add model = "fractional"'):
+        trial.amend(at.Protocol.from_toml('name = "New"\n' + text_of("bounded")), reason="A name")
+    assert trial.protocol.outcome.model == "fractional"
     assert trial.verify(key=True).ok
 
 
