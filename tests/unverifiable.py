@@ -55,3 +55,23 @@ def sampled(rng, drift=0.0):
     return pd.DataFrame(
         {"arm": np.take(["A", "B"], arm), "outcome": outcome, "enrolled": range(600)}
     )
+
+
+def assessed(rng, size=400, hazard_ratio=0.7):
+    """Progression, found at visits about every three months, and censored at the last of them."""
+    arm, entry = rng.integers(2, size=size), np.sort(rng.uniform(0, 18, size))
+    event, open_time = rng.exponential(10 / hazard_ratio**arm), 24 - entry
+    visits = 3 * np.arange(1, 10) + rng.normal(0, 0.1, (size, 9))
+    found = np.where(visits >= event[:, None], visits, np.inf).min(axis=1)
+    last = np.where(visits <= open_time[:, None], visits, 1 / 30).max(axis=1)
+    is_event = found <= open_time
+    columns = {"enrolled": entry, "time": np.where(is_event, found, last), "event": is_event}
+    return pd.DataFrame({"arm": np.take(["A", "B"], arm), **columns})
+
+
+def closed_out(rng, size=400):
+    """Each one's follow-up, for events too, ends at a visit in the last three months."""
+    data = followed(rng, size, losses=(0.005, 0.005), hazard_ratio=0.7)
+    end = 30 - data.enrolled - rng.uniform(0, 3, size)
+    flags = {name: data[name] & (data.time <= end) for name in ("event", "withdrawn")}
+    return data.assign(time=np.minimum(data.time, end), **flags)

@@ -15,7 +15,7 @@ from adaptrial.models.measure import Measure
 OF_MEANS = 0.03, 0.06  # an estimate's skewness. At 0.06, a t interval's tail of 2.5% has become 3%
 EVIDENCE = 2.5, 3.5  # the outcomes' skewness, in its standard errors under normality
 FEWEST_ALIKE = 4  # degrees of freedom, from which on an arm with no spread may be compared
-CAUTION = 0.3  # set by simulation, so that a skewness of 6 is allowed for in arms of 25
+CAUTION = 1.3  # set by simulation, so that a skewness of 6 is allowed for in arms of 25
 
 
 @dataclass
@@ -54,15 +54,15 @@ class SkewedMeanFit(WaldFit):
 def student_fit(measure: Measure, side: Side) -> SkewedMeanFit:
     variance, freedom = _variance(measure, side)
     error = np.sqrt(ratio(variance, side.size))
-    skew, extra = _skews(measure, side)
+    skew = _skews(measure, side)
     return SkewedMeanFit(
         side.estimate,
         error,
         measure.bounds,
         freedom=freedom,
         shares=[np.ones(1)],
-        skews=[skew + extra],
-        skewness=skew + extra,
+        skews=[skew],
+        skewness=skew,
     )
 
 
@@ -83,12 +83,9 @@ def welch_fit(measure: Measure, arm: Side, versus: Side) -> SkewedMeanFit:
     spread_a, spread_b = arm.information * var_a, versus.information * var_b
     spread, point = spread_a + spread_b, arm.estimate - versus.estimate
     sizes, shares = np.array([arm.size, versus.size]), ratio(np.array([spread_a, spread_b]), spread)
-    skews, extra = np.array([1, -1])[:, None, None] * _skews(measure, Side.stack([arm, versus]))
+    skews = np.array([1, -1])[:, None, None] * _skews(measure, Side.stack([arm, versus]))
     even = ratio(sizes[::-1], sizes.sum(axis=0))  # the shares, if the variances were equal
-    # Like arms of like size cancel each other's skewness, and need no caution.
-    parts = [skews * each**1.5 for each in (shares, even)]
-    net = np.max([np.abs(part.sum(axis=0)) for part in parts], axis=0)
-    unlike = np.nan_to_num(ratio(net, np.abs(parts[0]).sum(axis=0))).clip(max=1)
+    net = np.max([np.abs((skews * each**1.5).sum(axis=0)) for each in (shares, even)], axis=0)
     return SkewedMeanFit(
         center + 0 * point,
         ratio(np.sqrt(spread), slope),
@@ -96,13 +93,13 @@ def welch_fit(measure: Measure, arm: Side, versus: Side) -> SkewedMeanFit:
         freedom=ratio(spread**2, spread_a**2 / free_a + spread_b**2 / free_b),
         point=point,
         shares=shares,
-        skews=skews + unlike * extra,
+        skews=skews,
         skewness=net,
     )
 
 
 def _skews(measure: Measure, sides: Side) -> Floats:
-    """Of the means of some arms (the first axis), and what caution would add to it.
+    """Of the means of some arms (the first axis).
 
     A sample that lacks its long tail understates its mean, variance and skewness together. So an
     arm's skewness is at least that of these arms together. Unbounded values may be normal, so their
@@ -112,12 +109,11 @@ def _skews(measure: Measure, sides: Side) -> Floats:
     total = count.sum(axis=0)
     pooled = (count * own).sum(axis=0) / total
     skewness = np.where((own * pooled >= 0) & (np.abs(pooled) > np.abs(own)), pooled, own)
-    extra = 0 * skewness
     if np.isinf(measure.bounds).any():
         tests = np.r_[own * np.sqrt(count / 6), [pooled * np.sqrt(total / 6)]]
         skewness = skewness * phased_in(tests, EVIDENCE).max(axis=0)
-        extra = skewness * (CAUTION + np.abs(skewness) / np.sqrt(count))
-    return ratio(np.array([skewness, extra]), np.sqrt(sides.size))
+        skewness = skewness * (CAUTION + np.abs(skewness) / np.sqrt(count))
+    return ratio(skewness, np.sqrt(sides.size))
 
 
 def _variance(measure: Measure, side: Side) -> tuple[Floats, Floats]:

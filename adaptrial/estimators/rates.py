@@ -30,6 +30,16 @@ def _variance_to_mean(side: Side, mean: Floats) -> Floats:
     return np.maximum(1 / side.exposure + side.dispersion * mean, side.variance_to_mean)
 
 
+def _heavier_tail(side: Side, mean: Floats) -> Floats:
+    """What is added to the variance over the mean, at a mean above the arm's own.
+
+    Participants' rates may have a longer tail than the gamma distribution's. A sample that lacks it
+    understates an arm's rate and dispersion together. That largely cancels in a ratio.
+    """
+    rate = side.plain_mean.clip(0)
+    return 2 * side.dispersion * rate * (1 - rate / np.maximum(mean, rate + 1e-300))
+
+
 @dataclass
 class RateFit(Fit):
     """The score interval of a negative binomial rate.
@@ -52,7 +62,9 @@ class RateFit(Fit):
         pull = ratio(quantile(alpha, _freedom(side, self.is_poisson)) ** 2, side.size)
         linear = side.variance_to_mean
         lower, upper = score_limits(rate, pull, linear, 0.0)
-        upper = np.maximum(upper, score_limits(rate, pull, 1 / side.exposure, side.dispersion)[1])
+        for _ in range(REWEIGHTINGS):
+            unit = 1 / side.exposure + _heavier_tail(side, upper)
+            upper = np.maximum(upper, score_limits(rate, pull, unit, side.dispersion)[1])
         if self.is_poisson:
             exposure = side.size * side.exposure
             upper = np.maximum(upper, ratio(gammainccinv(rate * exposure + 1, alpha / 2), exposure))
@@ -80,6 +92,8 @@ class RateContrastFit(ScoreContrastFit):
 
     def _cumulants(self, side: Side, mean: Floats) -> tuple[Floats, Floats]:
         multiple = _variance_to_mean(side, mean)
+        if not is_ratio(self.scale):
+            multiple = multiple + _heavier_tail(side, mean)
         return mean * multiple, mean * multiple * (2 * multiple - 1 / side.exposure)
 
     def _means_under(self, candidate: Floats, a: Side, b: Side) -> tuple[Floats, Floats]:

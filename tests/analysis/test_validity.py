@@ -8,7 +8,15 @@ import pytest
 
 import adaptrial as at
 from tests.helpers import counts, protocol, row, with_control
-from tests.unverifiable import SURVIVAL, THOMPSON, followed, sampled, with_excluded_group
+from tests.unverifiable import (
+    SURVIVAL,
+    THOMPSON,
+    assessed,
+    closed_out,
+    followed,
+    sampled,
+    with_excluded_group,
+)
 
 
 def primary(design, data, **options):
@@ -67,8 +75,45 @@ def test_ordinary_losses_and_a_planned_end_of_follow_up_stay_valid(rng):
 
 
 def test_times_that_are_equally_stale_spoil_the_restricted_means_alone(rng):
-    result = primary(SURVIVAL, followed(rng, size=4000, updated_every=(2, 2)))
+    result = primary(SURVIVAL, followed(rng, size=4000, updated_every=(3, 3)))
     assert [each.valid for each in result.rows] == [False, False, True]
+
+
+@pytest.mark.parametrize("dropped", [[], ["enrolled"]])
+def test_survivors_who_were_all_left_at_an_early_visit_are_not_valid(rng, dropped):
+    data = followed(rng, hazard_ratio=0.5)
+    data = data.assign(time=data.time.where(data.event, 3)).drop(columns=dropped)
+    assert not hazard_ratio(primary(SURVIVAL, data)).valid
+
+
+def test_no_statement_mends_times_that_were_never_entered(rng):
+    data = followed(rng)
+    data.loc[(data.arm == "A") & ~data.event, "time"] = 0
+    assert not hazard_ratio(primary(SURVIVAL, data, assume="censored_at_last_assessment")).valid
+
+
+def test_visits_and_a_close_out_are_not_taken_for_stale_times(rng):
+    for data in (assessed(rng), closed_out(rng)):
+        assert primary(SURVIVAL, data).estimates.valid.all()
+
+
+def test_an_arm_that_was_dropped_by_hand_is_not_hidden_by_shuffling(rng):
+    arms = np.r_[rng.choice(list("ABC"), 300), rng.choice(list("AC"), 600)]
+    data = pd.DataFrame({"arm": rng.permutation(arms), "outcome": rng.random(900) < 0.3})
+    assert not primary(protocol(with_control(), [900]), data).estimates.valid.any()
+    late = protocol([at.Arm("A", control=True), at.Arm("B", opens_at=600), "C"], [600, 900])
+    assert not primary(late, data, assume="enrollment_order").estimates.valid.any()
+
+
+def test_an_overrun_or_follow_up_under_way_is_no_final_analysis(rng):
+    data, design = counts(A=(60, 200), B=(80, 200)), protocol("AB", [200])
+    assert "any time" in primary(design, data).primary
+    stated = primary(design, data, final=True)
+    assert "ordinary" in stated.primary
+    assert stated.to_dict()["assumed"] == ["final"]
+    assert "has stated (final)" in notes(stated)
+    longer = SURVIVAL.replace(schedule=at.Schedule([400], follow_up=60))
+    assert "any time" in primary(longer, followed(rng)).primary
 
 
 def test_a_look_on_stale_times_is_refused(rng):

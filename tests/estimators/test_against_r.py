@@ -60,6 +60,26 @@ def test_ties_follow_efron_and_the_interval_allows_for_his_bias_toward_no_effect
     assert p == pytest.approx(theirs["log_rank_p"], rel=0.05)
 
 
+def test_two_yearly_visits_give_finite_limits():
+    """`coxph` gives 0.655063, from 0.52328 to 0.82004."""
+    counts = [120, 50, 30, 90, 50, 60]
+    columns = {
+        "arm": ["control"] * 3 + ["drug"] * 3,
+        "time": [12, 24, 24] * 2,
+        "event": [1, 1, 0] * 2,
+    }
+    found = contrast(OUTCOMES["cox"], pd.DataFrame(columns).loc[np.repeat(range(6), counts)])
+    assert found.estimate == pytest.approx(0.655063, abs=1e-6)
+    assert (found.lower, found.upper) == pytest.approx((0.52328, 0.82004), abs=0.01)
+
+
+def test_an_outlier_on_a_third_arm_leaves_a_pair_alone():
+    pair = DATA[DATA.set == "t_small"][["arm", "outcome"]]
+    third = pd.DataFrame({"arm": "other", "outcome": [*np.linspace(0, 1, 19), 30]})
+    found = contrast(OUTCOMES["t"], pd.concat([pair, third]), [ARMS[0], "other", "drug"])
+    assert found.p_value == pytest.approx(R["t_small"]["p"])
+
+
 @pytest.mark.parametrize("name", ["t_small", "t_ties"])
 def test_a_difference_in_means_is_welchs(name):
     limits, p, theirs = both(name)

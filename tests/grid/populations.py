@@ -147,6 +147,7 @@ POPULATIONS = [
     survival("Survival, uncensored", 1.0),
     survival("Survival, Weibull, censored", 1.5, censoring=(2, 14)),
     survival("Survival, seen at visits", 1.0, censoring=(6, 30), visits=3),
+    survival("Survival, four visits", 1.0, censoring=(12, 12), visits=3),
 ]
 
 

@@ -7,22 +7,24 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import adaptrial as at
 from tests.grid.batched import intervals, protocol_for
-from tests.grid.populations import HORIZON, POPULATIONS, SIZES, cells
+from tests.grid.populations import HORIZON, POPULATIONS, SIZES, cells, frame
 from tests.helpers import ROOT, write_row
 
 pytestmark = pytest.mark.validation
 
 ONE_SIDE, BOTH_SIDES, ERRORS = 0.032, 0.06, 3  # the most that may miss, and Monte Carlo errors
 TRIALS = {40: 4000, 100: 4000, 200: 4000, 600: 2000, 2000: 1000}
+CONFIRMING = 20_000
 ROWS_AT_ONCE = 400_000
 COMPARED = ("hajek", "aipw", "confidence_sequence", "batched_ols", "posterior")
 
 
-def measure(cell, methods, trials):
+def measure(cell, methods, trials, first_part=0):
     """For each (method, scale), the estimates, limits and marks, as (4, targets, trials)."""
     parts, found = -(-trials * cell.size // ROWS_AT_ONCE), {}
-    for part in range(parts):
+    for part in range(first_part, first_part + parts):
         for key, figures in intervals(cell, cell.draw(trials // parts, part), methods):
             found.setdefault(key, []).append(np.array(figures))
     return {key: np.concatenate(each, axis=-1) for key, each in found.items()}
@@ -53,50 +55,76 @@ def misses_in_r(cell, scale, truth, folder):
     return misses(truth, lower, upper, ~np.isnan(lower + upper))
 
 
-def width(scale, estimate, lower, upper):
+def width(estimate, lower, upper):
     """The median, over the span of the central 95% of the estimates. NaN if that is infinite."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        link = np.log if scale.endswith("ratio") else np.array
-        span = np.ptp(np.nanquantile(link(estimate), [0.025, 0.975], method="nearest"))
-        return np.nanmedian(link(upper) - link(lower)) / span if np.isfinite(span) else np.nan
+    with np.errstate(invalid="ignore"):
+        span = np.ptp(np.nanquantile(estimate, [0.025, 0.975], method="nearest"))
+        return np.nanmedian(upper - lower) / span if np.isfinite(span) else np.nan
+
+
+def records(cell, trials, folder, first_part=0):
+    """One for each target: the arms' means, and the contrast on each scale."""
+    most, primary = np.array([ONE_SIDE, ONE_SIDE, BOTH_SIDES])[:, None], protocol_for(cell).scale
+    for (_, scale), found in measure(cell, ["concurrent_ipw"], trials, first_part).items():
+        truth = np.array(cell.population.truth(cell.ratio, scale))[:, None]
+        lower, upper, valid = *found[1:3], found[3] > 0
+        missed, counted = misses(truth, lower, upper, valid), valid.sum(axis=1)
+        limit, theirs = allowed(most, counted), np.full(missed.shape, np.nan)
+        if cell.size == min(SIZES) and (missed > limit).any():
+            theirs = misses_in_r(cell, scale, truth, folder)
+        with np.errstate(divide="ignore"):
+            logs = np.log(found[:3].clip(0)) if scale.endswith("ratio") else found[:3]
+        for k in range(len(truth)):
+            yield {
+                "cell": cell,
+                "target": (scale, k),
+                "size": cell.size,
+                "side": missed[:2, k].max(),
+                "coverage": 1 - missed[2, k],
+                "excess": (missed[:2, k].max() - ONE_SIDE) * np.sqrt(counted[k]),
+                "side_in_r": theirs[:2, k].max(),
+                "passes": (missed[:, k] <= np.fmax(limit, theirs)[:, k]).all(),
+                "width": width(*logs[:, k]) if scale == primary else np.nan,
+                # Where a contrast has a finite estimate, it has finite limits.
+                "unbounded": (np.isinf(logs[1:, k]).any(axis=0) & np.isfinite(logs[0, k])).mean()
+                if scale == primary
+                else 0,
+            }
 
 
 @pytest.mark.parametrize("population", POPULATIONS, ids=lambda each: each.name)
 def test_the_primary_intervals_cover(population, tmp_path):
-    records, most = [], np.array([ONE_SIDE, ONE_SIDE, BOTH_SIDES])[:, None]
-    for cell in cells(population):
-        primary = protocol_for(cell).scale
-        for (_, scale), found in measure(cell, ["concurrent_ipw"], TRIALS[cell.size]).items():
-            truth = np.array(population.truth(cell.ratio, scale))[:, None]
-            lower, upper, valid = *found[1:3], found[3] > 0
-            missed, trials = misses(truth, lower, upper, valid), valid.sum(axis=1)
-            limit, theirs = allowed(most, trials), np.full(missed.shape, np.nan)
-            if cell.size == min(SIZES) and (missed > limit).any():
-                theirs = misses_in_r(cell, scale, truth, tmp_path)
-            records += [
-                {
-                    "cell": f"{cell}; {scale}; {k}",
-                    "size": cell.size,
-                    "side": missed[:2, k].max(),
-                    "coverage": 1 - missed[2, k],
-                    "side_in_r": theirs[:2, k].max(),
-                    "passes": (missed[:, k] <= np.fmax(limit, theirs)[:, k]).all(),
-                    "kept": trials[k] / (~np.isnan(lower[k])).sum(),
-                    "width": width(scale, *found[:3, k]) if scale == primary else np.nan,
-                }
-                for k in range(len(truth))
-            ]
-    table = pd.DataFrame(records)
+    """The worst of so many figures is partly chance, so its cell is run again on fresh trials."""
+    name = f"{POPULATIONS.index(population):02}"
+    table = pd.DataFrame(r for c in cells(population) for r in records(c, TRIALS[c.size], tmp_path))
     small, rest = table[table["size"] == min(SIZES)], table[table["size"] > min(SIZES)]
-    worst, widths = small.loc[small.side.idxmax()], table.width[table["size"] >= 200]
-    row = [population.name, f"{rest.coverage.min():.1%}", f"{rest.side.max():.1%}"]
-    row += [f"{small.coverage.min():.1%}", f"{worst.side:.1%}"]
-    row += ["" if np.isnan(worst.side_in_r) else f"{worst.side_in_r:.1%}", f"{widths.median():.2f}"]
-    write_row("grid", f"{POPULATIONS.index(population):02}", row)
-    table.to_csv(ROOT / "build" / "grid" / f"{POPULATIONS.index(population):02}.csv")
+    worst, smallest = rest.loc[rest.excess.idxmax()], small.loc[small.side.idxmax()]
+    fresh = records(worst.cell, CONFIRMING, tmp_path, first_part=1000)
+    again = next(each for each in fresh if each["target"] == worst.target)
+    widths = table.width[table["size"] >= 200]
+    figures = rest.coverage.mean(), again["coverage"], again["side"], smallest.side
+    in_r = "" if np.isnan(smallest.side_in_r) else f"{smallest.side_in_r:.1%}"
+    row = [population.name, *(f"{each:.1%}" for each in figures), in_r, f"{widths.median():.2f}"]
+    write_row("grid", name, row)
+    table.to_csv(ROOT / "build" / "grid" / f"{name}.csv")
     assert table.passes.all(), table[~table.passes].to_string()
-    assert table.kept.min() >= 0.98
-    assert widths.median() < 1.2  # no interval covers by being needlessly wide
+    assert again["passes"], again
+    assert widths.max() < 1.5  # no interval covers by being needlessly wide
+    assert rest.unbounded.max() < 0.02
+
+
+@pytest.mark.parametrize("population", POPULATIONS, ids=lambda each: each.name)
+def test_clean_trials_keep_their_mark(population):
+    """Through `analyze` itself, which checks censoring and assignments too."""
+    marks = []
+    for cell in cells(population):
+        protocol, columns = protocol_for(cell), cell.draw(4)
+        for trial in range(4):
+            data = frame(columns, trial)
+            result = at.analyze(protocol, data, methods="primary", approximation="laplace")
+            marks += [each.valid for each in result.rows if not np.isnan(each.lower)]
+    write_row("kept", f"{POPULATIONS.index(population):02}", [population.name, np.mean(marks)])
+    assert np.mean(marks) >= 0.98
 
 
 @pytest.mark.parametrize("population", POPULATIONS, ids=lambda each: each.name)

@@ -6,12 +6,23 @@ import pytest
 
 import adaptrial as at
 from tests.helpers import protocol, row, with_control, write_row
-from tests.unverifiable import SURVIVAL, THOMPSON, followed, sampled, with_excluded_group
+from tests.unverifiable import (
+    SURVIVAL,
+    THOMPSON,
+    assessed,
+    closed_out,
+    followed,
+    sampled,
+    with_excluded_group,
+)
 
 pytestmark = pytest.mark.validation
 
-TRIALS = 500
+TRIALS = 1000
 CONCURRENT = THOMPSON.replace(analysis={"primary": "concurrent_ipw"})
+RESTRICTED = SURVIVAL.replace(
+    outcome=SURVIVAL.outcome.replace(horizon=18), analysis={"scale": "rmst_difference"}
+)
 THREE_ARMS = protocol(with_control(), [5000], analysis={"primary": "confidence_sequence"})
 
 
@@ -70,6 +81,8 @@ CLEAN = {
         without("withdrawn", survival(losses=(0.03, 0.03), hazard_ratio=0.25)),
     ),
     "Survival, unequal losses that are marked": (SURVIVAL, survival(losses=(0.04, 0.005))),
+    "Progression at three-monthly visits": (SURVIVAL, assessed),
+    "Restricted means, with a close-out over three months": (RESTRICTED, closed_out),
     "Thompson sampling, with dates and no log": (CONCURRENT, sampled),
     "A partial log of ten batches": (THREE_ARMS, logged_in_batches),
 }
