@@ -14,6 +14,7 @@ from adaptrial.protocol.columns import known_codes
 
 MOST_LABEL_ROWS = 2  # as Qualtrics writes
 _OF_ARMS = re.compile(r"\barm\b|group|treat|trt|alloc|random|assign|condition|variant|importid")
+_NO_OUTCOME = re.compile(r"pending|await|unknown|lost|missing|withdr|^not |^tb[cd]$")
 _VALUE = re.compile(r"[\W\d]*\d[\W\d]*|\d.*")  # a number or a date
 
 
@@ -49,7 +50,9 @@ def _is_labels(columns: Mapping[str, pd.Series], protocol: Protocol, row: int) -
     if "arm" not in filled:
         if "participant" in filled:
             return False
-    elif is_missing(texts[outcome]) or not (len(filled) > 3 or _OF_ARMS.search(key(filled["arm"]))):
+    elif _is_no_outcome(texts[outcome]) or not (
+        len(filled) > 3 or _OF_ARMS.search(key(filled["arm"]))
+    ):
         return False
     return not any(
         _VALUE.fullmatch(text)
@@ -57,3 +60,7 @@ def _is_labels(columns: Mapping[str, pd.Series], protocol: Protocol, row: int) -
         or columns[role].isin([texts[role]]).sum() > 1
         for role, text in filled.items()
     )
+
+
+def _is_no_outcome(text: str) -> bool:
+    return is_missing(text) or bool(_NO_OUTCOME.search(key(text)) and len(text.split()) <= 3)

@@ -39,11 +39,14 @@ def check_blanks(table: Table, protocol: Protocol, excused: Mask | bool = False)
     if not isinstance(family, Binary) or "outcome" not in table.columns:
         return
     missing = plan.missing_codes(family).get("outcome", ())
-    if "" in (*missing, *known_codes(protocol, "outcome")):
-        return
+    declared = [*missing, *known_codes(protocol, "outcome")]
     codes, spelled = cells.texts(table, "outcome")
-    is_blank = np.asarray(spelled == "")[codes] & ~np.asarray(excused)
-    if not is_blank.any():
+    # R and SAS write a blank as NA or a point. Among a few outcomes, those are taken at their word.
+    is_many = (~cells.are_missing(spelled))[codes].sum() >= FEW_OUTCOMES
+    blanks = cells.are_missing(spelled) if is_many else np.asarray(spelled == "")
+    blanks = blanks & ~spelled.map(Codebook(declared).__contains__).to_numpy(bool)
+    is_blank = blanks[codes] & ~np.asarray(excused)
+    if "" in declared or not is_blank.any():
         return
     is_value = ~cells.are_missing(spelled) & ~spelled.map(Codebook(missing).__contains__).to_numpy(
         bool
@@ -57,11 +60,12 @@ def check_blanks(table: Table, protocol: Protocol, excused: Mask | bool = False)
     is_early = len(known) < FEW_OUTCOMES and len(codes) < protocol.schedule.size
     may_be_pending = is_early and (np.argmax(is_blank) > known[-1] or is_blank.sum() == 1)
     if values <= {"y", "x"} or not may_be_pending:
-        mark = spelled[is_value][0]
+        mark, blank = spelled[is_value][0], spelled[blanks][0]
+        name = repr(blank) if blank else "empty"
         problem = (
-            f"is empty, and every outcome is {mark!r}. If empty means no, say so in the protocol: "
-            f'[data] outcomes = {{ 1 = "{mark}", 0 = "" }}. If it means not known, write NA, or '
-            'say [data] missing = [""].'
+            f"is {name}, and every outcome is {mark!r}. If {name} means no, say so: "
+            f'[data] outcomes = {{ 1 = "{mark}", 0 = "{blank}" }}. If it means not known, say '
+            f'[data] missing = ["{blank}"].'
         )
         table.complain("outcome", is_blank, problem)
 

@@ -226,3 +226,18 @@ def test_a_thousand_is_not_one(read):
     assert read('arm,outcome\n"1,0",1\n1000,0\n', doses).arm.tolist() == [0, 1]
     with pytest.raises(at.DataError, match=r"'1,000'.*is not an arm"):
         read('arm,outcome\n"1,000",1\n', doses)
+
+
+@pytest.mark.parametrize("blank", ["NA", "."])
+def test_a_flag_whose_blanks_a_program_has_spelled_is_refused_until_they_are_mapped(read, blank):
+    text = "arm,outcome\n" + f"A,Y\nB,Y\nB,{blank}\n" * 6
+    design = protocol("AB", [18])
+    with pytest.raises(at.DataError, match=f'0 = "{blank}"'):
+        read(text, design)
+    assert read(text, design, outcomes={1: "Y", 0: blank}).outcome.sum() == 12
+    assert read(text, design, missing=[blank]).has_outcome.sum() == 12
+
+
+def test_a_mistyped_first_participant_is_no_row_of_labels(read):
+    with pytest.raises(at.DataError, match="is not an arm"):
+        read("arm,outcome\nTreatment,pending\nA,1\nB,0\n", protocol("AB", [18]))
