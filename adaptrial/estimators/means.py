@@ -113,6 +113,8 @@ def _skews(measure: Measure, sides: Side) -> Floats:
         tests = np.r_[own * np.sqrt(count / 6), [pooled * np.sqrt(total / 6)]]
         skewness = skewness * phased_in(tests, EVIDENCE).max(axis=0)
         skewness = skewness * (CAUTION + np.abs(skewness) / np.sqrt(count))
+    else:  # it is then large only where a few outcomes make all of the spread
+        skewness = skewness * (1 + skewness**2 / count)
     return ratio(skewness, np.sqrt(sides.size))
 
 

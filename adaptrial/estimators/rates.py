@@ -30,6 +30,12 @@ def _variance_to_mean(side: Side, mean: Floats) -> Floats:
     return np.maximum(1 / side.exposure + side.dispersion * mean, side.variance_to_mean)
 
 
+def _allowing_for_zeros(side: Side) -> Side:
+    """An arm with no events may owe that to excess zeros, which the other arms' few understate."""
+    dispersion = np.where(side.plain_mean > 0, side.dispersion, 2 * side.dispersion + 1)
+    return side._replace(dispersion=dispersion)
+
+
 def _heavier_tail(side: Side, mean: Floats) -> Floats:
     """What is added to the variance over the mean, at a mean above the arm's own.
 
@@ -83,6 +89,8 @@ class RateContrastFit(ScoreContrastFit):
     why_no_interval = WHY_NO_DISPERSION
 
     def __init__(self, arm: Side, versus: Side, scale: str, is_poisson: bool) -> None:
+        if not is_poisson:
+            arm, versus = map(_allowing_for_zeros, (arm, versus))
         super().__init__(arm, versus, scale)
         self.freedom = _freedom(arm, is_poisson) + _freedom(versus, is_poisson)
         self.exists = self.exists & ~np.isnan(self.freedom)

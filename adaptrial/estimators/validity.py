@@ -17,6 +17,7 @@ from adaptrial.models.scales import relink
 # By how many standard errors a limit may fall short of the score interval's. At this, a tail of
 # 2.5% has become 3.1%.
 MOST_SHORTFALL = 0.1
+NOISIER = 1.01  # one interval's width over another's
 REFUTED = 0.005  # how seldom a right standard deviation is taken to be wrong
 
 WRONG_SD = "the outcomes vary more than the protocol's known sd allows; remove sd to estimate it"
@@ -36,18 +37,23 @@ def objections(
     if design.measure.known_sd:
         yield WRONG_SD, everywhere & _refute_known_sd(estimator, design.measure.known_sd)
     if estimator.intervals is Intervals.WALD:
-        yield TOO_FEW, _are_too_few(estimator, scale, alpha)
+        yield TOO_FEW, _are_too_few(estimator, scale, fit, alpha)
     if estimator.intervals is Intervals.CREDIBLE:
         yield TOO_SURE, _is_too_sure(estimator, scale, fit, alpha)
 
 
-def _are_too_few(estimator: Estimator, scale: str, alpha: float) -> Mask:
-    """Whether the plainest Wald interval reaches less far from its estimate than the score one."""
+def _are_too_few(estimator: Estimator, scale: str, fit: Fit, alpha: float) -> Mask:
+    """Whether the plainest Wald interval reaches less far from its estimate than the score one.
+
+    Predictions that gain no precision only add skewed noise, so then the limits must agree too.
+    """
     wald = Hajek(estimator.cohorts, estimator.design, estimator.sample).fit(scale)
-    own = _linked(estimator, scale, wald, estimator.boundary.nominal(alpha))
-    ordinary = _ordinary(estimator, scale, alpha)
+    level, ordinary = estimator.boundary.nominal(alpha), _ordinary(estimator, scale, alpha)
+    plain, own = (_linked(estimator, scale, each, level) for each in (wald, fit))
     with np.errstate(invalid="ignore"):
-        return _falls_short(own - own[0], ordinary - ordinary[0], alpha)
+        is_noisier = own[2] - own[1] > NOISIER * (plain[2] - plain[1])
+        strays = is_noisier & _falls_short(own, ordinary, alpha) & estimator.design.is_fixed
+        return strays | _falls_short(plain - plain[0], ordinary - ordinary[0], alpha)
 
 
 def _is_too_sure(estimator: Estimator, scale: str, fit: Fit, alpha: float) -> Mask:
