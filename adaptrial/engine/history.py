@@ -1,5 +1,6 @@
 """Simulated trials' cohorts, gathered as the estimators read them."""
 
+from dataclasses import replace
 from functools import cache, cached_property, partial, reduce
 from operator import add
 
@@ -9,6 +10,7 @@ from adaptrial.base.arrays import Floats, index_of, ratio
 from adaptrial.engine.driver import Period, Source, run
 from adaptrial.engine.roster import RowSource
 from adaptrial.estimators.cohorts import ArmHistory, Cells, Cohorts, Pair, fit_weights, predictions
+from adaptrial.estimators.skewness import RunningCubes
 from adaptrial.models.measure import Measure
 from adaptrial.models.rows import Rows
 from adaptrial.models.statistics import Moments, Statistics
@@ -24,6 +26,7 @@ class History:
         self.propensity, self.prediction, *self.moments = np.zeros(shape).transpose(0, 3, 2, 1)
         self.prediction[:, 0] = np.nan
         self.index = 0
+        self.cubes = RunningCubes((source.trials, shape[1]))
 
     @staticmethod
     def following(source: Source) -> "History":
@@ -40,7 +43,10 @@ class History:
         state, now, (count, mean, squares) = period.step.before, self.index, self.moments
         rows = index_of(state.trials, len(count))
         if period.cohorts:
-            entered = reduce(add, (cohort.statistics_of(state.trials) for cohort in period.cohorts))
+            each = [cohort.statistics_of(state.trials) for cohort in period.cohorts]
+            for statistics in each:
+                self.cubes.add(rows, statistics)
+            entered = reduce(add, each)
             self.propensity[rows, now], count[rows, now] = state.allocation, entered.count
             mean[rows, now], squares[rows, now] = entered.moments()
         self.index += 1
@@ -55,7 +61,10 @@ class History:
     @cached_property
     def _cohorts(self) -> Cohorts:
         arms = _arms(self.propensity, self.prediction, *self.moments)
-        return Cohorts(self.moments[0].sum(axis=2), np.arange(self.propensity.shape[1]), arms)
+        cohorts = Cohorts(self.moments[0].sum(axis=2), np.arange(self.propensity.shape[1]), arms)
+        if self.cubes.center is None:
+            return cohorts
+        return replace(cohorts, skewness=self.cubes.skewness(*cohorts.moments().swapaxes(1, 2)))
 
 
 def _arms(

@@ -6,8 +6,8 @@ a noticeable amount. So an ordinary trial gets the ordinary analysis.
 
 import numpy as np
 
-from adaptrial.base.arrays import Floats, Integers
-from adaptrial.models.statistics import Moments
+from adaptrial.base.arrays import Floats, Integers, ratio
+from adaptrial.models.statistics import Moments, Statistics
 from adaptrial.models.two_arms import Score
 
 OF_SCORE = 0.22, 0.3  # a score's skewness. At 0.22, a tail of 2.5% has become 3.1%
@@ -44,3 +44,26 @@ def arm_skewness(values: Floats, arm: Integers, arms: int) -> Floats:
     sd = np.where(sd > 1e-13 * np.abs(moments.mean), sd, np.inf)
     standard = (values[seen] - moments.mean.ravel()[cell]) / sd.ravel()[cell]
     return np.bincount(cell, standard * standard * standard, count.size).reshape(shape) / count
+
+
+class RunningCubes:
+    """The same, of simulated outcomes that arrive as the sums of cohorts."""
+
+    def __init__(self, shape: tuple[int, int]) -> None:
+        self.sums = np.zeros(shape)
+        self.center: float | None = None  # about which they are kept, once there are any
+
+    def add(self, trials: Integers | slice, statistics: Statistics) -> None:
+        if (cubes := statistics.cubes()) is None:
+            return
+        mean, squares = statistics.moments()
+        if self.center is None:
+            self.center = float(np.average(mean, weights=statistics.count + 1e-300))
+        gap = mean - self.center
+        self.sums[trials] += cubes + 3 * squares * gap + statistics.count * gap**3
+
+    def skewness(self, count: Floats, mean: Floats, squares: Floats) -> Floats:
+        """Given each arm's other moments."""
+        gap = mean - (self.center or 0)
+        cubes = self.sums - 3 * squares * gap - count * gap**3
+        return np.nan_to_num(ratio(cubes * np.sqrt(count), squares**1.5))

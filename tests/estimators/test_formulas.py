@@ -166,3 +166,14 @@ def test_the_value_of_a_policy(trial):
         assert tuple(value.loc[method, "estimate":"upper"]) == wald(
             g.mean(), g.std() / np.sqrt(len(g))
         )
+
+
+def test_a_simulation_allows_for_skewness_as_the_analysis_of_its_trial_does():
+    design = DESIGN.replace(outcome=at.Normal(better="higher"))
+    scenario = at.Scenario({"A": 5, "B": 5.2, "C": 5.4}, sd=1, skew=3)
+    simulation = at.simulate(design, scenario, trials=1, seed=1, estimators="concurrent_ipw")
+    widths = simulation.estimates().query("figure == 'width'").value
+    table = at.analyze(
+        design, simulation.trial_data("scenario", 0), methods="concurrent_ipw"
+    ).estimates
+    assert widths.tolist() == pytest.approx((table.upper - table.lower).tolist())

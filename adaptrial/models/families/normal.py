@@ -31,6 +31,11 @@ class Values(Moments):
 
     values: Floats
 
+    def cubes(self) -> Floats:
+        cell = np.repeat(np.arange(self.count.size), self.count.astype(int).ravel())
+        gaps = self.values.ravel() - self.mean.ravel()[cell]
+        return np.bincount(cell, gaps * gaps * gaps, self.count.size).reshape(self.count.shape)
+
 
 class StudentPosterior(IndependentPosterior):
     def __init__(
