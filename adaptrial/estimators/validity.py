@@ -17,7 +17,6 @@ from adaptrial.models.scales import relink
 # By how many standard errors a limit may fall short of the score interval's. At this, a tail of
 # 2.5% has become 3.1%.
 MOST_SHORTFALL = 0.1
-NOISIER = 1.01  # one interval's width over another's
 REFUTED = 0.005  # how seldom a right standard deviation is taken to be wrong
 
 WRONG_SD = "the outcomes vary more than the protocol's known sd allows; remove sd to estimate it"
@@ -45,14 +44,15 @@ def objections(
 def _are_too_few(estimator: Estimator, scale: str, fit: Fit, alpha: float) -> Mask:
     """Whether the plainest Wald interval reaches less far from its estimate than the score one.
 
-    Predictions that gain no precision only add skewed noise, so then the limits must agree too.
+    Without covariates, predictions only add skewed noise, so then the limits must agree too.
     """
     wald = Hajek(estimator.cohorts, estimator.design, estimator.sample).fit(scale)
     level, ordinary = estimator.boundary.nominal(alpha), _ordinary(estimator, scale, alpha)
     plain, own = (_linked(estimator, scale, each, level) for each in (wald, fit))
+    batch = estimator.cohorts.batch  # with covariates, each participant is a cohort
+    is_plain = estimator.design.is_fixed and len(batch) == batch.max() + 1
     with np.errstate(invalid="ignore"):
-        is_noisier = own[2] - own[1] > NOISIER * (plain[2] - plain[1])
-        strays = is_noisier & _falls_short(own, ordinary, alpha) & estimator.design.is_fixed
+        strays = is_plain & _falls_short(own, ordinary, alpha)
         return strays | _falls_short(plain - plain[0], ordinary - ordinary[0], alpha)
 
 
