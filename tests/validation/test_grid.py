@@ -127,15 +127,22 @@ def test_clean_trials_keep_their_mark(population):
     assert np.mean(marks) >= 0.98
 
 
+def valid_and_wrong(cell, methods, trials, first_part=0):
+    """On the worse side of the worst target, for each (method, scale)."""
+    for key, (_, lower, upper, valid) in measure(cell, methods, trials, first_part).items():
+        truth = np.array(cell.population.truth(cell.ratio, key[1]))[:, None]
+        lower, upper = np.where(valid > 0, [lower, upper], np.nan)
+        yield key, misses(truth, lower, upper, np.ones(lower.shape, bool))[:2].max()
+
+
 @pytest.mark.parametrize("population", POPULATIONS, ids=lambda each: each.name)
 def test_other_methods_seldom_miss_while_marked_valid(population):
-    """Their marks follow the data, so a miss is counted against all trials."""
-    trials, worst = 1000, {}
+    """Their marks follow the data, so a miss is counted against all trials.
+
+    Among thousands of figures a few pass the limit by chance, so any that does is measured again.
+    """
     for cell in (each for each in cells(population) if each.size in (100, 600)):
-        for (method, scale), (_, lower, upper, valid) in measure(cell, COMPARED, trials).items():
-            truth = np.array(population.truth(cell.ratio, scale))[:, None]
-            lower, upper = np.where(valid > 0, [lower, upper], np.nan)
-            missed = misses(truth, lower, upper, np.ones(lower.shape, bool))
-            worst[str(cell), method, scale] = missed[:2].max()
-    write_row("others", f"{POPULATIONS.index(population):02}", [max(worst.values())])
-    assert {key: x for key, x in worst.items() if x > allowed(ONE_SIDE, trials)} == {}
+        for key, missed in valid_and_wrong(cell, COMPARED, 1000):
+            if missed > allowed(ONE_SIDE, 1000):
+                again = dict(valid_and_wrong(cell, key[:1], CONFIRMING, first_part=1000))
+                assert again[key] <= allowed(ONE_SIDE, CONFIRMING), (str(cell), key)
