@@ -103,7 +103,7 @@ def test_simultaneous_intervals_cover_the_selected_arm():
 
 
 @pytest.mark.parametrize("scale", ["difference", "risk_ratio"])
-def test_with_under_one_event_expected_on_an_arm_coverage_falls_only_a_little(scale):
+def test_with_under_one_event_expected_on_an_arm_it_still_covers(scale):
     design = protocol("AB", range(40, 201, 40), allocation=THOMPSON, analysis={"scale": scale})
     scenario = at.Scenario({"A": 0.01, "B": 0.04})
     found = at.simulate(
@@ -111,7 +111,7 @@ def test_with_under_one_event_expected_on_an_arm_coverage_falls_only_a_little(sc
     ).estimates()
     coverage = found.query("figure == 'coverage' and versus == 'A'").value.item()
     print(f"coverage {coverage:.3f}")
-    assert coverage > 0.9
+    assert coverage > 0.94
 
 
 def test_batched_least_squares_covers_with_large_batches_under_drift():
