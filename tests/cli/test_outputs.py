@@ -81,7 +81,7 @@ resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
 for write in (
     lambda: at.Trial.start("new.db", plan),
     lambda: trial.backup("copy.db"),
-    lambda: at.Trial("new.db", key=trial.key).restore("t.db", reason="moved"),
+    lambda: at.Trial("new.db", key="spare.key").restore("t.db", reason="moved"),
     lambda: plan.save("protocol.toml", overwrite=True),
 ):
     try:
@@ -93,6 +93,8 @@ for write in (
 
 @pytest.mark.skipif(os.name != "posix", reason="it limits the size of files")
 def test_writes_that_the_system_cuts_short(folder):
+    # Beside its own key, a whole ledger is not restored elsewhere at all.
+    (folder / "spare.key").write_bytes((folder / "t.db.key").read_bytes())
     before = files_in(folder)
     command = [sys.executable, "-B", "-c", LIMITED]
     errors = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
