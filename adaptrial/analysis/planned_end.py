@@ -8,7 +8,8 @@ import numpy as np
 from adaptrial.analysis.placing import NEAR_LOOK, is_nearly_full, window
 from adaptrial.analysis.replay import Replay
 from adaptrial.base.prose import counted
-from adaptrial.data.censoring import Censoring, is_withdrawn
+from adaptrial.data.censoring import Censoring
+from adaptrial.data.follow_up import is_awaited
 from adaptrial.data.participants import Participants
 from adaptrial.protocol import Protocol
 
@@ -21,7 +22,7 @@ def is_at_its_end(replay: Replay) -> bool:
     """A ledger knows whether its last look was held, and whose outcomes are awaited."""
     people = replay.participants
     if replay.logbook and not replay.ended:
-        awaited = ~people.has_outcome & ~is_withdrawn(people)
+        awaited = is_awaited(people)
         return awaited.mean() <= NEAR_LOOK and not off_planned_end(replay.protocol, people)
     if not replay.ended and replay.protocol.schedule.by == "time":
         return False
@@ -57,7 +58,7 @@ def incomplete_follow_up(protocol: Protocol, people: Participants) -> str | None
 
 def _pending(people: Participants) -> int:
     """Outcomes that are missing for the latest rows, or for most, are pending and not lost."""
-    missing = ~people.has_outcome & ~is_withdrawn(people)
+    missing = is_awaited(people)
     if missing.mean() > 0.5:
         return int(missing.sum())
     latest = np.cumsum(missing[::-1])

@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 
+from adaptrial.base.arrays import Mask
 from adaptrial.base.errors import DataError
 from adaptrial.data.censoring import Censoring, is_withdrawn
 from adaptrial.data.participants import Participants
@@ -19,11 +20,16 @@ FEWEST, MOST_SHARE = 10, 0.2
 EXCESS, EXCESS_BEYOND_ASSESSMENTS = 3.0, 6.0
 
 
+def is_awaited(people: Participants) -> Mask:
+    """Those who have no outcome, and have not withdrawn."""
+    return ~people.has_outcome & ~is_withdrawn(people)
+
+
 def lacking_follow_up(protocol: Protocol, people: Participants) -> str | None:
     """If it is mostly those with an event who have a time, every hazard looks high and alike."""
     if not (protocol.outcome.in_calendar and people.has_outcome.any()):
         return None
-    is_lacking, is_censored = ~people.has_outcome & ~is_withdrawn(people), people.outcome == 0
+    is_lacking, is_censored = is_awaited(people), people.outcome == 0
     groups = {"": np.ones(len(people), bool)}
     groups |= {f" on {name}": people.arm == arm for arm, name in enumerate(protocol.arm_names)}
     for where, own in groups.items():
