@@ -126,9 +126,11 @@ class State(Batch):
     ) -> Self:
         """With these in force, and as yet no participants."""
         trial, population = np.divmod(np.arange(len(allocation)), populations)
-        nothing: ObservedData = protocol.no_outcomes.take(np.zeros(len(trial), int))
-        endpoints = ByEndpoint.of(nothing)
-        return cls(trial, population, nothing.count, endpoints, status, allocation, policy)
+        endpoints: ByEndpoint[ObservedData] = protocol.views.map(
+            lambda view: view.no_outcomes.take(np.zeros(len(trial), int))
+        )
+        nobody = endpoints.primary.count
+        return cls(trial, population, nobody, endpoints, status, allocation, policy)
 
     @property
     def observed(self) -> ObservedData:

@@ -4,6 +4,7 @@ from adaptrial.protocol.about import About
 from adaptrial.protocol.analysis import Analysis
 from adaptrial.protocol.arm import Arm
 from adaptrial.protocol.data_map import DataMap
+from adaptrial.protocol.endpoint import Endpoint
 from adaptrial.protocol.protocol import Protocol
 from adaptrial.protocol.scenarios.accrual import Accrual
 from adaptrial.protocol.scenarios.scenario import Scenario
@@ -17,6 +18,7 @@ __all__ = [
     "Arm",
     "Change",
     "DataMap",
+    "Endpoint",
     "Protocol",
     "Scenario",
     "Schedule",

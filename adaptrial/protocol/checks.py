@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from adaptrial.base.errors import Problems, ProtocolError
 from adaptrial.decisions import Resize, Superiority
-from adaptrial.protocol import allocating, combination, incompatibilities, limits
+from adaptrial.protocol import allocating, combination, endpoint_views, incompatibilities, limits
 
 if TYPE_CHECKING:
     from adaptrial.protocol.protocol import Protocol
@@ -21,7 +21,7 @@ def check(protocol: "Protocol") -> None:
     can_allocate = has_model and problems.passes("", allocating.check, protocol)
     counts = len(protocol.arms), len(schedule.looks)
     can_decide = problems.passes(
-        "decisions", protocol.decisions.check, protocol.endpoints, *counts, protocol.against_control
+        "decisions", protocol.decisions.check, protocol.outcomes, *counts, protocol.against_control
     )
     if is_compatible and has_limits and can_allocate and can_decide:
         problems.passes("", lambda: protocol.restrictions)
@@ -33,10 +33,11 @@ def check(protocol: "Protocol") -> None:
         problems.passes("decisions", combination.check, protocol)
     problems.passes("", _check_openings, protocol)
     problems.passes("analysis", protocol.analysis.check, outcome)
-    if is_compatible and has_model:
+    has_endpoints = problems.passes("", endpoint_views.check, protocol)
+    if is_compatible and has_model and has_endpoints:
         problems.passes("", lambda: protocol.column_names)
         for name, scenario in protocol.scenarios.items():
-            problems.passes(f"scenarios.{name}", protocol.truth, scenario)
+            problems.passes(f"scenarios.{name}", protocol.truths, scenario)
     problems.raise_if_any()
 
 

@@ -32,7 +32,7 @@ from adaptrial.base.spec import (
 from adaptrial.decisions import Decisions, Superiority
 from adaptrial.decisions.combination import CombinationPlan
 from adaptrial.decisions.rule import DecisionRule, MarginRule
-from adaptrial.models import OUTCOMES, Outcome, Stage
+from adaptrial.models import Outcome, Stage
 from adaptrial.models.adjustment import Adjustment
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT, ByEndpoint
 from adaptrial.models.model import Model
@@ -45,6 +45,7 @@ from adaptrial.protocol import (
     checks,
     columns,
     combination,
+    endpoint_views,
     modeling,
     prose,
     restrictions,
@@ -56,16 +57,13 @@ from adaptrial.protocol.analysis import Analysis
 from adaptrial.protocol.arm import Arm, check_arms, read_arms
 from adaptrial.protocol.boundaries import Boundary, planned_boundaries
 from adaptrial.protocol.data_map import DataMap
+from adaptrial.protocol.endpoint import Endpoint, read_endpoints, read_outcome
 from adaptrial.protocol.scenarios.scenario import Scenario
 from adaptrial.protocol.schedule import Schedule
 from adaptrial.protocol.storage import migration, toml_file
 
 if TYPE_CHECKING:
     import pandas as pd
-
-
-def _outcome(value: Any) -> Outcome:
-    return from_tagged(Outcome, OUTCOMES, value)
 
 
 def _allocation(value: Any) -> AllocationRule:
@@ -91,7 +89,9 @@ class Protocol(Spec):
     name : str, default "Untitled trial"
         For reports. It enters the fingerprint.
     outcome : outcome family
-        The endpoint and its model, such as `Binary` or `TimeToEvent`.
+        The primary endpoint and its model, such as `Binary` or `TimeToEvent`.
+    endpoints : sequence of Endpoint, optional
+        Further endpoints: co-primary, secondary, safety and early ones.
     arms : sequence of Arm or str
         The treatment arms, in order. `{"doses": [0, 1, 3]}` names each by its dose.
     stages : sequence of Stage, optional
@@ -136,7 +136,8 @@ class Protocol(Spec):
 
     _: dataclasses.KW_ONLY
     name: Name = "Untitled trial"
-    outcome: Annotated[Outcome, PlainValidator(_outcome)]
+    outcome: Annotated[Outcome, PlainValidator(read_outcome)]
+    endpoints: Annotated[Sequence[Endpoint], PlainValidator(read_endpoints)] | None = None
     arms: Annotated[Sequence[Arm], PlainValidator(read_arms)]
     stages: Annotated[Sequence[Stage], PlainValidator(_stages)] | None = None
     allocation: Annotated[AllocationRule, PlainValidator(_allocation)] = dataclasses.field(
@@ -262,6 +263,13 @@ class Protocol(Spec):
         design = self.to_table()
         del design["scenarios"], design["data"], design["about"]
         design["outcome"].pop("prior", None)
+        for each in (design["outcome"], *design.get("endpoints", ())):
+            each.pop("label", None)
+        for each in design.get("endpoints", ()):
+            view = self.for_endpoint(each["name"])
+            each.pop("prior", None)
+            each["scale"] = view.scale
+            each["priors"] = [prior.to_table() for prior in view.priors]
         for arm, prior in zip(design["arms"], self.priors, strict=True):
             arm["prior"] = prior.to_table()
         if not self.schedule.is_open_ended:
@@ -367,12 +375,45 @@ class Protocol(Spec):
         return structure.applied_to(model)
 
     @property
-    def endpoints(self) -> ByEndpoint[Outcome]:
-        return ByEndpoint.of(self.outcome)
+    def endpoint_names(self) -> tuple[str, ...]:
+        """The endpoints' names in order, beginning with "outcome", the primary endpoint's.
+
+        Returns
+        -------
+        tuple of str
+        """
+        return tuple(self.roles)
+
+    @cached_property
+    def roles(self) -> ByEndpoint[str]:
+        further = {each.name: each.role for each in self.endpoints or ()}
+        return ByEndpoint({PRIMARY_ENDPOINT: "primary", **further})
+
+    @cached_property
+    def primary_endpoints(self) -> Sequence[str]:
+        return tuple(name for name, role in self.roles.items() if role == "primary")
+
+    @cached_property
+    def further_views(self) -> Mapping[str, "Protocol"]:
+        """See `endpoint_views`."""
+        return {each.name: endpoint_views.view_of(self, each) for each in self.endpoints or ()}
 
     @property
-    def primary_endpoints(self) -> Sequence[str]:
-        return (PRIMARY_ENDPOINT,)
+    def views(self) -> ByEndpoint["Protocol"]:
+        """For each endpoint, a protocol whose `outcome` it is. The primary's is this one."""
+        return ByEndpoint({PRIMARY_ENDPOINT: self, **self.further_views})
+
+    def for_endpoint(self, name: str) -> "Protocol":
+        return self if name == PRIMARY_ENDPOINT else self.further_views[name]
+
+    @property
+    def outcomes(self) -> ByEndpoint[Outcome]:
+        return self.views.map(lambda view: view.outcome)
+
+    def label_of(self, endpoint: str) -> str:
+        """What reports call an endpoint."""
+        usual = "the primary endpoint" if endpoint == PRIMARY_ENDPOINT else endpoint
+        return self.for_endpoint(endpoint).outcome.label or usual
 
     @property
     def is_per_participant(self) -> bool:
@@ -410,6 +451,16 @@ class Protocol(Spec):
             )
         return scenario.resolve(self.model, self.covariates, self.categorical, self.schedule.size)
 
+    def truths(self, scenario: Scenario) -> ByEndpoint[Truth]:
+        """Each endpoint's, over the covariates of all."""
+        found, further = ByEndpoint.of(self.truth(scenario)), self.further_views
+        scenario.check_endpoints(list(further))
+        for name, view in further.items():
+            arguments = view.model, self.covariates, self.categorical, self.schedule.size
+            own = scenario.for_endpoint(name)
+            found[name] = inside(f"endpoints.{name}", own.resolve, *arguments)
+        return found
+
     @property
     def scale(self) -> str:
         """Of the primary analysis."""
@@ -441,12 +492,14 @@ class Protocol(Spec):
         sequence of str
         """
         own, strata = self.outcome.covariates or (), self.allocation.strata or ()
-        return tuple(dict.fromkeys([*own, *self.predictors, *strata]))
+        further = (name for view in self.further_views.values() for name in view.covariates)
+        return tuple(dict.fromkeys([*own, *self.predictors, *strata, *further]))
 
     @property
     def categorical(self) -> Sequence[str]:
         """The covariates that are categories even if they are numbered."""
-        return (*(self.outcome.categorical or ()), *(self.allocation.strata or ()))
+        listed = (name for outcome in self.outcomes.values() for name in outcome.categorical or ())
+        return (*listed, *(self.allocation.strata or ()))
 
     @cached_property
     def restrictions(self) -> tuple[Restriction, ...]:
@@ -531,8 +584,18 @@ class Protocol(Spec):
         """As a re-estimation leaves it: with its last look at this size, and the same identity."""
         planned = self.as_planned
         schedule = planned.schedule.resized(size)
+        views = {
+            name: view.with_unchecked(
+                schedule=schedule.with_unchecked(delay=view.schedule.delay, lag=view.schedule.lag),
+                before_reestimation=view,
+            )
+            for name, view in planned.further_views.items()
+        }
         return self.with_unchecked(
-            schedule=schedule, fingerprint=self.fingerprint, before_reestimation=planned
+            schedule=schedule,
+            fingerprint=self.fingerprint,
+            before_reestimation=planned,
+            further_views=views,
         )
 
     @property

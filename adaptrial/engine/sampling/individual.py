@@ -9,11 +9,11 @@ from adaptrial.base.spec import inside
 from adaptrial.engine.sampling.assignment import Assigner
 from adaptrial.engine.sampling.setup import SimulationSetup
 from adaptrial.engine.state import Cohort, State
-from adaptrial.engine.table.endpoint_values import EndpointValues, Measurements
+from adaptrial.engine.table.endpoint_values import EndpointValues, EventTimes, Measurements
 from adaptrial.engine.table.participant_table import ParticipantTable, write_new
 from adaptrial.engine.table.periods import starts_period
 from adaptrial.engine.table_source import TableSource
-from adaptrial.models.by_endpoint import ByEndpoint
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT, ByEndpoint
 from adaptrial.models.rows import Variable
 from adaptrial.protocol.scenarios.generators import GeneratorInput, checked_outcomes
 
@@ -23,19 +23,19 @@ class RowSampler(TableSource):
 
     def __init__(self, setup: SimulationSetup, trials: int, rng: np.random.Generator) -> None:
         self.setup, self.rng, self.outcome = setup, rng, setup.protocol.outcome
-        shape = trials, setup.size
+        self.shape = shape = trials, setup.size
         covariates, variables = self._draw_covariates(shape)
         entry, self.values = self._timed_values(shape)
         table = ParticipantTable(
             arm=np.zeros((trials, 1, setup.size), int),
             arms=(len(setup.protocol.arms),),
-            endpoints=ByEndpoint.of(self.values),
+            endpoints=ByEndpoint({PRIMARY_ENDPOINT: self.values, **self._further_values(entry)}),
             covariates=covariates,
             variables=variables,
             entry=entry,
             period=np.zeros(shape, int) if setup.protocol.model.has_actual_periods else None,
         )
-        super().__init__(ByEndpoint.of(setup.inference), setup.events, table)
+        super().__init__(setup.by_endpoint.map(lambda each: each.inference), setup.events, table)
         self.assigner = Assigner(setup.protocol, self, rng)
         self.period_start = np.zeros(trials, int)
 
@@ -57,6 +57,28 @@ class RowSampler(TableSource):
         ranks = np.arange(1.0, shape[1] + 1)[None]
         may_lose = self.setup.generator is not None or self.setup.loss is not None
         return None, Measurements(np.zeros(shape), np.zeros(shape), ranks, has_losses=may_lose)
+
+    def _further_values(self, entry: Floats | None) -> dict[str, EndpointValues]:
+        """The other endpoints' columns, timed on the same axis as the primary one."""
+        found, lag = dict[str, EndpointValues](), self.setup.protocol.schedule.lag
+        ranks = np.arange(1.0, self.shape[1] + 1)[None]
+        for name, each in self.setup.further.items():
+            blank, schedule = (np.zeros(self.shape), np.zeros(self.shape)), each.protocol.schedule
+            if entry is None:
+                found[name] = Measurements(*blank, ranks + schedule.lag - lag)
+            elif each.protocol.outcome.follow_up.accrues:
+                found[name] = EventTimes(*blank, origin=entry)
+            else:
+                found[name] = Measurements(*blank, entry + (schedule.delay or 0))
+        return found
+
+    def _draw_further(self, state: State, new: slice, arm: Integers) -> None:
+        where = state.trials, self.entered[state.trials], new
+        for name, each in self.setup.further.items():
+            eta = each.levels[0, 0][arm]
+            value, exposure = each.protocol.outcome.draw_outcomes(self.rng, each.truth, arm, eta)
+            write_new(self.table.endpoints[name].value, *where, value)
+            write_new(self.table.endpoints[name].exposure, *where, exposure)
 
     def enroll(self, index: int, state: State) -> list[Cohort]:
         cohorts, trials = super().enroll(index, state), state.trials
@@ -84,6 +106,7 @@ class RowSampler(TableSource):
             taken = np.where(stays, arm, setup.protocol.model.base_arm)
         draw_outcomes = self._generated if setup.generator else self._of_family
         values, exposure = draw_outcomes(state, new, taken)
+        self._draw_further(state, new, taken)
         if setup.loss is not None:
             values = np.where(rng.random(arm.shape) < setup.loss[arm], np.nan, values)
         return arm, values, exposure

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +11,7 @@ from adaptrial.base.arrays import Floats, ratio
 from adaptrial.base.errors import ProtocolError
 from adaptrial.engine.events import Event
 from adaptrial.engine.scheduler import Scheduler
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT, ByEndpoint
 from adaptrial.models.inference import Inference
 from adaptrial.models.outcome import SummedOutcome
 from adaptrial.models.priors import Prior
@@ -51,6 +52,8 @@ class SimulationSetup:
     priors: Mapping[str, Prior] | None = None  # from which each trial's truth is drawn
     already: int = 0  # randomized, in a trial that goes on from a real look
     events_allow_for_loss: bool = False  # their `outcomes` count the lost ones too
+    # Each further endpoint's, with the protocol's view of it. Only its truth and model are read.
+    further: Mapping[str, "SimulationSetup"] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -65,14 +68,28 @@ class SimulationSetup:
         if accrual is None and (protocol.schedule.delay or protocol.schedule.by == "time"):
             problem = "is required, as the participants who enter in a unit of time: accrual = 20."
             raise ProtocolError("accrual", problem)
-        return cls(
-            *(protocol, inference, protocol.truth(scenario), events, scenario.drift, accrual),
-            scenario.drift_shape or "linear",
-            loss,
-            scenario.arm_values("adherence", protocol.model),
-            scenario.source(protocol.model),
-            scenario.prior,
-        )
+        truths = protocol.truths(scenario)
+
+        def of_endpoint(name: str, inference: Inference) -> "SimulationSetup":
+            view, own = protocol.for_endpoint(name), scenario.for_endpoint(name)
+            return cls(
+                *(view, inference, truths[name], events, own.drift, accrual),
+                own.drift_shape or "linear",
+                view.outcome.follow_up.loss_probabilities(own.arm_values("dropout", view.model)),
+                own.arm_values("adherence", view.model),
+                own.source(view.model),
+                own.prior,
+            )
+
+        further = {
+            name: of_endpoint(name, Inference.of(view.model))
+            for name, view in protocol.further_views.items()
+        }
+        return replace(of_endpoint(PRIMARY_ENDPOINT, inference), further=further)
+
+    @property
+    def by_endpoint(self) -> ByEndpoint["SimulationSetup"]:
+        return ByEndpoint({PRIMARY_ENDPOINT: self, **self.further})
 
     def drawn(self, rng: np.random.Generator, trials: int) -> "SimulationSetup":
         if not self.priors:
@@ -131,6 +148,7 @@ class SimulationSetup:
             or self.protocol.needs_participants
             or self.has_own_counts
             or is_special
+            or self.further
         )
 
     @property

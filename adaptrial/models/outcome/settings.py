@@ -60,11 +60,14 @@ class EndpointSettings(Spec):
         The direction of benefit.
     unit : "hours", "days", "weeks", "months" or "years", optional
         The unit of all times. It is needed to set them beside dates.
+    label : str, optional
+        What reports call it, such as "28-day mortality". It is outside the fingerprint.
     """
 
     _: KW_ONLY
     better: Annotated[Better, one_of(Better)]
     unit: Annotated[Unit, one_of(Unit)] | None = None
+    label: Name | None = None
 
     @property
     def direction(self) -> int:

@@ -20,6 +20,7 @@ from adaptrial.base.spec import (
     Positive,
     Proportion,
     Spec,
+    from_table,
     inside,
     keys_of,
     one_of,
@@ -29,6 +30,7 @@ from adaptrial.base.spec import (
     table,
 )
 from adaptrial.models import OUTCOMES
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.models.model import Model
 from adaptrial.models.outcome.scenarios import ScenarioField
 from adaptrial.models.priors import read_prior
@@ -38,6 +40,7 @@ from adaptrial.models.truth.covariates import Covariate, CovariateDistribution
 from adaptrial.models.truth.scenario import ScenarioInputs, Truth, for_each_arm
 from adaptrial.protocol.scenarios import varying_truths
 from adaptrial.protocol.scenarios.accrual import Accrual, read_accrual
+from adaptrial.protocol.scenarios.correlation import read_correlation
 from adaptrial.protocol.scenarios.generators import Draw, Resampler, read_generator, read_pools
 from adaptrial.protocol.scenarios.varying_truths import Change, read_changes, read_sequence
 
@@ -83,6 +86,18 @@ def _design_priors(value: Any) -> Any:
     return (
         FrozenMap({arm: inside(arm, read_prior, p) for arm, p in value.items()}) if value else None
     )
+
+
+def _endpoints(value: Any) -> Mapping[str, "Scenario"] | None:
+    if not isinstance(value, Mapping):
+        raise refusal("a table for each endpoint, by name", value)
+    found = {name: inside(name, from_table, Scenario, each) for name, each in value.items()}
+    for name, scenario in found.items():
+        for field in _OF_THE_TRIAL:
+            if getattr(scenario, field) is not None:
+                problem = "is for the whole trial. State it once, in the scenario itself."
+                raise ProtocolError(f"{name}.{field}", problem)
+    return FrozenMap(found) or None
 
 
 @spec
@@ -146,6 +161,11 @@ class Scenario(Spec):
     covariates : mapping of str to Covariate, optional
         The distribution and effect of the protocol's covariates. One that is left out has no
         effect.
+    endpoints : mapping of str to Scenario, optional
+        The truth of each further endpoint, with its `sd` and the like.
+    correlation : float or mapping, optional
+        That of the endpoints' latent normal variables (a Gaussian copula): one for every pair, or
+        by pair, as in `{"outcome": {"bleeding": 0.3}}`. By default they are independent.
 
     Examples
     --------
@@ -185,6 +205,10 @@ class Scenario(Spec):
     covariates: Annotated[Mapping[Name, Annotated[Covariate, table(Covariate)]], Frozen] | None = (
         None
     )
+    endpoints: Annotated[Mapping[str, Any], PlainValidator(_endpoints)] | None = None
+    correlation: Annotated[float | Mapping[str, Any], PlainValidator(read_correlation)] | None = (
+        None
+    )
     added: Annotated[Mapping[str, Any], Frozen] = FrozenMap({})  # see `added_fields`
 
     @classmethod
@@ -208,6 +232,25 @@ class Scenario(Spec):
                 "follows from the sequence. Remove it." if self.truth else "is required. Add it."
             )
             raise ProtocolError("truth", problem)
+
+    def check_endpoints(self, further: Sequence[str]) -> None:
+        """Against the names of a protocol's further endpoints."""
+        given = self.endpoints or {}
+        for name in given.keys() - set(further):
+            hint = suggestion(name, further) if further else "Add it to [[endpoints]]."
+            raise ProtocolError(f"endpoints.{name}", f"the protocol has no such endpoint. {hint}")
+        for name in further:
+            if name not in given:
+                problem = f"is required, as in endpoints.{name} = {{ truth = {{ ... }} }}."
+                raise ProtocolError(f"endpoints.{name}", problem)
+
+    def for_endpoint(self, name: str) -> "Scenario":
+        """With that endpoint's truth, and the accrual and adherence of the whole trial."""
+        if name == PRIMARY_ENDPOINT:
+            return self
+        assert self.endpoints is not None
+        own: Scenario = self.endpoints[name]
+        return own.with_unchecked(accrual=self.accrual, adherence=self.adherence)
 
     def resolve(
         self, model: Model, covariates: Sequence[str], categorical: Sequence[str], size: int
@@ -301,7 +344,8 @@ class Scenario(Spec):
     @property
     def _given(self) -> dict[str, Any]:
         fields = {name: value for name, value in self._fields().items() if value is not None}
-        unused = ("truth", "covariates", *(name for name in ("skew", "drift") if not fields[name]))
+        unused = ["truth", "covariates", "endpoints", "correlation"]
+        unused += [name for name in ("skew", "drift") if not fields[name]]
         return {name: value for name, value in fields.items() if name not in unused}
 
     def describe(self, truth: Truth) -> str:
@@ -364,6 +408,7 @@ def _fitted(given: Covariate | None, model: Model, name: str, is_categorical: bo
 
 
 _SOURCES = ("drift", "prior", "resample", "generator", "changes", "sequence")  # at most one
+_OF_THE_TRIAL = ("accrual", "adherence", "endpoints", "correlation")
 _FOR_ALL = (*_SOURCES, "drift_shape", "accrual", "dropout", "adherence", "paths", "states")
 _PHRASES = {
     "sd": "SD {}",

@@ -27,6 +27,7 @@ from adaptrial.decisions.rule import DecisionRule
 from adaptrial.models import OUTCOMES, Outcome
 from adaptrial.models.priors import Prior
 from adaptrial.protocol.arm import Arm
+from adaptrial.protocol.endpoint import Endpoint
 from adaptrial.protocol.protocol import Protocol
 from adaptrial.protocol.storage.migration import FORMAT
 
@@ -125,9 +126,19 @@ def _reference(kind: type, named: Schema) -> Schema:
             "properties": {"family": {"enum": families}},
             "required": ["family"],
         }
+    if kind is Endpoint:
+        return {"anyOf": [_endpoint(family, named) for family in OUTCOMES]}
     each: list[Schema] = [{"type": "string"}] if kind is Arm else []
     for cls in _CHOICES.get(kind, (kind,)):
         if cls.__name__ not in named:
             named[cls.__name__] = _table(cls, named)
         each.append({"$ref": f"#/definitions/{cls.__name__}"})
     return each[0] if len(each) == 1 else {"anyOf": each}
+
+
+def _endpoint(family: type, named: Schema) -> Schema:
+    """Its table has the family's fields beside its own."""
+    own, outcome = _table(Endpoint, named), _table(family, named)
+    del own["properties"]["outcome"]
+    properties = outcome["properties"] | own["properties"]
+    return {**own, "properties": properties, "required": ["name", *outcome["required"]]}

@@ -1,0 +1,88 @@
+"""A protocol as one of its further endpoints sees it.
+
+A view is the same arms, allocation and looks, with that endpoint as the only outcome and with no
+decision rules. Whatever serves a protocol's one outcome therefore serves any endpoint. It is never
+run by itself: its looks count what the trial's primary endpoint counts.
+"""
+
+from typing import TYPE_CHECKING
+
+from adaptrial.base.errors import Problems, ProtocolError
+from adaptrial.base.prose import suggestion
+from adaptrial.base.spec import FrozenMap, declared_fields
+from adaptrial.decisions import Decisions
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
+from adaptrial.protocol.endpoint import Endpoint
+from adaptrial.protocol.schedule import Schedule
+
+if TYPE_CHECKING:
+    from adaptrial.protocol.protocol import Protocol
+
+
+def view_of(protocol: "Protocol", endpoint: Endpoint) -> "Protocol":
+    outcome, priors = endpoint.outcome, endpoint.priors or {}
+    covariates = None if outcome.covariates else protocol.analysis.covariates
+    changes: dict[str, object] = {
+        "outcome": outcome.with_unchecked(unit=outcome.unit or protocol.outcome.unit),
+        "endpoints": None,
+        "arms": tuple(arm.with_unchecked(prior=priors.get(arm.name)) for arm in protocol.arms),
+        "schedule": _schedule(protocol.schedule, endpoint),
+        "decisions": Decisions(
+            compare=protocol.decisions.compare, controls=protocol.decisions.controls
+        ),
+        "analysis": protocol.analysis.with_unchecked(scale=endpoint.scale, covariates=covariates),
+        "scenarios": FrozenMap({}),
+        "before_reestimation": None,
+    }
+    fields = {
+        field.name: getattr(protocol, field.name) for field in declared_fields(type(protocol))
+    }
+    view = object.__new__(type(protocol))  # a copy would keep the cached properties
+    return view.with_unchecked(**fields | changes)
+
+
+def _schedule(schedule: Schedule, endpoint: Endpoint) -> Schedule:
+    """With the endpoint's own wait for an outcome."""
+    if endpoint.delay is None and endpoint.lag is None and not endpoint.outcome.follow_up.accrues:
+        return schedule
+    return schedule.with_unchecked(delay=endpoint.delay or None, lag=endpoint.lag or 0)
+
+
+def check(protocol: "Protocol") -> None:
+    problems = Problems()
+    for endpoint in protocol.endpoints or ():
+        problems.passes(f"endpoints.{endpoint.name}", _check, protocol, endpoint)
+    problems.raise_if_any()
+
+
+def _check(protocol: "Protocol", endpoint: Endpoint) -> None:
+    for arm in (endpoint.priors or {}).keys() - set(protocol.arm_names):
+        raise ProtocolError(f"priors.{arm}", f"no such arm. {suggestion(arm, protocol.arm_names)}")
+    final = [name for name, role in protocol.roles.items() if role != "early"]
+    if (endpoint.informs or PRIMARY_ENDPOINT) not in final:
+        hint = suggestion(endpoint.informs or "", final)
+        raise ProtocolError("informs", f"must name an endpoint that is not early. {hint}")
+    _check_timing(protocol, endpoint)
+    view = protocol.for_endpoint(endpoint.name)
+    view.analysis.check(view.outcome)
+    try:
+        _ = view.model
+    except ProtocolError as error:
+        raise ProtocolError(error.field.removeprefix("outcome."), error.problem) from None
+
+
+def _check_timing(protocol: "Protocol", endpoint: Endpoint) -> None:
+    unit, schedule = protocol.outcome.unit, protocol.schedule
+    if endpoint.outcome.unit not in (None, unit):
+        problem = (
+            "all of a trial's times have one unit, which is that of [outcome]. State it there."
+        )
+        raise ProtocolError("unit", problem)
+    if endpoint.delay and unit is None:
+        raise ProtocolError("delay", 'needs a unit. State it in [outcome], as in unit = "days".')
+    if endpoint.delay and schedule.lag:
+        raise ProtocolError("delay", "is a time, but the schedule has a lag. Use one of the two.")
+    if endpoint.lag and (
+        schedule.delay or schedule.is_uneven or protocol.outcome.follow_up.accrues
+    ):
+        raise ProtocolError("lag", "counts participants, but this trial runs in time. Use delay.")
