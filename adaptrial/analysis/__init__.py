@@ -1,6 +1,6 @@
 """Interim and final analyses of one trial."""
 
-from adaptrial.analysis.final import FinalAnalysis
+from adaptrial.analysis.final_result import FinalAnalysis
 from adaptrial.analysis.interim import Interim
 from adaptrial.analysis.progress import Progress
 from adaptrial.analysis.sensitivity.priors import Sensitivity

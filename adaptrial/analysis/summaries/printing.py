@@ -21,7 +21,7 @@ from adaptrial.base.prose import (
 from adaptrial.models.scales import is_ratio
 
 if TYPE_CHECKING:
-    from adaptrial.analysis.final import FinalAnalysis
+    from adaptrial.analysis.final_result import FinalAnalysis
 
 MOST_ROWS = 40  # of the other methods' estimates
 COMPARED = {

@@ -1,0 +1,253 @@
+"""The result of a final analysis."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import pandas as pd
+
+from adaptrial.analysis.endpoint_analysis import EndpointAnalysis
+from adaptrial.analysis.estimation.diagnostics import Diagnostics
+from adaptrial.analysis.estimation.estimates import Row
+from adaptrial.analysis.estimation.inputs import AnalysisInputs
+from adaptrial.analysis.randomization.hypotheses import RandomizationTest
+from adaptrial.analysis.result import TrialResult
+from adaptrial.analysis.sensitivity.tipping_point import TippingPointAnalysis, TippingSummary
+from adaptrial.analysis.summaries import narrative, printing
+from adaptrial.analysis.summaries.adjustment import adjusted_for, adjustment_details
+from adaptrial.analysis.summaries.closed_test import combination_details
+from adaptrial.analysis.summaries.details import Detail
+from adaptrial.analysis.summaries.observed import Observed
+from adaptrial.analysis.summaries.snapshot import Snapshot, decision_of
+from adaptrial.analysis.summaries.structures import StructureSummaries
+from adaptrial.base.display import as_json
+from adaptrial.base.document import Printed
+from adaptrial.models.by_endpoint import ByEndpoint
+
+_POLICY_COLUMNS = ["method", "estimate", "lower", "upper", "level", "valid", "note"]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class FinalAnalysis(TrialResult):
+    """A trial's final analysis: estimates from every outcome, beside the result at the decision.
+
+    `analyze` returns it. Outcomes that came after the decision (overrunning) are included.
+
+    Attributes
+    ----------
+    primary : str
+        What the primary analysis is, in a sentence.
+    selected : str or None
+        The winner or, with none, the arm that is likeliest to be best. None at a tie.
+    selection : str
+        What the simultaneous confidence intervals show of that arm.
+    propensities : str
+        Where the allocation probabilities came from, such as "logged" or "replayed".
+    seed : int
+        Of the parametric bootstrap. It follows from the protocol and the data.
+    at_decision : object or None
+        The `look`, `decision`, `winner` and `arms` as the trial ended. None if the rules have not
+        ended it.
+    diagnostics : object
+        Each arm's effective sample size and weights, and a check for a time trend. See its
+        `to_dict()`.
+    randomization_test : object or None
+        The global `p_value`, its Monte Carlo error `mcse`, and `describe()`. Its `pairs` have the
+        `arm`, `versus`, `p_value` and `mcse` of each contrast. None unless it was asked for.
+
+    Examples
+    --------
+    >>> import adaptrial as at
+    >>> protocol = at.ready_protocol("starter")
+    >>> data = at.simulate(protocol, trials=1, seed=1).trial_data("one_better", 0)
+    >>> result = at.analyze(protocol, data, methods="concurrent_ipw")
+    >>> result.propensities, bool(result.estimates["valid"].all())
+    ('logged', True)
+    """
+
+    primary: str
+    selected: str | None
+    selection: str
+    propensities: str
+    seed: int
+    at_decision: Snapshot | None
+    diagnostics: Diagnostics
+    randomization_test: RandomizationTest | None
+    policy_rows: tuple[Row, ...]
+    _endpoints: ByEndpoint[EndpointAnalysis]
+    _evidence: AnalysisInputs
+
+    @property
+    def rows(self) -> tuple[Row, ...]:
+        return tuple(row for each in self._endpoints.values() for row in each.rows)
+
+    @property
+    def observed_rows(self) -> tuple[Observed, ...]:
+        return tuple(row for each in self._endpoints.values() for row in each.observed_rows)
+
+    @property
+    def decision(self) -> str:
+        """The reason for which the trial ended, as for `Interim.decision`, or "continue".
+
+        Returns
+        -------
+        str
+        """
+        return decision_of(self._replay.state)
+
+    @property
+    def adjusted_for(self) -> tuple[str, ...]:
+        """The covariates and strata for which the primary analysis is adjusted.
+
+        Returns
+        -------
+        tuple of str
+        """
+        return adjusted_for(self._evidence)
+
+    @property
+    def ending(self) -> str:
+        """How the trial ended, or how far it has come, in a sentence."""
+        return printing.ending(self)
+
+    @property
+    def is_fixed_design(self) -> bool:
+        """Whether the allocation did not adapt, and the trial could not stop early."""
+        return self._evidence.design.is_fixed
+
+    @property
+    def confirms_decisions(self) -> bool:
+        """False if a primary interval does not support a decision that the design's rules made."""
+        return not any(narrative.DOUBTED in note for note in self.notes)
+
+    @property
+    def estimates(self) -> pd.DataFrame:
+        """Every estimate, with its confidence interval and two-sided p-value.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each `method`, `arm`, `versus` and `scale`. With no `versus` it is the arm's
+            own mean. `valid` says whether the interval has its nominal coverage under this design,
+            and `note` why a number is missing. The simultaneous limits and `adjusted_p_value` allow
+            for multiplicity, and `mcse` is an estimate's Monte Carlo standard error. `interval` is
+            the kind of interval, such as "stage-wise". `margin_p_value` and
+            `adjusted_margin_p_value` are one-sided, for the superiority rule's margin.
+        """
+        return pd.DataFrame(self.rows, columns=list(Row._fields))
+
+    @property
+    def observed(self) -> pd.DataFrame:
+        """What was observed, before any weighting, adjustment or correction for bias.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Each `arm`'s `value`, with its numbers of `outcomes` and `events`; and, with `versus`,
+            each crude contrast on the primary `scale`.
+        """
+        return pd.DataFrame(self.observed_rows, columns=list(Observed._fields))
+
+    def estimates_at_decision(self) -> pd.DataFrame:
+        """The estimates from only the data of the look that ended the trial, without overrunning.
+
+        Returns
+        -------
+        pandas.DataFrame
+            As `estimates`.
+        """
+        then = self._replay.at_decision()
+        if then is None or not then.participants.has_outcome.any():
+            return self.estimates
+        rows = self._endpoints.primary.rows_from(AnalysisInputs.of(then))
+        return pd.DataFrame(rows, columns=list(Row._fields))
+
+    @property
+    def policy_value(self) -> pd.DataFrame:
+        """The mean outcome under the allocation that was given as `policy`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each method. It is empty without a `policy`.
+        """
+        return pd.DataFrame(self.policy_rows, columns=list(Row._fields))[_POLICY_COLUMNS]
+
+    def tipping_points(self) -> pd.DataFrame:
+        """A tipping-point analysis, over a grid of assumed means for the missing outcomes.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For each contrast, 21 × 21 values of `assumed_arm` and `assumed_versus`, with the
+            estimate, its confidence interval and its p-values.
+
+        References
+        ----------
+        - National Research Council (2010). *The Prevention and Treatment of Missing Data in
+          Clinical Trials*. National Academies Press.
+        """
+        return TippingPointAnalysis(self._evidence).table()
+
+    def tipping_summary(self) -> TippingSummary:
+        """Summarize the grid of `tipping_points`.
+
+        Returns
+        -------
+        named tuple
+            Its `table` has each contrast's range of estimates, and the proportion of the grid at
+            which it is significant. `scale`, `assumed` and `p_value` say on which scale, over which
+            range and by which p-value.
+        """
+        return TippingPointAnalysis(self._evidence).summary()
+
+    def confidence_sequence(self, points: int = 20) -> pd.DataFrame:
+        """Anytime-valid confidence intervals, as they stood during the trial.
+
+        Parameters
+        ----------
+        points : int, default 20
+            At how many evenly spaced sample sizes to compute them.
+
+        Returns
+        -------
+        pandas.DataFrame
+            As `estimates`, with the number `randomized`.
+
+        References
+        ----------
+        - Waudby-Smith, I., Arbour, D., Sinha, R., Kennedy, E. H. and Ramdas, A. (2024).
+          Time-uniform central limit theory and asymptotic confidence sequences. *Annals of
+          Statistics*.
+        """
+        return self._endpoints.primary.confidence_sequence(points)
+
+    def _details(self, summaries: StructureSummaries) -> Iterator[Detail]:
+        yield from summaries.final(self._evidence, self._fitted)
+        yield from combination_details(self._replay)
+        yield from adjustment_details(self._evidence)
+
+    def to_dict(self) -> dict[str, Any]:
+        test = self.randomization_test
+        return as_json(
+            {
+                "estimates": [row._asdict() for row in self.rows],
+                "observed": [row._asdict() for row in self.observed_rows],
+                "primary": self.primary,
+                "adjusted_for": self.adjusted_for,
+                "decision": self.decision,
+                "superior": self.superior,
+                "selected": self.selected,
+                "selection": self.selection,
+                "propensities": self.propensities,
+                "at_decision": self.at_decision and self.at_decision.to_dict(),
+                "diagnostics": self.diagnostics.to_dict(),
+                "randomization_test": test and asdict(test),
+                "policy_value": self.policy_value.to_dict("records"),
+                "seed": self.seed,
+                **self._shared(),
+            }
+        )
+
+    def elements(self) -> list[Printed]:
+        return list(printing.elements(self))
