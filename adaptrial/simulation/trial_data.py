@@ -9,8 +9,10 @@ import pandas as pd
 from adaptrial.base.arrays import Floats, Integers
 from adaptrial.data.parsing.spelling import as_in_file
 from adaptrial.engine.driver import Period, run
-from adaptrial.engine.sampling.calendar_time import CalendarSampler
 from adaptrial.engine.table_source import TableSource
+from adaptrial.models import Outcome
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
+from adaptrial.models.rows import Rows
 from adaptrial.protocol.data_map import propensity_column
 from adaptrial.simulation.batch import Purpose, TrialBatch
 from adaptrial.simulation.structures import output_of
@@ -51,11 +53,31 @@ def _from_sums(batch: TrialBatch, trial: int) -> Drawn:
 
 
 def _from_rows(batch: TrialBatch, trial: int) -> Drawn:
-    source, outcome = batch.source(), batch.setup.protocol.outcome
+    source, protocol = batch.source(), batch.setup.protocol
     assert isinstance(source, TableSource)
-    for _ in _until_ended(run(batch.setup.protocol, source), trial):
+    for _ in _until_ended(run(protocol, source), trial):
         pass  # the source's table records it all
-    rows = source.final(np.array([trial]))
+    which, entry = np.array([trial]), source.table.entry if batch.setup.accrual else None
+    columns: dict[str, Any] = {}
+    for name, outcome in protocol.outcomes.items():
+        rows = source.final(which, name)
+        own, size = _outcome_columns(outcome, rows), rows.arm.shape[1]
+        if entry is not None and name == PRIMARY_ENDPOINT:
+            own["enrolled"] = entry[trial, :size]
+        if entry is not None and "observed" in outcome.follow_up.roles:
+            known_at = source.table.endpoints[name].known_at(which)[0, :size]
+            own["observed"] = np.where(rows.weight[0] == 0, np.nan, known_at)
+        columns |= {_column_of(name, role): values for role, values in own.items()}
+    rows = source.final(which)
+    for (name, levels), values in zip(rows.variables, rows.covariates[0], strict=True):
+        columns[name] = np.array(levels, dtype=object)[values.astype(int)] if levels else values
+    record = source.allocation
+    columns |= output_of(batch.setup).data_columns(rows, record, trial)
+    return rows.arm[0], columns, record.probabilities(trial, slice(size), 0)
+
+
+def _outcome_columns(outcome: Outcome, rows: Rows) -> dict[str, Any]:
+    """Of one trial, by their roles."""
     values: Any = rows.outcome[0]
     if labels := outcome.labels:
         kind = object if outcome.has_word_labels else None
@@ -64,21 +86,15 @@ def _from_rows(batch: TrialBatch, trial: int) -> Drawn:
     elif outcome.is_whole_number:
         values = values.astype(int)
     columns = dict(zip(outcome.columns, (values, rows.exposure[0]), strict=False))
-    if (is_lost := rows.weight[0] == 0).any():
-        columns = {
-            name: pd.Series(column).convert_dtypes().mask(is_lost)
-            for name, column in columns.items()
-        }
-    if isinstance(source, CalendarSampler) and batch.setup.accrual:
-        columns["enrolled"] = source.entry[trial, : len(values)]
-        if "observed" in outcome.follow_up.roles:
-            known_at = source.values.known_at(np.array([trial]))[0, : len(values)]
-            columns["observed"] = np.where(is_lost, np.nan, known_at)
-    for (name, levels), values in zip(rows.variables, rows.covariates[0], strict=True):
-        columns[name] = np.array(levels, dtype=object)[values.astype(int)] if levels else values
-    record, size = source.allocation, rows.arm.shape[1]
-    columns |= output_of(batch.setup).data_columns(rows, record, trial)
-    return rows.arm[0], columns, record.probabilities(trial, slice(size), 0)
+    if not (is_lost := rows.weight[0] == 0).any():
+        return columns
+    return {role: pd.Series(each).convert_dtypes().mask(is_lost) for role, each in columns.items()}
+
+
+def _column_of(endpoint: str, role: str) -> str:
+    if endpoint == PRIMARY_ENDPOINT:
+        return role
+    return endpoint if role == "outcome" else f"{endpoint}_{role}"
 
 
 def _until_ended(periods: Iterable[Period], trial: int) -> Iterator[Period]:

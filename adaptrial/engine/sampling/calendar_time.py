@@ -10,6 +10,7 @@ from adaptrial.engine.scheduler import Milestone, Scheduler
 from adaptrial.engine.state import Enrollment, State
 from adaptrial.engine.table.endpoint_values import EndpointValues, EventTimes, Measurements
 from adaptrial.engine.table.participant_table import write_new
+from adaptrial.models.by_endpoint import ByEndpoint
 
 
 class CalendarSampler(RowSampler):
@@ -26,17 +27,23 @@ class CalendarSampler(RowSampler):
         self.has_reached = np.ones(trials, bool)
         self.drawn_under, self.drawn_to = np.zeros((trials, len(setup.protocol.arms))), 0
 
-    def _timed_values(self, shape: tuple[int, int]) -> tuple[Floats, EndpointValues]:
+    def _timed_values(self, shape: tuple[int, int]) -> tuple[Floats, ByEndpoint[EndpointValues]]:
         (trials, size), accrual = shape, self.setup.accrual
-        lag = min(self.schedule.lag, size)
+        longest = min(max(view.schedule.lag for view in self.setup.protocol.views.values()), size)
         if accrual:
-            times = accrual.entry_times(self.rng, (trials, size + lag))
+            times = accrual.entry_times(self.rng, (trials, size + longest))
         else:
-            times = np.ones((trials, size + lag)).cumsum(axis=1)
-        self.entry, blank = times[:, :size], (np.zeros(shape), np.zeros(shape))
-        if self.scheduler.outcome_unit == "events":
-            return self.entry, EventTimes(*blank, origin=self.entry)
-        return self.entry, Measurements(*blank, arrival=times[:, lag:] + (self.schedule.delay or 0))
+            times = np.ones((trials, size + longest)).cumsum(axis=1)
+        self.entry = times[:, :size]
+
+        def column(each: SimulationSetup) -> EndpointValues:
+            blank, schedule = (np.zeros(shape), np.zeros(shape)), each.protocol.schedule
+            if each.protocol.outcome.follow_up.accrues:
+                return EventTimes(*blank, origin=self.entry)
+            lag = min(schedule.lag, size)
+            return Measurements(*blank, arrival=times[:, lag : lag + size] + (schedule.delay or 0))
+
+        return self.entry, self.setup.by_endpoint.map(column)
 
     def advance(self, index: int, state: State) -> tuple[Integers | int, Floats | float]:
         event, trials = self.events[index], state.trials
@@ -60,7 +67,8 @@ class CalendarSampler(RowSampler):
         if state.size is not None and self.schedule.by != "events":
             size = state.size
         moment = self._time_of(milestone, trials, size, is_last, state.size if is_last else None)
-        return np.minimum(self.table.as_of(moment, trials=trials).entered, size), moment
+        entered = np.minimum(self.table.as_of(moment, trials=trials).entered, size)
+        return entered, self._after_awaiting(index, state, entered, moment)
 
     def _next_update(self, index: int, state: State) -> tuple[Integers, Floats]:
         """Each trial's own. One that has no more before the next look moves on to that look."""
@@ -127,7 +135,7 @@ class CalendarSampler(RowSampler):
         return self.moment[trials] if self.setup.accrual else 0.0
 
     def _fill(self, state: State, stop: int) -> None:
-        trials, values, longest = state.trials, self.values, self.schedule.follow_up or np.inf
+        trials, longest = state.trials, self.schedule.follow_up or np.inf
         is_same = (self.drawn_under[trials] == state.allocation).all()
         is_same &= not state.policy.has_adapted
         rule = self.setup.protocol.allocation
@@ -135,8 +143,12 @@ class CalendarSampler(RowSampler):
             return
         self.drawn_under[trials], self.drawn_to = state.allocation, stop
         new = slice(self.entered[trials].min(), stop)
-        arm, outcome, time = self._draw(state, new)
-        if longest < np.inf:
-            outcome, time = outcome * (time <= longest), np.minimum(time, longest)
-        for column, drawn in ((self.arm, arm), (values.value, outcome), (values.exposure, time)):
-            write_new(column, trials, self.entered[trials], new, drawn)
+        arm, drawn = self._draw(state, new)
+        where = trials, self.entered[trials], new
+        write_new(self.arm, *where, arm)
+        for name, values in self.table.endpoints.items():
+            outcome, time = drawn[name]
+            if longest < np.inf and isinstance(values, EventTimes):
+                outcome, time = outcome * (time <= longest), np.minimum(time, longest)
+            write_new(values.value, *where, outcome)
+            write_new(values.exposure, *where, time)

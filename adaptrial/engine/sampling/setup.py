@@ -20,6 +20,8 @@ from adaptrial.models.truth.design_prior import drawn_truth
 from adaptrial.models.truth.scenario import Truth
 from adaptrial.protocol import Protocol, Scenario
 from adaptrial.protocol.scenarios.accrual import Accrual
+from adaptrial.protocol.scenarios.correlation import Copula
+from adaptrial.protocol.scenarios.dropout import MonotoneDropout
 from adaptrial.protocol.scenarios.generators import Draw
 
 # A cohort is drawn at the truth of its midpoint. Drift within it is held to this many standard
@@ -52,8 +54,11 @@ class SimulationSetup:
     priors: Mapping[str, Prior] | None = None  # from which each trial's truth is drawn
     already: int = 0  # randomized, in a trial that goes on from a real look
     events_allow_for_loss: bool = False  # their `outcomes` count the lost ones too
-    # Each further endpoint's, with the protocol's view of it. Only its truth and model are read.
+    # Each further endpoint's, with the protocol's view of it. Its `loss` is its alone.
     further: Mapping[str, "SimulationSetup"] = field(default_factory=dict)
+    copula: Copula = field(default_factory=Copula)
+    dropout: MonotoneDropout | None = None  # from all endpoints, if there are several
+    trial_size: int | None = None  # in a further endpoint's, the `size` of the whole trial's
 
     @classmethod
     def of(
@@ -65,7 +70,8 @@ class SimulationSetup:
         )
         events = Scheduler.of(protocol).planned_events(has_losses=loss is not None)
         accrual = scenario.accrual if isinstance(scenario.accrual, Accrual) else None
-        if accrual is None and (protocol.schedule.delay or protocol.schedule.by == "time"):
+        has_delays = any(view.schedule.delay for view in protocol.views.values())
+        if accrual is None and (has_delays or protocol.schedule.by == "time"):
             problem = "is required, as the participants who enter in a unit of time: accrual = 20."
             raise ProtocolError("accrual", problem)
         truths = protocol.truths(scenario)
@@ -81,21 +87,44 @@ class SimulationSetup:
                 own.prior,
             )
 
+        primary = of_endpoint(PRIMARY_ENDPOINT, inference)
         further = {
-            name: of_endpoint(name, Inference.of(view.model))
+            name: replace(of_endpoint(name, Inference.of(view.model)), trial_size=primary.size)
             for name, view in protocol.further_views.items()
         }
-        return replace(of_endpoint(PRIMARY_ENDPOINT, inference), further=further)
+        copula, dropout = Copula.of(protocol, scenario), MonotoneDropout.of(protocol, scenario)
+        return replace(primary, further=further, copula=copula, dropout=dropout)
 
     @property
     def by_endpoint(self) -> ByEndpoint["SimulationSetup"]:
         return ByEndpoint({PRIMARY_ENDPOINT: self, **self.further})
 
     def drawn(self, rng: np.random.Generator, trials: int) -> "SimulationSetup":
-        if not self.priors:
+        """The endpoints' design priors are independent."""
+        if not any(each.priors for each in self.by_endpoint.values()):
             return self
-        truth = drawn_truth(self.protocol.model, self.truth, self.priors, rng, trials)
-        return replace(self, truth=truth)
+        truth = self.truth
+        if self.priors:
+            truth = drawn_truth(self.protocol.model, truth, self.priors, rng, trials)
+        further = {name: each.drawn(rng, trials) for name, each in self.further.items()}
+        return replace(self, truth=truth, further=further)
+
+    @cached_property
+    def awaited_endpoints(self) -> list[str]:
+        """The further ones that the last look waits for, if it waits for everyone's outcome.
+
+        A time to an event with no limit is only followed for as long as the assessments take.
+        """
+        schedule = self.protocol.schedule
+        is_of_all = schedule.resize or schedule.looks[-1] >= schedule.size
+        if not (is_of_all and schedule.by in ("outcomes", "randomized")):
+            return []
+        awaits_events = schedule.follow_up or self.protocol.outcome.follow_up.accrues
+        return [
+            name
+            for name, each in self.further.items()
+            if awaits_events or not each.protocol.outcome.follow_up.accrues
+        ]
 
     @property
     def has_one_truth(self) -> bool:
@@ -159,9 +188,10 @@ class SimulationSetup:
     @property
     def size(self) -> int:
         """The most participants that the events can take."""
-        schedule = self.protocol.schedule
+        if self.trial_size:
+            return self.trial_size
         if self.has_own_counts:
-            return schedule.greatest_size
+            return self.protocol.schedule.greatest_size
         return self.events[-1].randomized
 
     def _shift(self, places: Floats) -> Floats:

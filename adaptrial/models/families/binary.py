@@ -172,6 +172,13 @@ class Binary(ProportionOutcome, SummedOutcome):
     ) -> tuple[Floats, float]:
         return (rng.random(eta.shape) < expit(eta)) * 1.0, 1.0
 
+    def quantiles(
+        self, rng: np.random.Generator, truth: Truth, arm: Integers, eta: Floats, latent: Floats
+    ) -> tuple[Floats, float]:
+        from scipy.special import ndtr
+
+        return (ndtr(-latent) < expit(eta)) * 1.0, 1.0
+
     def fitted_truth(self, count: Floats, mean: Floats, squares: Floats) -> Truth:
         edge = 0.5 / (count + 1)
         return Truth(np.clip(mean, edge, 1 - edge))

@@ -264,7 +264,19 @@ class Bounded(ProportionOutcome):
         self, rng: np.random.Generator, truth: Truth, arm: Integers, eta: Floats
     ) -> tuple[Floats, float]:
         """From a beta distribution, stretched over the range."""
+        return self._score(rng.beta(*self._beta_shapes(truth, arm, eta))), 1.0
+
+    def quantiles(
+        self, rng: np.random.Generator, truth: Truth, arm: Integers, eta: Floats, latent: Floats
+    ) -> tuple[Floats, float]:
+        from scipy.special import betaincinv, ndtr
+
+        return self._score(betaincinv(*self._beta_shapes(truth, arm, eta), ndtr(latent))), 1.0
+
+    def _beta_shapes(self, truth: Truth, arm: Integers, eta: Floats) -> tuple[Floats, Floats]:
         size = assigned(np.maximum((self.largest_sd(truth.mean) / truth.sd) ** 2 - 1, 1e-3), arm)
         mean = np.clip(expit(eta), 1e-12, 1 - 1e-12)
-        scores = self.range[0] + self._span * rng.beta(size * mean, size * (1 - mean))
-        return np.clip(scores, *self.bounds), 1.0
+        return size * mean, size * (1 - mean)
+
+    def _score(self, fraction: Floats) -> Floats:
+        return np.clip(self.range[0] + self._span * fraction, *self.bounds)

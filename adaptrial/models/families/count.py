@@ -97,6 +97,9 @@ class CountTruth(Truth):
     exposure: Floats  # the least and the most, by arm; in between it is uniform
     most_exposure: Floats
 
+    def draw_exposures(self, rng: np.random.Generator, arm: Integers) -> Floats:
+        return rng.uniform(assigned(self.exposure, arm), assigned(self.most_exposure, arm))
+
 
 class CountScenarios(ScenarioBuilder["Count", CountTruth]):
     def sd(self, truth: CountTruth, level: float) -> float:
@@ -221,5 +224,22 @@ class Count(RateOutcome):
     def draw_outcomes(
         self, rng: np.random.Generator, truth: CountTruth, arm: Integers, eta: Floats
     ) -> tuple[Floats, Floats]:
-        exposure = rng.uniform(assigned(truth.exposure, arm), assigned(truth.most_exposure, arm))
+        exposure = truth.draw_exposures(rng, arm)
         return _draw(rng, np.exp(eta) * exposure, assigned(truth.dispersion, arm)), exposure
+
+    def quantiles(
+        self,
+        rng: np.random.Generator,
+        truth: CountTruth,
+        arm: Integers,
+        eta: Floats,
+        latent: Floats,
+    ) -> tuple[Floats, Floats]:
+        from scipy.special import ndtr
+        from scipy.stats import nbinom
+
+        exposure = truth.draw_exposures(rng, arm)
+        means = np.exp(eta) * exposure
+        # At this size the variance is within a millionth of the Poisson's.
+        size = np.minimum(1 / (assigned(truth.dispersion, arm) + 1e-100), 1e6 * (1 + means))
+        return nbinom.ppf(ndtr(latent), size, size / (size + means)), exposure

@@ -265,6 +265,12 @@ class Normal(SummedOutcome):
         noise = assigned(self.outcome_sd(truth), arm) * _standard(rng, truth.skew, eta.shape)
         return self.off_axis(eta + noise), 1.0
 
+    def quantiles(
+        self, rng: np.random.Generator, truth: Any, arm: Integers, eta: Floats, latent: Floats
+    ) -> tuple[Floats, float]:
+        noise = assigned(self.outcome_sd(truth), arm) * _standard_quantiles(truth.skew, latent)
+        return self.off_axis(eta + noise), 1.0
+
     def fitted_truth(self, count: Floats, mean: Floats, squares: Floats) -> Truth:
         if self.sd is not None:
             return Truth(mean, np.full_like(mean, self.sd))
@@ -313,3 +319,12 @@ def _standard(rng: np.random.Generator, skew: float, size: tuple[int, ...]) -> F
         return rng.standard_normal(size)
     shape = 4 / skew**2
     return (rng.standard_gamma(shape, size) - shape) * skew / 2
+
+
+def _standard_quantiles(skew: float, latent: Floats) -> Floats:
+    from scipy.special import gammaincinv, ndtr
+
+    if not skew:
+        return latent
+    shape = 4 / skew**2
+    return (gammaincinv(shape, ndtr(np.sign(skew) * latent)) - shape) * skew / 2

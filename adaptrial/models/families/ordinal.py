@@ -323,6 +323,15 @@ class Ordinal(Outcome):
     def draw_outcomes(
         self, rng: np.random.Generator, truth: OrdinalTruth, arm: Integers, eta: Floats
     ) -> tuple[Floats, float]:
-        latent = eta + rng.logistic(size=eta.shape)
-        passed = sum(latent > assigned(cut, arm) for cut in np.moveaxis(truth.cuts, -1, 0))
-        return self.scores[passed], 1.0
+        return self._score(truth, arm, eta + rng.logistic(size=eta.shape)), 1.0
+
+    def quantiles(
+        self, rng: np.random.Generator, truth: Any, arm: Integers, eta: Floats, latent: Floats
+    ) -> tuple[Floats, float]:
+        from scipy.special import logit, ndtr
+
+        return self._score(truth, arm, eta + logit(ndtr(latent))), 1.0
+
+    def _score(self, truth: OrdinalTruth, arm: Integers, log_odds: Floats) -> Floats:
+        passed = sum(log_odds > assigned(cut, arm) for cut in np.moveaxis(truth.cuts, -1, 0))
+        return self.scores[passed]

@@ -138,5 +138,16 @@ class StudentT(Normal):
     ) -> tuple[Floats, float]:
         if not isinstance(truth, StudentTruth):
             return super().draw_outcomes(rng, truth, arm, eta)
-        scale = self.outcome_sd(truth) * np.sqrt(1 - 2 / truth.freedom)
-        return eta + assigned(scale, arm) * rng.standard_t(truth.freedom, eta.shape), 1.0
+        return eta + self._scale(truth, arm) * rng.standard_t(truth.freedom, eta.shape), 1.0
+
+    def quantiles(
+        self, rng: np.random.Generator, truth: Any, arm: Integers, eta: Floats, latent: Floats
+    ) -> tuple[Floats, float]:
+        from scipy.special import ndtr, stdtrit
+
+        if not isinstance(truth, StudentTruth):
+            return super().quantiles(rng, truth, arm, eta, latent)
+        return eta + self._scale(truth, arm) * stdtrit(truth.freedom, ndtr(latent)), 1.0
+
+    def _scale(self, truth: StudentTruth, arm: Integers) -> Floats:
+        return assigned(self.outcome_sd(truth) * np.sqrt(1 - 2 / truth.freedom), arm)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
@@ -67,6 +67,12 @@ class SurvivalTruth(LevelTruth):
 
     def median_at(self, level: float) -> float:
         return (math.log(2) / math.exp(level)) ** (1 / self.shape)
+
+    def time_at(self, eta: Floats, cumulative_hazard: Floats) -> Floats:
+        return (cumulative_hazard * np.exp(-eta)) ** (1 / self.shape)
+
+    def without_dropout(self) -> Self:
+        return replace(self, dropout=0 * self.dropout)
 
     def censored(
         self, rng: np.random.Generator, arm: Integers, outcome: Floats, exposure: Floats
@@ -469,8 +475,15 @@ class TimeToEvent(RateOutcome):
     def draw_outcomes(
         self, rng: np.random.Generator, truth: SurvivalTruth, arm: Integers, eta: Floats
     ) -> tuple[Floats, Floats]:
-        time = (rng.standard_exponential(eta.shape) * np.exp(-eta)) ** (1 / truth.shape)
+        time = truth.time_at(eta, rng.standard_exponential(eta.shape))
         return truth.censored(rng, arm, np.ones(eta.shape), time)
+
+    def quantiles(
+        self, rng: np.random.Generator, truth: Any, arm: Integers, eta: Floats, latent: Floats
+    ) -> tuple[Floats, Floats]:
+        from scipy.special import log_ndtr
+
+        return np.ones(eta.shape), truth.time_at(eta, -log_ndtr(-latent))
 
 
 def _level(table: Mapping[str, Any], shape: float, reference: float) -> float:

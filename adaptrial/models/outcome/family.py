@@ -279,3 +279,20 @@ class Outcome(ModelSettings, EndpointSettings, OutcomeCoding, ConjugateAnalysis)
         self, rng: np.random.Generator, truth: Any, arm: Integers, eta: Floats
     ) -> tuple[Floats, Floats | float]:
         """Outcomes and exposures, for participants with these arms and values on that axis."""
+
+    def quantiles(
+        self, rng: np.random.Generator, truth: Any, arm: Integers, eta: Floats, latent: Floats
+    ) -> tuple[Floats, Floats | float]:
+        """The same at the quantiles of standard normal values, so that endpoints can be correlated.
+
+        An outcome, or a time to an event, rises with its `latent` value. None is censored.
+        """
+        raise NotImplementedError
+
+    @property
+    def has_quantiles(self) -> bool:
+        """Those that it inherits do not count, if it draws from a distribution of its own."""
+        for family in type(self).__mro__:
+            if vars(family).keys() & {"quantiles", "draw_outcomes"}:
+                break
+        return family is not Outcome and "quantiles" in vars(family)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Annotated, Any
 
 import numpy as np
@@ -11,7 +11,17 @@ from pydantic import PlainValidator
 from adaptrial.base.arrays import Floats
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import key, listing, percent, suggestion
-from adaptrial.base.spec import Frozen, Name, Number, Positive, Probability, Spec, parse, spec
+from adaptrial.base.spec import (
+    Frozen,
+    Name,
+    Number,
+    Positive,
+    Probability,
+    Spec,
+    inside,
+    parse,
+    spec,
+)
 from adaptrial.models.rows import Variable
 
 NORMAL_POINTS, MOST_POINTS = 24, 400
@@ -68,8 +78,6 @@ class Covariate(Spec):
                 problem = error.problem.replace("effect =", f"{arm} =")
                 raise ProtocolError(f"interaction.{arm}", problem) from None
         if self.levels is None:
-            if isinstance(self.effect, Mapping):
-                raise ProtocolError("levels", "is required where the effect is given by level.")
             return
         if self.mean is not None or self.sd is not None:
             raise ProtocolError("levels", "makes it categorical. Remove them, or mean and sd.")
@@ -84,6 +92,11 @@ class Covariate(Spec):
             if level not in self.levels:
                 hint = suggestion(level, self.levels)
                 raise ProtocolError(f"effect.{level}", f"no such level. {hint}")
+
+    @property
+    def has_effects_by_level(self) -> bool:
+        effects = (self.effect, *(self.interaction or {}).values())
+        return any(isinstance(effect, Mapping) for effect in effects)
 
     def on(self, arm: str) -> "Covariate":
         """With the whole of its effect on one arm."""
@@ -124,13 +137,15 @@ class Covariate(Spec):
         return self.points[0][values.astype(int)]
 
     def describe(self) -> str:
-        def added(effect: Any) -> str:
-            if isinstance(effect, Mapping):
-                return listing(f"{each:g} for {level}" for level, each in effect.items())
-            return f"{effect:g} a unit"
+        return self._describe_common() + self._describe_interaction()
 
-        more = (f" (on {arm}, add {added(v)})" for arm, v in (self.interaction or {}).items())
-        return self._describe_common() + "".join(more)
+    def describe_effect(self) -> str:
+        effect = f"an effect of {_in_words(self.effect)}" if self.effect else "no effect"
+        return effect + self._describe_interaction()
+
+    def _describe_interaction(self) -> str:
+        pairs = (self.interaction or {}).items()
+        return "".join(f" (on {arm}, add {_in_words(effect)})" for arm, effect in pairs)
 
     def _describe_common(self) -> str:
         if self.levels is None:
@@ -141,6 +156,28 @@ class Covariate(Spec):
             + (f" (effect {self._by_level[level]:g})" if level in self._by_level else "")
             for level, probability in self.levels.items()
         )
+
+
+def _in_words(effect: float | Mapping[str, float]) -> str:
+    if isinstance(effect, Mapping):
+        return listing(f"{each:g} for {level}" for level, each in effect.items())
+    return f"{effect:g} a unit"
+
+
+def with_effects(
+    of_trial: Mapping[str, Covariate], of_endpoint: Mapping[str, Covariate]
+) -> dict[str, Covariate]:
+    """A trial's covariates, with their effects on a further endpoint."""
+    found = {}
+    for name in {**of_trial, **of_endpoint}:
+        shared, own = of_trial.get(name, Covariate()), of_endpoint.get(name, Covariate())
+        for part in ("mean", "sd", "levels"):
+            if getattr(own, part) not in (None, getattr(shared, part)):
+                problem = "is for the whole trial. State it in the scenario's own covariates."
+                raise ProtocolError(f"covariates.{name}.{part}", problem)
+        change = partial(shared.replace, effect=own.effect, interaction=own.interaction)
+        found[name] = inside(f"covariates.{name}", change)
+    return found
 
 
 @dataclass(frozen=True)

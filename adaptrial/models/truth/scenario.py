@@ -53,6 +53,10 @@ class Truth:
         """Outcomes and their exposures or times, once any dropout has cut those short."""
         return outcome, exposure
 
+    def without_dropout(self) -> Self:
+        """One under which no time is `censored`."""
+        return self
+
     def with_arrays(self, change: Callable[[Floats], Floats]) -> Self:
         """With each of its arrays passed through a function."""
         values = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}

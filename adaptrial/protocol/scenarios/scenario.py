@@ -36,11 +36,11 @@ from adaptrial.models.outcome.scenarios import ScenarioField
 from adaptrial.models.priors import read_prior
 from adaptrial.models.structured.cara.model import unlisted
 from adaptrial.models.truth import design_prior
-from adaptrial.models.truth.covariates import Covariate, CovariateDistribution
+from adaptrial.models.truth.covariates import Covariate, CovariateDistribution, with_effects
 from adaptrial.models.truth.scenario import ScenarioInputs, Truth, for_each_arm
 from adaptrial.protocol.scenarios import varying_truths
 from adaptrial.protocol.scenarios.accrual import Accrual, read_accrual
-from adaptrial.protocol.scenarios.correlation import read_correlation
+from adaptrial.protocol.scenarios.correlation import describe_correlation, read_correlation
 from adaptrial.protocol.scenarios.generators import Draw, Resampler, read_generator, read_pools
 from adaptrial.protocol.scenarios.varying_truths import Change, read_changes, read_sequence
 
@@ -131,7 +131,8 @@ class Scenario(Spec):
         schedule in calendar time.
     dropout : float or mapping, optional
         The proportion of outcomes that are missing completely at random or, for a time to an event,
-        the hazard of loss to follow-up.
+        the hazard of loss to follow-up. With several endpoints, those who leave lose all later
+        outcomes too. A further endpoint's own `dropout` adds losses for it alone.
     drift : float, default 0.0
         A time trend that is added to every arm, from −drift/2 for the first participant to +drift/2
         for the last. For log-normal, ordinal and survival outcomes it is on the log, log-odds or
@@ -162,10 +163,12 @@ class Scenario(Spec):
         The distribution and effect of the protocol's covariates. One that is left out has no
         effect.
     endpoints : mapping of str to Scenario, optional
-        The truth of each further endpoint, with its `sd` and the like.
+        The truth of each further endpoint, with its `sd` and the like. Its `covariates` give only
+        their effects on it.
     correlation : float or mapping, optional
         That of the endpoints' latent normal variables (a Gaussian copula): one for every pair, or
-        by pair, as in `{"outcome": {"bleeding": 0.3}}`. By default they are independent.
+        by pair, as in `{"outcome": {"bleeding": 0.3}}`. Above 0, high values, events of a binary
+        outcome and long times go together. By default they are independent.
 
     Examples
     --------
@@ -245,12 +248,15 @@ class Scenario(Spec):
                 raise ProtocolError(f"endpoints.{name}", problem)
 
     def for_endpoint(self, name: str) -> "Scenario":
-        """With that endpoint's truth, and the accrual and adherence of the whole trial."""
+        """With that endpoint's truth, and the accrual, adherence and covariates of the trial."""
         if name == PRIMARY_ENDPOINT:
             return self
         assert self.endpoints is not None
         own: Scenario = self.endpoints[name]
-        return own.with_unchecked(accrual=self.accrual, adherence=self.adherence)
+        covariates = with_effects(self.covariates or {}, own.covariates or {})
+        return own.with_unchecked(
+            accrual=self.accrual, adherence=self.adherence, covariates=FrozenMap(covariates) or None
+        )
 
     def resolve(
         self, model: Model, covariates: Sequence[str], categorical: Sequence[str], size: int
@@ -349,11 +355,13 @@ class Scenario(Spec):
         return {name: value for name, value in fields.items() if name not in unused}
 
     def describe(self, truth: Truth) -> str:
-        arms = ", ".join(
+        return "; ".join([self._arms_in_words(), *self.conditions(truth)])
+
+    def _arms_in_words(self) -> str:
+        return ", ".join(
             f"{arm}: {value}" if arm[-1].isdigit() else f"{arm} {value}"
             for arm, value in self.by_arm().items()
         )
-        return "; ".join([arms, *self.conditions(truth)])
 
     def by_arm(self) -> dict[str, str]:
         """Each arm's truth, in words."""
@@ -364,6 +372,21 @@ class Scenario(Spec):
 
     def conditions(self, truth: Truth) -> list[str]:
         """All else that it supposes, with the covariates as `truth` has completed them."""
+        covariates = truth.covariate_distribution.covariates
+        found = self._fields_in_words()
+        found += [f"{name} is {each.describe()}" for name, each in covariates.items()]
+        for name, own in (self.endpoints or {}).items():
+            effects = (
+                f"{covariate} with {each.describe_effect()}"
+                for covariate, each in (own.covariates or {}).items()
+            )
+            more = ", ".join([*own._fields_in_words(), *effects])
+            found.append(f"for {name}, {own._arms_in_words()}" + (f" ({more})" if more else ""))
+        if self.correlation:
+            found.append(describe_correlation(self.correlation))
+        return found
+
+    def _fields_in_words(self) -> list[str]:
         fields = self._given
         if self.resample:
             fields["resample"] = {arm: len(pool) for arm, pool in self.resample.items()}
@@ -373,12 +396,7 @@ class Scenario(Spec):
             each = (f"after {change.after:,}, {_spelled(change.truth)}" for change in self.changes)
             fields["changes"] = "; ".join(each)
         phrases = _PHRASES | {name: field.phrase for name, field in _families_fields().items()}
-        given = [phrases.get(n, f"{n} {{}}").format(_spelled(value)) for n, value in fields.items()]
-        covariates = (
-            f"{name} is {each.describe()}"
-            for name, each in truth.covariate_distribution.covariates.items()
-        )
-        return [*given, *covariates]
+        return [phrases.get(n, f"{n} {{}}").format(_spelled(value)) for n, value in fields.items()]
 
 
 def _families_fields() -> dict[str, ScenarioField]:
@@ -392,6 +410,8 @@ def _fitted(given: Covariate | None, model: Model, name: str, is_categorical: bo
     if given is None:
         equal = {level: 1 / len(listed or "12") for level in listed or "12"}
         return Covariate(levels=equal if is_categorical else None)
+    if given.has_effects_by_level and not given.levels:
+        raise ProtocolError("levels", "is required where the effect is given by level.")
     if is_categorical and not given.levels:
         problem = "is categorical, so give its levels, as in levels = { 1 = 0.6, 2 = 0.4 }."
         raise ProtocolError("", problem)

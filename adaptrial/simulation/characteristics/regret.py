@@ -129,7 +129,8 @@ class Regret:
                 means = truth.time_varying.at(np.arange(places.start, places.stop))
                 return self.direction * means.T[:, None]
             return self.benefits[trials].T[:, :, None]
-        means = protocol.outcome.expected_outcomes(truth, source.eta_on_each_arm(trials, places))
+        eta = source.outcomes.endpoints.primary.eta_on_each_arm(trials, places)
+        means = protocol.outcome.expected_outcomes(truth, eta)
         benefits = means if self.direction > 0 else -means
         if not self.structure.has_criteria:
             return benefits

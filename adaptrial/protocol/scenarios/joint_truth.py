@@ -1,0 +1,32 @@
+"""A scenario, checked against all of a protocol's endpoints."""
+
+from typing import TYPE_CHECKING
+
+from adaptrial.base.errors import ProtocolError
+from adaptrial.base.spec import inside
+from adaptrial.models.by_endpoint import ByEndpoint
+from adaptrial.models.truth.scenario import Truth
+from adaptrial.protocol.scenarios.correlation import Copula
+from adaptrial.protocol.scenarios.dropout import MonotoneDropout
+from adaptrial.protocol.scenarios.scenario import Scenario
+
+if TYPE_CHECKING:
+    from adaptrial.protocol.protocol import Protocol
+
+
+def truths(protocol: "Protocol", scenario: Scenario) -> ByEndpoint[Truth]:
+    found, further = ByEndpoint.of(protocol.truth(scenario)), protocol.further_views
+    scenario.check_endpoints(list(further))
+    for name, view in further.items():
+        if view.outcome.follow_up.accrues and scenario.accrual is None:
+            problem = f"is required, as {name} is a time to an event: accrual = 20."
+            raise ProtocolError("accrual", problem)
+        found[name] = inside(f"endpoints.{name}", _further_truth, protocol, scenario, name)
+    Copula.of(protocol, scenario), MonotoneDropout.of(protocol, scenario)
+    return found
+
+
+def _further_truth(protocol: "Protocol", scenario: Scenario, name: str) -> Truth:
+    model, size = protocol.for_endpoint(name).model, protocol.schedule.size
+    own = scenario.for_endpoint(name)
+    return own.resolve(model, protocol.covariates, protocol.categorical, size)
