@@ -6,7 +6,7 @@ import numpy as np
 
 from adaptrial.decisions.look import Evidence, LookContext, apply_rules
 from adaptrial.decisions.status import TrialStatus
-from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT, ByEndpoint
+from adaptrial.models.by_endpoint import ByEndpoint
 
 
 def run(protocol, effects, per_arm, trials, *, sd=1.0):
@@ -36,7 +36,6 @@ def run(protocol, effects, per_arm, trials, *, sd=1.0):
             look=look,
             is_last=is_last,
             evidence=ByEndpoint.of(evidence),
-            primary_endpoints=[PRIMARY_ENDPOINT],
             first_control=protocol.is_control,
             draw_tie_breakers=lambda: rng.random(shape),
             predictive_probability=None,

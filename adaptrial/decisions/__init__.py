@@ -1,12 +1,14 @@
 """Decision rules, and the order in which a look applies them."""
 
 from adaptrial.decisions.combination import Combination
+from adaptrial.decisions.criteria import AllOf, AnyOf
 from adaptrial.decisions.reestimation import Resize
 from adaptrial.decisions.rule_set import Decisions
 from adaptrial.decisions.rules.best_arm import BestArm
 from adaptrial.decisions.rules.equivalence import Equivalence
 from adaptrial.decisions.rules.futility import Futility
 from adaptrial.decisions.rules.group_sequential import GroupSequential
+from adaptrial.decisions.rules.harm import Harm
 from adaptrial.decisions.rules.inferiority import Inferiority
 from adaptrial.decisions.rules.predictive import Predictive
 from adaptrial.decisions.rules.sequential_futility import BetaSpending, FutilityBound
@@ -16,6 +18,8 @@ from adaptrial.decisions.rules.worst import Worst
 from adaptrial.decisions.treatment_selection import Select
 
 __all__ = [
+    "AllOf",
+    "AnyOf",
     "BestArm",
     "BetaSpending",
     "Combination",
@@ -24,6 +28,7 @@ __all__ = [
     "Futility",
     "FutilityBound",
     "GroupSequential",
+    "Harm",
     "Inferiority",
     "Predictive",
     "Resize",

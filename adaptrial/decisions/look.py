@@ -1,18 +1,19 @@
 """One look: the decision rules, applied in their order to many trials at once."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from adaptrial.base.arrays import Floats, Mask, largest, nearly_largest, some
-from adaptrial.decisions.criteria import Assessment, assess, on_endpoints
+from adaptrial.decisions.criteria import Assessment, assess, is_on
 from adaptrial.decisions.rule import ArmComparison, DecisionRule, Reading
 from adaptrial.decisions.rule_set import Decisions
 from adaptrial.decisions.rules.equivalence import Equivalence
 from adaptrial.decisions.rules.futility import Futility
+from adaptrial.decisions.rules.harm import Harm
 from adaptrial.decisions.rules.inferiority import Inferiority
 from adaptrial.decisions.rules.predictive import Predictive
 from adaptrial.decisions.rules.superiority import Superiority
@@ -27,6 +28,7 @@ from adaptrial.models.rows import ObservedData
 
 TIE = 1e-7  # probabilities closer than this cannot be told apart
 CLEAR = 3.0  # Monte Carlo standard errors between a probability and a threshold that it clears
+OUTRANKED = ArmStatus.INFERIOR, ArmStatus.WORST, ArmStatus.BELOW_TARGET
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,13 @@ class RuleResult:
     rule: DecisionRule
     reading: Reading
     judged: Mask
-    met: Mask
+    met: Mask  # and so is any combination of which the rule is a part, which therefore acts
     control: Mask | None  # what the arms were compared with
+
+    @property
+    def passed(self) -> Mask:
+        """The arms that pass this rule's own threshold, whatever it is combined with."""
+        return self.judged & self.reading.met
 
     @property
     def probabilities(self) -> Floats:
@@ -49,7 +56,7 @@ class RuleResult:
 
     @property
     def endpoint(self) -> str:
-        return self.rule.endpoint or PRIMARY_ENDPOINT
+        return self.rule.reads_endpoint
 
     def within_error(self, posterior: Posterior) -> Mask | None:
         """The arms whose decision Monte Carlo error could turn. None if there is no such error."""
@@ -76,7 +83,6 @@ class LookContext:
     look: int  # counted from 0
     is_last: bool
     evidence: ByEndpoint[Evidence]
-    primary_endpoints: Sequence[str]  # which a rule reads if it names none
     first_control: Mask | None  # (arms,); None to compare all arms with each other
     draw_tie_breakers: Callable[[], Floats]  # (trials, arms); the largest lot wins a tie
     predictive_probability: Callable[[ArmComparison], Floats]
@@ -113,9 +119,10 @@ class _Look:
         self.status, self.reason = trial_status.arms.copy(order="K"), trial_status.reason.copy()
         self.control, self.superior = trial_status.control, trial_status.superior
         self.winner, self.active = trial_status.winner, trial_status.active
-        self.has_posterior = context.evidence.map(
-            lambda evidence: ~some(self.active & ~evidence.posterior.ready)
-        )
+        self.has_posterior = {
+            name: ~some(self.active & ~context.evidence[name].posterior.ready)
+            for name in {PRIMARY_ENDPOINT, *rules.endpoints_read(context.look)}
+        }
         self.deciding: Mask = reduce(np.logical_or, self.has_posterior.values())
         if context.reached is not None:
             self.deciding = self.deciding & context.reached
@@ -124,11 +131,19 @@ class _Look:
         self.nobody = np.zeros_like(self.active)
 
     def among_all(self) -> None:
+        """Where dropping a rival is no claim against it, a winner must beat it too."""
+        if self.rules.harm:
+            self.end(self.act_on_harm(self.deciding) & ~self.several(), Reason.HARM)
         below_target = self.read(Target, self.deciding)
         dropping = self.deciding
         while dropping.any():
             dropping = self.drop(Inferiority, self.read(Inferiority, dropping)) & self.several()
-        self.declare(self.read(Superiority, self.deciding & self.several()) & ~below_target)
+        last_arm_wins = self.rules.drops_imply_superiority
+        if last_arm_wins:
+            superior = self.read(Superiority, self.deciding & self.several())
+        else:
+            superior = self.read(Superiority, self.deciding, np.isin(self.status, OUTRANKED))
+        self.declare(superior & ~below_target)
         if self.rules.target:
             self.drop(Target, below_target & self.active & self.deciding[:, None])
         if self.rules.worst:
@@ -138,21 +153,30 @@ class _Look:
         alone = self.deciding & ~self.several()
         if alone.any():
             self.end(alone & (self.last_drop == Reason.FUTILITY), Reason.FUTILITY)
-            self.declare(self.active & (alone & self.deciding)[:, None])
+            if last_arm_wins:
+                self.declare(self.active & (alone & self.deciding)[:, None])
+            else:
+                self.end(alone & self.deciding, Reason.INFERIORITY)
         if self.rules.equivalence:
             self.end(some(self.read(Equivalence, self.deciding)), Reason.EQUIVALENCE)
 
     def against_control(self, first_control: Mask) -> None:
-        pending = self.deciding
+        pending, beat_the_control = self.deciding, np.zeros_like(self.deciding)
         while pending.any():
+            if self.rules.harm:
+                self.act_on_harm(pending)
+                pending = pending & self.deciding
             self.drop(Inferiority, self.read(Inferiority, pending))
             pending = self.act_on_superiority(pending)
+            if pending.any():
+                beat_the_control |= pending & ~self.several()
         self.drop(Equivalence, self.read(Equivalence, self.deciding))
         unreplaced = some(self.control & first_control)
         for kind in (Futility,) if self.context.is_last else (Futility, Predictive):
-            futile, rule = self.read(kind, self.deciding & unreplaced), self.rules.rule(kind)
-            if rule and not rule.binding and self.context.futility_overruled is not None:
-                futile = futile & ~self.context.futility_overruled
+            futile = self.read(kind, self.deciding & unreplaced)
+            overruled = self.context.futility_overruled
+            if overruled is not None and not all(rule.binding for rule in self.rules.parts(kind)):
+                futile = futile & ~overruled
             self.drop(kind, futile)
         self.drop(Target, self.read(Target, self.deciding))
         self.drop(Worst, self.read(Worst, self.deciding))
@@ -164,9 +188,20 @@ class _Look:
                 alone &= ~some(np.isin(self.status, (ArmStatus.WAITING, ArmStatus.NEW)))
             self.declare_winner((self.status == ArmStatus.SUPERIOR) & alone[:, None])  # graduates
             beat_the_rest = alone & ~unreplaced & (self.last_drop == Reason.INFERIORITY)
+            if not self.rules.drops_imply_superiority:
+                beat_the_rest &= beat_the_control
             self.declare_winner(self.control & beat_the_rest[:, None])
-            for reason in (Reason.INFERIORITY, Reason.EQUIVALENCE, Reason.FUTILITY):
+            for reason in (Reason.INFERIORITY, Reason.EQUIVALENCE, Reason.FUTILITY, Reason.HARM):
                 self.end(alone & self.deciding & (self.last_drop == reason), reason)
+
+    def act_on_harm(self, trials: Mask) -> Mask:
+        """Returns the trials that lost an arm."""
+        first = len(self.rule_results)
+        lost = self.drop(Harm, self.read(Harm, trials))
+        for result in self.rule_results[first:]:
+            if isinstance(result.rule, Harm) and result.rule.stop:
+                self.end(some(result.met), Reason.HARM)
+        return lost
 
     def select(self) -> None:
         """Among the arms that the other rules have left. It never leaves the control alone."""
@@ -200,21 +235,31 @@ class _Look:
         self.control = np.where(found[:, None], new_control, self.control)
         return found
 
-    def read(self, kind: type[DecisionRule], trials: Mask) -> Mask:
-        """The arms of these trials that meet a rule, if the protocol has it on at this look."""
-        rule, context = self.rules.applied(kind), self.context
-        if rule is None or not trials.any() or not rule.is_on(context.look):
+    def read(self, kind: type[DecisionRule], trials: Mask, rivals: Mask | None = None) -> Mask:
+        """The arms of these trials that meet a rule, if the protocol has it on at this look.
+
+        `rivals` are closed arms with which they are compared too, where there is no control.
+        """
+        criterion, first = self.rules.criterion(kind), len(self.rule_results)
+        if criterion is None or not trials.any() or not is_on(criterion, self.context.look):
             return self.nobody
-        criterion = on_endpoints(rule, context.primary_endpoints)
-        met, self.strength = assess(criterion, lambda each: self.apply(each, trials))
+        met, self.strength = assess(criterion, lambda rule: self.apply(rule, trials, rivals))
+        if not isinstance(criterion, DecisionRule):
+            parts = self.rule_results[first:]
+            self.rule_results[first:] = [replace(part, met=part.met & met) for part in parts]
         return met
 
-    def apply(self, rule: DecisionRule, trials: Mask) -> Assessment:
-        context, endpoint = self.context, rule.endpoint or PRIMARY_ENDPOINT
+    def apply(self, rule: DecisionRule, trials: Mask, rivals: Mask | None) -> Assessment:
+        context, endpoint = self.context, rule.reads_endpoint
+        if not rule.is_on(context.look):
+            return Assessment(self.nobody, np.zeros(self.nobody.shape))
         control = None if context.first_control is None else self.control
         trials = trials & self.has_posterior[endpoint]
         # Asking about every trial lets the posterior reuse its P(best).
         asked = self.active if control is None else self.active & trials[:, None]
+        if rivals is not None:
+            asked = asked | rivals
+            trials = trials & ~some(rivals & ~context.evidence[endpoint].posterior.ready)
         comparison = ArmComparison(
             *context.evidence[endpoint],
             asked,
@@ -222,7 +267,7 @@ class _Look:
             context.predictive_probability,
             context.scores,
         )
-        judged = comparison.contenders & trials[:, None]
+        judged = comparison.contenders & self.active & trials[:, None]
         reading = rule.reading(comparison, context.look)
         met = judged & reading.met
         self.rule_results.append(RuleResult(rule, reading, judged, met, control))
@@ -268,6 +313,6 @@ class _Look:
     def best_of(self, arms: Mask) -> Mask:
         if (arms.sum(axis=1, dtype=np.int16) < 2).all():
             return arms
-        return most_likely_best(
-            self.context.evidence.primary.posterior, arms, self.context.draw_tie_breakers()
-        )
+        rule = self.rules.leading(Superiority)
+        evidence = self.context.evidence[rule.reads_endpoint if rule else PRIMARY_ENDPOINT]
+        return most_likely_best(evidence.posterior, arms, self.context.draw_tie_breakers())

@@ -17,6 +17,7 @@ from adaptrial.base.spec import Name, Number, Probability, Spec, inside, parse, 
 from adaptrial.decisions.scores import Scores
 from adaptrial.decisions.status import ArmStatus, Reason
 from adaptrial.models import Outcome, Posterior
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.models.rows import ObservedData
 from adaptrial.models.scales import NO_MARGIN, Margin, Scale, in_words, is_ratio
 
@@ -97,7 +98,8 @@ class DecisionRule(Spec, ABC):
     probability : float or sequence
         The threshold, or one for each look, with False where the rule is off.
     endpoint : str, optional
-        The endpoint that the rule reads. By default the primary one.
+        The endpoint that the rule reads. By default each primary one: a claim then needs all of
+        them, and a rule that drops arms acts on any.
     """
 
     probability: Annotated[float | Sequence[float], PlainValidator(_thresholds)]
@@ -107,6 +109,7 @@ class DecisionRule(Spec, ABC):
     name: ClassVar[str]
     acts_above: ClassVar[bool] = True  # or else when the probability is below the threshold
     is_claim: ClassVar[bool] = False  # it declares a positive finding, and not a failure
+    usual_role: ClassVar[str] = "primary"  # of the endpoints that it reads if it names none
     reads_posterior: ClassVar[bool] = True  # or else a statistic of the data
     status: ClassVar[ArmStatus]  # of an arm that the rule closes
     reason: ClassVar[Reason]  # of a trial that this leaves with one arm
@@ -118,6 +121,11 @@ class DecisionRule(Spec, ABC):
     @abstractmethod
     def event(self, outcome: Outcome, against_control: bool) -> str:
         """What that is the probability of, in words that complete 'the probability that ...'."""
+
+    @property
+    def reads_endpoint(self) -> str:
+        """For one of `Decisions.rules`, each of which reads just one."""
+        return self.endpoint or PRIMARY_ENDPOINT
 
     def on_endpoint(self, name: str) -> Self:
         return self.with_unchecked(endpoint=name)

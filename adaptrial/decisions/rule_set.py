@@ -1,62 +1,35 @@
-"""A protocol's decision rules, taken together: do they fit, and what do they say?"""
+"""A protocol's decision rules, taken together."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import KW_ONLY
-from typing import Annotated, Any, Literal, Self, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, field
+from typing import Annotated, Any, Literal, Self, TypeVar, cast
 
 from pydantic import PlainValidator
 
-from adaptrial.base.errors import Problems, ProtocolError
-from adaptrial.base.prose import suggestion
-from adaptrial.base.spec import Spec, from_table, keys_of, one_of, spec, table
+from adaptrial.base.spec import Spec, from_table, one_of, spec, table
 from adaptrial.decisions.combination import Combination, CombinationPlan
+from adaptrial.decisions.criteria import AllOf, AnyOf, Criterion, mapped, on_endpoints, rules_in
+from adaptrial.decisions.reading import criterion_of
 from adaptrial.decisions.rule import DecisionRule
-from adaptrial.decisions.rules.best_arm import BestArm
 from adaptrial.decisions.rules.equivalence import Equivalence
 from adaptrial.decisions.rules.futility import Futility
 from adaptrial.decisions.rules.group_sequential import GroupSequential
+from adaptrial.decisions.rules.harm import Harm
 from adaptrial.decisions.rules.inferiority import Inferiority
 from adaptrial.decisions.rules.predictive import Predictive
-from adaptrial.decisions.rules.sequential_futility import (
-    BetaSpending,
-    FutilityBound,
-    SequentialFutility,
-)
+from adaptrial.decisions.rules.sequential_futility import SequentialFutility
 from adaptrial.decisions.rules.superiority import FrequentistRule, Superiority
 from adaptrial.decisions.rules.target import Target
 from adaptrial.decisions.rules.worst import Worst
 from adaptrial.decisions.sequential.dunnett import Family
 from adaptrial.decisions.treatment_selection import Select
-from adaptrial.models import Outcome
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT, ByEndpoint
 
 Rule = TypeVar("Rule", bound=DecisionRule)
 Compare = Literal["best", "control"]
 OnSuperiority = Literal["stop", "graduate", "replace_control"]
 Controls = Literal["concurrent", "all"]
-Shorthand = float | Sequence[float] | Mapping[str, Any] | None
-
-# The rules that may take a posterior rule's place, by a key that only their tables have.
-_BY_KEY: dict[type[DecisionRule], dict[str, type[DecisionRule]]] = {
-    Superiority: {"confidence": BestArm, "spending": GroupSequential, "alpha": GroupSequential},
-    Futility: {"z": FutilityBound, "spending": BetaSpending, "beta": BetaSpending},
-}
-
-
-def _rule(cls: type[DecisionRule]) -> PlainValidator:
-    """A rule, its table, or just its probability."""
-
-    def read(value: Any) -> DecisionRule | None:
-        if value is None or value is False:
-            return None
-        is_whole = isinstance(value, Mapping | Spec)
-        if cls in _BY_KEY and isinstance(value, Mapping):
-            keys = keys_of(value, cls.__name__)
-            if kinds := [kind for key, kind in _BY_KEY[cls].items() if key in keys]:
-                return from_table(kinds[0], value)
-        return from_table(cls, value if is_whole else {"probability": value})
-
-    return PlainValidator(read)
+Shorthand = AllOf | AnyOf | float | Sequence[float] | Mapping[str, Any] | None
 
 
 def _combination(value: Any) -> Combination | bool | None:
@@ -68,7 +41,7 @@ class Decisions(Spec):
     """The rules that close arms and stop the trial at its looks.
 
     Each rule is optional. A number, or a list with one for each look, is short for the rule with
-    that threshold.
+    that threshold. `AllOf` and `AnyOf` combine several rules of one kind.
 
     Parameters
     ----------
@@ -90,6 +63,8 @@ class Decisions(Spec):
         Drops an arm that is likely to be the worst.
     target : Target or mapping, optional
         Drops an arm that is unlikely to reach a target value.
+    harm : Harm or float, optional
+        Closes an arm that is likely to be harmful, usually on a safety endpoint.
     select : Select or mapping, optional
         Keeps the most promising arms at an interim analysis, under a closed combination test.
     combination : Combination, mapping or bool, optional
@@ -118,26 +93,108 @@ class Decisions(Spec):
 
     _: KW_ONLY
     compare: Annotated[Compare, one_of(Compare)] | None = None
-    superiority: Annotated[Superiority | Shorthand, _rule(Superiority)] = None
-    inferiority: Annotated[Inferiority | Shorthand, _rule(Inferiority)] = None
-    equivalence: Annotated[Equivalence | Shorthand, _rule(Equivalence)] = None
-    futility: Annotated[Futility | Shorthand, _rule(Futility)] = None
-    predictive: Annotated[Predictive | Shorthand, _rule(Predictive)] = None
-    worst: Annotated[Worst | Shorthand, _rule(Worst)] = None
-    target: Annotated[Target | Shorthand, _rule(Target)] = None
+    superiority: Annotated[Superiority | Shorthand, criterion_of(Superiority)] = None
+    inferiority: Annotated[Inferiority | Shorthand, criterion_of(Inferiority)] = None
+    equivalence: Annotated[Equivalence | Shorthand, criterion_of(Equivalence)] = None
+    futility: Annotated[Futility | Shorthand, criterion_of(Futility)] = None
+    predictive: Annotated[Predictive | Shorthand, criterion_of(Predictive)] = None
+    worst: Annotated[Worst | Shorthand, criterion_of(Worst)] = None
+    target: Annotated[Target | Shorthand, criterion_of(Target)] = None
+    harm: Annotated[Harm | Shorthand, criterion_of(Harm)] = None
     select: Annotated[Select | Mapping[str, Any], table(Select)] | None = None
     combination: Annotated[
         Combination | Mapping[str, Any] | bool | None, PlainValidator(_combination)
     ] = None
     on_superiority: Annotated[OnSuperiority, one_of(OnSuperiority)] = "stop"
     controls: Annotated[Controls, one_of(Controls)] | None = None
+    _roles: Any = field(default=None, init=False, compare=False, repr=False)  # from the protocol
+
+    @property
+    def roles(self) -> ByEndpoint[str]:
+        """Those of its protocol's endpoints."""
+        return self._roles or ByEndpoint.of("primary")
+
+    def with_roles(self, roles: ByEndpoint[str]) -> Self:
+        return self.with_unchecked(_roles=roles)
+
+    @property
+    def stated(self) -> dict[str, Criterion]:
+        """By the kind's name, as the protocol gives them."""
+        return {name: each for name, each in self._fields().items() if isinstance(each, Criterion)}
+
+    @property
+    def criteria(self) -> dict[str, Criterion]:
+        """The same as a look applies them, with the lower side of a two-sided test."""
+        names = dict.fromkeys(["superiority", "inferiority", *self.stated])
+        return {name: found for name in names if (found := self._applied(name))}
 
     @property
     def rules(self) -> list[DecisionRule]:
-        """Those that are stated, and the lower side of a two-sided test."""
-        rules = [value for value in self._fields().values() if isinstance(value, DecisionRule)]
-        harm = self.superiority.harm if isinstance(self.superiority, GroupSequential) else None
-        return [rules[0], harm, *rules[1:]] if harm else rules
+        """Every part of those. Each reads one endpoint, and several may be of one kind."""
+        return [rule for criterion in self.criteria.values() for rule in rules_in(criterion)]
+
+    @property
+    def named_rules(self) -> dict[str, DecisionRule]:
+        """The same, each by a name of its own, such as "futility" or "harm (bleeding)"."""
+        found: dict[str, DecisionRule] = {}
+        for kind, criterion in self.criteria.items():
+            rules = rules_in(criterion)
+            read = [rule.reads_endpoint for rule in rules]
+            for number, (rule, name) in enumerate(zip(rules, read, strict=True), start=1):
+                own = name if read.count(name) == 1 else f"{name}, part {number}"
+                found[kind if read == [PRIMARY_ENDPOINT] else f"{kind} ({own})"] = rule
+        return found
+
+    def criterion(self, cls: type[DecisionRule]) -> Criterion | None:
+        """What a look applies for this kind, with a rule for each endpoint that is read."""
+        return self._applied(cls.name)
+
+    def _applied(self, name: str) -> Criterion | None:
+        stated: Criterion | None = getattr(self, name)
+        if not stated and name == "inferiority" and isinstance(self.superiority, GroupSequential):
+            stated = self.superiority.lower_side
+        return stated and mapped(stated, lambda rule: on_endpoints(rule, self.roles))
+
+    def parts(self, cls: type[Rule]) -> list[Rule]:
+        """The `rules` of a kind that is stated."""
+        return cast(list[Rule], rules_in(getattr(self, cls.name) and self.criterion(cls)))
+
+    def rule(self, cls: type[Rule]) -> Rule | None:
+        """The first of those that reads the primary endpoint. It may not decide by itself."""
+        return next((r for r in self.parts(cls) if r.reads_endpoint == PRIMARY_ENDPOINT), None)
+
+    def leading(self, cls: type[Rule]) -> Rule | None:
+        """The same, or else the first on another endpoint."""
+        return self.rule(cls) or next(iter(self.parts(cls)), None)
+
+    def is_plain(self, cls: type[DecisionRule]) -> bool:
+        """Whether `rule` is all there is of this kind."""
+        return [rule.reads_endpoint for rule in self.parts(cls)] in ([], [PRIMARY_ENDPOINT])
+
+    def endpoints_read(self, look: int) -> set[str]:
+        """By the rules that are on at this look."""
+        if len(self.roles) == 1:
+            return {PRIMARY_ENDPOINT}
+        return {rule.reads_endpoint for rule in self.rules if rule.is_on(look)}
+
+    def with_each(self, cls: type[Rule], change: Callable[[Rule], Rule]) -> Self:
+        """With every stated rule of this kind changed, as to move all its thresholds together."""
+        stated = self.stated.get(cls.name)
+        changed = self.replace(**{cls.name: stated and mapped(stated, change)})
+        return changed.with_roles(self.roles)
+
+    @property
+    def has_plain_superiority(self) -> bool:
+        """Whether superiority, if it is tested, is by one rule on the primary endpoint alone."""
+        return self.is_plain(Superiority)
+
+    @property
+    def drops_imply_superiority(self) -> bool:
+        """Whether an arm whose rivals are all dropped has beaten them on all that a claim needs."""
+        claim = [rule.reads_endpoint for rule in self.parts(Superiority)]
+        claim = claim or [name for name, role in self.roles.items() if role == "primary"]
+        drops = *self.parts(Inferiority), *self.parts(Worst), *self.parts(Target)
+        return len(claim) == 1 and all(rule.reads_endpoint in claim for rule in drops)
 
     @property
     def has_frequentist_rule(self) -> bool:
@@ -164,13 +221,6 @@ class Decisions(Spec):
         """Those that a real trial may overrule."""
         return [rule for rule in self.rules if isinstance(rule, Futility) and not rule.binding]
 
-    def rule(self, cls: type[Rule]) -> Rule | None:
-        return getattr(self, cls.name)
-
-    def applied(self, cls: type[DecisionRule]) -> DecisionRule | None:
-        """The one of `rules` that a look applies in the place of this kind."""
-        return next((rule for rule in self.rules if rule.name == cls.name), None)
-
     def planned(self, test: GroupSequential, counts: Sequence[int], family: Family) -> Self:
         """With the plan of its group-sequential test, in each rule that reads that."""
         futility = self.futility
@@ -178,121 +228,3 @@ class Decisions(Spec):
             return self.with_unchecked(superiority=test.planned(counts, family, None, False))
         test = test.planned(counts, family, futility.plan(len(counts)), futility.binding)
         return self.with_unchecked(superiority=test, futility=futility.beside(test))
-
-    def check(
-        self, outcomes: ByEndpoint[Outcome], arms: int, looks: int, against_control: bool
-    ) -> None:
-        problems = Problems()
-        self._check_sequential()
-        for rule in self.rules:
-            endpoint = rule.endpoint or PRIMARY_ENDPOINT
-            if endpoint in outcomes:
-                problems.passes(rule.name, rule.check, outcomes[endpoint], looks)
-            else:
-                problem = f"there is no endpoint {endpoint!r}. {suggestion(endpoint, outcomes)}"
-                problems.add(ProtocolError(f"{rule.name}.endpoint", problem))
-        projected = (self.rule(Superiority), self.rule(Predictive)) if self.predictive else ()
-        if any(
-            rule and rule.endpoint in outcomes.keys() - {PRIMARY_ENDPOINT} for rule in projected
-        ):
-            problem = "is supported for the primary endpoint only. Use a futility rule."
-            problems.add(ProtocolError("predictive", problem))
-        problems.raise_if_any()
-        if not against_control:
-            self._check_among_all(outcomes.primary, arms, looks)
-
-    def _check_sequential(self) -> None:
-        test = self.superiority if isinstance(self.superiority, GroupSequential) else None
-        if isinstance(self.futility, SequentialFutility) and test is None:
-            raise ProtocolError(
-                "futility",
-                "is a bound on the z of a group-sequential test. Give superiority a spending "
-                "function, or give futility a posterior probability.",
-            )
-        if test and test.harm and self.inferiority:
-            problem = "is already the lower side of the two-sided test. Remove it, or `sides`."
-            raise ProtocolError("inferiority", problem)
-
-    def _check_among_all(self, outcome: Outcome, arms: int, looks: int) -> None:
-        superiority, inferiority = self.rule(Superiority), self.rule(Inferiority)
-        if inferiority is None:
-            return
-        if inferiority.benefit(outcome).size > 0:
-            problem = "a margin of benefit over every other arm could drop them all. Remove it."
-            raise ProtocolError("inferiority.margin", problem)
-        if superiority and superiority.benefit(outcome).size > 0:
-            raise ProtocolError(
-                "superiority.margin",
-                "the last arm that inferiority leaves would win without reaching this margin. "
-                "Remove the margin or the inferiority rule.",
-            )
-        for look in range(looks):
-            low = inferiority.threshold(look) or 0.0
-            if low * arms >= 1 - 1e-12:
-                raise ProtocolError(
-                    "inferiority",
-                    f"{low:g} would drop arms that are all alike, as each of {arms} then has "
-                    f"P(best) = {1 / arms:.3g}. Use a value below that.",
-                )
-            if superiority and low:
-                _check_reachable(superiority.threshold(look), low, look)
-
-    def notes(self, outcome: Outcome) -> Iterator[str]:
-        for rule in self.rules:
-            yield from rule.notes(outcome)
-        superiority, inferiority = self.rule(Superiority), self.rule(Inferiority)
-        if superiority and superiority.benefit(outcome).size < 0:
-            yield "The superiority margin lies on the side of harm, so it tests non-inferiority."
-            if inferiority and inferiority.benefit(outcome).size >= 0:
-                yield (
-                    "The inferiority rule comes first and has no such margin, so it can drop an "
-                    "arm that is non-inferior. Give it the same margin to prevent that."
-                )
-
-    def describe(self, outcome: Outcome, against_control: bool) -> Iterator[str]:
-        if not self.rules:
-            yield "No rule closes an arm or stops the trial early."
-        for rule in self.rules:
-            condition = f"if {rule.condition(outcome, against_control)}"
-            yield self._sentence(rule, condition, outcome, against_control)
-        if self.selection:
-            yield self.selection.describe()
-        if self.closed_test:
-            yield self.closed_test.describe()
-        if self.rules and (len(self.rules) > 1 or not self.superiority):
-            yield "The trial ends when one arm is left."
-
-    def _sentence(
-        self, rule: DecisionRule, condition: str, outcome: Outcome, against_control: bool
-    ) -> str:
-        if isinstance(rule, Superiority):
-            decision = "non-inferior" if rule.benefit(outcome).size < 0 else "superior"
-            return f"An arm is {decision} {condition}; {_AFTERMATH[self.on_superiority]}."
-        if isinstance(rule, Equivalence) and not against_control:
-            return f"The trial stops for equivalence {condition}."
-        remark = ""
-        if isinstance(rule, Futility):
-            remark = "; this rule is binding" if rule.binding else "; this rule is not binding"
-        if isinstance(rule, Worst) and self.superiority and not against_control:
-            remark = "; between the last two arms, superiority decides"
-        status = rule.status.name.lower().replace("_", " ")
-        return f"An arm is dropped as {status} {condition}{remark}."
-
-
-_AFTERMATH = {
-    "stop": "the trial then stops",
-    "graduate": "it then closes as a success, and the trial goes on",
-    "replace_control": "the strongest such arm then replaces the control",
-}
-
-
-def _check_reachable(superiority: float | None, inferiority: float, look: int) -> None:
-    if (superiority or 1) > 1 - inferiority + 1e-12:
-        state = f"is {superiority:g}" if superiority else "is off"
-        remedy = f"{1 - superiority:g} or less" if superiority else "false there too"
-        raise ProtocolError(
-            "superiority",
-            f"{state} at look {look + 1}, but inferiority = {inferiority:g} drops the last rival "
-            f"once the leader's P(best) passes {1 - inferiority:g}, and the leader then wins. "
-            f"Set inferiority to {remedy}, or superiority to {1 - inferiority:g} or less.",
-        )

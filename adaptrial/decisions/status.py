@@ -23,6 +23,7 @@ class ArmStatus(IntEnum):
     WAITING = 8  # to open
     NEW = 9  # open, and still in its own burn-in
     DESELECTED = 10  # by treatment selection
+    HARMFUL = 11
 
 
 class Reason(IntEnum):
@@ -34,6 +35,7 @@ class Reason(IntEnum):
     EQUIVALENCE = 3
     FUTILITY = 4
     MAX = 5
+    HARM = 6
 
 
 UNCLOSED = (ArmStatus.ACTIVE, ArmStatus.WAITING, ArmStatus.NEW)

@@ -129,7 +129,7 @@ def _surface(protocol: Protocol, rates: Floats, totals: dict[str, Floats]) -> "p
             is_truly_superior.any(axis=1), (superior * is_truly_superior).sum(axis=1), np.nan
         ),
         "p_any_superior": superior.sum(axis=1),
-        **{f"p_{reason}": flat[reason].clip(0, 1) for reason in REASONS[1:]},
+        **{f"p_{reason}": flat[reason].clip(0, 1) for reason in protocol.reasons},
         "mean_size": flat["first"] + flat["second"],
         "mean_size_first": flat["first"],
         "mean_size_second": flat["second"],

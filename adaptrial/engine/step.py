@@ -1,6 +1,7 @@
 """The decision step: data so far → posterior → decisions → next allocation."""
 
 import zlib
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -110,13 +111,25 @@ def comparison_of(
 def _evidence(
     protocol: Protocol, inferences: ByEndpoint[Inference], state: State, event: Event
 ) -> ByEndpoint[Evidence]:
-    found = ByEndpoint[Evidence]()
+    found, wanted = ByEndpoint[Evidence](), _fitted_at_once(protocol, inferences, event)
     for name, inference in inferences.items():
         observed = state.endpoints[name]
         own = state if name == PRIMARY_ENDPOINT else state.with_observed(observed)
-        posterior = _posterior(protocol, inference, own, event)
+        fit = partial(_posterior, protocol, inference, own, event)
+        posterior = fit() if name in wanted else Deferred.of(fit, state.allocation.shape)
         found[name] = Evidence(inference.model.outcome, posterior, observed)
     return found
+
+
+def _fitted_at_once(
+    protocol: Protocol, inferences: ByEndpoint[Inference], event: Event
+) -> Collection[str]:
+    """The other endpoints are fitted only if asked for. A real look reports them all."""
+    if event.look is None:
+        return {PRIMARY_ENDPOINT}
+    if inferences.primary.is_real:
+        return inferences.keys()
+    return {PRIMARY_ENDPOINT, *protocol.decisions.endpoints_read(event.look)}
 
 
 def _posterior(protocol: Protocol, inference: Inference, state: State, event: Event) -> Posterior:
@@ -164,7 +177,6 @@ def _context(
         look=event.look,
         is_last=is_last,
         evidence=evidence,
-        primary_endpoints=protocol.primary_endpoints,
         first_control=protocol.is_control if protocol.against_control else None,
         draw_tie_breakers=partial(_tie_breakers, protocol, state),
         predictive_probability=partial(predictive_probability.predictive, protocol, state, event),

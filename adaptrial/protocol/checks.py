@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from adaptrial.base.errors import Problems, ProtocolError
 from adaptrial.decisions import Resize, Superiority
+from adaptrial.decisions.checks import check as check_rules
 from adaptrial.protocol import allocating, combination, endpoint_views, incompatibilities, limits
 
 if TYPE_CHECKING:
@@ -21,7 +22,12 @@ def check(protocol: "Protocol") -> None:
     can_allocate = has_model and problems.passes("", allocating.check, protocol)
     counts = len(protocol.arms), len(schedule.looks)
     can_decide = problems.passes(
-        "decisions", protocol.decisions.check, protocol.outcomes, *counts, protocol.against_control
+        "decisions",
+        check_rules,
+        protocol.decisions,
+        protocol.outcomes,
+        *counts,
+        protocol.against_control,
     )
     if is_compatible and has_limits and can_allocate and can_decide:
         problems.passes("", lambda: protocol.restrictions)

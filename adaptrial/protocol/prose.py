@@ -20,7 +20,7 @@ def paragraphs(protocol: "Protocol") -> list[str]:
         model_prose.describe(protocol.model),
         [protocol.allocation.describe(), *_restarts(protocol), *limits.describe(protocol.arms)],
         [
-            *protocol.decisions.describe(protocol.outcome, protocol.against_control),
+            *protocol.rule_prose.sentences(),
             error_rates.describe(protocol),
         ],
         [
@@ -106,7 +106,7 @@ def notes(protocol: "Protocol") -> Iterator[str]:
     yield from limits.notes(protocol.arms, rule, arms_can_close=bool(closing))
     yield from protocol.outcome.notes()
     yield from rule.notes(protocol.arm_names)
-    yield from decisions.notes(protocol.outcome)
+    yield from protocol.rule_prose.notes()
     if rule.adaptive and features.CLASSICAL_TEST.is_in(protocol):
         yield (
             "The classical test is made for fixed allocation, and a time trend raises its type I "

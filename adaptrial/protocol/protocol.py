@@ -31,7 +31,10 @@ from adaptrial.base.spec import (
 )
 from adaptrial.decisions import Decisions, Superiority
 from adaptrial.decisions.combination import CombinationPlan
+from adaptrial.decisions.criteria import Combined, Criterion
+from adaptrial.decisions.prose import RuleProse
 from adaptrial.decisions.rule import DecisionRule, MarginRule
+from adaptrial.decisions.status import REASONS
 from adaptrial.models import Outcome, Stage
 from adaptrial.models.adjustment import Adjustment
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT, ByEndpoint
@@ -158,6 +161,7 @@ class Protocol(Spec):
     def __post_init__(self) -> None:
         object.__setattr__(self, "schedule", self.schedule.suited_to(self.outcome.follow_up))
         check_arms(self.arms, self.decisions.compare)
+        object.__setattr__(self, "decisions", self.decisions.with_roles(self.roles))
         object.__setattr__(self, "decisions", spending.planned(self))
         checks.check(self)
 
@@ -276,13 +280,19 @@ class Protocol(Spec):
             design["schedule"]["max_participants"] = self.schedule.size
         design["analysis"]["scale"] = self.scale
         design["decisions"]["compare"] = "control" if self.against_control else "best"
-        for rule in self.decisions.rules:
-            if not rule.reads_posterior:
-                continue
-            design["decisions"][rule.name]["probability"] = self.thresholds(rule)
-            if isinstance(rule, MarginRule):
-                design["decisions"][rule.name]["scale"] = rule.on
+        for name, criterion in self.decisions.stated.items():
+            design["decisions"][name] = self._canonical_criterion(criterion)
         return migration.with_stable_options(design)
+
+    def _canonical_criterion(self, criterion: Criterion) -> dict[str, Any]:
+        if isinstance(criterion, Combined):
+            return {criterion.key: list(map(self._canonical_criterion, criterion.parts))}
+        fields = criterion.to_table()
+        if criterion.reads_posterior:
+            fields["probability"] = self.thresholds(criterion)
+            if isinstance(criterion, MarginRule):
+                fields["scale"] = criterion.on
+        return fields
 
     @cached_property
     def fingerprint(self) -> str:
@@ -329,9 +339,14 @@ class Protocol(Spec):
 
         return pd.DataFrame(planned_boundaries(self), columns=list(Boundary._fields))
 
+    @property
+    def rule_prose(self) -> RuleProse:
+        labels = {name: self.label_of(name) for name in self.endpoint_names}
+        return RuleProse(self.decisions, self.outcomes, labels, self.against_control)
+
     def in_words(self, decision: str) -> str:
         """A status or a reason, as a reader should see it under this protocol's margin."""
-        if self.superiority_margin < 0:
+        if self.rule_prose.is_non_inferiority:
             decision = decision.replace("superior", "non-inferior")
         return decision.replace("_", " ")
 
@@ -552,10 +567,15 @@ class Protocol(Spec):
 
     @property
     def claims_superiority(self) -> bool:
-        """Among all arms, the last that is left is superior, whichever rule dropped the others."""
+        """Among all arms the last that is left is superior, if the others lost on its endpoint."""
         decisions = self.decisions
         drops = (decisions.inferiority or decisions.worst) and not self.against_control
-        return bool(decisions.superiority or drops)
+        return bool(decisions.superiority or (drops and decisions.drops_imply_superiority))
+
+    @property
+    def reasons(self) -> list[str]:
+        """For which its trials may be reported to end."""
+        return [name for name in REASONS[1:] if name != "harm" or self.decisions.harm]
 
     @property
     def superiority_margin(self) -> float:

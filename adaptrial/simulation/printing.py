@@ -30,11 +30,14 @@ TRIAL_LABELS = {
     "p_inferiority": "Ends for inferiority",
     "p_equivalence": "Ends for equivalence",
     "p_futility": "Ends for futility",
+    "p_harm": "Ends for harm",
+    "p_any_harmful": "Closes some arm as harmful",
     "p_max": "Passes the last look",
     "p_success": "Ends in success, with an arm declared superior",
     "p_inferiority_without_success": "Ends for inferiority, without a success",
     "p_equivalence_without_success": "Ends for equivalence, without a success",
     "p_futility_without_success": "Ends for futility, without a success",
+    "p_harm_without_success": "Ends for harm, without a success",
     "p_max_without_success": "Passes the last look, without a success",
     "mean_size": "Participants, mean",
     "size_p10": "Participants, 10th percentile",
@@ -50,12 +53,13 @@ TRIAL_LABELS = {
     "p_undecided_look": "Has a look with too few data to decide",
     "p_limits_gave_way": "Has allocation limits that give way",
 }
-ALWAYS_SHOWN = ("p_false_superiority", "power_any", "p_max", "p_max_without_success")
+ALWAYS_SHOWN = ("p_false_superiority", "power_any", "p_max", "p_max_without_success", "p_harm")
 ARM_LABELS = {
     "mean_size": "Participants",
     "p_superior": "Superior",
     "p_selected": "Selected",
     "p_dropped": "Dropped",
+    "p_harmful": "Harmful",
     "p_plateau": "Picked as {plateau}",
 }
 ESTIMATE_LABELS = {

@@ -100,16 +100,11 @@ def test_each_cell_of_two_domains_and_two_populations_decides_on_its_own_partici
         assert set(first[d].ended.population.tolist()) == {d}
 
 
-class WithSafety(at.Protocol):
-    @property
-    def endpoints(self):
-        return ByEndpoint({"outcome": self.outcome, "bleeding": at.Binary(better="lower")})
-
-
-class CoPrimary(WithSafety):
-    @property
-    def primary_endpoints(self):
-        return ("outcome", "bleeding")
+def with_bleeding(role, outcome, **decisions):
+    bleeding = at.Endpoint("bleeding", at.Binary(better="lower"), role=role)
+    parts = {"arms": with_control("AB"), "schedule": at.Schedule(LOOKS), "decisions": decisions}
+    design = at.Protocol(outcome=outcome, endpoints=[bleeding], **parts)
+    return design, design.views.map(lambda view: Inference.of(view.model))
 
 
 def p_higher(values, arm):
@@ -120,22 +115,14 @@ def p_higher(values, arm):
     return integrate.quad(lambda x: second.pdf(x) * first.cdf(x), 0, 1, points=[0.3, 0.5])[0]
 
 
-def first_look_at_two_endpoints(kind, **decisions):
+def first_look_at_two_endpoints(role, **decisions):
     """The status of the second arm, and its probability of benefit on each endpoint."""
     rng, trials, lag = np.random.default_rng(2), 24, 20
     arm = rng.integers(2, size=(trials, SIZE))
     effects = rng.choice([-0.2, 0.2], size=(2, trials, 1))
     response, bleeding = rng.random((2, trials, SIZE)) < 0.4 + effects * arm
     columns = {"outcome": column(response), "bleeding": column(bleeding, lag)}
-    design = kind(
-        arms=with_control("AB"),
-        outcome=at.Binary(better="higher"),
-        schedule=at.Schedule(LOOKS),
-        decisions=decisions,
-    )
-    inferences = design.endpoints.map(
-        lambda outcome: Inference.of(protocol(with_control("AB"), outcome=outcome).model)
-    )
+    design, inferences = with_bleeding(role, at.Binary(better="higher"), **decisions)
     source = Given(inferences, EVENTS, table_of(arm[:, None], (2,), columns))
     status = next(run(design, source)).step.after.trial_status.arms[:, 1]
     seen, late = slice(LOOKS[0]), slice(LOOKS[0] - lag)
@@ -147,7 +134,7 @@ def first_look_at_two_endpoints(kind, **decisions):
 def test_a_rule_reads_the_endpoint_that_it_names():
     harm = {"probability": 0.05, "endpoint": "bleeding"}
     status, responds, is_safer = first_look_at_two_endpoints(
-        WithSafety, superiority=0.95, inferiority=harm
+        "safety", superiority=0.95, inferiority=harm
     )
     expected = np.select([is_safer < 0.05, responds > 0.95], ["inferior", "superior"], "active")
     assert status.tolist() == expected.tolist()
@@ -155,7 +142,7 @@ def test_a_rule_reads_the_endpoint_that_it_names():
 
 
 def test_co_primary_endpoints_must_all_succeed_and_any_may_fail():
-    status, *benefits = first_look_at_two_endpoints(CoPrimary, superiority=0.9, inferiority=0.02)
+    status, *benefits = first_look_at_two_endpoints("primary", superiority=0.9, inferiority=0.02)
     weakest = np.min(benefits, axis=0)
     expected = np.select([weakest < 0.02, weakest > 0.9], ["inferior", "superior"], "active")
     assert status.tolist() == expected.tolist()
@@ -166,9 +153,7 @@ def test_a_safety_rule_does_not_wait_for_the_primary_endpoint():
     arm = np.arange(SIZE)[None] % 2
     columns = {"outcome": column(arm + np.arange(SIZE), lag=SIZE), "bleeding": column(arm)}
     harm = {"inferiority": {"probability": 0.05, "endpoint": "bleeding"}}
-    parts = {"arms": with_control("AB"), "schedule": at.Schedule(LOOKS)}
-    design = WithSafety(outcome=at.Normal(better="higher"), decisions=harm, **parts)
-    inferences = design.endpoints.map(lambda o: Inference.of(at.Protocol(outcome=o, **parts).model))
+    design, inferences = with_bleeding("safety", at.Normal(better="higher"), **harm)
     step = next(run(design, Given(inferences, EVENTS, table_of(arm[:, None], (2,), columns)))).step
     assert not step.posterior.ready.any()
     assert STATUSES[step.after.trial_status.arms[0, 1]] == "inferior"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from adaptrial.decisions import Superiority
+from adaptrial.decisions import Harm, Superiority
 from adaptrial.decisions.rule import DecisionRule
 from adaptrial.engine.scheduler import Scheduler
 from adaptrial.engine.step import Step
@@ -68,13 +68,13 @@ class DecisionPlan:
         protocol = self.protocol
         rows = [
             (
-                rule.name,
-                rule.reads(protocol.outcome, protocol.against_control),
+                name,
+                rule.reads(protocol.outcomes[rule.reads_endpoint], protocol.against_control),
                 "above" if rule.acts_above else "below",
                 self._consequence(rule),
                 rule not in protocol.decisions.loose_rules,
             )
-            for rule in protocol.decisions.rules
+            for name, rule in protocol.decisions.named_rules.items()
         ]
         return pd.DataFrame(rows, columns=["rule", "reads", "acts", "result", "binding"])
 
@@ -90,8 +90,8 @@ class DecisionPlan:
         """
         counts = self.protocol.schedule.looks
         by_rule = {
-            rule.name: np.array(self._thresholds(rule), dtype=float)
-            for rule in self.protocol.decisions.rules
+            name: np.array(self._thresholds(name, rule), dtype=float)
+            for name, rule in self.protocol.decisions.named_rules.items()
         }
         return pd.DataFrame({"look": np.arange(len(counts)) + 1, "count": counts, **by_rule})
 
@@ -101,16 +101,18 @@ class DecisionPlan:
             return _AFTER_SUPERIORITY.get(then, "it replaces the control")
         if rule.name == "equivalence" and not self.protocol.against_control:
             return _STOPS
+        if isinstance(rule, Harm) and rule.stop:
+            return _STOPS
         return "it is dropped"
 
-    def _thresholds(self, rule: DecisionRule) -> list[float | None]:
+    def _thresholds(self, name: str, rule: DecisionRule) -> list[float | None]:
         last, thresholds = self.protocol.schedule.last_look, self.protocol.thresholds(rule)
         for step in self._looks:
-            look, own = step.event.look or 0, step.protocol.decisions.applied(type(rule))
+            look, own = step.event.look or 0, step.protocol.decisions.named_rules.get(name)
             used = (  # arms with different information have different bounds: this is the first's
                 float(each.threshold[each.judged][0])
                 for each in step.rule_results
-                if each.rule.name == rule.name and each.judged.any()
+                if each.rule == own and each.judged.any()
             )
             thresholds[look] = next(used, own.threshold(look) if own else None)
         return [*thresholds[:last], None if rule.name == "predictive" else thresholds[last]]

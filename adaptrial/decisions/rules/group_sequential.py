@@ -159,8 +159,10 @@ class GroupSequential(SequentialRule, FrequentistRule):
         return sequential.spending(each, self.one_sided_alpha, parameter, self.looks)
 
     @property
-    def harm(self) -> "Harm | None":
-        return Harm().with_unchecked(_test=self) if self.sides == 2 else None
+    def lower_side(self) -> "LowerSide | None":
+        if self.sides != 2:
+            return None
+        return LowerSide(endpoint=self.endpoint).with_unchecked(_test=self)
 
     def planned(
         self, counts: Sequence[int], family: Family, futility: FutilityPlan, is_binding: bool
@@ -226,7 +228,7 @@ class GroupSequential(SequentialRule, FrequentistRule):
 
 
 @spec
-class Harm(SequentialRule, Inferiority):
+class LowerSide(SequentialRule, Inferiority):
     """The lower side of a two-sided group-sequential test."""
 
     probability: Any = None
@@ -244,6 +246,3 @@ class Harm(SequentialRule, Inferiority):
 
     def describe_bound(self) -> str:
         return "minus the efficacy bound, which spends the other half of α"
-
-    def check(self, outcome: Outcome, looks: int) -> None:
-        """The test has checked it all."""

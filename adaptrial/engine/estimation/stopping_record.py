@@ -144,7 +144,8 @@ class StoppingRecord:
     @property
     def is_closed(self) -> Mask:
         """(arms, trials)."""
-        return (self.status > ArmStatus.ACTIVE) & (self.status < ArmStatus.WAITING)
+        by_rule = (self.status > ArmStatus.ACTIVE) & (self.status < ArmStatus.WAITING)
+        return by_rule | (self.status == ArmStatus.HARMFUL)
 
     def _spread(self, values: Floats, trials: Integers, fill: float) -> Floats:
         """To all the trials, from those that are still running."""

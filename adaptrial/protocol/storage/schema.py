@@ -14,6 +14,8 @@ from adaptrial.allocation import RULES, AllocationRule
 from adaptrial.base.docstrings import descriptions, sections
 from adaptrial.base.spec import Choices, Proportion, Spec, declared_fields
 from adaptrial.decisions import (
+    AllOf,
+    AnyOf,
     BestArm,
     BetaSpending,
     Combination,
@@ -103,9 +105,11 @@ def _of(kind: Any, named: Schema) -> Schema:
         kept = [
             p
             for p in parts
-            if p is not NoneType and not (is_table and get_origin(p) is abc.Mapping)
+            if p not in (NoneType, AllOf, AnyOf) and not (is_table and get_origin(p) is abc.Mapping)
         ]
         each = [_of(part, named) for part in kept] + [{"type": ["array", "boolean"]}] * is_rule
+        if AllOf in parts:
+            each.append(_combined(classes[0], each, named))
         return each[0] if len(each) == 1 else {"anyOf": each}
     if origin is Literal:
         return {"enum": list(parts)}
@@ -134,6 +138,22 @@ def _reference(kind: type, named: Schema) -> Schema:
             named[cls.__name__] = _table(cls, named)
         each.append({"$ref": f"#/definitions/{cls.__name__}"})
     return each[0] if len(each) == 1 else {"anyOf": each}
+
+
+def _combined(rule: type, single: list[Schema], named: Schema) -> Schema:
+    """Rules of one kind under `all` or `any`, each of which is `single` or is combined again."""
+    name = f"Combined{rule.__name__}"
+    itself = {"$ref": f"#/definitions/{name}"}
+    parts = {"type": "array", "minItems": 1, "items": {"anyOf": [*single, itself]}}
+    named[name] = {
+        "type": "object",
+        "description": "Rules that act if all of them are met, or if any is.",
+        "properties": {AllOf.key: parts, AnyOf.key: parts},
+        "minProperties": 1,
+        "maxProperties": 1,
+        "additionalProperties": False,
+    }
+    return itself
 
 
 def _endpoint(family: type, named: Schema) -> Schema:

@@ -15,6 +15,7 @@ from adaptrial.reporting.figures.style import (
     LIGHT,
     ORANGE,
     PURPLE,
+    RED,
     SKY,
     TINT,
     canvas,
@@ -30,6 +31,7 @@ ENDINGS = {
     "inferiority": (PURPLE, "\\\\\\\\"),
     "equivalence": (GREEN, "...."),
     "futility": (ORANGE, "////"),
+    "harm": (RED, "xxxx"),
     "max": (LIGHT, ""),
 }
 
@@ -104,7 +106,7 @@ def stopping(frame: pd.DataFrame, names: Mapping[str, str]) -> Figure:
     for axes, (_, own) in zip(every, groups, strict=True):
         edges, below = np.arange(len(own) + 1) + 0.5, np.zeros(len(own))
         for reason, (color, hatch) in ENDINGS.items():
-            if frame[f"p_{reason}"].any():
+            if f"p_{reason}" in frame and frame[f"p_{reason}"].any():
                 above = below + own[f"p_{reason}"].cumsum().to_numpy()
                 style: Any = {
                     "facecolor": color,

@@ -6,7 +6,6 @@ import pandas as pd
 
 from adaptrial.base.prose import counted, percent
 from adaptrial.decisions import GroupSequential, Superiority
-from adaptrial.decisions.status import REASONS
 from adaptrial.models.scales import is_ratio
 from adaptrial.protocol import Protocol
 from adaptrial.reporting.cells import (
@@ -27,7 +26,7 @@ from adaptrial.reporting.figures.intervals import forest
 from adaptrial.reporting.figures.style import MOST_ARMS
 from adaptrial.reporting.parts.plan import some_looks
 from adaptrial.simulation import Simulation
-from adaptrial.simulation.characteristics.metrics import BY_SUCCESS, ending_metrics
+from adaptrial.simulation.characteristics.metrics import ending_metrics
 from adaptrial.simulation.evaluation.result import THIS_DESIGN, DesignEvaluation
 
 MOST_PANELS, MOST_CONTRASTS = 6, 3
@@ -87,7 +86,7 @@ def _trials(document: Document, protocol: Protocol, frame: pd.DataFrame, has_pri
     claims, plateau = protocol.claims_superiority, protocol.outcome.plateau_name
     differs = "power_all" in frame and not frame["power_all"].equals(frame["power_any"])
     endings, titles = ending_metrics(protocol), _ending_titles(protocol)
-    ends = {titles[reason]: endings[reason] for reason in REASONS[1:-1]}
+    ends = {titles[reason]: endings[reason] for reason in endings if reason != "max"}
     rows = {
         "Type I error": simulated_probability("p_false_superiority") if claims else None,
         "Power": simulated_probability("power_any") if claims and "power_any" in frame else None,
@@ -145,9 +144,9 @@ def _trials(document: Document, protocol: Protocol, frame: pd.DataFrame, has_pri
 
 
 def _ending_titles(protocol: Protocol) -> dict[str, str]:
-    titles = {reason: f"Ends for {protocol.in_words(reason)}" for reason in REASONS[1:-1]}
+    titles = {reason: f"Ends for {protocol.in_words(reason)}" for reason in protocol.reasons}
     titles["max"] = "Passes the last look"
-    if ending_metrics(protocol) != BY_SUCCESS:
+    if protocol.decisions.on_superiority == "stop":
         return titles
     success = f"Ends in success, with an arm declared {protocol.in_words('superior')}"
     without = {reason: f"{title}, without a success" for reason, title in titles.items()}
@@ -164,12 +163,12 @@ def _outcome_title(protocol: Protocol) -> str:
 
 def _stopping(document: Document, evaluation: DesignEvaluation) -> None:
     protocol, frame = evaluation.protocol, evaluation.stopping
-    endings = ending_metrics(protocol)
-    reasons = [reason for reason in REASONS[1:-1] if frame[endings[reason]].any()]
+    endings, goes_on = ending_metrics(protocol), protocol.decisions.on_superiority != "stop"
+    reasons = [reason for reason in endings if reason != "max" and frame[endings[reason]].any()]
     if len(protocol.schedule.looks) == 1 or not reasons:
         return
     names = {reason: capital(protocol.in_words(reason)) for reason in reasons}
-    if endings == BY_SUCCESS and "superiority" in names:
+    if goes_on and "superiority" in names:
         names["superiority"] = "Success"
     columns = {
         "Look": of("look"),
@@ -183,7 +182,7 @@ def _stopping(document: Document, evaluation: DesignEvaluation) -> None:
         columns,
         group=lambda row: f"Scenario {row.scenario}",
         shown=some_looks(frame),
-        note=_SUCCESS if endings == BY_SUCCESS else "",
+        note=_SUCCESS if goes_on else "",
     )
     some = frame[frame["scenario"].isin(list(evaluation.simulation.scenarios)[:MOST_PANELS])]
     some = some.assign(**{f"p_{reason}": some[name] for reason, name in endings.items()})

@@ -72,12 +72,12 @@ def design(document: Document, plan: DecisionPlan) -> None:
         document.text(paragraph, lead=lead)
     by_look = plan.thresholds
     thresholds = {
-        capital(protocol.in_words(rule.name)): {
+        capital(protocol.in_words(name)): {
             look: _threshold(rule, look, value)
-            for look, value in enumerate(by_look[rule.name])
+            for look, value in enumerate(by_look[name])
             if value > 0
         }
-        for rule in protocol.decisions.rules
+        for name, rule in protocol.decisions.named_rules.items()
     }
     caption = "The looks. A diamond marks a rule that is in force, with its threshold."
     lanes = thresholds | _selections(protocol)

@@ -35,8 +35,8 @@ BY_SUCCESS = {
 def ending_metrics(protocol: Protocol) -> dict[str, str]:
     """For each way to end, the name of its metric. Every success counts as superiority."""
     if protocol.decisions.on_superiority == "stop":
-        return {reason: f"p_{reason}" for reason in REASONS[1:]}
-    return BY_SUCCESS
+        return {reason: f"p_{reason}" for reason in protocol.reasons}
+    return {reason: BY_SUCCESS[reason] for reason in protocol.reasons}
 
 
 class Metric(NamedTuple):
@@ -71,9 +71,21 @@ class Characteristics:
         if setup.protocol.decisions.select:
             for arm, status in zip(found.arms, records.status.T, strict=True):
                 arm["p_deselected"] = estimated_probability(status == ArmStatus.DESELECTED)
-        if ending_metrics(setup.protocol) == BY_SUCCESS:
+        if setup.protocol.decisions.on_superiority != "stop":
             found._add_successes(records)
+        if setup.protocol.decisions.harm:
+            found._add_harm(records)
+        else:
+            for metrics in (found.trial, *found.looks):
+                del metrics["p_harm"]
+                metrics.pop(BY_SUCCESS["harm"], None)
         return found
+
+    def _add_harm(self, records: TrialRecords) -> None:
+        is_harmful = records.status == ArmStatus.HARMFUL
+        self.trial["p_any_harmful"] = estimated_probability(some(is_harmful))
+        for arm, own in zip(self.arms, is_harmful.T, strict=True):
+            arm["p_harmful"] = estimated_probability(own)
 
     def _add_successes(self, records: TrialRecords) -> None:
         endings = np.where(some(records.superior), np.int8(Reason.SUPERIORITY), records.reason)
