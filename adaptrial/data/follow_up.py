@@ -14,10 +14,12 @@ from adaptrial.data.cut import AsOf, Moment, read_moment
 from adaptrial.data.participants import Participants
 from adaptrial.decisions import Target
 from adaptrial.decisions.rule import MarginRule
-from adaptrial.engine.table.endpoint_values import EventTimes, Measurements
+from adaptrial.engine.table.endpoint_values import EventTimes
 from adaptrial.estimators.estimator import Objection
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.assumptions import how_to_state
+from adaptrial.protocol.endpoint_columns import column_of
 
 ROUNDING = 5e-7  # of a date, in days
 FEWEST, MOST_LACKING = 10, 0.2
@@ -38,11 +40,22 @@ class TrialFollowUp(ABC):
 
     protocol: Protocol
     participants: Participants
+    endpoint: str = PRIMARY_ENDPOINT  # whose view and outcomes those are
 
     @staticmethod
-    def of(protocol: Protocol, participants: Participants) -> "TrialFollowUp":
-        kind = TimesAtRisk if protocol.outcome.follow_up.accrues else Assessments
-        return kind(protocol, participants)
+    def of(
+        protocol: Protocol, participants: Participants, endpoint: str = PRIMARY_ENDPOINT
+    ) -> "TrialFollowUp":
+        view = protocol.for_endpoint(endpoint)
+        kind = TimesAtRisk if view.outcome.follow_up.accrues else Assessments
+        return kind(view, participants.for_endpoint(endpoint), endpoint)
+
+    @property
+    def further(self) -> list["TrialFollowUp"]:
+        """That of each further endpoint."""
+        return [
+            self.of(self.protocol, self.participants, name) for name in self.participants.further
+        ]
 
     @staticmethod
     def to_check(protocol: Protocol, read: Callable[[], Participants]) -> "TrialFollowUp | None":
@@ -64,6 +77,9 @@ class TrialFollowUp(ABC):
     def check_complete(self) -> None:
         if problem := self.why_incomplete():
             raise DataError(problem)
+        for own in self.further:
+            if problem := own.why_incomplete():
+                raise DataError(f"{own.endpoint}: {problem}")
 
     def as_of(self, as_of: AsOf) -> Participants:
         """The participants as they stood on that date."""
@@ -79,7 +95,8 @@ class TrialFollowUp(ABC):
         entered = int((participants.entry < moment.before / (participants.days_in_unit or 1)).sum())
         if not entered:
             raise DataError(f"as_of: nobody had been enrolled by {as_of}. Give a later date.")
-        return replace(self._cut(moment, entered), cut_at=moment.start)
+        further = {own.endpoint: own.as_of(as_of) for own in self.further}
+        return replace(self._cut(moment, entered), cut_at=moment.start, further=further)
 
     @abstractmethod
     def _lacking_dates(self) -> str | None:
@@ -100,16 +117,15 @@ class Assessments(TrialFollowUp):
 
     def _lacking_dates(self) -> str | None:
         if self.participants.enrolled is None or self.participants.observed is None:
-            return "the columns 'enrolled' and 'observed'"
+            return f"the columns 'enrolled' and {column_of(self.endpoint, 'observed')!r}"
         return None
 
     def _cut(self, moment: Moment, entered: int) -> Participants:
         """Outcomes that were observed later are pending."""
         end = np.nextafter(moment.before, -np.inf)
         cut = self.participants.limited_to(self.participants.table.as_of(end, entered).rows())
-        assert isinstance(cut.values, Measurements)
-        arrival = np.where(cut.values.arrival <= end, cut.values.arrival, np.nan)
-        return cut.with_values(replace(cut.values, arrival=arrival))
+        assert cut.observed is not None
+        return cut.with_observed(np.where(cut.observed <= end, cut.observed, np.nan))
 
 
 class TimesAtRisk(TrialFollowUp):

@@ -14,7 +14,7 @@ from adaptrial.data.columns.covariates import CovariateColumn
 from adaptrial.data.columns.propensities import Log
 from adaptrial.engine.table.endpoint_values import EndpointValues, EventTimes, Measurements
 from adaptrial.engine.table.participant_table import ParticipantTable
-from adaptrial.models.by_endpoint import ByEndpoint
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT, ByEndpoint
 from adaptrial.models.rows import Rows, Variable
 from adaptrial.protocol import Protocol
 
@@ -57,6 +57,9 @@ class Participants:
     clipped: tuple[int, ...] = ()  # the rows whose scores lay outside the range
     batches: tuple[int, ...] | None = None  # where each ends, if the file held counts
     cut_at: float | None = None  # the day or the time as of which the data stand, if one was given
+    # Each further endpoint as the only outcome of the same participants, in its own unit of time.
+    # Read them through `for_endpoint`, which adds the columns that all endpoints share.
+    further: Mapping[str, "Participants"] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -92,6 +95,23 @@ class Participants:
     def __len__(self) -> int:
         return self.table.size
 
+    def for_endpoint(self, name: str) -> Self:
+        """With that endpoint as the only outcome. For the primary one, these same participants."""
+        if name == PRIMARY_ENDPOINT:
+            return self
+        own = self.further[name]
+        return replace(
+            self,
+            table=replace(self.table, endpoints=own.table.endpoints, entry=own.table.entry),
+            has_exposure=own.has_exposure,
+            has_observed=own.has_observed,
+            ended=own.ended,
+            days_in_unit=own.days_in_unit,
+            are_ends_unsure=own.are_ends_unsure,
+            clipped=own.clipped,
+            further={},
+        )
+
     def take(self, order: Integers) -> Self:
         def taken(column: Floats | None) -> Floats | None:
             return None if column is None else column[order]
@@ -106,6 +126,7 @@ class Participants:
             later_log=taken(self.later_log),
             described={name: each._replace(values=each.values[order]) for name, each in described},
             withdrawn=taken(self.withdrawn),
+            further={name: own.take(order) for name, own in self.further.items()},
         )
 
     def with_values(self, values: EndpointValues) -> Self:
@@ -116,11 +137,21 @@ class Participants:
         exposures = self.values.exposure if exposure is None else exposure[None]
         return self.with_values(replace(self.values, value=outcome[None], exposure=exposures))
 
-    def limited_to(self, cut: Rows) -> Self:
-        """Those who had entered by a data cut, with the outcomes and follow-up that it saw."""
+    def with_observed(self, observed: Floats) -> Self:
+        """With these dates for the outcomes of an endpoint that is assessed once."""
+        assert isinstance(self.values, Measurements)
+        dated = self.with_values(replace(self.values, arrival=observed[None]))
+        return replace(dated, has_observed=True)
+
+    def limited_to(self, cut: Rows, further: Mapping[str, Rows] | None = None) -> Self:
+        """Those who had entered by a data cut, with the outcomes and follow-up that it saw.
+
+        They keep only those further endpoints whose cuts are given.
+        """
         is_known = cut.weight[0] > 0
         outcome, exposure = (np.where(is_known, x[0], np.nan) for x in (cut.outcome, cut.exposure))
-        entered = self.take(np.arange(len(is_known)))
+        others = {name: self.further[name].limited_to(own) for name, own in (further or {}).items()}
+        entered = replace(replace(self, further={}).take(np.arange(len(is_known))), further=others)
         return entered.with_outcomes(outcome, exposure if self.has_exposure else None)
 
     @property
@@ -221,6 +252,8 @@ class Participants:
         for part in (self.arm, self.outcome, log, self.enrolled, self.observed, *covariates):
             values = np.empty(0) if part is None else np.where(np.isnan(part), np.nan, part + 0.0)
             digest.update(f"{values.shape}".encode() + values.astype("<f8").tobytes())
+        for name in sorted(self.further):
+            digest.update(f"{name}:{self.for_endpoint(name).hash}".encode())
         return digest.hexdigest()
 
 

@@ -1,6 +1,6 @@
 """Reading a trial's participants, checked against its protocol and in order of enrollment."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -18,12 +18,16 @@ from adaptrial.data.columns.covariates import (
     read_planned,
 )
 from adaptrial.data.columns.identifiers import check_identifiers, check_unmapped
-from adaptrial.data.columns.outcomes import check_blanks
+from adaptrial.data.columns.outcomes import Outcomes, check_blanks
 from adaptrial.data.columns.paths import read_paths
 from adaptrial.data.columns.propensities import read_log
-from adaptrial.data.columns.timing import (
-    OutcomeReader,
-    is_timed,
+from adaptrial.data.columns.timing import OutcomeReader, Timing, is_timed
+from adaptrial.data.further_endpoints import (
+    check_counts,
+    check_missing_codes,
+    dated_with_primary,
+    needed_columns,
+    table_for,
 )
 from adaptrial.data.parsing import cells
 from adaptrial.data.parsing.counts import has_counts, spread_out
@@ -36,11 +40,16 @@ from adaptrial.protocol.columns import is_covariate
 
 
 def read_participants(protocol: Protocol, data: Data) -> Participants:
-    family = protocol.outcome
     table, batches = _table(protocol, data)
-    withdrawn = _respelled(table, protocol)
+    as_written = table.with_columns(dict(table.columns))
+    respell(table, protocol)
+    withdrawn = read_withdrawn(table, protocol)
+    excused = False if withdrawn is None else withdrawn
+    check_blanks(as_written, protocol, excused)
     arm = read_arms(table, protocol.arm_names)
     outcomes, timing = OutcomeReader.of(table, protocol).read()
+    tables = {name: table_for(table, protocol, name) for name in protocol.further_views}
+    further = {name: _read_further(own, protocol, name, excused) for name, own in tables.items()}
     log = read_log(table, protocol.arm_names, arm)
     has_outcome = ~np.isnan(outcomes.as_given)
     covariates = _covariates(table, protocol, has_outcome)
@@ -50,31 +59,65 @@ def read_participants(protocol: Protocol, data: Data) -> Participants:
     check_identifiers(table)
     check_unmapped(table, arm)
     table.raise_problems()
-    values, unit = family.counted_as(outcomes.as_given), timing.days_in_unit or 1
+    participants = replace(
+        _participants(table, protocol, arm, outcomes, timing, covariates, paths.steps),
+        log=log,
+        later_log=paths.log,
+        file_hash=table.file_hash,
+        batches=None if batches is None else tuple(batches.tolist()),
+        described=described,
+        withdrawn=withdrawn,
+        further={
+            name: _participants(table, protocol.for_endpoint(name), arm, *found, {}, {})
+            for name, found in further.items()
+        },
+    )
+    if timing.enrolled is not None:
+        participants = participants.take(np.argsort(timing.enrolled, kind="stable"))
+    dated = {
+        name: dated_with_primary(protocol, participants, name)
+        for name, own in tables.items()
+        if "observed" not in own.columns
+    }
+    return replace(participants, further={**participants.further, **dated})
+
+
+def _read_further(
+    own: Table, protocol: Protocol, name: str, excused: Mask | bool
+) -> tuple[Outcomes, Timing]:
+    view = protocol.for_endpoint(name)
+    check_blanks(own, view, excused)
+    check_missing_codes(own, protocol, view)
+    respell(own, view)
+    return OutcomeReader.of(own, view).read()
+
+
+def _participants(
+    table: Table,
+    protocol: Protocol,
+    arm: Integers,
+    outcomes: Outcomes,
+    timing: Timing,
+    covariates: Mapping[str, CovariateColumn],
+    steps: Mapping[str, CovariateColumn],
+) -> Participants:
+    """With one endpoint, in the file's order."""
+    if protocol.schedule.by == "time" and timing.are_ends_unsure:
+        raise DataError(f"{table.source}: the looks are set by time. {UNSURE_ENDS}")
+    values, unit = protocol.outcome.counted_as(outcomes.as_given), timing.days_in_unit or 1
     dates = Dates(
         enrolled=None if timing.enrolled is None else timing.enrolled / unit,
         observed=timing.observed,
         ended=None if timing.ended is None else timing.ended / unit,
         days_in_unit=timing.days_in_unit,
     )
-    participants = replace(
-        Participants.of(protocol, arm, values, outcomes.exposure, covariates, paths.steps, dates),
+    return replace(
+        Participants.of(protocol, arm, values, outcomes.exposure, covariates, steps, dates),
         rows=table.rows,
-        log=log,
-        later_log=paths.log,
-        file_hash=table.file_hash,
         clipped=tuple(pd.unique(table.rows[np.abs(values - outcomes.as_given) > 0]).tolist()),
         has_dates=timing.has_dates,
-        batches=None if batches is None else tuple(batches.tolist()),
-        described=described,
-        withdrawn=withdrawn,
         are_ends_unsure=timing.are_ends_unsure,
     )
-    if protocol.schedule.by == "time" and participants.are_ends_unsure:
-        raise DataError(f"{table.source}: the looks are set by time. {UNSURE_ENDS}")
-    if timing.enrolled is None:
-        return participants
-    return participants.take(np.argsort(timing.enrolled, kind="stable"))
 
 
 def _table(protocol: Protocol, data: Data) -> tuple[Table, Integers | None]:
@@ -82,25 +125,17 @@ def _table(protocol: Protocol, data: Data) -> tuple[Table, Integers | None]:
     family, mapped, batches = protocol.outcome, protocol.data.columns or {}, None
     table = read_table(data, protocol, ("arm", *family.columns, *protocol.covariates))
     if has_counts(table, family, "n" in mapped):
+        check_counts(table, protocol)
         table, batches = spread_out(table)
     needed = ["arm", *OutcomeReader.of(table, protocol).needed_columns(), *protocol.covariates]
     needed += [role for role in mapped if batches is None or role != "participant"]
     if is_timed(protocol) or ("ended" in mapped and not is_covariate(protocol, "ended")):
         needed.append("enrolled")
     needed += [variable.name for variable in protocol.model.structure.later_variables]
-    require(table, protocol, needed)
+    require(table, protocol, [*needed, *needed_columns(table, protocol)])
     if not len(table.rows):
         raise DataError(f"{table.source}: has no participants. Add a row for each.")
     return table, batches
-
-
-def _respelled(table: Table, protocol: Protocol) -> Mask | None:
-    """Puts the protocol's names in place of the file's codes, and returns who has withdrawn."""
-    as_written = table.with_columns(dict(table.columns))
-    respell(table, protocol)
-    withdrawn = read_withdrawn(table, protocol)
-    check_blanks(as_written, protocol, False if withdrawn is None else withdrawn)
-    return withdrawn
 
 
 def read_arms(table: Table, names: Sequence[str], stated: Mask | bool = True) -> Integers:

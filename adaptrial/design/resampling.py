@@ -61,6 +61,7 @@ def resampled(protocol: Protocol, data: "Data", *, null: bool = False, **fields:
     spelled = protocol.data.replace(
         columns=columns,
         baseline=None,
+        endpoints=None,
         missing={
             role: codes
             for role, codes in protocol.data.missing_codes(outcome).items()

@@ -8,6 +8,7 @@ from adaptrial.base.prose import key
 from adaptrial.base.spec import FrozenMap, inside
 from adaptrial.models.outcome.coding import YES_OR_NO
 from adaptrial.models.terms import PeriodEffects
+from adaptrial.protocol import endpoint_columns
 from adaptrial.protocol.data_map import COUNT_ROLES, propensity_column, roles
 
 if TYPE_CHECKING:
@@ -35,7 +36,18 @@ def names_in_files(protocol: "Protocol") -> Mapping[str, str]:
             problem = f"{twice[0]!r} names another column too. Give each state a column of its own."
             raise ProtocolError("stages", problem)
         others += later
-    return FrozenMap(inside("data", data.column_names, outcome, protocol.arm_names, others))
+    endpoint_columns.check_not_at_top(protocol)
+    names = inside("data", data.column_names, outcome, protocol.arm_names, others)
+    return FrozenMap(names | endpoint_columns.further_names(protocol, names))
+
+
+def how_to_map(protocol: "Protocol", column: str) -> str:
+    """The lines of a protocol that give the file's name for a column."""
+    for name, view in protocol.further_views.items():
+        for role, own in endpoint_columns.columns_of(name, view.outcome).items():
+            if own == column:
+                return f'[data.endpoints.{name}] columns = {{ {role} = "..." }}'
+    return f'[data] columns = {{ {column} = "..." }}'
 
 
 def is_covariate(protocol: "Protocol", name: str) -> bool:

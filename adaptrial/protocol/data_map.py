@@ -3,13 +3,24 @@
 import codecs
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import PlainValidator
 
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import key, suggestion
-from adaptrial.base.spec import Frozen, FrozenMap, Name, Names, Spec, inside, parse, refusal, spec
+from adaptrial.base.spec import (
+    Frozen,
+    FrozenMap,
+    Name,
+    Names,
+    Spec,
+    inside,
+    parse,
+    refusal,
+    spec,
+    table,
+)
 from adaptrial.models import Outcome
 from adaptrial.protocol.assumptions import read_assumptions
 
@@ -20,6 +31,11 @@ def roles(outcome: Outcome) -> list[str]:
     """The columns that have a meaning, apart from covariates and each arm's propensity."""
     more = outcome.follow_up.roles
     return ["participant", "arm", *outcome.columns, "enrolled", *more, "propensity"]
+
+
+def outcome_roles(outcome: Outcome) -> list[str]:
+    """Those that hold an outcome or date it."""
+    return [*outcome.columns, *outcome.follow_up.roles, *outcome.follow_up.optional_roles]
 
 
 COUNT_ROLES = ("batch", "n", "events")  # of a file with counts in place of rows
@@ -56,6 +72,30 @@ def _missing(value: Any) -> Spellings | tuple[str, ...]:
 
 
 @spec
+class EndpointMap(Spec):
+    """How a further endpoint's columns are read.
+
+    Parameters
+    ----------
+    columns : mapping of str to str, optional
+        The file's name for each of its columns, by the name that the column has for one outcome:
+        "outcome", "exposure", "observed", "time", "event", "censored" or "ended".
+    outcomes : mapping, optional
+        The file's code or codes for each of its values.
+    missing : sequence or mapping, optional
+        The codes for an outcome that is not known, or such codes by column.
+    """
+
+    _: KW_ONLY
+    columns: Annotated[Mapping[Name, Name], Frozen] | None = None
+    outcomes: Annotated[Any, PlainValidator(_spellings)] | None = None
+    missing: Annotated[Any, PlainValidator(_missing)] | None = None
+
+    def check(self, outcome: Outcome) -> None:
+        _check_outcome_map(self, outcome, outcome_roles(outcome))
+
+
+@spec
 class DataMap(Spec):
     """How a trial's data files are read. It is outside the protocol's fingerprint.
 
@@ -79,6 +119,8 @@ class DataMap(Spec):
     assume : sequence of str, optional
         What is true of the data although they cannot show it: "positivity", "enrollment_order",
         "current_censoring" or "censored_at_last_assessment".
+    endpoints : mapping of str to table, optional
+        The `columns`, `outcomes` and `missing` of each further endpoint, by its name.
 
     Examples
     --------
@@ -100,6 +142,16 @@ class DataMap(Spec):
     encoding: Annotated[str, PlainValidator(_encoding)] | None = None
     baseline: Names | None = None
     assume: Annotated[Sequence[str], PlainValidator(read_assumptions)] | None = None
+    endpoints: (
+        Annotated[Mapping[Name, Annotated[EndpointMap, table(EndpointMap)]], Frozen] | None
+    ) = None
+
+    def for_endpoint(self, name: str) -> Self:
+        """With a further endpoint's columns and codes in place of all others."""
+        own = (self.endpoints or {}).get(name) or EndpointMap()
+        return self.with_unchecked(
+            columns=own.columns, outcomes=own.outcomes, missing=own.missing, endpoints=None
+        )
 
     def column_names(
         self, outcome: Outcome, arms: Sequence[str], covariates: Sequence[str]
@@ -108,20 +160,12 @@ class DataMap(Spec):
         known = [*roles(outcome), *COUNT_ROLES, *map(propensity_column, arms), *covariates]
         optional = ["withdrawn", *outcome.follow_up.optional_roles]
         known += [role for role in optional if role not in map(key, covariates)]
-        by_column = self.missing if isinstance(self.missing, Mapping) else None
-        for field, given, valid, noun in (
-            ("columns", self.columns, known, "column"),
-            ("missing", by_column, known, "column"),
-            ("arms", self.arms, arms, "arm"),
-            ("outcomes", self.outcomes, outcome.value_names, "outcome"),
-        ):
-            _check_names(field, given or {}, valid, noun)
-        if {"event", "censored"} <= set(self.columns or ()):
-            raise ProtocolError("columns", "event and censored are opposites. Keep one.")
+        _check_outcome_map(self, outcome, known)
+        check_names("arms", self.arms or {}, arms, "arm")
+        _check_distinct("arms", self.arms or {})
         for name in self.baseline or ():
             if key(name) in map(key, roles(outcome)) or name.startswith("propensity_"):
                 raise ProtocolError("baseline", f"{name!r} is no baseline column. Remove it.")
-        self._check_distinct(outcome)
         names = {role: (self.columns or {}).get(role, role) for role in known}
         is_adam = "time" in outcome.columns and key(names["time"]) == "aval"
         if is_adam and "ended" not in (*(self.columns or ()), *map(key, covariates)):
@@ -129,20 +173,38 @@ class DataMap(Spec):
         return names
 
     def missing_codes(self, outcome: Outcome) -> Spellings:
-        if isinstance(self.missing, tuple):
-            return dict.fromkeys(outcome.columns[:1], self.missing)
-        return self.missing or {}
-
-    def _check_distinct(self, outcome: Outcome) -> None:
-        unknown = self.missing_codes(outcome).get(outcome.columns[0], ())
-        for field, table, more in (("arms", self.arms, ()), ("outcomes", self.outcomes, unknown)):
-            texts = [key(text) for each in (*(table or {}).values(), more) for text in each]
-            if twice := [text for text in texts if texts.count(text) > 1]:
-                raise ProtocolError(field, f"{twice[0]!r} has two meanings. Give it one.")
+        return _by_column(self.missing, outcome)
 
 
-def _check_names(field: str, given: Mapping[str, Any], valid: Sequence[str], noun: str) -> None:
+def _by_column(missing: Spellings | tuple[str, ...] | None, outcome: Outcome) -> Spellings:
+    if isinstance(missing, tuple):
+        return dict.fromkeys(outcome.columns[:1], missing)
+    return missing or {}
+
+
+def _check_outcome_map(
+    given: DataMap | EndpointMap, outcome: Outcome, known: Sequence[str]
+) -> None:
+    missing = _by_column(given.missing, outcome)
+    check_names("columns", given.columns or {}, known, "column")
+    check_names("missing", missing, known, "column")
+    if given.outcomes and not outcome.value_names:
+        field = f"outcomes.{next(iter(given.outcomes))}"
+        raise ProtocolError(field, "no such outcome. This outcome is a number. Remove this.")
+    check_names("outcomes", given.outcomes or {}, outcome.value_names, "outcome")
+    if {"event", "censored"} <= set(given.columns or ()):
+        raise ProtocolError("columns", "event and censored are opposites. Keep one.")
+    _check_distinct("outcomes", given.outcomes or {}, missing.get(outcome.columns[0], ()))
+
+
+def _check_distinct(field: str, spellings: Spellings, more: Sequence[str] = ()) -> None:
+    texts = [key(text) for each in (*spellings.values(), more) for text in each]
+    if twice := [text for text in texts if texts.count(text) > 1]:
+        raise ProtocolError(field, f"{twice[0]!r} has two meanings. Give it one.")
+
+
+def check_names(field: str, given: Mapping[str, Any], valid: Sequence[str], noun: str) -> None:
     for name in given:
         if name not in valid:
-            hint = suggestion(name, valid) if valid else "This outcome is a number. Remove this."
+            hint = suggestion(name, valid) if valid else "Remove this."
             raise ProtocolError(f"{field}.{name}", f"no such {noun}. {hint}")

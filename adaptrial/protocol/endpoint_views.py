@@ -31,6 +31,7 @@ def view_of(protocol: "Protocol", endpoint: Endpoint) -> "Protocol":
             compare=protocol.decisions.compare, controls=protocol.decisions.controls
         ),
         "analysis": protocol.analysis.with_unchecked(scale=endpoint.scale, covariates=covariates),
+        "data": protocol.data.for_endpoint(endpoint.name),
         "scenarios": FrozenMap({}),
         "before_reestimation": None,
     }

@@ -1,6 +1,7 @@
 """When each outcome became known, counted in participants randomized."""
 
 from collections.abc import Collection, Sequence
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -17,6 +18,12 @@ def order_of(protocol: Protocol, participants: Participants, lag: int = 0) -> "O
     """Of what the protocol's looks count."""
     kind = EventOrder if protocol.outcome.follow_up.accrues else OutcomeOrder
     return kind(lag, participants)
+
+
+def order_for(protocol: Protocol, participants: Participants, endpoint: str) -> "OutcomeOrder":
+    """Of a further endpoint's outcomes or events."""
+    view = protocol.for_endpoint(endpoint)
+    return order_of(view, participants.for_endpoint(endpoint), view.schedule.lag)
 
 
 class OutcomeOrder:
@@ -39,6 +46,23 @@ class OutcomeOrder:
 
     def outcomes_by(self, randomized: int) -> int:
         return int(np.searchsorted(self.entered, randomized, side="right"))
+
+    def outcomes_until(self, time: float) -> int:
+        """How many had arrived by then, in data that have such times."""
+        return int(np.searchsorted(self._times, time, side="right"))
+
+    def count_at(self, moment: float, randomized: int) -> int:
+        """What a cut counts, with so many randomized, at a moment as the table has it."""
+        return int(min(moment, np.searchsorted(self._latest_row, randomized)))
+
+    @cached_property
+    def _times(self) -> Floats:
+        assert self.observed is not None
+        return self.observed[self.order]
+
+    @cached_property
+    def _latest_row(self) -> Integers:
+        return np.maximum.accumulate(self.order)
 
     def present(self, look: int | None = None) -> Event:
         """The event that sees all the data."""
@@ -99,6 +123,9 @@ class EventOrder(OutcomeOrder):
     def of_records(self) -> OutcomeOrder:
         """A time to an event has a value from the start."""
         return OutcomeOrder(self.lag, self.participants)
+
+    def count_at(self, moment: float, randomized: int) -> int:
+        return int((self.order[: self.outcomes_until(moment)] < randomized).sum())
 
     @property
     def can_cut_earlier(self) -> bool:

@@ -1,7 +1,7 @@
 """The one trial that happened, as a source for the engine."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from adaptrial.analysis.replay.looks_by_time import entry_times
+from adaptrial.analysis.replay.outcome_order import order_for
 from adaptrial.analysis.replay.timeline import Timeline
 from adaptrial.base.arrays import Floats, Integers, Mask
 from adaptrial.data.participants import Participants
@@ -22,7 +23,7 @@ from adaptrial.engine.table.participant_table import ParticipantTable
 from adaptrial.engine.table.periods import periods_of
 from adaptrial.engine.table_source import TableSource
 from adaptrial.estimators.estimator import Design
-from adaptrial.models.by_endpoint import ByEndpoint
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT, ByEndpoint
 from adaptrial.models.inference import Inference
 from adaptrial.models.rows import ObservedData, Rows
 from adaptrial.protocol import Protocol
@@ -39,7 +40,7 @@ class _RealTrial(Source):
     # Arms that were closed on seeing some of the stage's outcomes, where a ledger tells.
     closed_in_stage: Mask | bool = False
     # Its own allocation probabilities at a look, if the driver does not see them all.
-    weighted: "Callable[[int, State], tuple[ParticipantGroups, Design]] | None" = None
+    weighted: "Callable[[int, State, str], tuple[ParticipantGroups, Design]] | None" = None
 
     def follow(self, protocol: Protocol, participants: Participants, timeline: Timeline) -> None:
         self.protocol, self.participants, self.timeline = protocol, participants, timeline
@@ -54,13 +55,17 @@ class _RealTrial(Source):
         return np.searchsorted(self.timeline.outcome_order.entered, last, "right")
 
     @abstractmethod
-    def seen_at(self, events: Sequence[Event], timeline: Timeline, known: Any) -> ObservedData:
+    def seen_at(
+        self, events: Sequence[Event], timeline: Timeline, known: Any
+    ) -> ByEndpoint[ObservedData]:
         """What some of a timeline's events saw, as so many trials. `known` was seen before them."""
 
-    def analysis(self, protocol: Protocol, index: int, state: State) -> LookAnalysis:
+    def analysis(
+        self, protocol: Protocol, index: int, state: State, endpoint: str = PRIMARY_ENDPOINT
+    ) -> LookAnalysis:
         if self.weighted is None:
             return super().analysis(protocol, index, state)  # type: ignore[safe-super]
-        return TableAnalysis(partial(self.weighted, index, state))
+        return TableAnalysis(partial(self.weighted, index, state, endpoint))
 
     def enrollment(self, index: int, state: State) -> Enrollment | None:
         if self.participants.enrolled is None:
@@ -132,13 +137,15 @@ class RecordedSums(_RealTrial, SummedSource):
         """(trials, rows)."""
         return self.participants.arm[None, rows]
 
-    def seen_at(self, events: Sequence[Event], timeline: Timeline, known: Any) -> ObservedData:
+    def seen_at(
+        self, events: Sequence[Event], timeline: Timeline, known: Any
+    ) -> ByEndpoint[ObservedData]:
         participants, seen = self.participants, np.array([event.outcomes for event in events])
         arriving = np.arange(int(known.count.sum()), seen[-1])
         rows = timeline.outcome_order.order[arriving]
         cells = np.searchsorted(seen, arriving, side="right") * self.arms + participants.arm[rows]
         new = self.outcome.summarize(participants.outcome[rows], cells, (len(seen), self.arms))
-        return known.take(np.zeros(len(seen), int)) + new.accumulated()
+        return ByEndpoint.of(known.take(np.zeros(len(seen), int)) + new.accumulated())
 
 
 class RecordedRows(_RealTrial, TableSource):
@@ -149,20 +156,56 @@ class RecordedRows(_RealTrial, TableSource):
         participants: Participants,
         timeline: Timeline,
         changes: Sequence[int] | None = None,
+        further: Mapping[str, Inference] | None = None,
     ) -> None:
-        """The allocation changes at the timeline's events, unless `changes` are given."""
+        """The allocation changes at the timeline's events, unless `changes` are given.
+
+        The further endpoints are fitted in their usual ways, unless `further` gives those.
+        """
+        if further is None:
+            further = further_inferences(protocol, participants, is_real=inference.is_real)
         if changes is None:
             changes = [event.randomized for event in timeline.events]
         table = table_of(protocol, participants, timeline.outcome_order.ranks, changes)
-        super().__init__(ByEndpoint.of(inference), timeline.events, table)
+        super().__init__(
+            ByEndpoint({PRIMARY_ENDPOINT: inference, **further}), timeline.events, table
+        )
         self.follow(protocol, participants, timeline)
 
     def advance(self, index: int, state: State) -> tuple[Integers | int, Floats | float]:
         self.fill_probabilities(state, self.events[index].randomized)
         return self.events[index].randomized, self.timeline.moment(self.events[index])
 
-    def seen_at(self, events: Sequence[Event], timeline: Timeline, known: Any) -> ObservedData:
-        return rows_at(self.table, timeline, events)
+    def observed(self, index: int, state: State, entered: list[Cohort]) -> ByEndpoint[ObservedData]:
+        """Each endpoint's column has a measure of time of its own."""
+        trials, event = state.trials, self.events[index]
+
+        def rows(name: str) -> Rows:
+            cut = self.table.as_of(self.timeline.moment(event, name), event.randomized, trials)
+            return cut.rows(name, self.domain, state.population)
+
+        self._latest[trials] = index
+        return ByEndpoint({name: rows(name) for name in self.inferences})
+
+    def final(
+        self, trials: Integers, endpoint: str = PRIMARY_ENDPOINT, population: Integers | None = None
+    ) -> Rows:
+        ends = [self.timeline.moment(self.events[i], endpoint) for i in self._latest[trials]]
+        moment = self.table.endpoints[endpoint].end_of_follow_up(np.array(ends, float))
+        cut = self.table.as_of(moment, self.entered[trials], trials)
+        return cut.rows(endpoint, self.domain, population)
+
+    @cached_property
+    def _latest(self) -> Integers:
+        """Each trial's latest event."""
+        return np.zeros(self.trials, int)
+
+    def seen_at(
+        self, events: Sequence[Event], timeline: Timeline, known: Any
+    ) -> ByEndpoint[ObservedData]:
+        return ByEndpoint(
+            {name: rows_at(self.table, timeline, events, name) for name in self.inferences}
+        )
 
     def fill_probabilities(self, state: State, end: int) -> None:
         """Fill in the probabilities that depend on the participant, for those up to `end`."""
@@ -177,19 +220,30 @@ class RecordedRows(_RealTrial, TableSource):
             record.later_stages[:, new] = later
 
 
+def further_inferences(
+    protocol: Protocol, participants: Participants, asked: str | None = None, *, is_real: bool
+) -> dict[str, Inference]:
+    models = {name: protocol.for_endpoint(name).model for name in participants.further}
+    return {name: Inference.of(model, asked, is_real=is_real) for name, model in models.items()}
+
+
 def recorded(
     protocol: Protocol,
-    inference: Inference,
+    inferences: ByEndpoint[Inference],
     participants: Participants,
     timeline: Timeline,
     driven: Sequence[int],
 ) -> RecordedSums | RecordedRows:
     """A source for the `driven` ones of the timeline's events."""
     some = replace(timeline, events=[timeline.events[index] for index in driven])
-    if not inference.reads_rows:
+    inference, further = (
+        inferences.primary,
+        {name: inferences[name] for name in participants.further},
+    )
+    if not (inference.reads_rows or further):
         return RecordedSums(protocol, inference, participants, some)
     changes = [event.randomized for event in timeline.events]
-    return RecordedRows(protocol, inference, participants, some, changes)
+    return RecordedRows(protocol, inference, participants, some, changes, further)
 
 
 def table_of(
@@ -197,6 +251,9 @@ def table_of(
 ) -> ParticipantTable:
     """Timed as the looks count. `changes` has the number randomized at each new allocation."""
     table = participants.table.with_values(participants.values.in_order(ranks))
+    for name in participants.further:
+        own = order_for(protocol, participants, name)
+        table = table.with_values(own.participants.values.in_order(own.ranks), name)
     return replace(table, period=periods_of(protocol, changes, len(participants)))
 
 
@@ -212,8 +269,13 @@ def all_sums(protocol: Protocol, participants: Participants) -> ObservedData:
     return protocol.outcome.summarize(participants.outcome[seen], participants.arm[seen], shape)
 
 
-def rows_at(table: ParticipantTable, timeline: Timeline, events: Sequence[Event]) -> Rows:
+def rows_at(
+    table: ParticipantTable,
+    timeline: Timeline,
+    events: Sequence[Event],
+    endpoint: str = PRIMARY_ENDPOINT,
+) -> Rows:
     """What each of some events saw, as if they were so many trials."""
     entered = np.array([event.randomized for event in events])
-    moments = np.array([timeline.moment(event) for event in events], float)
-    return table.as_of(moments, entered, np.zeros(len(events), int)).rows()
+    moments = np.array([timeline.moment(event, endpoint) for event in events], float)
+    return table.as_of(moments, entered, np.zeros(len(events), int)).rows(endpoint)

@@ -1,7 +1,7 @@
 """A real trial's events, and what each of them saw."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,6 +10,7 @@ from adaptrial.analysis.replay.actual_looks import ActualLook
 from adaptrial.base.errors import DataError
 from adaptrial.data.participants import Participants
 from adaptrial.engine.events import Event
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.protocol import Schedule
 
 if TYPE_CHECKING:
@@ -25,9 +26,19 @@ class Timeline:
     deviations: dict[int, str]  # by look
     times: dict[Event, float] | None = None  # in calendar time: up to when each event saw follow-up
     elapsed: dict[Event, float] | None = None  # for looks by time: each one's, as they count it
+    # For each further endpoint, the events' moments. An event that has none saw all its data.
+    further: Mapping[str, Mapping[Event, float]] = field(default_factory=dict)
+    # The times given for looks that need none for the primary endpoint.
+    stated_times: Mapping[Event, float] = field(default_factory=dict)
 
-    def moment(self, event: Event) -> float:
+    def time_of(self, event: Event) -> float | None:
+        """What has to be given beside a look's counts, for a later replay to cut it alike."""
+        return (self.times or self.stated_times).get(event)
+
+    def moment(self, event: Event, endpoint: str = PRIMARY_ENDPOINT) -> float:
         """As the table counts it. An event that is not in the timeline is the present."""
+        if endpoint != PRIMARY_ENDPOINT:
+            return self.further.get(endpoint, {}).get(event, np.inf)
         return event.outcomes if self.times is None else self.times.get(event, np.inf)
 
 

@@ -1,12 +1,13 @@
 """Running the engine on a real trial's data."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from adaptrial.analysis.replay.actual_looks import ActualLooks, as_text, read_looks
+from adaptrial.analysis.replay.endpoint_cuts import timeline_for, with_endpoint_cuts
 from adaptrial.analysis.replay.looks_by_time import timeline_by_time
 from adaptrial.analysis.replay.match_schedule import ScheduleMatcher
 from adaptrial.analysis.replay.planned_end import off_planned_end
@@ -14,6 +15,7 @@ from adaptrial.analysis.replay.recorded import (
     RecordedRows,
     RecordedSums,
     all_sums,
+    further_inferences,
     recorded,
     rows_at,
     table_of,
@@ -33,7 +35,7 @@ from adaptrial.engine.step import Step, take_step
 from adaptrial.engine.table.allocation_record import AllocationRecord
 from adaptrial.engine.table.participant_table import ParticipantTable
 from adaptrial.estimators.estimator import Design, Objection
-from adaptrial.models.by_endpoint import ByEndpoint
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT, ByEndpoint
 from adaptrial.models.inference import Inference, read_method
 from adaptrial.models.rows import ObservedData, Rows
 from adaptrial.protocol import Protocol
@@ -77,6 +79,38 @@ class Replay:
     is_off_plan: bool = False  # arms or the trial opened or closed otherwise than by the rules
     only_closed_arms: bool = False  # it left its plan in no other way
     is_repeatable: bool = True  # the protocol and the timeline would assign it again
+    further_inferences: Mapping[str, Inference] = field(default_factory=dict)
+    # From `for_endpoint`: which endpoint this is, and the replay that has them all.
+    endpoint: str = PRIMARY_ENDPOINT
+    whole: "Replay | None" = None
+
+    def for_endpoint(self, name: str) -> "Replay":
+        """With that endpoint as the only outcome, under the trial's own allocation and looks.
+
+        Its protocol is the endpoint's view, and its events count that endpoint's outcomes. For the
+        primary endpoint it is this same replay.
+        """
+        return self if name == PRIMARY_ENDPOINT else self._further[name]
+
+    @cached_property
+    def _further(self) -> dict[str, "Replay"]:
+        return {name: self._of_further(name) for name in self.participants.further}
+
+    def _of_further(self, name: str) -> "Replay":
+        timeline = timeline_for(self.protocol, self.participants, self.timeline, name)
+        own = dict(zip(self.timeline.events, timeline.events, strict=True))
+        return replace(
+            self,
+            protocol=self.protocol.for_endpoint(name),
+            inference=self.further_inferences[name],
+            participants=timeline.outcome_order.participants,
+            timeline=timeline,
+            looks=[_step_for(step, name, own[step.event]) for step in self.looks],
+            state=_state_for(self.state, name),
+            further_inferences={},
+            endpoint=name,
+            whole=self,
+        )
 
     @cached_property
     def table(self) -> ParticipantTable:
@@ -130,16 +164,25 @@ class Replay:
         """With only what the look that ended the trial saw. None if nothing came later."""
         if self.ended is None:
             return None
-        rows = self.rows_at(self.ended.event)
-        return self.limited_to(rows) if self.differs_from(rows) else None
+        each = [self, *self._further.values()]
+        has_more = any(own.differs_from(own.rows_at(own.looks[-1].event)) for own in each)
+        return self.limited_to(self.ended.event) if has_more else None
 
     def differs_from(self, cut: Rows) -> bool:
         """Whether anything was added or corrected after an earlier data cut."""
         then, now = (np.r_[r.outcome, r.exposure, r.weight] for r in (cut, self.rows))
         return then.shape != now.shape or not np.allclose(then, now, rtol=1e-12, atol=0)
 
-    def limited_to(self, cut: Rows) -> "Replay":
-        participants = self.participants.limited_to(cut)
+    def limited_to(self, event: Event) -> "Replay":
+        """With only what that event saw, of every endpoint."""
+        if self.whole is not None:
+            in_whole = self.whole.timeline.events[self.timeline.events.index(event)]
+            return self.whole.limited_to(in_whole).for_endpoint(self.endpoint)
+        further = {
+            name: rows_at(self.table, self.timeline, [event], name)
+            for name in self.participants.further
+        }
+        participants = self.participants.limited_to(self.rows_at(event), further)
         outcome_order = self.timeline.outcome_order.of(participants)
         return replace(
             self,
@@ -192,6 +235,17 @@ class Replay:
         return (log.tolerance if log else 0.0) + SAMPLING_SLACK * is_sampled
 
 
+def _step_for(step: Step, endpoint: str, event: Event) -> Step:
+    """No rule belongs to a view, so it has no results of rules."""
+    before, after = (_state_for(state, endpoint) for state in (step.before, step.after))
+    view, posterior = step.protocol.for_endpoint(endpoint), step.posteriors[endpoint]
+    return Step(view, event, before, after, ByEndpoint.of(posterior), [], step.limits_relaxed)
+
+
+def _state_for(state: State, endpoint: str) -> State:
+    return replace(state, endpoints=ByEndpoint.of(state.endpoints[endpoint]))
+
+
 def replay(
     protocol: Protocol,
     participants: Participants,
@@ -203,17 +257,23 @@ def replay(
 
     The new allocation may merely have come into use late, so the planned cut is tried first.
     """
-    inference = Inference.of(protocol.model, read_method(approximation), is_real=True)
+    method, given = read_method(approximation), read_looks(actual)
+    inferences = ByEndpoint.of(Inference.of(protocol.model, method, is_real=True))
+    inferences.update(further_inferences(protocol, participants, method, is_real=True))
+
+    def follow(timeline: Timeline) -> Replay:
+        timeline = with_endpoint_cuts(protocol, participants, timeline, given)
+        return _follow(protocol, inferences, participants, timeline)
+
     if protocol.schedule.by == "time":
-        timeline = timeline_by_time(protocol, participants, read_looks(actual), final)
-        return _with_weights(_follow(protocol, inference, participants, timeline))
-    matcher, recut = ScheduleMatcher(protocol, participants, read_looks(actual), final), set[int]()
-    best, tries = _follow(protocol, inference, participants, matcher.timeline()), 0
+        return _with_weights(follow(timeline_by_time(protocol, participants, given, final)))
+    matcher, recut = ScheduleMatcher(protocol, participants, given, final), set[int]()
+    best, tries = follow(matcher.timeline()), 0
     for look, row in matcher.changes.items():
         if tries < MOST_RECUTS and not _explains(best, look, row):
             timeline = matcher.timeline({*recut, look})
             if timeline.events != best.timeline.events:
-                other, tries = _follow(protocol, inference, participants, timeline), tries + 1
+                other, tries = follow(timeline), tries + 1
                 if _explains(other, look, row):
                     best, recut = other, {*recut, look}
     return _with_weights(best)
@@ -255,7 +315,10 @@ def _explains(found: Replay, look: int, row: int) -> bool:
 
 
 def _follow(
-    protocol: Protocol, inference: Inference, participants: Participants, timeline: Timeline
+    protocol: Protocol,
+    inferences: ByEndpoint[Inference],
+    participants: Participants,
+    timeline: Timeline,
 ) -> Replay:
     events, rule = timeline.events, protocol.allocation
     in_turn = bool(
@@ -265,7 +328,7 @@ def _follow(
     driven = [
         i for i, e in enumerate(events) if in_turn or e.look is not None or i == len(events) - 1
     ]
-    source = recorded(protocol, inference, participants, timeline, driven)
+    source = recorded(protocol, inferences, participants, timeline, driven)
     state, done = State.start(protocol, 1), 0
     looks, allocations = list[Step](), [state.allocation]
 
@@ -276,14 +339,15 @@ def _follow(
         record = AllocationRecord.of_one_trial(by_period, in_force)
         if protocol.is_per_participant and isinstance(source, RecordedRows):
             record = replace(source.allocation, by_period=record.by_period, period=record.period)
-        trial = protocol, inference, participants, timeline
-        return Replay(*trial, looks, state, record, changes=starts)
+        trial = protocol, inferences.primary, participants, timeline
+        further = {name: inferences[name] for name in participants.further}
+        return Replay(*trial, looks, state, record, changes=starts, further_inferences=further)
 
-    def weighted(place: int, state: State) -> tuple[ParticipantGroups, Design]:
+    def weighted(place: int, state: State, endpoint: str) -> tuple[ParticipantGroups, Design]:
         from adaptrial.analysis.estimation.at_look import analysis_input  # which reads a Replay
 
         before = so_far(driven[place], state, [])
-        return analysis_input(before.limited_to(before.rows_at(events[driven[place]])))
+        return analysis_input(before.limited_to(events[driven[place]]).for_endpoint(endpoint))
 
     source.weighted, periods = weighted, run(protocol, source)
     for index in driven:
@@ -308,7 +372,7 @@ def _updates(
     events: list[Event],
 ) -> Iterator[Floats]:
     """The allocations after some updates that follow `state`, each as a trial of its own."""
-    rows = timeline.outcome_order.randomized if source.inference.reads_rows else 0
+    rows = timeline.outcome_order.randomized if isinstance(source, RecordedRows) else 0
     step, known = min(UPDATES_AT_ONCE, max(ROWS_AT_ONCE // max(rows, 1), 1)), state.observed
     randomized = state.randomized[0]
     for first in range(0, len(events), step):
@@ -323,10 +387,10 @@ def _updates(
             same,
             same,
             randomized + new.cumsum(axis=0),
-            ByEndpoint.of(totals),
+            totals,
             state.trial_status.take(same),
             state.allocation[same],
             state.policy.take(same),
         )
         yield take_step(protocol, source.inferences, each, some[0]).after.allocation
-        known, randomized = totals.take(np.array([-1])), each.randomized[-1]
+        known, randomized = totals.primary.take(np.array([-1])), each.randomized[-1]

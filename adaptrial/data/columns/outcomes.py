@@ -64,8 +64,8 @@ def check_blanks(table: Table, protocol: Protocol, excused: Mask | bool = False)
         name = repr(blank) if blank else "empty"
         problem = (
             f"is {name}, and every outcome is {mark!r}. If {name} means no, say so: "
-            f'[data] outcomes = {{ 1 = "{mark}", 0 = "{blank}" }}. If it means not known, say '
-            f'[data] missing = ["{blank}"].'
+            f'{table.map_heading} outcomes = {{ 1 = "{mark}", 0 = "{blank}" }}. If it means not '
+            f'known, say {table.map_heading} missing = ["{blank}"].'
         )
         table.complain("outcome", is_blank, problem)
 

@@ -15,6 +15,7 @@ from adaptrial.data.parsing.table import Table
 from adaptrial.models.outcome.coding import YES_OR_NO
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.columns import is_covariate, known_codes, mapped_codes
+from adaptrial.protocol.endpoint_columns import column_of
 
 UNKNOWN = "NA"  # stands for a missing outcome where an empty cell has a meaning
 
@@ -34,9 +35,8 @@ def respell(table: Table, protocol: Protocol) -> None:
         untimed = _are_empty(table, role) & _are_empty(table, "time") & ("time" in family.columns)
         stray = _replace(table, role, {**data_map.outcomes, "": missing.get(role, ())})
         listed = listing((each or "empty" for each in known_codes(protocol, role)), "or")
-        table.complain(
-            role, stray, f"is not {listed}. Add it to the protocol's [data] outcomes or missing."
-        )
+        remedy = f"Add it to the protocol's {table.map_heading} outcomes or missing."
+        table.complain(role, stray, f"is not {listed}. {remedy}")
         if role in table.columns:
             table.columns[role] = table.columns[role].mask(stray | untimed, "")
     if "censored" in table.columns and (
@@ -121,15 +121,41 @@ def typed_outcome(value: object, protocol: Protocol) -> object:
 
 def as_in_file(frame: pd.DataFrame, protocol: Protocol) -> pd.DataFrame:
     """A frame in the protocol's names, spelled so that its `[data]` reads it back."""
-    frame, outcome = frame.copy(), protocol.outcome.columns[0]
-    if "censored" in (protocol.data.columns or ()):
-        frame = frame.assign(event=1 - frame["event"]).rename(columns={"event": "censored"})
-    for role in ("arm", outcome):
-        if (spellings := mapped_codes(protocol, role)) and role in frame:
-            book, values = Codebook(spellings), frame[role].astype(object)
-            names = {value: book.find(value) for value in values.dropna().unique()}
-            first = {value: spellings[name][0] for value, name in names.items() if name}
-            frame[role] = [first.get(value, value) for value in values]
-            if role == outcome and is_blank_mapped(protocol):
-                frame[role] = frame[role].astype(object).fillna(UNKNOWN)
-    return frame.rename(columns=dict(protocol.column_names))
+    frame = frame.copy()
+    _encode(frame, "arm", mapped_codes(protocol, "arm"))
+    for name, view in protocol.views.items():
+        role = view.outcome.columns[0]
+        column = column_of(name, role)
+        if column not in frame:
+            continue
+        if "censored" in (view.data.columns or ()):
+            frame[column] = 1 - frame[column]
+            frame = frame.rename(columns={column: column_of(name, "censored")})
+            continue
+        _encode(frame, column, mapped_codes(view, role))
+        if is_blank_mapped(view):
+            frame[column] = frame[column].astype(object).fillna(UNKNOWN)
+    return _without_copies(frame.rename(columns=dict(protocol.column_names)))
+
+
+def _encode(frame: pd.DataFrame, column: str, spellings: Mapping[str, Sequence[str]]) -> None:
+    if spellings and column in frame:
+        book, values = Codebook(spellings), frame[column].astype(object)
+        names = {value: book.find(value) for value in values.dropna().unique()}
+        first = {value: spellings[name][0] for value, name in names.items() if name}
+        frame[column] = [first.get(value, value) for value in values]
+
+
+def _without_copies(frame: pd.DataFrame) -> pd.DataFrame:
+    """`[data]` may have endpoints share a column, which can then hold only one set of values."""
+    is_copy = frame.columns.duplicated()
+    merged = frame.loc[:, ~is_copy].copy()
+    for place in np.flatnonzero(is_copy):
+        name, copy = frame.columns[place], frame.iloc[:, place]
+        merged[name] = merged[name].where(merged[name].notna(), copy)
+        if (merged[name] != copy)[copy.notna()].any():
+            raise DataError(
+                f"column {name!r} cannot be written, as [data] maps several endpoints to it and "
+                "their values differ here. Use a protocol that gives each its own column."
+            )
+    return merged

@@ -20,6 +20,7 @@ from adaptrial.data.formats.common import LARGEST_FILE, STATE_ENCODING, Sheet, W
 from adaptrial.data.formats.workbook import UNCALCULATED
 from adaptrial.data.parsing.headings import heading_rows
 from adaptrial.protocol import Protocol
+from adaptrial.protocol.columns import how_to_map
 
 ERROR_CELL = re.compile(r"#[^\W\d][\w/]*[!?]|#{3,}|Err:\d{3}")  # in any language: #REF!, #WERT!
 
@@ -50,6 +51,7 @@ class Table:
     is_encoding_assumed: bool = False
     value_labels: dict[str, Mapping[object, str]] = field(default_factory=dict)  # SPSS's or Stata's
     telltales: dict[str, pd.Series] = field(default_factory=dict)
+    map_heading: str = "[data]"  # of the protocol's table that maps the outcome's codes
 
     def with_columns(self, columns: dict[str, pd.Series]) -> "Table":
         """Its problems stay this table's."""
@@ -83,11 +85,12 @@ class Table:
         return ""
 
     def raise_problems(self) -> None:
-        if len(self.problems) == 1:
-            raise DataError(f"{self.source}: {self.problems[0]}")
-        if self.problems:
-            lines = "".join(f"\n- {problem}" for problem in self.problems)
-            raise DataError(f"{self.source}: {len(self.problems)} problems.{lines}")
+        problems = list(dict.fromkeys(self.problems))  # endpoints share some columns
+        if len(problems) == 1:
+            raise DataError(f"{self.source}: {problems[0]}")
+        if problems:
+            lines = "".join(f"\n- {problem}" for problem in problems)
+            raise DataError(f"{self.source}: {len(problems)} problems.{lines}")
 
 
 def _shown(value: object) -> str:
@@ -147,6 +150,6 @@ def require(table: Table, protocol: Protocol, roles: Iterable[str]) -> None:
             name = protocol.column_names[role]
             table.problems.append(
                 f"there is no column {name!r}. {suggestion(name, table.header)} Name the right "
-                f'one in the protocol: [data] columns = {{ {role} = "..." }}.'
+                f"one in the protocol: {how_to_map(protocol, role)}."
             )
     table.raise_problems()

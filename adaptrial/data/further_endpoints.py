@@ -1,0 +1,97 @@
+"""Reading the further endpoints, each as the one outcome of its view of the protocol."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from adaptrial.base.codes import Codebook
+from adaptrial.data.columns.timing import OutcomeReader, is_timed
+from adaptrial.data.parsing import cells
+from adaptrial.data.parsing.table import Table
+from adaptrial.data.participants import Participants
+from adaptrial.protocol import Protocol
+from adaptrial.protocol.columns import known_codes
+from adaptrial.protocol.endpoint_columns import column_of, columns_of
+
+
+def table_for(table: Table, protocol: Protocol, endpoint: str) -> Table:
+    """Its columns under their roles, beside the enrollment. Problems stay those of `table`."""
+    own = {"enrolled": "enrolled", **columns_of(endpoint, protocol.outcomes[endpoint])}
+    labels = table.value_labels
+    return replace(
+        table,
+        columns={role: table.columns[name] for role, name in own.items() if name in table.columns},
+        value_labels={role: labels[name] for role, name in own.items() if name in labels},
+        map_heading=f"[data.endpoints.{endpoint}]",
+    )
+
+
+def needed_columns(table: Table, protocol: Protocol) -> Iterator[str]:
+    for name, view in protocol.further_views.items():
+        roles = OutcomeReader.of(table_for(table, protocol, name), view).needed_columns()
+        mapped = [
+            role for role in columns_of(name, view.outcome) if role in (view.data.columns or ())
+        ]
+        yield from (column_of(name, role) for role in (*roles, *mapped))
+        if is_timed(view) or "ended" in mapped:
+            yield "enrolled"
+
+
+def check_counts(table: Table, protocol: Protocol) -> None:
+    """Counts give neither who had which outcomes, nor the order within a batch."""
+    if not protocol.endpoints:
+        return
+    if "outcome" not in table.columns:
+        table.problems.append(
+            "counts of events are not supported with several endpoints. Give a row for each "
+            "participant, or for each combination of outcomes with its count n."
+        )
+    elif any(not _waits_alike(protocol, view) for view in protocol.further_views.values()):
+        table.problems.append(
+            "counts are not supported where the endpoints have different lags or delays. Give a "
+            "row for each participant."
+        )
+    table.raise_problems()
+
+
+def check_missing_codes(own: Table, protocol: Protocol, view: Protocol) -> None:
+    """The primary endpoint's code for a missing outcome may be a value of another, or may not."""
+    role, primary = view.outcome.columns[0], protocol.outcome
+    if role not in own.columns or role in view.data.missing_codes(view.outcome):
+        return
+    missing = Codebook(protocol.data.missing_codes(primary).get(primary.columns[0], ()))
+    codes, spelled = cells.texts(own, role)
+    known = Codebook(known_codes(view, role))
+    is_code = np.array([text in missing and text not in known for text in spelled], bool)
+    if (is_unclear := is_code & ~cells.are_missing(spelled)).any():
+        problem = (
+            "is the primary endpoint's code for a missing outcome. If it is that here too, say so: "
+            f'{own.map_heading} missing = "{spelled[is_unclear][0]}". If it is a value: '
+            'missing = "".'
+        )
+        own.complain(role, is_unclear[codes], problem)
+
+
+def dated_with_primary(protocol: Protocol, participants: Participants, name: str) -> Participants:
+    """An endpoint with no dates or wait of its own became known with the primary outcome.
+
+    Where that is missing, the protocol's lag or delay still stands in.
+    """
+    view, own = protocol.for_endpoint(name), participants.for_endpoint(name)
+    primary = participants.observed
+    if primary is None or view.outcome.follow_up.accrues or not _waits_alike(protocol, view):
+        return own
+    if own.observed is not None:
+        otherwise = own.observed
+    elif own.enrolled is not None:
+        otherwise = own.enrolled[np.minimum(np.arange(len(own)) + view.schedule.lag, len(own) - 1)]
+    else:
+        otherwise = np.full(len(own), np.nanmax(np.r_[primary, 0]))
+    observed = np.where(participants.has_outcome, primary, otherwise)
+    return own.with_observed(np.where(own.has_outcome, observed, np.nan))
+
+
+def _waits_alike(protocol: Protocol, view: Protocol) -> bool:
+    own, usual = view.schedule, protocol.schedule
+    return (own.lag, own.delay or 0) == (usual.lag, usual.delay or 0)
