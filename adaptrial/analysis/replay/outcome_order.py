@@ -53,7 +53,7 @@ class OutcomeOrder:
 
     def count_at(self, moment: float, randomized: int) -> int:
         """What a cut counts, with so many randomized, at a moment as the table has it."""
-        return int(min(moment, np.searchsorted(self._latest_row, randomized)))
+        return int(min(moment, int(np.searchsorted(self._latest_row, randomized))))
 
     @cached_property
     def _times(self) -> Floats:
