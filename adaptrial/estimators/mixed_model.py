@@ -1,0 +1,134 @@
+"""The concurrent comparison of an endpoint that has visits, by the MMRM.
+
+A trial whose allocation probabilities never changed gets the usual fit. In any other, each contrast
+weights its participants by h / e, as `ConcurrentIpw` does, so that a time trend cancels and only
+those who were randomized concurrently count. Its variance is then the sandwich.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from adaptrial.base.arrays import Floats, Mask, pieces, ratio
+from adaptrial.base.prose import listing
+from adaptrial.estimators.intervals.wald import WaldFit
+from adaptrial.models.frequentist.mmrm import Estimates, Mmrm, RepeatedMeasures
+
+Arms = tuple[int, ...]  # an arm whose mean is wanted, or an arm and its comparator
+MOST_NUMBERS = 2_000_000  # in the largest array of a fit, for which trials are taken a few at a time
+
+
+@dataclass(frozen=True, kw_only=True)
+class MixedModel:
+    """Of a batch of trials. Nothing is computed until it is asked for."""
+
+    visits: Sequence[str]
+    data: RepeatedMeasures
+    randomized: Floats  # (trials, participants): 1 for those who have entered
+    weights: Callable[[Arms], Floats]  # the same, up to a factor for each arm
+    kenward_roger: bool
+    _found: dict[tuple[Arms, int], Estimates] = field(default_factory=dict, repr=False)
+
+    @cached_property
+    def unadjusted(self) -> Self:
+        data = replace(self.data, covariates=self.data.covariates[..., :0])
+        return replace(self, data=data, _found={})
+
+    @cached_property
+    def _pieces(self) -> list[tuple[slice, Mmrm]]:
+        data = self.data
+        trials, participants, visits = data.values.shape
+        patterns, size = len(data.patterns[0]), len(data.layout[1])
+        numbers = max(visits * size**2 * (patterns + visits), participants * (size + visits**2))
+        parts = pieces(trials, numbers, MOST_NUMBERS)
+        return [(part, Mmrm.fit(data.take(part))) for part in parts]
+
+    @property
+    def first(self) -> Mmrm:
+        """The fit that begins with the first trial."""
+        return self._pieces[0][1]
+
+    def estimates(self, targets: Sequence[Arms], visit: int = -1) -> Estimates:
+        for arms in targets:
+            if (arms, visit) not in self._found:
+                self._found[arms, visit] = self._estimates(arms, visit)
+        return Estimates(*np.concatenate([self._found[arms, visit] for arms in targets], axis=1))
+
+    def fit(self, targets: Sequence[Arms], visit: int = -1) -> "MixedFit":
+        value, variance, df = self.estimates(targets, visit)
+        error = np.sqrt(np.where((variance > 0) & (df > 0), variance, np.nan))
+        df = np.where(df > 0, df, 1)
+        return MixedFit(value, error, (-np.inf, np.inf), df=df, fallback=self.fallback)
+
+    def _estimates(self, arms: Arms, visit: int) -> Estimates:
+        contrast = self.data.mean_of(arms[0], visit)[None]
+        if arms[1:]:
+            contrast = contrast - self.data.mean_of(arms[1], visit)
+        weights, is_weighted, found = self.weights(arms), self.is_weighted(arms), []
+        for part, fit in self._pieces:
+            own = np.array(fit.estimates(contrast, self.kenward_roger))
+            if is_weighted[part].any():
+                robust = fit.robust_estimates(contrast, weights[part], self.kenward_roger)
+                own = np.where(is_weighted[part], robust, own)
+            if not arms[1:]:  # the covariates' means, at which an arm's is given, are estimates too
+                entered = self.randomized[part]
+                spread = np.vecdot(fit.covariate_effects(fit.gls) ** 2, entered)
+                own[1] += spread / entered.sum(axis=1).clip(1) ** 2
+            found.append(own)
+        return Estimates(*np.concatenate(found, axis=2))
+
+    def is_weighted(self, arms: Arms) -> Mask:
+        """(trials,): whether the weights differ within any of these arms."""
+        weights, has_data = self.weights(arms), self.data.attended.any(axis=2)
+        found = np.zeros(len(weights), bool)
+        for arm in arms:
+            own = has_data & (self.data.arm == arm)
+            least = weights.min(axis=1, where=own, initial=np.inf)
+            found |= least <= (1 - 1e-9) * weights.max(axis=1, where=own, initial=0)
+        return found
+
+    def gain(self, pairs: Sequence[Arms]) -> Floats:
+        """(pairs, trials): a contrast's information, over that from its last visit alone.
+
+        Both are at the fitted covariance, so the ratio depends only on its correlations.
+        """
+        return np.array([self._gain(pair) for pair in pairs])
+
+    def _gain(self, pair: Arms) -> Floats:
+        weights, is_weighted = self.weights(pair), self.is_weighted(pair)
+        weights = np.where(is_weighted[:, None], weights, 1.0)
+        alone, together = np.concatenate(
+            [sum(fit.mean_variances(arm, weights[part]) for arm in pair) for part, fit in self._pieces],
+            axis=1,
+        )
+        return np.fmax(ratio(alone, together), 1)
+
+    def imbalances(self, pair: Arms) -> Floats:
+        """(2,): what the covariates of all who were randomized add to the first trial's means."""
+        fit, weights = self.first, self.weights(pair)[:1] * self.randomized[:1]
+        gls = fit.weighted(weights) if self.is_weighted(pair)[0] else fit.gls
+        on_arm = fit.data.arm[0] == np.array(pair)[:, None]
+        return ratio((on_arm * weights) @ fit.covariate_effects(gls)[0], on_arm @ weights[0])
+
+    @cached_property
+    def fallback(self) -> str | None:
+        """What the first trial's fit left out."""
+        uses = self.first.uses[0]
+        if uses.all() or not uses.any():
+            return None
+        lacking = [name for name, is_used in zip(self.visits, uses, strict=True) if not is_used]
+        without = f"the mixed model could not be fitted with {listing(lacking, most=100)}"
+        if uses.sum() == 1:
+            return f"{without}, so this is the analysis of {self.visits[-1]} alone"
+        return f"{without}, so it uses the other visits"
+
+
+@dataclass
+class MixedFit(WaldFit):
+    fallback: str | None = None
+
+    def remark(self, target: int) -> str | None:
+        return self.fallback
