@@ -17,6 +17,7 @@ from adaptrial.models.rows import Rows
 
 if TYPE_CHECKING:
     from adaptrial.estimators.information import Tally
+    from adaptrial.estimators.mixed_model import MixedModel
 
 Pair = tuple[int, int]
 
@@ -78,6 +79,7 @@ class Cohorts:
     fitted: Rows | None = None  # the participants, with the weights behind a fitted measure
     baseline: Baseline | None = None  # where the protocol declares covariates or strata
     counted: "Callable[[], Tally] | None" = None  # unless the arms are made up
+    mixed_model: "MixedModel | None" = None  # where the endpoint has visits
 
     def tally(self) -> "Tally":
         assert self.counted is not None
@@ -91,7 +93,9 @@ class Cohorts:
         if self.baseline is None:
             return self
         refit = self.refit and (lambda pair: self.for_pair(pair).unadjusted())
-        return replace(self, baseline=replace(self.baseline, is_adjusted=False), refit=refit)
+        baseline = replace(self.baseline, is_adjusted=False)
+        mixed_model = self.mixed_model and self.mixed_model.unadjusted
+        return replace(self, baseline=baseline, refit=refit, mixed_model=mixed_model)
 
     def with_predictions(self) -> "Cohorts":
         """The same participants, in cohorts whose members share their predicted outcomes."""

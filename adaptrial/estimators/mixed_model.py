@@ -14,11 +14,14 @@ import numpy as np
 
 from adaptrial.base.arrays import Floats, Mask, pieces, ratio
 from adaptrial.base.prose import listing
+from adaptrial.estimators.adjustment.missingness import EVIDENCE, LEAST_BIAS
 from adaptrial.estimators.intervals.wald import WaldFit
 from adaptrial.models.frequentist.mmrm import Estimates, Mmrm, RepeatedMeasures
 
 Arms = tuple[int, ...]  # an arm whose mean is wanted, or an arm and its comparator
-MOST_NUMBERS = 2_000_000  # in the largest array of a fit, for which trials are taken a few at a time
+MOST_NUMBERS = (
+    2_000_000  # in the largest array of a fit, for which trials are taken a few at a time
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +38,7 @@ class MixedModel:
     @cached_property
     def unadjusted(self) -> Self:
         data = replace(self.data, covariates=self.data.covariates[..., :0])
-        return replace(self, data=data, _found={})
+        return replace(self, data=data, _found={}) if self.data.covariates.size else self
 
     @cached_property
     def _pieces(self) -> list[tuple[slice, Mmrm]]:
@@ -95,16 +98,29 @@ class MixedModel:
 
         Both are at the fitted covariance, so the ratio depends only on its correlations.
         """
-        return np.array([self._gain(pair) for pair in pairs])
+        return np.array([np.fmax(ratio(*self._variances(pair)), 1) for pair in pairs])
 
-    def _gain(self, pair: Arms) -> Floats:
-        weights, is_weighted = self.weights(pair), self.is_weighted(pair)
-        weights = np.where(is_weighted[:, None], weights, 1.0)
-        alone, together = np.concatenate(
-            [sum(fit.mean_variances(arm, weights[part]) for arm in pair) for part, fit in self._pieces],
-            axis=1,
-        )
-        return np.fmax(ratio(alone, together), 1)
+    def _variances(self, arms: Arms) -> Floats:
+        """(2, trials): from the last visit alone, and from all."""
+        weights = self.weights(arms)
+        each = [
+            [fit.mean_variances(arm, weights[part]) for arm in arms] for part, fit in self._pieces
+        ]
+        return np.concatenate(each, axis=2).sum(axis=0)
+
+    def is_selected(self, targets: Sequence[Arms]) -> Mask:
+        """(targets, trials): where complete cases clearly differ from it, by Hausman's test."""
+        data, found = self.data, []
+        for arms, estimate in zip(targets, self.estimates(targets).value, strict=True):
+            weights = self.weights(arms) * data.attended[..., -1]
+            own = (weights * (data.arm == arm) for arm in arms)
+            means = [ratio(np.vecdot(w, data.centered[..., -1]), w.sum(axis=1)) for w in own]
+            bias = means[0] - (means[1] if arms[1:] else -data.center[:, -1]) - estimate
+            alone, together = self._variances(arms)
+            found.append(
+                bias**2 > np.maximum(EVIDENCE**2 * (alone - together), LEAST_BIAS**2 * alone)
+            )
+        return np.array(found)
 
     def imbalances(self, pair: Arms) -> Floats:
         """(2,): what the covariates of all who were randomized add to the first trial's means."""
@@ -112,6 +128,13 @@ class MixedModel:
         gls = fit.weighted(weights) if self.is_weighted(pair)[0] else fit.gls
         on_arm = fit.data.arm[0] == np.array(pair)[:, None]
         return ratio((on_arm * weights) @ fit.covariate_effects(gls)[0], on_arm @ weights[0])
+
+    @property
+    def failure(self) -> str | None:
+        """Why the first trial has no fit at all."""
+        if self.first.uses[0].any():
+            return None
+        return f"the outcomes at {self.visits[-1]} are too few or too alike to give a variance"
 
     @cached_property
     def fallback(self) -> str | None:

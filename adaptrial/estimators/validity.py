@@ -9,6 +9,7 @@ from adaptrial.base.arrays import Floats, Mask, ratio
 from adaptrial.estimators.adjustment.missingness import is_selected
 from adaptrial.estimators.estimator import Design, Estimator, Intervals
 from adaptrial.estimators.intervals.deviates import critical_deviate
+from adaptrial.estimators.methods.concurrent_ipw import ConcurrentIpw
 from adaptrial.estimators.methods.hajek import Hajek
 from adaptrial.estimators.methods.posterior import PosteriorSummary
 from adaptrial.estimators.methods.sample_mean import SampleMean
@@ -26,6 +27,10 @@ WRONG_SD = "the outcomes vary more than the protocol's known sd allows; remove s
 SELECTED = (
     "outcomes are missing according to covariates that this method does not adjust for; the "
     "default analysis does, with adjust = true"
+)
+SELECTED_BY_VISITS = (
+    "outcomes are missing according to earlier visits, which this method does not read; the mixed "
+    "model does"
 )
 TOO_FEW = "the outcomes are too few or too skewed for a Wald interval"
 TOO_SURE = "the credible interval falls short of the confidence interval for these data"
@@ -52,9 +57,11 @@ def objections(
     is_adjusted = baseline is not None and set(baseline.declared.names) <= set(
         estimator.adjusts_for
     )
+    targets = [(arm,) for arm in range(len(everywhere))] if scale == "mean" else design.pairs
     if not is_adjusted:
-        targets = [(arm,) for arm in range(len(everywhere))] if scale == "mean" else design.pairs
         yield SELECTED, is_selected(estimator.cohorts, design, targets)
+    if (model := estimator.cohorts.mixed_model) and not isinstance(estimator, ConcurrentIpw):
+        yield SELECTED_BY_VISITS, model.unadjusted.is_selected(targets)
     if design.measure.known_sd and not (is_adjusted and estimator.intervals is Intervals.SCORE):
         yield WRONG_SD, everywhere & _refute_known_sd(estimator, design.measure.known_sd)
     if estimator.intervals is Intervals.SCORE:

@@ -7,7 +7,7 @@ from pydantic import Field, PlainValidator
 
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import listing, percent
-from adaptrial.base.spec import Names, Probability, Spec, one_of, pick, spec
+from adaptrial.base.spec import Flag, Names, Probability, Spec, one_of, pick, spec
 from adaptrial.estimators import ESTIMATORS, ConcurrentIpw, Estimator, Unadjusted
 from adaptrial.estimators.intervals.boundary import ONE_LOOK, Boundary
 from adaptrial.estimators.intervals.multiplicity import Bonferroni, Sidak
@@ -15,6 +15,7 @@ from adaptrial.models import Outcome
 from adaptrial.models.scales import Scale, in_words
 
 Multiplicity = Literal["sidak", "bonferroni", "none"]
+DegreesOfFreedom = Literal["kenward_roger", "satterthwaite"]
 
 
 @spec
@@ -38,6 +39,12 @@ class Analysis(Spec):
     adjust : bool, optional
         Whether the primary analysis is adjusted for those covariates and for the strata of the
         randomization. By default it is, where there are any.
+    degrees_of_freedom : "kenward_roger" or "satterthwaite", optional
+        The small-sample method of the mixed model, for an endpoint that has `visits`. By default
+        Kenward and Roger's, which also adjusts the standard errors.
+    covariates_by_visit : bool, optional
+        Gives the covariates and strata an effect of their own at each visit of the mixed model. By
+        default each has one effect.
 
     Notes
     -----
@@ -65,6 +72,12 @@ class Analysis(Spec):
     multiplicity: Annotated[Multiplicity, one_of(Multiplicity)] = "sidak"
     covariates: Names | None = None
     adjust: bool | None = None
+    degrees_of_freedom: Annotated[DegreesOfFreedom, one_of(DegreesOfFreedom)] | None = None
+    covariates_by_visit: Flag | None = None
+
+    @property
+    def uses_kenward_roger(self) -> bool:
+        return self.degrees_of_freedom != "satterthwaite"
 
     def estimator(self, method: str = "primary") -> type[Estimator]:
         return ESTIMATORS[self.primary if method == "primary" else method]

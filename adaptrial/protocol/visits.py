@@ -111,7 +111,9 @@ def describe_model(protocol: "Protocol") -> str:
         f"one unstructured covariance, and is fitted by REML, with {method} degrees of freedom. "
         f"It compares the arms at {visits[-1]}, and takes missed visits to be missing at random."
     )
-    if protocol.allocation.adaptive or (len(protocol.arms) > 2 and len(protocol.schedule.looks) > 1):
+    if protocol.allocation.adaptive or (
+        len(protocol.arms) > 2 and len(protocol.schedule.looks) > 1
+    ):
         text += (
             " Where the allocation has changed, it weights the concurrently randomized "
             "participants by their allocation probabilities, and has a robust variance."

@@ -1,7 +1,7 @@
 """How far the missing outcomes would have to differ from the others to change a conclusion."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -172,6 +172,11 @@ class TippingPointAnalysis:
         completed = (groups.cohorts_if(measure, np.where(seen, values, end)) for end in self._range)
         low, high = (self._estimator(each.unadjusted()).pair_summaries for each in completed)
         # An assumed outcome is not an observed one, so the precision stays that of the data.
+        if (model := observed.cohorts.mixed_model) is not None:
+            pairs, each = self.inputs.design.pairs, zip(low, high, self._steps, strict=True)
+            means = np.array([a.mean + (b.mean - a.mean) * step for a, b, step in each])
+            means -= np.transpose([model.imbalances(pair) for pair in pairs])[..., None]
+            return replace(model.fit(pairs), center=means[0] - means[1])
         summaries = [
             WeightedArmSummary(*np.broadcast_arrays(*summary, step)[:-1])._replace(
                 mean=np.clip(a.mean + (b.mean - a.mean) * step - imbalance, *measure.bounds),

@@ -80,6 +80,8 @@ def _as_read(rows: Rows, names: Collection[str]) -> str:
 def _standard_errors(estimator: ConcurrentIpw, scale: str) -> Floats:
     """By the delta method; a model's own, if it adjusts itself; or else from its score's slope."""
     measure = estimator.design.measure
+    if model := estimator.cohorts.mixed_model:
+        return model.fit(estimator.design.pairs).error
     if not isinstance(measure, ModelMeasure):
         effect, plain = estimator.design_effect, measure.plain(scale)
         assert effect is not None

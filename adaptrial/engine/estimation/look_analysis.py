@@ -11,11 +11,12 @@ from adaptrial.base.arrays import Floats, Mask, ratio
 from adaptrial.engine.estimation.participant_groups import ParticipantGroups
 from adaptrial.engine.scheduler import planned_size
 from adaptrial.estimators.cohorts import Cohorts, Pair
-from adaptrial.estimators.estimator import Design, Fit, Stacked
+from adaptrial.estimators.estimator import Design, Exponential, Fit, Stacked
 from adaptrial.estimators.information import Tally
 from adaptrial.estimators.intervals.boundary import ONE_LOOK
 from adaptrial.estimators.intervals.inversion import ModelFit
 from adaptrial.estimators.methods.concurrent_ipw import ConcurrentIpw
+from adaptrial.estimators.mixed_model import MixedModel
 from adaptrial.models import Outcome
 from adaptrial.models.inference import Inference
 from adaptrial.models.outcome.measure import Measure, ModelMeasure
@@ -45,9 +46,15 @@ def single_look_design(protocol: Protocol, inference: Inference) -> Design:
 def contrast_information(estimator: ConcurrentIpw, scale: str) -> Floats:
     """(pairs, trials), in a unit that is the same at every look and in the final analysis."""
     if _is_counted(estimator.design.outcome, scale):
-        return estimator.cohorts.tally().information(estimator.design.pairs)
+        cohorts = estimator.cohorts
+        return _counted(cohorts.tally(), cohorts.mixed_model, estimator.design.pairs)
     variance = sum(ratio(each.variance, each.size) for each in estimator.pair_summaries)
     return np.nan_to_num(ratio(np.ones(1), np.asarray(variance)))
+
+
+def _counted(tally: Tally, model: MixedModel | None, pairs: Sequence[Pair]) -> Floats:
+    """In outcomes. Earlier visits count for as many as they are worth in the fit."""
+    return tally.information(pairs) * (model.gain(pairs) if model else 1)
 
 
 def _is_counted(outcome: Outcome, scale: str) -> bool:
@@ -150,9 +157,16 @@ class TableAnalysis(LookAnalysis):
 
         return TableAnalysis(build)
 
+    def information(self, pairs: Sequence[Pair], scale: str) -> Floats:
+        if model := self.groups.mixed_model:
+            return _counted(self.tally, model, pairs)
+        return super().information(pairs, scale)
+
     def fit(self, pairs: Sequence[Pair], scale: str) -> Fit:
         """A model that reads the rows themselves is spared the cohorts, which take far longer."""
         groups, measure = self.groups, self.design.outcome.measure(scale)
+        if mixed := groups.mixed_model:
+            return Exponential(mixed.fit(pairs)) if measure.is_log else mixed.fit(pairs)
         if isinstance(measure, ModelMeasure) and not groups.is_per_participant:
             compared = measure.comparisons(groups.rows, groups.protocol.adjustment)
             if compared:

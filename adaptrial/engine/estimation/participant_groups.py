@@ -1,6 +1,6 @@
 """A participant table's rows, summed into the groups from which cohorts are built."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -20,6 +20,8 @@ from adaptrial.estimators.adjustment.baseline import Baseline
 from adaptrial.estimators.cohorts import Cells, Cohorts, Pair, concurrence
 from adaptrial.estimators.information import Tally
 from adaptrial.estimators.intervals.skewness import arm_skewness
+from adaptrial.estimators.mixed_model import Arms, MixedModel
+from adaptrial.models.frequentist.mmrm import RepeatedMeasures
 from adaptrial.models.outcome.measure import Measure, Measured
 from adaptrial.models.rows import Rows
 from adaptrial.protocol import Protocol
@@ -47,6 +49,7 @@ class ParticipantGroups:
     known_from: Integers  # the number randomized when the outcome became known
     is_per_participant: bool  # whether the allocation probabilities depend on the participant
     members: Mask | None = None  # those to whom a measure's values are fitted, if not everyone
+    visits: Sequence[Rows] = ()  # the endpoint's earlier ones, in the same data cut
 
     def among(self, members: Mask) -> "ParticipantGroups":
         """For a subgroup. Values that come from a fit are then theirs alone."""
@@ -70,6 +73,31 @@ class ParticipantGroups:
         return Tally(probabilities, counts, follow_up, self.is_per_participant)
 
     @cached_property
+    def mixed_model(self) -> MixedModel | None:
+        """Of an endpoint that has visits, if every arm's allocation probabilities are known."""
+        protocol, names = self.protocol, self.protocol.outcome.visit_names
+        if not names or self.allocation.probabilities is None:
+            return None
+        assert len(self.visits) == len(names) - 1
+        values = [
+            protocol.outcome.measures[0].of(rows).values for rows in (*self.visits, self.rows)
+        ]
+        by_visit = bool(protocol.analysis.covariates_by_visit)
+        return MixedModel(
+            visits=names,
+            data=RepeatedMeasures.of(self.rows, values, protocol.adjustment.names, by_visit),
+            randomized=self.rows.size,
+            weights=cache(self._weights_of),
+            kenward_roger=protocol.analysis.uses_kenward_roger,
+        )
+
+    def _weights_of(self, arms: Arms) -> Floats:
+        """One arm's mean has h = √e, as in `ConcurrentIpw`."""
+        if len(arms) == 1:
+            return np.sqrt(self.fit_weights(None))
+        return self.fit_weights((arms[0], arms[1]))
+
+    @cached_property
     def _assigned(self) -> Floats:
         if self.assigned is not None:
             return self.assigned
@@ -84,6 +112,7 @@ class ParticipantGroups:
         @cache
         def cohorts(which: _Values) -> Cohorts:
             found = self._build(which, self._measured(which).values)
+            found = replace(found, mixed_model=self.mixed_model)
             if which.weighted and which.pair is None and self.allocation.probabilities is not None:
                 return replace(found, refit=lambda pair: cohorts(which._replace(pair=pair)))
             return found

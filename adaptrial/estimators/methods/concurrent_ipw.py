@@ -43,7 +43,8 @@ class ConcurrentIpw(ScoreEstimator):
     Where propensities depend on the participant, that h would favor some kinds of participant, in
     whom the effect may be another. There h is 1 for all who could have got either arm.
 
-    Where the cohorts are adjusted for covariates, each mean is standardized.
+    Where the cohorts are adjusted for covariates, each mean is standardized. Where the endpoint has
+    visits, the means are those of the mixed model for repeated measures.
     """
 
     name = "concurrent_ipw"
@@ -110,8 +111,19 @@ class ConcurrentIpw(ScoreEstimator):
         pairs = (standardized(self.fitted_to(p), p, self.design) for p in self.design.pairs)
         return np.stack([found.imbalance for found in pairs], axis=1)
 
+    def why_missing(self, is_ratio: bool) -> str | None:
+        model = self.cohorts.mixed_model
+        return (model and model.failure) or super().why_missing(is_ratio)
+
+    def means(self) -> Fit:
+        if model := self.cohorts.mixed_model:
+            return model.fit([(arm,) for arm in range(len(self.cohorts.arms))])
+        return super().means()
+
     def contrasts(self, scale: str) -> Fit:
         measure = self.design.measure
+        if model := self.cohorts.mixed_model:
+            return model.fit(self.design.pairs)
         if not (self.is_standardized and isinstance(measure, ModelMeasure)):
             return super().contrasts(scale)
         return Stacked([self._adjusted_model(measure, k, scale) for k in range(len(self._pairs))])

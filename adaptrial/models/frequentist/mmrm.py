@@ -5,6 +5,7 @@ covariance. It is valid where visits are missing at random, given the arm, the c
 visits that were attended.
 """
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -20,6 +21,8 @@ from adaptrial.models.frequentist.reml import (
     starting_covariance,
 )
 from adaptrial.models.frequentist.sweep import sweep
+from adaptrial.models.regression.columns import Standardization
+from adaptrial.models.rows import Rows
 
 MOST_LEVERAGE = 0.9
 
@@ -41,6 +44,14 @@ class RepeatedMeasures:
     arms: int
     covariates: Floats  # (trials, participants, columns), centered
     slopes_by_visit: bool = False
+
+    @classmethod
+    def of(
+        cls, rows: Rows, values: Sequence[Floats], covariates: Collection[str], by_visit: bool
+    ) -> Self:
+        """`values` has each visit's, for these rows."""
+        columns = Standardization.fit(rows, covariates)[1].mT
+        return cls(np.stack(values, axis=2), rows.arm, rows.arms, columns, by_visit)
 
     @property
     def visits(self) -> int:
@@ -89,7 +100,9 @@ class RepeatedMeasures:
         """The sets of visits that anyone attended, and each participant's."""
         bits = 1 << np.arange(self.visits)
         codes = self.attended @ bits
-        found = np.unique(codes) if bits[-1] > codes.size else np.bincount(codes.ravel()).nonzero()[0]
+        found = (
+            np.unique(codes) if bits[-1] > codes.size else np.bincount(codes.ravel()).nonzero()[0]
+        )
         return found[:, None] & bits > 0, found.searchsorted(codes)
 
     def sums(self, weights: Floats | float = 1.0) -> PatternSums:
@@ -159,7 +172,7 @@ class Mmrm:
     ) -> Estimates:
         """By weighted generalized least squares, with a sandwich variance.
 
-        Kenward and Roger's adjustment raises that in the same ratio as it does the unweighted fit's.
+        Kenward and Roger's adjustment raises that in the same ratio as the unweighted fit's.
         """
         gls, own = self.weighted(weights), self.estimates(contrasts, kenward_roger)
         variance, df = np.stack([self._sandwich(gls, each, weights) for each in contrasts], axis=2)
@@ -191,11 +204,15 @@ class Mmrm:
         """
         (attended, pattern), own = self.data.patterns, weights * (self.data.arm == arm)
         cell = pattern + len(attended) * np.arange(len(own))[:, None]
-        sums = (np.bincount(cell.ravel(), x.ravel(), len(own) * len(attended)) for x in (own, own**2))
+        sums = (
+            np.bincount(cell.ravel(), x.ravel(), len(own) * len(attended)) for x in (own, own**2)
+        )
         total, squares = (each.reshape(len(own), -1) for each in sums)
         bread, meat = (np.einsum("tp,tpjk->tjk", x, self.gls.precisions) for x in (total, squares))
         last, is_complete = sweep(bread).inverse[:, -1], attended[:, -1]
-        alone = self.covariance[:, -1, -1] * ratio(squares @ is_complete, (total @ is_complete) ** 2)
+        alone = self.covariance[:, -1, -1] * ratio(
+            squares @ is_complete, (total @ is_complete) ** 2
+        )
         return np.array([alone, np.einsum("tj,tjk,tk->t", last, meat, last)])
 
     def fitted(self, gls: Gls) -> Floats:

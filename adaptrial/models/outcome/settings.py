@@ -73,6 +73,11 @@ class EndpointSettings(Spec):
     def direction(self) -> int:
         return 1 if self.better == "higher" else -1
 
+    @property
+    def visit_names(self) -> Sequence[str]:
+        """Those at which it is measured, if they are several. The last is the endpoint itself."""
+        return ()
+
     def direction_on(self, scale: str) -> int:
         """1 if a higher contrast on this scale is better, and otherwise -1."""
         return self.direction
