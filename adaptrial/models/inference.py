@@ -9,6 +9,8 @@ import numpy as np
 from adaptrial.base.arrays import some
 from adaptrial.base.errors import FitError, FunctionError, ProtocolError
 from adaptrial.base.spec import inside, pick
+from adaptrial.models.early.evidence import EarlyEvidence
+from adaptrial.models.early.rows import InformedRows
 from adaptrial.models.model import Model
 from adaptrial.models.outcome.settings import Method
 from adaptrial.models.posteriors.draws import Draws, JointDraws, SampledPosterior
@@ -101,6 +103,10 @@ class Inference:
         if self.model.burn_ins:
             assert isinstance(observed, Rows)
             return PlatformPosterior.of(self, observed)
+        if isinstance(observed, InformedRows):
+            informed = self.posterior(self._as_fitted(observed))
+            informed.count = observed.count
+            return informed
         if self.model.structure:
             found = self.model.structure.posterior(self.model, observed)
             self._check_convergence(found.failed is not None and bool(found.failed.any()))
@@ -109,6 +115,13 @@ class Inference:
             return exact_posterior(self.model, observed)
         assert isinstance(observed, Rows)
         return self.posteriors(observed)[ARM]
+
+    def _as_fitted(self, rows: Rows) -> Rows:
+        """With any early outcomes of pending participants, as an equivalent sample."""
+        if not isinstance(rows, InformedRows):
+            return rows
+        outcome = self.model.outcome
+        return EarlyEvidence(outcome, rows, outcome.covariates or ()).equivalent_sample()
 
     def posteriors(self, rows: Rows) -> Mapping[str, Posterior]:
         """Of each domain, from one fit of a regression."""
@@ -134,7 +147,7 @@ class Inference:
         draws = self.stored_draws[ALL_ARMS]
         if draws is None or draws.levels is None:
             return 0.0
-        posterior = approximations.laplace(self.model.density(rows)).posterior()
+        posterior = approximations.laplace(self.model.density(self._as_fitted(rows))).posterior()
         if not posterior.ready.all():
             return 0.0
         mean = posterior.levels.moments()[0][0]

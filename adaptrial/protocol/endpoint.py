@@ -31,6 +31,7 @@ from adaptrial.protocol.schedule import MOST_PARTICIPANTS
 
 MOST_ENDPOINTS = 100
 Role = Literal["primary", "secondary", "safety", "early"]
+Link = Literal["by_arm", "shared"]
 
 
 def read_outcome(value: Any) -> Outcome:
@@ -61,6 +62,9 @@ class Endpoint(Spec):
         posterior of another while that is pending.
     informs : str, optional
         The endpoint that an early one informs. By default the primary one.
+    link : "by_arm" or "shared", optional
+        How the final outcome's dependence on an early one is learned. By default within each arm.
+        A shared link gains more precision, but a misleading surrogate then biases the comparison.
     delay : float, optional
         The time from randomization to this outcome. By default the schedule's.
     lag : int, optional
@@ -89,6 +93,7 @@ class Endpoint(Spec):
     _: KW_ONLY
     role: Annotated[Role, one_of(Role)] = "secondary"
     informs: Name | None = None
+    link: Annotated[Link, one_of(Link)] | None = None
     delay: Annotated[Number, Field(ge=0)] | None = None
     lag: Annotated[Whole, Field(le=MOST_PARTICIPANTS)] | None = None
     scale: Scale | None = None
@@ -99,11 +104,19 @@ class Endpoint(Spec):
             raise ProtocolError("name", "is that of the primary endpoint. Choose another.")
         if self.delay is not None and self.lag is not None:
             raise ProtocolError("delay", "is a lag in calendar time. Keep one of the two.")
-        if self.informs and self.role != "early":
-            raise ProtocolError("informs", 'is for role = "early". Add that, or remove this.')
+        for field in ("informs", "link"):
+            if getattr(self, field) and self.role != "early":
+                raise ProtocolError(field, 'is for role = "early". Add that, or remove this.')
+        if self.link == "by_arm":  # so that spelling the default out keeps the fingerprint
+            object.__setattr__(self, "link", None)
         if self.outcome.follow_up.accrues and (self.delay or self.lag):
             field = "delay" if self.delay else "lag"
             raise ProtocolError(field, "does not apply to a time to an event. Remove it.")
+
+    @property
+    def final(self) -> str | None:
+        """The endpoint that it informs, if it is an early one."""
+        return (self.informs or PRIMARY_ENDPOINT) if self.role == "early" else None
 
     def to_table(self, *, defaults: bool = True) -> dict[str, Any]:
         table = Spec.to_table(self, defaults=defaults)

@@ -127,6 +127,7 @@ class Binary(ProportionOutcome, SummedOutcome):
     scenario_builder = BinaryScenarios
     special_methods = (
         "blinded_resize",
+        "early_outcomes",
         "enumeration",
         "error_bound",
         "neyman",

@@ -139,6 +139,7 @@ class Normal(SummedOutcome):
     scenario_builder = NormalScenarios
     special_methods: ClassVar[tuple[SpecialMethod, ...]] = (
         "blinded_resize",
+        "early_outcomes",
         "neyman",
         "structured_model",
     )

@@ -229,6 +229,7 @@ class Ordinal(Outcome):
     means_give_levels = False
     regression = "proportional-odds regression"
     scenario_builder = OrdinalScenarios
+    special_methods = ("early_outcomes",)
     defining_fields = ("levels",)
     predictive_statistics = ("mean", "share at the lowest level", "share at the highest level")
     is_discrete = True

@@ -32,6 +32,7 @@ from adaptrial.models.truth.scenario import ScenarioInputs, Truth
 # Methods that rest on one distribution's theory, which a family must say that it supports.
 SpecialMethod = Literal[
     "blinded_resize",  # sample size re-estimation from the pooled variance
+    "early_outcomes",  # as the early outcome, or as the final one that it informs
     "enumeration",  # `exact`
     "error_bound",  # `calibrate(bound=True)`
     "neyman",  # Neyman's allocation

@@ -1,0 +1,66 @@
+"""Data with early outcomes, drawn without the package's simulator."""
+
+import numpy as np
+from scipy import special
+
+import adaptrial as at
+from adaptrial.models.early.rows import EarlyEndpoint, InformedRows
+from adaptrial.models.inference import Inference
+from adaptrial.models.model import Model
+from adaptrial.models.rows import Rows, Variable
+from adaptrial.models.scales import Margin
+
+LEVELS = [0, 1, 2, 3, 4, 5, 6]
+CUTS = special.logit([0.12, 0.28, 0.42, 0.58, 0.76, 0.85])
+FAMILIES = {
+    "binary": at.Binary(better="higher"),
+    "ordinal": at.Ordinal(better="higher", levels=LEVELS),
+    "normal": at.Normal(better="higher"),
+}
+
+
+def measured(family, latent, effect=0.0):
+    """Of standard normal values. The effect is a log odds ratio, or a difference in means."""
+    if family == "normal":
+        return latent + effect
+    logistic = special.logit(special.ndtr(latent)) + effect
+    return 1.0 * (logistic > CUTS[3] if family == "binary" else np.searchsorted(CUTS, logistic))
+
+
+def correlated(rng, shape, correlation):
+    """Two arrays of standard normal values."""
+    first, other = rng.standard_normal((2, *shape))
+    return first, correlation * first + np.sqrt(1 - correlation**2) * other
+
+
+def pending_after(count, values):
+    return np.where(np.arange(values.shape[1]) < count, values, np.nan)
+
+
+def rows_of(values, covariate=None):
+    """(trials, participants) values, NaN if unknown. The two arms take turns."""
+    arm, is_known = np.broadcast_to(np.arange(values.shape[1]) % 2, values.shape), ~np.isnan(values)
+    columns = (
+        np.zeros((len(values), 0, values.shape[1])) if covariate is None else covariate[:, None]
+    )
+    variables = () if covariate is None else (Variable("age"),)
+    known = is_known * 1.0
+    return Rows(arm, np.nan_to_num(values), known, known, 1 + 0 * known, columns, variables, 2)
+
+
+def informed(final, *early, covariate=None, shared=False):
+    """Each of `early` is a family's name and its values."""
+    endpoints = [EarlyEndpoint(FAMILIES[family], shared) for family, _ in early]
+    return InformedRows.of(rows_of(final, covariate), endpoints, [rows_of(x) for _, x in early])
+
+
+def posterior_of(family, rows, priors=None):
+    names = [variable.name for variable in rows.variables]
+    outcome = FAMILIES[family].replace(covariates=names or None)
+    model = Model.default(outcome, 2, names)
+    return Inference.of(model.with_priors(priors) if priors else model).posterior(rows)
+
+
+def p_second_leads(posterior, margin=0.0, scale="difference"):
+    second = np.broadcast_to([False, True], posterior.count.shape).copy()
+    return posterior.p_leads(second, ~second, Margin(margin, scale))[:, 1]
