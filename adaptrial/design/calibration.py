@@ -29,8 +29,8 @@ from adaptrial.design.study import SimulationRunner, Study, read_alpha, read_bet
 from adaptrial.design.thresholds import Shape, Thresholds
 from adaptrial.design.time_trends import TimeTrends, read_drift
 from adaptrial.protocol import Protocol
+from adaptrial.simulation.characteristics.claims import has_doubtful_null
 from adaptrial.simulation.characteristics.metrics import Metric
-from adaptrial.simulation.characteristics.records import has_doubtful_null
 from adaptrial.simulation.runner import simulate
 from adaptrial.simulation.workers import ScenarioRun
 
@@ -146,7 +146,7 @@ class Calibrator:
         self.worst, self.costs_nothing = "", True  # once a threshold is confirmed
         self.own: dict[str, str] = {}  # the names of the protocol's own nulls, by their labels
         for name, scenario in protocol.scenarios.items():
-            is_doubtful = has_doubtful_null(protocol, protocol.truth(scenario))
+            is_doubtful = has_doubtful_null(protocol, protocol.truths(scenario))
             if name != WORST_NULL and not (is_doubtful or is_alternative(protocol, scenario)):
                 label = f"scenario {name}"
                 self.nulls[label], self.own[label] = NullScenario(label, math.nan, scenario), name

@@ -15,9 +15,10 @@ from adaptrial.base.recipe import Recipe
 from adaptrial.decisions.status import REASONS
 from adaptrial.design.study import Study
 from adaptrial.engine.scheduler import Scheduler
+from adaptrial.models.by_endpoint import ByEndpoint
 from adaptrial.models.truth.scenario import Truth
 from adaptrial.protocol import Protocol
-from adaptrial.simulation.characteristics.records import truly_superior
+from adaptrial.simulation.characteristics.claims import truly_superior
 from adaptrial.simulation.progress import progress_bar
 from adaptrial.simulation.runner import read_worker_pool, simulate
 from adaptrial.simulation.workers import cores
@@ -97,6 +98,8 @@ def _obstacle(protocol: Protocol) -> str | None:
     is_plain = protocol.outcome.supports("enumeration") and protocol.model.is_conjugate
     if len(protocol.arms) != 2 or not is_plain or protocol.model.stated_method:
         return "is for two arms with a binary outcome and Beta priors"
+    if protocol.endpoints:
+        return "is for one endpoint"
     if schedule.lag or schedule.delay or schedule.is_uneven:
         return "needs each outcome at once, with no lag, delay or looks by time"
     if rule.max_step or protocol.restrictions or schedule.resize:
@@ -119,7 +122,7 @@ def _surface(protocol: Protocol, rates: Floats, totals: dict[str, Floats]) -> "p
     truth = np.array(np.meshgrid(rates, rates, indexing="ij")).reshape(2, -1).T
     flat = {name: total.ravel() for name, total in totals.items()}
     superior = np.array([flat["superior_first"], flat["superior_second"]]).T.clip(0, 1)
-    is_truly_superior = truly_superior(protocol, Truth(truth))
+    is_truly_superior = truly_superior(protocol, ByEndpoint.of(Truth(truth)))
     columns = {
         "rate_first": truth[:, 0],
         "rate_second": truth[:, 1],

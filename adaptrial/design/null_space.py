@@ -16,7 +16,7 @@ from adaptrial.decisions import Superiority
 from adaptrial.models.outcome.scenarios import ScenarioBuilder
 from adaptrial.models.truth.scenario import Truth
 from adaptrial.protocol import Protocol, Scenario
-from adaptrial.simulation.characteristics.records import (
+from adaptrial.simulation.characteristics.claims import (
     contrast_modifiers,
     true_leads,
     truly_superior,
@@ -54,7 +54,7 @@ def least_favorable(protocol: Protocol) -> list[Protocol]:
 
 
 def is_alternative(protocol: Protocol, scenario: Scenario) -> bool:
-    return bool(scenario.prior or truly_superior(protocol, protocol.truth(scenario)).any())
+    return bool(scenario.prior or truly_superior(protocol, protocol.truths(scenario)).any())
 
 
 def scenario_builder(protocol: Protocol) -> ScenarioBuilder[Any, Any]:
@@ -67,6 +67,14 @@ class NullSpace:
     """Truths by their levels on the model's axis. All else is as in the first scenario."""
 
     protocol: Protocol
+
+    def __post_init__(self) -> None:
+        if not self.protocol.decisions.has_plain_superiority:
+            raise ProtocolError(
+                "decisions.superiority",
+                "a search of the nulls is supported only for one rule on the primary endpoint. "
+                "Simulate null scenarios of your own.",
+            )
 
     @cached_property
     def builder(self) -> ScenarioBuilder[Any, Any]:

@@ -86,7 +86,7 @@ class SimulationRunner:
         stage: str,
     ) -> dict[str, ScenarioRun]:
         counts = trials if isinstance(trials, Mapping) else dict.fromkeys(scenarios, trials)
-        runs = {name: ScenarioRun.empty(counts[name], len(protocol.arms)) for name in scenarios}
+        runs = {name: ScenarioRun.empty(counts[name], protocol) for name in scenarios}
         entropy = np.random.SeedSequence([self.seed, *stage.encode()]).generate_state(2)
         seed = int.from_bytes(entropy.astype("<u4").tobytes()) if stage else self.seed
         for done in self.worker_pool.run(self.setups(protocol, scenarios), runs, seed, None):

@@ -36,6 +36,9 @@ class Thresholds:
                 "calibration moves a posterior probability. Give one to start from, such as 0.99."
             )
             raise ProtocolError("decisions.superiority", problem)
+        if not self.protocol.decisions.has_plain_superiority:
+            problem = "calibration is supported only for one rule on the primary endpoint."
+            raise ProtocolError("decisions.superiority", f"{problem} Set the thresholds yourself.")
         return rule
 
     @cached_property
@@ -60,14 +63,20 @@ class Thresholds:
 
         protocol, tails = self.protocol, np.clip(ndtr(-z * self.weights), LEAST_TAIL, 0.5)
         tails = np.array([float(f"{tail:.3g}") for tail in tails])
-        changes = {"superiority": self.rule.replace(probability=_listed(1 - tails))}
-        if not protocol.against_control and (inferiority := protocol.decisions.rule(Inferiority)):
+        decisions = protocol.decisions.replace(
+            superiority=self.rule.replace(probability=_listed(1 - tails))
+        )
+
+        def moved_along(inferiority: Inferiority) -> Inferiority:
             own = np.array(protocol.thresholds(inferiority), dtype=float)
             highest = np.minimum(tails, 0.5 / len(protocol.arms))
             lows = np.minimum(own / (1 - self._own), 1) * highest
             lows = np.minimum([float(f"{low:.3g}") for low in lows], tails)
-            changes["inferiority"] = inferiority.replace(probability=_listed(lows))  # type: ignore[assignment]
-        return protocol.replace(decisions=protocol.decisions.replace(**changes))
+            return inferiority.replace(probability=_listed(lows))
+
+        if not protocol.against_control and protocol.decisions.drops_imply_superiority:
+            decisions = decisions.with_each(Inferiority, moved_along)
+        return protocol.replace(decisions=decisions)
 
 
 def last_posterior_threshold(protocol: Protocol) -> float:

@@ -128,6 +128,20 @@ def scenario(simulation: "Simulation", name: str, found: Characteristics) -> Ite
         for arm, values in zip(simulation.protocol.arm_names, found.arms, strict=True)
     ]
     yield Table(["Arm", *(ARM_LABELS[key].format(plateau=plateau) for key in keys)], rows)
+    if simulation.protocol.endpoints:
+        yield _further_endpoints(simulation.protocol, found)
+
+
+def _further_endpoints(protocol: Protocol, found: Characteristics) -> Table:
+    rows = []
+    for name, view in protocol.further_views.items():
+        has_events = view.outcome.follow_up.accrues or view.outcome.is_indicator
+        for arm, metrics in zip(protocol.arm_names, found.arms, strict=True):
+            total, mean = (
+                _cell("mean", metrics[f"{kind}_{name}"]) for kind in ("total", "mean_of")
+            )
+            rows.append([protocol.label_of(name), arm, total if has_events else "", mean])
+    return Table(["Endpoint", "Arm", "Events", "For each participant"], rows, labels=2)
 
 
 def estimates(

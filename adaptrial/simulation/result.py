@@ -380,7 +380,7 @@ class Simulation(Result):
         -------
         pandas.DataFrame
             With its `decision`, `look`, `size`, `winner`, `selected` arm, `success` and
-            `false_superiority`, and each arm's size, total outcome and status.
+            `false_superiority`, and each arm's size, status and total on each endpoint.
         """
         import pandas as pd
 
@@ -504,6 +504,8 @@ class Simulation(Result):
             yield f"total_outcome_{arm}", records.total[:, index]
             yield f"status_{arm}", Categorical.from_codes(records.status[:, index], STATUSES)
             yield f"superior_{arm}", records.superior[:, index]
+        for name, totals, _ in records.by_further_endpoint(self.protocol):
+            yield from zip((f"total_{name}_{arm}" for arm in arms), totals.T, strict=True)
 
 
 def recipe_of(

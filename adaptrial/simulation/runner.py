@@ -120,7 +120,7 @@ def simulate(
     setups, path = scenario_setups(protocol, chosen, method), None if save is None else Path(save)
     if path:
         check_output(path, [".parquet"], [], overwrite=True)
-    runs = {name: ScenarioRun.empty(0, len(protocol.arms)) for name in chosen}
+    runs = {name: ScenarioRun.empty(0, protocol) for name in chosen}
     begun = Simulation(protocol, chosen, 0, read_seed(seed), setups, runs, request, method)
     if confirm is not None:
         begun = replace(begun, _confirm=inside("confirm", parse, Whole, confirm))
@@ -196,7 +196,7 @@ def _resumed(asked: Simulation, path: Path, has_seed: bool) -> Simulation:
 
 
 def read_trials(trials: int, protocol: Protocol, scenarios: Mapping[str, Scenario]) -> int:
-    most = MOST_RECORDS // (len(scenarios) * len(protocol.arms))
+    most = MOST_RECORDS // (len(scenarios) * len(protocol.arms) * len(protocol.roles))
     return inside("trials", parse, Annotated[PositiveCount, Field(le=most)], trials)
 
 

@@ -88,14 +88,14 @@ class Saved:
             raise ValueError
         protocol = Protocol.from_toml(about["protocol"])
         trials, arms, runs = about["trials"], len(protocol.arms), {}
-        if trials * arms * len(about["scenarios"]) > MOST_RECORDS:
+        if trials * arms * len(protocol.roles) * len(about["scenarios"]) > MOST_RECORDS:
             raise ValueError
         groups = iter(range(file.num_row_groups))
         for name, (done, *sums) in about["scenarios"].items():
             settled, rest = (
                 RunningMoments({(a, b): np.array(c) for a, b, c in each}) for each in sums
             )
-            records, read = TrialRecords.blank(trials, arms), 0
+            records, read = TrialRecords.blank(trials, protocol), 0
             while read < done:
                 table = file.read_row_group(next(groups, -1))
                 for column, part in _columns(records):

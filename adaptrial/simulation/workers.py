@@ -15,6 +15,7 @@ import numpy as np
 from adaptrial.base.display import versions
 from adaptrial.base.errors import InputError
 from adaptrial.engine.sampling.setup import SimulationSetup
+from adaptrial.protocol import Protocol
 from adaptrial.simulation.batch import TrialBatch, batch_size
 from adaptrial.simulation.characteristics.accuracy import Request
 from adaptrial.simulation.characteristics.records import TrialRecords
@@ -40,8 +41,9 @@ class ScenarioRun:
     confirmation: Confirmation | None = None  # once it has been asked for
 
     @classmethod
-    def empty(cls, trials: int, arms: int) -> "ScenarioRun":
-        return cls(TrialRecords.blank(trials, arms), Totals(0, RunningMoments(), RunningMoments()))
+    def empty(cls, trials: int, protocol: Protocol) -> "ScenarioRun":
+        nothing = Totals(0, RunningMoments(), RunningMoments())
+        return cls(TrialRecords.blank(trials, protocol), nothing)
 
     @property
     def done(self) -> int:
@@ -51,8 +53,7 @@ class ScenarioRun:
         """A copy with room for more. A batch that was cut short has to run again."""
         if trials == self.done:
             return self
-        records = TrialRecords.blank(trials, self.records.size.shape[1])
-        records.place(0, self.records)
+        records = self.records.with_room(trials)
         return ScenarioRun(
             records, Totals(self.done // size * size, self.totals.settled, RunningMoments())
         )

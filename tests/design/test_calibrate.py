@@ -4,7 +4,7 @@ from scipy import stats
 
 import adaptrial as at
 from adaptrial.design.null_space import NullSpace
-from adaptrial.simulation.characteristics.records import truly_superior
+from adaptrial.simulation.characteristics.claims import truly_superior
 from tests.families import FAMILIES
 from tests.helpers import protocol, with_control
 
@@ -67,7 +67,7 @@ def test_each_family_has_nulls(name):
     design = FAMILIES[name].protocol(decisions=decisions, scenarios={"s": scenario})
     nulls = NullSpace(design).nulls(None, is_costly=True).values()
     for null in nulls:
-        deserving = truly_superior(design, design.truth(null.scenario))
+        deserving = truly_superior(design, design.truths(null.scenario))
         assert deserving.sum() == ("better" in null.pattern)
     assert len(nulls) >= 3
 

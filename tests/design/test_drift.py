@@ -8,7 +8,7 @@ import pytest
 import adaptrial as at
 from adaptrial.design.null_space import ALL_EQUAL, NullSpace
 from adaptrial.design.time_trends import TimeTrends
-from adaptrial.simulation.characteristics.records import truly_superior
+from adaptrial.simulation.characteristics.claims import truly_superior
 from tests.families import FAMILIES
 from tests.helpers import protocol, with_control
 
@@ -61,7 +61,7 @@ def test_each_family_drifts_by_a_fifth_of_a_standard_deviation(name):
     space, outcome = NullSpace(design), design.outcome
     trends = TimeTrends(space, space.nulls(None, is_costly=True), 0.2)
     for null in map(trends.__getitem__, trends._origins):
-        deserving = truly_superior(design, design.truth(null.scenario))
+        deserving = truly_superior(design, design.truths(null.scenario))
         assert deserving.sum() == ("better" in null.pattern)
     null = trends[f"{space.nuisance(space.center):.4g}, {ALL_EQUAL}, rising drift"].scenario
     truth, arm, rng = design.truth(null), np.zeros((1, 40_000), int), np.random.default_rng(1)

@@ -15,7 +15,7 @@ from adaptrial.design.theory.information import Expectation
 from adaptrial.design.theory.several_arms import JointPaths
 from adaptrial.models.frequentist.armitage import Recursion, upper_quantile
 from adaptrial.protocol import Protocol, Scenario
-from adaptrial.simulation.characteristics.records import truly_superior
+from adaptrial.simulation.characteristics.claims import truly_superior
 
 MOST_STEPS, WIDEST = 12, math.log(1e4)  # of the iteration; of a change in size, as a log
 
@@ -106,7 +106,8 @@ class PowerCurve:
     @cached_property
     def _deserving(self) -> Mask:
         expected = self.expected
-        found = truly_superior(expected.protocol, expected.truth) | bool(expected.scenario.prior)
+        truths = expected.protocol.truths(expected.scenario)
+        found = truly_superior(expected.protocol, truths) | bool(expected.scenario.prior)
         return found[expected.arms]
 
 
@@ -122,6 +123,7 @@ def omissions(protocol: Protocol, scenario: Scenario) -> Iterator[str]:
         "response-adaptive randomization": protocol.allocation.adaptive,
         "a burn-in": protocol.allocation.burn_in and not protocol.allocation.adaptive,
         "treatment selection": getattr(decisions, "select", None),
+        "superiority on other endpoints": not decisions.has_plain_superiority,
         "sample size re-estimation": protocol.schedule.resize,
         "arms that open late": protocol.is_platform,
         "rules that drop arms": drops_by_posterior or frees_places or decisions.predictive,

@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from adaptrial.base.arrays import Integers, Mask, some
+from adaptrial.base.arrays import Floats, Integers, Mask, some
 from adaptrial.decisions.status import REASONS, UNCLOSED, ArmStatus, Reason
 from adaptrial.engine.sampling.setup import SimulationSetup
 from adaptrial.protocol import Protocol
+from adaptrial.simulation.characteristics.claims import has_doubtful_null
 from adaptrial.simulation.characteristics.records import (
     TrialRecords,
     equivalence_claims,
-    has_doubtful_null,
+    truths_of,
 )
 
 QUANTILES = {
@@ -66,7 +67,9 @@ class Characteristics:
             [_for_arm(records, size, arm) for arm in range(records.size.shape[1])],
             _by_look(records, looks),
         )
-        if setup.protocol.claims_superiority and has_doubtful_null(setup.protocol, setup.truth):
+        found._add_further_endpoints(setup.protocol, records)
+        is_doubtful = has_doubtful_null(setup.protocol, truths_of(setup))
+        if setup.protocol.claims_superiority and is_doubtful:
             found.trial["p_false_superiority"] = Metric(math.nan, math.nan)
         if setup.protocol.decisions.select:
             for arm, status in zip(found.arms, records.status.T, strict=True):
@@ -81,6 +84,16 @@ class Characteristics:
                 metrics.pop(BY_SUCCESS["harm"], None)
         return found
 
+    def _add_further_endpoints(self, protocol: Protocol, records: TrialRecords) -> None:
+        for name, totals, counts in records.by_further_endpoint(protocol):
+            each = zip([self.trial, *self.arms], _with_sum(totals), _with_sum(counts), strict=True)
+            for metrics, total, count in each:
+                means = total[count > 0] / count[count > 0]
+                metrics[f"total_{name}"] = mean(total)
+                metrics[f"mean_of_{name}"] = (
+                    mean(means) if len(means) else Metric(math.nan, math.nan)
+                )
+
     def _add_harm(self, records: TrialRecords) -> None:
         is_harmful = records.status == ArmStatus.HARMFUL
         self.trial["p_any_harmful"] = estimated_probability(some(is_harmful))
@@ -94,6 +107,11 @@ class Characteristics:
         for metrics, row in tables:
             for name, count in zip(BY_SUCCESS.values(), row[1:], strict=True):
                 metrics[name] = proportion(count, trials)
+
+
+def _with_sum(by_arm: Floats) -> list[Floats]:
+    """Each trial's sum over the arms, and then each arm's own values."""
+    return [by_arm.sum(axis=1), *by_arm.T]
 
 
 def _for_trial(records: TrialRecords, size: Integers) -> dict[str, Metric]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 
@@ -11,22 +12,17 @@ from adaptrial.decisions.rule import DecisionRule
 from adaptrial.engine.sampling.setup import SimulationSetup
 from adaptrial.protocol import Protocol, Scenario
 from adaptrial.simulation.batch import TrialBatch, batch_size
-from adaptrial.simulation.characteristics.records import truly_superior
+from adaptrial.simulation.characteristics.claims import truly_superior
 
 
 def fixed_design(protocol: Protocol, threshold: float | None = None) -> Protocol:
     """With the same arms, model and size. By default its threshold is the protocol's last."""
     schedule, decisions = protocol.schedule, protocol.decisions
-    rule, equivalence = decisions.rule(Superiority), decisions.rule(Equivalence)
-    if isinstance(rule, BestArm) or (rule is None and protocol.claims_superiority):
+    decisions = decisions.with_each(Superiority, partial(_at_one_look, protocol, threshold))
+    decisions = decisions.with_each(Equivalence, partial(_at_one_look, protocol, None))
+    rule, equivalence = decisions.superiority, decisions.equivalence
+    if rule is None and protocol.claims_superiority:
         rule = Superiority(threshold or 0.99)
-    elif isinstance(rule, GroupSequential):
-        rule = rule.at_one_look()
-    elif rule:
-        rule = rule.replace(probability=threshold or last_threshold(protocol, rule))
-    equivalence = equivalence and equivalence.replace(
-        probability=last_threshold(protocol, equivalence)
-    )
     outcome = protocol.outcome
     size = schedule.looks[-1] if schedule.is_uneven else schedule.size
     if outcome.periods == "looks":
@@ -52,6 +48,14 @@ def fixed_design(protocol: Protocol, threshold: float | None = None) -> Protocol
     )
 
 
+def _at_one_look(protocol: Protocol, threshold: float | None, rule: DecisionRule) -> DecisionRule:
+    if isinstance(rule, BestArm):
+        return Superiority(threshold or 0.99)
+    if isinstance(rule, GroupSequential):
+        return rule.at_one_look()
+    return rule.replace(probability=threshold or last_threshold(protocol, rule))
+
+
 def last_threshold(protocol: Protocol, rule: DecisionRule) -> float:
     """At the last look at which the rule is on."""
     return next(filter(None, reversed(protocol.thresholds(rule))))
@@ -63,7 +67,7 @@ def threshold_for(
     """At which this proportion of a fixed design's trials make a false claim, under one null."""
     ((name, scenario),) = null.items()
     setup, largest = SimulationSetup.of(fixed, scenario), []
-    is_null = ~truly_superior(fixed, setup.truth)
+    is_null = ~truly_superior(fixed, fixed.truths(scenario))
     for number in range(math.ceil(trials / batch_size(setup))):
         *_, last = TrialBatch(setup, f"{name}, to match", seed, number).periods()
         readings = [f.probabilities * (f.judged & is_null) for f in last.step.rule_results]

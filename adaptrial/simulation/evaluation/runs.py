@@ -58,8 +58,10 @@ class _Runs:
         """The null scenario whose type I error the fixed design is given."""
         worst = max(nulls, key=self._alpha, default=None)
         is_known = worst and self._alpha(worst) * self.best.trials_of(worst) >= FEWEST_FALSE_CLAIMS
-        is_tested = isinstance(self.simulation.protocol.decisions.superiority, GroupSequential)
-        return worst if is_known and self._is_quick and not is_tested else None
+        decisions = self.simulation.protocol.decisions
+        is_tested = isinstance(decisions.superiority, GroupSequential)
+        has_threshold = decisions.has_plain_superiority and not is_tested
+        return worst if is_known and self._is_quick and has_threshold else None
 
     def fixed(self, null: str | None) -> Simulation | None:
         """None if the design is that simple already, or its posteriors are sampled."""
