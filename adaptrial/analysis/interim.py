@@ -12,15 +12,22 @@ from adaptrial.analysis.predictive_probability import predictive, why_no_predict
 from adaptrial.analysis.progress import Progress, progress
 from adaptrial.analysis.replay.actual_looks import ActualLooks, as_text, cut_of
 from adaptrial.analysis.replay.overrun import check_no_overrun
-from adaptrial.analysis.replay.planned_end import is_nearly_full
+from adaptrial.analysis.replay.planned_end import awaited_follow_up, is_nearly_full
 from adaptrial.analysis.replay.protocol_deviations import protocol_deviations
 from adaptrial.analysis.replay.sources import Ledger, recipe_of, replay_of
 from adaptrial.analysis.replay.trial import Replay, as_resized, replay
 from adaptrial.analysis.result import TrialResult, shared_notes
 from adaptrial.analysis.sensitivity.borrowing import borrowing, borrowing_table, conflicts
-from adaptrial.analysis.sensitivity.model_checks import FittedModel
 from adaptrial.analysis.summaries.closed_test import combination_details
 from adaptrial.analysis.summaries.details import Detail
+from adaptrial.analysis.summaries.endpoint_summary import (
+    EndpointSummary,
+    arms_frame,
+    contrasts_frame,
+    endpoint_tables,
+    fitted_now,
+    stands_at_look,
+)
 from adaptrial.analysis.summaries.narrative import describe_success, superior_arms
 from adaptrial.analysis.summaries.provenance import Provenance
 from adaptrial.analysis.summaries.sequential_test import ArmTest
@@ -108,7 +115,8 @@ def interim(
         protocol, data, "interim", bool(final or looks), as_of, approximation, assume, from_rows
     )
     if run.timeline.current is not None and not run.ledger_record:
-        check_decidable(run.protocol, run.follow_up_objection)
+        for name in run.protocol.endpoint_names:
+            check_decidable(run.protocol, run.for_endpoint(name).follow_up_objection, name)
     options: dict[str, Any] = {
         "looks": as_text(looks) or None,
         "final": final,
@@ -120,19 +128,16 @@ def interim(
 
 def interim_of(run: Replay, recipe: Recipe) -> "Interim":
     protocol, participants = run.protocol, run.participants
-    if run.ended or run.timeline.current is not None:
-        now, seen = Snapshot.at_look(run.looks[-1]), run.looks[-1].after.observed
-        fitted = FittedModel(
-            run.inference, seen, run.looks[-1].posterior, lambda: run.rows_at(run.looks[-1].event)
-        )
+    fitted = fitted_now(run)
+    if stands_at_look(run):
+        now = Snapshot.at_look(run.looks[-1])
     else:
-        randomized = participants.by_arm(len(protocol.arms))
-        seen = run.observed
-        fitted = FittedModel(run.inference, seen, run.inference.posterior(seen), lambda: run.rows)
-        now = Snapshot.between_looks(
-            protocol, fitted.posterior, run.state.with_observed(seen), randomized
+        state, randomized = (
+            run.state.with_observed(fitted.known),
+            participants.by_arm(len(protocol.arms)),
         )
-    borrowed = borrowing(protocol, seen)
+        now = Snapshot.between_looks(protocol, fitted.posterior, state, randomized)
+    borrowed, endpoints = borrowing(protocol, fitted.known), EndpointSummary.of_all(run, fitted)
     notes = (
         *protocol_deviations(run),
         *_off_schedule(run),
@@ -140,6 +145,7 @@ def interim_of(run: Replay, recipe: Recipe) -> "Interim":
         *conflicts(borrowed),
         *shared_notes(run, fitted),
         *_stale(run),
+        *(note for each in endpoints[1:] for note in each.notes()),
     )
     return Interim(
         Provenance.of(protocol, participants, run.ledger_record),
@@ -149,6 +155,7 @@ def interim_of(run: Replay, recipe: Recipe) -> "Interim":
         fitted,
         recipe,
         now,
+        endpoints,
         _explain(run, now),
         _cuts(run, run.looks),
     )
@@ -183,6 +190,7 @@ class Interim(TrialResult):
     """
 
     _now: Snapshot
+    _endpoints: tuple[EndpointSummary, ...]
     explanation: str
     cuts: str
 
@@ -246,6 +254,30 @@ class Interim(TrialResult):
         return pd.DataFrame(self._now.arms).set_index("arm")
 
     @property
+    def endpoints(self) -> pd.DataFrame:
+        """What is known of every endpoint on each arm, and its posterior.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With `endpoint`, its `label` and `role`, `arm`, the outcomes `n`, those `pending` or
+            lost, any `events`, the `observed_mean` where the arm's figure is a plain mean, and the
+            `posterior_mean` with its credible interval from `lower` to `upper`.
+        """
+        return arms_frame(self._endpoints)
+
+    @property
+    def endpoint_contrasts(self) -> pd.DataFrame:
+        """The `contrasts` of every endpoint, each on its own scale.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With `endpoint`, and the columns of `contrasts`.
+        """
+        return contrasts_frame(self._endpoints)
+
+    @property
     def rules(self) -> pd.DataFrame:
         """Each decision rule's probability beside its threshold, in the order of their use.
 
@@ -253,6 +285,8 @@ class Interim(TrialResult):
         -------
         pandas.DataFrame
             With `rule`, `arm`, `versus`, `probability`, `threshold`, and whether the rule is `met`.
+            Each part of a combined rule has a row, with the `endpoint` that it read and whether
+            it `passed` its own threshold.
         """
         return pd.DataFrame(self._now.rule_evaluations, columns=list(RuleEvaluation._fields))
 
@@ -285,16 +319,15 @@ class Interim(TrialResult):
     def contrasts(self) -> pd.DataFrame:
         """Each contrast's posterior mean (or median, for a ratio) and credible interval.
 
-        That of a closed arm reads only the participants who entered before it closed.
+        They are of the primary endpoint. That of a closed arm reads only the participants who
+        entered before it closed.
 
         Returns
         -------
         pandas.DataFrame
             With `arm`, `versus`, `scale`, `estimate`, `lower` and `upper`.
         """
-        run = self._replay
-        protocol = run.protocol if self.look is None else run.looks[-1].protocol
-        return self._fitted.contrasts(protocol, closed_at(run))
+        return self._endpoints[0].contrasts.copy()
 
     @property
     def contrasts_end_at_closure(self) -> bool:
@@ -351,9 +384,12 @@ class Interim(TrialResult):
 
     def to_dict(self) -> dict[str, Any]:
         size, resize = self._replay.protocol.schedule.extent, self.protocol.schedule.resize
+        endpoints = self._endpoints if self.protocol.endpoints else ()
+        by_endpoint = {each.name: each.to_dict() for each in endpoints}
         return as_json(
             {
                 **self._now.to_dict(),
+                **({"endpoints": by_endpoint} if by_endpoint else {}),
                 **({f"max_{resize.unit}": size} if resize else {}),
                 "superior": superior_arms(self._replay),
                 "approximate_error": error_rates.error_rates(self.protocol)._asdict(),
@@ -370,6 +406,7 @@ class Interim(TrialResult):
         elements.append(self._now.arm_table(self.protocol))
         if any(arm.status == "superior" and not arm.p_best for arm in self._now.arms):
             elements.append("P(best) leaves out the arms that graduated earlier.")
+        elements += endpoint_tables(self._endpoints)
         if self._now.rule_evaluations:
             elements += self._now.rule_tables(self.protocol)
             elements += filter(None, [error_rates.describe(self.protocol)])
@@ -380,6 +417,7 @@ class Interim(TrialResult):
             elements.append(Table(["Closed earlier", "As", "Look"], closings, labels=2))
         if about := " ".join(self.about_fit()):
             elements.append(about)
+        elements += (text for each in self._endpoints[1:] for text in each.about_fit())
         again = f" To keep these looks as held, pass --looks {self.cuts} to later calls."
         return [*elements, self.provenance.describe() + again * bool(self.cuts)]
 
@@ -459,9 +497,8 @@ def _counted(now: Snapshot) -> int:
 
 
 def _cuts(run: Replay, looks: list[Step]) -> str:
-    times = run.timeline.times or {}
     looks = [] if run.ledger_record or run.protocol.schedule.by == "time" else looks
-    return ",".join(cut_of(step.event, times.get(step.event)) for step in looks)
+    return ",".join(cut_of(step.event, run.timeline.time_of(step.event)) for step in looks)
 
 
 def _off_schedule(run: Replay) -> Iterator[str]:
@@ -512,7 +549,9 @@ def _notes(run: Replay, now: Snapshot) -> Iterator[str]:
                 "so (--as-of)."
             )
     elif is_full and not (run.ended or run.ledger_record):
-        if protocol.outcome.follow_up.outlasts(protocol.schedule.by):
+        if awaited := awaited_follow_up(protocol, run.participants):
+            yield f"The last look waits, as {awaited}. If no more will come, ask for it (--final)."
+        elif protocol.outcome.follow_up.outlasts(protocol.schedule.by):
             yield "The last look comes when follow-up has ended. Ask for it then (--final)."
         else:
             planned = counted(protocol.schedule.looks[-1], run.protocol.outcome.follow_up.noun)

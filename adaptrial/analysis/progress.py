@@ -1,7 +1,7 @@
 """`progress`: a running trial with its arms pooled, for those who must stay blind."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,11 @@ from adaptrial.analysis.replay.looks_by_time import elapsed
 from adaptrial.analysis.replay.sources import Ledger, recipe_of
 from adaptrial.analysis.replay.trial import LedgerRecord
 from adaptrial.analysis.summaries.descriptive import baseline
+from adaptrial.analysis.summaries.endpoint_labels import short_label, title_of
 from adaptrial.analysis.summaries.provenance import Provenance
 from adaptrial.base.arrays import Floats, Integers
 from adaptrial.base.display import Result, as_json
-from adaptrial.base.document import Heading, Printed
+from adaptrial.base.document import Heading, Printed, Table
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import counted
 from adaptrial.base.recipe import Recipe
@@ -24,6 +25,7 @@ from adaptrial.data.follow_up import TrialFollowUp
 from adaptrial.data.parsing.table import Data
 from adaptrial.data.participants import Participants
 from adaptrial.data.reading import read_participants
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.protocol import Protocol, Schedule
 
 
@@ -39,6 +41,7 @@ class Pooled:
     withdrawn: int | None
     days_enrolled: Floats | None
     columns: Mapping[str, CovariateColumn]
+    further: Mapping[str, int] = field(default_factory=dict)  # the outcomes of further endpoints
 
     @classmethod
     def of(
@@ -61,6 +64,7 @@ class Pooled:
             None if participants.withdrawn is None else int(participants.withdrawn.sum()),
             None if days is None else np.sort(np.floor(days + 1e-6)),
             {n: c._replace(values=np.sort(c.values)) for n, c in participants.baseline.items()},
+            {name: int(own.has_outcome.sum()) for name, own in participants.further.items()},
         )
 
     def to_dict(self) -> dict[str, Any]:
@@ -68,7 +72,7 @@ class Pooled:
         columns = {name: [c.values.tolist(), *c[1:]] for name, c in self.columns.items()}
         return as_json(
             {
-                **vars(self),
+                **{name: value for name, value in vars(self).items() if name != "further" or value},
                 "days_enrolled": days,
                 "columns": columns,
                 "schedule": self.schedule.to_table(),
@@ -234,6 +238,31 @@ class Progress(Result):
         return pd.DataFrame(rows, columns=["participants", "number", "share"])
 
     @property
+    def endpoints(self) -> pd.DataFrame:
+        """How complete each endpoint's data are. Nothing is said of the outcomes themselves.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With `endpoint`, its `label` and `role`, the `outcomes` that are recorded, and those
+            `pending` or lost.
+        """
+        protocol, pooled = self.protocol, self.pooled
+        counts = {PRIMARY_ENDPOINT: pooled.outcomes, **pooled.further}
+        rows = [
+            (
+                name,
+                short_label(protocol, name),
+                role,
+                counts[name],
+                pooled.randomized - counts[name],
+            )
+            for name, role in protocol.roles.items()
+            if name in counts
+        ]
+        return pd.DataFrame(rows, columns=["endpoint", "label", "role", "outcomes", "pending"])
+
+    @property
     def baseline(self) -> pd.DataFrame:
         """The baseline characteristics of all participants together.
 
@@ -279,13 +308,26 @@ class Progress(Result):
 
     def to_dict(self) -> dict[str, Any]:
         counts = ("randomized", "outcomes", "events", "withdrawn")
+        by_endpoint = self.endpoints.set_index("endpoint").to_dict("index")
         return as_json(
             {
                 **{name: getattr(self.pooled, name) for name in counts},
+                **({"endpoints": by_endpoint} if self.protocol.endpoints else {}),
                 "baseline": self.baseline.drop(columns="group").to_dict("records"),
                 **self.provenance.to_dict(),
             }
         )
 
     def elements(self) -> list[Printed]:
-        return [Heading(self.protocol.name), " ".join(self.sentences()), self.provenance.describe()]
+        elements: list[Printed] = [Heading(self.protocol.name), " ".join(self.sentences())]
+        if self.protocol.endpoints:
+            rows = [
+                [
+                    title_of(self.protocol, row["endpoint"]),
+                    f"{row['outcomes']:,}",
+                    f"{row['pending']:,}",
+                ]
+                for row in self.endpoints.to_dict("records")
+            ]
+            elements.append(Table(["Endpoint", "Recorded", "Pending or lost"], rows))
+        return [*elements, self.provenance.describe()]

@@ -28,6 +28,7 @@ from adaptrial.base.recipe import Recipe
 from adaptrial.data.parsing.table import Data
 from adaptrial.data.participants import Participants
 from adaptrial.protocol import Protocol
+from adaptrial.protocol.endpoint_columns import column_of
 
 FAR = 6.0  # from the middle, in spans of the central 90%, a covariate looks like a slip
 
@@ -246,17 +247,10 @@ class TrialResult(Result):
         float or None
             None unless the endpoint is a time to an event.
         """
-        outcome = self.protocol.outcome
-        if outcome.horizon_follows_data:
-            outcome = outcome.with_horizon(self._fitted.rows())
-        return outcome.stated_horizon
+        return self._fitted.horizon(self.protocol.outcome)
 
     def about_fit(self) -> Iterator[str]:
-        if self.horizon:
-            yield f"An arm's mean is its restricted mean survival time, up to {self.horizon:.6g}."
-        elif not self.protocol.outcome.averages_outcomes:
-            yield f"An arm's figure is its {self.protocol.outcome.quantity}."
-        yield from self._fitted.describe()
+        return self._fitted.about(self.protocol.outcome)
 
     def _shared(self) -> dict[str, Any]:
         """Its part of the JSON."""
@@ -274,7 +268,8 @@ class TrialResult(Result):
 
 def shared_notes(replay: Replay, fitted: FittedModel) -> Iterator[str]:
     participants, outcome = replay.participants, replay.protocol.outcome
-    yield from stated(replay)
+    if replay.whole is None:
+        yield from stated(replay)
     if participants.clipped:
         clipped = participants.clipped
         rows = f"{'row' if len(clipped) == 1 else 'rows'} {listing(clipped, most=8)}"
@@ -283,7 +278,8 @@ def shared_notes(replay: Replay, fitted: FittedModel) -> Iterator[str]:
             f"{counted(len(participants.clipped), 'score')} ({rows})."
         )
     if "exposure" in outcome.columns and participants.exposure is None:
-        yield "The data have no column 'exposure', so every count is taken to have the same, 1."
+        column = column_of(replay.endpoint, "exposure")
+        yield f"The data have no column {column!r}, so every count is taken to have the same, 1."
     for name in outcome.covariates or ():
         yield from _covariate_notes(name, participants)
     yield from outcome.fit_warnings(fitted.rows)

@@ -208,13 +208,18 @@ def _stale_censoring(censoring: Censoring, assumed: Collection[str]) -> Objectio
     return Objection(reason, f"{remedy}. {how_to_state('current_censoring')} {otherwise}", scales)
 
 
-def check_decidable(protocol: Protocol, objection: Objection | None) -> None:
+def check_decidable(
+    protocol: Protocol, objection: Objection | None, endpoint: str = PRIMARY_ENDPOINT
+) -> None:
     """Before a look, whose decision has no mark of validity to lose."""
-    if objection and _read_by_rules(protocol).intersection(objection.scales or ()):
-        raise DataError(f"no decision can be made, as {objection.reason}. {objection.remedy}")
+    if objection and _read_by_rules(protocol, endpoint).intersection(objection.scales or ()):
+        on = "" if endpoint == PRIMARY_ENDPOINT else f" on {endpoint}"
+        raise DataError(f"no decision can be made{on}, as {objection.reason}. {objection.remedy}")
 
 
-def _read_by_rules(protocol: Protocol) -> set[str]:
-    rules = protocol.decisions.rules
+def _read_by_rules(protocol: Protocol, endpoint: str) -> set[str]:
+    rules = [rule for rule in protocol.decisions.rules if rule.reads_endpoint == endpoint]
+    if not rules and endpoint != PRIMARY_ENDPOINT:
+        return set()
     scales = {rule.on for rule in rules if isinstance(rule, MarginRule) and rule.margin}
     return {"hazard_ratio", *scales, *("mean" for rule in rules if isinstance(rule, Target))}

@@ -189,6 +189,12 @@ class Schedule(Spec):
     def unit(self) -> str:
         return "participants" if self.by == "randomized" else self.by
 
+    @property
+    def ends_follow_up(self) -> bool:
+        """Whether the last look waits for everyone's outcomes."""
+        is_of_all = bool(self.resize) or self.looks[-1] >= self.size
+        return is_of_all and self.by in ("outcomes", "randomized")
+
     def suited_to(self, follow_up: FollowUp) -> "Schedule":
         """With what its looks count by default. A lag or a delay is left to the checks."""
         if self.by == "outcomes" and not (self.lag or self.delay):

@@ -83,7 +83,7 @@ class _Cuts:
     def sees_all(self, event: Event) -> bool:
         """A last look that ends follow-up waits for every endpoint."""
         schedule = self.protocol.schedule
-        return event.look == schedule.last_look and schedule.by in ("outcomes", "randomized")
+        return event.look == schedule.last_look and schedule.ends_follow_up
 
     @cached_property
     def cut_off_look(self) -> Event | None:

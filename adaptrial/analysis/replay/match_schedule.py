@@ -11,6 +11,7 @@ import numpy as np
 
 from adaptrial.analysis.replay.actual_looks import ActualLook
 from adaptrial.analysis.replay.outcome_order import order_of
+from adaptrial.analysis.replay.planned_end import awaited_follow_up
 from adaptrial.analysis.replay.timeline import Timeline
 from adaptrial.base.errors import InputError
 from adaptrial.data.columns.timing import LONGEST_FOLLOW_UP
@@ -34,6 +35,7 @@ class ScheduleMatcher:
         self.participants, self.follow_up = participants, protocol.outcome.follow_up
         self.outcome_order = order_of(protocol, participants, protocol.schedule.lag)
         self.scheduler, self.last = Scheduler.of(protocol), self.schedule.last_look
+        self.awaits_endpoints = not final and bool(awaited_follow_up(protocol, participants))
         self.actual_looks = actual_looks = actual_looks or self._batch_ends()
         self.given = self._given_events(actual_looks)
         # Probabilities that depend on covariates change with every row, and so show no look.
@@ -44,6 +46,8 @@ class ScheduleMatcher:
         """The looks in `recut` saw every outcome up to where the log changed."""
         looks = [*self.given, *self._planned(recut)]
         settled, is_current = self._settle(looks)
+        if self.awaits_endpoints and len(settled) > max(self.last, len(self.given)):
+            looks, settled, is_current = looks[: self.last], settled[:-1], False
         timeline = Timeline(
             self.outcome_order,
             in_order(self._updates(), settled),

@@ -67,5 +67,5 @@ def _as_replayed(run: Replay, last: Step, given: ActualLooks) -> str:
     if schedule.by == "time":
         own = as_text(given).split(",") if read_looks(given) else []
         return ",".join([*own, *map(str, schedule.looks[len(own) : count])])
-    times = run.timeline.times or {}
-    return ",".join(cut_of(step.event, times.get(step.event)) for step in run.looks[:count])
+    events = [step.event for step in run.looks[:count]]
+    return ",".join(cut_of(event, run.timeline.time_of(event)) for event in events)

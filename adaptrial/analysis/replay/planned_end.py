@@ -44,9 +44,25 @@ def is_nearly_full(protocol: Protocol, participants: Participants) -> bool:
 
 
 def incomplete_follow_up(protocol: Protocol, participants: Participants) -> str | None:
-    pending = TrialFollowUp.of(protocol, participants).pending()
-    if pending > max(NEAR_LOOK * len(participants), FEWEST_PENDING):
-        return f"follow-up is still under way for {counted(pending, 'participant')}"
+    under_way = _under_way(TrialFollowUp.of(protocol, participants))
+    return f"follow-up {under_way}" if under_way else awaited_follow_up(protocol, participants)
+
+
+def awaited_follow_up(protocol: Protocol, participants: Participants) -> str | None:
+    """That of a further endpoint on which the last look decides, and for which it waits."""
+    if not (participants.further and protocol.schedule.ends_follow_up):
+        return None
+    read = protocol.decisions.endpoints_read(protocol.schedule.last_look)
+    for own in TrialFollowUp.of(protocol, participants).further:
+        if own.endpoint in read and (under_way := _under_way(own)):
+            return f"follow-up of {protocol.label_of(own.endpoint)} {under_way}"
+    return None
+
+
+def _under_way(follow_up: TrialFollowUp) -> str | None:
+    pending = follow_up.pending()
+    if pending > max(NEAR_LOOK * len(follow_up.participants), FEWEST_PENDING):
+        return f"is still under way for {counted(pending, 'participant')}"
     return None
 
 

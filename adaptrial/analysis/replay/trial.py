@@ -149,6 +149,8 @@ class Replay:
     @cached_property
     def shortfall(self) -> str | None:
         """How the data fall short of the planned end, or run past it."""
+        if self.whole is not None:  # the plan counts the primary endpoint
+            return self.whole.shortfall
         return off_planned_end(self.protocol, self.participants)
 
     @property

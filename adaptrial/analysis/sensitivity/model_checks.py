@@ -15,7 +15,7 @@ from adaptrial.engine.step import Step
 from adaptrial.estimators.closed_arms import enrolled_by, on_same_horizon, until_closure
 from adaptrial.estimators.estimator import Fit
 from adaptrial.estimators.methods.posterior import ContrastFit
-from adaptrial.models import Posterior
+from adaptrial.models import Outcome, Posterior
 from adaptrial.models.checks.predictive import REPLICATES, predictive_checks
 from adaptrial.models.inference import METHODS, Inference
 from adaptrial.models.posteriors.convergence import Run
@@ -66,6 +66,19 @@ class FittedModel:
         values = (fit.estimate, *fit.interval(1 - protocol.analysis.level))
         columns = dict(zip(("estimate", "lower", "upper"), (x[:, 0] for x in values), strict=True))
         return pd.DataFrame({"arm": names[arm], "versus": names[versus], "scale": scale, **columns})
+
+    def horizon(self, outcome: Outcome) -> float | None:
+        if outcome.horizon_follows_data:
+            outcome = outcome.with_horizon(self.rows())
+        return outcome.stated_horizon
+
+    def about(self, outcome: Outcome) -> Iterator[str]:
+        """What an arm's figure is, unless it is a plain mean, and how it was computed."""
+        if horizon := self.horizon(outcome):
+            yield f"An arm's mean is its restricted mean survival time, up to {horizon:.6g}."
+        elif not outcome.averages_outcomes:
+            yield f"An arm's figure is its {outcome.quantity}."
+        yield from self.describe()
 
     def to_dict(self) -> dict[str, Any]:
         sampling = self.run and self.run.convergence._asdict()
@@ -149,7 +162,8 @@ def fit_warnings(protocol: Protocol, looks: list[Step]) -> Iterator[str]:
             f"({rule_result.probabilities[0, arm]:.4f} against "
             f"{rule_result.threshold[0, arm]:g})": None
             for rule_result in step.rule_results
-            if (doubt := rule_result.within_error(step.posterior)) is not None
+            if (doubt := rule_result.within_error(step.posteriors[rule_result.endpoint]))
+            is not None
             for arm in np.flatnonzero(doubt[0])
         }
         if found:

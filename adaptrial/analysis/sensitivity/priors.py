@@ -17,7 +17,7 @@ from adaptrial.base.prose import probability
 from adaptrial.base.spec import Positive, inside, parse
 from adaptrial.engine.step import Step, take_step
 from adaptrial.models import NormalPrior
-from adaptrial.models.by_endpoint import ByEndpoint
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT, ByEndpoint
 from adaptrial.models.inference import METHODS, Inference
 from adaptrial.models.model import Model
 from adaptrial.models.regression.approximations import laplace
@@ -102,7 +102,7 @@ class Sensitivity(Result):
             (prior, each.arm): each.probability
             for prior, look in self._looks.items()
             for each in look.rule_evaluations
-            if each.rule == "superiority"
+            if each.rule == "superiority" and each.endpoint == PRIMARY_ENDPOINT
         }
         p_superior = [read.get((row["prior"], row["arm"]), math.nan) for row in rows]
         return pd.DataFrame(rows).assign(p_superior=p_superior)
@@ -142,8 +142,11 @@ class Sensitivity(Result):
         effect = f"expects a benefit of {self.effect:.3g}"
         if is_ratio(scale):
             effect = f"expects the {in_words(scale)} to be {self.effect:.3g}"
+        which = (
+            f" for {self.protocol.label_of(PRIMARY_ENDPOINT)}" if self.protocol.endpoints else ""
+        )
         return (
-            f"Look {self._looks['protocol'].look} was held again under other priors, by "
+            f"Look {self._looks['protocol'].look} was held again under other priors{which}, by "
             f"{METHODS[self.method]}. For {self.comparison}, the skeptic expects no effect, and "
             f"the enthusiast {effect}. Each gives the other's view a probability of 5%."
         )
@@ -186,7 +189,9 @@ def sensitivity(replay: Replay, effect: float | None, is_quick: bool = False) ->
         other = with_effects(mean, size / ONE_IN_TWENTY)
         looks[name] = take_step(
             protocol,
-            ByEndpoint.of(Inference(other, method, True)),
+            ByEndpoint(
+                {PRIMARY_ENDPOINT: Inference(other, method, True), **replay.further_inferences}
+            ),
             replace(step.before.with_observed(rows), discounted=None),
             step.event,
             scores=step.scores,

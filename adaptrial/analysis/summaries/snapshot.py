@@ -1,11 +1,12 @@
 """A trial at one moment: each arm's figures, and each rule beside its threshold."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from adaptrial.analysis.summaries.endpoint_labels import short_label
 from adaptrial.analysis.summaries.sequential_test import ArmTest, arm_test_columns, arm_tests
 from adaptrial.base.arrays import Floats, Mask
 from adaptrial.base.document import Table
@@ -55,8 +56,10 @@ class RuleEvaluation(NamedTuple):
     probability: float
     acts: str  # "above" or "below" the threshold
     threshold: float
-    met: bool
+    met: bool  # and so is any combination of which the rule is a part
     reads: str  # what the figure is, in words
+    endpoint: str
+    passed: bool  # its own threshold, whatever it is combined with
 
     def sentence(self) -> str:
         reads = self.reads.replace("the control", self.versus or "the control")
@@ -135,7 +138,7 @@ class Snapshot:
         """A sentence for each rule that is met."""
         return [
             *(test.sentence() for test in self.tests if test.crossed),
-            *(each.sentence() for each in self._other_evaluations if each.met),
+            *(each.sentence() for each in self._other_evaluations if each.met and each.passed),
         ]
 
     @property
@@ -163,16 +166,26 @@ class Snapshot:
         if self.tests:
             note = boundary_note(protocol, self.tests)
             yield as_table(self.tests, arm_test_columns(self.tests), note)
-        rows = [
-            [
-                *(r.rule, r.arm if r.versus is None else f"{r.arm} against {r.versus}"),
-                *(beside(r.probability, r.threshold), f"{r.acts} {threshold(r.threshold)}"),
-                "yes" if r.met else "no",
-            ]
-            for r in self._other_evaluations
-        ]
-        if rows:
-            yield Table(["Rule", "Arm", "Probability", "Acts if", "Met"], rows, labels=2)
+        if self._other_evaluations:
+            yield _rule_table(protocol, self._other_evaluations)
+
+
+def _rule_table(protocol: Protocol, evaluations: list[RuleEvaluation]) -> Table:
+    columns: dict[str, Callable[[RuleEvaluation], str]] = {
+        "Rule": lambda r: r.rule,
+        "Endpoint": lambda r: short_label(protocol, r.endpoint),
+        "Arm": lambda r: r.arm if r.versus is None else f"{r.arm} against {r.versus}",
+        "Probability": lambda r: beside(r.probability, r.threshold),
+        "Acts if": lambda r: f"{r.acts} {threshold(r.threshold)}",
+        "Met": lambda r: "yes" if r.passed else "no",
+        "Rule as a whole": lambda r: "met" if r.met else "not met",
+    }
+    if not protocol.endpoints:
+        del columns["Endpoint"]
+    if all(each.met == each.passed for each in evaluations):
+        del columns["Rule as a whole"]
+    rows = [[cell(each) for cell in columns.values()] for each in evaluations]
+    return Table(list(columns), rows, labels=list(columns).index("Probability"))
 
 
 def decision_of(state: State) -> str:
@@ -185,12 +198,17 @@ def _name(protocol: Protocol, mark: Mask) -> str | None:
     return protocol.arm_names[int(mark[0].argmax())] if mark.any() else None
 
 
+def credible_limits(protocol: Protocol, posterior: Posterior) -> list[Floats]:
+    """Each arm's posterior mean, and its lower and upper limits. NaN where there is none yet."""
+    tail = (1 - protocol.analysis.level) / 2
+    summaries = (posterior.mean, posterior.quantile(tail), posterior.quantile(1 - tail))
+    return [np.where(posterior.ready, values, np.nan)[0] for values in summaries]
+
+
 def _arms(
     protocol: Protocol, posterior: Posterior, open_arms: Mask, state: State, randomized: Floats
 ) -> list[ArmSummary]:
-    tail = (1 - protocol.analysis.level) / 2
-    summaries = (posterior.mean, posterior.quantile(tail), posterior.quantile(1 - tail))
-    mean, lower, upper = (np.where(posterior.ready, values, np.nan)[0] for values in summaries)
+    mean, lower, upper = credible_limits(protocol, posterior)
     p_best = np.full(len(mean), np.nan)
     if posterior.ready[open_arms].all():
         exact = np.exp(posterior.log_p_best(open_arms, len(mean)))
@@ -216,6 +234,9 @@ def _rule_evaluations(protocol: Protocol, rule_result: RuleResult) -> Iterator[R
     if rule.name == "equivalence" and rule_result.control is None:  # one probability for them all
         labels, judged = [listing(labels)], judged[:1]
     compares = rule_result.control is not None and hasattr(rule, "margin")
+    endpoint, has_control = rule_result.endpoint, rule_result.control is not None
+    outcome = protocol.outcomes[endpoint]
+    on = f" on {protocol.label_of(endpoint)}" if protocol.endpoints else ""
     for label, arm in zip(labels, judged, strict=True):
         yield RuleEvaluation(
             rule.name,
@@ -223,10 +244,12 @@ def _rule_evaluations(protocol: Protocol, rule_result: RuleResult) -> Iterator[R
             _name(protocol, rule_result.control)
             if compares and rule_result.control is not None
             else None,
-            rule.event(protocol.outcome, rule_result.control is not None),
+            rule.event(outcome, has_control) + on,
             float(np.clip(rule_result.probabilities[0, arm], _SMALLEST, _LARGEST)),
             "above" if rule.acts_above else "below",
             float(rule_result.threshold[0, arm]),
             bool(rule_result.met[0, arm]),
-            rule.reads(protocol.outcome, rule_result.control is not None),
+            rule.reads(outcome, has_control) + on,
+            endpoint,
+            bool(rule_result.passed[0, arm]),
         )

@@ -1,0 +1,189 @@
+"""Every endpoint as an interim analysis sees it: what was observed, and the posteriors."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from adaptrial.analysis.estimation.realized_design import closed_at
+from adaptrial.analysis.replay.trial import Replay
+from adaptrial.analysis.result import shared_notes
+from adaptrial.analysis.sensitivity.model_checks import FittedModel
+from adaptrial.analysis.summaries.endpoint_labels import short_label, title_of
+from adaptrial.analysis.summaries.snapshot import credible_limits
+from adaptrial.base.arrays import ratio
+from adaptrial.base.document import Printed, Table
+from adaptrial.base.prose import counted, decimals_of, interval, number, percent
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
+from adaptrial.models.scales import in_words
+from adaptrial.protocol import Protocol
+from adaptrial.protocol.endpoint_columns import column_of
+
+
+class EndpointArm(NamedTuple):
+    arm: str
+    n: int  # outcomes, or participants with follow-up
+    pending: int  # or lost
+    events: int | None  # where the outcomes add up to a number of events
+    observed_mean: float  # where the arm's figure is the mean of its outcomes
+    posterior_mean: float
+    lower: float
+    upper: float
+
+
+def stands_at_look(run: Replay) -> bool:
+    return bool(run.ended) or run.timeline.current is not None
+
+
+def fitted_now(run: Replay) -> FittedModel:
+    """At the look where the data stand or the trial ended, and otherwise to all the data."""
+    if not stands_at_look(run):
+        posterior = run.inference.posterior(run.observed)
+        return FittedModel(run.inference, run.observed, posterior, lambda: run.rows)
+    step = run.looks[-1]
+    return FittedModel(
+        run.inference, step.after.observed, step.posterior, lambda: run.rows_at(step.event)
+    )
+
+
+@dataclass(frozen=True)
+class EndpointSummary:
+    protocol: Protocol  # the trial's
+    name: str
+    run: Replay  # of this endpoint
+    fitted: FittedModel
+
+    @classmethod
+    def of_all(cls, run: Replay, primary: FittedModel) -> tuple["EndpointSummary", ...]:
+        further = {name: run.for_endpoint(name) for name in run.participants.further}
+        return (
+            cls(run.protocol, PRIMARY_ENDPOINT, run, primary),
+            *(cls(run.protocol, name, own, fitted_now(own)) for name, own in further.items()),
+        )
+
+    @property
+    def about(self) -> dict[str, str]:
+        return {
+            "label": short_label(self.protocol, self.name),
+            "role": self.protocol.roles[self.name],
+        }
+
+    @cached_property
+    def arms(self) -> list[EndpointArm]:
+        view, rows = self.run.protocol, self.fitted.rows()
+        outcome, arms = view.outcome, len(view.arms)
+        count, totals = rows.count[0], rows.totals()[0]
+        pending = np.bincount(rows.arm[0], minlength=arms) - count
+        mean = np.where(outcome.averages_outcomes, ratio(totals, count), np.nan)
+        columns = (
+            view.arm_names,
+            *(each.astype(int).tolist() for each in (count, pending)),
+            totals.astype(int).tolist() if outcome.sums_to_events else [None] * arms,
+            *(each.tolist() for each in (mean, *credible_limits(view, self.fitted.posterior))),
+        )
+        return [EndpointArm(*row) for row in zip(*columns, strict=True)]
+
+    @cached_property
+    def contrasts(self) -> pd.DataFrame:
+        run = self.run
+        protocol = run.looks[-1].protocol if stands_at_look(run) else run.protocol
+        return self.fitted.contrasts(protocol, closed_at(run.whole or run))
+
+    @property
+    def horizon(self) -> float | None:
+        return self.fitted.horizon(self.run.protocol.outcome)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            **self.about,
+            "arms": {
+                row.arm: dict(zip(row._fields[1:], row[1:], strict=True)) for row in self.arms
+            },
+            "contrasts": self.contrasts.to_dict("records"),
+            "horizon": self.horizon,
+            **self.fitted.to_dict(),
+        }
+
+    def notes(self) -> Iterator[str]:
+        """On a further endpoint, apart from what holds for the whole trial."""
+        found = [*shared_notes(self.run, self.fitted), *self._left_out()]
+        if objection := self.run.follow_up_objection:
+            found.append(f"Its figures may be biased, as {objection.reason}. {objection.remedy}")
+        return (f"For {self.protocol.label_of(self.name)}: {note}" for note in found)
+
+    def _left_out(self) -> Iterator[str]:
+        run = self.run
+        order, noun = run.timeline.outcome_order, run.protocol.outcome.follow_up.noun
+        if not stands_at_look(run) or order.outcomes == run.looks[-1].event.outcomes:
+            return
+        later = counted(order.outcomes - run.looks[-1].event.outcomes, noun)
+        remedy = "give the look's date (--looks)"
+        if not run.protocol.outcome.follow_up.accrues:
+            remedy += f", and theirs in a column {column_of(self.name, 'observed')!r}"
+        yield (
+            f"The look leaves out {later} that came or fell due after it. If they were known by "
+            f"then, {remedy}."
+        )
+
+    def arm_rows(self) -> Iterator[list[str]]:
+        decimals = decimals_of(arm.upper - arm.lower for arm in self.arms)
+        for arm in self.arms:
+            yield [
+                *(arm.arm, f"{arm.n:,}", f"{arm.pending:,}", self._observed(arm, decimals)),
+                *(number(arm.posterior_mean, decimals), interval(arm.lower, arm.upper, decimals)),
+            ]
+
+    def _observed(self, arm: EndpointArm, decimals: int) -> str:
+        if arm.events is None:
+            return number(arm.observed_mean, decimals)
+        if self.run.protocol.outcome.is_proportion and arm.n:
+            return f"{arm.events:,}/{arm.n:,} ({arm.observed_mean:.1%})"
+        return counted(arm.events, "event")
+
+    def contrast_rows(self) -> Iterator[list[str]]:
+        decimals = decimals_of(self.contrasts["upper"] - self.contrasts["lower"])
+        for row in self.contrasts.to_dict("records"):
+            yield [
+                *(f"{row['arm']} against {row['versus']}", in_words(row["scale"])),
+                *(
+                    number(row["estimate"], decimals),
+                    interval(row["lower"], row["upper"], decimals),
+                ),
+            ]
+
+    def about_fit(self) -> Iterator[str]:
+        """Of a further endpoint, where its figure is no plain mean or its posterior not exact."""
+        outcome, label = self.run.protocol.outcome, self.protocol.label_of(self.name)
+        if said := " ".join(self.fitted.about(outcome)):
+            yield f"For {label}: {said}"
+
+
+def arms_frame(summaries: Sequence[EndpointSummary]) -> pd.DataFrame:
+    rows = [
+        {"endpoint": each.name, **each.about, **arm._asdict()}
+        for each in summaries
+        for arm in each.arms
+    ]
+    return pd.DataFrame(rows)
+
+
+def contrasts_frame(summaries: Sequence[EndpointSummary]) -> pd.DataFrame:
+    frames = {each.name: each.contrasts for each in summaries}
+    return pd.concat(frames, names=["endpoint"]).reset_index(level=0).reset_index(drop=True)
+
+
+def endpoint_tables(summaries: Sequence[EndpointSummary]) -> Iterator[Printed]:
+    """Nothing for a trial with one endpoint, whose table of arms says as much."""
+    if len(summaries) == 1:
+        return
+    protocol, arms, contrasts = summaries[0].protocol, list[list[str]](), list[list[str]]()
+    for each in summaries:
+        heading = [title_of(protocol, each.name)]
+        arms += [heading, *each.arm_rows()]
+        contrasts += [heading, *each.contrast_rows()]
+    credible = f"{percent(protocol.analysis.level)} credible"
+    yield Table(["Arm", "Known", "Pending or lost", "Observed", "Posterior mean", credible], arms)
+    yield Table(["Contrast", "Scale", "Estimate", credible], contrasts, labels=2)
