@@ -38,7 +38,7 @@ def run(protocol, effects, per_arm, trials, *, sd=1.0):
             evidence=ByEndpoint.of(evidence),
             first_control=protocol.is_control,
             draw_tie_breakers=lambda: rng.random(shape),
-            predictive_probability=None,
+            prediction=None,
             reached=goes_on,
             scores=scores,
         )

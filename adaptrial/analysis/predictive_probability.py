@@ -15,7 +15,6 @@ from adaptrial.engine.driver import run
 from adaptrial.engine.estimation.known_cohorts import KnownCohorts
 from adaptrial.engine.estimation.look_analysis import TableAnalysis
 from adaptrial.engine.events import Event
-from adaptrial.engine.projection import predictive_probability
 from adaptrial.engine.projection.information import NO_TIMES, expected_retention, needs_enrollment
 from adaptrial.engine.sampling.setup import SimulationSetup
 from adaptrial.engine.sampling.summed import Sampler
@@ -39,7 +38,7 @@ TRIALS, WORK = 20_000, 4_000_000  # at most; trials × arms × events at most
 def is_simulated(protocol: Protocol, inference: Inference) -> bool:
     """Whether the rest of the trial can be drawn as sums."""
     schedule = protocol.schedule
-    is_counted = not (schedule.is_uneven or schedule.delay or protocol.as_planned.schedule.resize)
+    is_counted = not (schedule.is_uneven or schedule.delay or protocol.has_own_size)
     is_plain = not (protocol.model.structure or protocol.allocation.discounting)
     is_plain &= not protocol.combination
     is_plain &= not (protocol.decisions.reads_primary_score and protocol.adjustment)
@@ -69,7 +68,7 @@ def predictive(replay: Replay) -> pd.DataFrame:
     if not obstacle_to(PREDICTIVE, protocol):
         state = step.after
         comparison = comparison_of(protocol, state, step.posterior, step.scores)
-        probabilities = predictive_probability.predictive(protocol, state, step.event, comparison)
+        probabilities = step.prediction.at_last_look(comparison)
         columns["at_last_look"] = np.where(comparison.contenders, probabilities, np.nan)[0]
     if is_simulated(protocol, replay.inference):
         superior = _continued(replay, step)

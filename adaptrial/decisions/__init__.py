@@ -6,6 +6,7 @@ from adaptrial.decisions.reestimation import Resize
 from adaptrial.decisions.rule_set import Decisions
 from adaptrial.decisions.rules.best_arm import BestArm
 from adaptrial.decisions.rules.equivalence import Equivalence
+from adaptrial.decisions.rules.expected_success import ExpectedSuccess
 from adaptrial.decisions.rules.futility import Futility
 from adaptrial.decisions.rules.group_sequential import GroupSequential
 from adaptrial.decisions.rules.harm import Harm
@@ -25,6 +26,7 @@ __all__ = [
     "Combination",
     "Decisions",
     "Equivalence",
+    "ExpectedSuccess",
     "Futility",
     "FutilityBound",
     "GroupSequential",

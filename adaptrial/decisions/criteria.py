@@ -128,7 +128,7 @@ def on_endpoints(rule: DecisionRule, roles: dict[str, str]) -> Criterion:
 
     A claim then needs every one of them, and a failure on any one ends the hope of a claim.
     """
-    if rule.endpoint or len(roles) == 1:
+    if rule.endpoint or rule.is_predictive or len(roles) == 1:
         return rule
     role = rule.usual_role if rule.usual_role in roles.values() else "primary"
     names = [name for name, own in roles.items() if own == role]

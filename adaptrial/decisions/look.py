@@ -9,9 +9,10 @@ import numpy as np
 
 from adaptrial.base.arrays import Floats, Mask, largest, nearly_largest, some
 from adaptrial.decisions.criteria import Assessment, assess, is_on
-from adaptrial.decisions.rule import ArmComparison, DecisionRule, Reading
+from adaptrial.decisions.rule import ArmComparison, DecisionRule, Prediction, Reading
 from adaptrial.decisions.rule_set import Decisions
 from adaptrial.decisions.rules.equivalence import Equivalence
+from adaptrial.decisions.rules.expected_success import ExpectedSuccess
 from adaptrial.decisions.rules.futility import Futility
 from adaptrial.decisions.rules.harm import Harm
 from adaptrial.decisions.rules.inferiority import Inferiority
@@ -21,7 +22,7 @@ from adaptrial.decisions.rules.target import Target
 from adaptrial.decisions.rules.worst import Worst
 from adaptrial.decisions.scores import Scores
 from adaptrial.decisions.stages import CombinationScores
-from adaptrial.decisions.status import ArmStatus, Reason, TrialStatus
+from adaptrial.decisions.status import UNCLOSED, ArmStatus, Reason, TrialStatus
 from adaptrial.models import Outcome, Posterior
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT, ByEndpoint
 from adaptrial.models.rows import ObservedData
@@ -85,7 +86,7 @@ class LookContext:
     evidence: ByEndpoint[Evidence]
     first_control: Mask | None  # (arms,); None to compare all arms with each other
     draw_tie_breakers: Callable[[], Floats]  # (trials, arms); the largest lot wins a tie
-    predictive_probability: Callable[[ArmComparison], Floats]
+    prediction: Prediction
     futility_overruled: Mask | None = None  # arms kept despite a rule that is not binding
     reached: Mask | None = None  # (trials,), if follow-up ended in some before the look was due
     scores: Scores | None = None  # of the primary endpoint, for a group-sequential test
@@ -102,8 +103,12 @@ def apply_rules(
         look.against_control(context.first_control)
     if context.is_last:
         look.end(look.reason == 0, Reason.MAX)
-    trial_status = TrialStatus(look.status, look.control, look.superior, look.winner, look.reason)
-    return trial_status, look.rule_results
+    elif rules.expected_success:
+        trial_status = trial_status.with_enrollment_stopped(
+            look.expects_success(), context.look + 1
+        )
+    decided = look.status, look.control, look.superior, look.winner, look.reason
+    return TrialStatus(*decided, trial_status.enrollment_stop), look.rule_results
 
 
 def most_likely_best(posterior: Posterior, among: Mask, tie_breakers: Floats) -> Mask:
@@ -194,6 +199,13 @@ class _Look:
             for reason in (Reason.INFERIORITY, Reason.EQUIVALENCE, Reason.FUTILITY, Reason.HARM):
                 self.end(alone & self.deciding & (self.last_drop == reason), reason)
 
+    def expects_success(self) -> Mask:
+        """The trials that would end if the arms that meet the rule were superior."""
+        met = self.read(ExpectedSuccess, self.deciding & self.context.prediction.has_room)
+        if self.rules.on_superiority == "stop":
+            return some(met)
+        return some(met) & ~some(np.isin(self.status, UNCLOSED) & ~self.control & ~met)
+
     def act_on_harm(self, trials: Mask) -> Mask:
         """Returns the trials that lost an arm."""
         first = len(self.rule_results)
@@ -264,7 +276,7 @@ class _Look:
             *context.evidence[endpoint],
             asked,
             control,
-            context.predictive_probability,
+            context.prediction,
             context.scores,
         )
         judged = comparison.contenders & self.active & trials[:, None]

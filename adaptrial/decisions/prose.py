@@ -7,6 +7,7 @@ from adaptrial.decisions.criteria import Combined, Criterion, rules_in
 from adaptrial.decisions.rule import DecisionRule
 from adaptrial.decisions.rule_set import Decisions
 from adaptrial.decisions.rules.equivalence import Equivalence
+from adaptrial.decisions.rules.expected_success import ExpectedSuccess
 from adaptrial.decisions.rules.futility import Futility
 from adaptrial.decisions.rules.harm import Harm
 from adaptrial.decisions.rules.inferiority import Inferiority
@@ -38,7 +39,7 @@ class RuleProse:
             yield decisions.selection.describe()
         if decisions.closed_test:
             yield decisions.closed_test.describe()
-        if criteria and (len(criteria) > 1 or not decisions.superiority):
+        if criteria.keys() - {"superiority", "expected_success"}:
             yield "The trial ends when one arm is left."
         if not self.against_control and not decisions.drops_imply_superiority:
             yield from self._without_indirect_wins()
@@ -80,7 +81,11 @@ class RuleProse:
             return f", {criterion.conjunction} ".join(parts)
         name = criterion.reads_endpoint
         condition = criterion.condition(self.outcomes[name], self.against_control)
-        return condition if len(self.outcomes) == 1 else f"for {self.labels[name]} {condition}"
+        if criterion.is_predictive and len(self.decisions.parts(Superiority)) > 1:
+            return f"{'a lower' if criterion.acts_above else 'an upper'} bound on {condition}"
+        if criterion.is_predictive or len(self.outcomes) == 1:
+            return condition
+        return f"for {self.labels[name]} {condition}"
 
     def _sentence(self, criterion: Criterion) -> str:
         condition, rules = f"if {self._condition(criterion)}", rules_in(criterion)
@@ -89,6 +94,13 @@ class RuleProse:
             return f"An arm is {decision} {condition}; {_AFTERMATH[self.decisions.on_superiority]}."
         if isinstance(rules[0], Equivalence) and not self.against_control:
             return f"The trial stops for equivalence {condition}."
+        if isinstance(rules[0], ExpectedSuccess):
+            arms = "some arm" if self.decisions.on_superiority == "stop" else "every undecided arm"
+            return (
+                f"Enrollment stops for expected success if, for {arms}, "
+                f"{self._condition(criterion)}; there is then no further interim analysis, and "
+                "the final analysis comes when follow-up has ended."
+            )
         status = rules[0].status.name.lower().replace("_", " ")
         return f"An arm is dropped as {status} {condition}{self._remark(rules)}."
 

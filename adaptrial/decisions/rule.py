@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from itertools import groupby
 from typing import Annotated, Any, ClassVar, Self
@@ -31,8 +31,7 @@ class ArmComparison:
     observed: ObservedData
     active: Mask
     control: Mask | None
-    # Of being superior at the last look.
-    predictive_probability: "Callable[[ArmComparison], Floats] | None" = None
+    prediction: "Prediction | None" = None
     scores: Scores | None = None  # at a look of a trial with a group-sequential test
 
     @property
@@ -45,6 +44,23 @@ class ArmComparison:
             return self.posterior.p_best(self.active)
         rivals = self.active if self.control is None else self.control
         return self.posterior.p_leads(self.contenders, rivals, margin)
+
+
+class Prediction(ABC):
+    """Each contender's predictive probability of being superior at the final analysis."""
+
+    @property
+    @abstractmethod
+    def has_room(self) -> Mask:
+        """(trials,): whether more participants are still to enter."""
+
+    @abstractmethod
+    def at_last_look(self, comparison: ArmComparison) -> Floats:
+        """If the trial goes on as planned. Where only a bound is known, it is the upper one."""
+
+    @abstractmethod
+    def with_those_enrolled(self, comparison: ArmComparison) -> Floats:
+        """If nobody more enters, and follow-up is completed. Any bound is the lower one."""
 
 
 class Reading(ABC):
@@ -109,6 +125,7 @@ class DecisionRule(Spec, ABC):
     name: ClassVar[str]
     acts_above: ClassVar[bool] = True  # or else when the probability is below the threshold
     is_claim: ClassVar[bool] = False  # it declares a positive finding, and not a failure
+    is_predictive: ClassVar[bool] = False  # it projects the superiority rule, on all its endpoints
     usual_role: ClassVar[str] = "primary"  # of the endpoints that it reads if it names none
     reads_posterior: ClassVar[bool] = True  # or else a statistic of the data
     status: ClassVar[ArmStatus]  # of an arm that the rule closes
@@ -153,6 +170,8 @@ class DecisionRule(Spec, ABC):
         return (every[look] if isinstance(every, Sequence) else every) or None
 
     def check(self, outcome: Outcome, looks: int) -> None:
+        if self.is_predictive and self.endpoint:
+            raise ProtocolError("endpoint", "is that of the superiority rule. Remove it here.")
         if isinstance(self.probability, Sequence) and len(self.probability) != looks:
             raise ProtocolError(
                 "probability",

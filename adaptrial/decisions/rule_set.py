@@ -12,6 +12,7 @@ from adaptrial.decisions.criteria import AllOf, AnyOf, Criterion, mapped, on_end
 from adaptrial.decisions.reading import criterion_of
 from adaptrial.decisions.rule import DecisionRule
 from adaptrial.decisions.rules.equivalence import Equivalence
+from adaptrial.decisions.rules.expected_success import ExpectedSuccess
 from adaptrial.decisions.rules.futility import Futility
 from adaptrial.decisions.rules.group_sequential import GroupSequential
 from adaptrial.decisions.rules.harm import Harm
@@ -59,6 +60,8 @@ class Decisions(Spec):
         the lower bound of a group-sequential test.
     predictive : Predictive or float, optional
         Drops an arm with a low predictive probability of success.
+    expected_success : ExpectedSuccess or float, optional
+        Stops enrollment if the final analysis is likely to succeed with those already enrolled.
     worst : Worst or float, optional
         Drops an arm that is likely to be the worst.
     target : Target or mapping, optional
@@ -98,6 +101,7 @@ class Decisions(Spec):
     equivalence: Annotated[Equivalence | Shorthand, criterion_of(Equivalence)] = None
     futility: Annotated[Futility | Shorthand, criterion_of(Futility)] = None
     predictive: Annotated[Predictive | Shorthand, criterion_of(Predictive)] = None
+    expected_success: Annotated[ExpectedSuccess | Shorthand, criterion_of(ExpectedSuccess)] = None
     worst: Annotated[Worst | Shorthand, criterion_of(Worst)] = None
     target: Annotated[Target | Shorthand, criterion_of(Target)] = None
     harm: Annotated[Harm | Shorthand, criterion_of(Harm)] = None
@@ -175,7 +179,10 @@ class Decisions(Spec):
         """By the rules that are on at this look."""
         if len(self.roles) == 1:
             return {PRIMARY_ENDPOINT}
-        return {rule.reads_endpoint for rule in self.rules if rule.is_on(look)}
+        read = [rule for rule in self.rules if rule.is_on(look)]
+        if any(rule.is_predictive for rule in read):
+            read += self.parts(Superiority)
+        return {rule.reads_endpoint for rule in read}
 
     def with_each(self, cls: type[Rule], change: Callable[[Rule], Rule]) -> Self:
         """With every stated rule of this kind changed, as to move all its thresholds together."""

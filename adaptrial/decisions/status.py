@@ -45,13 +45,15 @@ REASONS = [reason.name.lower() for reason in Reason]
 
 @dataclass(frozen=True)
 class TrialStatus(Batch):
-    """Shapes are (trials, arms), apart from `reason`."""
+    """Shapes are (trials, arms), apart from the last two."""
 
     arms: Integers  # as `ArmStatus`
     control: Mask
     superior: Mask  # ever declared superior, whatever came of it later
     winner: Mask
     reason: Integers
+    # The look, counted from 1, that stopped enrollment for expected success. 0 or None if none has.
+    enrollment_stop: Integers | None = None
 
     @classmethod
     def start(cls, trials: int, control: Mask, is_late: Mask) -> Self:
@@ -68,6 +70,18 @@ class TrialStatus(Batch):
     def open(self) -> Mask:
         """The arms that take participants."""
         return self.active | (self.arms == ArmStatus.NEW.value)
+
+    @property
+    def is_enrolling(self) -> Mask:
+        """(trials,): whether no look has stopped enrollment for expected success."""
+        if self.enrollment_stop is None:
+            return np.ones(len(self.reason), bool)
+        return np.equal(self.enrollment_stop, 0)
+
+    def with_enrollment_stopped(self, trials: Mask, look: int) -> Self:
+        """At this look, counted from 1."""
+        earlier = 0 if self.enrollment_stop is None else self.enrollment_stop
+        return replace(self, enrollment_stop=np.where(trials, look, earlier))
 
     def with_closed(self, arms: Mask) -> Self:
         """Otherwise than by a rule. `arms` may have one row for all trials."""

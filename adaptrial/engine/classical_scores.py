@@ -32,7 +32,7 @@ class ClassicalScores(Scores):
         if not isinstance(rule, GroupSequential):
             return None
         planned, is_last = rule.planned_counts, event.look == protocol.schedule.last_look
-        if counts is None or (is_last and protocol.as_planned.schedule.resize):
+        if counts is None or (is_last and protocol.has_own_size):
             counts = planned[: event.number]
         return cls(protocol, state, counts, planned[-1], is_last)
 

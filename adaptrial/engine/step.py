@@ -16,7 +16,7 @@ from adaptrial.engine.estimation.look_analysis import LookAnalysis, TableAnalysi
 from adaptrial.engine.events import Event
 from adaptrial.engine.late_arms import Openings
 from adaptrial.engine.next_allocation import allocate
-from adaptrial.engine.projection import predictive_probability
+from adaptrial.engine.projection.final_success import FinalSuccess
 from adaptrial.engine.projection.reestimation import reestimated_size
 from adaptrial.engine.stages import Stage
 from adaptrial.engine.state import State
@@ -48,6 +48,18 @@ class Step:
     def posterior(self) -> Posterior:
         """That of the primary endpoint."""
         return self.posteriors.primary
+
+    @property
+    def prediction(self) -> FinalSuccess:
+        """From where a look left the trials."""
+        evidence = ByEndpoint(
+            {
+                name: Evidence(self.protocol.outcomes[name], posterior, self.after.endpoints[name])
+                for name, posterior in self.posteriors.items()
+            }
+        )
+        scores = ByEndpoint.of(self.scores)
+        return FinalSuccess(self.protocol, self.after, self.event, evidence, scores)
 
 
 def take_step(
@@ -81,12 +93,13 @@ def take_step(
             if protocol.decisions.closed_test:  # which is sized for the arms that go on
                 size = size_for(replace(state, trial_status=status))
             assert size is not None
-            size = np.where(status.reason == 0, size, protocol.as_planned.schedule.extent)
+            grows = (status.reason == 0) & status.is_enrolling
+            size = np.where(grows, size, protocol.as_planned.schedule.extent)
         decided = replace(state, trial_status=status, size=size)
     status, posteriors = decided.trial_status, evidence.map(lambda each: each.posterior)
     # An update that a trial did not reach opens no arm, and uses up no `max_step`.
     acts = np.array([True]) if reached is None or event.look is not None else reached
-    status = openings.opened(status, state.randomized, acts)
+    status = openings.opened(status, state.randomized, acts & status.is_enrolling)
     allocation, limits_relaxed, policy = allocate(
         protocol, inferences.primary, state, posteriors.primary, status
     )
@@ -179,7 +192,7 @@ def _context(
         evidence=evidence,
         first_control=protocol.is_control if protocol.against_control else None,
         draw_tie_breakers=partial(_tie_breakers, protocol, state),
-        predictive_probability=partial(predictive_probability.predictive, protocol, state, event),
+        prediction=FinalSuccess(protocol, state, event, evidence, ByEndpoint.of(scores)),
         scores=scores,
     )
 
@@ -197,7 +210,10 @@ def _decide(
         }
         if not refined:
             return context.evidence, status, results
-        context = replace(context, evidence=ByEndpoint({**context.evidence, **refined}))
+        evidence = ByEndpoint({**context.evidence, **refined})
+        assert isinstance(context.prediction, FinalSuccess)
+        prediction = replace(context.prediction, evidence=evidence)
+        context = replace(context, evidence=evidence, prediction=prediction)
 
 
 def _refined(endpoint: str, posterior: Posterior, results: list[RuleResult]) -> Posterior | None:

@@ -14,9 +14,11 @@ from adaptrial.decisions import (
     Inferiority,
     Superiority,
 )
+from adaptrial.decisions.criteria import assess
 from adaptrial.decisions.rule import DecisionRule
 from adaptrial.decisions.rules.superiority import FrequentistRule
 from adaptrial.models import Outcome
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.models.outcome.family import SpecialMethod
 from adaptrial.models.priors import Prior
 
@@ -84,8 +86,29 @@ def _shuts_out(protocol: "Protocol") -> bool:
 
 
 def _lacks_final_test(protocol: "Protocol") -> bool:
-    rule = protocol.decisions.rule(Superiority)
-    return not (isinstance(rule, FrequentistRule) or _thresholds(rule)[-1])
+    def is_final(rule: Superiority) -> bool:
+        return isinstance(rule, FrequentistRule) or bool(_thresholds(rule)[-1])
+
+    criterion = protocol.decisions.criterion(Superiority)
+    return criterion is None or not assess(criterion, is_final)
+
+
+def _awaits_nothing(protocol: "Protocol") -> bool:
+    """Whether all that superiority reads is known as soon as a participant is randomized."""
+    if protocol.schedule.lag or protocol.schedule.delay:
+        return False
+    read = {rule.reads_endpoint for rule in protocol.decisions.parts(Superiority)}
+    if any(each.lag or each.delay for each in protocol.endpoints or () if each.name in read):
+        return False
+    return not any(
+        protocol.outcomes[name].follow_up.accrues for name in read & {*protocol.outcomes}
+    )
+
+
+def _follows_without_limit(protocol: "Protocol") -> bool:
+    read = {PRIMARY_ENDPOINT, *(r.reads_endpoint for r in protocol.decisions.parts(Superiority))}
+    accrues = (each.follow_up.accrues for name, each in protocol.outcomes.items() if name in read)
+    return not protocol.schedule.follow_up and any(accrues)
 
 
 def _has_extreme_threshold(protocol: "Protocol") -> bool:
@@ -320,6 +343,11 @@ BEST_ARM = Feature(
     lambda p: isinstance(p.decisions.superiority, BestArm),
 )
 PREDICTIVE = _option("predictive probability", "decisions.predictive")
+EXPECTED_SUCCESS = _option("stopping for expected success", "decisions.expected_success")
+NOTHING_PENDING = Feature("outcomes that are known at once", "schedule.lag", _awaits_nothing)
+UNLIMITED_FOLLOW_UP = Feature(
+    "a time to an event whose follow-up has no limit", "schedule.follow_up", _follows_without_limit
+)
 FUTILITY = _option("a futility rule", "decisions.futility")
 RANKING_RULE = Feature(
     "an inferiority or worst rule",

@@ -208,6 +208,42 @@ _PREDICTIVE = [
     ),
 ]
 
+_EXPECTED_SUCCESS = [
+    *unsupported(
+        f.EXPECTED_SUCCESS, [f.AMONG_ALL], "it projects a comparison with a control", USE_CONTROL
+    ),
+    *unsupported(
+        f.EXPECTED_SUCCESS, [f.NEW_CONTROL], "it projects against one control", KEEP_CONTROL
+    ),
+    *meaningless(
+        f.EXPECTED_SUCCESS, [f.NO_FINAL_TEST], "there is no success to predict", ADD_FINAL_TEST
+    ),
+    *meaningless(
+        f.EXPECTED_SUCCESS,
+        [f.NOTHING_PENDING],
+        "there is no follow-up to wait for",
+        "Give the schedule a lag or a delay, or let superiority stop the trial early.",
+    ),
+    *meaningless(
+        f.EXPECTED_SUCCESS,
+        [f.UNLIMITED_FOLLOW_UP],
+        "the final analysis would never fall due",
+        "Add follow_up to [schedule].",
+    ),
+    *unsupported(
+        f.EXPECTED_SUCCESS,
+        [f.DOSE_CURVE, f.SMART],
+        "the last look's information is not projected for that model",
+        "Let superiority stop the trial early.",
+    ),
+    *unsupported(
+        f.EXPECTED_SUCCESS,
+        [f.COMBINATION_TEST, f.UNBLINDED_REESTIMATION],
+        "the stages of its test have fixed weights, and none can be passed over",
+        "Remove expected_success.",
+    ),
+]
+
 _REESTIMATION = [
     *unsupported(
         f.REESTIMATION,
@@ -424,6 +460,7 @@ TABLE: tuple[Incompatibility, ...] = (
     *_DECISIONS,
     *_ALPHA_SPENDING,
     *_PREDICTIVE,
+    *_EXPECTED_SUCCESS,
     *_REESTIMATION,
     *_COMBINATION,
     *_LATE_ARMS,

@@ -77,8 +77,9 @@ def _covariates(protocol: "Protocol") -> Iterator[str]:
 
 def notes(protocol: "Protocol") -> Iterator[str]:
     rule, decisions, schedule = protocol.allocation, protocol.decisions, protocol.schedule
-    stops_at_once = decisions.on_superiority == "stop"
-    closing = [r for r in decisions.rules if not (r.name == "superiority" and stops_at_once)]
+    closing = decisions.criteria.keys() - {"expected_success"}
+    if decisions.on_superiority == "stop":
+        closing -= {"superiority"}
     if protocol.lacks_positivity:
         yield (
             "This rule gives some arms no chance at all, so no weighted estimate can be trusted. "

@@ -354,7 +354,11 @@ class Protocol(Spec):
         """What a look's decision calls for."""
         if self.ends_by_graduation(decision):
             return "end, with no arm left to test"
-        plain = {"continue": "continue", "max": "the trial ends at its last look"}
+        plain = {
+            "continue": "continue",
+            "max": "the trial ends at its last look",
+            "expected_success": "stop enrollment for expected success",
+        }
         return plain.get(decision, f"stop for {self.in_words(decision)}")
 
     def ends_by_graduation(self, decision: str) -> bool:
@@ -587,13 +591,18 @@ class Protocol(Spec):
     def is_frequentist(self) -> bool:
         """Whether neither its allocation nor its decisions read a posterior."""
         rules, tests = self.decisions.rules, self.decisions.has_frequentist_rule
-        needs_none = all(rule.name == "predictive" or not rule.reads_posterior for rule in rules)
+        needs_none = all(rule.is_predictive or not rule.reads_posterior for rule in rules)
         return tests and needs_none and not self.allocation.adaptive
 
     @property
     def projects_to_last_look(self) -> bool:
         """Whether its looks act on a projection to the last look."""
-        return bool(self.as_planned.schedule.resize or self.decisions.predictive)
+        return bool(self.has_own_size or self.decisions.predictive)
+
+    @property
+    def has_own_size(self) -> bool:
+        """Whether a trial may come to its last look at a sample size that its data have set."""
+        return bool(self.as_planned.schedule.resize or self.decisions.expected_success)
 
     @cached_property
     def combination(self) -> CombinationPlan | None:

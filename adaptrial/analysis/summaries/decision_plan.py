@@ -103,7 +103,7 @@ class DecisionPlan:
             return _STOPS
         if isinstance(rule, Harm) and rule.stop:
             return _STOPS
-        return "it is dropped"
+        return "enrollment stops" if rule.name == "expected_success" else "it is dropped"
 
     def _thresholds(self, name: str, rule: DecisionRule) -> list[float | None]:
         last, thresholds = self.protocol.schedule.last_look, self.protocol.thresholds(rule)
@@ -115,4 +115,4 @@ class DecisionPlan:
                 if each.rule == own and each.judged.any()
             )
             thresholds[look] = next(used, own.threshold(look) if own else None)
-        return [*thresholds[:last], None if rule.name == "predictive" else thresholds[last]]
+        return [*thresholds[:last], None if rule.is_predictive else thresholds[last]]

@@ -39,6 +39,8 @@ class Predictive(Futility):
 
     Parameters
     ----------
+    endpoint : None, optional
+        Not supported: the endpoints are the superiority rule's.
     margin : None, optional
         Not supported: the margin is the superiority rule's.
     scale : None, optional
@@ -68,10 +70,11 @@ class Predictive(Futility):
 
     name = "predictive"
     acts_above = False
+    is_predictive = True
 
     def probabilities(self, comparison: ArmComparison) -> Floats:
-        assert comparison.predictive_probability is not None
-        return comparison.predictive_probability(comparison)
+        assert comparison.prediction is not None
+        return comparison.prediction.at_last_look(comparison)
 
     def event(self, outcome: Outcome, against_control: bool) -> str:
         return "it will be superior at the last look"

@@ -31,6 +31,7 @@ def under_current_allocation(protocol: Protocol, state: State) -> Stretch:
     schedule = protocol.as_planned.schedule
     size = schedule.size if state.size is None or schedule.is_uneven else state.size[:, None]
     randomized = state.randomized.sum(axis=1, keepdims=True)
+    size = size * state.trial_status.is_enrolling[:, None]
     return Stretch(randomized, np.maximum(size, randomized), state.allocation)
 
 

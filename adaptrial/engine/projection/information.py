@@ -7,12 +7,14 @@ import numpy as np
 
 from adaptrial.base.arrays import Floats, Mask
 from adaptrial.base.errors import DataError
+from adaptrial.decisions import Superiority
 from adaptrial.engine.events import Event
 from adaptrial.engine.projection.accrual import AccrualForecast
 from adaptrial.engine.projection.allocation import stretches, under_current_allocation
 from adaptrial.engine.projection.covariates import CovariateForecast
 from adaptrial.engine.projection.hazards import EventForecast
 from adaptrial.engine.state import Enrollment, State
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.models.rows import Rows
 from adaptrial.models.terms import PeriodEffects
 from adaptrial.protocol import Protocol
@@ -35,48 +37,78 @@ class Counts(NamedTuple):
 
 def needs_enrollment(protocol: Protocol) -> bool:
     """Whether the projection depends on the times at which participants enter."""
-    by = protocol.schedule.by
+    by, decisions = protocol.schedule.by, protocol.decisions
+    read = {PRIMARY_ENDPOINT, *(rule.reads_endpoint for rule in decisions.parts(Superiority))}
     if by == "events":
-        return not _shares_events_evenly(protocol)
-    return by == "time" or protocol.outcome.follow_up.outlasts(by)
+        return bool(decisions.expected_success or len(read) > 1 or not _shares_evenly(protocol))
+    return by == "time" or any(protocol.outcomes[name].follow_up.accrues for name in read)
 
 
-def _shares_events_evenly(protocol: Protocol) -> bool:
+def _shares_evenly(protocol: Protocol) -> bool:
     """Whether each comparison can be taken to have the same fraction of its final events."""
     return not (protocol.is_platform or protocol.model.structure.allocation_covariates)
 
 
-def information_fraction(protocol: Protocol, state: State, event: Event, control: Mask) -> Floats:
+def _only_follows_up(state: State) -> bool:
+    """Whether nobody more enters, and the last look waits for those who have."""
+    return not state.trial_status.is_enrolling.any()
+
+
+def information_fraction(
+    protocol: Protocol, state: State, event: Event, control: Mask, endpoint: str = PRIMARY_ENDPOINT
+) -> Floats:
     """For each arm's comparison with the control."""
     schedule = protocol.schedule
-    if schedule.by == "events" and _shares_events_evenly(protocol):
+    is_counted = schedule.by == "events" and endpoint == PRIMARY_ENDPOINT
+    if is_counted and _shares_evenly(protocol) and not _only_follows_up(state):
         return np.array(min(event.outcomes / schedule.looks[-1], 1))
     if protocol.model.structure.allocation_covariates:
-        return _allowing_for_covariates(protocol, state, event, control)
-    counts, before_opening = _project(protocol, state, event, control)
+        return _allowing_for_covariates(protocol, state, event, control, endpoint)
+    counts, before_opening = _project(protocol, state, event, control, endpoint)
     now = _variance(counts.now, before_opening.now, control)
     return np.minimum(_variance(counts.final, before_opening.final, control) / now, 1)
 
 
-def outcomes_to_come(protocol: Protocol, state: State, event: Event, control: Mask) -> Floats:
+def outcomes_to_come(
+    protocol: Protocol, state: State, event: Event, control: Mask, endpoint: str
+) -> Floats:
     """On each arm, between this look and the last."""
-    counts = _outcomes(protocol, state, event.number, control)[0]
+    counts = _project(protocol, state, event, control, endpoint)[0]
     return counts.final - counts.now
 
 
 def _project(
-    protocol: Protocol, state: State, event: Event, control: Mask
+    protocol: Protocol, state: State, event: Event, control: Mask, endpoint: str
 ) -> tuple[Counts, Counts]:
-    project = _events if protocol.outcome.follow_up.accrues else _outcomes
-    return project(protocol, state, event.number, control)
+    """The primary endpoint says when the looks come, whichever is projected."""
+    view, own, look = protocol.for_endpoint(endpoint), _of_endpoint(state, endpoint), event.number
+    if view.outcome.follow_up.accrues:
+        forecast = _forecast(view, own)
+        of_primary = forecast if endpoint == PRIMARY_ENDPOINT else None
+        return _events(view, own, control, forecast, _waits(protocol, state, look, of_primary))
+    is_timed = protocol.schedule.is_uneven and not _only_follows_up(state)
+    return _outcomes(view, own, look, control, _waits(protocol, state, look) if is_timed else None)
+
+
+def _of_endpoint(state: State, endpoint: str) -> State:
+    """As that endpoint's view of the protocol reads it."""
+    if endpoint == PRIMARY_ENDPOINT:
+        return state
+    observed, retention = state.endpoints[endpoint], state.retention
+    if isinstance(observed, Rows):
+        retention = retention_of(observed.weight > 0, observed.size > 0)
+    return replace(state.with_observed(observed), retention=retention)
 
 
 def _allowing_for_covariates(
-    protocol: Protocol, state: State, event: Event, control: Mask
+    protocol: Protocol, state: State, event: Event, control: Mask, endpoint: str
 ) -> Floats:
-    forecast = CovariateForecast.of(protocol, state)
+    forecast = CovariateForecast.of(protocol, _of_endpoint(state, endpoint))
+    forecast = replace(
+        forecast, counted=protocol.outcomes[endpoint].follow_up.counted(forecast.rows)
+    )
     state = replace(state, allocation=forecast.mean_allocation)
-    counts, before_opening = _project(protocol, state, event, control)
+    counts, before_opening = _project(protocol, state, event, control, endpoint)
     added = counts.final - counts.now
     of_control = (added * control).sum(axis=1, keepdims=True)
     of_control = np.maximum(of_control - (before_opening.final - before_opening.now), 0)
@@ -113,10 +145,15 @@ def expected_retention(protocol: Protocol, state: State) -> Floats:
     return state.retention
 
 
-def _outcomes(protocol: Protocol, state: State, look: int, control: Mask) -> tuple[Counts, Counts]:
-    """Each arm's, and the control's from before that arm opened. They come in order of entry."""
+def _outcomes(
+    protocol: Protocol, state: State, look: int, control: Mask, waits: Floats | None
+) -> tuple[Counts, Counts]:
+    """Each arm's, and the control's from before that arm opened. They come in order of entry.
+
+    `waits` are the times to the later looks, unless those count outcomes or participants.
+    """
     retention, seen = expected_retention(protocol, state)[:, None], state.observed.count
-    due = _due_at_last_look(protocol, state, retention)
+    due = _due_at_last_look(protocol, state, retention, waits)
     room = np.maximum(retention * due - seen.sum(axis=1, keepdims=True), 0)
     pending = np.maximum(retention * state.randomized - seen, 0)
     pending *= np.minimum(room / np.maximum(pending.sum(axis=1, keepdims=True), 1e-9), 1)
@@ -125,20 +162,26 @@ def _outcomes(protocol: Protocol, state: State, look: int, control: Mask) -> tup
     later, unused = [under_current_allocation(protocol, state)], np.zeros_like(seen)
     if protocol.is_platform:
         assert isinstance(state.observed, Rows)
-        later = stretches(protocol, state, _randomized_at_looks(protocol, state, look, retention))
+        if waits is None:
+            at_looks = _randomized_at_looks(protocol, state, look, retention)
+        else:
+            at_looks = _accrual(protocol, state).randomized_after(waits[:, :-1])
+        later = stretches(protocol, state, at_looks)
         unused = _before_opening(protocol, state.observed, control, state.observed.weight)
     final = seen + pending + retention * sum(stretch.until(last_place).counts for stretch in later)
     return Counts(seen, final), Counts(unused, unused)
 
 
-def _due_at_last_look(protocol: Protocol, state: State, retention: Floats) -> Floats:
+def _due_at_last_look(
+    protocol: Protocol, state: State, retention: Floats, waits: Floats | None
+) -> Floats:
     """How many participants' outcomes it will have, unless they are lost. Infinite for everyone."""
     schedule = protocol.as_planned.schedule
-    if schedule.by == "time":
+    if waits is not None:
         delay = 0 if schedule.ignore_missing else schedule.delay or 0
-        wait = schedule.looks[-1] - delay - _enrollment(state).now
-        return _accrual(protocol, state).randomized_after(wait[:, None])
+        return _accrual(protocol, state).randomized_after(waits[:, -1:] - delay)
     waits_for_all = schedule.by != "outcomes" or schedule.size == schedule.looks[-1]
+    waits_for_all |= _only_follows_up(state)
     return (np.inf if waits_for_all or schedule.ignore_missing else schedule.looks[-1]) / retention
 
 
@@ -146,22 +189,24 @@ def _randomized_at_looks(protocol: Protocol, state: State, look: int, retention:
     """At the interim analyses after this one, which is counted from 1."""
     schedule = protocol.schedule
     planned = np.tile(np.array(schedule.looks[look:-1], float), (len(retention), 1))
-    if schedule.by == "time":
-        waits = np.maximum(planned - _enrollment(state).now[:, None], 0)
-        return _accrual(protocol, state).randomized_after(waits)
     if schedule.by == "randomized":
         return planned
     randomized, seen = (x.sum(1, keepdims=True) for x in (state.randomized, state.observed.count))
     return randomized + (planned - seen) / retention
 
 
-def _events(protocol: Protocol, state: State, look: int, control: Mask) -> tuple[Counts, Counts]:
-    """Each arm's, and the control's among those who entered before that arm opened."""
+def _forecast(protocol: Protocol, state: State) -> EventForecast:
     schedule, rows, accrual = protocol.schedule, state.observed, _accrual(protocol, state)
     assert isinstance(rows, Rows)
     follow_up, allows_for_loss = schedule.follow_up or np.inf, not schedule.ignore_missing
-    forecast = EventForecast.fit(rows, accrual, follow_up, allows_for_loss=allows_for_loss)
-    waits = _waits_for_looks(protocol, state, look, forecast)
+    return EventForecast.fit(rows, accrual, follow_up, allows_for_loss=allows_for_loss)
+
+
+def _events(
+    protocol: Protocol, state: State, control: Mask, forecast: EventForecast, waits: Floats
+) -> tuple[Counts, Counts]:
+    """Each arm's, and the control's among those who entered before that arm opened."""
+    rows, accrual = forecast.rows, forecast.accrual
     at_looks = np.rint(accrual.randomized_after(waits[:, :-1]))
     wait, everyone = waits[:, -1:], replace(rows, weight=rows.size)
     by_participant = Counts(rows.outcome, rows.outcome + forecast.of_randomized(wait))
@@ -173,17 +218,22 @@ def _events(protocol: Protocol, state: State, look: int, control: Mask) -> tuple
     return Counts(now, final), Counts(*unused)
 
 
-def _waits_for_looks(
-    protocol: Protocol, state: State, look: int, forecast: EventForecast
+def _waits(
+    protocol: Protocol, state: State, look: int, forecast: EventForecast | None = None
 ) -> Floats:
-    """From now to each look after this one, as (cells, looks)."""
-    schedule, accrual = protocol.schedule, forecast.accrual
+    """From now to each look after this one, as (cells, looks). `forecast` saves fitting it."""
+    schedule = protocol.schedule
+    accrual = forecast.accrual if forecast else _accrual(protocol, state)
     planned = np.array(schedule.looks[look:], float)
+    if _only_follows_up(state):
+        return FOREVER * accrual.duration
     if schedule.by == "time":
         return np.maximum(planned - _enrollment(state).now[:, None], 0)
-    if schedule.by == "randomized":  # the last look waits until everyone's follow-up has ended
-        waits = np.maximum(accrual.wait_for(planned[:-1]), 0)
-        return np.c_[waits, FOREVER * accrual.duration]
+    if schedule.by != "events":
+        retention = expected_retention(protocol, state)[:, None]
+        waits = accrual.wait_for(_randomized_at_looks(protocol, state, look, retention))
+        return np.maximum(np.c_[waits, _wait_for_last_look(protocol, accrual)], 0)
+    forecast = forecast or _forecast(protocol, state)
     rest, grid = under_current_allocation(protocol, state), accrual.duration * WAITS
     events = np.empty_like(grid)
     for index in range(len(WAITS)):
@@ -191,6 +241,19 @@ def _waits_for_looks(
         of_randomized = forecast.rows.outcome + forecast.of_randomized(wait)
         events[:, index] = of_randomized.sum(axis=1) + forecast.of_entrants(rest, wait).sum(axis=1)
     return np.array([np.interp(planned, *curve) for curve in zip(events, grid, strict=True)])
+
+
+def _wait_for_last_look(protocol: Protocol, accrual: AccrualForecast) -> Floats:
+    """Where the looks count outcomes or participants.
+
+    At full size it waits until follow-up has ended, unless that has no limit of its own.
+    """
+    schedule = protocol.schedule
+    has_end = schedule.follow_up or protocol.outcome.follow_up.accrues
+    if has_end and schedule.looks[-1] >= schedule.size:
+        return FOREVER * accrual.duration
+    last = np.full(accrual.duration.shape, schedule.looks[-1] + schedule.lag)
+    return accrual.wait_for(last) + (schedule.delay or 0)
 
 
 def _before_opening(protocol: Protocol, rows: Rows, control: Mask, values: Floats) -> Floats:

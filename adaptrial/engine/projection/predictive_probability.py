@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from adaptrial.base.arrays import Floats, ratio
+from adaptrial.base.arrays import Floats, Mask, ratio
 from adaptrial.decisions import Superiority
 from adaptrial.decisions.rule import ArmComparison
 from adaptrial.decisions.rules.predictive import normal_scores, probability_of_success
@@ -28,11 +28,17 @@ def final_test(protocol: Protocol) -> tuple[Superiority, float]:
     return rule, threshold
 
 
-def predictive(protocol: Protocol, state: State, event: Event, comparison: ArmComparison) -> Floats:
-    """Each contender's probability of being superior at the last look."""
-    rule, threshold = final_test(protocol)
+def predictive(
+    protocol: Protocol, state: State, event: Event, comparison: ArmComparison, rule: Superiority
+) -> Floats:
+    """Each contender's probability of meeting a part of the superiority rule at the last look.
+
+    `comparison` is on that part's endpoint.
+    """
+    endpoint, threshold = rule.reads_endpoint, rule.threshold(protocol.schedule.last_look)
     control, status = comparison.control, state.trial_status
     assert control is not None
+    assert threshold
     just_closed = status.active & ~comparison.active
     status = replace(status, arms=np.where(just_closed, np.int8(ArmStatus.CLOSED), status.arms))
     state, now, scores = (
@@ -43,37 +49,35 @@ def predictive(protocol: Protocol, state: State, event: Event, comparison: ArmCo
     if isinstance(scores, CombinationScores):
         size = protocol.as_planned.schedule.extent if state.size is None else state.size
         return Prospects(protocol.as_planned, state, scores).predictive_probability(size)
-    if scores is not None and _weights_may_change(protocol):
-        return _of_weighted_score(protocol, state, event, scores, normal_scores(now), threshold)
-    fraction = information_fraction(protocol, state, event, control)
+    if scores is not None and _weights_may_change(protocol, endpoint):
+        added = outcomes_to_come(protocol, state, event, control, endpoint)
+        return _of_weighted_score(added, control, scores, normal_scores(now), threshold)
+    fraction = information_fraction(protocol, state, event, control, endpoint)
     return probability_of_success(now, threshold, fraction)
 
 
-def _weights_may_change(protocol: Protocol) -> bool:
+def _weights_may_change(protocol: Protocol, endpoint: str) -> bool:
     """Whether outcomes to come may have another weight in the score than those so far.
 
     Events are left out, as most of those to come are of participants who have their weights.
     """
     may_change = protocol.allocation.adaptive or len(protocol.arms) > 2
-    is_plain = not (
-        protocol.outcome.follow_up.outlasts("randomized") or protocol.is_per_participant
-    )
+    is_plain = not (protocol.outcomes[endpoint].follow_up.accrues or protocol.is_per_participant)
     return protocol.decisions.reads_primary_score and may_change and is_plain
 
 
 def _of_weighted_score(
-    protocol: Protocol, state: State, event: Event, scores: Scores, z: Floats, threshold: float
+    added: Floats, control: Mask, scores: Scores, z: Floats, threshold: float
 ) -> Floats:
-    """The score's variance grows by the part q, and its mean for a given effect by the part r.
+    """With so many outcomes `added` on each arm.
 
-    With a flat prior on the effect, its value at the last look is normal with the mean z (1 + r)
-    and the variance q + r², in units of its standard deviation now. If q = r, this is
+    The score's variance grows by the part q, and its mean for a given effect by the part r. With a
+    flat prior on the effect, its value at the last look is normal with the mean z (1 + r) and the
+    variance q + r², in units of its standard deviation now. If q = r, this is
     `probability_of_success`.
     """
     from scipy.special import ndtr
 
-    control = state.trial_status.control
-    added = outcomes_to_come(protocol, state, event, control)
     total = added.sum(axis=1, keepdims=True)
     drift = np.sqrt(total) * concurrence(added, (added * control).sum(axis=1, keepdims=True))
     q = np.nan_to_num(ratio(total, scores.information[-1]))

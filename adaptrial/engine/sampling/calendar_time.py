@@ -46,6 +46,28 @@ class CalendarSampler(RowSampler):
         return self.entry, self.setup.by_endpoint.map(column)
 
     def advance(self, index: int, state: State) -> tuple[Integers | int, Floats | float]:
+        """A trial whose enrollment has stopped stands still, until its final analysis."""
+        entered, moment = self._as_scheduled(index, state)
+        is_enrolling, trials = state.trial_status.is_enrolling, state.trials
+        if is_enrolling.all():
+            return entered, moment
+        is_last = self.events[index].look == self.schedule.last_look
+        self.has_reached[trials[~is_enrolling]] = is_last
+        own = self._end_of_follow_up(trials) if is_last else self.moment[trials]
+        entered = np.where(is_enrolling, entered, self.entered[trials])
+        return entered, np.where(is_enrolling, moment, own)
+
+    def _end_of_follow_up(self, trials: Integers) -> Floats:
+        """Of those who have entered so far, on every endpoint whose follow-up has an end."""
+        has_entered, moment = np.arange(self.setup.size) < self.entered[trials, None], self.moment
+        ends = [
+            (values.known_at(trials) * has_entered).max(axis=1)
+            for values in self.table.endpoints.values()
+            if self.schedule.follow_up or not isinstance(values, EventTimes)
+        ]
+        return np.maximum.reduce([moment[trials], *ends])
+
+    def _as_scheduled(self, index: int, state: State) -> tuple[Integers | int, Floats | float]:
         event, trials = self.events[index], state.trials
         if event.look is not None:
             milestone = self.scheduler.look(event.look)
@@ -120,7 +142,8 @@ class CalendarSampler(RowSampler):
         is_counted = self.schedule.by != "randomized" and look.look != self.schedule.last_look
         if is_counted or self.scheduler.outcome_unit == "events":
             return look.outcomes
-        return round(state.observed.count.sum(axis=1).mean())
+        counts, reached = state.observed.count.sum(axis=1), self.has_reached[state.trials]
+        return round((counts[reached] if reached.any() else counts).mean())
 
     def enrollment(self, index: int, state: State) -> Enrollment:
         entered = self.entered[state.trials, None]

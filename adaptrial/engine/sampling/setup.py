@@ -163,9 +163,9 @@ class SimulationSetup:
     @property
     def has_own_counts(self) -> bool:
         """Whether a look's counts differ from trial to trial."""
-        is_resized = self.protocol.schedule.resize is not None
         is_put_off = self.loss is not None and not self.events_allow_for_loss
-        return self.accrual is not None or is_put_off or is_resized
+        has_own_size = self.protocol.schedule.resize or self.protocol.decisions.expected_success
+        return self.accrual is not None or is_put_off or bool(has_own_size)
 
     @property
     def by_row(self) -> bool:
