@@ -5,7 +5,14 @@ from typing import TYPE_CHECKING
 from adaptrial.base.errors import Problems, ProtocolError
 from adaptrial.decisions import Resize, Superiority
 from adaptrial.decisions.checks import check as check_rules
-from adaptrial.protocol import allocating, combination, endpoint_views, incompatibilities, limits
+from adaptrial.protocol import (
+    allocating,
+    combination,
+    composites,
+    endpoint_views,
+    incompatibilities,
+    limits,
+)
 
 if TYPE_CHECKING:
     from adaptrial.protocol.protocol import Protocol
@@ -40,6 +47,7 @@ def check(protocol: "Protocol") -> None:
     problems.passes("", _check_openings, protocol)
     problems.passes("analysis", protocol.analysis.check, outcome)
     has_endpoints = problems.passes("", endpoint_views.check, protocol)
+    has_endpoints &= problems.passes("", composites.check, protocol)
     if is_compatible and has_model and has_endpoints:
         problems.passes("", lambda: protocol.column_names)
         for name, scenario in protocol.scenarios.items():

@@ -61,6 +61,7 @@ from adaptrial.protocol.arm import Arm, check_arms, read_arms
 from adaptrial.protocol.boundaries import Boundary, planned_boundaries
 from adaptrial.protocol.data_map import DataMap
 from adaptrial.protocol.endpoint import Endpoint, read_endpoints, read_outcome
+from adaptrial.protocol.scenarios import joint_truth
 from adaptrial.protocol.scenarios.scenario import Scenario
 from adaptrial.protocol.schedule import Schedule
 from adaptrial.protocol.storage import migration, toml_file
@@ -468,17 +469,11 @@ class Protocol(Spec):
             raise ProtocolError(
                 "prior", "does not give the superiority margin's scale. Use the ratio there."
             )
-        return scenario.resolve(self.model, self.covariates, self.categorical, self.schedule.size)
+        return scenario.resolve(self.model, self.covariates, self.categories, self.schedule.size)
 
     def truths(self, scenario: Scenario) -> ByEndpoint[Truth]:
         """Each endpoint's, over the covariates of all."""
-        found, further = ByEndpoint.of(self.truth(scenario)), self.further_views
-        scenario.check_endpoints(list(further))
-        for name, view in further.items():
-            arguments = view.model, self.covariates, self.categorical, self.schedule.size
-            own = scenario.for_endpoint(name)
-            found[name] = inside(f"endpoints.{name}", own.resolve, *arguments)
-        return found
+        return joint_truth.truths(self, scenario)
 
     @property
     def scale(self) -> str:
@@ -519,6 +514,15 @@ class Protocol(Spec):
         """The covariates that are categories even if they are numbered."""
         listed = (name for outcome in self.outcomes.values() for name in outcome.categorical or ())
         return (*listed, *(self.allocation.strata or ()))
+
+    @property
+    def categories(self) -> Mapping[str, Sequence[str] | None]:
+        """Those of each of them, if any endpoint lists them."""
+        outcomes = self.outcomes.values()
+        return {
+            name: next(filter(None, (outcome.categories(name) for outcome in outcomes)), None)
+            for name in self.categorical
+        }
 
     @cached_property
     def restrictions(self) -> tuple[Restriction, ...]:

@@ -14,6 +14,7 @@ from adaptrial.models import Outcome
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.models.rows import Rows
 from adaptrial.protocol.data_map import propensity_column
+from adaptrial.protocol.endpoint_columns import column_of
 from adaptrial.simulation.batch import Purpose, TrialBatch
 from adaptrial.simulation.structures import output_of
 
@@ -67,7 +68,7 @@ def _from_rows(batch: TrialBatch, trial: int) -> Drawn:
         if entry is not None and "observed" in outcome.follow_up.roles:
             known_at = source.table.endpoints[name].known_at(which)[0, :size]
             own["observed"] = np.where(rows.weight[0] == 0, np.nan, known_at)
-        columns |= {_column_of(name, role): values for role, values in own.items()}
+        columns |= {column_of(name, role): values for role, values in own.items()}
     rows = source.final(which)
     for (name, levels), values in zip(rows.variables, rows.covariates[0], strict=True):
         columns[name] = np.array(levels, dtype=object)[values.astype(int)] if levels else values
@@ -89,12 +90,6 @@ def _outcome_columns(outcome: Outcome, rows: Rows) -> dict[str, Any]:
     if not (is_lost := rows.weight[0] == 0).any():
         return columns
     return {role: pd.Series(each).convert_dtypes().mask(is_lost) for role, each in columns.items()}
-
-
-def _column_of(endpoint: str, role: str) -> str:
-    if endpoint == PRIMARY_ENDPOINT:
-        return role
-    return endpoint if role == "outcome" else f"{endpoint}_{role}"
 
 
 def _until_ended(periods: Iterable[Period], trial: int) -> Iterator[Period]:

@@ -11,6 +11,7 @@ from adaptrial.engine.state import Enrollment, State
 from adaptrial.engine.table.endpoint_values import EndpointValues, EventTimes, Measurements
 from adaptrial.engine.table.participant_table import write_new
 from adaptrial.models.by_endpoint import ByEndpoint
+from adaptrial.models.truth.survival import censored_at
 
 
 class CalendarSampler(RowSampler):
@@ -172,6 +173,6 @@ class CalendarSampler(RowSampler):
         for name, values in self.table.endpoints.items():
             outcome, time = drawn[name]
             if longest < np.inf and isinstance(values, EventTimes):
-                outcome, time = outcome * (time <= longest), np.minimum(time, longest)
+                outcome, time = censored_at(longest, outcome, time)
             write_new(values.value, *where, outcome)
             write_new(values.exposure, *where, time)

@@ -116,8 +116,7 @@ class SimulationSetup:
         A time to an event with no limit is only followed for as long as the assessments take.
         """
         schedule = self.protocol.schedule
-        is_of_all = schedule.resize or schedule.looks[-1] >= schedule.size
-        if not (is_of_all and schedule.by in ("outcomes", "randomized")):
+        if not schedule.ends_follow_up:
             return []
         awaits_events = schedule.follow_up or self.protocol.outcome.follow_up.accrues
         return [

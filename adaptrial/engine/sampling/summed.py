@@ -62,8 +62,10 @@ def sampler_for(
     rng: np.random.Generator,
     expansion: Callable[[], Expansion] | None = None,
 ) -> Source:
-    if setup.has_own_counts:
-        return CalendarSampler(setup, trials, rng)
     if setup.by_row:
-        return RowSampler(setup, trials, rng)
+        return table_sampler_for(setup, trials, rng)
     return Sampler(setup, trials, rng, expansion)
+
+
+def table_sampler_for(setup: SimulationSetup, trials: int, rng: np.random.Generator) -> RowSampler:
+    return (CalendarSampler if setup.has_own_counts else RowSampler)(setup, trials, rng)

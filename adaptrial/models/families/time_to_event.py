@@ -12,7 +12,7 @@ from pydantic import AfterValidator, Field
 from adaptrial.base.arrays import Floats, Integers, Mask
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import listing
-from adaptrial.base.spec import FrozenMap, Positive, Probability, inside, one_of, parse, spec
+from adaptrial.base.spec import FrozenMap, Name, Positive, one_of, spec
 from adaptrial.models.adjustment import Adjustment
 from adaptrial.models.families.rates import RateOutcome
 from adaptrial.models.frequentist.cox import CoxComparisons, CoxModel
@@ -41,8 +41,8 @@ from adaptrial.models.outcome.scenarios import (
 from adaptrial.models.posteriors.exponential import ExponentialPosterior, Followed
 from adaptrial.models.posteriors.gamma import Exposed
 from adaptrial.models.rows import Rows
-from adaptrial.models.truth.covariates import CovariateDistribution
-from adaptrial.models.truth.scenario import LevelTruth, ScenarioInputs, assigned
+from adaptrial.models.truth.scenario import ScenarioInputs
+from adaptrial.models.truth.survival import Steps, SurvivalTruth, stated_hazards
 
 Better = Literal["longer", "shorter"]
 Baseline = Literal["semiparametric", "piecewise", "weibull", "exponential"]
@@ -56,31 +56,6 @@ _LIKELIHOODS = {
     "weibull": hazards.Weibull,
     "exponential": hazards.Exponential,
 }
-
-
-@dataclass(frozen=True, kw_only=True)
-class SurvivalTruth(LevelTruth):
-    """The cumulative hazard at time t is exp(level) × t ** shape."""
-
-    shape: float
-    dropout: Floats  # a hazard
-
-    def median_at(self, level: float) -> float:
-        return (math.log(2) / math.exp(level)) ** (1 / self.shape)
-
-    def time_at(self, eta: Floats, cumulative_hazard: Floats) -> Floats:
-        return (cumulative_hazard * np.exp(-eta)) ** (1 / self.shape)
-
-    def without_dropout(self) -> Self:
-        return replace(self, dropout=0 * self.dropout)
-
-    def censored(
-        self, rng: np.random.Generator, arm: Integers, outcome: Floats, exposure: Floats
-    ) -> tuple[Floats, Floats]:
-        if not self.dropout.any():
-            return outcome, exposure
-        lost = rng.standard_exponential(arm.shape) / assigned(self.dropout + 1e-100, arm)
-        return outcome * (exposure <= lost), np.minimum(exposure, lost)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,48 +122,61 @@ class SurvivalScenarios(RatioScenarios["TimeToEvent", SurvivalTruth]):
     nuisance_name = "median time"
 
     def reference_table(self, truth: SurvivalTruth, level: float) -> Mapping[str, Any]:
-        return {"median": rounded([truth.median_at(level)])[0]}
+        if self._has_steps(truth):
+            rates = rounded(math.exp(level) * truth.steps.multipliers[self.reference])
+            return {"hazards": rates, "cuts": truth.cuts}
+        return {"median": rounded([self.nuisance_at(truth, level)])[0]}
+
+    def _has_steps(self, truth: SurvivalTruth) -> bool:
+        """Whether the reference arm's hazard has."""
+        return bool(np.ptp(truth.steps.multipliers[self.reference]))
 
     def sd(self, truth: SurvivalTruth, level: float) -> float:
         return 1.0
 
     def nuisance_at(self, truth: SurvivalTruth, level: float) -> float:
-        return truth.median_at(level)
+        return truth.median_at(self.reference, level)
 
     def levels_for(self, truth: SurvivalTruth, nuisance: Floats) -> Floats | None:
         is_inside = ((nuisance > 0) & (nuisance < np.inf)).all()
-        return np.log(np.log(2) / nuisance**truth.shape) if is_inside else None
+        if not is_inside:
+            return None
+        return np.log(np.log(2) / truth.steps.cumulative(self.reference, nuisance**truth.shape))
 
     def contributions(self, truth: SurvivalTruth, contrast: PlannedContrast) -> Contributions:
         probabilities = truth.covariate_distribution.points[1]
         if contrast.scale == self.outcome.level_scale:
-            return of_log_rank(contrast, self._risk_sets(truth, contrast), probabilities)
+            return of_log_rank(contrast, RiskSets.of(contrast, truth), probabilities)
         horizon = self.outcome.horizon or math.inf
         if horizon > contrast.longest:  # then the areas have no estimate
             return Contributions(*np.full((2, 2, len(probabilities)), np.nan))
-        sets = self._risk_sets(truth, contrast._replace(longest=horizon))
+        sets = RiskSets.of(contrast._replace(longest=horizon), truth)
         return of_restricted_means(contrast, sets, probabilities)
 
     def events(self, truth: SurvivalTruth, contrast: PlannedContrast) -> Floats:
-        events = self._risk_sets(truth, contrast).events.sum(axis=2)
+        events = RiskSets.of(contrast, truth).events.sum(axis=2)
         return events @ truth.covariate_distribution.points[1]
-
-    def _risk_sets(self, truth: SurvivalTruth, contrast: PlannedContrast) -> RiskSets:
-        levels = truth.level[contrast.arms, None] + truth.covariate_distribution.points[0]
-        return RiskSets.of_weibull(contrast, levels, truth.shape, truth.dropout[contrast.arms])
 
     def misspecifications(
         self, truth: SurvivalTruth, first: SurvivalTruth
     ) -> Iterator[Misspecification]:
+        if self._has_steps(truth):
+            return
         for name, shape in ((WRONG_DISTRIBUTION, 0.6), ("Rising hazard", 2.0)):
             description = f"Weibull times of shape {shape:g}"
             yield Misspecification(name, description, {"shape": shape}, self._for_any_shape)
 
     def _for_any_shape(self, truth: SurvivalTruth) -> Mapping[str, Any]:
         """As hazard ratios and the reference arm's median, which a new shape leaves as they are."""
-        level = truth.level[self.reference]
-        tables = [{"hazard_ratio": ratio} for ratio in np.exp(truth.level - level).tolist()]
-        tables[self.reference] = {"median": truth.median_at(level)}
+        level, multipliers = truth.level[self.reference], truth.steps.multipliers
+        ratios = np.exp(truth.level - level)[:, None] * multipliers / multipliers[self.reference]
+        tables: list[Mapping[str, Any]] = [
+            {"hazard_ratios": each, "cuts": truth.cuts} if truth.cuts else {"hazard_ratio": each[0]}
+            for each in ratios.tolist()
+        ]
+        median = {"median": self.nuisance_at(truth, level)}
+        has_steps = self._has_steps(truth)  # which no other shape can have, so it is refused
+        tables[self.reference] = self.reference_table(truth, level) if has_steps else median
         return self.by_arm(tables)
 
     def resampled(self, samples: Mapping[str, Floats], pooled: Floats) -> Fields:
@@ -237,6 +225,9 @@ class TimeToEvent(RateOutcome):
     cuts : sequence of float, optional
         The times at which the level of a semiparametric or piecewise hazard may change. By default,
         after each eighth of the events so far.
+    includes : str, optional
+        Another time-to-event endpoint whose event is also an event of this one, as a death ends
+        progression-free survival. Simulated times and data files are held to that.
 
     Notes
     -----
@@ -269,6 +260,7 @@ class TimeToEvent(RateOutcome):
         ]
         | None
     ) = None
+    includes: Name | None = None
 
     tag = ("type", "time_to_event")
     scales = ("hazard_ratio", "rmst_difference")
@@ -341,10 +333,11 @@ class TimeToEvent(RateOutcome):
             f"{self.horizon:g}" if self.horizon else "the longest time that every arm has reached"
         )
         unit = f", in {self.unit}" if self.unit else ""
+        included = f' An event of "{self.includes}" is also one of this.' if self.includes else ""
         return (
             f"The outcome is a time to an event{unit}, and "
             f"{self.better} is better. Hazards are taken to be proportional, and the baseline "
-            f"hazard {baseline}. Restricted means run to {horizon}."
+            f"hazard {baseline}. Restricted means run to {horizon}.{included}"
         )
 
     def fit_warnings(self, read_rows: Callable[[], Rows]) -> Iterator[str]:
@@ -395,6 +388,10 @@ class TimeToEvent(RateOutcome):
         return self.horizon
 
     @property
+    def component(self) -> str | None:
+        return self.includes
+
+    @property
     def horizon_follows_data(self) -> bool:
         return self.horizon is None
 
@@ -428,30 +425,30 @@ class TimeToEvent(RateOutcome):
         return LogRankTest()
 
     def truth(self, inputs: ScenarioInputs) -> SurvivalTruth:
-        forms = [("median",), ("hazard",), ("survival", "at"), ("hazard_ratio",)]
-        named = list(zip(inputs.arms, inputs.named(forms, "median = 12"), strict=True))
-        shape, (name, table) = inputs.fields.get("shape", 1.0), named[inputs.reference]
-        reference = inside(f"truth.{name}", _level, table, shape, 0.0)
-        level = np.array([inside(f"truth.{arm}", _level, t, shape, reference) for arm, t in named])
+        shape = inputs.fields.get("shape", 1.0)
+        level, steps = stated_hazards(inputs, shape)
         if "accrual" not in inputs.fields:
             problem = "is required, as the participants who enter in a unit of time: accrual = 20."
             raise ProtocolError("accrual", problem)
-        return SurvivalTruth(
-            self._areas(level, shape, inputs.covariate_distribution),
+        truth = SurvivalTruth(
+            level * np.nan,
             covariate_distribution=inputs.covariate_distribution,
             level=level,
             shape=shape,
             dropout=inputs.by_arm("dropout", 0.0),
+            steps=steps,
         )
+        if "prior" in inputs.fields and not truth.is_proportional:
+            problem = "is not supported with a hazard ratio that changes with time. Remove one."
+            raise ProtocolError("prior", problem)
+        return self._with_means(truth)
 
-    def _areas(
-        self, level: Floats, shape: float, covariate_distribution: CovariateDistribution
-    ) -> Floats:
+    def _with_means(self, truth: SurvivalTruth) -> SurvivalTruth:
         if self.horizon is None:
-            return level * np.nan
-        effects, probabilities = covariate_distribution.points
-        hazard = np.exp(level[..., None] + effects) * self.horizon**shape
-        return self.horizon * hazards.weibull_mean_survival(hazard, shape) @ probabilities
+            return truth
+        effects, probabilities = truth.covariate_distribution.points
+        areas = truth.areas(truth.level.T[..., None] + effects, self.horizon)
+        return replace(truth, mean=(areas @ probabilities).T)
 
     def fit_truth(self, rows: Rows) -> SurvivalTruth:
         sums = Exposed(rows.count, rows.total(rows.outcome), rows.total(baseline_exposure(rows)))
@@ -459,8 +456,11 @@ class TimeToEvent(RateOutcome):
         np.log(
             sums.events / (sums.exposure + 1e-300), out=level, where=sums.events * sums.exposure > 0
         )
-        means = self._areas(level, 1.0, CovariateDistribution())
-        return SurvivalTruth(means, level=level, shape=1.0, dropout=0 * level)
+        steps = Steps.none(rows.arms)
+        truth = SurvivalTruth(
+            level * np.nan, level=level, shape=1.0, dropout=0 * level, steps=steps
+        )
+        return self._with_means(truth)
 
     def true_levels(self, truth: Any, drift: Floats | float = 0.0) -> Floats:
         return truth.level + drift
@@ -468,14 +468,13 @@ class TimeToEvent(RateOutcome):
     def expected_outcomes(self, truth: SurvivalTruth, eta: Floats) -> Floats:
         """With no horizon there is no mean. Survival to the first arm's median then stands in."""
         if self.horizon is None:
-            return np.exp(-np.exp(eta) * truth.median_at(truth.level[0]) ** truth.shape)
-        hazard = np.exp(eta) * self.horizon**truth.shape
-        return self.horizon * hazards.weibull_mean_survival(hazard, truth.shape)
+            return truth.survival(eta, truth.median_at(0, truth.level[0]))
+        return truth.areas(eta, self.horizon)
 
     def draw_outcomes(
         self, rng: np.random.Generator, truth: SurvivalTruth, arm: Integers, eta: Floats
     ) -> tuple[Floats, Floats]:
-        time = truth.time_at(eta, rng.standard_exponential(eta.shape))
+        time = truth.time_at(arm, eta, rng.standard_exponential(eta.shape))
         return truth.censored(rng, arm, np.ones(eta.shape), time)
 
     def quantiles(
@@ -483,19 +482,4 @@ class TimeToEvent(RateOutcome):
     ) -> tuple[Floats, Floats]:
         from scipy.special import log_ndtr
 
-        return np.ones(eta.shape), truth.time_at(eta, -log_ndtr(-latent))
-
-
-def _level(table: Mapping[str, Any], shape: float, reference: float) -> float:
-    given = {
-        key: inside(key, parse, Probability if key == "survival" else Positive, v)
-        for key, v in table.items()
-    }
-    if "hazard_ratio" in given:
-        return reference + math.log(given["hazard_ratio"])
-    if "hazard" in given:
-        if shape != 1:
-            raise ProtocolError("hazard", "with this shape it is not constant. Give a median.")
-        return math.log(given["hazard"])
-    time = given.get("median") or given["at"]
-    return math.log(-math.log(given.get("survival", 0.5))) - shape * math.log(time)
+        return np.ones(eta.shape), truth.time_at(arm, eta, -log_ndtr(-latent))

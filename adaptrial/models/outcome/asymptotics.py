@@ -11,6 +11,7 @@ import numpy as np
 
 from adaptrial.base.arrays import Floats, Mask, bisect
 from adaptrial.models.scales import expit, is_ratio, link, stretch
+from adaptrial.models.truth.survival import SurvivalTruth
 
 SIGNS = np.array([[1.0], [-1.0]])  # of the arm and of the control
 MOST_STEPS, TOLERANCE = 100, 1e-10
@@ -145,16 +146,15 @@ class RiskSets(NamedTuple):
     areas: Floats  # under the survival curve
 
     @classmethod
-    def of_weibull(
-        cls, contrast: PlannedContrast, levels: Floats, shape: float, dropout: Floats
-    ) -> "RiskSets":
-        """The cumulative hazard is exp(level) t^shape, and `dropout` is each arm's hazard."""
-        last = min(contrast.longest**shape, MOST_HAZARD / np.exp(np.median(levels, axis=1).min()))
-        grid = last * np.linspace(0, 1, 2 * INTERVALS + 1) ** 2
-        edges, times = grid[::2], grid ** (1 / shape)
+    def of(cls, contrast: PlannedContrast, truth: SurvivalTruth) -> "RiskSets":
+        arms, shape, dropout = np.array(contrast.arms), truth.shape, truth.dropout[contrast.arms]
+        levels = truth.level[arms, None] + truth.covariate_distribution.points[0]
+        ends = truth.steps.clock_at(arms, MOST_HAZARD / np.exp(np.median(levels, axis=1)))
+        grid = min(contrast.longest**shape, ends.max()) * np.linspace(0, 1, 2 * INTERVALS + 1) ** 2
+        edges, times = truth.steps.cumulative(arms[:, None, None], grid[::2]), grid ** (1 / shape)
         rates = np.exp(levels)[..., None]
         steps = rates * np.diff(edges)
-        survival = np.exp(-rates * edges[:-1]) * -np.expm1(-steps) / steps  # on average
+        survival = np.exp(-rates * edges[..., :-1]) * -np.expm1(-steps) / steps  # on average
         middles = times[1::2]
         at_risk = survival * np.exp(-dropout[:, None, None] * middles) * contrast.followed(middles)
         return cls(at_risk * steps, at_risk, survival * np.diff(times[::2]))

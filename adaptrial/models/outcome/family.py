@@ -219,6 +219,11 @@ class Outcome(ModelSettings, EndpointSettings, OutcomeCoding, ConjugateAnalysis)
         return None
 
     @property
+    def component(self) -> str | None:
+        """The endpoint whose event is also an event of this one, if any."""
+        return None
+
+    @property
     def horizon_follows_data(self) -> bool:
         """If so, a scenario gives no arm's true mean."""
         return False

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from adaptrial.base.arrays import Floats, Integers, take
+from adaptrial.base.arrays import Floats, Integers, Mask, take
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import listing
 from adaptrial.base.spec import in_arm_order, inside
@@ -52,6 +52,15 @@ class Truth:
     ) -> tuple[Floats, Floats]:
         """Outcomes and their exposures or times, once any dropout has cut those short."""
         return outcome, exposure
+
+    def has_one_ratio(self, arm: Any, versus: Any) -> Mask:
+        """Whether these arms' levels are as far apart throughout a participant's follow-up."""
+        return np.ones(np.shape(arm), bool)
+
+    @property
+    def is_proportional(self) -> bool:
+        """Whether all arms' are."""
+        return bool(self.has_one_ratio(np.arange(self.mean.shape[-1]), 0).all())
 
     def without_dropout(self) -> Self:
         """One under which no time is `censored`."""
@@ -111,10 +120,12 @@ class ScenarioInputs:
                 raise ProtocolError("drift", problem)
         return np.array(self.in_order(), dtype=float)
 
-    def named(self, forms: Sequence[tuple[str, ...]], example: str) -> list[Mapping[str, Any]]:
-        """Each arm's table, which has the keys of one of `forms`. The last is a ratio."""
+    def named(
+        self, forms: Sequence[tuple[str, ...]], example: str, ratios: int = 1
+    ) -> list[Mapping[str, Any]]:
+        """Each arm's table, which has the keys of one of `forms`. The last ones are `ratios`."""
         for index, (arm, table) in enumerate(zip(self.arms, self.in_order(), strict=True)):
-            allowed = forms[:-1] if index == self.reference else forms
+            allowed = forms[:-ratios] if index == self.reference else forms
             if not isinstance(table, Mapping) or set(table) not in map(set, allowed):
                 choices = listing((" with ".join(form) for form in allowed), "or")
                 problem = f"name its quantity: {choices}, as in {arm} = {{ {example} }}."

@@ -11,6 +11,7 @@ from adaptrial.base.arrays import Floats
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import listing, suggestion
 from adaptrial.base.spec import Frozen, Name, Number, inside, parse
+from adaptrial.protocol import composites
 
 if TYPE_CHECKING:
     from adaptrial.protocol.protocol import Protocol
@@ -36,21 +37,24 @@ def describe_correlation(stated: Stated) -> str:
 
 @dataclass(frozen=True)
 class Copula:
-    """The latent normal variables of those endpoints that are correlated with any other."""
+    """The latent normal variables of those endpoints that depend on any other."""
 
     names: Sequence[str] = ()
     matrix: Floats = field(default_factory=lambda: np.eye(0))
 
     @classmethod
     def of(cls, protocol: "Protocol", scenario: "Scenario") -> Self:
-        if not scenario.correlation:
-            return cls()
-        names = protocol.endpoint_names
-        matrix = inside("correlation", _matrix, scenario.correlation, names)
-        places = np.flatnonzero(np.count_nonzero(matrix, axis=0) > 1)
+        names, matrix = protocol.endpoint_names, np.eye(len(protocol.endpoint_names))
+        if scenario.correlation:
+            matrix = inside("correlation", _matrix, scenario.correlation, names)
+        nested = [name for pair in composites.inclusions(protocol).items() for name in pair]
+        places = np.flatnonzero((np.count_nonzero(matrix, axis=0) > 1) | np.isin(names, nested))
         for place in places:
             _check_quantiles(protocol, scenario, names[place])
         return cls([names[place] for place in places], matrix[np.ix_(places, places)])
+
+    def between(self, first: str, second: str) -> float:
+        return float(self.matrix[self.names.index(first), self.names.index(second)])
 
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> dict[str, Floats]:
         independent = rng.standard_normal((len(self.names), *shape))

@@ -9,6 +9,7 @@ import numpy as np
 from adaptrial.base.arrays import Floats, Integers
 from adaptrial.base.errors import ProtocolError
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
+from adaptrial.models.truth.survival import censored_at
 
 if TYPE_CHECKING:
     from adaptrial.protocol.protocol import Protocol
@@ -54,7 +55,7 @@ class MonotoneDropout:
     ) -> tuple[Floats, Floats | float]:
         """An endpoint's outcomes and their exposures or times, given when each one `leaves`."""
         if (wait := self.waits[endpoint]) is None:
-            return values * (exposure <= leaves), np.minimum(exposure, leaves)
+            return censored_at(leaves, values, exposure)
         return np.where(leaves <= wait, np.nan, values), exposure
 
 

@@ -6,6 +6,7 @@ from adaptrial.base.errors import ProtocolError
 from adaptrial.base.spec import inside
 from adaptrial.models.by_endpoint import ByEndpoint
 from adaptrial.models.truth.scenario import Truth
+from adaptrial.protocol.scenarios import composite_truth
 from adaptrial.protocol.scenarios.correlation import Copula
 from adaptrial.protocol.scenarios.dropout import MonotoneDropout
 from adaptrial.protocol.scenarios.scenario import Scenario
@@ -22,11 +23,13 @@ def truths(protocol: "Protocol", scenario: Scenario) -> ByEndpoint[Truth]:
             problem = f"is required, as {name} is a time to an event: accrual = 20."
             raise ProtocolError("accrual", problem)
         found[name] = inside(f"endpoints.{name}", _further_truth, protocol, scenario, name)
-    Copula.of(protocol, scenario), MonotoneDropout.of(protocol, scenario)
+    composite_truth.check_sources(protocol, scenario)
+    composite_truth.check(protocol, scenario, found, Copula.of(protocol, scenario))
+    MonotoneDropout.of(protocol, scenario)
     return found
 
 
 def _further_truth(protocol: "Protocol", scenario: Scenario, name: str) -> Truth:
     model, size = protocol.for_endpoint(name).model, protocol.schedule.size
     own = scenario.for_endpoint(name)
-    return own.resolve(model, protocol.covariates, protocol.categorical, size)
+    return own.resolve(model, protocol.covariates, protocol.categories, size)

@@ -46,6 +46,7 @@ from adaptrial.protocol.scenarios.varying_truths import Change, read_changes, re
 
 DriftShape = Literal["linear", "step", "seasonal"]
 NotNegative = Annotated[Number, Field(ge=0)]
+Categories = Mapping[str, Sequence[str] | None]  # of each categorical covariate, if listed
 
 
 def _by_arm(kind: Any) -> PlainValidator:
@@ -112,7 +113,9 @@ class Scenario(Spec):
         Each arm's mean over the whole population, by name. For an ordinal outcome it is
         `{"probabilities": [...]}` or `{"odds_ratio": 1.5}`, and for a time to an event
         `{"median": 12}`, `{"hazard": 0.05}`, `{"survival": 0.6, "at": 12}` or
-        `{"hazard_ratio": 0.7}`. It is required unless there is a `sequence`.
+        `{"hazard_ratio": 0.7}`. Hazards may change with the time since randomization:
+        `{"hazards": [0.1, 0.05], "cuts": [6]}`, `{"hazard_ratio": 0.6, "after": 3}` or
+        `{"hazard_ratios": [1.2, 0.6], "cuts": [3]}`. It is required unless there is a `sequence`.
     sd : float or mapping, optional
         The standard deviation of a continuous or bounded outcome, given the covariates, for all
         arms or by arm. It is required unless the outcome has a known `sd`.
@@ -259,7 +262,7 @@ class Scenario(Spec):
         )
 
     def resolve(
-        self, model: Model, covariates: Sequence[str], categorical: Sequence[str], size: int
+        self, model: Model, covariates: Sequence[str], categories: Categories, size: int
     ) -> Truth:
         """The truth at the middle of the trial, checked against the outcome and the arms."""
         outcome, fields, reference = model.outcome, self._given, model.base_arm
@@ -269,7 +272,7 @@ class Scenario(Spec):
                 name,
                 f"does not apply to this outcome ({outcome.tag and outcome.tag[1]}). Remove it.",
             )
-        covariate_distribution = self._population(model, covariates, categorical)
+        covariate_distribution = self._population(model, covariates, categories)
         self._check(model)
         means = varying_truths.between_doses(model, self.truth)
         if self.sequence:
@@ -284,7 +287,7 @@ class Scenario(Spec):
         return model.structure.completed_truth(outcome, truth, self.paths or {}, self.states or {})
 
     def _population(
-        self, model: Model, covariates: Sequence[str], categorical: Sequence[str]
+        self, model: Model, covariates: Sequence[str], categories: Categories
     ) -> CovariateDistribution:
         described = self.covariates or {}
         for name, covariate in described.items():
@@ -296,7 +299,7 @@ class Scenario(Spec):
             raise ProtocolError(f"covariates.{name}", f"the protocol has no such covariate. {hint}")
         found = {
             name: inside(
-                f"covariates.{name}", _fitted, described.get(name), model, name, name in categorical
+                f"covariates.{name}", _fitted, described.get(name), model, name, categories
             )
             for name in covariates
         }
@@ -404,9 +407,9 @@ def _families_fields() -> dict[str, ScenarioField]:
     return {field.name: field for family in OUTCOMES for field in family.own_scenario_fields}
 
 
-def _fitted(given: Covariate | None, model: Model, name: str, is_categorical: bool) -> Covariate:
+def _fitted(given: Covariate | None, model: Model, name: str, categories: Categories) -> Covariate:
     """A covariate must be simulated as the real data will be read."""
-    listed = model.outcome.categories(name)
+    is_categorical, listed = name in categories, categories.get(name)
     if given is None:
         equal = {level: 1 / len(listed or "12") for level in listed or "12"}
         return Covariate(levels=equal if is_categorical else None)

@@ -70,6 +70,8 @@ def true_leads(protocol: Protocol, truth: Truth, margin: Margin | None = None) -
     by_level = scale == outcome.level_scale and (
         protocol.model.is_conditional or not outcome.means_give_levels
     )
+    if not (margin.size or truth.is_proportional or outcome.horizon_follows_data):
+        by_level = protocol.scale == outcome.level_scale  # curves that cross may differ on it
     if not (by_level or margin.size):
         scale = "difference"
     values = outcome.direction_on(scale) * (
