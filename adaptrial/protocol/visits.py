@@ -3,12 +3,13 @@
 The samplers, the readers, the ledger and the posterior then serve them as they do any other.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import key, listing
-from adaptrial.base.spec import inside, spec
+from adaptrial.base.spec import FrozenMap, inside, spec
+from adaptrial.estimators import ConcurrentIpw
 from adaptrial.models import Outcome
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.protocol.endpoint import Endpoint
@@ -16,6 +17,10 @@ from adaptrial.protocol.schedule import Schedule
 
 if TYPE_CHECKING:
     from adaptrial.protocol.protocol import Protocol
+    from adaptrial.protocol.scenarios.scenario import Scenario
+
+VISIT = "visit"  # the column that names it, in a file with a row for each
+_INHERITED = ("sd", "skew", "freedom", "covariates")
 
 
 @spec
@@ -23,10 +28,46 @@ class Visit(Endpoint):
     """An earlier visit of the endpoint that it `informs`. It is never written to a file."""
 
 
-def visit_endpoints(endpoint: str, outcome: Outcome) -> list[str]:
-    """The names of the endpoints, and so of the columns, that are its earlier visits."""
+def visit_columns(endpoint: str, outcome: Outcome) -> list[str]:
+    """Each visit's, in a file with a row for each participant."""
     prefix = "" if endpoint == PRIMARY_ENDPOINT else f"{endpoint}_"
-    return [prefix + visit for visit in outcome.visit_names[:-1]]
+    return [prefix + visit for visit in outcome.visit_names]
+
+
+def visit_endpoints(endpoint: str, outcome: Outcome) -> list[str]:
+    """The names of the endpoints that are its earlier visits."""
+    return visit_columns(endpoint, outcome)[:-1]
+
+
+def own_columns(protocol: "Protocol", taken: Collection[str] = ()) -> list[str]:
+    """Those that a file may have besides its endpoints': the visit, and each last visit's value."""
+    each = (visit_columns(name, outcome) for name, outcome in protocol.outcomes.items())
+    found = [columns[-1] for columns in each if columns and columns[-1] != PRIMARY_ENDPOINT]
+    found += [VISIT] if has_visits(protocol) else []
+    for name in found:
+        if key(name) in map(key, taken):
+            problem = f"the column {name!r} has another meaning already. Rename one of the two."
+            raise ProtocolError("outcome.visits", problem)
+    return found
+
+
+def completed(protocol: "Protocol", scenario: "Scenario") -> "Scenario":
+    """What a scenario does not say of an earlier visit is as at the last one."""
+    if not has_visits(protocol):
+        return scenario
+    stated = dict(scenario.endpoints or {})
+    for name, outcome in protocol.outcomes.items():
+        last = scenario if name == PRIMARY_ENDPOINT else stated.get(name)
+        for visit in visit_endpoints(name, outcome) if last and last.truth else ():
+            stated[visit] = _like(last, stated.get(visit))
+    return scenario.with_unchecked(endpoints=FrozenMap(stated))
+
+
+def _like(last: Any, own: "Scenario | None") -> "Scenario":
+    own = own or type(last)(last.truth)
+    is_usual = not (own.prior or own.resample or own.generator or own.changes or own.sequence)
+    names = (*_INHERITED, "drift", "drift_shape") if is_usual else _INHERITED
+    return own.with_unchecked(**{n: getattr(own, n) or getattr(last, n) for n in names})
 
 
 def declared(endpoints: Any) -> tuple[Endpoint, ...] | None:
@@ -99,23 +140,26 @@ def check_options(protocol: "Protocol") -> None:
             raise ProtocolError(name, problem)
 
 
-def describe_model(protocol: "Protocol") -> str:
-    """Of a protocol or view whose outcome has visits. It follows a sentence that names the MMRM."""
-    visits, plan, terms = protocol.outcome.visit_names, protocol.analysis, ""
-    if names := protocol.adjustment.names:
+def describe(protocol: "Protocol") -> Iterator[str]:
+    for name, view in protocol.views.items():
+        if view.outcome.visit_names and issubclass(view.analysis.estimator(), ConcurrentIpw):
+            yield describe_model(view, protocol.label_of(name))
+
+
+def describe_model(view: "Protocol", subject: str = "the endpoint") -> str:
+    visits, plan, terms = view.outcome.visit_names, view.analysis, ""
+    if names := view.adjustment.names:
         by_visit = " at each visit" if plan.covariates_by_visit else ""
-        terms = f", effects of {listing(names, most=100)}{by_visit}"
+        terms = f", effects of {listing(names, most=100)}{by_visit},"
     method = "Kenward-Roger standard errors and" if plan.uses_kenward_roger else "Satterthwaite"
     text = (
-        f"The model has a mean for each arm at each visit ({listing(visits, most=100)}){terms} and "
-        f"one unstructured covariance, and is fitted by REML, with {method} degrees of freedom. "
-        f"It compares the arms at {visits[-1]}, and takes missed visits to be missing at random."
+        f"For {subject}, the arms are compared at {visits[-1]} in a mixed model for repeated "
+        f"measures (MMRM). That has a mean for each arm at each visit ({listing(visits, most=100)})"
+        f"{terms} and one unstructured covariance. It is fitted by REML, with {method} degrees of "
+        "freedom, and takes missed visits to be missing at random."
     )
-    if protocol.allocation.adaptive or (
-        len(protocol.arms) > 2 and len(protocol.schedule.looks) > 1
-    ):
-        text += (
-            " Where the allocation has changed, it weights the concurrently randomized "
-            "participants by their allocation probabilities, and has a robust variance."
-        )
+    if view.allocation.adaptive or (len(view.arms) > 2 and len(view.schedule.looks) > 1):
+        text += " Once the allocation has changed, it is weighted and has a robust variance."
+    if view.allocation.adaptive or len(view.schedule.looks) > 1:
+        text += " It has no bootstrap correction for bias."
     return text

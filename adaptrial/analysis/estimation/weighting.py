@@ -12,6 +12,7 @@ from adaptrial.base.arrays import Floats, Integers, Mask
 from adaptrial.engine.estimation.cohort_builder import CohortAllocation
 from adaptrial.engine.estimation.participant_groups import ParticipantGroups, batch_starts, changes
 from adaptrial.estimators.estimator import Propensities
+from adaptrial.protocol.visits import visit_endpoints
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,10 @@ class Weighting:
             allocation = CohortAllocation(batch, None, is_open[None])
         else:
             allocation = CohortAllocation.of(self._probabilities[None], batch)
+        whole, visits = (
+            replay.whole or replay,
+            visit_endpoints(replay.endpoint, replay.protocol.outcome),
+        )
         return ParticipantGroups(
             protocol=replay.protocol,
             rows=replay.rows,
@@ -81,6 +86,7 @@ class Weighting:
             assigned=self.assigned[None],
             known_from=self._known_from()[None],
             is_per_participant=is_per_participant,
+            visits=[whole.for_endpoint(name).rows for name in visits],
         )
 
     def _known_from(self) -> Integers:

@@ -1,5 +1,7 @@
 """Participants with their allocation probabilities, as the groups that the estimators read."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from adaptrial.base.arrays import Integers
@@ -17,6 +19,7 @@ def table_groups(
     rows: Rows,
     record: AllocationRecord,
     known_from: Integers | None = None,
+    visits: Sequence[Rows] = (),
 ) -> ParticipantGroups:
     """`record` is of just these trials and participants, with one population.
 
@@ -39,4 +42,5 @@ def table_groups(
         assigned=assigned,
         known_from=np.broadcast_to(len(places), cohort.shape) if known_from is None else known_from,
         is_per_participant=protocol.is_per_participant,
+        visits=visits,
     )
