@@ -1,6 +1,6 @@
 """One look: the decision rules, applied in their order to many trials at once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import NamedTuple
@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from adaptrial.base.arrays import Floats, Mask, largest, nearly_largest, some
+from adaptrial.base.spec import FrozenMap
 from adaptrial.decisions.criteria import Assessment, assess, is_on
 from adaptrial.decisions.rule import ArmComparison, DecisionRule, Prediction, Reading
 from adaptrial.decisions.rule_set import Decisions
@@ -90,6 +91,10 @@ class LookContext:
     futility_overruled: Mask | None = None  # arms kept despite a rule that is not binding
     reached: Mask | None = None  # (trials,), if follow-up ended in some before the look was due
     scores: Scores | None = None  # of the primary endpoint, for a group-sequential test
+    further_scores: Mapping[str, Scores] = FrozenMap({})  # of the others
+
+    def scores_of(self, endpoint: str) -> Scores | None:
+        return self.scores if endpoint == PRIMARY_ENDPOINT else self.further_scores.get(endpoint)
 
 
 def apply_rules(
@@ -277,7 +282,7 @@ class _Look:
             asked,
             control,
             context.prediction,
-            context.scores,
+            context.scores_of(endpoint),
         )
         judged = comparison.contenders & self.active & trials[:, None]
         reading = rule.reading(comparison, context.look)

@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from adaptrial.base.arrays import Mask
 from adaptrial.decisions.scores import Scores
 from adaptrial.engine.classical_scores import ClassicalScores
+from adaptrial.engine.estimation.look_analysis import LookAnalysis
 from adaptrial.engine.projection.information import needs_enrollment
 from adaptrial.engine.scores import PrimaryScores
 from adaptrial.engine.source import Source
@@ -82,8 +84,21 @@ class Domain:
             reached=reached,
             scores=scores,
             analysis=analysis,
+            further_scores=self._further_scores(index, state, analysis, reached),
         )
         return replace(step, stage=stage, information_at_looks=self.information_at_looks)
+
+    def _further_scores(
+        self, index: int, state: State, analysis: LookAnalysis, reached: Mask | None
+    ) -> dict[str, PrimaryScores]:
+        protocol, source = self.protocol, self.source
+        if not protocol.endpoints:
+            return {}
+        primary = PrimaryScores.at(protocol, state, source.events[index], analysis, reached)
+        return {
+            name: primary.of_further(name, state, source.analysis(protocol, index, state, name))
+            for name in protocol.further_views
+        }
 
     def _with_data(self, index: int, cohorts: list[Cohort]) -> State:
         source, state = self.source, self.state

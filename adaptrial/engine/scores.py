@@ -1,11 +1,12 @@
 """The score that a group-sequential test reads: that of the primary analysis, at each look."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from adaptrial.base.arrays import Floats, Mask
+from adaptrial.base.arrays import Floats, Integers, Mask
 from adaptrial.decisions.scores import Scores
 from adaptrial.engine.estimation.look_analysis import LookAnalysis, has_unblinded_reestimation
 from adaptrial.engine.events import Event
@@ -18,11 +19,16 @@ from adaptrial.protocol import Protocol
 
 @dataclass(frozen=True)
 class PrimaryScores(Scores):
+    """Of one endpoint, whose view `protocol` is."""
+
     protocol: Protocol
     analysis: LookAnalysis
     tested: Mask  # (trials, arms)
-    looks: LookInformation  # with this one
+    look: int
     is_last: bool
+    earlier: LookInformation | None
+    fractions_of: Callable[[list[Pair]], Floats]  # (pairs, trials), at this look
+    size: Integers | None = None  # of each trial, if that has followed its results
     _found: dict[Margin, Floats] = field(default_factory=dict, repr=False)
 
     @classmethod
@@ -34,25 +40,56 @@ class PrimaryScores(Scores):
         analysis: LookAnalysis,
         reached: Mask | None,
     ) -> "PrimaryScores":
-        """`reached` marks the trials in which the look took place, if it did not in all."""
+        """Of the primary endpoint. `reached` marks the trials that had the look, if not all did."""
         assert event.look is not None
         status = Openings.of(protocol).after_burn_in(state).trial_status
         tested = status.active & ~status.control
         if reached is not None:
             tested = tested & reached[:, None]
+        is_last, size = event.look == protocol.schedule.last_look, None
+        if is_last and has_unblinded_reestimation(protocol):
+            size = (
+                np.full(len(tested), protocol.schedule.size) if state.size is None else state.size
+            )
+
+        def fractions_of(pairs: list[Pair]) -> Floats:
+            to_come = _still_to_come(protocol, state, event, analysis.tally.total)
+            return _share(analysis.tally.since_opening(pairs), to_come)
+
+        return cls(protocol, analysis, tested, event.look, is_last, state.looks, fractions_of, size)
+
+    def of_further(self, name: str, state: State, analysis: LookAnalysis) -> "PrimaryScores":
+        """Of another endpoint at the same look, from its own `analysis`.
+
+        It spends by its share of the outcomes or events that are planned for it. Where no number is
+        planned, it spends as the primary endpoint does.
+        """
+        planned = planned_count(self.protocol, name)
+
+        def fractions_of(pairs: list[Pair]) -> Floats:
+            if planned is None:
+                return self.fractions_of(pairs)
+            to_come = np.maximum(planned - analysis.tally.total, 0)
+            return _share(analysis.tally.since_opening(pairs), to_come)
+
+        view, earlier = self.protocol.for_endpoint(name), (state.further_looks or {}).get(name)
+        return PrimaryScores(
+            view, analysis, self.tested, self.look, self.is_last, earlier, fractions_of
+        )
+
+    @cached_property
+    def looks(self) -> LookInformation:
+        """With this one."""
+        protocol, tested = self.protocol, self.tested
         information, fractions = np.zeros((2, *tested.shape[::-1])).swapaxes(1, 2)
-        is_last = event.look == protocol.schedule.last_look
         if pairs := _pairs(protocol, tested):
             arms = [arm for arm, _ in pairs]
-            information[:, arms] = analysis.information(pairs, protocol.scale).T
-            since = analysis.tally.since_opening(pairs)
-            to_come = _still_to_come(protocol, state, event, analysis.tally.total)
-            fractions[:, arms] = (since / np.maximum(since + to_come, 1e-300)).T
-        if is_last and has_unblinded_reestimation(protocol):
-            information = _as_planned(protocol, state, information)
-        earlier = state.looks or LookInformation.of_counts((), 1, tested)
-        looks = earlier.with_look(event.look, information, fractions, tested & (information > 0))
-        return cls(protocol, analysis, tested, looks, is_last)
+            information[:, arms] = self.analysis.information(pairs, protocol.scale).T
+            fractions[:, arms] = self.fractions_of(pairs).T
+        if self.size is not None:  # which leaves the last bound as it was planned
+            information = information * protocol.as_planned.schedule.size / self.size[:, None]
+        earlier = self.earlier or LookInformation.of_counts((), 1, tested)
+        return earlier.with_look(self.look, information, fractions, tested & (information > 0))
 
     def z(self, margin: Margin = NO_MARGIN) -> Floats:
         if margin not in self._found:
@@ -114,7 +151,13 @@ def _still_to_come(protocol: Protocol, state: State, event: Event, count: Floats
     return count * np.maximum(1 / elapsed - 1, 0)
 
 
-def _as_planned(protocol: Protocol, state: State, information: Floats) -> Floats:
-    """A sample size that follows the results leaves the last bound as it was planned."""
-    sizes = protocol.schedule.size if state.size is None else state.size[:, None]
-    return information * protocol.as_planned.schedule.size / sizes
+def _share(count: Floats, to_come: Floats) -> Floats:
+    return count / np.maximum(count + to_come, 1e-300)
+
+
+def planned_count(protocol: Protocol, endpoint: str) -> int | None:
+    """The outcomes that are planned for a further endpoint, if any number is."""
+    schedule = protocol.as_planned.schedule
+    if protocol.outcomes[endpoint].follow_up.accrues or schedule.is_open_ended:
+        return None
+    return schedule.size

@@ -16,7 +16,7 @@ from adaptrial.engine.estimation.look_analysis import LookAnalysis, SummedAnalys
 from adaptrial.engine.events import Event
 from adaptrial.engine.state import Cohort, Enrollment, State
 from adaptrial.estimators.cohorts import Cohorts
-from adaptrial.models.by_endpoint import ByEndpoint
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT, ByEndpoint
 from adaptrial.models.inference import Inference
 from adaptrial.models.rows import ObservedData
 from adaptrial.protocol import Protocol
@@ -54,8 +54,10 @@ class Source(ABC):
         """Those of some trials that have just ended, with the outcomes that come late."""
 
     @abstractmethod
-    def analysis(self, protocol: Protocol, index: int, state: State) -> LookAnalysis:
-        """Of the primary endpoint at this look, whose data `state` has."""
+    def analysis(
+        self, protocol: Protocol, index: int, state: State, endpoint: str = PRIMARY_ENDPOINT
+    ) -> LookAnalysis:
+        """Of one of the trial's endpoints at this look, whose data `state` has."""
 
     def stage_analysis(
         self, protocol: Protocol, state: State, analysis: LookAnalysis, took_place: Mask
@@ -124,7 +126,10 @@ class SummedSource(Source):
     def keep_cohorts(self) -> None:
         self.known = self.known or KnownCohorts()
 
-    def analysis(self, protocol: Protocol, index: int, state: State) -> LookAnalysis:
+    def analysis(
+        self, protocol: Protocol, index: int, state: State, endpoint: str = PRIMARY_ENDPOINT
+    ) -> LookAnalysis:
+        assert endpoint == PRIMARY_ENDPOINT
         known = self.known
 
         def cohorts() -> Cohorts:

@@ -107,6 +107,7 @@ class State(Batch):
     retention: Floats | None = None  # the proportion whose outcome is not lost, if some may be
     enrollment: Enrollment | None = None  # at a look that projects in calendar time
     looks: LookInformation | None = None  # of a group-sequential test on the primary score
+    further_looks: dict[str, LookInformation] | None = None  # of other endpoints that are tested
     stages: Stages | None = None  # of a combination test that decides
 
     @classmethod

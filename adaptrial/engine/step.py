@@ -1,13 +1,14 @@
 """The decision step: data so far → posterior → decisions → next allocation."""
 
 import zlib
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from adaptrial.base.arrays import Floats, Integers, Mask, some
+from adaptrial.base.spec import FrozenMap
 from adaptrial.decisions.look import Evidence, LookContext, RuleResult, apply_rules
 from adaptrial.decisions.rule import ArmComparison
 from adaptrial.decisions.scores import Scores
@@ -18,6 +19,7 @@ from adaptrial.engine.late_arms import Openings
 from adaptrial.engine.next_allocation import allocate
 from adaptrial.engine.projection.final_success import FinalSuccess
 from adaptrial.engine.projection.reestimation import reestimated_size
+from adaptrial.engine.scores import PrimaryScores
 from adaptrial.engine.stages import Stage
 from adaptrial.engine.state import State
 from adaptrial.models import Posterior
@@ -43,6 +45,13 @@ class Step:
     # The driver adds these at a look. The first has the outcomes or events of each so far.
     information_at_looks: tuple[int, ...] | None = None
     stage: Stage | None = None  # of a combination test
+    further_scores: Mapping[str, PrimaryScores] = FrozenMap({})  # of the other endpoints
+
+    def analysis_of(self, endpoint: str) -> LookAnalysis | None:
+        """Of a look's data. Nothing is computed until it is asked for."""
+        if endpoint == PRIMARY_ENDPOINT or self.analysis is None:
+            return self.analysis
+        return self.further_scores[endpoint].analysis
 
     @property
     def posterior(self) -> Posterior:
@@ -58,7 +67,7 @@ class Step:
                 for name, posterior in self.posteriors.items()
             }
         )
-        scores = ByEndpoint.of(self.scores)
+        scores = ByEndpoint({PRIMARY_ENDPOINT: self.scores, **self.further_scores})
         return FinalSuccess(self.protocol, self.after, self.event, evidence, scores)
 
 
@@ -72,6 +81,7 @@ def take_step(
     reached: Mask | None = None,
     scores: Scores | None = None,
     analysis: LookAnalysis | None = None,
+    further_scores: Mapping[str, PrimaryScores] = FrozenMap({}),
 ) -> Step:
     openings = Openings.of(protocol)
     state = openings.after_burn_in(state)
@@ -84,7 +94,7 @@ def take_step(
         size = size_for(state)
         resized = state if size is state.size else replace(state, size=size)
         context = replace(
-            _context(protocol, resized, event, evidence, scores),
+            _context(protocol, resized, event, evidence, scores, further_scores),
             futility_overruled=futility_overruled,
             reached=reached,
         )
@@ -106,9 +116,8 @@ def take_step(
     if protocol.allocation.max_step:
         allocation = np.where(acts[:, None], allocation, state.allocation)
     after = replace(decided, trial_status=status, allocation=allocation, policy=policy)
-    return Step(
-        protocol, event, state, after, posteriors, rule_results, limits_relaxed, scores, analysis
-    )
+    found = posteriors, rule_results, limits_relaxed, scores, analysis
+    return Step(protocol, event, state, after, *found, further_scores=further_scores)
 
 
 def comparison_of(
@@ -183,8 +192,10 @@ def _context(
     event: Event,
     evidence: ByEndpoint[Evidence],
     scores: Scores | None,
+    further_scores: Mapping[str, Scores],
 ) -> LookContext:
     assert event.look is not None
+    by_endpoint = ByEndpoint({PRIMARY_ENDPOINT: scores, **further_scores})
     is_last = event.look == protocol.schedule.last_look
     return LookContext(
         look=event.look,
@@ -192,7 +203,8 @@ def _context(
         evidence=evidence,
         first_control=protocol.is_control if protocol.against_control else None,
         draw_tie_breakers=partial(_tie_breakers, protocol, state),
-        prediction=FinalSuccess(protocol, state, event, evidence, ByEndpoint.of(scores)),
+        prediction=FinalSuccess(protocol, state, event, evidence, by_endpoint),
+        further_scores=further_scores,
         scores=scores,
     )
 

@@ -121,17 +121,18 @@ class TableSource(Source):
             {name: cut.rows(name, self.domain, state.population) for name in self.inferences}
         )
 
-    def analysis(self, protocol: Protocol, index: int, state: State) -> LookAnalysis:
-        rows, record, inference = state.observed, self.allocation, self.inference
+    def analysis(
+        self, protocol: Protocol, index: int, state: State, endpoint: str = PRIMARY_ENDPOINT
+    ) -> LookAnalysis:
+        rows, record = state.endpoints[endpoint], self.allocation
+        view, inference = protocol.for_endpoint(endpoint), self.inferences[endpoint]
         assert isinstance(rows, Rows)
 
         def build() -> tuple[ParticipantGroups, Design]:
             own = record.of_cells(state.trials, state.population, rows.arm.shape[1], index + 1)
             # A trial that is behind the others may since have filled its empty places.
             np.minimum(own.period, index, out=own.period)
-            return table_groups(protocol, inference, rows, own), single_look_design(
-                protocol, inference
-            )
+            return table_groups(view, inference, rows, own), single_look_design(view, inference)
 
         return TableAnalysis(build)
 

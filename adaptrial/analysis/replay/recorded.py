@@ -64,7 +64,7 @@ class _RealTrial(Source):
         self, protocol: Protocol, index: int, state: State, endpoint: str = PRIMARY_ENDPOINT
     ) -> LookAnalysis:
         if self.weighted is None:
-            return super().analysis(protocol, index, state)  # type: ignore[safe-super]
+            return super().analysis(protocol, index, state, endpoint)  # type: ignore[safe-super]
         return TableAnalysis(partial(self.weighted, index, state, endpoint))
 
     def enrollment(self, index: int, state: State) -> Enrollment | None:
