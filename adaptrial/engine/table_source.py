@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -28,6 +28,7 @@ from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT, ByEndpoint
 from adaptrial.models.inference import Inference
 from adaptrial.models.rows import ObservedData, Rows
 from adaptrial.protocol import Protocol
+from adaptrial.protocol.visits import visit_endpoints
 
 
 class Entrants(NamedTuple):
@@ -132,7 +133,9 @@ class TableSource(Source):
             own = record.of_cells(state.trials, state.population, rows.arm.shape[1], index + 1)
             # A trial that is behind the others may since have filled its empty places.
             np.minimum(own.period, index, out=own.period)
-            return table_groups(view, inference, rows, own), single_look_design(view, inference)
+            visits = [state.endpoints[name] for name in visit_endpoints(endpoint, view.outcome)]
+            groups = table_groups(view, inference, rows, own, visits=cast(list[Rows], visits))
+            return groups, single_look_design(view, inference)
 
         return TableAnalysis(build)
 

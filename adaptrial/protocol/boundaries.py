@@ -110,6 +110,8 @@ def _test_named(protocol: "Protocol", rule: GroupSequential) -> str:
     outcome, margin = protocol.outcome, rule.benefit(protocol.outcome)
     if rule.statistic == "classical":
         name = outcome.measure(outcome.scales[0]).test_name(Adjustment())
+    elif outcome.visit_names:
+        name = "that of the mixed model for repeated measures"
     else:
         scale = margin.scale if margin.size else protocol.scale
         name = outcome.measure(scale).test_name(protocol.adjustment)

@@ -12,6 +12,7 @@ from adaptrial.protocol import (
     endpoint_views,
     incompatibilities,
     limits,
+    visits,
 )
 
 if TYPE_CHECKING:
@@ -46,6 +47,7 @@ def check(protocol: "Protocol") -> None:
         problems.passes("decisions", combination.check, protocol)
     problems.passes("", _check_openings, protocol)
     problems.passes("analysis", protocol.analysis.check, outcome)
+    problems.passes("analysis", visits.check_options, protocol)
     has_endpoints = problems.passes("", endpoint_views.check, protocol)
     has_endpoints &= problems.passes("", composites.check, protocol)
     if is_compatible and has_model and has_endpoints:

@@ -54,6 +54,7 @@ from adaptrial.protocol import (
     restrictions,
     spending,
     structures,
+    visits,
 )
 from adaptrial.protocol.about import About
 from adaptrial.protocol.analysis import Analysis
@@ -161,10 +162,15 @@ class Protocol(Spec):
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "schedule", self.schedule.suited_to(self.outcome.follow_up))
+        for name, value in zip(("schedule", "endpoints"), visits.with_visits(self), strict=True):
+            object.__setattr__(self, name, value)
         check_arms(self.arms, self.decisions.compare)
         object.__setattr__(self, "decisions", self.decisions.with_roles(self.roles))
         object.__setattr__(self, "decisions", spending.planned(self))
         checks.check(self)
+
+    def _fields(self) -> dict[str, Any]:
+        return {**Spec._fields(self), "endpoints": visits.declared(self.endpoints)}
 
     @classmethod
     def load(cls, path: str | PathLike[str], *, model: Callable[..., Any] | None = None) -> Self:
@@ -448,6 +454,8 @@ class Protocol(Spec):
     @property
     def can_bootstrap(self) -> bool:
         """Whether resimulating it at its arms' means shows the bias of their estimates."""
+        if self.outcome.visit_names:
+            return False
         return not (self.is_per_participant or self.lacks_positivity or self.combination)
 
     @property

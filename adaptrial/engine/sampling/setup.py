@@ -18,7 +18,7 @@ from adaptrial.models.priors import Prior
 from adaptrial.models.truth.covariates import CovariateDistribution
 from adaptrial.models.truth.design_prior import drawn_truth
 from adaptrial.models.truth.scenario import Truth
-from adaptrial.protocol import Protocol, Scenario
+from adaptrial.protocol import Protocol, Scenario, visits
 from adaptrial.protocol.scenarios.accrual import Accrual
 from adaptrial.protocol.scenarios.correlation import Copula
 from adaptrial.protocol.scenarios.dropout import MonotoneDropout
@@ -65,6 +65,7 @@ class SimulationSetup:
         cls, protocol: Protocol, scenario: Scenario, inference: Inference | None = None
     ) -> "SimulationSetup":
         inference = inference or Inference.of(protocol.model)
+        scenario = visits.completed(protocol, scenario)
         loss = protocol.outcome.follow_up.loss_probabilities(
             scenario.arm_values("dropout", protocol.model)
         )

@@ -6,6 +6,7 @@ from adaptrial.base.errors import ProtocolError
 from adaptrial.base.spec import inside
 from adaptrial.models.by_endpoint import ByEndpoint
 from adaptrial.models.truth.scenario import Truth
+from adaptrial.protocol import visits
 from adaptrial.protocol.scenarios import composite_truth
 from adaptrial.protocol.scenarios.correlation import Copula
 from adaptrial.protocol.scenarios.dropout import MonotoneDropout
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 
 def truths(protocol: "Protocol", scenario: Scenario) -> ByEndpoint[Truth]:
+    scenario = visits.completed(protocol, scenario)
     found, further = ByEndpoint.of(protocol.truth(scenario)), protocol.further_views
     scenario.check_endpoints(list(further))
     for name, view in further.items():
