@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, PlainValidator
 
 from adaptrial.base.errors import Problems, ProtocolError
-from adaptrial.base.prose import key
+from adaptrial.base.prose import key, suggestion
 from adaptrial.base.spec import (
     FrozenMap,
     Name,
@@ -22,6 +22,7 @@ from adaptrial.base.spec import (
     read_list,
     refusal,
     spec,
+    spelled,
 )
 from adaptrial.models import OUTCOMES, Outcome
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
@@ -131,11 +132,24 @@ def _endpoint(value: Any) -> Endpoint:
     fields = keys_of(value, "Endpoint")
     names = [field.name for field in declared_fields(Endpoint)]
     own = {name: fields.pop(name) for name in names if name in fields}
-    return (
-        Endpoint(**own, **fields)
-        if "outcome" in own
-        else Endpoint(**own, outcome=read_outcome(fields))
-    )
+    if "outcome" in own:
+        return Endpoint(**own, **fields)
+    _refuse_unknown(fields, [name for name in names if name != "outcome"])
+    return Endpoint(**own, outcome=read_outcome(fields))
+
+
+def _refuse_unknown(fields: Mapping[str, Any], own: list[str]) -> None:
+    """A misspelled field may be the endpoint's own, or its family's."""
+    families = [each for each in OUTCOMES if each.tag == ("type", spelled(fields.get("type")))]
+    problems, known = Problems(), dict.fromkeys([*own, "type"])
+    for family in families or OUTCOMES:
+        known |= dict.fromkeys(
+            [*(each.name for each in declared_fields(family)), *family.added_fields()]
+        )
+    for name in fields:
+        if name not in known:
+            problems.add(ProtocolError(name, f"no such field. {suggestion(name, known)}"))
+    problems.raise_if_any()
 
 
 def read_endpoints(value: Any) -> tuple[Endpoint, ...] | None:

@@ -36,7 +36,7 @@ def error_rates(protocol: "Protocol") -> ErrorRates:
     """Family-wise, at the least favorable null, with the looks as planned and no arm dropped."""
     claims = protocol.claims_superiority and not protocol.decisions.has_frequentist_rule
     equivalence = protocol.decisions.rule(Equivalence)
-    if not (claims or equivalence):
+    if not (claims or protocol.decisions.equivalence):
         return ErrorRates()
     if why := _why_unavailable(protocol):
         return ErrorRates(unavailable=why)
@@ -100,6 +100,10 @@ def _scope(protocol: "Protocol") -> str:
 
 def _why_unavailable(protocol: "Protocol") -> str | None:
     model, outcome = protocol.model, protocol.outcome
+    decisions, claims = protocol.decisions, [Superiority, Equivalence]
+    drops = [] if protocol.against_control or decisions.superiority else [Inferiority, Worst]
+    if not all(map(decisions.is_plain, [*claims, *drops])):
+        return "the claim is not by one rule on the primary endpoint"
     if model.user_model:
         return "the model is your own"
     if model.structure:
