@@ -54,8 +54,8 @@ class Analyzing:
     assume: Annotated[
         list[str] | None,
         Option(
-            help="State what the data cannot show: positivity, enrollment_order, current_censoring "
-            "or censored_at_last_assessment."
+            help="State what the data cannot show: positivity, enrollment_order, "
+            "current_censoring, censored_at_last_assessment or baseline_covariates."
         ),
     ] = None
     approximation: Approximation = None

@@ -5,7 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from adaptrial.base.arrays import Mask
 from adaptrial.base.codes import Codebook
+from adaptrial.base.prose import listing
+from adaptrial.data.columns.outcomes import Outcomes
 from adaptrial.data.columns.timing import OutcomeReader, is_timed
 from adaptrial.data.parsing import cells
 from adaptrial.data.parsing.table import Table
@@ -16,8 +19,9 @@ from adaptrial.protocol.endpoint_columns import column_of, columns_of
 
 
 def table_for(table: Table, protocol: Protocol, endpoint: str) -> Table:
-    """Its columns under their roles, beside the enrollment. Problems stay those of `table`."""
-    own = {"enrolled": "enrolled", **columns_of(endpoint, protocol.outcomes[endpoint])}
+    """Its columns under their roles, beside the shared ones. Problems stay those of `table`."""
+    shared = {role: role for role in ("participant", "enrolled")}
+    own = shared | columns_of(endpoint, protocol.outcomes[endpoint])
     labels = table.value_labels
     return replace(
         table,
@@ -71,6 +75,32 @@ def check_missing_codes(own: Table, protocol: Protocol, view: Protocol) -> None:
             'missing = "".'
         )
         own.complain(role, is_unclear[codes], problem)
+
+
+def check_composite(own: Table, outcomes: Outcomes, component: Outcomes, label: str) -> None:
+    """An endpoint that includes another's event, as progression-free survival does death.
+
+    It may be censored before that event, but cannot run past it or leave it out.
+    """
+    assert outcomes.exposure is not None
+    assert component.exposure is not None
+    is_same_time = np.isclose(outcomes.exposure, component.exposure, rtol=1e-9, atol=0)
+    has_event = component.as_given == 1
+    is_later = has_event & (outcomes.exposure > component.exposure) & ~is_same_time
+    is_left_out = has_event & is_same_time & (outcomes.as_given == 0)
+    for role, bad, problem in (
+        ("time", is_later, f"runs past the event of {label}"),
+        ("event", is_left_out, f"is censored at the event of {label}"),
+    ):
+        own.complain(role, bad, f"{problem}, which it includes{_of_whom(own, bad)}. Correct one.")
+
+
+def _of_whom(table: Table, rows: Mask) -> str:
+    if "participant" not in table.columns or not rows.any():
+        return ""
+    codes, spelled = cells.texts(table, "participant")
+    noun = "participant" if rows.sum() == 1 else "participants"
+    return f" ({noun} {listing(spelled[codes[rows]], most=6)})"
 
 
 def dated_with_primary(protocol: Protocol, participants: Participants, name: str) -> Participants:

@@ -17,6 +17,7 @@ ASSUMPTIONS = {
     "censored_at_last_assessment": (
         "events are found only at assessments, and censoring is at the last assessment"
     ),
+    "baseline_covariates": "every covariate was known before randomization",
 }
 
 

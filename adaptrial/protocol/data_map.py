@@ -118,7 +118,7 @@ class DataMap(Spec):
         Baseline characteristics for a report to describe, besides the covariates.
     assume : sequence of str, optional
         What is true of the data although they cannot show it: "positivity", "enrollment_order",
-        "current_censoring" or "censored_at_last_assessment".
+        "current_censoring", "censored_at_last_assessment" or "baseline_covariates".
     endpoints : mapping of str to table, optional
         The `columns`, `outcomes` and `missing` of each further endpoint, by its name.
 

@@ -1,6 +1,6 @@
 """The columns of the further endpoints. Each has those of one outcome, under its own name."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from adaptrial.base.errors import ProtocolError
@@ -41,6 +41,36 @@ def check_not_at_top(protocol: "Protocol") -> None:
                     raise ProtocolError(f"data.{field}.{column}", problem)
 
 
+def check_not_baseline(protocol: "Protocol") -> None:
+    """No covariate, stratum or baseline column may be an endpoint, or be read from its columns."""
+    outcomes = {key(name): name for name in protocol.further_views}
+    for name, view in protocol.views.items():
+        mapped = view.data.columns or {}
+        for role, column in columns_of(name, view.outcome).items():
+            if name != PRIMARY_ENDPOINT:
+                outcomes |= dict.fromkeys(map(key, (column, mapped.get(role, column))), name)
+            elif role in mapped and role in ("outcome", "event", "censored", "time"):
+                outcomes[key(mapped[role])] = name
+    for field, names in _baseline_lists(protocol):
+        for name in names or ():
+            in_file = (protocol.data.columns or {}).get(name, name)
+            if endpoint := outcomes.get(key(in_file)):
+                problem = (
+                    f"{in_file!r} belongs to {protocol.label_of(endpoint)}, which follows "
+                    "randomization. List baseline columns only."
+                )
+                raise ProtocolError(field, problem)
+
+
+def _baseline_lists(protocol: "Protocol") -> Iterator[tuple[str, Sequence[str] | None]]:
+    yield "outcome.covariates", protocol.outcome.covariates
+    for endpoint in protocol.endpoints or ():
+        yield f"endpoints.{endpoint.name}.covariates", endpoint.outcome.covariates
+    yield "analysis.covariates", protocol.analysis.covariates
+    yield "allocation.strata", protocol.allocation.strata
+    yield "data.baseline", protocol.data.baseline
+
+
 def further_names(protocol: "Protocol", others: Mapping[str, str]) -> dict[str, str]:
     """The file's name for each. `others` has the same for every other column.
 
@@ -53,6 +83,9 @@ def further_names(protocol: "Protocol", others: Mapping[str, str]) -> dict[str, 
         if name in maps:
             inside(f"data.endpoints.{name}", maps[name].check, view.outcome)
         mapped = view.data.columns or {}
+        if (date_role := view.outcome.follow_up.date_role) in map(key, protocol.covariates):
+            problem = f"is not supported beside a covariate named {date_role!r}. Rename that."
+            raise ProtocolError(f"endpoints.{name}", problem)
         for role, column in columns_of(name, view.outcome).items():
             _check_free(name, column, {**others, **found}, is_mapped=role in mapped)
             found[column] = mapped.get(role, column)

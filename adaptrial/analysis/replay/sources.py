@@ -16,6 +16,7 @@ from adaptrial.data.cut import AsOf
 from adaptrial.data.follow_up import TrialFollowUp
 from adaptrial.data.parsing.table import Data
 from adaptrial.data.participants import Participants
+from adaptrial.data.post_baseline import check_baseline
 from adaptrial.data.reading import read_participants
 from adaptrial.models.inference import read_method
 from adaptrial.protocol import Protocol
@@ -64,6 +65,7 @@ def replay_of(
     if not isinstance(data, Ledger):
         follow_up = TrialFollowUp.of(protocol, read_participants(protocol, data))
         follow_up.check_complete()
+        check_baseline(protocol, follow_up.participants, stated)
         run = from_rows(follow_up.as_of(as_of))
     elif places_looks:
         raise InputError(
