@@ -23,6 +23,7 @@ from adaptrial.data.columns.paths import read_paths
 from adaptrial.data.columns.propensities import read_log
 from adaptrial.data.columns.timing import OutcomeReader, Timing, is_timed
 from adaptrial.data.further_endpoints import (
+    check_composite,
     check_counts,
     check_missing_codes,
     dated_with_primary,
@@ -34,9 +35,11 @@ from adaptrial.data.parsing.counts import has_counts, spread_out
 from adaptrial.data.parsing.spelling import respell
 from adaptrial.data.parsing.table import Data, Table, read_table, require
 from adaptrial.data.participants import UNSURE_ENDS, Dates, Participants
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.models.outcome.coding import YES_OR_NO
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.columns import is_covariate
+from adaptrial.protocol.composites import inclusions
 
 
 def read_participants(protocol: Protocol, data: Data) -> Participants:
@@ -50,6 +53,10 @@ def read_participants(protocol: Protocol, data: Data) -> Participants:
     outcomes, timing = OutcomeReader.of(table, protocol).read()
     tables = {name: table_for(table, protocol, name) for name in protocol.further_views}
     further = {name: _read_further(own, protocol, name, excused) for name, own in tables.items()}
+    every = {PRIMARY_ENDPOINT: outcomes} | {name: found[0] for name, found in further.items()}
+    for composite, component in inclusions(protocol).items():
+        own, label = tables.get(composite, table), protocol.label_of(component)
+        check_composite(own, every[composite], every[component], label)
     log = read_log(table, protocol.arm_names, arm)
     has_outcome = ~np.isnan(outcomes.as_given)
     covariates = _covariates(table, protocol, has_outcome)

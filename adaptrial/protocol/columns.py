@@ -1,6 +1,6 @@
 """The columns that a protocol's data may have."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from adaptrial.base.errors import ProtocolError
@@ -61,12 +61,6 @@ def _later_columns(protocol: "Protocol") -> list[str]:
     return [variable.name for variable in protocol.model.structure.later_variables]
 
 
-def listed_categories(protocol: "Protocol", covariate: str) -> Sequence[str] | None:
-    """As the first endpoint that lists them has them."""
-    listed = (outcome.categories(covariate) for outcome in protocol.outcomes.values())
-    return next(filter(None, listed), None)
-
-
 def mapped_codes(protocol: "Protocol", role: str) -> Mapping[str, tuple[str, ...]]:
     """The file's codes for each of the protocol's names, in one column."""
     maps = {"arm": protocol.data.arms, protocol.outcome.columns[0]: protocol.data.outcomes}
@@ -85,5 +79,5 @@ def known_codes(protocol: "Protocol", role: str) -> list[str]:
         if variable.name == role:
             return list(variable.levels or ())
     if is_covariate(protocol, key(role)):
-        return list(listed_categories(protocol, role) or ())
+        return list(protocol.categories.get(role) or ())
     return list(YES_OR_NO) if role in ("censored", "withdrawn") else []

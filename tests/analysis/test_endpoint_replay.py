@@ -5,6 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy import stats
 
 import adaptrial as at
@@ -210,13 +212,13 @@ def test_progress_tells_nothing_of_arms_or_outcomes():
 
 
 RATES = {"truth": {"A": 0.3, "B": 0.5}}
-MEDIANS = {"truth": {"A": 30, "B": 20}}
+MEDIANS = {"truth": {"A": {"median": 30}, "B": {"median": 20}}}
 BY_EVENTS = {"looks": [15, 30, 45], "by": "events", "max_participants": 90}
 TIMINGS = {  # the schedule, the wait for bleeding, and whether the trial runs in time
     "lags": ({"looks": [30, 60, 90], "lag": 10}, {"lag": 25}, False),
-    "a shorter lag": ({"looks": [30, 80, 90], "lag": 20}, {"lag": 5}, False),
+    "a shorter lag": ({"looks": [30, 74, 90], "lag": 20}, {"lag": 5}, False),
     "by randomized": ({"looks": [30, 60, 90], "lag": 8, "by": "randomized"}, {"lag": 15}, False),
-    "lags in time": ({"looks": [30, 80, 90], "lag": 20}, {"lag": 5}, True),
+    "lags in time": ({"looks": [30, 74, 90], "lag": 20}, {"lag": 5}, True),
     "delays": ({"looks": [30, 60, 90], "delay": 10}, {"delay": 25}, True),
     "no primary delay": ({"looks": [30, 60, 90]}, {"delay": 7}, True),
     "by time": (
@@ -234,7 +236,7 @@ def simulated_design(timing, updates, dropout):
     further = {"bleeding": RATES, "os": MEDIANS} if is_timed else {"bleeding": RATES}
     scenario = (MEDIANS if is_survival else RATES) | {"endpoints": further, "correlation": 0.4}
     scenario |= {"accrual": 1} if is_timed else {}
-    scenario |= {"dropout": 0.1} if dropout else {}
+    scenario |= {"dropout": 0.05} if dropout else {}
     rules = {"harm": {"endpoint": "bleeding", "probability": 0.97}}
     rules |= {"inferiority": {"endpoint": "os", "probability": 0.05}} if is_timed else {}
     return design(

@@ -108,6 +108,25 @@ def test_counts_of_each_combination_of_outcomes():
         read_participants(design([BLEEDING.replace(lag=3)], data=counts), frame)
 
 
+@pytest.mark.parametrize(
+    ("time", "event", "message"),
+    [
+        (
+            [5, 9, 8, 2],
+            [1, 0, 1, 0],
+            r"row 3, column 'pfs_time' \('8'\): runs past.*participant P3",
+        ),
+        ([5, 9, 7, 2], [0, 0, 1, 0], "row 1, column 'pfs_event'.*censored at.*participant P1"),
+    ],
+)
+def test_progression_cannot_contradict_death(time, event, message):
+    protocol = design([SURVIVAL, at.Endpoint("pfs", SURVIVAL.outcome.replace(includes="os"))])
+    with pytest.raises(at.DataError, match=message):
+        read_participants(protocol, PLAIN.assign(pfs_time=time, pfs_event=event))
+    # Censored at the last scan before a death; and scanned after the last survival contact.
+    read_participants(protocol, PLAIN.assign(pfs_time=[4, 10, 7, 1], pfs_event=[0, 0, 1, 1]))
+
+
 def named(name):
     return BLEEDING.replace(name=name)
 

@@ -14,7 +14,6 @@ from adaptrial.data.parsing.spelling import respell
 from adaptrial.data.parsing.table import Data, Table, read_table, require
 from adaptrial.models.structured.cara.model import unlisted
 from adaptrial.protocol import Protocol
-from adaptrial.protocol.columns import listed_categories
 
 MOST_LEVELS, MOST_COLUMNS = 200, 500
 FEW_LEVELS = 12
@@ -65,7 +64,7 @@ def read_covariate(
 
 def read_planned(table: Table, protocol: Protocol, name: str) -> CovariateColumn:
     """One that the protocol names."""
-    listed = listed_categories(protocol, name)
+    listed = protocol.categories.get(name)
     if listed:
         places = cells.places_among(table, name, listed, ". Correct it.")
         own = np.array([*listed, ""], dtype=object)[np.nan_to_num(places, nan=-1).astype(int)]

@@ -10,7 +10,6 @@ from adaptrial.base.codes import NO_ENTRY, has_category_na
 from adaptrial.data.parsing import cells
 from adaptrial.data.parsing.table import Table
 from adaptrial.protocol import Protocol
-from adaptrial.protocol.columns import listed_categories
 
 _DASHES = NO_ENTRY - {"none"}
 
@@ -22,7 +21,7 @@ def settle_placeholders(table: Table, protocol: Protocol) -> None:
     unlisted = [
         name
         for name in dict.fromkeys([*protocol.covariates, *(protocol.data.baseline or ())])
-        if name in _of_text(table) and not listed_categories(protocol, name)
+        if name in _of_text(table) and not protocol.categories.get(name)
     ]
     unsettled = [name for name in unlisted if "" not in missing.get(name, ())]
     places = [name for name in unsettled if has_category_na(name, is_stratum=name in strata)]
