@@ -35,11 +35,13 @@ from adaptrial.data.parsing.counts import has_counts, spread_out
 from adaptrial.data.parsing.spelling import respell
 from adaptrial.data.parsing.table import Data, Table, read_table, require
 from adaptrial.data.participants import UNSURE_ENDS, Dates, Participants
+from adaptrial.data.visits import with_visits_as_endpoints
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.models.outcome.coding import YES_OR_NO
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.columns import is_covariate
 from adaptrial.protocol.composites import inclusions
+from adaptrial.protocol.visits import own_columns
 
 
 def read_participants(protocol: Protocol, data: Data) -> Participants:
@@ -131,11 +133,13 @@ def _table(protocol: Protocol, data: Data) -> tuple[Table, Integers | None]:
     """With a row for each participant and every column that is needed; and where batches end."""
     family, mapped, batches = protocol.outcome, protocol.data.columns or {}, None
     table = read_table(data, protocol, ("arm", *family.columns, *protocol.covariates))
+    table = with_visits_as_endpoints(table, protocol)
     if has_counts(table, family, "n" in mapped):
         check_counts(table, protocol)
         table, batches = spread_out(table)
     needed = ["arm", *OutcomeReader.of(table, protocol).needed_columns(), *protocol.covariates]
-    needed += [role for role in mapped if batches is None or role != "participant"]
+    optional = {*own_columns(protocol), *([] if batches is None else ["participant"])}
+    needed += [role for role in mapped if role not in optional]
     if is_timed(protocol) or ("ended" in mapped and not is_covariate(protocol, "ended")):
         needed.append("enrolled")
     needed += [variable.name for variable in protocol.model.structure.later_variables]

@@ -8,7 +8,7 @@ from adaptrial.base.prose import key
 from adaptrial.base.spec import FrozenMap, inside
 from adaptrial.models.outcome.coding import YES_OR_NO
 from adaptrial.models.terms import PeriodEffects
-from adaptrial.protocol import endpoint_columns
+from adaptrial.protocol import endpoint_columns, visits
 from adaptrial.protocol.data_map import COUNT_ROLES, propensity_column, roles
 
 if TYPE_CHECKING:
@@ -36,6 +36,7 @@ def names_in_files(protocol: "Protocol") -> Mapping[str, str]:
             problem = f"{twice[0]!r} names another column too. Give each state a column of its own."
             raise ProtocolError("stages", problem)
         others += later
+    others += visits.own_columns(protocol, [*taken, *others])
     endpoint_columns.check_not_at_top(protocol)
     endpoint_columns.check_not_baseline(protocol)
     names = inside("data", data.column_names, outcome, protocol.arm_names, others)
