@@ -2,6 +2,7 @@
 
 from adaptrial.decisions.combination import Combination
 from adaptrial.decisions.criteria import AllOf, AnyOf
+from adaptrial.decisions.multiplicity.graph import Graph
 from adaptrial.decisions.reestimation import Resize
 from adaptrial.decisions.rule_set import Decisions
 from adaptrial.decisions.rules.best_arm import BestArm
@@ -29,6 +30,7 @@ __all__ = [
     "ExpectedSuccess",
     "Futility",
     "FutilityBound",
+    "Graph",
     "GroupSequential",
     "Harm",
     "Inferiority",

@@ -58,11 +58,14 @@ def _check_rule(
         problem = f"there is no endpoint {rule.endpoint!r}. {suggestion(rule.endpoint, outcomes)}"
         raise ProtocolError("endpoint", problem)
     applied = on_endpoints(rule, roles)
-    names = [each.reads_endpoint for each in rules_in(applied)]
-    if isinstance(applied, Combined):
+    parts = rules_in(applied)
+    names = [each.reads_endpoint for each in parts]
+    if isinstance(rule, GroupSequential):  # a co-primary endpoint's own test is checked with it
+        parts = parts[:1]
+    elif isinstance(applied, Combined):
         _check_shared_units(rule, {name: outcomes[name] for name in names})
-    for name in names:
-        rule.check(outcomes[name], looks)
+    for each in parts:
+        each.check(outcomes[each.reads_endpoint], looks)
 
 
 def _check_shared_units(rule: DecisionRule, outcomes: dict[str, Outcome]) -> None:

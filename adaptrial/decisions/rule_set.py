@@ -228,10 +228,25 @@ class Decisions(Spec):
         """Those that a real trial may overrule."""
         return [rule for rule in self.rules if isinstance(rule, Futility) and not rule.binding]
 
-    def planned(self, test: GroupSequential, counts: Sequence[int], family: Family) -> Self:
+    def planned(
+        self,
+        test: GroupSequential,
+        co_primary: Mapping[str, GroupSequential],
+        counts: Sequence[int],
+        family: Family,
+        share: float,
+    ) -> Self:
         """With the plan of its group-sequential test, in each rule that reads that."""
-        futility = self.futility
-        if not isinstance(futility, SequentialFutility):
-            return self.with_unchecked(superiority=test.planned(counts, family, None, False))
-        test = test.planned(counts, family, futility.plan(len(counts)), futility.binding)
-        return self.with_unchecked(superiority=test, futility=futility.beside(test))
+        futility = self.futility if isinstance(self.futility, SequentialFutility) else None
+
+        def planned(own: GroupSequential) -> GroupSequential:
+            if futility and (futility.endpoint in (None, own.reads_endpoint) or not co_primary):
+                plan = futility.plan(len(counts))
+                return own.planned(counts, family, plan, futility.binding, share)
+            return own.planned(counts, family, share=share)
+
+        further = {name: planned(own) for name, own in co_primary.items()}
+        test = planned(test).beside_co_primary(further)
+        return self.with_unchecked(
+            superiority=test, futility=futility.beside(test) if futility else self.futility
+        )

@@ -1,15 +1,24 @@
 """What a group-sequential test reads: each arm's test against the control, and its information."""
 
 from abc import ABC, abstractmethod
+from typing import NamedTuple
 
-from adaptrial.base.arrays import Floats, Integers
+from adaptrial.base.arrays import Floats, Integers, Mask
 from adaptrial.models.scales import NO_MARGIN, Margin
+
+
+class Verdict(NamedTuple):
+    """Of a multiple test on the arms' superiority, as (trials, arms)."""
+
+    met: Mask
+    level: Floats  # one-sided, at which each is tested
 
 
 class Scores(ABC):
     """At one look, for a batch of trials. The engine computes nothing until it is asked."""
 
     is_last: bool  # whether this is the trials' last look, which spends all the error that is left
+    verdict: Verdict | None = None  # which takes the place of the planned bound for efficacy
 
     @abstractmethod
     def z(self, margin: Margin = NO_MARGIN) -> Floats:

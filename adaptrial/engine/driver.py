@@ -9,12 +9,14 @@ from adaptrial.base.arrays import Mask
 from adaptrial.decisions.scores import Scores
 from adaptrial.engine.classical_scores import ClassicalScores
 from adaptrial.engine.estimation.look_analysis import LookAnalysis
+from adaptrial.engine.hypotheses import LookTest
 from adaptrial.engine.projection.information import needs_enrollment
 from adaptrial.engine.scores import PrimaryScores
 from adaptrial.engine.source import Source
 from adaptrial.engine.stages import combination_scores, stage_at
 from adaptrial.engine.state import Cohort, State
 from adaptrial.engine.step import Step, take_step
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT, ByEndpoint
 from adaptrial.protocol import Protocol
 
 
@@ -38,7 +40,7 @@ class Domain:
     information_at_looks: tuple[int, ...] = ()  # the outcomes or events of each look so far
 
     def __post_init__(self) -> None:
-        if self.protocol.decisions.reads_primary_score or self.protocol.combination:
+        if self.protocol.tests_scores or self.protocol.combination:
             self.source.keep_cohorts()
 
     @classmethod
@@ -65,14 +67,18 @@ class Domain:
         protocol, source, event = self.protocol, self.source, self.source.events[index]
         self.information_at_looks += (source.outcomes_at(event, state),)
         analysis, reached = source.analysis(protocol, index, state), source.reached(state)
-        scores: Scores | None
         stage = stage_at(protocol, source, index, state, analysis) if protocol.combination else None
+        own = self._endpoint_scores(index, state, analysis, reached)
+        if protocol.tests_scores and not protocol.decisions.closed_test:
+            state = state.with_looks({n: own[n].looks for n in (PRIMARY_ENDPOINT, *protocol.tests)})
+        test = protocol.multiple_test and LookTest(protocol, protocol.multiple_test, state, own)
+        own = test.with_verdicts() if test else own
+        scores: Scores | None
         if stage and protocol.decisions.closed_test:
             scores = combined = combination_scores(state, stage, analysis)
             state = replace(state, stages=combined.stages)
         elif protocol.decisions.reads_primary_score:
-            scores = primary = PrimaryScores.at(protocol, state, event, analysis, reached)
-            state = replace(state, looks=primary.looks)
+            scores = own.primary
         else:
             scores = ClassicalScores.at(protocol, state, event, self.information_at_looks)
         step = take_step(
@@ -84,21 +90,27 @@ class Domain:
             reached=reached,
             scores=scores,
             analysis=analysis,
-            further_scores=self._further_scores(index, state, analysis, reached),
+            further_scores={name: own[name] for name in protocol.further_views},
         )
+        if test:
+            hypotheses = test.status_after(step.after.trial_status.superior)
+            step = replace(step, after=replace(step.after, hypotheses=hypotheses))
         return replace(step, stage=stage, information_at_looks=self.information_at_looks)
 
-    def _further_scores(
+    def _endpoint_scores(
         self, index: int, state: State, analysis: LookAnalysis, reached: Mask | None
-    ) -> dict[str, PrimaryScores]:
+    ) -> ByEndpoint[PrimaryScores]:
+        """None is computed until it is read."""
         protocol, source = self.protocol, self.source
-        if not protocol.endpoints:
-            return {}
-        primary = PrimaryScores.at(protocol, state, source.events[index], analysis, reached)
-        return {
-            name: primary.of_further(name, state, source.analysis(protocol, index, state, name))
-            for name in protocol.further_views
-        }
+        if not (protocol.endpoints or protocol.tests_scores):
+            return ByEndpoint()
+        found = ByEndpoint.of(
+            PrimaryScores.at(protocol, state, source.events[index], analysis, reached)
+        )
+        for name in protocol.further_views:
+            own = source.analysis(protocol, index, state, name)
+            found[name] = found.primary.of_further(name, state, own)
+        return found
 
     def _with_data(self, index: int, cohorts: list[Cohort]) -> State:
         source, state = self.source, self.state

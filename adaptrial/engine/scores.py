@@ -1,13 +1,15 @@
 """The score that a group-sequential test reads: that of the primary analysis, at each look."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from adaptrial.base.arrays import Floats, Integers, Mask
-from adaptrial.decisions.scores import Scores
+from adaptrial.decisions.scores import Scores, Verdict
 from adaptrial.engine.estimation.look_analysis import LookAnalysis, has_unblinded_reestimation
 from adaptrial.engine.events import Event
 from adaptrial.engine.late_arms import Openings
@@ -15,6 +17,7 @@ from adaptrial.engine.state import LookInformation, State
 from adaptrial.estimators.cohorts import Pair
 from adaptrial.models.scales import NO_MARGIN, Margin, unlink
 from adaptrial.protocol import Protocol
+from adaptrial.protocol.spending import stated_test
 
 
 @dataclass(frozen=True)
@@ -72,10 +75,16 @@ class PrimaryScores(Scores):
             to_come = np.maximum(planned - analysis.tally.total, 0)
             return _share(analysis.tally.since_opening(pairs), to_come)
 
-        view, earlier = self.protocol.for_endpoint(name), (state.further_looks or {}).get(name)
+        view, earlier = self.protocol.for_endpoint(name), state.looks_of(name)
         return PrimaryScores(
             view, analysis, self.tested, self.look, self.is_last, earlier, fractions_of
         )
+
+    def with_verdict(self, verdict: Verdict) -> Self:
+        """A copy, which keeps what has been computed."""
+        found = copy(self)
+        object.__setattr__(found, "verdict", verdict)
+        return found
 
     @cached_property
     def looks(self) -> LookInformation:
@@ -156,8 +165,8 @@ def _share(count: Floats, to_come: Floats) -> Floats:
 
 
 def planned_count(protocol: Protocol, endpoint: str) -> int | None:
-    """The outcomes that are planned for a further endpoint, if any number is."""
-    schedule = protocol.as_planned.schedule
-    if protocol.outcomes[endpoint].follow_up.accrues or schedule.is_open_ended:
-        return None
-    return schedule.size
+    """The outcomes or events that are planned for a further endpoint, if any number is."""
+    schedule, test = protocol.as_planned.schedule, stated_test(protocol, endpoint)
+    if protocol.for_endpoint(endpoint).outcome.follow_up.accrues:
+        return test.events if test else None
+    return None if schedule.is_open_ended else schedule.size

@@ -1,12 +1,13 @@
 """What the engine knows of the trials that are still running."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from adaptrial.base.arrays import Batch, Floats, Integers, Mask, take
+from adaptrial.decisions.multiplicity.hypotheses import HypothesisStatus
 from adaptrial.decisions.stages import Stages
 from adaptrial.decisions.status import TrialStatus
 from adaptrial.engine.policies import AllocationPolicy, policy_of
@@ -108,6 +109,7 @@ class State(Batch):
     enrollment: Enrollment | None = None  # at a look that projects in calendar time
     looks: LookInformation | None = None  # of a group-sequential test on the primary score
     further_looks: dict[str, LookInformation] | None = None  # of other endpoints that are tested
+    hypotheses: HypothesisStatus | None = None  # of a multiple test, once it has had a look
     stages: Stages | None = None  # of a combination test that decides
 
     @classmethod
@@ -137,6 +139,16 @@ class State(Batch):
     def observed(self) -> ObservedData:
         """The outcomes of the primary endpoint."""
         return self.endpoints.primary
+
+    def looks_of(self, endpoint: str) -> LookInformation | None:
+        if endpoint == PRIMARY_ENDPOINT:
+            return self.looks
+        return (self.further_looks or {}).get(endpoint)
+
+    def with_looks(self, looks: Mapping[str, LookInformation]) -> Self:
+        """Those of each endpoint that is tested."""
+        further = {name: own for name, own in looks.items() if name != PRIMARY_ENDPOINT}
+        return replace(self, looks=looks.get(PRIMARY_ENDPOINT), further_looks=further or None)
 
     def with_observed(self, observed: ObservedData) -> Self:
         """With other outcomes of the primary endpoint."""

@@ -5,6 +5,7 @@ from adaptrial.protocol.analysis import Analysis
 from adaptrial.protocol.arm import Arm
 from adaptrial.protocol.data_map import DataMap
 from adaptrial.protocol.endpoint import Endpoint
+from adaptrial.protocol.endpoint_testing import EndpointTest
 from adaptrial.protocol.protocol import Protocol
 from adaptrial.protocol.scenarios.accrual import Accrual
 from adaptrial.protocol.scenarios.scenario import Scenario
@@ -19,6 +20,7 @@ __all__ = [
     "Change",
     "DataMap",
     "Endpoint",
+    "EndpointTest",
     "Protocol",
     "Scenario",
     "Schedule",

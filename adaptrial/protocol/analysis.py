@@ -1,5 +1,6 @@
 """The prespecified analysis."""
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY
 from typing import Annotated, Literal
 
@@ -8,6 +9,7 @@ from pydantic import Field, PlainValidator
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import listing, percent
 from adaptrial.base.spec import Flag, Names, Probability, Spec, one_of, pick, spec
+from adaptrial.decisions.multiplicity.graph import Graph, read_testing_order
 from adaptrial.estimators import ESTIMATORS, ConcurrentIpw, Estimator, Unadjusted
 from adaptrial.estimators.intervals.boundary import ONE_LOOK, Boundary
 from adaptrial.estimators.intervals.multiplicity import Bonferroni, Sidak
@@ -39,6 +41,9 @@ class Analysis(Spec):
     adjust : bool, optional
         Whether the primary analysis is adjusted for those covariates and for the strata of the
         randomization. By default it is, where there are any.
+    testing_order : sequence of str or Graph, optional
+        The endpoints in the order in which they are tested, beginning with "outcome"; or a graph of
+        weights and edges. By default no secondary endpoint has a confirmatory test.
     degrees_of_freedom : "kenward_roger" or "satterthwaite", optional
         The small-sample method of the mixed model, for an endpoint that has `visits`. By default
         Kenward and Roger's, which also adjusts the standard errors.
@@ -72,6 +77,16 @@ class Analysis(Spec):
     multiplicity: Annotated[Multiplicity, one_of(Multiplicity)] = "sidak"
     covariates: Names | None = None
     adjust: bool | None = None
+    testing_order: Annotated[Sequence[str] | Graph, PlainValidator(read_testing_order)] | None = (
+        None
+    )
+
+    @property
+    def graph(self) -> Graph | None:
+        """The testing order, however it is stated."""
+        order = self.testing_order
+        return order if order is None or isinstance(order, Graph) else Graph(order=order)
+
     degrees_of_freedom: Annotated[DegreesOfFreedom, one_of(DegreesOfFreedom)] | None = None
     covariates_by_visit: Flag | None = None
 

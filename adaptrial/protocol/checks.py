@@ -12,6 +12,7 @@ from adaptrial.protocol import (
     endpoint_views,
     incompatibilities,
     limits,
+    multiplicity,
     visits,
 )
 
@@ -50,6 +51,8 @@ def check(protocol: "Protocol") -> None:
     problems.passes("analysis", visits.check_options, protocol)
     has_endpoints = problems.passes("", endpoint_views.check, protocol)
     has_endpoints &= problems.passes("", composites.check, protocol)
+    if is_compatible and can_allocate and can_decide and has_endpoints:
+        problems.passes("", multiplicity.check, protocol)
     if is_compatible and has_model and has_endpoints:
         problems.passes("", lambda: protocol.column_names)
         for name, scenario in protocol.scenarios.items():

@@ -29,9 +29,10 @@ from adaptrial.base.spec import (
     spec,
     table,
 )
-from adaptrial.decisions import Decisions, Superiority
+from adaptrial.decisions import Decisions, GroupSequential, Superiority
 from adaptrial.decisions.combination import CombinationPlan
 from adaptrial.decisions.criteria import Combined, Criterion
+from adaptrial.decisions.multiplicity.hypotheses import MultipleTest
 from adaptrial.decisions.prose import RuleProse
 from adaptrial.decisions.rule import DecisionRule, MarginRule
 from adaptrial.decisions.status import REASONS
@@ -50,6 +51,7 @@ from adaptrial.protocol import (
     combination,
     endpoint_views,
     modeling,
+    multiplicity,
     prose,
     restrictions,
     spending,
@@ -440,6 +442,21 @@ class Protocol(Spec):
         """What reports call an endpoint."""
         usual = "the primary endpoint" if endpoint == PRIMARY_ENDPOINT else endpoint
         return self.for_endpoint(endpoint).outcome.label or usual
+
+    @cached_property
+    def tests(self) -> ByEndpoint[GroupSequential]:
+        """Of each endpoint that a spending test or the testing order reads."""
+        return multiplicity.tests_of(self)
+
+    @cached_property
+    def tests_scores(self) -> bool:
+        """Whether looks test the primary analysis's scores. A view has its trial's answer."""
+        return self.decisions.reads_primary_score or self.analysis.testing_order is not None
+
+    @cached_property
+    def multiple_test(self) -> MultipleTest | None:
+        """That of its testing order, or of co-primary endpoints under alpha spending."""
+        return multiplicity.multiple_test_of(self)
 
     @property
     def is_per_participant(self) -> bool:

@@ -1,14 +1,18 @@
 """What a group-sequential test needs to know of the rest of its protocol."""
 
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from adaptrial.base.errors import ProtocolError
+from adaptrial.base.spec import inside
 from adaptrial.decisions import Decisions, GroupSequential
 from adaptrial.decisions.sequential.dunnett import MOST_LOOKS, Family
 from adaptrial.models.outcome.links import IDENTITY
 from adaptrial.protocol import combination
+from adaptrial.protocol.endpoint_testing import EndpointTest
+from adaptrial.protocol.hypotheses import has_joint_spending, initial_share
 
 if TYPE_CHECKING:
     from adaptrial.protocol.protocol import Protocol
@@ -21,10 +25,29 @@ def planned(protocol: "Protocol") -> Decisions:
         return protocol.decisions
     combines = combination.decides_by_combination(protocol)
     rule = rule.combining(combination.plan_of(protocol) if combines else None)
-    return protocol.decisions.planned(rule, _counts(protocol), _family(protocol, rule))
+    family, co_primary = family_of(protocol, rule), {}
+    if protocol.analysis.graph or has_joint_spending(protocol):
+        family = Family(family_of(protocol, rule.with_unchecked(multiplicity=None)).comparisons)
+    for name in protocol.primary_endpoints[1:]:
+        with suppress(ProtocolError):  # which the checks report
+            co_primary[name] = own_test(protocol, rule, name)
+    share = initial_share(protocol) if protocol.analysis.graph else 1.0
+    return protocol.decisions.planned(rule, co_primary, planned_counts(protocol), family, share)
 
 
-def _counts(protocol: "Protocol") -> list[int]:
+def stated_test(protocol: "Protocol", endpoint: str) -> EndpointTest | None:
+    return next(
+        (getattr(each, "test", None) for each in protocol.endpoints or () if each.name == endpoint),
+        None,
+    )
+
+
+def own_test(protocol: "Protocol", usual: GroupSequential, endpoint: str) -> GroupSequential:
+    stated = stated_test(protocol, endpoint) or EndpointTest()
+    return inside(f"endpoints.{endpoint}.test", stated.applied_to, usual, endpoint)
+
+
+def planned_counts(protocol: "Protocol") -> list[int]:
     """In proportion to the planned information at each look. By time, it grows evenly."""
     schedule, follow_up = protocol.schedule, protocol.outcome.follow_up
     counts = [schedule.counts(look)[0] for look in range(len(schedule.looks))]
@@ -33,7 +56,7 @@ def _counts(protocol: "Protocol") -> list[int]:
     return counts
 
 
-def _family(protocol: "Protocol", rule: GroupSequential) -> Family:
+def family_of(protocol: "Protocol", rule: GroupSequential) -> Family:
     """Dunnett's bounds where the design fixes the correlations, and otherwise an equal split."""
     try:
         active = ~protocol.allocation.switched_off(protocol.arm_names)
@@ -54,7 +77,8 @@ def _fixes_correlations(protocol: "Protocol", rule: GroupSequential) -> bool:
 
     Beside a control with a fixed share the ratios rise as arms close, and so do the correlations.
     """
-    allocation, outcome = protocol.allocation, protocol.outcome
+    stated = (each.outcome for each in protocol.endpoints or () if each.name == rule.endpoint)
+    allocation, outcome = protocol.allocation, next(stated, protocol.outcome)
     limits: list[object] = [
         allocation.floor,
         allocation.cap < 1,

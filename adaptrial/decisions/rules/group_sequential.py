@@ -1,6 +1,6 @@
 """The group-sequential test, as a superiority rule and, if it is two-sided, a rule for harm."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, field
 from typing import Annotated, Any, Literal, Self
 
@@ -22,6 +22,13 @@ from adaptrial.models import Outcome
 MOST_LOOKS = 100
 Multiplicity = Literal["dunnett", "bonferroni"]
 Statistic = Literal["primary", "classical"]
+CoPrimary = Literal["same_look", "any_look"]
+DEFAULTS = {
+    "sides": 1,
+    "multiplicity": "dunnett",
+    "statistic": "primary",
+    "co_primary": "same_look",
+}
 
 
 @spec
@@ -59,6 +66,9 @@ class GroupSequential(SequentialRule, FrequentistRule):
     statistic : "primary" or "classical", optional
         By default "primary". "classical" is the unadjusted z, t or log-rank test on all outcomes,
         which is valid only under fixed allocation.
+    co_primary : "same_look" or "any_look", optional
+        Whether co-primary endpoints must cross their bounds at one look, as by default, or each at
+        any look. Either way, each is tested at the whole of `alpha`.
 
     Notes
     -----
@@ -106,10 +116,12 @@ class GroupSequential(SequentialRule, FrequentistRule):
     looks: Looks | None = None
     multiplicity: Annotated[Multiplicity, one_of(Multiplicity)] | None = None
     statistic: Annotated[Statistic, one_of(Statistic)] | None = None
+    co_primary: Annotated[CoPrimary, one_of(CoPrimary)] | None = None
     # Derived from the protocol: the outcomes or events at each look, and all that sets the bounds.
     planned_counts: tuple[int, ...] = field(default=(), init=False, compare=False, repr=False)
     _plan: Any = field(default=None, init=False, compare=False, repr=False)
     _combination: Any = field(default=None, init=False, compare=False, repr=False)
+    _further: Any = field(default=None, init=False, compare=False, repr=False)  # co-primary tests
 
     side = "efficacy"
 
@@ -120,7 +132,7 @@ class GroupSequential(SequentialRule, FrequentistRule):
         if (self.delta is None) == (self.spending == "wang_tsiatis"):
             problem = 'goes with spending = "wang_tsiatis", as in delta = 0. Give both or neither.'
             raise ProtocolError("delta", problem)
-        for name, default in (("sides", 1), ("multiplicity", "dunnett"), ("statistic", "primary")):
+        for name, default in DEFAULTS.items():
             if getattr(self, name) == default:
                 object.__setattr__(self, name, None)
 
@@ -131,6 +143,14 @@ class GroupSequential(SequentialRule, FrequentistRule):
     @property
     def test(self) -> Self:
         return self
+
+    def on_endpoint(self, name: str) -> Self:
+        """A co-primary endpoint has a test of its own. One that names its endpoint keeps it."""
+        own: Self | None = (self._further or {}).get(name)
+        return own or self.with_unchecked(endpoint=self.endpoint or name)
+
+    def beside_co_primary(self, tests: Mapping[str, Self]) -> Self:
+        return self.with_unchecked(_further=tests)
 
     @property
     def plan(self) -> SequentialPlan:
@@ -165,16 +185,34 @@ class GroupSequential(SequentialRule, FrequentistRule):
         return LowerSide(endpoint=self.endpoint).with_unchecked(_test=self)
 
     def planned(
-        self, counts: Sequence[int], family: Family, futility: FutilityPlan, is_binding: bool
+        self,
+        counts: Sequence[int],
+        family: Family,
+        futility: FutilityPlan = None,
+        is_binding: bool = False,
+        share: float = 1.0,
     ) -> Self:
-        """A copy that knows its trial: its outcomes or events at each look, arms and futility."""
+        """A copy that knows its trial: its outcomes or events at each look, arms and futility.
+
+        `share` is that of alpha which a graph gives it at first.
+        """
         fractions = tuple(max(count, 1e-9) / counts[-1] for count in counts)
         if self.combination:  # which allows for the other arms by itself
             fractions, family = self.combination.fractions, Family()
         plan = SequentialPlan(
-            fractions, self.efficacy, futility, is_binding, self.sides == 2, family
+            fractions, self.efficacy.scaled(share), futility, is_binding, self.sides == 2, family
         )
         return self.with_unchecked(planned_counts=tuple(counts), _plan=plan)
+
+    def one_sided(self) -> "GroupSequential":
+        """A test of no effect that spends as the upper side of this one does."""
+        return GroupSequential(
+            spending=self.efficacy.family,
+            alpha=self.one_sided_alpha,
+            gamma=self.gamma,
+            delta=self.delta,
+            looks=self.looks,
+        )
 
     def at_one_look(self) -> Self:
         """The same test in a trial with no interim analysis."""
@@ -195,6 +233,8 @@ class GroupSequential(SequentialRule, FrequentistRule):
         error, family = f"a one-sided α of {self.alpha:g}", self.plan.family
         if self.sides == 2:
             error = f"half of a two-sided α of {self.alpha:g}"
+        if (share := self.plan.efficacy.total / self.one_sided_alpha) != 1:
+            error = f"an initial share of {share:.4g} of {error}"
         each = ""
         if family.comparisons > 1:
             each = ", split equally between the arms"
@@ -243,6 +283,10 @@ class LowerSide(SequentialRule, Inferiority):
 
     def is_on(self, look: int) -> bool:
         return self.test.is_on(look)
+
+    def on_endpoint(self, name: str) -> Self:
+        test = self.test.on_endpoint(name)
+        return self.with_unchecked(endpoint=test.endpoint, _test=test)
 
     def describe_bound(self) -> str:
         return "minus the efficacy bound, which spends the other half of α"

@@ -53,7 +53,14 @@ class SequentialFutility(SequentialRule, Futility):
         return self._test
 
     def beside(self, test: GroupSequential) -> Self:
-        return self.with_unchecked(_test=test)
+        return self.with_unchecked(_test=test.on_endpoint(self.endpoint) if self.endpoint else test)
+
+    @property
+    def reads_endpoint(self) -> str:
+        return self._test.reads_endpoint if self._test else super().reads_endpoint
+
+    def on_endpoint(self, name: str) -> Self:
+        return self.with_unchecked(endpoint=name, _test=self._test and self.test.on_endpoint(name))
 
     @abstractmethod
     def plan(self, looks: int) -> FutilityPlan:

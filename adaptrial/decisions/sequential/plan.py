@@ -9,7 +9,7 @@ left. Errors are spent by the fractions, which also give the correlations betwee
 
 import math
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -72,6 +72,16 @@ class SequentialPlan:
         """The same at another one-sided familywise error."""
         return self.family.each(alpha, _constants(self).weights[-1])
 
+    @cached_property
+    def tested_looks(self) -> list[int]:
+        """For efficacy."""
+        return list(filter(self.efficacy.is_on, range(len(self.fractions))))
+
+    def dunnett_exponent(self, loadings: tuple[float, ...]) -> float:
+        """The weight of Dunnett's gain over these looks, as in `Family`, for arms with these."""
+        plan = SequentialPlan(self.fractions, self.efficacy, family=Family(len(loadings), loadings))
+        return min(float(_constants(plan).weights[self.tested_looks[-1]]), 1.0)
+
     @property
     def beta_spent(self) -> Floats:
         """By each planned look. It is NaN unless the futility bounds spend beta."""
@@ -119,24 +129,33 @@ class SequentialPlan:
         found = self._targets(_constants(self), fractions, is_last, alpha, information).solve()
         return Bounds(*(each.reshape(fractions.shape) for each in found))
 
-    def shared(self, fractions: Floats, is_last: bool, information: Floats) -> Bounds | None:
+    def shared(
+        self, fractions: Floats, is_last: bool, information: Floats, alpha: float | None = None
+    ) -> Bounds | None:
         """If the columns of these arrays are all one sequence, its bounds, which are remembered."""
         if not all((x == x[:, :1]).all() for x in (fractions, information)):
             return None
-        return _shared(self, is_last, *(tuple(x[:, 0].tolist()) for x in (fractions, information)))
+        sequence = (tuple(x[:, 0].tolist()) for x in (fractions, information))
+        return _shared(self, is_last, alpha, *sequence)
 
     def crosses(
-        self, side: Side, z: Floats, fractions: Floats, is_last: bool, information: Floats
+        self,
+        side: Side,
+        z: Floats,
+        fractions: Floats,
+        is_last: bool,
+        information: Floats,
+        alpha: float | None = None,
     ) -> Mask:
         """Whether each z is beyond that bound at the last of these looks.
 
         Arrays are (looks, sequences). Unless the sequences are all the same, the recursion runs
         only where z is so close to its bound that brackets do not settle it.
         """
-        if bounds := self.shared(fractions, is_last, information):
+        if bounds := self.shared(fractions, is_last, information, alpha):
             bound = bounds.on(side)[-1]
         else:
-            targets = self._targets(_constants(self), fractions, is_last, None, information)
+            targets = self._targets(_constants(self), fractions, is_last, alpha, information)
             bound = targets.deciding(side, z)
         return z > bound if side == "efficacy" else z < bound
 
@@ -272,14 +291,16 @@ def _as_fractions(information: Floats, fractions: Floats) -> Floats:
 def _shared(
     plan: SequentialPlan,
     is_last: bool,
+    alpha: float | None,
     fractions: tuple[float, ...],
     information: tuple[float, ...],
 ) -> Bounds:
     looks, scaled = len(fractions), np.array(information) * fractions[-1]
     is_planned = fractions == plan.fractions[:looks] and is_last == (looks == len(plan.fractions))
+    is_planned &= alpha is None
     if is_planned and np.allclose(scaled, np.array(fractions) * information[-1], 1e-12, 0):
         return Bounds(*(each[:looks] for each in plan.planned))
-    return plan.bounds(fractions, is_last, information=information)
+    return plan.bounds(fractions, is_last, alpha, information=information)
 
 
 @lru_cache(maxsize=256)

@@ -33,7 +33,10 @@ class SequentialReading(Reading):
         )
         self.asked = asked = np.asfortranarray(asked & (scores.fractions[-1] > 0))
         self.probabilities, self.met = as_probability(side, z), np.zeros_like(asked)
-        if scores.fractions.shape[1] == scores.information.shape[1] == 1:  # all trials are alike
+        self.verdict = scores.verdict if side == "efficacy" else None
+        if self.verdict:
+            self.met = self.verdict.met & asked
+        elif scores.fractions.shape[1] == scores.information.shape[1] == 1:  # all trials are alike
             for arm in np.flatnonzero(asked.any(axis=0)):
                 fractions, information = self.fractions[:, :1, arm], self.information[:, :1, arm]
                 crosses = plan.crosses(side, z[:, arm], fractions, is_last, information)
@@ -48,8 +51,12 @@ class SequentialReading(Reading):
         found = np.multiply.outer([0, np.inf, -np.inf, -np.inf, 0], np.ones(self.fractions.shape))
         if self.asked.any():
             fractions, information = self.fractions[:, self.asked], self.information[:, self.asked]
-            own = self.plan.shared(fractions, self.is_last, information)
-            own = own or self.plan.bounds(fractions, self.is_last, information=information)
+            own, alpha = None, None
+            if self.verdict:
+                alpha = self.verdict.level[self.asked] * self.plan.family.comparisons
+            else:
+                own = self.plan.shared(fractions, self.is_last, information)
+            own = own or self.plan.bounds(fractions, self.is_last, alpha, information=information)
             found[:, :, self.asked] = np.reshape(own, (len(own), len(fractions), -1))
         return Bounds(*found)
 

@@ -1,7 +1,7 @@
 """How a group-sequential test divides an error among its looks."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -36,6 +36,12 @@ class Spending:
     def has_shape(self) -> bool:
         """Whether the planned bounds are given up to a constant, and imply what is spent."""
         return self.family in ("wang_tsiatis", "triangular")
+
+    def scaled(self, share: float) -> "Spending":
+        """For this share of the total."""
+        own = self.family
+        family = own if isinstance(own, str) else tuple(share * spent for spent in own)
+        return replace(self, family=family, total=share * self.total)
 
     def is_on(self, look: int) -> bool:
         """A list that does not rise at a look spends nothing there."""

@@ -38,8 +38,7 @@ def single_look_design(protocol: Protocol, inference: Inference) -> Design:
         has_plausible_propensities=not protocol.lacks_positivity,
         is_per_participant=protocol.is_per_participant,
         has_predictors=bool(protocol.predictors),
-        corrects_any_skewness=protocol.allocation.adaptive
-        and protocol.decisions.reads_primary_score,
+        corrects_any_skewness=protocol.allocation.adaptive and protocol.tests_scores,
     )
 
 

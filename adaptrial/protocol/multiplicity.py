@@ -1,0 +1,199 @@
+"""A protocol's multiple test, each endpoint's group-sequential test, and their checks."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from adaptrial.base.errors import Problems, ProtocolError
+from adaptrial.base.prose import counted
+from adaptrial.base.spec import inside
+from adaptrial.decisions import GroupSequential, Superiority
+from adaptrial.decisions.criteria import is_on
+from adaptrial.decisions.multiplicity.graph import Graph
+from adaptrial.decisions.multiplicity.hypotheses import Hypothesis, MultipleTest
+from adaptrial.decisions.multiplicity.procedures import (
+    MOST_IN_CLOSURE,
+    Bonferroni,
+    Correlated,
+    Parametric,
+    Procedure,
+    Simes,
+)
+from adaptrial.decisions.rules.sequential import check_by_look
+from adaptrial.decisions.rules.sequential_futility import SequentialFutility
+from adaptrial.decisions.sequential.dunnett import Family
+from adaptrial.models.by_endpoint import ByEndpoint
+from adaptrial.protocol import spending
+from adaptrial.protocol.endpoint import Endpoint
+from adaptrial.protocol.endpoint_testing import EndpointTest
+from adaptrial.protocol.hypotheses import claim_endpoints, has_joint_spending, hypotheses_of
+
+if TYPE_CHECKING:
+    from adaptrial.protocol.protocol import Protocol
+
+ORDER = "analysis.testing_order"
+
+
+def alpha_of(protocol: "Protocol") -> float:
+    """The one-sided familywise error."""
+    rule, graph = protocol.decisions.superiority, protocol.analysis.graph
+    if isinstance(rule, GroupSequential):
+        return rule.one_sided_alpha
+    return (graph and graph.alpha) or round((1 - protocol.analysis.level) / 2, 12)
+
+
+def tests_of(protocol: "Protocol") -> ByEndpoint[GroupSequential]:
+    """For each endpoint whose z is set beside bounds. A secondary one's plan has all of alpha."""
+    parts, found = protocol.decisions.parts(Superiority), ByEndpoint[GroupSequential]()
+    found |= {rule.reads_endpoint: rule for rule in parts if isinstance(rule, GroupSequential)}
+    if protocol.analysis.graph is None:
+        return found
+    decided, usual = claim_endpoints(protocol) if parts else (), _usual_test(protocol)
+    counts, family = spending.planned_counts(protocol), Family(len(protocol.contrasts))
+    named = (name for each in hypotheses_of(protocol)[0] for name in each.endpoints)
+    for name in dict.fromkeys(name for name in named if name not in decided):
+        found[name] = spending.own_test(protocol, usual, name).planned(counts, family)
+    return found
+
+
+def _usual_test(protocol: "Protocol") -> GroupSequential:
+    """That of an endpoint in the testing order which states none of its own."""
+    rule, last = protocol.decisions.superiority, protocol.schedule.last_look
+    if isinstance(rule, GroupSequential):
+        return rule.one_sided()
+    claim = protocol.decisions.criterion(Superiority)
+    looks = [look + 1 for look in range(last) if claim and is_on(claim, look)]
+    return GroupSequential(spending="pocock", alpha=alpha_of(protocol), looks=[*looks, last + 1])
+
+
+def multiple_test_of(protocol: "Protocol") -> MultipleTest | None:
+    rule, graph = protocol.decisions.superiority, protocol.analysis.graph
+    if graph is None and not has_joint_spending(protocol):
+        return None
+    (hypotheses, weights), alpha = hypotheses_of(protocol), alpha_of(protocol)
+    procedure: Procedure = Bonferroni(weights, alpha)
+    if graph and graph.test == "simes":
+        procedure = Simes(weights, alpha)
+    elif graph and graph.test == "parametric":
+        procedure = Parametric(weights, alpha, tuple(_correlated(protocol, hypotheses)))
+    if isinstance(rule, GroupSequential):
+        return MultipleTest(hypotheses, procedure, at_any_look=rule.co_primary == "any_look")
+    return MultipleTest(hypotheses, procedure, claims_by_posterior=rule is not None)
+
+
+def _correlated(protocol: "Protocol", hypotheses: Sequence[Hypothesis]) -> Iterator[Correlated]:
+    """Co-primary endpoints are in no group, as two arms may each fail on a different one."""
+    arms = [arm for arm, _ in protocol.contrasts]
+    for name, test in protocol.tests.items():
+        members = [place for place, each in enumerate(hypotheses) if each.endpoints == (name,)]
+        loadings = spending.family_of(protocol, test).loadings
+        if loadings and len(members) > 1:
+            own = [loadings[arms.index(hypotheses[place].arm)] for place in members]
+            yield Correlated(members, own, test.plan.dunnett_exponent)
+
+
+def check(protocol: "Protocol") -> None:
+    """Of a protocol whose rules and endpoints are sound."""
+    graph, problems = protocol.analysis.graph, Problems()
+    if graph:
+        inside(ORDER, hypotheses_of, protocol)
+    _check_claim(protocol)
+    for endpoint in protocol.endpoints or ():
+        field = f"endpoints.{endpoint.name}.test"
+        problems.passes(field, _check_own_test, protocol, endpoint, protocol.tests)
+    problems.raise_if_any()
+    for name, test in protocol.tests.items():
+        stated = spending.stated_test(protocol, name)
+        inside(f"endpoints.{name}.test" if stated else ORDER, _check_test, protocol, name, test)
+    if graph and protocol.multiple_test:
+        inside(ORDER, _check_graph, protocol, graph, protocol.multiple_test)
+
+
+def _check_claim(protocol: "Protocol") -> None:
+    rule, futility = protocol.decisions.superiority, protocol.decisions.futility
+    if not isinstance(rule, GroupSequential):
+        return
+    if rule.co_primary and not has_joint_spending(protocol):
+        problem = 'needs an endpoint with role = "primary". Add one, or remove this.'
+        raise ProtocolError("decisions.superiority.co_primary", problem)
+    named = futility.endpoint if isinstance(futility, SequentialFutility) else None
+    if named and named not in claim_endpoints(protocol):
+        problem = "must be one that the superiority rule tests. Or use a posterior probability."
+        raise ProtocolError("decisions.futility.endpoint", problem)
+    for name in protocol.primary_endpoints[1:]:
+        spending.own_test(protocol, rule, name)  # which raises what planning has passed over
+
+
+def _check_own_test(
+    protocol: "Protocol", endpoint: Endpoint, tests: ByEndpoint[GroupSequential]
+) -> None:
+    rule, own = (
+        protocol.decisions.superiority,
+        spending.stated_test(protocol, endpoint.name) or EndpointTest(),
+    )
+    if own != EndpointTest() and endpoint.name not in tests:
+        raise ProtocolError(
+            "",
+            "would not be used, as no p-value of this endpoint is tested. Add the endpoint to "
+            "testing_order, or remove this.",
+        )
+    if own.events and not endpoint.outcome.follow_up.accrues:
+        raise ProtocolError("events", "is for a time to an event. Remove it.")
+    if not isinstance(rule, GroupSequential):
+        return
+    if rule.endpoint == endpoint.name and own != EndpointTest(events=own.events):
+        raise ProtocolError("", "takes only events, as the superiority rule is this test.")
+    if endpoint.role == "primary" and rule.margin is not None and own.margin is None:
+        problem = f"is required, as the superiority rule's is for {protocol.label_of('outcome')}."
+        raise ProtocolError("margin", f"{problem} State this endpoint's, even if it is no effect.")
+
+
+def _check_test(protocol: "Protocol", endpoint: str, test: GroupSequential) -> None:
+    """An endpoint that decides is tested to the end. Another may have its last test earlier."""
+    looks = len(protocol.schedule.looks)
+    check_by_look("spending", test.spending, looks)
+    if test.looks and test.looks[-1] > looks:
+        problem = f"names look {test.looks[-1]}, and the schedule has {counted(looks, 'look')}."
+        raise ProtocolError("looks", f"{problem} Number them from 1.")
+    if endpoint not in claim_endpoints(protocol) and test.looks:
+        looks = test.looks[-1]
+    if isinstance(test.spending, tuple):
+        test = test.replace(spending=test.spending[:looks])
+    test.check(protocol.outcomes[endpoint], looks)
+
+
+def _check_graph(protocol: "Protocol", graph: Graph, test: MultipleTest) -> None:
+    rule, weights = protocol.decisions.superiority, test.procedure.graph
+    if graph.alpha not in (None, test.procedure.alpha):
+        problem = f"differs from the superiority rule's one-sided {test.procedure.alpha:g}."
+        raise ProtocolError("alpha", f"{problem} Remove it here.")
+    for place, each in enumerate(test.hypotheses):
+        if test.has_p_value(each) and not weights.greatest_weight(place):
+            name = f"{each.endpoints[0]!r} for {protocol.arm_names[each.arm]}"
+            raise ProtocolError(
+                "", f"never gives {name} any alpha. Add a weight, or an edge to it."
+            )
+    if graph.test != "bonferroni" and weights.size > MOST_IN_CLOSURE:
+        raise ProtocolError(
+            "test",
+            f"is supported for at most {MOST_IN_CLOSURE} hypotheses, as it tests every "
+            f'intersection (got {weights.size}). Use "bonferroni".',
+        )
+    if isinstance(rule, GroupSequential) and rule.multiplicity and graph.test != "bonferroni":
+        raise ProtocolError("test", 'conflicts with multiplicity = "bonferroni". Remove one.')
+    if isinstance(test.procedure, Parametric) and not test.procedure.groups:
+        raise ProtocolError(
+            "test",
+            "needs several arms whose correlation on an endpoint is fixed by the design, which "
+            'adaptive allocation, late arms and co-primary endpoints prevent. Use "bonferroni".',
+        )
+    if isinstance(test.procedure, Simes):
+        _check_simes(protocol, test)
+
+
+def _check_simes(protocol: "Protocol", test: MultipleTest) -> None:
+    """Its level is known to be kept by positively correlated z statistics, and not beyond that."""
+    is_repeated = any(len(each.plan.tested_looks) > 1 for each in protocol.tests.values())
+    is_joint = any(len(each.endpoints) > 1 and test.has_p_value(each) for each in test.hypotheses)
+    if is_repeated or is_joint:
+        what = "a hypothesis tested at several looks" if is_repeated else "co-primary endpoints"
+        raise ProtocolError("test", f'"simes" is not supported with {what}. Use "bonferroni".')

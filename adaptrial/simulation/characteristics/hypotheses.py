@@ -1,0 +1,28 @@
+"""Each hypothesis's probability of rejection, and the familywise error, over simulated trials."""
+
+import numpy as np
+
+from adaptrial.base.arrays import Mask
+from adaptrial.decisions.multiplicity.hypotheses import Hypothesis
+from adaptrial.models.by_endpoint import ByEndpoint
+from adaptrial.models.truth.scenario import Truth
+from adaptrial.protocol import Protocol
+from adaptrial.simulation.characteristics.claims import true_leads, truly_superior
+
+
+def false_hypotheses(protocol: Protocol, truths: ByEndpoint[Truth]) -> Mask:
+    """Those that it would be right to reject, along the last axis."""
+    test, control = protocol.multiple_test, protocol.is_control.argmax()
+    assert test is not None
+
+    def is_false(hypothesis: Hypothesis) -> Mask:
+        if not test.has_p_value(hypothesis):
+            return truly_superior(protocol, truths)[..., hypothesis.arm]
+        found = np.array(True)
+        for name in hypothesis.endpoints:
+            view = protocol.for_endpoint(name)
+            leads = true_leads(view, truths[name], protocol.tests[name].benefit(view.outcome))
+            found = found & (leads[..., hypothesis.arm, control] > 0)
+        return found
+
+    return np.stack(np.broadcast_arrays(*map(is_false, test.hypotheses)), axis=-1)
