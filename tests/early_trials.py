@@ -64,3 +64,20 @@ def posterior_of(family, rows, priors=None):
 def p_second_leads(posterior, margin=0.0, scale="difference"):
     second = np.broadcast_to([False, True], posterior.count.shape).copy()
     return posterior.p_leads(second, ~second, Margin(margin, scale))[:, 1]
+
+
+def two_by_two(*arms):
+    """Early and final outcomes, from each arm's count of each (early, final) pair. None is unknown."""
+    pairs = [[pair for pair, count in arm.items() for _ in range(count)] for arm in arms]
+    return np.array(pairs, float).transpose(2, 1, 0).reshape(2, 1, -1)
+
+
+def counted(both, only_early, only_final=(0, 0)):
+    """Of (early, final) = 11, 10, 01 and 00; and of 1 and 0 among those who have just one."""
+    pairs = [(1, 1), (1, 0), (0, 1), (0, 0), (1, None), (0, None), (None, 1), (None, 0)]
+    return dict(zip(pairs, (*both, *only_early, *only_final), strict=True))
+
+
+# With a Dirichlet(1/2) prior on each arm's four cells, by 4 million draws, the final rates are
+# 0.3077 (SD 0.0659) and 0.4869 (SD 0.0720), and the second is the higher with probability 0.9646.
+EXAMPLE = counted((9, 3, 3, 25), (6, 14)), counted((15, 4, 3, 18), (13, 7))
