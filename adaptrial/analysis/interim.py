@@ -20,6 +20,7 @@ from adaptrial.analysis.result import TrialResult, shared_notes
 from adaptrial.analysis.sensitivity.borrowing import borrowing, borrowing_table, conflicts
 from adaptrial.analysis.summaries.closed_test import combination_details
 from adaptrial.analysis.summaries.details import Detail
+from adaptrial.analysis.summaries.early_outcomes import early_details
 from adaptrial.analysis.summaries.endpoint_summary import (
     EndpointSummary,
     arms_frame,
@@ -44,9 +45,11 @@ from adaptrial.data.parsing.table import Data
 from adaptrial.data.participants import Participants
 from adaptrial.decisions.status import is_closed
 from adaptrial.engine.step import Step
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.models.outcome.settings import Method
 from adaptrial.protocol import Protocol, error_rates
 from adaptrial.protocol.assumptions import Assumed, read_assumptions
+from adaptrial.protocol.early_outcomes import informing
 
 
 @parameters_from(progress)
@@ -379,6 +382,8 @@ class Interim(TrialResult):
 
     def _details(self, summaries: StructureSummaries) -> Iterator[Detail]:
         yield from summaries.at_look(self._replay, self._fitted)
+        known = {each.name: each.fitted.known for each in self._endpoints}
+        yield from early_details(self.protocol, known)
         if self.protocol.decisions.closed_test:
             yield from combination_details(self._replay)
 
@@ -536,10 +541,9 @@ def _off_schedule(run: Replay) -> Iterator[str]:
 def _notes(run: Replay, now: Snapshot) -> Iterator[str]:
     outcome_order, protocol = run.timeline.outcome_order, run.protocol
     if missing := int((~run.participants.has_outcome).sum()):
-        yield (
-            f"Outcomes are pending or lost for {counted(missing, 'participant')}, who count "
-            "neither way."
-        )
+        has_early = PRIMARY_ENDPOINT in informing(protocol)
+        how = "only through their early outcomes" if has_early else "neither way"
+        yield f"Outcomes are pending or lost for {counted(missing, 'participant')}, who count {how}."
     has_everyone = outcome_order.randomized >= protocol.schedule.size
     is_full = has_everyone or is_nearly_full(protocol, run.participants)
     if protocol.schedule.by == "time":

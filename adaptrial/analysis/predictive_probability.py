@@ -40,7 +40,7 @@ def is_simulated(protocol: Protocol, inference: Inference) -> bool:
     schedule = protocol.schedule
     is_counted = not (schedule.is_uneven or schedule.delay or protocol.has_own_size)
     is_plain = not (protocol.model.structure or protocol.allocation.discounting)
-    is_plain &= not protocol.combination
+    is_plain &= not (protocol.combination or protocol.endpoints)
     is_plain &= not (protocol.decisions.reads_primary_score and protocol.adjustment)
     return is_counted and is_plain and not (inference.reads_rows or protocol.model.has_mixtures)
 

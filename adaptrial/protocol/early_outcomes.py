@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from adaptrial.protocol.protocol import Protocol
 
 
-def by_final_endpoint(protocol: "Protocol") -> Mapping[str, Sequence[Endpoint]]:
+def informing(protocol: "Protocol") -> Mapping[str, Sequence[Endpoint]]:
     """The early endpoints that inform each posterior, in time order."""
     found = dict[str, list[Endpoint]]()
     for each in sorted(protocol.endpoints or (), key=lambda each: _wait(protocol, each.name)):
@@ -26,9 +26,9 @@ def by_final_endpoint(protocol: "Protocol") -> Mapping[str, Sequence[Endpoint]]:
 def _takes_visits(protocol: "Protocol", name: str) -> bool:
     """Visits are declared for the mixed model, so what would refuse an early endpoint does not."""
     view = protocol.for_endpoint(name)
-    if not view.outcome.supports("early_outcomes") or features.takes_no_equivalent_sample(view):
+    if not view.outcome.supports("early_outcomes") or view.outcome.pymc_model:
         return False
-    return not obstacle_to(features.EARLY_OUTCOMES, protocol)
+    return not (features.has_period_effects(view) or obstacle_to(features.EARLY_OUTCOMES, protocol))
 
 
 def _wait(protocol: "Protocol", name: str) -> float:
@@ -41,7 +41,7 @@ def labels(protocol: "Protocol", early: Sequence[Endpoint]) -> str:
 
 
 def describe(protocol: "Protocol") -> Iterator[str]:
-    for name, early in protocol.early_endpoints.items():
+    for name, early in informing(protocol).items():
         yield (
             f"While {protocol.label_of(name)} is pending for a participant, its posterior uses "
             f"their {labels(protocol, early)}, once {FEWEST_COMPLETERS} or more on their arm have "
@@ -55,13 +55,13 @@ def describe(protocol: "Protocol") -> Iterator[str]:
         else:
             yield "The link is learned within each arm."
     for each in protocol.endpoints or ():
-        if each.final and each.final not in protocol.early_endpoints:
+        if each.final and each.final not in informing(protocol):
             yield f"The posterior of {protocol.label_of(each.final)} reads the last visit alone."
             return
 
 
 def notes(protocol: "Protocol") -> Iterator[str]:
-    for name, early in protocol.early_endpoints.items():
+    for name, early in informing(protocol).items():
         stated = (each for each in early if not isinstance(each, Visit))
         if late := [each for each in stated if _wait(protocol, each.name) >= _wait(protocol, name)]:
             yield (

@@ -21,6 +21,8 @@ from adaptrial.models import Outcome
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.models.outcome.family import SpecialMethod
 from adaptrial.models.priors import Prior
+from adaptrial.models.terms import PeriodEffects
+from adaptrial.protocol.visits import declared
 
 if TYPE_CHECKING:
     from adaptrial.protocol.protocol import Protocol
@@ -386,4 +388,52 @@ NO_MARGIN_OF_BENEFIT = Feature(
 )
 EXTREME_THRESHOLD = Feature(
     f"a threshold within {SMALLEST_TAIL:g} of 0 or 1", "decisions", _has_extreme_threshold
+)
+
+# Early outcomes
+
+
+def _early_pairs(protocol: "Protocol") -> list[tuple[Outcome, "Protocol"]]:
+    """Each declared early outcome, with the view of the endpoint that it informs."""
+    views, endpoints = protocol.views, declared(protocol.endpoints) or ()
+    return [(each.outcome, views[each.final]) for each in endpoints if each.final in views]
+
+
+def _adapts_by_informed_posterior(protocol: "Protocol") -> bool:
+    informed = {each.final for each in protocol.endpoints or ()}
+    rules = [rule for rule in protocol.decisions.rules if rule.reads_posterior]
+    has_stages = COMBINATION_TEST.is_in(protocol) or UNBLINDED_REESTIMATION.is_in(protocol)
+    return bool(has_stages) and any(rule.reads_endpoint in informed for rule in rules)
+
+
+def _in_informed_model(name: str, is_in: Callable[["Protocol"], object]) -> Feature:
+    return Feature(
+        f"{name} in the endpoint that they inform",
+        "endpoints",
+        lambda p: any(is_in(view) for _, view in _early_pairs(p)),
+    )
+
+
+def has_period_effects(view: "Protocol") -> bool:
+    return view.model.term(PeriodEffects) is not None
+
+
+EARLY_OUTCOMES = Feature("early outcomes", "endpoints", _early_pairs, is_plural=True)
+NO_LINK = Feature(
+    "an early or final outcome that is not binary, ordinal or normal",
+    "endpoints",
+    lambda p: (
+        not all(
+            each.supports("early_outcomes")
+            for early, view in _early_pairs(p)
+            for each in (early, view.outcome)
+        )
+    ),
+)
+INFORMED_PERIODS = _in_informed_model("period effects", has_period_effects)
+INFORMED_PYMC_MODEL = _in_informed_model("a PyMC model of your own", PYMC_MODEL.is_in)
+STAGES_BY_POSTERIOR = Feature(
+    "a posterior or predictive rule beside a combination test or unblinded re-estimation",
+    "decisions",
+    _adapts_by_informed_posterior,
 )

@@ -450,6 +450,30 @@ _SMART = [
     ),
 ]
 
+AS_SECONDARY = 'Use role = "secondary": rules and the allocation can still read it.'
+_EARLY_OUTCOMES = [
+    *unsupported(f.EARLY_OUTCOMES, [f.NO_LINK], "no link is provided for it", AS_SECONDARY),
+    *unsupported(
+        f.EARLY_OUTCOMES,
+        [f.INFORMED_PERIODS],
+        "the latest period has too few completers to learn the link from",
+        AS_SECONDARY,
+    ),
+    *unsupported(
+        f.EARLY_OUTCOMES,
+        [f.INFORMED_PYMC_MODEL],
+        "it takes no weights for its outcomes",
+        AS_SECONDARY,
+    ),
+    *unsupported(f.EARLY_OUTCOMES, [f.CARA, f.SMART], OWN_MODEL, AS_SECONDARY),
+    *unsupported(
+        f.EARLY_OUTCOMES,
+        [f.STAGES_BY_POSTERIOR],
+        "pending participants belong to the next stage, which their data must not shape",
+        'Use role = "secondary", or rules that read the test statistic.',
+    ),
+]
+
 TABLE: tuple[Incompatibility, ...] = (
     *_SCHEDULE,
     *_ALLOCATION,
@@ -464,6 +488,7 @@ TABLE: tuple[Incompatibility, ...] = (
     *_REESTIMATION,
     *_COMBINATION,
     *_LATE_ARMS,
+    *_EARLY_OUTCOMES,
 )
 _SUBJECTS = frozenset(row.feature for row in TABLE)
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from adaptrial.allocation import Minimization
 from adaptrial.base.prose import counted, listing
 from adaptrial.estimators import BiasCorrected, ConcurrentIpw
-from adaptrial.protocol import error_rates, features, limits, model_prose
+from adaptrial.protocol import early_outcomes, error_rates, features, limits, model_prose
 
 if TYPE_CHECKING:
     from adaptrial.protocol.protocol import Protocol
@@ -17,7 +17,7 @@ def paragraphs(protocol: "Protocol") -> list[str]:
     trial = f"The trial has {counted(len(protocol.arms), 'arm')}: {listing(arms, most=200)}."
     parts = [
         [trial, protocol.schedule.describe(protocol.outcome.follow_up, protocol.outcome.unit)],
-        model_prose.describe(protocol.model),
+        [*model_prose.describe(protocol.model), *early_outcomes.describe(protocol)],
         [protocol.allocation.describe(), *_restarts(protocol), *limits.describe(protocol.arms)],
         [
             *protocol.rule_prose.sentences(),
@@ -106,6 +106,7 @@ def notes(protocol: "Protocol") -> Iterator[str]:
         yield "Tempering does nothing for an arm whose weight is 0."
     yield from limits.notes(protocol.arms, rule, arms_can_close=bool(closing))
     yield from protocol.outcome.notes()
+    yield from early_outcomes.notes(protocol)
     yield from rule.notes(protocol.arm_names)
     yield from protocol.rule_prose.notes()
     if rule.adaptive and features.CLASSICAL_TEST.is_in(protocol):

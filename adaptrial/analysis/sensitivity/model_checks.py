@@ -17,6 +17,7 @@ from adaptrial.estimators.estimator import Fit
 from adaptrial.estimators.methods.posterior import ContrastFit
 from adaptrial.models import Outcome, Posterior
 from adaptrial.models.checks.predictive import REPLICATES, predictive_checks
+from adaptrial.models.early.rows import InformedRows
 from adaptrial.models.inference import METHODS, Inference
 from adaptrial.models.posteriors.convergence import Run
 from adaptrial.models.rows import ObservedData, Rows
@@ -58,8 +59,9 @@ class FittedModel:
             if randomized is None:
                 return ContrastFit(inference, self.known, self.posterior, arm, versus, scale)
             own = on_same_horizon(inference, self.rows(), scale)
-            rows = enrolled_by(self.rows(), randomized)
-            known = rows if own.reads_rows else outcome.summed(rows)
+            seen = self.known if isinstance(self.known, InformedRows) else self.rows()
+            rows = enrolled_by(seen, randomized)
+            known = rows if own.reads_rows or seen is self.known else outcome.summed(rows)
             return ContrastFit(own, known, own.posterior(known), arm, versus, scale)
 
         fit = until_closure(fit_to, protocol.contrasts, closed_at)

@@ -12,6 +12,7 @@ from adaptrial.analysis.estimation.realized_design import closed_at
 from adaptrial.analysis.replay.trial import Replay
 from adaptrial.analysis.result import shared_notes
 from adaptrial.analysis.sensitivity.model_checks import FittedModel
+from adaptrial.analysis.summaries.early_outcomes import all_known
 from adaptrial.analysis.summaries.endpoint_labels import short_label, title_of
 from adaptrial.analysis.summaries.snapshot import credible_limits
 from adaptrial.base.arrays import ratio
@@ -41,8 +42,8 @@ def stands_at_look(run: Replay) -> bool:
 def fitted_now(run: Replay) -> FittedModel:
     """At the look where the data stand or the trial ended, and otherwise to all the data."""
     if not stands_at_look(run):
-        posterior = run.inference.posterior(run.observed)
-        return FittedModel(run.inference, run.observed, posterior, lambda: run.rows)
+        known = all_known(run)
+        return FittedModel(run.inference, known, run.inference.posterior(known), lambda: run.rows)
     step = run.looks[-1]
     return FittedModel(
         run.inference, step.after.observed, step.posterior, lambda: run.rows_at(step.event)

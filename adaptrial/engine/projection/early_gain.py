@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from adaptrial.base.arrays import Floats, Mask, ratio
-from adaptrial.engine.state import State
 from adaptrial.models.early.evidence import EarlyEvidence
 from adaptrial.models.early.rows import InformedRows
 from adaptrial.models.outcome import Outcome
@@ -21,14 +20,13 @@ class EarlyGain(NamedTuple):
     shift: Floats  # of the estimated benefit, in its standard errors with the early outcomes
 
     @classmethod
-    def of(cls, protocol: Protocol, state: State, covariates: Collection[str]) -> "EarlyGain | None":
-        """For a statistic that is adjusted for these covariates. None without early outcomes."""
-        rows, control = state.observed, state.trial_status.control
-        if not isinstance(rows, InformedRows):
-            return None
-        gain = _compared(protocol.outcome, rows, covariates, control)
-        for arm in protocol.model.concurrent_arms:
-            own = _compared(protocol.outcome, concurrent(rows, arm), covariates, control)
+    def of(
+        cls, view: Protocol, rows: InformedRows, control: Mask, covariates: Collection[str]
+    ) -> "EarlyGain":
+        """For a statistic on the view's endpoint that is adjusted for these covariates."""
+        gain = _compared(view.outcome, rows, covariates, control)
+        for arm in view.model.concurrent_arms:
+            own = _compared(view.outcome, concurrent(rows, arm), covariates, control)
             gain.efficiency[:, arm], gain.shift[:, arm] = own.efficiency[:, arm], own.shift[:, arm]
         return gain
 

@@ -13,9 +13,11 @@ from adaptrial.decisions.stages import CombinationScores
 from adaptrial.decisions.status import ArmStatus
 from adaptrial.engine.events import Event
 from adaptrial.engine.projection.conditional_power import Prospects
+from adaptrial.engine.projection.early_gain import EarlyGain
 from adaptrial.engine.projection.information import information_fraction, outcomes_to_come
 from adaptrial.engine.state import State
 from adaptrial.estimators.cohorts import concurrence
+from adaptrial.models.early.rows import InformedRows
 from adaptrial.protocol import Protocol
 
 
@@ -49,11 +51,35 @@ def predictive(
     if isinstance(scores, CombinationScores):
         size = protocol.as_planned.schedule.extent if state.size is None else state.size
         return Prospects(protocol.as_planned, state, scores).predictive_probability(size)
+    now, efficiency = _with_early_outcomes(protocol, comparison, rule, now)
     if scores is not None and _weights_may_change(protocol, endpoint):
         added = outcomes_to_come(protocol, state, event, control, endpoint)
-        return _of_weighted_score(added, control, scores, normal_scores(now), threshold)
+        return _of_weighted_score(added, control, scores, normal_scores(now), threshold, efficiency)
     fraction = information_fraction(protocol, state, event, control, endpoint)
-    return probability_of_success(now, threshold, fraction)
+    return probability_of_success(now, threshold, np.minimum(fraction * efficiency, 1))
+
+
+def _with_early_outcomes(
+    protocol: Protocol, comparison: ArmComparison, rule: Superiority, now: Floats
+) -> tuple[Floats, Floats | float]:
+    """The rule's probability, and its information over that of the completers alone.
+
+    A posterior has read the early outcomes already. A test statistic has not.
+    """
+    from scipy.special import ndtr
+
+    view, rows, control = (
+        protocol.for_endpoint(rule.reads_endpoint),
+        comparison.observed,
+        comparison.control,
+    )
+    if control is None or not isinstance(rows, InformedRows):
+        return now, 1.0
+    if rule.reads_posterior:
+        return now, EarlyGain.of(view, rows, control, view.outcome.covariates or ()).efficiency
+    covariates = view.adjustment.names if protocol.decisions.reads_primary_score else ()
+    gain = EarlyGain.of(view, rows, control, covariates)
+    return ndtr(gain.informed(normal_scores(now))), gain.efficiency
 
 
 def _weights_may_change(protocol: Protocol, endpoint: str) -> bool:
@@ -67,14 +93,19 @@ def _weights_may_change(protocol: Protocol, endpoint: str) -> bool:
 
 
 def _of_weighted_score(
-    added: Floats, control: Mask, scores: Scores, z: Floats, threshold: float
+    added: Floats,
+    control: Mask,
+    scores: Scores,
+    z: Floats,
+    threshold: float,
+    efficiency: Floats | float,
 ) -> Floats:
     """With so many outcomes `added` on each arm.
 
     The score's variance grows by the part q, and its mean for a given effect by the part r. With a
     flat prior on the effect, its value at the last look is normal with the mean z (1 + r) and the
     variance q + r², in units of its standard deviation now. If q = r, this is
-    `probability_of_success`.
+    `probability_of_success`. Early outcomes bring some of that growth forward.
     """
     from scipy.special import ndtr
 
@@ -82,6 +113,7 @@ def _of_weighted_score(
     drift = np.sqrt(total) * concurrence(added, (added * control).sum(axis=1, keepdims=True))
     q = np.nan_to_num(ratio(total, scores.information[-1]))
     r = np.nan_to_num(ratio(drift, scores.drift))
+    q, r = (np.maximum((part - (efficiency - 1)) / efficiency, 0) for part in (q, r))
     lead = z * (1 + r) - normal_scores(np.array(threshold)) * np.sqrt(1 + q)
     found = ndtr(lead / np.sqrt(np.maximum(q + r**2, 1e-12)))
     return np.where(scores.drift > 0, found, 0.5)

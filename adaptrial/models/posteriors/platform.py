@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from adaptrial.models.posteriors.draws import Draws
 
 FEWEST_TO_BORROW = 10  # concurrent outcomes on another arm; with fewer it may have no posterior
+AnyRows = TypeVar("AnyRows", bound=Rows)
 Question = Callable[..., Floats | Mask]  # of a posterior, and of some masks
 
 
@@ -31,7 +32,7 @@ class Subset(NamedTuple):
     rows: Rows
 
 
-def concurrent(rows: Rows, arm: int) -> Rows:
+def concurrent(rows: AnyRows, arm: int) -> AnyRows:
     """Without those who entered before the arm's first participant."""
     since = np.maximum.accumulate((rows.arm == arm) & (rows.size > 0), axis=1)
     return replace(rows, weight=rows.weight * since, size=rows.size * since)
