@@ -67,7 +67,7 @@ def p_second_leads(posterior, margin=0.0, scale="difference"):
 
 
 def two_by_two(*arms):
-    """Early and final outcomes, from each arm's count of each (early, final) pair. None is unknown."""
+    """Early and final outcomes, from each arm's counts of (early, final). None is unknown."""
     pairs = [[pair for pair, count in arm.items() for _ in range(count)] for arm in arms]
     return np.array(pairs, float).transpose(2, 1, 0).reshape(2, 1, -1)
 

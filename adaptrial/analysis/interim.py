@@ -543,7 +543,8 @@ def _notes(run: Replay, now: Snapshot) -> Iterator[str]:
     if missing := int((~run.participants.has_outcome).sum()):
         has_early = PRIMARY_ENDPOINT in informing(protocol)
         how = "only through their early outcomes" if has_early else "neither way"
-        yield f"Outcomes are pending or lost for {counted(missing, 'participant')}, who count {how}."
+        who = counted(missing, "participant")
+        yield f"Outcomes are pending or lost for {who}, who count {how}."
     has_everyone = outcome_order.randomized >= protocol.schedule.size
     is_full = has_everyone or is_nearly_full(protocol, run.participants)
     if protocol.schedule.by == "time":

@@ -13,6 +13,7 @@ from adaptrial.decisions.look import Evidence, LookContext, RuleResult, apply_ru
 from adaptrial.decisions.rule import ArmComparison
 from adaptrial.decisions.scores import Scores
 from adaptrial.decisions.status import TrialStatus
+from adaptrial.engine.early_outcomes import with_early_outcomes
 from adaptrial.engine.estimation.look_analysis import LookAnalysis, TableAnalysis
 from adaptrial.engine.events import Event
 from adaptrial.engine.late_arms import Openings
@@ -84,7 +85,7 @@ def take_step(
     further_scores: Mapping[str, PrimaryScores] = FrozenMap({}),
 ) -> Step:
     openings = Openings.of(protocol)
-    state = openings.after_burn_in(state)
+    state = openings.after_burn_in(with_early_outcomes(protocol, state))
     evidence = _evidence(protocol, inferences, state, event)
     decided, rule_results = state, list[RuleResult]()
     if event.look is not None:

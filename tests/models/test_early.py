@@ -50,7 +50,7 @@ def test_a_binary_early_outcome_matches_the_dirichlet_posterior():
     ids=["beta", "mixture"],
 )
 def test_priors_and_completers_who_lack_the_early_outcome(prior, density):
-    """By importance sampling, with the stated prior on the final rate in the uniform one's place."""
+    """By importance sampling, with the stated prior on the rate in the uniform one's place."""
     arm = counted((9, 3, 3, 25), (16, 14), (7, 8))
     early, final = two_by_two(arm, arm)
     posterior = posterior_of("binary", informed(final, ("binary", early)), [prior, prior])
@@ -143,7 +143,7 @@ def test_forgotten_participants_inform_nothing():
 def test_any_pattern_gives_a_posterior_of_that_trial_alone(
     final, early, correlation, effect, shared
 ):
-    """An effect of 30 leaves a discrete outcome no variation, and a correlation of 1 no residual."""
+    """An effect of 30 leaves a category no variation, and a correlation of 1 no residual."""
     rng = np.random.default_rng(8)
     x, y = correlated(rng, (3, 90), correlation)
 

@@ -1,4 +1,4 @@
-"""Early outcomes: the posterior's calibration, and the type I error under a misleading surrogate."""
+"""Early outcomes: the posterior's calibration, and the type I error with a false surrogate."""
 
 import numpy as np
 import pytest

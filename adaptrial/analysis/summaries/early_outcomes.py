@@ -1,4 +1,4 @@
-"""How many pending participants inform an interim analysis's posteriors, and what they are worth."""
+"""How many pending participants inform an interim analysis's posteriors, and their worth."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace

@@ -68,11 +68,8 @@ def _with_early_outcomes(
     """
     from scipy.special import ndtr
 
-    view, rows, control = (
-        protocol.for_endpoint(rule.reads_endpoint),
-        comparison.observed,
-        comparison.control,
-    )
+    view = protocol.for_endpoint(rule.reads_endpoint)
+    rows, control = comparison.observed, comparison.control
     if control is None or not isinstance(rows, InformedRows):
         return now, 1.0
     if rule.reads_posterior:
