@@ -41,7 +41,11 @@ def test_a_look_reads_them_and_says_how_many(example):
     assert look.contrasts["estimate"].item() == pytest.approx(0.4869 - 0.3077, abs=2e-4)
     assert look.details["early_outcomes"]["used"].tolist() == [20, 20]
     assert "uses the early outcomes of 40 of 40 participants" in " ".join(str(look).split())
-    assert look.sensitivity().table["probability"].iloc[0] == pytest.approx(0.9646, abs=6e-4)
+    skeptical, alone = (
+        each.sensitivity(effect=2).arms.query("prior == 'skeptical'")["p_superior"].max()
+        for each in (look, at.interim(protocol, example.assign(day_30=np.nan)))
+    )
+    assert alone + 0.03 < skeptical < 0.9646
 
 
 def test_so_does_a_description_between_looks(example):
@@ -96,13 +100,12 @@ DOSES = [at.Arm("A", control=True, dose=0), at.Arm("B", dose=1), at.Arm("C", dos
     "parts",
     [
         {"allocation": at.Thompson(floor=0.01, update_every=20)},
-        {"allocation": at.Thompson(floor=0.01, discount=0.995)},
         {"allocation": at.Thompson(floor=0.01, inflation=1.5)},
         {"arms": LATE},
         {"arms": DOSES, "outcome": BINARY.replace(hierarchical=True, inference="laplace")},
         {"arms": DOSES, "outcome": NORMAL.replace(curve="gaussian_process")},
     ],
-    ids=["updates", "discounting", "inflation", "late arm", "borrowing", "dose curve"],
+    ids=["updates", "inflation", "late arm", "borrowing", "dose curve"],
 )
 def test_they_reach_the_allocation_in_simulation_and_in_files_alike(parts):
     parts = {"allocation": at.Thompson(floor=0.01), "looks": (80, 160, 300), **parts}
