@@ -23,11 +23,13 @@ from adaptrial.base.spec import (
     refusal,
     spec,
     spelled,
+    table,
 )
 from adaptrial.models import OUTCOMES, Outcome
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.models.priors import Prior, read_prior
 from adaptrial.models.scales import Scale
+from adaptrial.protocol.endpoint_testing import EndpointTest
 from adaptrial.protocol.schedule import MOST_PARTICIPANTS
 
 MOST_ENDPOINTS = 100
@@ -74,6 +76,9 @@ class Endpoint(Spec):
         The summary measure of its contrasts, such as "risk_ratio". By default its family's first.
     priors : mapping of str to prior, optional
         Some arms' own priors for this endpoint. An `Arm`'s prior is for the primary endpoint only.
+    test : EndpointTest or mapping, optional
+        Its own spending function, looks, planned events or margin, if it is co-primary under alpha
+        spending or is in the testing order.
 
     Examples
     --------
@@ -99,6 +104,7 @@ class Endpoint(Spec):
     lag: Annotated[Whole, Field(le=MOST_PARTICIPANTS)] | None = None
     scale: Scale | None = None
     priors: Annotated[Mapping[str, Prior], PlainValidator(_priors)] | None = None
+    test: Annotated[EndpointTest, table(EndpointTest)] | None = None
 
     def __post_init__(self) -> None:
         if key(self.name) == PRIMARY_ENDPOINT:
@@ -120,9 +126,9 @@ class Endpoint(Spec):
         return (self.informs or PRIMARY_ENDPOINT) if self.role == "early" else None
 
     def to_table(self, *, defaults: bool = True) -> dict[str, Any]:
-        table = Spec.to_table(self, defaults=defaults)
-        outcome = table.pop("outcome")
-        return {**table, **outcome}
+        own = Spec.to_table(self, defaults=defaults)
+        outcome = own.pop("outcome")
+        return {**own, **outcome}
 
 
 def _endpoint(value: Any) -> Endpoint:

@@ -30,10 +30,13 @@ def view_of(protocol: "Protocol", endpoint: Endpoint) -> "Protocol":
         "decisions": Decisions(
             compare=protocol.decisions.compare, controls=protocol.decisions.controls
         ),
-        "analysis": protocol.analysis.with_unchecked(scale=endpoint.scale, covariates=covariates),
+        "analysis": protocol.analysis.with_unchecked(
+            scale=endpoint.scale, covariates=covariates, testing_order=None
+        ),
         "data": protocol.data.for_endpoint(endpoint.name),
         "scenarios": FrozenMap({}),
         "before_reestimation": None,
+        "tests_scores": protocol.tests_scores,
     }
     fields = {
         field.name: getattr(protocol, field.name) for field in declared_fields(type(protocol))

@@ -128,7 +128,7 @@ def _check_own_test(
 ) -> None:
     rule, own = (
         protocol.decisions.superiority,
-        spending.stated_test(protocol, endpoint.name) or EndpointTest(),
+        endpoint.test or EndpointTest(),
     )
     if own != EndpointTest() and endpoint.name not in tests:
         raise ProtocolError(

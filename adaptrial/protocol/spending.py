@@ -37,7 +37,7 @@ def planned(protocol: "Protocol") -> Decisions:
 
 def stated_test(protocol: "Protocol", endpoint: str) -> EndpointTest | None:
     return next(
-        (getattr(each, "test", None) for each in protocol.endpoints or () if each.name == endpoint),
+        (each.test for each in protocol.endpoints or () if each.name == endpoint),
         None,
     )
 
