@@ -106,6 +106,11 @@ def check_approximation(
         raise InputError("approximation: NUTS is the standard here. Name one to set beside it.")
     if structure := protocol.model.structure:
         raise InputError(f"approximation: {structure.kind} is never fitted by NUTS. Check another.")
+    if protocol.endpoints:
+        raise InputError(
+            "approximation: this check is not supported with several endpoints. Check each as the "
+            "[outcome] of a protocol of its own."
+        )
     chosen = choose_scenarios(protocol, scenarios)
     setups = scenario_setups(protocol, chosen, method)
     looks = inside("looks", parse, Annotated[PositiveCount, Field(le=MOST_LOOKS)], looks)

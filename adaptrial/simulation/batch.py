@@ -11,6 +11,7 @@ import numpy as np
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.spec import inside
 from adaptrial.engine.driver import Period, run
+from adaptrial.engine.sampling.cells import CellRowSampler
 from adaptrial.engine.sampling.setup import SimulationSetup
 from adaptrial.engine.sampling.summed import sampler_for
 from adaptrial.engine.source import Source
@@ -27,6 +28,7 @@ from adaptrial.simulation.structures import output_of
 BATCH_SIZES = (5000, 2500, 1250, 500, 250, 125, 50, 25, 10, 5, 2)
 CELLS_PER_BATCH = 4_000_000  # trials × arms × events, which is about a second's work
 SMALLEST_SUMMED, ROWS_PER_BATCH = 50, 200_000
+VALUES_PER_TABLE = 2_500_000  # trials × participants × endpoints
 MOST_ROWS = 2_000_000  # in a trial that is simulated participant by participant
 LARGEST_LINEAR = 1250
 LARGEST_BY_ROW = {"exact": 500, "regressions": 500, "laplace": 250, "variational": 50, "paths": 50}
@@ -46,12 +48,13 @@ class Purpose(IntEnum):
 def scenario_setups(
     protocol: Protocol, scenarios: Mapping[str, Scenario], method: str | None
 ) -> dict[str, SimulationSetup]:
-    inference = Inference.of(protocol.model, method)
+    for view in protocol.views.values():
+        Inference.of(view.model, method)  # which is no fault of a scenario, if it is refused
     if protocol.schedule.is_open_ended:
         problem = "is needed to simulate looks by events. Add it to [schedule]."
         raise ProtocolError("schedule.max_participants", problem)
     setups = {
-        name: inside(f"scenarios.{name}", SimulationSetup.of, protocol, scenario, inference)
+        name: inside(f"scenarios.{name}", SimulationSetup.of, protocol, scenario, method)
         for name, scenario in scenarios.items()
     }
     if any(setup.by_row and setup.size > MOST_ROWS for setup in setups.values()):
@@ -64,8 +67,12 @@ def batch_size(setup: SimulationSetup) -> int:
     """Depends on the setup alone, so the first n trials never change."""
     arms = len(setup.protocol.arms)
     fitting = max(CELLS_PER_BATCH // (len(setup.events) * arms), SMALLEST_SUMMED)
-    if setup.by_row:
-        fitting = min(ROWS_PER_BATCH // setup.size, LARGEST_BY_ROW.get(setup.inference.method, 1))
+    if setup.by_cell:
+        fitting = min(fitting, VALUES_PER_TABLE // (setup.size * len(setup.by_endpoint)))
+    elif setup.by_row:
+        most = (LARGEST_BY_ROW.get(each.inference.method, 1) for each in setup.by_endpoint.values())
+        rows = min(ROWS_PER_BATCH, VALUES_PER_TABLE // len(setup.by_endpoint))
+        fitting = min(rows // setup.size, *most)
     if setup.inference.method == "regressions" and setup.protocol.outcome.axis is None:
         fitting = min(2 * ROWS_PER_BATCH // setup.size, LARGEST_LINEAR)  # rows are summed only once
     fitting = min(fitting, output_of(setup).largest_batch(setup) or fitting)
@@ -94,8 +101,12 @@ class TrialBatch:
         """With each trial's truth, if those are drawn."""
         return self.setup.drawn(self.stream(Purpose.TRUTHS), self.size)
 
-    def source(self) -> Source:
-        return sampler_for(self.own_setup, self.size, self.stream(Purpose.TRIALS), self.expansion)
+    def source(self, *, is_analyzed: bool = False) -> Source:
+        """Its trials are the same whether or not their participants are analyzed or written out."""
+        setup, rng = self.own_setup, self.stream(Purpose.TRIALS)
+        if is_analyzed and setup.by_cell:
+            return CellRowSampler(setup, self.size, rng, self.stream(Purpose.PARTICIPANTS))
+        return sampler_for(setup, self.size, rng, self.expansion)
 
     def expansion(self) -> Expansion:
         """Of the sums that it draws, into participants."""
@@ -110,7 +121,7 @@ class TrialBatch:
         self, wanted: int, request: Request | None, cancelled: Callable[[], bool]
     ) -> tuple[TrialRecords, RunningMoments]:
         """How each trial went and, in the first `wanted`, the regret and any estimators' errors."""
-        setup, source = self.setup, self.source()
+        setup, source = self.setup, self.source(is_analyzed=request is not None)
         recorder = TrialRecorder(self.own_setup, source, self.stream(Purpose.TIES))
         trackers = output_of(setup).trackers(self.own_setup, source)
         inputs = self._estimator_inputs(source) if request else None
@@ -134,7 +145,7 @@ class TrialBatch:
 
     def followed(self) -> tuple[TrialRecords, EstimatorInputs]:
         """How each trial went, with all that its analysis needs."""
-        source = self.source()
+        source = self.source(is_analyzed=True)
         recorder = TrialRecorder(self.own_setup, source, self.stream(Purpose.TIES))
         inputs = self._estimator_inputs(source)
         for period in run(self.setup.protocol, source):

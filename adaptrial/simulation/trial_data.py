@@ -54,7 +54,7 @@ def _from_sums(batch: TrialBatch, trial: int) -> Drawn:
 
 
 def _from_rows(batch: TrialBatch, trial: int) -> Drawn:
-    source, protocol = batch.source(), batch.setup.protocol
+    source, protocol = batch.source(is_analyzed=True), batch.setup.protocol
     assert isinstance(source, TableSource)
     for _ in _until_ended(run(protocol, source), trial):
         pass  # the source's table records it all

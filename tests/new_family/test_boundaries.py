@@ -24,9 +24,13 @@ MAY_ASK_IF_FOLLOW_UP_ACCRUES = {
     "design/theory/information.py",
     "engine/estimation/realized_schedule.py",
     "engine/projection/information.py",
+    "engine/sampling/calendar_time.py",
+    "engine/sampling/setup.py",
     "models/pymc/user.py",
     "protocol/combination.py",
     "protocol/features.py",
+    "protocol/scenarios/dropout.py",
+    "protocol/scenarios/joint_truth.py",
 }
 
 

@@ -50,10 +50,7 @@ class RowSampler(TableSource):
     def _timed_values(
         self, shape: tuple[int, int]
     ) -> tuple[Floats | None, ByEndpoint[EndpointValues]]:
-        """The times of entry, and each endpoint's column with its values still to be drawn.
-
-        Here time is the number of the primary endpoint's outcomes that have come due.
-        """
+        """The times of entry, and each endpoint's column with its values still to be drawn."""
         ranks = np.arange(1.0, shape[1] + 1)[None] - self.setup.protocol.schedule.lag
 
         def column(each: SimulationSetup) -> EndpointValues:
@@ -85,7 +82,7 @@ class RowSampler(TableSource):
         self.arm[trials, new], drawn = self._draw(state, new)
         for name, values in self.table.endpoints.items():
             values.value[trials, new], values.exposure[trials, new] = drawn[name]
-        return new.stop, self._after_awaiting(index, state, new.stop, event.outcomes)
+        return new.stop, self._after_awaiting(index, state, new.stop, self.setup.moment_of(event))
 
     def _after_awaiting(
         self, index: int, state: State, entered: Integers | int, moment: Floats | float

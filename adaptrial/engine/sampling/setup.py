@@ -1,6 +1,5 @@
 """What is the same in every simulated trial of a scenario."""
 
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,10 +9,10 @@ import numpy as np
 from adaptrial.base.arrays import Floats, ratio
 from adaptrial.base.errors import ProtocolError
 from adaptrial.engine.events import Event
+from adaptrial.engine.sampling import cohort_plan
 from adaptrial.engine.scheduler import Scheduler
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT, ByEndpoint
 from adaptrial.models.inference import Inference
-from adaptrial.models.outcome import SummedOutcome
 from adaptrial.models.priors import Prior
 from adaptrial.models.truth.covariates import CovariateDistribution
 from adaptrial.models.truth.design_prior import drawn_truth
@@ -24,12 +23,8 @@ from adaptrial.protocol.scenarios.correlation import Copula
 from adaptrial.protocol.scenarios.dropout import MonotoneDropout
 from adaptrial.protocol.scenarios.generators import Draw
 
-# A cohort is drawn at the truth of its midpoint. Drift within it is held to this many standard
-# deviations of an outcome, which leaves the variance of its total right to 1 part in 5,000.
-DRIFT_PER_COHORT = 0.05
-MOST_DRIFT_STEPS = 1000
 SAMPLED_VALUES = 5_000_000
-SKEWED_COHORT = 200  # skewed outcomes are drawn one by one, so cohorts are kept about this small
+MOST_BY_CELL = 6  # binary endpoints, whose patterns double with each
 
 # From −1/2 to 1/2, over a trial that runs from 0 to 1. The seasons come round twice.
 DRIFTS: Mapping[str, Callable[[Floats], Floats]] = {
@@ -62,9 +57,9 @@ class SimulationSetup:
 
     @classmethod
     def of(
-        cls, protocol: Protocol, scenario: Scenario, inference: Inference | None = None
+        cls, protocol: Protocol, scenario: Scenario, method: str | None = None
     ) -> "SimulationSetup":
-        inference = inference or Inference.of(protocol.model)
+        """A `method` of fitting serves every endpoint."""
         scenario = visits.completed(protocol, scenario)
         loss = protocol.outcome.follow_up.loss_probabilities(
             scenario.arm_values("dropout", protocol.model)
@@ -77,10 +72,10 @@ class SimulationSetup:
             raise ProtocolError("accrual", problem)
         truths = protocol.truths(scenario)
 
-        def of_endpoint(name: str, inference: Inference) -> "SimulationSetup":
+        def of_endpoint(name: str) -> "SimulationSetup":
             view, own = protocol.for_endpoint(name), scenario.for_endpoint(name)
             return cls(
-                *(view, inference, truths[name], events, own.drift, accrual),
+                *(view, Inference.of(view.model, method), truths[name], events, own.drift, accrual),
                 own.drift_shape or "linear",
                 view.outcome.follow_up.loss_probabilities(own.arm_values("dropout", view.model)),
                 own.arm_values("adherence", view.model),
@@ -88,10 +83,10 @@ class SimulationSetup:
                 own.prior,
             )
 
-        primary = of_endpoint(PRIMARY_ENDPOINT, inference)
+        primary = of_endpoint(PRIMARY_ENDPOINT)
         further = {
-            name: replace(of_endpoint(name, Inference.of(view.model)), trial_size=primary.size)
-            for name, view in protocol.further_views.items()
+            name: replace(of_endpoint(name), trial_size=primary.size)
+            for name in protocol.further_views
         }
         copula, dropout = Copula.of(protocol, scenario), MonotoneDropout.of(protocol, scenario)
         return replace(primary, further=further, copula=copula, dropout=dropout)
@@ -169,6 +164,11 @@ class SimulationSetup:
 
     @property
     def by_row(self) -> bool:
+        """Whether its trials' data and estimates come from a participant table."""
+        return self._needs_rows or bool(self.further)
+
+    @property
+    def _needs_rows(self) -> bool:
         is_special = (
             self.generator or self.adherence is not None or (self.priors and self.truth.skew)
         )
@@ -177,13 +177,32 @@ class SimulationSetup:
             or self.protocol.needs_participants
             or self.has_own_counts
             or is_special
-            or self.further
         )
+
+    @cached_property
+    def by_cell(self) -> bool:
+        """Whether several endpoints are drawn as counts, unless a table is asked for."""
+        protocol = self.protocol
+        is_plain = not (
+            protocol.model.structure
+            or protocol.combination
+            or protocol.allocation.discounting
+            or "early" in protocol.roles.values()
+        )
+        are_counted = all(
+            each.protocol.outcome.is_proportion and not (each._needs_rows or each.priors)
+            for each in self.by_endpoint.values()
+        )
+        return 0 < len(self.further) < MOST_BY_CELL and is_plain and are_counted
 
     @property
     def is_costly(self) -> bool:
         """Whether its trials run in hundreds a second, and not in tens of thousands."""
-        return self.by_row or bool(self.protocol.model.structure)
+        return (self.by_row and not self.by_cell) or bool(self.protocol.model.structure)
+
+    def moment_of(self, event: Event) -> int:
+        """Where trials share their counts, time is the number of primary outcomes that are due."""
+        return event.outcomes or min(event.randomized - self.protocol.schedule.lag, 0)
 
     @property
     def size(self) -> int:
@@ -194,7 +213,7 @@ class SimulationSetup:
             return self.protocol.schedule.greatest_size
         return self.events[-1].randomized
 
-    def _shift(self, places: Floats) -> Floats:
+    def shift(self, places: Floats) -> Floats:
         last = self.protocol.schedule.size - 1
         return self.drift * DRIFTS[self.drift_shape](np.minimum(places / max(last, 1), 1))
 
@@ -206,7 +225,7 @@ class SimulationSetup:
             truth = replace(truth, mean=truth.process.means.ravel())
         elif truth.time_varying:
             truth = replace(truth, mean=truth.time_varying.at(places))
-        shift = self._shift(places)[:, None] if self.drift else 0.0
+        shift = self.shift(places)[:, None] if self.drift else 0.0
         each = [
             self.protocol.outcome.true_levels(replace(truth, covariate_distribution=own), shift)
             for own in self.covariate_distributions
@@ -217,31 +236,14 @@ class SimulationSetup:
             levels += self.protocol.outcome.interaction_offsets(truth, self.protocol.arm_names)
         return levels[None] if self.drift or truth.time_varying else np.atleast_2d(levels)[:, None]
 
-    @cached_property
-    def cohorts(self) -> list[list[tuple[int, int, Truth]]]:
-        """For each event: each cohort's size, the event that sees its outcomes, and its truth."""
-        size, truth, bounds = self.protocol.schedule.size, self.truth, self.protocol.outcome.bounds
-        randomized, outcomes = np.array([event[:2] for event in self.events]).T
-        steps = max(self._drift_steps(), size // SKEWED_COHORT if truth.skew else 1)
-        cuts = np.unique(np.r_[randomized, outcomes, np.linspace(0, size, steps + 1).astype(int)])
-        cuts = np.union1d(cuts, truth.time_varying.starts) if truth.time_varying else cuts
-        cuts = np.r_[self.already, cuts[(cuts > self.already) & (cuts <= randomized[-1])]]
-        entered, known = np.searchsorted(randomized, cuts[1:]), np.searchsorted(outcomes, cuts[1:])
-        shifts = self._shift((cuts[:-1] + cuts[1:] - 1) / 2)
-        cohorts: list[list[tuple[int, int, Truth]]] = [[] for _ in self.events]
-        for first, count, event, known_at, shift in zip(
-            cuts[:-1], np.diff(cuts), entered, known, shifts, strict=True
-        ):
-            own = replace(truth, mean=np.clip(truth.mean + shift, *bounds)) if shift else truth
-            own = replace(truth, mean=truth.time_varying.at(first)) if truth.time_varying else own
-            cohorts[event].append((int(count), int(known_at), own))
-        return cohorts
+    @property
+    def cohorts(self) -> cohort_plan.Plan:
+        return self.cohorts_by_endpoint.primary
 
-    def _drift_steps(self) -> int:
-        outcome = self.protocol.outcome
-        assert isinstance(outcome, SummedOutcome)
-        if not self.drift:
-            return 1
-        steps = abs(self.drift) / (DRIFT_PER_COHORT * outcome.outcome_sd(self.truth).min())
-        steps = {"step": 2, "seasonal": 8 * steps}.get(self.drift_shape, steps)
-        return math.ceil(min(steps, MOST_DRIFT_STEPS))
+    @cached_property
+    def cohorts_by_endpoint(self) -> ByEndpoint[cohort_plan.Plan]:
+        return cohort_plan.plans(self)
+
+    @cached_property
+    def pattern_rates(self) -> list[list[list[Floats]]]:
+        return cohort_plan.pattern_rates(self)

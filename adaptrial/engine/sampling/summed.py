@@ -9,6 +9,7 @@ import numpy as np
 from adaptrial.base.arrays import Floats
 from adaptrial.base.variates import multinomial
 from adaptrial.engine.sampling.calendar_time import CalendarSampler
+from adaptrial.engine.sampling.cells import CellSampler
 from adaptrial.engine.sampling.individual import RowSampler
 from adaptrial.engine.sampling.setup import SimulationSetup
 from adaptrial.engine.source import Source, SummedSource
@@ -62,6 +63,8 @@ def sampler_for(
     rng: np.random.Generator,
     expansion: Callable[[], Expansion] | None = None,
 ) -> Source:
+    if setup.by_cell:
+        return CellSampler(setup, trials, rng)
     if setup.by_row:
         return table_sampler_for(setup, trials, rng)
     return Sampler(setup, trials, rng, expansion)

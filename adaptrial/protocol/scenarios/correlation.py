@@ -56,6 +56,12 @@ class Copula:
     def between(self, first: str, second: str) -> float:
         return float(self.matrix[self.names.index(first), self.names.index(second)])
 
+    def among(self, names: Sequence[str]) -> Floats:
+        """The matrix of these endpoints, which include all of its own."""
+        matrix, places = np.eye(len(names)), [names.index(name) for name in self.names]
+        matrix[np.ix_(places, places)] = self.matrix
+        return matrix
+
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> dict[str, Floats]:
         independent = rng.standard_normal((len(self.names), *shape))
         latent = np.tensordot(np.linalg.cholesky(self.matrix), independent, 1)
