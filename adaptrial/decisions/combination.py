@@ -9,7 +9,7 @@ from pydantic import PlainValidator
 
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import counted, listing
-from adaptrial.base.spec import Positive, Spec, one_of, parse, read_list, spec
+from adaptrial.base.spec import Flag, Positive, Spec, one_of, parse, read_list, spec
 from adaptrial.models.frequentist.intersections import IntersectionTest
 from adaptrial.models.scales import Margin
 
@@ -21,6 +21,10 @@ def _fractions(value: Any) -> tuple[float, ...]:
     if fractions[-1:] != (1,) or any(later <= earlier for earlier, later in pairwise(fractions)):
         raise ProtocolError("", "must rise from look to look and end at 1, as in [0.5, 1].")
     return fractions
+
+
+def _unless_true(value: Any) -> bool | None:
+    return None if parse(Flag, value) else False
 
 
 @spec
@@ -39,6 +43,9 @@ class Combination(Spec):
     information : sequence of float, optional
         The planned information fraction at each look, which fixes the weights and the bounds. By
         default that of an arm which is kept to the end, under the planned sample size.
+    follow_dropped : bool, optional
+        Where stages are divided by participant: False if the pending participants of an arm that is
+        closed are not followed up. That arm's p-value in their stage is then taken as 1.
 
     Notes
     -----
@@ -66,6 +73,7 @@ class Combination(Spec):
     _: KW_ONLY
     intersection: Annotated[IntersectionTest, one_of(IntersectionTest)] | None = None
     information: Annotated[Sequence[float], PlainValidator(_fractions)] | None = None
+    follow_dropped: Annotated[bool, PlainValidator(_unless_true)] | None = None
 
     def check(self, looks: int) -> None:
         if self.information and len(self.information) != looks:
@@ -82,6 +90,8 @@ class CombinationPlan:
     arms: tuple[int, ...]  # that are compared with the control
     margin: Margin  # on the scale of the test
     is_cumulative: bool  # whether a participant's follow-up runs on through the stages
+    by_participant: bool = False  # an outcome is in the stage of its randomization, however late
+    follows_dropped: bool = True
 
     @property
     def name(self) -> str:
@@ -95,6 +105,10 @@ class CombinationPlan:
         )
         if len(self.arms) == 1:
             return text
+        if self.by_participant:
+            text += " A stage is of those randomized in it, whenever their outcomes become known."
+        if not self.follows_dropped:
+            text += " An arm that is closed is not followed up, and its p-value is taken as 1."
         return (
             f"{text} For efficacy, an arm's z is that of the weakest intersection of hypotheses "
             f"that contains it, each by {NAMES[self.intersection]} test. Other rules read its own."

@@ -228,8 +228,12 @@ class _Look:
         assert isinstance(scores, CombinationScores)
         if (due := rule.due(scores.previous_look, context.look)) is None:
             return
-        among = self.active & ~self.control & self.deciding[:, None]
-        kept = rule.kept(due, scores.z(), among, self.superior, context.draw_tie_breakers())
+        ranking, trials = context.scores_of(rule.reads_endpoint), self.deciding
+        assert ranking is not None
+        if ranking is not scores:  # the primary endpoint may have no outcomes yet
+            trials = (self.reason == 0) & (True if context.reached is None else context.reached)
+        among = self.active & ~self.control & trials[:, None]
+        kept = rule.kept(due, ranking.z(), among, self.superior, context.draw_tie_breakers())
         if context.futility_overruled is not None:
             kept = kept | context.futility_overruled
         self.close(among & ~kept, ArmStatus.DESELECTED)

@@ -36,7 +36,7 @@ class RuleProse:
             yield "No rule closes an arm or stops the trial early."
         yield from map(self._sentence, criteria.values())
         if decisions.selection:
-            yield decisions.selection.describe()
+            yield decisions.selection.describe(self.labels[decisions.selection.reads_endpoint])
         if decisions.closed_test:
             yield decisions.closed_test.describe()
         if criteria.keys() - {"superiority", "expected_success"}:

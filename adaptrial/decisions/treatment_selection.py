@@ -11,7 +11,8 @@ from pydantic import PlainValidator
 from adaptrial.base.arrays import Floats, Mask
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import counted, listing
-from adaptrial.base.spec import Positive, PositiveCount, Spec, parse, spec
+from adaptrial.base.spec import Name, Positive, PositiveCount, Spec, parse, spec
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 
 TIE = 1e-9  # between z statistics
 
@@ -39,6 +40,9 @@ class Select(Spec):
         has been declared superior takes up one of the places.
     within : float, optional
         Keeps only the arms whose z statistic is within this distance of the largest.
+    endpoint : str, optional
+        The endpoint whose z statistic ranks the arms, such as an early one. By default the primary
+        one, which is what the closed test reads in any case.
 
     References
     ----------
@@ -57,6 +61,7 @@ class Select(Spec):
     look: Annotated[int | Sequence[int], PlainValidator(_counts)] = 1
     keep: Annotated[int | Sequence[int] | None, PlainValidator(_counts)] = None
     within: Positive | None = None
+    endpoint: Name | None = None
 
     def __post_init__(self) -> None:
         if self.keep is None and self.within is None:
@@ -71,6 +76,10 @@ class Select(Spec):
             )
         if any((later or 0) > (earlier or 0) for earlier, later in pairwise(self.places)):
             raise ProtocolError("keep", "cannot rise, as a deselected arm does not return.")
+
+    @property
+    def reads_endpoint(self) -> str:
+        return self.endpoint or PRIMARY_ENDPOINT
 
     @property
     def looks(self) -> list[int]:
@@ -135,7 +144,8 @@ class Select(Spec):
             leads = np.minimum(leads, np.sort(gaps / closing, axis=2)[..., places - 1])
         return leads
 
-    def describe(self) -> str:
+    def describe(self, label: str | None = None) -> str:
+        """`label` is that of its endpoint."""
         near = f" whose z statistic is within {self.within:g} of the largest" if self.within else ""
 
         def choice(places: int | None) -> str:
@@ -146,4 +156,5 @@ class Select(Spec):
 
         each = zip(self.looks, self.places, strict=True)
         kept = listing(f"look {look + 1} keeps {choice(places)}" for look, places in each)
-        return f"Besides the control, {kept}; the others are closed as deselected."
+        on = f" on {label or self.endpoint}" if self.endpoint else ""
+        return f"Besides the control, {kept}{on}; the others are closed as deselected."

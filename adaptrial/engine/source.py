@@ -79,6 +79,10 @@ class Source(ABC):
         self.in_earlier_stage = seen
         return analysis.as_stage(earlier)
 
+    def entered_by_look(self, state: State) -> dict[int, Integers]:
+        """How many each running trial had randomized at each look so far."""
+        raise NotImplementedError("only a table tells the participants apart")
+
     def stage_family(self, index: int, state: State) -> Mask:
         """The arms that were open as the stage began which this look ends."""
         return state.trial_status.active

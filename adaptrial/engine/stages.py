@@ -3,8 +3,12 @@
 An outcome belongs to the first look that sees it. So one that is pending at an interim analysis,
 which cannot have acted on it, is in a later stage. The follow-up of a time to an event runs on
 through the stages, and there each look's test is of all the data.
+
+Where another endpoint tells an interim analysis of those who are pending, a stage is instead the
+participants who were randomized in it. Each look then reads the earlier stages again.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 
@@ -14,7 +18,7 @@ from adaptrial.base.arrays import Floats, Integers, Mask, ratio
 from adaptrial.decisions import GroupSequential
 from adaptrial.decisions.combination import CombinationPlan
 from adaptrial.decisions.stages import CombinationScores, Stages
-from adaptrial.engine.estimation.look_analysis import LookAnalysis
+from adaptrial.engine.estimation.look_analysis import LookAnalysis, TableAnalysis
 from adaptrial.engine.source import Source
 from adaptrial.engine.state import State
 from adaptrial.estimators.estimator import Fit
@@ -36,6 +40,7 @@ class Stage:
     family: Mask  # (trials, arms): those that were open as the stage began
     is_open: Mask  # those that still are
     took_place: Mask  # (trials,)
+    revised: tuple["Stage", ...] = ()  # the earlier stages, if this look has more of their outcomes
     _fits: dict[str, Fit] = field(default_factory=dict, repr=False)
 
     @property
@@ -72,7 +77,8 @@ class Stage:
 
     def settled(self) -> "Stage":
         """With its data read, so that the source may move on."""
-        _ = self.record
+        for stage in (*self.revised, self):
+            _ = stage.record
         return self
 
     @cached_property
@@ -123,16 +129,44 @@ def stage_at(
     look, reached = source.events[index].look, source.reached(state)
     assert look is not None
     took_place = np.ones(len(state.trials), bool) if reached is None else reached
-    own = source.stage_analysis(protocol, state, analysis, took_place)
     family = source.stage_family(index, state) & ~protocol.is_control & took_place[:, None]
-    return Stage(protocol, look, state.trials, own, family, state.trial_status.active, took_place)
+    stage = Stage(
+        protocol, look, state.trials, analysis, family, state.trial_status.active, took_place
+    )
+    if stage.plan.by_participant:
+        return _by_participant(stage, state, source.entered_by_look(state))
+    return replace(stage, analysis=source.stage_analysis(protocol, state, analysis, took_place))
+
+
+def _by_participant(whole: Stage, state: State, entered: Mapping[int, Integers]) -> Stage:
+    """`whole` has all of the look's data. A look that did not take place ended no stage."""
+    analysis, earlier = whole.analysis, state.stages or Stages.none(*whole.family.shape)
+    assert isinstance(analysis, TableAnalysis)
+    places, revised = np.arange(analysis.groups.rows.arm.shape[1]), []
+    start = np.zeros(len(whole.trials), int)
+    for look, took_place in enumerate(np.diff(earlier.fractions, axis=1, prepend=0).T > 0):
+        if not took_place.any():
+            continue
+        end, family = np.where(took_place, entered[look], start), earlier.family[:, look]
+        own = analysis.as_stage((places < np.c_[start]) | (places >= np.c_[end]))
+        is_followed = family if whole.plan.follows_dropped else whole.is_open
+        revised.append(
+            Stage(whole.protocol, look, whole.trials, own, family, is_followed, took_place)
+        )
+        start = end
+    latest = analysis.as_stage(places < np.c_[start])
+    return replace(whole, analysis=latest, revised=tuple(revised))
 
 
 def combination_scores(state: State, stage: Stage, analysis: LookAnalysis) -> CombinationScores:
-    """With the earlier stages as they were when they ended, whatever has been corrected since."""
+    """With the earlier stages as they were when they ended, unless the look has revised them."""
     protocol, rule = stage.protocol, stage.protocol.decisions.superiority
     assert isinstance(rule, GroupSequential)
-    earlier = state.stages or Stages.none(*stage.family.shape)
+    earlier = Stages.none(*stage.family.shape)
+    if state.stages and not stage.revised:
+        earlier = state.stages
+    for each in stage.revised:
+        earlier = earlier.followed_by(each.look, each.record)
     return CombinationScores(
         stage.plan,
         rule.plan,

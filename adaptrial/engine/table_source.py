@@ -56,6 +56,7 @@ class TableSource(Source):
         self.inferences, self.events, self.domain = inferences, events, domain
         self.trials, self.populations = table.trials, table.populations
         self.entered, self.moment = np.zeros(self.trials, int), np.zeros(self.trials)
+        self._entered_by_look: dict[int, Integers] = {}
         if not table.allocation:
             table = replace(table, allocation=(self._blank_record(table),))
         self.table = table
@@ -83,6 +84,8 @@ class TableSource(Source):
         trials, arms = state.trials, self.table.arms[self.domain]
         before = self.entered[trials]
         self.entered[trials], self.moment[trials] = self.advance(index, state)
+        if (look := self.events[index].look) is not None:
+            self._entered_by_look[look] = self.entered.copy()
         self.newest = newest = self._entrants(state, before, self.entered[trials])
         self.record_allocation(index, state)
         groups = newest.arm + arms * np.arange(len(trials))[:, None]
@@ -138,6 +141,9 @@ class TableSource(Source):
             return groups, single_look_design(view, inference)
 
         return TableAnalysis(build)
+
+    def entered_by_look(self, state: State) -> dict[int, Integers]:
+        return {look: entered[state.trials] for look, entered in self._entered_by_look.items()}
 
     def discounted(self, discounting: Discounting, index: int, state: State) -> Rows:
         rows, record = state.observed, self.allocation

@@ -7,9 +7,11 @@ import numpy as np
 
 from adaptrial.base.arrays import Floats
 from adaptrial.base.errors import ProtocolError
+from adaptrial.base.prose import suggestion
 from adaptrial.base.spec import inside
 from adaptrial.decisions import Combination, GroupSequential, Superiority
 from adaptrial.decisions.combination import CombinationPlan
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.models.frequentist.closed_test import MOST_HYPOTHESES
 from adaptrial.models.scales import Margin
 
@@ -49,7 +51,33 @@ def plan_of(protocol: "Protocol") -> CombinationPlan | None:
         arms=arms,
         margin=_margin(protocol, rule),
         is_cumulative=protocol.outcome.follow_up.accrues,
+        by_participant=divides_by_participant(protocol),
+        follows_dropped=options.follow_dropped is None,
     )
+
+
+def divides_by_participant(protocol: "Protocol") -> bool:
+    """Whether arms are dropped on data from participants whose primary outcome is pending.
+
+    Those outcomes are then no longer independent of the choice, and so cannot be in a later stage
+    (Friede and others, 2011).
+    """
+    decisions, schedule = protocol.decisions, protocol.schedule
+    is_pending = schedule.lag or schedule.delay or protocol.outcome.follow_up.accrues
+    if not (is_pending and len(protocol.arms) > 2 and decides_by_combination(protocol)):
+        return False
+    readers = [*decisions.rules, *filter(None, [decisions.selection])]
+    is_informed = "early" in protocol.roles.values() and any(
+        rule.reads_posterior for rule in decisions.rules
+    )
+    return is_informed or any(each.reads_endpoint != PRIMARY_ENDPOINT for each in readers)
+
+
+def selects_by_stages(protocol: "Protocol") -> bool:
+    """Whether the stages' own z statistics chose the arms, so that its bias can be corrected."""
+    select = protocol.decisions.selection
+    is_on_primary = select is not None and select.reads_endpoint == PRIMARY_ENDPOINT
+    return is_on_primary and not divides_by_participant(protocol)
 
 
 def check(protocol: "Protocol") -> None:
@@ -62,8 +90,14 @@ def check(protocol: "Protocol") -> None:
         return
     if isinstance(decisions.combination, Combination):
         inside("combination", decisions.combination.check, looks)
+    if not (plan.follows_dropped or plan.by_participant):
+        problem = "is for arms that are dropped on another endpoint, with outcomes pending."
+        raise ProtocolError("combination.follow_dropped", f"{problem} Remove it.")
     if decisions.selection:
         inside("select", decisions.selection.check, len(plan.arms), looks)
+        if (name := decisions.selection.reads_endpoint) not in protocol.roles:
+            problem = f"there is no endpoint {name!r}. {suggestion(name, protocol.roles)}"
+            raise ProtocolError("select.endpoint", problem)
     if len(plan.arms) > MOST_HYPOTHESES:
         raise ProtocolError(
             "select" if decisions.select else "combination",
@@ -94,6 +128,8 @@ def _fractions(protocol: "Protocol", arms: int) -> tuple[float, ...]:
     """
     schedule, select = protocol.schedule, protocol.decisions.selection
     counts = np.array([schedule.counts(look)[0] for look in range(len(schedule.looks))], float)
+    if divides_by_participant(protocol) and not schedule.is_uneven:
+        counts[:-1] = np.minimum(schedule.randomized_by_look[:-1], counts[-1] - 1)
     if protocol.outcome.follow_up.outlasts(schedule.by) and schedule.by != "time":
         counts = counts**protocol.outcome.follow_up.information_power
     information, rate = (

@@ -109,13 +109,13 @@ class CombinedStages(StageTests):
 
     @cached_property
     def _places(self) -> list[tuple[Stage, Integers, Integers]]:
-        """Each stage that some of these trials had, with their rows here and in the stage."""
-        shared = (
-            np.intersect1d(self.trials, each.trials, return_indices=True) for each in self.conducted
-        )
-        found = [
-            (stage, own, rows) for stage, (_, own, rows) in zip(self.conducted, shared, strict=True)
-        ]
+        """Each stage that some of these trials had, with their rows here and in the stage.
+
+        One that a look revised comes again, and takes the place of the earlier reading.
+        """
+        stages = [each for stage in self.conducted for each in (*stage.revised, stage)]
+        shared = (np.intersect1d(self.trials, each.trials, return_indices=True) for each in stages)
+        found = [(stage, own, rows) for stage, (_, own, rows) in zip(stages, shared, strict=True)]
         return [each for each in found if len(each[1])]
 
 

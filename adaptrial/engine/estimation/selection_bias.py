@@ -15,6 +15,7 @@ import numpy as np
 from adaptrial.base.arrays import Floats, Mask, ratio
 from adaptrial.estimators.estimator import Adjusted, Fit
 from adaptrial.models.scales import relink, unlink
+from adaptrial.protocol.combination import selects_by_stages
 
 if TYPE_CHECKING:
     from adaptrial.engine.estimation.combination_inference import CombinedStages
@@ -23,9 +24,12 @@ UNCORRECTED = "not corrected for the selection among arms"
 
 
 def corrected_for_stages(fit: Fit, pooled: Fit, stages: "CombinedStages", scale: str | None) -> Fit:
-    """With no scale on which the stages are independent, the estimates are only marked."""
+    """With no scale on which the stages are independent, the estimates are only marked.
+
+    So they are after a selection by other data than the stages' own.
+    """
     selects = stages.protocol.decisions.selection is not None
-    if scale is None:
+    if scale is None or (selects and not selects_by_stages(stages.protocol)):
         return _Corrected(fit, fit.estimate, np.full(fit.estimate.shape, selects))
     with np.errstate(invalid="ignore", divide="ignore"):
         lower, upper = relink(pooled.limit(np.array([1.0, -1.0])[:, None, None]), scale)
