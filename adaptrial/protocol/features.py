@@ -197,6 +197,18 @@ APPROXIMATION = Feature(
 PYMC_MODEL = _option("a PyMC model of your own", "outcome.pymc_model")
 DOSE_CURVE = _option("a dose-response curve", "outcome.curve")
 EMAX = _option("the emax curve", "outcome.curve", "emax")
+VISITS = Feature(
+    "visits (a mixed model for repeated measures)",
+    "outcome.visits",
+    lambda p: any(p.outcomes[name].visit_names for name in p.primary_endpoints),
+    is_plural=True,
+)
+ANY_VISITS = Feature(
+    "an endpoint that has visits",
+    "outcome.visits",
+    lambda p: any(outcome.visit_names for outcome in p.outcomes.values()),
+    covers=(VISITS,),
+)
 
 # Arms and stages
 
@@ -349,6 +361,11 @@ EXPECTED_SUCCESS = _option("stopping for expected success", "decisions.expected_
 NOTHING_PENDING = Feature("outcomes that are known at once", "schedule.lag", _awaits_nothing)
 UNLIMITED_FOLLOW_UP = Feature(
     "a time to an event whose follow-up has no limit", "schedule.follow_up", _follows_without_limit
+)
+PROJECTED_SPENDING = Feature(
+    "the predictive probability of a spending test",
+    "decisions",
+    lambda p: ALPHA_SPENDING.is_in(p) and (p.decisions.predictive or p.decisions.expected_success),
 )
 FUTILITY = _option("a futility rule", "decisions.futility")
 RANKING_RULE = Feature(

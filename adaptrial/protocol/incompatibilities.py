@@ -474,6 +474,27 @@ _EARLY_OUTCOMES = [
     ),
 ]
 
+_VISITS = [
+    *unsupported(
+        f.VISITS,
+        [f.COMBINATION_TEST, f.UNBLINDED_REESTIMATION],
+        "a participant's visits would fall in different stages",
+        "Use a group-sequential test, with futility to drop arms or blinded re-estimation.",
+    ),
+    *unsupported(
+        f.VISITS,
+        [f.PROJECTED_SPENDING],
+        "the mixed model's information at the last look is not projected",
+        "Use a futility rule, or a posterior threshold for superiority.",
+    ),
+    *unsupported(f.CLASSICAL_TEST, [f.ANY_VISITS], "it reads the last visit alone", USE_PRIMARY),
+    *(
+        row
+        for design in (f.CARA, f.SMART)
+        for row in unsupported(design, [f.ANY_VISITS], OWN_MODEL, "Remove visits.")
+    ),
+]
+
 TABLE: tuple[Incompatibility, ...] = (
     *_SCHEDULE,
     *_ALLOCATION,
@@ -486,6 +507,7 @@ TABLE: tuple[Incompatibility, ...] = (
     *_PREDICTIVE,
     *_EXPECTED_SUCCESS,
     *_REESTIMATION,
+    *_VISITS,
     *_COMBINATION,
     *_LATE_ARMS,
     *_EARLY_OUTCOMES,
