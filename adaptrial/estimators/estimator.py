@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from adaptrial.base.arrays import Floats, Integers
-from adaptrial.estimators.bootstrap import Bootstrap
+from adaptrial.estimators.bootstrap import Bootstrap, InducedBias
 from adaptrial.estimators.cohorts import Cohorts
 from adaptrial.estimators.intervals.boundary import ONE_LOOK, Boundary, Kind
 from adaptrial.estimators.intervals.deviates import critical_deviate, two_sided_p
@@ -72,7 +72,8 @@ class Design:
     planned_size: int
     adaptive: bool  # propensities followed the outcomes
     boundary: Boundary  # covers every time at which the trial or an arm could have ended
-    bootstrap: Bootstrap | None  # None if there is no bias, or none that it would show
+    # None if there is no bias, or none that it would show.
+    bootstrap: Bootstrap | InducedBias | None
     has_plausible_propensities: bool = True  # the assignments look drawn from the propensities
     # They depend on the participant, so no weight but 1 / e may follow them.
     is_per_participant: bool = False

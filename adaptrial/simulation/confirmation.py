@@ -12,8 +12,8 @@ import numpy as np
 
 from adaptrial.base.arrays import Mask, some
 from adaptrial.base.prose import counted
-from adaptrial.decisions import GroupSequential
-from adaptrial.engine.estimation.confirmation import shown_superior
+from adaptrial.decisions import GroupSequential, Superiority
+from adaptrial.engine.estimation.confirmation import confirmed_claims
 from adaptrial.engine.sampling.setup import SimulationSetup
 from adaptrial.protocol import Analysis, Protocol
 from adaptrial.simulation.batch import TrialBatch, batch_size
@@ -39,10 +39,11 @@ class Confirmation:
     @classmethod
     def measured(cls, setup: SimulationSetup, name: str, seed: int, trials: int) -> "Confirmation":
         size, parts = min(batch_size(setup), trials), []
+        claimed = [rule.reads_endpoint for rule in setup.protocol.decisions.parts(Superiority)]
         for number, first in enumerate(range(0, trials, size)):
             records, inputs = TrialBatch(setup, name, seed, number, size).followed()
             wanted = slice(min(size, trials - first))
-            shown = shown_superior(setup.protocol, *inputs.of(wanted))
+            shown = confirmed_claims(setup.protocol, inputs.by_endpoint(wanted, claimed))
             parts.append([records.superior[wanted], shown, records.deserving[wanted]])
         won, shown, deserving = np.concatenate(parts, axis=1)
         wins, unconfirmed = int(some(won).sum()), int(some(won & ~shown).sum())
@@ -91,7 +92,8 @@ def always_agrees(protocol: Protocol) -> bool:
     if not isinstance(rule, GroupSequential) or rule.statistic == "classical":
         return False
     is_usual = (plan.primary, plan.multiplicity) == (Analysis().primary, Analysis().multiplicity)
-    has_overrun = bool(schedule.lag or schedule.delay)
+    views = (protocol.for_endpoint(r.reads_endpoint) for r in protocol.decisions.parts(Superiority))
+    has_overrun = any(view.schedule.lag or view.schedule.delay for view in views)
     is_at_level = math.isclose(rule.one_sided_alpha, (1 - plan.level) / 2)
     has_same_data = protocol.decisions.closed_test or not (has_overrun or schedule.resize)
     return is_usual and is_at_level and bool(has_same_data)

@@ -12,6 +12,7 @@ from adaptrial.engine.estimation.parametric_bootstrap import ParametricBootstrap
 from adaptrial.engine.estimation.realized_schedule import RealizedSchedule
 from adaptrial.estimators.closed_arms import NEVER, ends_at_closure
 from adaptrial.estimators.estimator import Design
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.models.inference import Inference
 from adaptrial.models.model import Model
 
@@ -25,7 +26,8 @@ def design_of(
     """Of trials that followed one protocol. `primary_boundary` adds how they could have stopped."""
     protocol = trials[0].protocol
     adapts, can_repeat = protocol.allocation.adaptive, protocol.can_bootstrap
-    is_biased = len(trials[0].all_events()) > 1 and (adapts or bool(protocol.decisions.rules))
+    has_own_rule = any(r.reads_endpoint == PRIMARY_ENDPOINT for r in protocol.decisions.rules)
+    is_biased = len(trials[0].all_events()) > 1 and (adapts or has_own_rule)
     return replace(
         single_look_design(protocol, inference),
         bootstrap=bootstrap if is_biased and can_repeat else None,

@@ -24,6 +24,7 @@ from adaptrial.models.regression.columns import Standardization
 from adaptrial.models.rows import ObservedData, Rows
 from adaptrial.models.truth.scenario import Truth
 from adaptrial.protocol import Protocol
+from adaptrial.protocol.primary_path import primary_alone
 from adaptrial.protocol.rescaling import rescaled
 from adaptrial.protocol.scenarios.accrual import Accrual
 
@@ -91,6 +92,7 @@ class EquivalentTrial:
             stopped = replace(schedule, events=events, stopping=Stopping.BY_PROTOCOL)
             at_stop = information(protocol, stop) / max(information(protocol, last), 1)
             return replace(cls.of(protocol, stopped, rows), at_stop=at_stop)
+        protocol = primary_alone(protocol)
         trial = cls(_without_covariates(protocol), schedule.all_events(), schedule.accrual)
         if rows is None:
             return trial

@@ -13,14 +13,16 @@ from adaptrial.engine.estimation.cohort_builder import (
     running_means,
     summed_cohorts,
 )
+from adaptrial.engine.estimation.participant_groups import ParticipantGroups
 from adaptrial.engine.estimation.table_groups import table_groups
 from adaptrial.engine.scheduler import Scheduler
 from adaptrial.engine.source import Source
 from adaptrial.engine.table_source import TableSource
 from adaptrial.estimators.estimator import Sample
 from adaptrial.estimators.intervals.skewness import RunningCubes
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.models.statistics import Statistics
-from adaptrial.protocol import Protocol
+from adaptrial.protocol import Protocol, Schedule
 
 
 class History(ABC):
@@ -38,7 +40,11 @@ class History(ABC):
 
     @abstractmethod
     def sample(self, trials: slice = slice(None)) -> Sample:
-        """Of trials that have ended."""
+        """Of the primary endpoint, in trials that have ended."""
+
+    def groups(self, trials: slice, endpoint: str) -> ParticipantGroups:
+        """The participants of any endpoint, which only a source with a table has."""
+        raise NotImplementedError
 
     @abstractmethod
     def enrollment_spans(self) -> Floats:
@@ -107,13 +113,16 @@ class _TableHistory(History):
         self.first_period[trials, self.index] = np.where(is_new, self.index, earlier)
 
     def sample(self, trials: slice = slice(None)) -> Sample:
+        return self.groups(trials, PRIMARY_ENDPOINT).cohorts
+
+    def groups(self, trials: slice, endpoint: str) -> ParticipantGroups:
         source, own = self.source, np.arange(self.source.trials)[trials]
-        rows = source.final(own)
+        view, rows = self.protocol.for_endpoint(endpoint), source.final(own, endpoint)
         places = np.arange(rows.arm.shape[1])
         record = source.allocation.of_cells(own, 0 * own, len(places), len(source.events))
         record = replace(record, period=self.first_period[own[:, None], record.period])
-        known_from = self._known_from(trials, places)
-        return table_groups(self.protocol, source.inference, rows, record, known_from).cohorts
+        known_from = self._known_from(view.schedule, trials, places)
+        return table_groups(view, source.inferences[endpoint], rows, record, known_from)
 
     def enrollment_spans(self) -> Floats:
         entry, entered = self.source.table.entry, self.source.entered
@@ -121,8 +130,8 @@ class _TableHistory(History):
             return np.zeros(len(entered))
         return entry[np.arange(len(entered)), entered - 1] - entry[:, 0]
 
-    def _known_from(self, trials: slice, places: Integers) -> Integers:
-        schedule, entry = self.protocol.schedule, self.source.table.entry
+    def _known_from(self, schedule: Schedule, trials: slice, places: Integers) -> Integers:
+        entry = self.source.table.entry
         if schedule.delay and entry is not None:
             return np.array(
                 [own.searchsorted(own[places] + schedule.delay, "right") for own in entry[trials]]

@@ -1,4 +1,4 @@
-"""The choice of how the primary intervals and p-values allow for interim analyses."""
+"""The choice of how each endpoint's intervals and p-values allow for interim analyses."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +13,7 @@ from adaptrial.engine.estimation.look_analysis import (
 )
 from adaptrial.engine.estimation.realized_schedule import RealizedSchedule, Stopping
 from adaptrial.engine.estimation.repeated_boundary import RepeatedBoundaries
-from adaptrial.engine.estimation.spending_boundaries import PlanComparisons, Spent
+from adaptrial.engine.estimation.spending_boundaries import PlanComparisons, Spent, further_spent
 from adaptrial.engine.estimation.stagewise_boundary import stagewise_boundary
 from adaptrial.engine.estimation.stopping_record import (
     Statistic,
@@ -22,7 +22,7 @@ from adaptrial.engine.estimation.stopping_record import (
     spending_test,
 )
 from adaptrial.estimators.estimator import Design, Sample
-from adaptrial.estimators.intervals.boundary import ONE_LOOK, Boundary, either
+from adaptrial.estimators.intervals.boundary import ONE_LOOK, Boundary, Wider, either
 from adaptrial.estimators.intervals.by_contrast import ByContrast
 from adaptrial.estimators.methods.concurrent_ipw import ConcurrentIpw
 
@@ -33,7 +33,8 @@ def primary_boundary(
     """For trials of one protocol, each at the point where its data end.
 
     A contrast that its rule has ended is stage-wise. One that goes on has a repeated interval at a
-    look, and an anytime-valid one between looks or once the rules have been set aside.
+    look, and an anytime-valid one between looks or once the rules have been set aside. Where the
+    primary endpoint's path does not explain the ending, it is repeated too.
     """
     choice = _Choice(trials, record, sample, design)
     protocol, constant = record.protocol, choice.boundaries.of_trials()
@@ -54,6 +55,51 @@ def primary_boundary(
     return _allowing_for_closures(as_ruled, trials, record)
 
 
+def further_boundary(
+    trials: Sequence[RealizedSchedule], record: StoppingRecord, endpoint: str
+) -> Boundary:
+    """A further endpoint's is repeated, at its own information, and so holds whatever ended it."""
+    protocol = record.protocol
+    boundaries = RepeatedBoundaries(trials, endpoint, record.counts_of(endpoint))
+    general = boundaries.of_trials()
+    if trials[0].stopping is Stopping.OFF_PLAN or protocol.combination:
+        return general
+    spent = further_spent(record, endpoint)
+    if general is ONE_LOOK and spent is None:
+        return ONE_LOOK
+    constant = boundaries.of_contrasts(record.pairs, record.waited_until)
+    repeated = constant if general is ONE_LOOK else _spent_at_looks(trials, spent, constant)
+    as_ruled = ByContrast(
+        pairs=record.pairs,
+        direction_on=protocol.outcomes[endpoint].direction_on,
+        primary=lambda: repeated,
+        repeated=lambda: repeated,
+        general=general,
+        at_every_look=general,
+        comparisons=None,
+    )
+    return _allowing_for_closures(as_ruled, trials, record)
+
+
+def _spent_at_looks(
+    trials: Sequence[RealizedSchedule], spent: Spent | None, otherwise: Boundary
+) -> Boundary:
+    """A spending test's own, where the data are those of one of its tests."""
+    if spent is None:
+        return otherwise
+    is_at_look = _are(trials, Stopping.BY_PROTOCOL, Stopping.OVERRUN, Stopping.AT_LOOK)
+    return either(is_at_look & spent.has_bound, spent, otherwise)
+
+
+def _are(trials: Sequence[RealizedSchedule], *stoppings: Stopping) -> Mask:
+    return np.array([[trial.stopping in stoppings for trial in trials]])
+
+
+def _any_time(trials: Sequence[RealizedSchedule]) -> Boundary:
+    off_plan = [replace(trial, stopping=Stopping.OFF_PLAN) for trial in trials]
+    return RepeatedBoundaries(off_plan).of_trials()
+
+
 def _allowing_for_closures(
     as_ruled: ByContrast, trials: Sequence[RealizedSchedule], record: StoppingRecord
 ) -> ByContrast:
@@ -61,8 +107,7 @@ def _allowing_for_closures(
     is_closed = record.status[record.arm] == ArmStatus.CLOSED
     if not is_closed.any():
         return as_ruled
-    off_plan = [replace(trial, stopping=Stopping.OFF_PLAN) for trial in trials]
-    any_time = RepeatedBoundaries(off_plan).of_trials()
+    any_time = _any_time(trials)
     return replace(
         as_ruled,
         primary=lambda: either(is_closed, any_time, as_ruled.primary()),
@@ -91,19 +136,22 @@ class _Choice:
         is_closed = record.is_closed[record.arm] | record.is_closed[record.versus]
         # A contrast that the trial outlasted has ended by its rule, whatever came of the trial.
         ended_first = is_closed & ~(record.has_ended & record.at_latest_look)
-        has_ended = ended_first | self._are(Stopping.BY_PROTOCOL, Stopping.OVERRUN)
+        has_ended = ended_first | _are(self.trials, Stopping.BY_PROTOCOL, Stopping.OVERRUN)
         if not has_ended.any():
             return self.repeated
         own = stagewise_boundary(record, self._final(), self._spent, self._constant)
-        return own if has_ended.all() else either(has_ended, own, self.repeated)
+        own = either(has_ended, own, self.repeated) if not has_ended.all() else own
+        if not record.ended_by_other.any():
+            return own
+        # The stage-wise intervals of the other endings may use up all the error, so these must
+        # hardly ever miss.
+        return either(record.ended_by_other, Wider(_any_time(self.trials), self.repeated), own)
 
     @cached_property
     def repeated(self) -> Boundary:
-        """A spending test's own, where the data are those of one of its tests."""
-        if self._spent is None or self.boundaries.of_trials() is ONE_LOOK:
+        if self.boundaries.of_trials() is ONE_LOOK:
             return self._constant
-        is_at_look = self._are(Stopping.BY_PROTOCOL, Stopping.OVERRUN, Stopping.AT_LOOK)
-        return either(is_at_look & self._spent.has_bound, self._spent, self._constant)
+        return _spent_at_looks(self.trials, self._spent, self._constant)
 
     @property
     def general(self) -> Boundary:
@@ -116,9 +164,6 @@ class _Choice:
             return self.boundaries.of_trials()
         without = self.boundaries.of_trials(counts_futility=False)
         return either(has_acted, self.boundaries.of_trials(), without)
-
-    def _are(self, *stoppings: Stopping) -> Mask:
-        return np.array([[trial.stopping in stoppings for trial in self.trials]])
 
     @cached_property
     def _constant(self) -> Boundary:

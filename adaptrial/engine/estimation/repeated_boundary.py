@@ -1,11 +1,12 @@
 """Repeated intervals with the same critical value at each look where a trial could have ended."""
 
+import math
 from collections.abc import Sequence
 from functools import cache, cached_property
 
 import numpy as np
 
-from adaptrial.base.arrays import Integers
+from adaptrial.base.arrays import Floats, Integers
 from adaptrial.engine.estimation.realized_schedule import RealizedSchedule, Stopping, information
 from adaptrial.engine.estimation.stopping_record import spending_test, suspends
 from adaptrial.engine.events import Event
@@ -13,18 +14,48 @@ from adaptrial.engine.scheduler import Scheduler, planned_size
 from adaptrial.estimators.cohorts import Pair
 from adaptrial.estimators.intervals.boundary import ONE_LOOK, Boundary
 from adaptrial.estimators.intervals.repeated import AnyTime, by_cell, repeated
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
+
+PACE_STEP = 0.05  # on the log scale, within which trials share a boundary
+
+# By look: a further endpoint's information, for each unit that the schedule's counts would suggest.
+Pace = tuple[tuple[int, float], ...]
 
 
 class RepeatedBoundaries:
-    """For trials of one protocol. Those that went alike share theirs."""
+    """For one endpoint, in trials of one protocol. Those that went alike share theirs."""
 
-    def __init__(self, trials: Sequence[RealizedSchedule]) -> None:
+    def __init__(
+        self,
+        trials: Sequence[RealizedSchedule],
+        endpoint: str = PRIMARY_ENDPOINT,
+        counts: Floats | None = None,
+    ) -> None:
+        """`counts` has a further endpoint's own outcomes or events, as (looks, trials)."""
         self.trials, self.protocol = trials, trials[0].protocol.as_planned
-        self._of_trial, self._as_planned = cache(self._chosen), cache(self._planned_sizes)
+        self.view, self.counts = self.protocol.for_endpoint(endpoint), counts
+        self._of_trial, self._as_planned = cache(self._chosen), cache(self._planned_stops)
         self.of_trials = cache(self._of_trials)
 
     def _of_trials(self, *, counts_futility: bool = True) -> Boundary:
-        return by_cell([[self._of_trial(trial, 0, counts_futility) for trial in self.trials]])
+        return by_cell([[self._of_trial(*each, 0, counts_futility) for each in self._paced]])
+
+    @cached_property
+    def _paced(self) -> list[tuple[RealizedSchedule, Pace]]:
+        if self.counts is None:
+            return [(trial, ()) for trial in self.trials]
+        each = zip(self.trials, self.counts.T.tolist(), strict=True)
+        return [(trial, self._pace(trial, counts)) for trial, counts in each]
+
+    def _pace(self, trial: RealizedSchedule, counts: Sequence[float]) -> Pace:
+        """It is 1 at the latest look, and is taken to stay so."""
+        logs = [
+            (look, math.log(counts[look] / max(self._size(event), 1)))
+            for event in trial.events
+            if (look := event.look) is not None and counts[look] > 0
+        ]
+        steps = ((look, round((own - logs[-1][1]) / PACE_STEP)) for look, own in logs)
+        return tuple((look, math.exp(PACE_STEP * step)) for look, step in steps if step)
 
     def of_contrasts(self, pairs: Sequence[Pair], waited_until: Integers) -> Boundary:
         """An arm that opened late has only the information from then on.
@@ -35,9 +66,9 @@ class RepeatedBoundaries:
             return self.of_trials()
         missed = np.maximum(self._missed_by_look[waited_until], self._missed_by_arm[:, None])
         rows = (
-            zip(self.trials, missed[list(pair)].max(axis=0).tolist(), strict=True) for pair in pairs
+            zip(self._paced, missed[list(pair)].max(axis=0).tolist(), strict=True) for pair in pairs
         )
-        return by_cell([[self._of_trial(trial, own, True) for trial, own in row] for row in rows])
+        return by_cell([[self._of_trial(*each, own, True) for each, own in row] for row in rows])
 
     @cached_property
     def _events(self) -> list[Event]:
@@ -46,7 +77,7 @@ class RepeatedBoundaries:
     @property
     def _missed_by_look(self) -> Integers:
         looks = (event for event in self._events if event.look is not None)
-        return np.array([*(information(self.protocol, look) for look in looks), 0])
+        return np.array([*(information(self.view, look) for look in looks), 0])
 
     @property
     def _missed_by_arm(self) -> Integers:
@@ -55,9 +86,11 @@ class RepeatedBoundaries:
         counts = (
             a.opens_at if is_counted and isinstance(a.opens_at, int) else 0 for a in protocol.arms
         )
-        return np.array([information(protocol, Event(count, count)) for count in counts])
+        return np.array([information(self.view, Event(count, count)) for count in counts])
 
-    def _chosen(self, trial: RealizedSchedule, missed: int, counts_futility: bool) -> Boundary:
+    def _chosen(
+        self, trial: RealizedSchedule, pace: Pace, missed: int, counts_futility: bool
+    ) -> Boundary:
         protocol, stopping = trial.protocol, trial.stopping
         any_time = AnyTime(planned_size(self.protocol.schedule), trial.events[-1].randomized)
         if stopping in (Stopping.UNPLANNED, Stopping.OFF_PLAN) or protocol.combination:
@@ -67,21 +100,26 @@ class RepeatedBoundaries:
         if stopping is Stopping.NEAR_LOOK and spending_test(protocol):
             return any_time
         if stopping in (Stopping.AT_LOOK, Stopping.NEAR_LOOK):
-            sizes = self._as_planned(True, True)
+            stops = self._as_planned(True, True)
         elif stopping is Stopping.OVERRUN or trial.is_as_planned:
-            sizes = self._as_planned(False, counts_futility)
+            stops = self._as_planned(False, counts_futility)
         else:
-            sizes = self._sizes(trial.all_events(), False, counts_futility)
-        return repeated([size - missed for size in sizes], any_time)
+            stops = self._stops(trial.all_events(), False, counts_futility)
+        factors: dict[int | None, float] = dict(pace)
+        sizes = ((self._size(stop) - missed) * factors.get(stop.look, 1) for stop in stops)
+        return repeated(list(map(math.ceil, sizes)), any_time)
 
-    def _planned_sizes(self, at_every_look: bool, counts_futility: bool) -> list[int]:
-        return self._sizes(self._events, at_every_look, counts_futility)
+    def _size(self, event: Event) -> int:
+        """An analysis may come before late outcomes do, so with a lag it is the look's own."""
+        return event.outcomes if self.view.schedule.lag else information(self.view, event)
 
-    def _sizes(self, events: list[Event], at_every_look: bool, counts_futility: bool) -> list[int]:
-        """The information at the end, and wherever the trial or an arm could stop for its results.
+    def _planned_stops(self, at_every_look: bool, counts_futility: bool) -> list[Event]:
+        return self._stops(self._events, at_every_look, counts_futility)
 
-        An analysis may come before late outcomes do, so with a lag it is the look's own.
-        """
+    def _stops(
+        self, events: list[Event], at_every_look: bool, counts_futility: bool
+    ) -> list[Event]:
+        """The end, and wherever the trial or an arm could stop for its results."""
         protocol, decisions = self.protocol, self.protocol.decisions
         rules = [r for r in decisions.rules if counts_futility or r not in decisions.loose_rules]
         burn_in = 0 if protocol.schedule.is_uneven else protocol.allocation.burn_in
@@ -94,5 +132,4 @@ class RepeatedBoundaries:
                 return False
             return at_every_look or any(rule.is_on(event.look) for rule in rules)
 
-        stops = *filter(can_stop, events), events[-1]
-        return [e.outcomes if protocol.schedule.lag else information(protocol, e) for e in stops]
+        return [*filter(can_stop, events), events[-1]]

@@ -5,13 +5,16 @@ from functools import cached_property
 
 import numpy as np
 
-from adaptrial.base.arrays import Floats, Integers, Mask
+from adaptrial.base.arrays import Floats, Integers, Mask, ratio
 from adaptrial.base.roots import solve_falling
+from adaptrial.decisions.sequential.dunnett import Family
 from adaptrial.decisions.sequential.plan import SequentialPlan
 from adaptrial.decisions.sequential.solver import Bounds
+from adaptrial.engine.estimation.stopping_record import StoppingRecord, spending_test, suspends
 from adaptrial.estimators.intervals.boundary import Boundary
 from adaptrial.estimators.intervals.deviates import critical_deviate
 from adaptrial.estimators.intervals.repeated import Symmetric
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.models.frequentist.armitage import FARTHEST, upper_tail
 
 SMALLEST = 7.0  # the deviate of the smallest error at which bounds are sought
@@ -95,3 +98,21 @@ class Spent(Symmetric):
         )
         latest = bounds.efficacy[self._latest[own], np.arange(len(own))]
         return np.clip(latest, 0, FARTHEST).reshape(sequence.shape)
+
+
+def further_spent(record: StoppingRecord, endpoint: str) -> Spent | None:
+    """It spends its error as the primary endpoint's test does, at its own information.
+
+    Not a safety endpoint, whose interval would then be widest after an early stop for harm. Nor
+    where a contrast can end without being tested, as there would be no error to spend there.
+    """
+    protocol, test = record.protocol, spending_test(record.protocol)
+    if test is None or protocol.roles[endpoint] == "safety" or suspends(protocol):
+        return None
+    untested = (k for k in range(protocol.schedule.last_look) if not test.is_on(k))
+    if any(rule.is_on(look) for look in untested for rule in protocol.decisions.rules):
+        return None
+    plan = replace(test.plan, futility=None, is_binding=False, family=Family())
+    share = ratio(record.counts_of(endpoint), record.counts_of(PRIMARY_ENDPOINT))
+    information = record.information * np.nan_to_num(share)[:, None]
+    return Spent.of(plan, record.fractions, information, record.reached_last)

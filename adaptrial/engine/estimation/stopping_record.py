@@ -7,19 +7,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from adaptrial.base.arrays import Floats, Integers, Mask
+from adaptrial.base.arrays import Floats, Integers, Mask, some
 from adaptrial.decisions import Equivalence, GroupSequential, Superiority
 from adaptrial.decisions.look import RuleResult
 from adaptrial.decisions.sequential.reading import SequentialReading
-from adaptrial.decisions.status import ArmStatus, TrialStatus
+from adaptrial.decisions.status import ArmStatus, Reason, TrialStatus
 from adaptrial.engine.estimation.threshold_bounds import has_bounds, threshold_bounds
+from adaptrial.engine.state import State
 from adaptrial.engine.step import Step
 from adaptrial.estimators.cohorts import Pair
 from adaptrial.estimators.estimator import Fit
 from adaptrial.estimators.information import Tally
 from adaptrial.estimators.intervals.repeated import MOST_LOOKS
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.models.scales import unlink
 from adaptrial.protocol import Protocol
+from adaptrial.protocol.primary_path import OtherEndpoints
+
+LEAST_SHARE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -31,11 +36,12 @@ class Hypothesis:
     direction: int  # of benefit
 
     @classmethod
-    def of(cls, protocol: Protocol) -> "Hypothesis":
-        """The superiority rule's: that an arm leads by just its margin."""
-        rule, outcome = protocol.decisions.rule(Superiority), protocol.outcome
+    def of(cls, protocol: Protocol, endpoint: str = PRIMARY_ENDPOINT) -> "Hypothesis":
+        """That of the superiority rule on this endpoint: that an arm leads by just its margin."""
+        rules = (r for r in protocol.decisions.parts(Superiority) if r.reads_endpoint == endpoint)
+        rule, outcome = next(rules, None), protocol.outcomes[endpoint]
         if rule is None or not (size := rule.benefit(outcome).size):
-            return cls.of_no_difference(protocol)
+            return cls.of_no_difference(protocol.for_endpoint(endpoint))
         direction = outcome.direction_on(rule.on)
         return cls(rule.on, float(unlink(np.array(direction * size), rule.on)), direction)
 
@@ -84,11 +90,25 @@ def spending_test(protocol: Protocol) -> GroupSequential | None:
 
 
 def has_stagewise_ordering(protocol: Protocol) -> bool:
-    """Whether its rules amount to bounds on each contrast's z, at not too many looks."""
+    """Whether its rules amount to bounds on each contrast's primary z, at not too many looks."""
     schedule, rule = protocol.schedule, protocol.decisions.rule(Superiority)
     if protocol.combination or len(schedule.looks) > MOST_LOOKS:
         return False
+    others, interim = OtherEndpoints.of(protocol), range(schedule.last_look)
+    if not others.leave_ordering or (others.steer and suspends(protocol)):
+        return False
+    if not protocol.decisions.has_plain_superiority:
+        return not any(r.is_on(k) for r in protocol.decisions.parts(Superiority) for k in interim)
     return rule is None or rule.reads_posterior or spending_test(protocol) is not None
+
+
+def _counts(protocol: Protocol, state: State) -> Floats:
+    """(endpoints, trials). Where next to none are known yet, they follow the number randomized."""
+    found = []
+    for name, outcome in protocol.outcomes.items():
+        events = outcome.follow_up.events(state.endpoints[name])
+        found.append((state.endpoints[name].count if events is None else events).sum(axis=1))
+    return np.maximum(found, LEAST_SHARE * state.randomized.sum(axis=1))
 
 
 class StoppingRecord:
@@ -109,6 +129,7 @@ class StoppingRecord:
         self.reached_last, self.is_equivalent = np.zeros((2, *by_pair), bool)
         # Whether an arm of the pair was stopped by a rule that sets no bound in the recursion.
         self.arm_was_low, self.versus_was_low = np.zeros((2, *by_pair), bool)
+        self.ended_by_other = np.zeros(by_pair, bool)  # by a rule on another endpoint
         self.was_tested = np.zeros(by_pair, bool)  # by a spending test, at the pair's latest look
         self.at_latest_look = np.zeros(by_pair, bool)  # of its trial
         self.waited_until = np.full(by_arm, -1)  # the last look before an arm opened
@@ -116,6 +137,9 @@ class StoppingRecord:
         self.has_ended = np.zeros(trials, bool)
         rows = len(protocol.schedule.looks) if spending_test(protocol) else 0
         self.fractions, self.information = np.zeros((2, rows, *by_pair))
+        # (endpoints, looks, trials): outcomes or events. A look that is not conducted has the last.
+        shape = len(protocol.endpoint_names), len(protocol.schedule.looks), trials
+        self.counts = np.zeros(shape) if protocol.endpoints else None
 
     def add(self, step: Step) -> None:
         if step.event.look is None:
@@ -132,6 +156,8 @@ class StoppingRecord:
         is_last = step.event.look == self.protocol.schedule.last_look
         self.reached_last |= is_open & is_last
         self._add_endings(step, is_open, is_last)
+        if self.counts is not None:
+            self.counts[:, step.event.look :, trials] = _counts(self.protocol, step.before)[:, None]
         row = self._add_test(step, is_open)
         if step.rule_results and not is_last and has_stagewise_ordering(self.protocol):
             self.looks.append(self._bounds(step, is_open, row))
@@ -147,6 +173,11 @@ class StoppingRecord:
         by_rule = (self.status > ArmStatus.ACTIVE) & (self.status < ArmStatus.WAITING)
         return by_rule | (self.status == ArmStatus.HARMFUL)
 
+    def counts_of(self, endpoint: str) -> Floats:
+        """(looks, trials)."""
+        assert self.counts is not None
+        return self.counts[self.protocol.endpoint_names.index(endpoint)]
+
     def _spread(self, values: Floats, trials: Integers, fill: float) -> Floats:
         """To all the trials, from those that are still running."""
         found = np.full(self.reached_last.shape, fill, values.dtype)
@@ -155,8 +186,11 @@ class StoppingRecord:
 
     def _add_endings(self, step: Step, is_open: Mask, is_last: bool) -> None:
         trials, closed = step.before.trials, ~step.after.trial_status.open
-        low, alike = np.zeros((2, *closed.shape), bool)
+        low, alike, by_other = np.zeros((3, *closed.shape), bool)
+        is_harm = step.after.trial_status.reason == Reason.HARM  # one arm's can stop them all
         for result in step.rule_results:
+            if result.endpoint != PRIMARY_ENDPOINT and not is_last:
+                by_other |= (result.met & closed) | (is_harm & some(result.met))[:, None]
             if isinstance(result.rule, Equivalence):
                 alike |= result.met
             elif not (is_last or self._is_in_recursion(result)):
@@ -168,14 +202,18 @@ class StoppingRecord:
             (self.arm_was_low, low.T[self.arm]),
             (self.versus_was_low, low.T[self.versus]),
             (self.is_equivalent, both),
+            (self.ended_by_other, by_other.T[self.arm] | by_other.T[self.versus]),
         ):
             np.copyto(kept, self._spread(new, trials, False), where=is_open)
 
     def _is_in_recursion(self, result: RuleResult) -> bool:
         if not spending_test(self.protocol):
-            return has_bounds(result) or isinstance(result.rule, Superiority)
+            return self._has_bounds(result) or isinstance(result.rule, Superiority)
         is_loose = result.rule in self.protocol.decisions.loose_rules
         return isinstance(result.reading, SequentialReading) and not is_loose
+
+    def _has_bounds(self, result: RuleResult) -> bool:
+        return has_bounds(result) and self.protocol.decisions.is_plain(type(result.rule))
 
     def _add_test(self, step: Step, is_open: Mask) -> int | None:
         """A spending test has its own record of the information at every look so far."""
@@ -203,6 +241,7 @@ class StoppingRecord:
             z, analysis.information(self.pairs, scale), analysis.tally, self.pairs
         )
         results = [] if spending_test(self.protocol) else step.rule_results
+        results = list(filter(self._has_bounds, results))
         upper, lower = threshold_bounds(results, self.pairs, z, step.before.observed.count)
         return LookBounds(
             is_open,

@@ -36,11 +36,12 @@ def threshold_bounds(
 ) -> tuple[Floats, Floats]:
     """The upper and the lower bounds, which like z are (pairs, trials).
 
-    With no control, `pairs` are all of them. `counts` has each arm's outcomes, as (trials, arms).
+    Each of the `results` has bounds. With no control, `pairs` are all of them. `counts` has each
+    arm's outcomes, as (trials, arms).
     """
     arm, versus = np.array(pairs).T
     above, below = np.full((2, *z.shape), np.inf)
-    for result in filter(has_bounds, results):
+    for result in results:
         if result.control is None:
             own, other = (
                 _among_all(result, *each, _leads(pairs, z, counts.shape[1]), counts)

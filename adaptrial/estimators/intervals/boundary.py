@@ -123,6 +123,25 @@ def either(where: Mask, one: Boundary, other: Boundary) -> Boundary:
     return _Either(where, one, other) if where.any() else other
 
 
+@dataclass(frozen=True, eq=False)
+class Wider(Boundary):
+    """Whichever of two gives the wider interval."""
+
+    one: Boundary
+    other: Boundary
+
+    kind = Kind.REPEATED
+
+    def adjusted(self, z: Floats) -> Floats:
+        return np.sign(z) * np.minimum(np.abs(self.one.adjusted(z)), np.abs(self.other.adjusted(z)))
+
+    def nominal(self, z: Floats) -> Floats:
+        return np.sign(z) * np.maximum(np.abs(self.one.nominal(z)), np.abs(self.other.nominal(z)))
+
+    def take(self, targets: Integers) -> Boundary:
+        return Wider(self.one.take(targets), self.other.take(targets))
+
+
 def of_targets(values: NDArray[Any], targets: Integers) -> NDArray[Any]:
     """An axis of targets with a length of 1 stands for all of them."""
     return values if values.shape[-2] == 1 else values[..., targets, :]

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
-from adaptrial.base.arrays import Floats, Mask, ratio
-from adaptrial.estimators.bootstrap import Bootstrap
+from adaptrial.base.arrays import Floats, Integers, Mask, ratio
+from adaptrial.estimators.bootstrap import Bias, Bootstrap, InducedBias
 from adaptrial.estimators.estimator import Fit
 from adaptrial.estimators.intervals.arm_summary import WeightedArmSummary
 from adaptrial.estimators.intervals.boundary import Boundary
@@ -34,7 +33,8 @@ class BiasCorrected(ConcurrentIpw):
     is run again at the fitted means (a parametric bootstrap), and the bias found there is
     subtracted. The interval and p-value are the concurrent estimate's, which need no correction.
 
-    Under a combination test, its stages give the correction instead.
+    Under a combination test, its stages give the correction instead. A further endpoint's follows
+    from the primary one's.
     """
 
     name = "bias_corrected"
@@ -50,7 +50,7 @@ class BiasCorrected(ConcurrentIpw):
     def means(self) -> Fit:
         if self.design.bootstrap is None:
             return super().means()
-        error = np.linalg.norm(self._split(self._bias.noise)[0], axis=-1)
+        error = np.linalg.norm(self._split(self.bias.noise)[0], axis=-1)
         return _Moved(super().means(), self._corrected[0], error, np.isnan(error))
 
     def contrasts(self, scale: str) -> Fit:
@@ -58,7 +58,7 @@ class BiasCorrected(ConcurrentIpw):
             return super().contrasts(scale)
         fit, (_, arm, versus) = super().contrasts(scale), self._corrected
         before = contrast(self.pair_summaries[0].estimate, self.pair_summaries[1].estimate, scale)
-        _, arm_noise, versus_noise = self._split(self._bias.noise)
+        _, arm_noise, versus_noise = self._split(self.bias.noise)
         with np.errstate(invalid="ignore"):
             after = contrast(arm, versus, scale)
             correction = np.nan_to_num(after - before, posinf=0, neginf=0)
@@ -75,7 +75,7 @@ class BiasCorrected(ConcurrentIpw):
         # A correction goes at most halfway to a bound, so that no rate becomes 0 or 1 through it.
         low, high = ((estimates + bound) / 2 for bound in self.design.measure.bounds)
         # One that is 0 or 1 already stays, or a ratio would be made of nothing but the correction.
-        bias = self._bias.value * ~np.isin(estimates, self.design.measure.bounds)
+        bias = self.bias.value * ~np.isin(estimates, self.design.measure.bounds)
         return self._split(np.clip(estimates - bias, low, high))
 
     def _split(self, means: Floats) -> list[Floats]:
@@ -83,7 +83,21 @@ class BiasCorrected(ConcurrentIpw):
         return np.split(means, [arms, arms + pairs])
 
     @cached_property
-    def _bias(self) -> "_Bias":
+    def bias(self) -> Bias:
+        source, measure = self.design.bootstrap, self.design.measure
+        if isinstance(source, InducedBias):
+            return source.of(measure, self._arms)
+        found = self._bootstrap.found
+        if measure not in found:
+            found[measure] = self._simulated_bias()
+        return found[measure]
+
+    @property
+    def _arms(self) -> Integers:
+        """That of each mean."""
+        return np.r_[np.arange(len(self.cohorts.arms)), np.array(self.design.pairs).T.ravel()]
+
+    def _simulated_bias(self) -> Bias:
         """All trials run side by side."""
         bootstrap = self._bootstrap
         found = self._replicates(bootstrap.replicates, 0)
@@ -95,11 +109,11 @@ class BiasCorrected(ConcurrentIpw):
         biases, noises = self._by_order(found)
         steady = [self._relative(noise) <= MOST_NOISE for noise in noises]
         noise = np.select([each[..., None] for each in steady], list(noises), np.nan)
-        return _Bias(np.nan_to_num(np.select(steady, list(biases))), noise)
+        return Bias(np.nan_to_num(np.select(steady, list(biases))), noise)
 
     @property
     def _bootstrap(self) -> Bootstrap:
-        assert self.design.bootstrap is not None
+        assert isinstance(self.design.bootstrap, Bootstrap)
         return self.design.bootstrap
 
     @cached_property
@@ -120,10 +134,10 @@ class BiasCorrected(ConcurrentIpw):
         found: Floats = np.concatenate(each, axis=-1)
         return found.reshape(*found.shape[:-1], trials, count)
 
-    def _by_order(self, replicates: Floats) -> "_Bias":
+    def _by_order(self, replicates: Floats) -> Bias:
         """With a first axis for the `ORDERS`."""
         orders = self._bootstrap.share * np.array(ORDERS)
-        return _Bias(*(np.tensordot(orders, x, 1) for x in _mean_error(*replicates.swapaxes(0, 1))))
+        return Bias(*(np.tensordot(orders, x, 1) for x in _mean_error(*replicates.swapaxes(0, 1))))
 
     def _relative(self, noise: Floats) -> Floats:
         """Monte Carlo errors in standard errors. A pair's two means share their difference's."""
@@ -142,7 +156,6 @@ class BiasCorrected(ConcurrentIpw):
     def _generations(self, truth: Truth, *stream: int) -> Iterator[tuple[Floats, Floats]]:
         """Each one's errors and their weights, as (means, replicates)."""
         design, bootstrap = replace(self.design, adaptive=True), self._bootstrap
-        arms = np.r_[np.arange(len(self.cohorts.arms)), np.array(design.pairs).T.ravel()]
         for generation in range(1, len(GENERATIONS) + 1):
             cohorts = bootstrap.run(truth, design.measure, (*stream, generation))
             again = ConcurrentIpw(cohorts, design)
@@ -150,15 +163,10 @@ class BiasCorrected(ConcurrentIpw):
                 *map(np.concatenate, zip(*_summaries(again), strict=True))
             )
             yield (
-                summaries.mean - design.measure.truth(truth).T[arms],
+                summaries.mean - design.measure.truth(truth).T[self._arms],
                 summaries.weight * summaries.exposure,
             )
             truth = bootstrap.fitted(again.cohorts) if generation < len(GENERATIONS) else truth
-
-
-class _Bias(NamedTuple):
-    value: Floats  # (means, trials); 0 where it is too noisy to use
-    noise: Floats  # what each replicate (a last axis) adds to its Monte Carlo error; NaN there
 
 
 def _rounded(values: Floats) -> Floats:

@@ -12,6 +12,7 @@ from adaptrial.engine.sampling.setup import SimulationSetup
 from adaptrial.estimators import BiasCorrected, ConcurrentIpw, PosteriorSummary
 from adaptrial.estimators.estimator import Design, Estimator, Sample
 from adaptrial.estimators.intervals.wald import contrast
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.models.scales import relink
 from adaptrial.models.terms import DoseResponse
 from adaptrial.protocol import Protocol
@@ -35,18 +36,26 @@ class Estimand(NamedTuple):
     arm: str
     versus: str | None
     scale: str
+    endpoint: str
 
 
 def by_target(
-    protocol: Protocol, sums: RunningMoments, method: str
+    protocol: Protocol, sums: RunningMoments, method: str, endpoint: str
 ) -> list[tuple[Estimand, dict[str, Metric]]]:
     names, targets = protocol.arm_names, list[Estimand]()
-    for scale in _scales(protocol, method):
-        if scale == "mean":
-            targets += [Estimand(method, name, None, scale) for name in names]
-        else:
-            targets += [Estimand(method, names[a], names[b], scale) for a, b in protocol.contrasts]
-    return list(zip(targets, _metrics(sums, method), strict=True))
+    own: list[tuple[str, str | None]] = [(name, None) for name in names]
+    pairs: list[tuple[str, str | None]] = [(names[a], names[b]) for a, b in protocol.contrasts]
+    for scale in _scales(protocol.for_endpoint(endpoint), method):
+        each = own if scale == "mean" else pairs
+        targets += [Estimand(method, *arms, scale, endpoint) for arms in each]
+    if not targets:
+        return []
+    return list(zip(targets, _metrics(sums, _subject(method, endpoint)), strict=True))
+
+
+def _subject(method: str, endpoint: str) -> str:
+    """Under which the sums are kept, and saved."""
+    return method if endpoint == PRIMARY_ENDPOINT else f"{method} of {endpoint}"
 
 
 def _metrics(sums: RunningMoments, method: str) -> list[dict[str, Metric]]:
@@ -86,35 +95,66 @@ def assess(
     cancelled: Callable[[], bool],
 ) -> RunningMoments:
     """On a batch's first `trials`. Here `request.resimulate` counts this batch's too."""
-    sums, protocol = RunningMoments(), setup.protocol
-    sample, design = inputs.of(slice(trials))
+    sums, protocol, setups = RunningMoments(), setup.protocol, setup.by_endpoint
+    given = inputs.by_endpoint(slice(trials), setups)
     for method in request.methods:
-        kind, scales = protocol.analysis.estimator(method), _scales(protocol, method)
-        truth = np.concatenate([_truth(setup, kind, scale) for scale in scales])[:, None]
-        truth = truth if setup.has_one_truth else truth * np.nan
-        corrects = kind is BiasCorrected and design.bootstrap is not None
-        uncorrected = ConcurrentIpw if corrects else kind
-        with np.errstate(invalid="ignore"):
-            found = estimates_and_limits(protocol, uncorrected, sample, design, scales)
-            error, lower, upper = found - truth
-            width = upper - lower
-        unknown = np.where(np.isnan(truth), np.nan, 0)  # the scenario has no one true value
-        sums.add(method, "bias", error)
-        sums.add(method, "rmse", error**2)
-        sums.add(method, "coverage", np.where(np.isnan(lower), np.nan, (lower <= 0) & (upper >= 0)))
-        sums.add(method, "width", width)
-        sums.add(method, "p_no_estimate", ~np.isfinite(error) + unknown)
-        sums.add(method, "p_no_interval", np.isnan(lower) + unknown)
+        kind = protocol.analysis.estimator(method)
+        corrects = kind is BiasCorrected and given.primary[1].bootstrap is not None
+        targets = {
+            name: _Targets(own, method, name)
+            for name, own in setups.items()
+            if _scales(own.protocol, method)
+        }
+        errors = {
+            name: each.add(sums, ConcurrentIpw if corrects else kind, *given[name])
+            for name, each in targets.items()
+        }
         # The correction is small beside the error, so a subsample measures its effect well.
         at_once = 1 if setup.by_row or protocol.model.term(DoseResponse) else AT_ONCE
         for piece in pieces(request.resimulate if corrects else 0, 1, at_once):
             if cancelled():
                 break
-            with np.errstate(invalid="ignore"):
-                better = estimates_and_limits(protocol, kind, *inputs.of(piece), scales)[0] - truth
-                sums.add(method, "bias change", better - error[:, piece])
-                sums.add(method, "rmse change", better**2 - error[:, piece] ** 2)
+            for name, own in inputs.by_endpoint(piece, setups).items():
+                targets[name].add_correction(sums, errors[name][:, piece], *own)
     return sums
+
+
+class _Targets:
+    """What one method estimates of one endpoint."""
+
+    def __init__(self, setup: SimulationSetup, method: str, endpoint: str) -> None:
+        self.protocol, self.subject = setup.protocol, _subject(method, endpoint)
+        kind, self.scales = self.protocol.analysis.estimator(method), _scales(self.protocol, method)
+        truth = np.concatenate([_truth(setup, kind, scale) for scale in self.scales])[:, None]
+        self.truth = truth if setup.has_one_truth else truth * np.nan
+
+    def add(
+        self, sums: RunningMoments, kind: type[Estimator], sample: Sample, design: Design
+    ) -> Floats:
+        """Returns the errors."""
+        with np.errstate(invalid="ignore"):
+            error, lower, upper = self._less_truth(kind, sample, design)
+            width = upper - lower
+        unknown = np.where(np.isnan(self.truth), np.nan, 0)  # the scenario has no one true value
+        add = partial(sums.add, self.subject)
+        add("bias", error)
+        add("rmse", error**2)
+        add("coverage", np.where(np.isnan(lower), np.nan, (lower <= 0) & (upper >= 0)))
+        add("width", width)
+        add("p_no_estimate", ~np.isfinite(error) + unknown)
+        add("p_no_interval", np.isnan(lower) + unknown)
+        return error
+
+    def add_correction(
+        self, sums: RunningMoments, error: Floats, sample: Sample, design: Design
+    ) -> None:
+        with np.errstate(invalid="ignore"):
+            better = self._less_truth(BiasCorrected, sample, design)[0]
+            sums.add(self.subject, "bias change", better - error)
+            sums.add(self.subject, "rmse change", better**2 - error**2)
+
+    def _less_truth(self, kind: type[Estimator], sample: Sample, design: Design) -> Floats:
+        return estimates_and_limits(self.protocol, kind, sample, design, self.scales) - self.truth
 
 
 def _truth(setup: SimulationSetup, kind: type[Estimator], scale: str) -> Floats:

@@ -1,5 +1,6 @@
 """Following a batch of simulated trials, to analyze each as `analyze` would analyze its file."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -10,6 +11,7 @@ from adaptrial.engine.driver import Period
 from adaptrial.engine.estimation.combination_inference import CombinedStages
 from adaptrial.engine.estimation.design import closing_times, design_of, has_closed
 from adaptrial.engine.estimation.equivalent_trial import EquivalentTrial
+from adaptrial.engine.estimation.further_endpoints import further_design
 from adaptrial.engine.estimation.history import History
 from adaptrial.engine.estimation.parametric_bootstrap import ParametricBootstrap
 from adaptrial.engine.estimation.primary_boundary import primary_boundary
@@ -25,6 +27,7 @@ from adaptrial.engine.source import Source
 from adaptrial.engine.stages import Stage
 from adaptrial.engine.table_source import TableSource
 from adaptrial.estimators.estimator import Design, Sample
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT, ByEndpoint
 from adaptrial.protocol import Protocol
 
 BOOTSTRAP_REPLICATES = 250  # in each generation of a simulated trial's bias correction
@@ -62,8 +65,37 @@ class EstimatorInputs:
             self.reestimated_size[ended.trials] = 0 if ended.size is None else ended.size
 
     def of(self, trials: slice) -> tuple[Sample, Design]:
-        """Their bias correction runs the first one's schedule again, so they should share it."""
-        schedules = self._schedules(trials)
+        """For the primary endpoint."""
+        return self.by_endpoint(trials, ()).primary
+
+    def by_endpoint(
+        self, trials: slice, endpoints: Collection[str]
+    ) -> ByEndpoint[tuple[Sample, Design]]:
+        """For the primary endpoint and these.
+
+        Their bias correction runs the first trial's schedule again, so they should share it.
+        """
+        schedules, record = self._schedules(trials), self.stopping.of(trials)
+        further = [name for name in endpoints if name != PRIMARY_ENDPOINT]
+        if not further:
+            sample = self.history.sample(trials)
+            return ByEndpoint.of((sample, self._design(trials, schedules, record, sample)))
+        groups = self.history.groups(trials, PRIMARY_ENDPOINT)
+        design = self._design(trials, schedules, record, groups.cohorts)
+        found = ByEndpoint[tuple[Sample, Design]].of((groups.cohorts, design))
+        for name in further:
+            own, inference = self.history.groups(trials, name), self.source.inferences[name]
+            its = further_design(schedules, record, (groups, design), name, own, inference)
+            found[name] = own.cohorts, its
+        return found
+
+    def _design(
+        self,
+        trials: slice,
+        schedules: list[RealizedSchedule],
+        record: StoppingRecord,
+        sample: Sample,
+    ) -> Design:
         bootstrap = ParametricBootstrap(
             partial(self._equivalent, schedules[0], trials),
             int(self.rng.integers(2**63)),
@@ -73,10 +105,9 @@ class EstimatorInputs:
         is_closed = has_closed(self.protocol.model, self.status[trials])
         closed_at = closing_times(is_closed, self.was_open[trials], size)
         design = design_of(self.source.inference, schedules, bootstrap, closed_at)
-        sample = self.history.sample(trials)
-        boundary = primary_boundary(schedules, self.stopping.of(trials), sample, design)
+        boundary = primary_boundary(schedules, record, sample, design)
         stages = CombinedStages.of(self.stages, np.arange(self.source.trials)[trials])
-        return sample, replace(design, boundary=boundary, stages=stages)
+        return replace(design, boundary=boundary, stages=stages)
 
     def _equivalent(self, first: RealizedSchedule, trials: slice) -> EquivalentTrial:
         rows = None
