@@ -1,5 +1,6 @@
 """Interim and final analyses of one trial."""
 
+from adaptrial.analysis.endpoint_analysis import EndpointAnalysis
 from adaptrial.analysis.final_result import FinalAnalysis
 from adaptrial.analysis.interim import Interim
 from adaptrial.analysis.progress import Progress
@@ -10,6 +11,7 @@ from adaptrial.analysis.summaries.trial_history import TrialConduct
 
 __all__ = [
     "DecisionPlan",
+    "EndpointAnalysis",
     "FinalAnalysis",
     "Interim",
     "ParticipantSummary",

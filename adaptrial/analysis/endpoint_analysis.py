@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,10 +11,17 @@ import pandas as pd
 from adaptrial.analysis.estimation.diagnostics import Diagnostics
 from adaptrial.analysis.estimation.estimates import Row, estimate_rows
 from adaptrial.analysis.estimation.inputs import AnalysisInputs
-from adaptrial.analysis.summaries import narrative
-from adaptrial.analysis.summaries.adjustment import adjusted_for
+from adaptrial.analysis.result import shared_notes
+from adaptrial.analysis.sensitivity.borrowing import borrowing, conflicts
+from adaptrial.analysis.sensitivity.model_checks import FittedModel
+from adaptrial.analysis.sensitivity.tipping_point import TippingPointAnalysis, TippingSummary
+from adaptrial.analysis.summaries import final_notes, narrative
+from adaptrial.analysis.summaries.adjustment import adjusted_for, adjustment_details
+from adaptrial.analysis.summaries.descriptive import ParticipantSummary
+from adaptrial.analysis.summaries.details import Detail
 from adaptrial.analysis.summaries.observed import Observed, observed_rows
 from adaptrial.base.arrays import Mask
+from adaptrial.base.errors import InputError
 from adaptrial.base.spec import PositiveCount, inside, parse
 from adaptrial.estimators import Unadjusted, choose_methods
 from adaptrial.estimators.cohorts import Cohorts
@@ -22,31 +31,215 @@ from adaptrial.protocol import Protocol
 
 @dataclass(frozen=True, repr=False, eq=False)
 class EndpointAnalysis:
-    """One endpoint's part of a final analysis."""
+    """One endpoint's part of a final analysis. `FinalAnalysis.for_endpoint` returns it.
 
+    A further endpoint has the same estimators as the primary one, with its own scale, covariates
+    and missing outcomes. Its confidence intervals are repeated ones, at its own information, so
+    they hold whichever endpoint stopped the trial.
+
+    Attributes
+    ----------
+    name : str
+        As the protocol has it. The primary endpoint's is "outcome".
+    label : str
+        What reports call it.
+    role : str
+        "primary", "secondary", "safety" or "early".
+    primary : str
+        What its rows of the method "primary" are, in a sentence.
+    notes : tuple of str
+        Whatever qualifies its estimates. The primary endpoint's have those of the whole trial.
+    diagnostics : object
+        As for `FinalAnalysis`, among those who have this outcome.
+
+    Notes
+    -----
+    Stopping or allocating on the primary endpoint biases the estimate of any other that is
+    correlated with it. Each arm's mean is corrected by
+
+        bias = slope × the bias of its primary mean,
+
+    where the slope is that of this outcome on the primary one, within the arm.
+
+    References
+    ----------
+    - Whitehead, J. (1986). Supplementary analysis at the conclusion of a sequential clinical trial.
+      *Biometrics*.
+
+    Examples
+    --------
+    >>> import adaptrial as at
+    >>> import pandas as pd
+    >>> protocol = at.Protocol(
+    ...     arms=[at.Arm("placebo", control=True), "drug"],
+    ...     outcome=at.Binary(better="lower"),
+    ...     endpoints=[at.Endpoint("bleeding", at.Binary(better="lower"), role="safety")],
+    ...     schedule=at.Schedule([100]),
+    ... )
+    >>> data = pd.DataFrame({"arm": ["placebo", "drug"] * 50, "outcome": [1, 0, 0, 0, 1] * 20})
+    >>> data["bleeding"] = [0, 1, 0, 0, 0, 1, 1, 0, 0, 0] * 10
+    >>> at.analyze(protocol, data).for_endpoint("bleeding").observed["events"].tolist()[:2]
+    [10.0, 20.0]
+    """
+
+    name: str
+    label: str
+    role: str
     primary: str
+    notes: tuple[str, ...]
     diagnostics: Diagnostics
     rows: tuple[Row, ...]
     observed_rows: tuple[Observed, ...]
+    fitted: FittedModel
     _evidence: AnalysisInputs
 
     @classmethod
     def of(cls, inputs: AnalysisInputs, methods: Sequence[str] | None) -> "EndpointAnalysis":
-        rows = _rows(inputs, _methods(inputs, methods))
-        described, diagnostics = narrative.describe_primary(inputs), Diagnostics.of(inputs)
-        return cls(described, diagnostics, rows, tuple(observed_rows(inputs)), inputs)
+        run, trial = inputs.replay, inputs.record.protocol
+        rows, diagnostics = estimate_rows(inputs, _methods(inputs, methods)), Diagnostics.of(inputs)
+        posterior = run.inference.posterior(run.observed)
+        fitted = FittedModel(run.inference, run.observed, posterior, lambda: run.rows)
+        if run.whole is None:
+            notes = [*final_notes.of_trial(inputs), *diagnostics.notes()]
+        else:
+            notes = [*final_notes.of_further(inputs), *diagnostics.trend_notes()]
+        notes += [*conflicts(borrowing(run.protocol, run.observed)), *shared_notes(run, fitted)]
+        return cls(
+            name=run.endpoint,
+            label=trial.label_of(run.endpoint),
+            role=trial.roles[run.endpoint],
+            primary=narrative.describe_primary(inputs),
+            notes=tuple(notes),
+            diagnostics=diagnostics,
+            rows=rows,
+            observed_rows=tuple(observed_rows(inputs)),
+            fitted=fitted,
+            _evidence=inputs,
+        )
 
     @property
     def protocol(self) -> Protocol:
+        """The trial's as this endpoint sees it: its `outcome` and `scale` are the endpoint's."""
         return self._evidence.replay.protocol
 
-    def rows_from(self, inputs: AnalysisInputs) -> tuple[Row, ...]:
-        """By the same methods, from other data."""
-        return _rows(inputs, list(dict.fromkeys(row.method for row in self.rows)))
+    @property
+    def has_outcomes(self) -> bool:
+        return bool(self._evidence.replay.participants.has_outcome.any())
+
+    @property
+    def estimates(self) -> pd.DataFrame:
+        """Its rows of `FinalAnalysis.estimates`.
+
+        Returns
+        -------
+        pandas.DataFrame
+        """
+        return pd.DataFrame(self.rows, columns=list(Row._fields))
+
+    @property
+    def observed(self) -> pd.DataFrame:
+        """Its rows of `FinalAnalysis.observed`.
+
+        Returns
+        -------
+        pandas.DataFrame
+        """
+        return pd.DataFrame(self.observed_rows, columns=list(Observed._fields))
+
+    @property
+    def adjusted_for(self) -> tuple[str, ...]:
+        """The covariates and strata for which its analysis is adjusted.
+
+        Returns
+        -------
+        tuple of str
+        """
+        return adjusted_for(self._evidence)
+
+    @property
+    def horizon(self) -> float | None:
+        """The time up to which its restricted mean survival times run.
+
+        Returns
+        -------
+        float or None
+            None unless it is a time to an event.
+        """
+        return self.fitted.horizon(self.protocol.outcome) if self.has_outcomes else None
+
+    @property
+    def participants(self) -> ParticipantSummary:
+        """The participant flow and survival curves, for this endpoint.
+
+        Returns
+        -------
+        ParticipantSummary
+        """
+        return ParticipantSummary(self._evidence.replay, self.fitted.rows)
+
+    @cached_property
+    def detail_tables(self) -> tuple[Detail, ...]:
+        return tuple(adjustment_details(self._evidence)) if self.has_outcomes else ()
+
+    @property
+    def details(self) -> dict[str, pd.DataFrame]:
+        """Its further tables.
+
+        Returns
+        -------
+        dict of str to pandas.DataFrame
+            With "adjustment", if its analysis is adjusted for covariates.
+        """
+        return {each.name: each.frame.copy() for each in self.detail_tables}
+
+    def estimates_at_decision(self) -> pd.DataFrame:
+        """Its rows of `FinalAnalysis.estimates_at_decision`.
+
+        Returns
+        -------
+        pandas.DataFrame
+        """
+        return pd.DataFrame(self.rows_at_decision, columns=list(Row._fields))
+
+    @cached_property
+    def rows_at_decision(self) -> tuple[Row, ...]:
+        then, methods = self._evidence.at_decision, dict.fromkeys(row.method for row in self.rows)
+        return self.rows if then is None else estimate_rows(then, methods)
+
+    def tipping_points(self) -> pd.DataFrame:
+        """Its rows of `FinalAnalysis.tipping_points`.
+
+        Returns
+        -------
+        pandas.DataFrame
+        """
+        return TippingPointAnalysis(self._with_outcomes).table().assign(endpoint=self.name)
+
+    def tipping_summary(self) -> TippingSummary:
+        """Summarize the grid of `tipping_points`.
+
+        Returns
+        -------
+        named tuple
+            As for `FinalAnalysis`.
+        """
+        return TippingPointAnalysis(self._with_outcomes).summary()
 
     def confidence_sequence(self, points: int = 20) -> pd.DataFrame:
-        weighting, design = self._evidence.weighting, self._evidence.design
-        groups, participants, frames = self._evidence.groups, weighting.replay.participants, []
+        """Anytime-valid confidence intervals, as they stood during the trial.
+
+        Parameters
+        ----------
+        points : int, default 20
+            At how many evenly spaced sample sizes to compute them.
+
+        Returns
+        -------
+        pandas.DataFrame
+            As for `FinalAnalysis`.
+        """
+        inputs = self._with_outcomes
+        groups, participants, frames = inputs.groups, inputs.replay.participants, []
         points = min(inside("points", parse, PositiveCount, points), len(participants))
         for size in np.linspace(0, len(participants), points + 1).astype(int)[1:]:
             entered = np.arange(len(participants)) < size
@@ -55,11 +248,28 @@ class EndpointAnalysis:
                 return groups.cohorts_if(measure, np.where(entered, groups.values(measure), np.nan))
 
             if participants.has_outcome[:size].any():
-                rows = estimate_rows(
-                    self.protocol, ["confidence_sequence"], so_far, design, weighting.known
-                )
+                rows = estimate_rows(inputs, ["confidence_sequence"], so_far)
                 frames.append(pd.DataFrame(rows).assign(randomized=size))
         return pd.concat(frames, ignore_index=True)[["randomized", *Row._fields[1:]]]
+
+    @property
+    def _with_outcomes(self) -> AnalysisInputs:
+        if not self.has_outcomes:
+            raise InputError(f"{self.name}: no outcome is known yet. Ask again when some are.")
+        return self._evidence
+
+    def summary(self) -> dict[str, Any]:
+        """Its part of the JSON, apart from its rows."""
+        return {
+            "label": self.label,
+            "role": self.role,
+            "primary": self.primary,
+            "adjusted_for": self.adjusted_for,
+            "notes": self.notes,
+            "diagnostics": self.diagnostics.to_dict(),
+            "details": {name: frame.to_dict("records") for name, frame in self.details.items()},
+            "horizon": self.horizon,
+        }
 
 
 def _methods(inputs: AnalysisInputs, asked: Sequence[str] | None) -> Sequence[str]:
@@ -70,8 +280,3 @@ def _methods(inputs: AnalysisInputs, asked: Sequence[str] | None) -> Sequence[st
     if inputs.replay.protocol.analysis.estimator().needs > inputs.weighting.known and asked is None:
         chosen = choose_methods([*chosen, "confidence_sequence"])  # the one that still holds
     return chosen
-
-
-def _rows(inputs: AnalysisInputs, methods: Sequence[str]) -> tuple[Row, ...]:
-    protocol, known = inputs.replay.protocol, inputs.weighting.known
-    return tuple(estimate_rows(protocol, methods, inputs.groups.cohorts, inputs.design, known))

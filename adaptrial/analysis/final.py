@@ -1,6 +1,6 @@
 """`analyze`: estimates after a trial, with the bias of adaptation taken out."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -14,10 +14,10 @@ from adaptrial.analysis.randomization.hypotheses import rerandomize
 from adaptrial.analysis.replay.actual_looks import ActualLooks, as_text
 from adaptrial.analysis.replay.protocol_deviations import protocol_deviations
 from adaptrial.analysis.replay.sources import Ledger, recipe_of, replay_of
-from adaptrial.analysis.result import shared_notes
-from adaptrial.analysis.sensitivity.borrowing import borrowing, conflicts
-from adaptrial.analysis.sensitivity.model_checks import FittedModel
-from adaptrial.analysis.summaries import final_notes, narrative
+from adaptrial.analysis.replay.trial import Replay
+from adaptrial.analysis.sensitivity.borrowing import borrowing
+from adaptrial.analysis.summaries import narrative
+from adaptrial.analysis.summaries.disagreements import disagreements
 from adaptrial.analysis.summaries.provenance import Provenance
 from adaptrial.analysis.summaries.snapshot import Snapshot
 from adaptrial.base.arrays import Floats
@@ -54,7 +54,7 @@ def analyze(
     Report the rows of the method "primary". By default they allow for response-adaptive
     randomization, a common time trend, early stopping and dropped arms. With fixed allocation and
     one look they are the ordinary analysis. They are adjusted for the protocol's covariates and
-    strata.
+    strata. Every endpoint has its own rows, which the column `endpoint` tells apart.
 
     Parameters
     ----------
@@ -145,45 +145,30 @@ def analyze(
         approximation=approximation,
         assume=read_assumptions(assume),
     )
-    inputs = AnalysisInputs.of(run)
-    endpoints = ByEndpoint.of(EndpointAnalysis.of(inputs, None if methods is None else chosen))
-    return _result(inputs, endpoints, recipe, target, draws)
+    return _result(run, None if methods is None else chosen, recipe, target, draws)
 
 
 def _result(
-    inputs: AnalysisInputs,
-    endpoints: ByEndpoint[EndpointAnalysis],
-    recipe: Recipe,
-    policy: Floats | None,
-    draws: int,
+    run: Replay, methods: Sequence[str] | None, recipe: Recipe, policy: Floats | None, draws: int
 ) -> FinalAnalysis:
-    run, design, known = inputs.replay, inputs.design, inputs.weighting.known
-    protocol, own = run.protocol, endpoints.primary  # a ledger's protocol may have been amended
+    protocol, inputs = run.protocol, AnalysisInputs.of(run)  # a ledger's may have been amended
+    each = ByEndpoint({name: inputs.for_endpoint(name) for name in protocol.endpoint_names})
+    endpoints = each.map(lambda own: EndpointAnalysis.of(own, methods))
+    own, design, known = endpoints.primary, inputs.design, inputs.weighting.known
     policy_rows = (
         ()
         if policy is None
         else off_policy.policy_rows(protocol, policy, inputs.cohorts, design, known)
     )
     primary = [row for row in own.rows if row.method == "primary"]
-    fitted = FittedModel(
-        run.inference, run.observed, run.inference.posterior(run.observed), lambda: run.rows
-    )
-    borrowed = borrowing(protocol, run.observed)
-    notes = [
-        *protocol_deviations(run),
-        *final_notes.of_trial(inputs),
-        *own.diagnostics.notes(),
-        *conflicts(borrowed),
-        *shared_notes(run, fitted),
-        *(final_notes.disagreements(inputs) if primary else ()),
-    ]
-    selected = narrative.selected_arm(run, fitted.posterior)
+    notes = *protocol_deviations(run), *own.notes, *(disagreements(each) if primary else ())
+    selected = narrative.selected_arm(run, own.fitted.posterior)
     return FinalAnalysis(
         Provenance.of(protocol, run.participants, run.ledger_record),
-        tuple(notes),
-        borrowed,
+        notes,
+        borrowing(protocol, run.observed),
         run,
-        fitted,
+        own.fitted,
         recipe,
         primary=own.primary,
         selected=selected,

@@ -12,16 +12,18 @@ from adaptrial.analysis.estimation.estimates import Row
 from adaptrial.analysis.estimation.inputs import AnalysisInputs
 from adaptrial.analysis.randomization.hypotheses import RandomizationTest
 from adaptrial.analysis.result import TrialResult
-from adaptrial.analysis.sensitivity.tipping_point import TippingPointAnalysis, TippingSummary
-from adaptrial.analysis.summaries import narrative, printing
-from adaptrial.analysis.summaries.adjustment import adjusted_for, adjustment_details
+from adaptrial.analysis.sensitivity.tipping_point import TippingSummary
+from adaptrial.analysis.summaries import printing
+from adaptrial.analysis.summaries.adjustment import adjusted_for
 from adaptrial.analysis.summaries.closed_test import combination_details
 from adaptrial.analysis.summaries.details import Detail
+from adaptrial.analysis.summaries.disagreements import DOUBTED
 from adaptrial.analysis.summaries.observed import Observed
 from adaptrial.analysis.summaries.snapshot import Snapshot, decision_of
 from adaptrial.analysis.summaries.structures import StructureSummaries
 from adaptrial.base.display import as_json
 from adaptrial.base.document import Printed
+from adaptrial.base.spec import inside, pick
 from adaptrial.models.by_endpoint import ByEndpoint
 
 _POLICY_COLUMNS = ["method", "estimate", "lower", "upper", "level", "valid", "note"]
@@ -78,6 +80,30 @@ class FinalAnalysis(TrialResult):
     _evidence: AnalysisInputs
 
     @property
+    def endpoints(self) -> tuple[EndpointAnalysis, ...]:
+        """The analysis of each further endpoint, in the protocol's order.
+
+        Returns
+        -------
+        tuple of EndpointAnalysis
+        """
+        return tuple(self._endpoints.values())[1:]
+
+    def for_endpoint(self, name: str) -> EndpointAnalysis:
+        """One endpoint's estimates, notes and sensitivity analyses.
+
+        Parameters
+        ----------
+        name : str
+            That of a further endpoint, or "outcome" for the primary one.
+
+        Returns
+        -------
+        EndpointAnalysis
+        """
+        return self._endpoints[inside("name", pick, name, list(self._endpoints))]
+
+    @property
     def rows(self) -> tuple[Row, ...]:
         return tuple(row for each in self._endpoints.values() for row in each.rows)
 
@@ -118,7 +144,7 @@ class FinalAnalysis(TrialResult):
     @property
     def confirms_decisions(self) -> bool:
         """False if a primary interval does not support a decision that the design's rules made."""
-        return not any(narrative.DOUBTED in note for note in self.notes)
+        return not any(DOUBTED in note for note in self.notes)
 
     @property
     def estimates(self) -> pd.DataFrame:
@@ -127,8 +153,9 @@ class FinalAnalysis(TrialResult):
         Returns
         -------
         pandas.DataFrame
-            A row for each `method`, `arm`, `versus` and `scale`. With no `versus` it is the arm's
-            own mean. `valid` says whether the interval has its nominal coverage under this design,
+            A row for each `endpoint`, `method`, `arm`, `versus` and `scale`, with the primary
+            endpoint's first. With no `versus` it is the arm's own mean.
+            `valid` says whether the interval has its nominal coverage under this design,
             and `note` why a number is missing. The simultaneous limits and `adjusted_p_value` allow
             for multiplicity, and `mcse` is an estimate's Monte Carlo standard error. `interval` is
             the kind of interval, such as "stage-wise". `margin_p_value` and
@@ -144,7 +171,7 @@ class FinalAnalysis(TrialResult):
         -------
         pandas.DataFrame
             Each `arm`'s `value`, with its numbers of `outcomes` and `events`; and, with `versus`,
-            each crude contrast on the primary `scale`.
+            each crude contrast on the primary `scale`. It has these for each `endpoint`.
         """
         return pd.DataFrame(self.observed_rows, columns=list(Observed._fields))
 
@@ -156,10 +183,7 @@ class FinalAnalysis(TrialResult):
         pandas.DataFrame
             As `estimates`.
         """
-        then = self._replay.at_decision()
-        if then is None or not then.participants.has_outcome.any():
-            return self.estimates
-        rows = self._endpoints.primary.rows_from(AnalysisInputs.of(then))
+        rows = [row for each in self._endpoints.values() for row in each.rows_at_decision]
         return pd.DataFrame(rows, columns=list(Row._fields))
 
     @property
@@ -179,18 +203,19 @@ class FinalAnalysis(TrialResult):
         Returns
         -------
         pandas.DataFrame
-            For each contrast, 21 × 21 values of `assumed_arm` and `assumed_versus`, with the
-            estimate, its confidence interval and its p-values.
+            For each `endpoint` and contrast, 21 × 21 values of `assumed_arm` and `assumed_versus`,
+            with the estimate, its confidence interval and its p-values.
 
         References
         ----------
         - National Research Council (2010). *The Prevention and Treatment of Missing Data in
           Clinical Trials*. National Academies Press.
         """
-        return TippingPointAnalysis(self._evidence).table()
+        grids = (each.tipping_points() for each in self._endpoints.values() if each.has_outcomes)
+        return pd.concat(grids, ignore_index=True)
 
     def tipping_summary(self) -> TippingSummary:
-        """Summarize the grid of `tipping_points`.
+        """Summarize the primary endpoint's grid of `tipping_points`.
 
         Returns
         -------
@@ -199,10 +224,10 @@ class FinalAnalysis(TrialResult):
             which it is significant. `scale`, `assumed` and `p_value` say on which scale, over which
             range and by which p-value.
         """
-        return TippingPointAnalysis(self._evidence).summary()
+        return self._endpoints.primary.tipping_summary()
 
     def confidence_sequence(self, points: int = 20) -> pd.DataFrame:
-        """Anytime-valid confidence intervals, as they stood during the trial.
+        """The primary endpoint's anytime-valid confidence intervals, as the trial went on.
 
         Parameters
         ----------
@@ -225,7 +250,7 @@ class FinalAnalysis(TrialResult):
     def _details(self, summaries: StructureSummaries) -> Iterator[Detail]:
         yield from summaries.final(self._evidence, self._fitted)
         yield from combination_details(self._replay)
-        yield from adjustment_details(self._evidence)
+        yield from self._endpoints.primary.detail_tables
 
     def to_dict(self) -> dict[str, Any]:
         test = self.randomization_test
@@ -235,6 +260,7 @@ class FinalAnalysis(TrialResult):
                 "observed": [row._asdict() for row in self.observed_rows],
                 "primary": self.primary,
                 "adjusted_for": self.adjusted_for,
+                "endpoints": {each.name: each.summary() for each in self.endpoints},
                 "decision": self.decision,
                 "superior": self.superior,
                 "selected": self.selected,

@@ -8,6 +8,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from adaptrial.analysis.replay.protocol_deviations import UNLOGGED
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 
 RELATIVE, ABSOLUTE = 1e-6, 1e-12  # machines round differently
 # The fields that say what a row is about, so that a row which is added moves no other.
@@ -117,14 +118,17 @@ def _leaves(content: Any, where: str = "") -> Iterator[tuple[str, Any]]:
 
 def _names(rows: list[Any]) -> list[str]:
     """What each row is about, if that tells them apart, and otherwise their places."""
-    names = [
-        ", ".join(str(row[k]) for k in _ROW_NAMES if row.get(k) and isinstance(row[k], str | int))
-        for row in rows
-        if isinstance(row, dict)
-    ]
+    names = [_name(row) for row in rows if isinstance(row, dict)]
     if all(names) and len(set(names)) == len(rows):
         return names
     return list(map(str, range(len(rows))))
+
+
+def _name(row: dict[str, Any]) -> str:
+    """The primary endpoint goes unnamed, as it did before there were others."""
+    words = [str(row[k]) for k in _ROW_NAMES if row.get(k) and isinstance(row[k], str | int)]
+    endpoint = row.get("endpoint") or PRIMARY_ENDPOINT
+    return ", ".join(words if endpoint == PRIMARY_ENDPOINT else [*words, str(endpoint)])
 
 
 def _agree(then: Any, now: Any) -> bool:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from adaptrial.base.document import Heading, Printed, Table
 from adaptrial.base.prose import counted, decimals_for, number
 from adaptrial.models.inference import METHODS
-from adaptrial.models.scales import is_ratio
+from adaptrial.models.scales import in_words, is_ratio
 from adaptrial.protocol import Protocol
 from adaptrial.simulation.characteristics.accuracy import Estimand
 from adaptrial.simulation.characteristics.metrics import Characteristics, Metric, ending_metrics
@@ -149,12 +149,15 @@ def estimates(
 ) -> Iterator[Printed]:
     contrasts = [(target, metrics) for target, metrics in found if target.versus]
     labels = {k: v for k, v in ESTIMATE_LABELS.items() if any(f[k].value for _, f in contrasts)}
-    rows = [
-        [f"{t.arm} against {t.versus}", t.method, *(_cell(key, metrics[key]) for key in labels)]
-        for t, metrics in contrasts
-    ]
-    order = list(dict.fromkeys(row[0] for row in rows))
-    rows.sort(key=lambda row: order.index(row[0]))
+    order, rows = list(dict.fromkeys((t.arm, t.versus) for t, _ in contrasts)), []
+    for endpoint in protocol.endpoint_names:
+        own = [(target, metrics) for target, metrics in contrasts if target.endpoint == endpoint]
+        if protocol.endpoints and own:
+            rows.append([f"{protocol.label_of(endpoint)}: {in_words(own[0][0].scale)}"])
+        rows += [
+            [f"{t.arm} against {t.versus}", t.method, *(_cell(key, metrics[key]) for key in labels)]
+            for t, metrics in sorted(own, key=lambda each: order.index(each[0][1:3]))
+        ]
     yield Table(["Contrast", "Method", *labels.values()], rows, labels=2)
     if any(math.isnan(metrics["p_no_estimate"].value) for _, metrics in contrasts):
         yield "A dash marks a contrast that has no one true value in this scenario."

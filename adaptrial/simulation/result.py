@@ -280,7 +280,8 @@ class Simulation(Result):
         Returns
         -------
         pandas.DataFrame
-            With `scenario`, `method`, `arm`, `versus`, `scale`, `figure`, `value` and `mcse`.
+            With `scenario`, `method`, `arm`, `versus`, `scale`, `figure`, `value`, `mcse` and
+            `endpoint`.
         """
         if self._request is None:
             raise InputError("estimators: none were simulated. Pass estimators=True to simulate.")
@@ -290,7 +291,8 @@ class Simulation(Result):
             for target, metrics in self._estimates(name)
             for metric, value in metrics.items()
         ]
-        return _frame(rows, columns=["scenario", *Estimand._fields, "figure", "value", "mcse"])
+        frame = _frame(rows, columns=["scenario", *Estimand._fields, "figure", "value", "mcse"])
+        return frame[[*frame.columns.drop("endpoint"), "endpoint"]]
 
     def regret(self) -> "pd.DataFrame":
         """The expected cumulative regret, as participants enter.
@@ -466,8 +468,9 @@ class Simulation(Result):
     def _estimates(self, scenario: str) -> list[tuple[Estimand, dict[str, Metric]]]:
         return [
             row
+            for endpoint in self.protocol.endpoint_names
             for method in self.estimators
-            for row in by_target(self.protocol, self._sums[scenario], method)
+            for row in by_target(self.protocol, self._sums[scenario], method, endpoint)
         ]
 
     @cached_property

@@ -85,6 +85,9 @@ class Diagnostics:
                 f"Not everyone could have got {listing(closed)}. Weighted estimates cover only "
                 "those who could."
             )
+        yield from self.trend_notes()
+
+    def trend_notes(self) -> Iterator[str]:
         if self.trend.p_value < TREND_LEVEL:
             yield (
                 f"Outcomes drift by about {self.trend.drift:.3g} over the trial (p "

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from adaptrial.analysis.estimation.inputs import AnalysisInputs
 from adaptrial.base.arrays import Floats
-from adaptrial.engine.estimation.stopping_record import Hypothesis
 from adaptrial.estimators import BiasCorrected, ConcurrentIpw, SampleMean
-from adaptrial.estimators.estimator import Design, Estimator, Fit, Propensities, Sample
+from adaptrial.estimators.estimator import Estimator, Fit, Sample
 from adaptrial.estimators.validity import objections
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.models.frequentist.armitage import upper_tail
 from adaptrial.models.outcome.measure import Measure
 from adaptrial.models.scales import is_ratio
@@ -21,6 +22,7 @@ NEEDS_EVERY_ARM = (
     "it needs every arm's propensity, and the logged ones are not those of the protocol; add a "
     "column propensity_<arm> for each arm, or use the method confidence_sequence"
 )
+NO_OUTCOME = "no outcome is known yet"
 
 
 class Row(NamedTuple):
@@ -43,18 +45,40 @@ class Row(NamedTuple):
     # One-sided, for the hypothesis that the benefit is at most the superiority rule's margin.
     margin_p_value: float | None = None
     adjusted_margin_p_value: float | None = None
+    endpoint: str = PRIMARY_ENDPOINT
 
 
+_UNSET = None, None, PRIMARY_ENDPOINT  # its last fields, which later steps may fill in
 Target = tuple[str, str | None]  # an arm, and the one that it is compared with
 
 
 def estimate_rows(
-    protocol: Protocol, methods: Iterable[str], sample: Sample, design: Design, known: Propensities
-) -> Iterator[Row]:
-    plan, names = protocol.analysis, protocol.arm_names
-    outcome, margin = protocol.outcome, Hypothesis.of(protocol)
-    own: list[Target] = [(name, None) for name in names]
-    pairs: list[Target] = [(names[a], names[b]) for a, b in design.pairs]
+    inputs: AnalysisInputs, methods: Iterable[str], sample: Sample | None = None
+) -> tuple[Row, ...]:
+    """Of one endpoint: from all its data, unless another `sample` is given."""
+    run = inputs.replay
+    if run.participants.has_outcome.any():
+        rows = _estimated(inputs, methods, sample or inputs.groups.cohorts)
+    else:
+        rows = (
+            absent(method, *target, scale, run.protocol.analysis.level, NO_OUTCOME)
+            for method in methods
+            for scale in _scales(run.protocol, method)
+            for target in _targets(run.protocol, scale)
+        )
+    return tuple(row._replace(endpoint=run.endpoint) for row in rows)
+
+
+def _targets(protocol: Protocol, scale: str) -> list[Target]:
+    names = protocol.arm_names
+    if scale == "mean":
+        return [(name, None) for name in names]
+    return [(names[arm], names[versus]) for arm, versus in protocol.contrasts]
+
+
+def _estimated(inputs: AnalysisInputs, methods: Iterable[str], sample: Sample) -> Iterator[Row]:
+    protocol, design, known = inputs.replay.protocol, inputs.design, inputs.weighting.known
+    plan, outcome, margin = protocol.analysis, protocol.outcome, inputs.hypothesis
     # These two serve other methods as well, so their intervals are kept.
     shared: dict[type[Estimator], Callable[[Measure], Estimator]] = {
         kind: cache(partial(kind.of, sample, design)) for kind in (SampleMean, ConcurrentIpw)
@@ -65,7 +89,7 @@ def estimate_rows(
         kind = plan.estimator(method)
         estimator_of = shared.get(kind) or cache(partial(kind.of, sample, design))
         for scale in _scales(protocol, method):
-            targets = own if scale == "mean" else pairs
+            targets = _targets(protocol, scale)
             if kind.needs > known:
                 yield from (absent(method, *t, scale, plan.level, NEEDS_EVERY_ARM) for t in targets)
             else:
@@ -73,12 +97,14 @@ def estimate_rows(
                 rows = rows_of(protocol, method, estimator, scale, targets, shared[SampleMean])
                 tested = scale if method != "primary" or scale == "mean" else margin.scale
                 if margin.value is not None and tested == margin.scale in kind.scales(outcome):
-                    rows = _with_margin(protocol, rows, estimator_of(outcome.measure(tested)))
+                    rows = _with_margin(inputs, rows, estimator_of(outcome.measure(tested)))
                 yield from rows
 
 
-def _with_margin(protocol: Protocol, rows: Iterable[Row], estimator: Estimator) -> Iterator[Row]:
-    margin, count = Hypothesis.of(protocol), len(estimator.design.pairs)
+def _with_margin(
+    inputs: AnalysisInputs, rows: Iterable[Row], estimator: Estimator
+) -> Iterator[Row]:
+    protocol, margin, count = inputs.replay.protocol, inputs.hypothesis, len(estimator.design.pairs)
     alone = upper_tail(margin.z(estimator.inference(margin.scale)))[:, 0]
     together = np.full(count, np.nan)
     if comparisons := protocol.analysis.adjusting_for(count):
@@ -133,7 +159,7 @@ def rows_of(
             note = f"not valid, as {objection}"
         cells = value, lower, upper, plan.level, p, valid, *simultaneous, note
         kind = None if math.isnan(lower) else kinds[index]
-        yield Row._make((method, arm, versus, scale, *cells, errors[index], kind, None, None))
+        yield Row._make((method, arm, versus, scale, *cells, errors[index], kind, *_UNSET))
 
 
 def _note(estimator: Estimator, fit: Fit, scale: str, summary: Floats) -> str | None:

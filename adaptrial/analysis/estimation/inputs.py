@@ -1,6 +1,7 @@
 """Everything that a final analysis is computed from."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -15,10 +16,14 @@ from adaptrial.analysis.replay.trial import Replay, as_resized, replay
 from adaptrial.base.arrays import Floats
 from adaptrial.data.participants import Participants
 from adaptrial.engine.estimation.combination_inference import CombinedStages
+from adaptrial.engine.estimation.further_endpoints import further_design
 from adaptrial.engine.estimation.participant_groups import ParticipantGroups
 from adaptrial.engine.estimation.primary_boundary import primary_boundary
+from adaptrial.engine.estimation.realized_schedule import RealizedSchedule
+from adaptrial.engine.estimation.stopping_record import Hypothesis, StoppingRecord
 from adaptrial.estimators.cohorts import Cohorts
 from adaptrial.estimators.estimator import Design
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.models.terms import PeriodEffects
 from adaptrial.protocol import Protocol
 
@@ -31,6 +36,9 @@ class AnalysisInputs:
     weighting: Weighting
     groups: ParticipantGroups
     design: Design
+    schedule: RealizedSchedule
+    record: StoppingRecord
+    primary: "AnalysisInputs | None" = None  # those of the primary endpoint, for a further one
 
     @classmethod
     def of(cls, run: Replay) -> "AnalysisInputs":
@@ -42,7 +50,32 @@ class AnalysisInputs:
         groups, record = weighting.groups(design.is_per_participant), stopping_record(run, schedule)
         boundary = primary_boundary([schedule], record, groups.cohorts, design)
         design = replace(design, boundary=boundary, stages=combined_stages(run))
-        return cls(run, weighting, groups, design)
+        return cls(run, weighting, groups, design, schedule, record)
+
+    def for_endpoint(self, name: str) -> "AnalysisInputs":
+        """From those of the primary endpoint."""
+        if name == PRIMARY_ENDPOINT:
+            return self
+        run = self.replay.for_endpoint(name)
+        weighting, primary = Weighting(run), (self.groups, self.design)
+        groups = weighting.groups(self.design.is_per_participant)
+        design = further_design([self.schedule], self.record, primary, name, groups, run.inference)
+        design = replace(design, objections=objections_to(run))
+        return AnalysisInputs(run, weighting, groups, design, self.schedule, self.record, self)
+
+    @cached_property
+    def at_decision(self) -> "AnalysisInputs | None":
+        """With only what the look that ended the trial saw. None if nothing came later."""
+        if self.primary is not None:
+            then = self.primary.at_decision
+            return then and then.for_endpoint(self.replay.endpoint)
+        run = self.replay.at_decision()
+        return AnalysisInputs.of(run) if run and run.participants.has_outcome.any() else None
+
+    @property
+    def hypothesis(self) -> Hypothesis:
+        """That of the superiority rule on this endpoint."""
+        return Hypothesis.of(self.record.protocol, self.replay.endpoint)
 
     @property
     def cohorts(self) -> Cohorts:

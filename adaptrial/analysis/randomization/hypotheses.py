@@ -1,7 +1,7 @@
 """The randomization tests of the global null hypothesis, and of each contrast's."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import sqrt
 
 import numpy as np
@@ -20,6 +20,7 @@ from adaptrial.decisions.status import Reason
 from adaptrial.engine.driver import Period, run
 from adaptrial.engine.source import Source
 from adaptrial.estimators.estimator import Design
+from adaptrial.protocol.primary_path import OtherEndpoints, primary_alone
 
 MOST_ASSIGNMENTS = 2_000_000_000  # draws × participants, which take a few minutes
 FILTER_COST = 10  # of an assignment under minimization, given the other arms'
@@ -110,7 +111,12 @@ def rerandomize(replay: Replay, design: Design, draws: int) -> RandomizationTest
         )
     if note := _why_none(replay):
         return RandomizationTest(np.nan, np.nan, 0, note)
-    trial = Rerandomized(replay, design, events_so_far(replay))
+    alone = replace(
+        replay,
+        protocol=primary_alone(replay.protocol),
+        participants=replace(participants, further={}),
+    )
+    trial = Rerandomized(alone, design, events_so_far(replay))
     rng = np.random.default_rng([seed_of(replay), 1])
     (rank, statistic), as_extreme = _extremity(trial, trial.real()), 0
     for count in trial.batches(draws):
@@ -148,6 +154,11 @@ def _why_none(replay: Replay) -> str | None:
         return "this ledger's course cannot be drawn again from one protocol and its counts"
     if protocol.schedule.by == "time" or protocol.as_planned.schedule.resize:
         return "its looks would have other counts if the assignments were drawn again"
+    if OtherEndpoints.of(protocol).take_part:
+        return (
+            "further endpoints take part in the trial's course, and a null hypothesis on the "
+            "primary endpoint does not say what they would have been on another arm"
+        )
     if contradictions(replay):
         return "the assignments did not follow the protocol, so it cannot draw them again"
     if reason := protocol.model.structure.why_no_rerandomization:
@@ -184,7 +195,7 @@ def _extremity(trial: Rerandomized, source: Source) -> tuple[Integers, Floats]:
     def follow(index: int, period: Period) -> None:
         if period.ended is not None:
             reason = period.ended.trial_status.reason
-            found = np.isin(reason, (Reason.SUPERIORITY, Reason.INFERIORITY))
+            found = np.isin(reason, (Reason.SUPERIORITY, Reason.INFERIORITY, Reason.HARM))
             absent = np.isin(reason, (Reason.EQUIVALENCE, Reason.FUTILITY))
             stage[period.ended.trials] = (found * 1 - absent) * (len(trial.events) - index)
 

@@ -129,7 +129,7 @@ def _run(
 def _verdict(status: TrialStatus, pair: tuple[int, int]) -> Integers:
     arm, is_against_control = status.arms[:, pair[0]], status.control[:, pair[1]]
     differs = status.superior[:, pair].any(axis=1)
-    differs |= is_against_control & (arm == ArmStatus.INFERIOR)
+    differs |= is_against_control & np.isin(arm, (ArmStatus.INFERIOR, ArmStatus.HARMFUL))
     is_alike = is_against_control & np.isin(arm, (ArmStatus.FUTILE, ArmStatus.EQUIVALENT))
     return np.where(differs, 1, -1 * (is_alike | (status.reason == Reason.EQUIVALENCE)))
 

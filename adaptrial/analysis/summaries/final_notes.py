@@ -1,26 +1,27 @@
 """The notes that qualify a final analysis."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from adaptrial.analysis.estimation.estimates import NO_OUTCOME
 from adaptrial.analysis.estimation.inputs import AnalysisInputs
 from adaptrial.analysis.replay.trial import Replay
 from adaptrial.analysis.sensitivity.tipping_point import TippingPointAnalysis
 from adaptrial.analysis.summaries import narrative
 from adaptrial.analysis.summaries.adjustment import adjusted_for
 from adaptrial.base.prose import counted, listing
+from adaptrial.engine.estimation.design import has_own_bias
+from adaptrial.engine.estimation.stopping_record import has_stagewise_ordering
 from adaptrial.estimators import BiasCorrected, ConcurrentIpw
+from adaptrial.estimators.estimator import Objection
+from adaptrial.protocol.primary_path import OtherEndpoints
 
 
 def of_trial(inputs: AnalysisInputs) -> Iterator[str]:
+    """With those of the primary endpoint."""
     run, weighting = inputs.replay, inputs.weighting
-    participants, names = run.participants, run.protocol.arm_names
-    for reason, remedy, scales in inputs.design.objections:
-        which = "interval"
-        if scales and len(scales) < 3:
-            which = "hazard ratio" if "hazard_ratio" in scales else "restricted mean"
-        yield f"No {which} is valid, as {reason}. {remedy}"
+    yield from _objections(inputs.design.objections)
     if weighting.lacks_positivity:
         yield (
             "The rule gave some open arms a probability of 0, so there is no positivity: no "
@@ -39,6 +40,7 @@ def of_trial(inputs: AnalysisInputs) -> Iterator[str]:
             "If the file has them under other names, map those in [data] columns."
         )
     yield from _uncorrected(inputs)
+    yield from _other_endpoints(inputs)
     if unweighted := int((weighting.assigned == 0).sum()):
         yield (
             f"Weighted estimates leave out {counted(unweighted, 'participant')} with no propensity."
@@ -46,6 +48,29 @@ def of_trial(inputs: AnalysisInputs) -> Iterator[str]:
     if not run.ended and run.state.allocation.any():
         yield "The protocol has not ended this trial, so these are not its final results."
     yield from _off_its_end(run)
+    yield from _missing(inputs)
+
+
+def of_further(inputs: AnalysisInputs) -> Iterator[str]:
+    """Those of a further endpoint, which the trial's do not cover."""
+    run = inputs.replay
+    if not run.participants.has_outcome.any():
+        yield f"It has no estimate, as {NO_OUTCOME}."
+        return
+    yield from _objections([run.follow_up_objection] if run.follow_up_objection else [])
+    yield from _missing(inputs)
+
+
+def _objections(objections: Iterable[Objection]) -> Iterator[str]:
+    for reason, remedy, scales in objections:
+        which = "interval"
+        if scales and len(scales) < 3:
+            which = "hazard ratio" if "hazard_ratio" in scales else "restricted mean"
+        yield f"No {which} is valid, as {reason}. {remedy}"
+
+
+def _missing(inputs: AnalysisInputs) -> Iterator[str]:
+    participants, names = inputs.replay.participants, inputs.replay.protocol.arm_names
     missing = np.bincount(participants.arm[~participants.has_outcome], minlength=len(names))
     if missing.any():
         counts = listing(f"{n:,} on {name}" for name, n in zip(names, missing, strict=True) if n)
@@ -57,11 +82,28 @@ def of_trial(inputs: AnalysisInputs) -> Iterator[str]:
         yield from TippingPointAnalysis(inputs).notes()
 
 
-def disagreements(inputs: AnalysisInputs) -> Iterator[str]:
-    protocol = inputs.replay.protocol
-    has_same_estimand = not protocol.model.structure.later_treatments  # as the decisions
-    if protocol.analysis.estimator().needs <= inputs.weighting.known and has_same_estimand:
-        yield from narrative.disagreements(inputs.replay, inputs.groups.cohorts, inputs.design)
+def _other_endpoints(inputs: AnalysisInputs) -> Iterator[str]:
+    """What their part in the trial's course means for its estimates."""
+    protocol, design, record = inputs.replay.protocol, inputs.design, inputs.record
+    others, names = OtherEndpoints.of(protocol), protocol.arm_names
+    if design.is_fixed or design.stages or inputs.replay.is_off_plan:
+        return
+    if ended := [
+        f"{names[arm]} against {names[versus]}"
+        for (arm, versus), is_ended in zip(design.pairs, record.ended_by_other[:, 0], strict=False)
+        if is_ended and has_stagewise_ordering(protocol)
+    ]:
+        yield (
+            f"A rule on another endpoint ended the comparison of {listing(ended)}, so its primary "
+            "interval allows for stopping at any time."
+        )
+    if protocol.analysis.estimator() is not BiasCorrected:
+        return
+    if not others.leave_bias:
+        how = "claims of superiority" if others.claim else "allocation"
+        yield f"The estimates are not corrected for bias, as further endpoints enter the {how}."
+    elif others.close:
+        yield "The estimates are not corrected for any bias from the rules on further endpoints."
 
 
 def _off_its_end(run: Replay) -> Iterator[str]:
@@ -107,7 +149,7 @@ def _uncorrected(inputs: AnalysisInputs) -> Iterator[str]:
             "The logged propensities change so often that they may depend on the participant. So "
             "the primary weights are 1 over each, with no correction for bias."
         )
-    elif is_usual and needs_bootstrap and run.protocol.can_bootstrap and design.bootstrap is None:
+    elif is_usual and needs_bootstrap and has_own_bias(run.protocol) and design.bootstrap is None:
         yield (
             "The primary estimates are not corrected for bias, as the parametric bootstrap cannot "
             "repeat this trial as it went."

@@ -2,29 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import compress, pairwise
+from itertools import compress
 
 import numpy as np
 
-from adaptrial.analysis.estimation.estimates import NEEDS_EVERY_ARM, Row
+from adaptrial.analysis.estimation.estimates import NEEDS_EVERY_ARM, NO_OUTCOME, Row
 from adaptrial.analysis.estimation.inputs import AnalysisInputs
 from adaptrial.analysis.replay.trial import Replay
-from adaptrial.base.arrays import Floats, Integers
 from adaptrial.base.prose import listing, percent
-from adaptrial.decisions import Equivalence, GroupSequential, Inferiority, Superiority
-from adaptrial.decisions.rule import MarginRule
 from adaptrial.decisions.selection import selected_arms
-from adaptrial.decisions.status import ArmStatus, Reason
-from adaptrial.engine.estimation.confirmation import allowance_for_superiority
 from adaptrial.estimators import BiasCorrected, ConcurrentIpw
-from adaptrial.estimators.estimator import Design, Sample
-from adaptrial.estimators.intervals.boundary import ONE_LOOK, Boundary, Kind
+from adaptrial.estimators.bootstrap import InducedBias
+from adaptrial.estimators.intervals.boundary import Kind
 from adaptrial.models import Posterior
-from adaptrial.models.scales import is_ratio, relink
-from adaptrial.protocol import Protocol
+from adaptrial.models.scales import is_ratio
 from adaptrial.protocol.prose import describe_combined_inference
 
-DOUBTED = "does not confirm it"
 ALLOWANCES = {
     Kind.STAGE_WISE: "allow for the stopping rule",
     Kind.REPEATED: "valid at every analysis at once",
@@ -34,11 +27,15 @@ ALLOWANCES = {
 
 def describe_primary(inputs: AnalysisInputs) -> str:
     plan, design = inputs.replay.protocol.analysis, inputs.design
-    kind = plan.estimator()
+    kind, subject = plan.estimator(), "The primary analysis"
+    if whole := inputs.replay.whole:
+        subject = f"The analysis of {whole.protocol.label_of(inputs.replay.endpoint)}"
+    if not inputs.replay.participants.has_outcome.any():
+        return f"{subject} cannot be made: {NO_OUTCOME}."
     if kind.needs > inputs.weighting.known:
-        return f"The primary analysis cannot be made: {NEEDS_EVERY_ARM}."
+        return f"{subject} cannot be made: {NEEDS_EVERY_ARM}."
     if not issubclass(kind, ConcurrentIpw):
-        return f"The primary analysis is {kind.summary}, as the protocol prespecifies."
+        return f"{subject} is {kind.summary}, as the protocol prespecifies."
     protocol = inputs.replay.protocol
     compared = protocol.outcome.measure(protocol.scale).compares
     unadjusted = ""
@@ -55,21 +52,26 @@ def describe_primary(inputs: AnalysisInputs) -> str:
     if design.is_fixed:
         kind_of = "adjusted" if protocol.adjustment else "ordinary"
         return (
-            f"The primary analysis is the {kind_of} comparison of {compared}, as allocation was "
+            f"{subject} is the {kind_of} comparison of {compared}, as allocation was "
             f"fixed and there was one analysis.{unadjusted}"
         )
     summary = (
         ConcurrentIpw.summary if kind is BiasCorrected and not design.bootstrap else kind.summary
     )
+    if kind is BiasCorrected and isinstance(design.bootstrap, InducedBias):
+        summary = (
+            f"{ConcurrentIpw.summary}, corrected for the bias that it has through its correlation "
+            "with the primary endpoint"
+        )
     compares = "" if compared == "means" else f" It compares {compared}."
     if design.stages:
         return (
-            f"The primary analysis is {ConcurrentIpw.summary}.{compares} "
+            f"{subject} is {ConcurrentIpw.summary}.{compares} "
             f"{' '.join(describe_combined_inference(protocol))}{unadjusted}"
         )
     allowance = _allowance(inputs)
     return (
-        f"The primary analysis is {summary}.{compares} "
+        f"{subject} is {summary}.{compares} "
         f"Its {percent(plan.level)} confidence intervals and its p-values come from one score "
         f"test{allowance}.{unadjusted}"
     )
@@ -85,8 +87,9 @@ def _allowance(inputs: AnalysisInputs) -> str:
     if found and (kinds == Kind.FIXED_SAMPLE).any():
         found.insert(0, Kind.FIXED_SAMPLE)
     if len(found) > 1:
+        by = "the primary endpoint has ended" if inputs.record.ended_by_other.any() else "has ended"
         return (
-            f". They are {found[0]} for a contrast that has ended, and {listing(found[1:], 'or')} "
+            f". They are {found[0]} for a contrast that {by}, and {listing(found[1:], 'or')} "
             "for any other"
         )
     return f". They are {found[0]}, and so {ALLOWANCES[found[0]]}" if found else ""
@@ -185,158 +188,3 @@ def describe_winner(replay: Replay, primary: Sequence[Row], name: str | None) ->
         f"{protocol.outcome.quantity} during the trial is between "
         f"{own.simultaneous_lower:.{digits}g} and {own.simultaneous_upper:.{digits}g}{shown}"
     )
-
-
-def disagreements(replay: Replay, sample: Sample, design: Design) -> Iterator[str]:
-    """Where the design's verdict on two arms and the primary interval for them part ways.
-
-    The interval is the simultaneous one wherever any of several contrasts could have stood out.
-    """
-    protocol, claims = replay.protocol, _claims(replay)
-    superiority, names = protocol.decisions.rule(Superiority), protocol.arm_names
-    for rule, pairs in claims.items():
-        low, high = _benefits(replay, sample, replace(design, pairs=pairs), rule)
-        size, level = rule.benefit(protocol.outcome).size, _interval_for(protocol, rule)
-        confirmed = low > size if isinstance(rule, Superiority) else high < size
-        if isinstance(rule, Equivalence):
-            confirmed = (low > -abs(size)) & (high < abs(size))
-        doubted = [
-            f"{names[a]} against {names[b]}"
-            for (a, b), ok in zip(pairs, confirmed, strict=True)
-            if not ok
-        ]
-        arms = [arm for (arm, _), ok in zip(pairs, confirmed, strict=True) if not ok]
-        if doubted and rule is superiority and _were_overruled(replay, arms):
-            yield (
-                f"The closed test rejected for {listing(doubted)} at a look that was overruled. "
-                f"With the later stages, {level} {DOUBTED}. The adjusted p-value is the test's, "
-                "and later data cannot raise it."
-            )
-        elif doubted and rule is superiority and _steps_down(protocol):
-            yield (
-                f"The closed test rejects for {listing(doubted)}, although {level} does not show "
-                "it. The test steps down through the hypotheses, which no useful interval can. The "
-                "adjusted p-value is the test's."
-            )
-        elif doubted:
-            yield (
-                f"The design found {protocol.in_words(rule.name)}, but {level} {DOUBTED} for "
-                f"{listing(doubted)}. {_why_apart(replay, arms, 'less')}"
-            )
-    if superiority and replay.ended and replay.state.trial_status.reason[0] != Reason.SUPERIORITY:
-        yield from _undeclared(replay, sample, design, superiority)
-
-
-def _comparisons(protocol: Protocol, rule: MarginRule) -> Boundary | None:
-    if isinstance(rule, Superiority):
-        return allowance_for_superiority(protocol)
-    return protocol.analysis.adjusting_for(len(protocol.contrasts))
-
-
-def _interval_for(protocol: Protocol, rule: MarginRule) -> str:
-    name = f"the {percent(protocol.analysis.level)} primary interval"
-    is_adjusted = _comparisons(protocol, rule) not in (None, ONE_LOOK)
-    return f"{name}, adjusted for all the comparisons," if is_adjusted else name
-
-
-def _why_apart(replay: Replay, arms: Sequence[int], degree: str) -> str:
-    is_closed = replay.state.trial_status.arms[0, list(arms)] == ArmStatus.CLOSED
-    keeps_test = replay.keeps_spending_test and not is_closed.any()
-    if replay.is_off_plan and not (keeps_test or replay.protocol.decisions.closed_test):
-        return "The trial left its plan, so the interval allows for stopping at any time."
-    if any(_has_overrun(replay, arm) for arm in arms):
-        return (
-            "The decision used the outcomes that were known at the time, and stands. The interval "
-            "also uses those that came later (overrunning)."
-        )
-    return f"The stopping rule is {degree} stringent than the primary analysis here."
-
-
-def _has_overrun(replay: Replay, arm: int) -> bool:
-    """Whether an arm has outcomes, or events, that the last look to judge it did not see."""
-    judged = [s.before for s in replay.looks if arm in np.flatnonzero(s.before.trial_status.active)]
-    if not judged:
-        return False
-    events_of = replay.protocol.outcome.follow_up.events
-    then, now = (
-        (each.count if (events := events_of(each)) is None else events)[0, arm]
-        for each in (judged[-1].observed, replay.observed)
-    )
-    return bool(now > then)
-
-
-def _were_overruled(replay: Replay, arms: Sequence[int]) -> bool:
-    """Whether a closed test rejected for each, and a committee then had it go on."""
-    if not (replay.is_off_plan and _steps_down(replay.protocol)):
-        return False
-    set_aside = [
-        step.after.trial_status.superior[0, list(arms)]
-        & ~following.before.trial_status.superior[0, list(arms)]
-        for step, following in pairwise(replay.looks)
-    ]
-    return bool(np.any(set_aside, axis=0).all())
-
-
-def _steps_down(protocol: Protocol) -> bool:
-    """Whether the adjusted p-values are those of a closed test that decides at their level."""
-    rule, plan = protocol.decisions.superiority, protocol.analysis
-    if not (isinstance(rule, GroupSequential) and rule.combination and len(protocol.arms) > 2):
-        return False
-    is_at_level = rule.one_sided_alpha <= (1 - plan.level) / 2 + 1e-12
-    return is_at_level and issubclass(plan.estimator(), ConcurrentIpw)
-
-
-def _undeclared(replay: Replay, sample: Sample, design: Design, rule: Superiority) -> Iterator[str]:
-    protocol, pairs = replay.protocol, list(design.pairs)
-    level = _interval_for(protocol, rule)
-    is_valid = protocol.analysis.estimator().of(sample, design, design.measure).is_valid()
-    if not (is_valid and protocol.analysis.adjusting_for(len(pairs))):
-        return
-    if not protocol.against_control:
-        arms = np.unique(protocol.contrasts).tolist()
-        pairs = [(arm, versus) for arm in arms for versus in arms if arm != versus]
-    low, _ = _benefits(replay, sample, replace(design, pairs=pairs), rule)
-    ahead, arm = low > rule.benefit(protocol.outcome).size, np.array(pairs)[:, 0]
-    for index in np.unique(arm):
-        if ahead[arm == index].all() and not replay.state.trial_status.superior[0, index]:
-            yield (
-                f"The design did not declare {protocol.arm_names[index]} "
-                f"{protocol.in_words('superior')}, although {level} shows that it is. "
-                f"{_why_apart(replay, [index], 'more')}"
-            )
-
-
-def _claims(replay: Replay) -> dict[MarginRule, list[tuple[int, int]]]:
-    """The pairs of arms of which each rule has claimed something."""
-    claims: dict[MarginRule, list[tuple[int, int]]] = {}
-    for step in replay.looks:
-        for rule_result in step.rule_results:
-            rule, met = rule_result.rule, np.flatnonzero(rule_result.met[0]).tolist()
-            if rule_result.control is not None and isinstance(
-                rule, Superiority | Inferiority | Equivalence
-            ):
-                claims.setdefault(rule, []).extend(
-                    (arm, int(rule_result.control[0].argmax())) for arm in met
-                )
-            elif isinstance(rule, Equivalence):
-                claims.setdefault(rule, []).extend((a, b) for a in met for b in met if b < a)
-    winner = replay.state.trial_status.winner[0]
-    best = replay.protocol.decisions.rule(Superiority) or Superiority(0.5)
-    if winner.any() and not replay.protocol.against_control:
-        claims[best] = [(int(winner.argmax()), int(k)) for k in np.flatnonzero(~winner)]
-    return {rule: list(dict.fromkeys(pairs)) for rule, pairs in claims.items() if pairs}
-
-
-def _benefits(replay: Replay, sample: Sample, design: Design, rule: MarginRule) -> Floats:
-    """Each pair's primary interval for a rule's claim, as a benefit on the rule's linked axis."""
-    protocol = replay.protocol
-    kind, outcome = protocol.analysis.estimator(), protocol.outcome
-    scale = rule.on if rule.margin is not None and kind.has_means else protocol.scale
-    own: Integers | slice = slice(None)
-    if design.stages:  # which test all the contrasts together
-        own = np.array([protocol.contrasts.index(pair) for pair in design.pairs])
-        design = replace(design, pairs=protocol.contrasts)
-    estimator = kind.of(sample, replace(design, bootstrap=None), outcome.measure(scale))
-    comparisons = _comparisons(protocol, rule)
-    ends = np.array(estimator.inference(scale, comparisons).interval(1 - protocol.analysis.level))
-    return np.sort(outcome.direction_on(scale) * relink(ends[:, own, 0], scale), axis=0)

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from adaptrial.analysis.estimation.estimates import NEEDS_EVERY_ARM, Row
+from adaptrial.analysis.estimation.estimates import NEEDS_EVERY_ARM, NO_OUTCOME, Row
 from adaptrial.analysis.sensitivity.borrowing import borrowing_table
+from adaptrial.analysis.summaries.observed import Observed
 from adaptrial.base.document import Heading, Printed, Table
 from adaptrial.base.prose import (
     counted,
@@ -18,9 +19,11 @@ from adaptrial.base.prose import (
     percent,
     probability,
 )
-from adaptrial.models.scales import is_ratio
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
+from adaptrial.models.scales import in_words, is_ratio
 
 if TYPE_CHECKING:
+    from adaptrial.analysis.endpoint_analysis import EndpointAnalysis
     from adaptrial.analysis.final_result import FinalAnalysis
 
 MOST_ROWS = 40  # of the other methods' estimates
@@ -35,24 +38,32 @@ COMPARED = {
 
 def elements(result: "FinalAnalysis") -> Iterator[Printed]:
     yield Heading(result.protocol.name)
-    scales = ("mean", result.protocol.scale)
-    rows = [row for row in result.rows if row.scale in scales or row.method == "batched_ols"]
+    scales, own = ("mean", result.protocol.scale), result.for_endpoint(PRIMARY_ENDPOINT)
+    rows = [row for row in own.rows if row.scale in scales or row.method == "batched_ols"]
     rows = [row for row in rows if row.note != NEEDS_EVERY_ARM] or rows
     primary = [row for row in rows if row.method == "primary"]
     asked = any(row.method == "primary" for row in result.rows)
     opening = ending(result), result.success, result.primary * asked
     yield " ".join(filter(None, [*opening, result.selection]))
     yield from (f"Note: {note}" for note in result.notes)
+    if result.endpoints:
+        yield f"These estimates are of {own.label}."
     if primary:
-        yield from _primary(result, primary)
+        yield from _primary(own, primary)
+    if asked:
+        yield from _further(result.endpoints)
     others = [row for row in rows if row.method != "primary"]
     if asked and len(others) > MOST_ROWS:
         focus = [row for row in others if row.versus and result.selected in (row.arm, row.versus)]
         others = [] if primary and len(focus) > MOST_ROWS else (focus or others)[:MOST_ROWS]
         yield "The JSON and the DataFrame have more estimates than are shown here."
+    if others and primary and result.endpoints:
+        yield f"The other methods' estimates are of {own.label}."
     if others:
         order = list(dict.fromkeys(map(_target, others)))
         yield from _estimates(sorted(others, key=lambda row: order.index(_target(row))), "Others")
+    if not asked:
+        yield from _further(result.endpoints)
     yield from result.detail_elements()
     if result.policy_rows:
         yield from _estimates(result.policy_rows, "Value of")
@@ -73,7 +84,7 @@ def elements(result: "FinalAnalysis") -> Iterator[Printed]:
     yield f"Propensities: {result.propensities}. {result.provenance.describe()}"
 
 
-def _primary(result: "FinalAnalysis", rows: Sequence[Row]) -> Iterator[Printed]:
+def _primary(result: "EndpointAnalysis", rows: Sequence[Row]) -> Iterator[Printed]:
     """The observed values stand apart, as a corrected contrast is not their difference."""
     means = [row for row in rows if row.versus is None]
     decimals = decimals_of(row.upper - row.lower for row in means or rows)
@@ -101,9 +112,75 @@ def _primary(result: "FinalAnalysis", rows: Sequence[Row]) -> Iterator[Printed]:
         yield from _estimates(means, "Each arm")
 
 
-def _margin_tests(rows: Sequence[Row]) -> Table:
+def _further(endpoints: Sequence["EndpointAnalysis"]) -> Iterator[Printed]:
+    """One table of all their contrasts, by the primary method or else by the first."""
+    if not endpoints:
+        return
+    shown = [_shown(each) for each in endpoints]
+    rows = [row for own in shown for row in own]
+    is_adjusted = len(shown[0]) > 1 and not np.isnan([r.adjusted_p_value for r in rows]).all()
+    lines: list[list[str]] = []
+    for each, own in zip(endpoints, shown, strict=True):
+        role = "co-primary" if each.role == "primary" else each.role
+        lines.append([f"{each.label} ({role}): {in_words(own[0].scale)}"])
+        lines += _further_lines(each, own, is_adjusted)
+    columns = [
+        "Further endpoints",
+        "Observed",
+        "Estimate",
+        f"{percent(rows[0].level)} interval",
+        "p",
+    ]
+    yield Table([*columns, *(["Adjusted p"] if is_adjusted else []), "Valid"], lines)
+    for each, own in zip(endpoints, shown, strict=True):
+        if tested := [row for row in own if row.margin_p_value is not None]:
+            yield _margin_tests(tested, f"Test of {each.label} against the margin")
+    kinds = listing(dict.fromkeys(row.interval for row in rows if row.interval), "or")
+    said = ["Observed is events/N, or else an arm's value (N)."]
+    said += [f"The method is {rows[0].method}."] if rows[0].method != "primary" else []
+    said += [
+        f"The intervals are {kinds}. No p-value here allows for there being several endpoints."
+    ]
+    yield " ".join(said if kinds else said[:-1])
+    for each, own in zip(endpoints, shown, strict=True):
+        remarks = dict.fromkeys(row.note for row in own if row.note not in (None, NO_OUTCOME))
+        yield from (f"Note on {each.label}: {note}" for note in each.notes)
+        yield from (f"For {each.label}: {note}." for note in remarks)
+
+
+def _shown(endpoint: "EndpointAnalysis") -> list[Row]:
+    rows = [row for row in endpoint.rows if row.versus]
+    first = min(
+        rows, key=lambda row: (row.method != "primary", row.scale != endpoint.protocol.scale)
+    )
+    return [row for row in rows if (row.method, row.scale) == (first.method, first.scale)]
+
+
+def _further_lines(
+    endpoint: "EndpointAnalysis", rows: Sequence[Row], is_adjusted: bool
+) -> Iterator[list[str]]:
+    decimals = decimals_of(row.upper - row.lower for row in rows)
+    observed = {each.arm: _observed(each) for each in endpoint.observed_rows if not each.versus}
+    for row in rows:
+        yield [
+            f"{row.arm} {_sign(row)} {row.versus}",
+            f"{observed[row.arm]} vs {observed[str(row.versus)]}",
+            number(row.estimate, decimals),
+            interval(row.lower, row.upper, decimals),
+            *map(_p, [row.p_value, row.adjusted_p_value] if is_adjusted else [row.p_value]),
+            "yes" if row.valid else "no",
+        ]
+
+
+def _observed(arm: Observed) -> str:
+    if not math.isnan(arm.events):
+        return f"{arm.events:,.0f}/{arm.outcomes:,.0f}"
+    return f"{'–' if math.isnan(arm.value) else format(arm.value, '.4g')} ({arm.outcomes:,.0f})"
+
+
+def _margin_tests(rows: Sequence[Row], title: str = "Test against the margin") -> Table:
     columns = {
-        "Test against the margin": [_target(row) for row in rows],
+        title: [_target(row) for row in rows],
         "One-sided p": [_p(row.margin_p_value) for row in rows],
         "Adjusted p": [_p(row.adjusted_margin_p_value) for row in rows if len(rows) > 1],
     }
@@ -164,7 +241,11 @@ def _target(row: Row) -> str:
     if row.versus is None:
         return row.arm
     name = f" ({COMPARED[row.scale]})" if row.scale in COMPARED else ""
-    return f"{row.arm} {'÷' if is_ratio(row.scale) else '−'} {row.versus}{name}"
+    return f"{row.arm} {_sign(row)} {row.versus}{name}"
+
+
+def _sign(row: Row) -> str:
+    return "÷" if is_ratio(row.scale) else "−"
 
 
 def _estimates(rows: Sequence[Row], title: str, crude: Sequence[float] = ()) -> Iterator[Printed]:

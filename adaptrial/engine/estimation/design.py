@@ -15,6 +15,7 @@ from adaptrial.estimators.estimator import Design
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.models.inference import Inference
 from adaptrial.models.model import Model
+from adaptrial.protocol import Protocol
 
 
 def design_of(
@@ -25,14 +26,18 @@ def design_of(
 ) -> Design:
     """Of trials that followed one protocol. `primary_boundary` adds how they could have stopped."""
     protocol = trials[0].protocol
-    adapts, can_repeat = protocol.allocation.adaptive, protocol.can_bootstrap
-    has_own_rule = any(r.reads_endpoint == PRIMARY_ENDPOINT for r in protocol.decisions.rules)
-    is_biased = len(trials[0].all_events()) > 1 and (adapts or has_own_rule)
+    is_biased = len(trials[0].all_events()) > 1 and has_own_bias(protocol)
     return replace(
         single_look_design(protocol, inference),
-        bootstrap=bootstrap if is_biased and can_repeat else None,
+        bootstrap=bootstrap if is_biased else None,
         closed_at=closed_at,
     )
+
+
+def has_own_bias(protocol: Protocol) -> bool:
+    """Whether it adapts to the primary endpoint, in a way that the bootstrap can repeat."""
+    has_rule = any(rule.reads_endpoint == PRIMARY_ENDPOINT for rule in protocol.decisions.rules)
+    return protocol.can_bootstrap and (protocol.allocation.adaptive or has_rule)
 
 
 def has_closed(model: Model, status: Integers) -> Mask:

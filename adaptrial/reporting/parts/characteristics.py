@@ -6,6 +6,7 @@ import pandas as pd
 
 from adaptrial.base.prose import counted, percent
 from adaptrial.decisions import GroupSequential, Superiority
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.models.scales import is_ratio
 from adaptrial.protocol import Protocol
 from adaptrial.reporting.cells import (
@@ -229,6 +230,7 @@ def _estimates(document: Document, evaluation: DesignEvaluation) -> None:
         document.text("They were not simulated. To add them, simulate with --estimators.")
         return
     frame = evaluation.estimates
+    frame = frame[frame["endpoint"] == PRIMARY_ENDPOINT].reset_index(drop=True)
     own, pairs = frame[frame["design"] == THIS_DESIGN], frame[["arm", "versus"]].drop_duplicates()
     document.text(" ".join(_about_estimates(accuracy)))
     # With many contrasts, those on which the first method does worst.

@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from adaptrial.analysis import FinalAnalysis
+from adaptrial.analysis import EndpointAnalysis, FinalAnalysis
 from adaptrial.base.prose import listing, uncertain
 from adaptrial.decisions import GroupSequential
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.protocol import Protocol
 from adaptrial.reporting.cells import (
     METHODS,
@@ -35,7 +36,7 @@ VALID = "Valid: whether the interval has its nominal coverage, for this design a
 
 def write(document: Document, result: FinalAnalysis) -> None:
     document.section("estimates", "Estimates")
-    frame = result.estimates
+    frame = _primary(result).estimates
     primary = frame[frame["method"] == "primary"]
     if len(primary):
         document.text(result.primary, result.selection)
@@ -53,6 +54,10 @@ def write(document: Document, result: FinalAnalysis) -> None:
         _policy(document, result)
 
 
+def _primary(result: FinalAnalysis) -> EndpointAnalysis:
+    return result.for_endpoint(PRIMARY_ENDPOINT)
+
+
 def _why_missing(frame: pd.DataFrame) -> str:
     noted = frame.dropna(subset="note").groupby("note", sort=False)
     return " ".join(f"For {_named(rows, frame)}: {note}." for note, rows in noted)
@@ -68,8 +73,8 @@ def _named(rows: pd.DataFrame, frame: pd.DataFrame) -> str:
 
 
 def _observed(document: Document, result: FinalAnalysis) -> None:
-    protocol, frame = result.protocol, result.observed
-    frame, estimates = frame[frame["versus"].isna()], result.estimates
+    protocol, frame = result.protocol, _primary(result).observed
+    frame, estimates = frame[frame["versus"].isna()], _primary(result).estimates
     formatter = EstimateFormatter(protocol, estimates[estimates["versus"].isna()], are_means=True)
     columns = {
         "Arm": of("arm"),
@@ -100,7 +105,7 @@ def _contrasts(document: Document, result: FinalAnalysis, frame: pd.DataFrame) -
     protocol = result.protocol
     formatter, name = EstimateFormatter(protocol, frame), measure(protocol, protocol.scale)
     is_adjusted = len(frame) > 1 and frame["simultaneous_lower"].notna().any()
-    crude = result.observed.set_index(["arm", "versus"])["value"].rename("observed")
+    crude = _primary(result).observed.set_index(["arm", "versus"])["value"].rename("observed")
     frame = frame.join(crude, on=["arm", "versus"])
     is_corrected = not np.allclose(frame["estimate"], frame["observed"], 1e-9, 0, equal_nan=True)
     of_margin = "adjusted_margin_p_value" if is_adjusted else "margin_p_value"
@@ -158,7 +163,11 @@ def _means(document: Document, result: FinalAnalysis, frame: pd.DataFrame) -> No
 
 
 def _methods(document: Document, result: FinalAnalysis) -> None:
-    protocol, now, then = result.protocol, result.estimates, result.estimates_at_decision()
+    protocol, now, then = (
+        result.protocol,
+        _primary(result).estimates,
+        _primary(result).estimates_at_decision(),
+    )
     is_late = not now.equals(then)
     figures = ["estimate", "lower", "upper"]
     every = now.join(then[figures].add_prefix("decision_"))

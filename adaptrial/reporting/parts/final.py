@@ -8,6 +8,7 @@ import pandas as pd
 from adaptrial.analysis import FinalAnalysis
 from adaptrial.base.prose import counted, listing, number, probability
 from adaptrial.decisions.status import is_closed
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.reporting.cells import (
     EstimateFormatter,
     against,
@@ -77,7 +78,7 @@ def write(result: FinalAnalysis, day: date, effect: float | None) -> Document:
 
 
 def _summary(result: FinalAnalysis, is_running: bool) -> Iterator[str]:
-    protocol, frame = result.protocol, result.estimates
+    protocol, frame = result.protocol, result.for_endpoint(PRIMARY_ENDPOINT).estimates
     yield plan.in_brief(protocol)
     yield result.ending
     if is_running:

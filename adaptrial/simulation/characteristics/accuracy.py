@@ -16,9 +16,9 @@ from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.models.scales import relink
 from adaptrial.models.terms import DoseResponse
 from adaptrial.protocol import Protocol
+from adaptrial.simulation.characteristics.claims import has_unstated_contrast
 from adaptrial.simulation.characteristics.estimator_inputs import EstimatorInputs
 from adaptrial.simulation.characteristics.metrics import Metric
-from adaptrial.simulation.characteristics.records import has_unstated_contrast
 from adaptrial.simulation.characteristics.running_moments import RunningMoments, as_metrics
 
 AT_ONCE = 20  # trials whose bootstrap replicates run side by side
@@ -174,6 +174,7 @@ def _truth(setup: SimulationSetup, kind: type[Estimator], scale: str) -> Floats:
     if scale == "mean":
         return truth.mean
     is_unstated = has_unstated_contrast(setup.protocol, truth)[arm, versus]
+    is_unstated |= ~truth.has_one_ratio(arm, versus)
     is_unstated &= scale == outcome.level_scale
     is_conditional = kind is PosteriorSummary and setup.protocol.model.is_conditional
     if is_conditional and scale == outcome.level_scale:

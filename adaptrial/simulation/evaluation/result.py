@@ -153,7 +153,8 @@ class DesignEvaluation:
         Returns
         -------
         pandas.DataFrame
-            A row for each scenario, contrast, method and design. It is empty without `accuracy`.
+            A row for each scenario, contrast, endpoint, method and design. It is empty without
+            `accuracy`.
         """
         if self.accuracy is None:
             return pd.DataFrame()
