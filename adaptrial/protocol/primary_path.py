@@ -1,45 +1,53 @@
-"""Whether the primary endpoint's own results explain the course of a trial.
+"""Whether the primary endpoint's known outcomes explain the course of a trial.
 
 The stage-wise ordering, the parametric bootstrap and the randomization tests each suppose that they
-do. This alone says which of them still apply once other endpoints take part.
+do. This alone says which of those still apply where something else takes part.
 """
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
-from adaptrial.decisions import AllOf, Superiority
+from adaptrial.decisions import AllOf, GroupSequential, Superiority
 from adaptrial.decisions.criteria import Criterion
 from adaptrial.decisions.rule import DecisionRule
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
+from adaptrial.protocol.early_outcomes import informing
 
 if TYPE_CHECKING:
     from adaptrial.protocol.protocol import Protocol
 
 
 @dataclass(frozen=True)
-class OtherEndpoints:
-    """What the further endpoints can do before the last look. By default they are only reported."""
+class Influences:
+    """What else can act before the last look. An endpoint that is only reported does nothing."""
 
-    claim: bool = False  # they have a part in a claim of superiority
-    close: bool = False  # a rule on one can close an arm, or stop the trial, with no such claim
-    steer: bool = False  # the allocation, or a selection of arms, follows one
-    inform: bool = False  # early ones inform the primary endpoint's posterior
+    claim: bool  # a further endpoint has a part in a claim of superiority
+    close: bool  # a rule on one can close an arm, or stop the trial, with no such claim
+    steer: bool  # the allocation, or a selection of arms, follows one
+    inform: bool  # early outcomes inform a posterior that a rule or the allocation reads
+    alpha: bool  # a graph sets the level of a claim's spending test
+    size: bool  # enrollment can stop, and the final analysis come later
 
     @classmethod
     def of(cls, protocol: "Protocol") -> Self:
-        if not protocol.endpoints:
-            return cls()
-        interim = range(protocol.schedule.last_look)
-        rules = [rule for rule in protocol.decisions.rules if any(map(rule.is_on, interim))]
+        decisions, interim = protocol.decisions, range(protocol.schedule.last_look)
+        rules = [rule for rule in decisions.rules if any(map(rule.is_on, interim))]
         others = [rule for rule in rules if rule.reads_endpoint != PRIMARY_ENDPOINT]
+        reads_posterior = any(rule.reads_posterior or rule.is_predictive for rule in rules)
         return cls(
             claim=any(isinstance(rule, Superiority) for rule in others),
             close=any(not isinstance(rule, Superiority) for rule in others),
+            steer=False,
+            inform=PRIMARY_ENDPOINT in informing(protocol)
+            and (reads_posterior or protocol.allocation.adaptive),
+            alpha=any(isinstance(rule, GroupSequential) for rule in rules)
+            and shares_alpha(protocol),
+            size=bool(decisions.expected_success),
         )
 
     @property
-    def take_part(self) -> bool:
-        return self.claim or self.close or self.steer or self.inform
+    def has_other_endpoints(self) -> bool:
+        return self.claim or self.close or self.steer or self.inform or self.alpha
 
     @property
     def leave_ordering(self) -> bool:
@@ -47,12 +55,21 @@ class OtherEndpoints:
 
         A stop that knows of pending outcomes is not independent of them, as that ordering needs.
         """
-        return not (self.claim or self.inform)
+        return not (self.claim or self.inform or self.alpha or self.size)
 
     @property
-    def leave_bias(self) -> bool:
-        """Whether `primary_alone` shows the bias that the primary endpoint's own rules cause."""
-        return not (self.claim or self.steer)
+    def why_no_bootstrap(self) -> str | None:
+        """Otherwise `primary_alone` shows the bias of the primary endpoint's own rules."""
+        if self.claim or self.steer:
+            part = "claims of superiority" if self.claim else "allocation"
+            return f"further endpoints take part in the {part}"
+        return "enrollment can stop for expected success" if self.size else None
+
+
+def shares_alpha(protocol: "Protocol") -> bool:
+    """Whether a claim has anything but all of it, which one that comes first in an order has."""
+    test = protocol.multiple_test
+    return test is not None and test.procedure.graph.weights[test.is_claim].tolist() != [1]
 
 
 def primary_alone(protocol: "Protocol") -> "Protocol":
@@ -61,9 +78,13 @@ def primary_alone(protocol: "Protocol") -> "Protocol":
         return protocol
     decisions = protocol.decisions
     rules = {name: _on_primary(decisions.criteria[name]) for name in decisions.stated}
+    if rules.get("superiority") is None:  # and so are the rules that project it
+        projecting = (rule.name for rule in decisions.rules if rule.is_predictive)
+        rules |= dict.fromkeys(projecting)
     return protocol.replace(
         endpoints=None,
         decisions=decisions.replace(**rules),
+        analysis=protocol.analysis.replace(testing_order=None),
         scenarios={},
         data={},
     )

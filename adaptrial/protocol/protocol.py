@@ -64,6 +64,7 @@ from adaptrial.protocol.arm import Arm, check_arms, read_arms
 from adaptrial.protocol.boundaries import Boundary, planned_boundaries
 from adaptrial.protocol.data_map import DataMap
 from adaptrial.protocol.endpoint import Endpoint, read_endpoints, read_outcome
+from adaptrial.protocol.primary_path import Influences
 from adaptrial.protocol.scenarios import joint_truth
 from adaptrial.protocol.scenarios.scenario import Scenario
 from adaptrial.protocol.schedule import Schedule
@@ -471,7 +472,7 @@ class Protocol(Spec):
     @property
     def can_bootstrap(self) -> bool:
         """Whether resimulating it at its arms' means shows the bias of their estimates."""
-        if self.outcome.visit_names:
+        if self.outcome.visit_names or Influences.of(self).why_no_bootstrap:
             return False
         return not (self.is_per_participant or self.lacks_positivity or self.combination)
 

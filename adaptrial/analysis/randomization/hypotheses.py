@@ -20,7 +20,7 @@ from adaptrial.decisions.status import Reason
 from adaptrial.engine.driver import Period, run
 from adaptrial.engine.source import Source
 from adaptrial.estimators.estimator import Design
-from adaptrial.protocol.primary_path import OtherEndpoints, primary_alone
+from adaptrial.protocol.primary_path import Influences, primary_alone
 
 MOST_ASSIGNMENTS = 2_000_000_000  # draws × participants, which take a few minutes
 FILTER_COST = 10  # of an assignment under minimization, given the other arms'
@@ -111,12 +111,7 @@ def rerandomize(replay: Replay, design: Design, draws: int) -> RandomizationTest
         )
     if note := _why_none(replay):
         return RandomizationTest(np.nan, np.nan, 0, note)
-    alone = replace(
-        replay,
-        protocol=primary_alone(replay.protocol),
-        participants=replace(participants, further={}),
-    )
-    trial = Rerandomized(alone, design, events_so_far(replay))
+    trial = Rerandomized(_alone(replay), design, events_so_far(replay))
     rng = np.random.default_rng([seed_of(replay), 1])
     (rank, statistic), as_extreme = _extremity(trial, trial.real()), 0
     for count in trial.batches(draws):
@@ -131,6 +126,13 @@ def rerandomize(replay: Replay, design: Design, draws: int) -> RandomizationTest
     else:
         pairs = tuple(_pairs(trial, draws))
     return RandomizationTest(p_value, mcse, draws, pairs=pairs)
+
+
+def _alone(replay: Replay) -> Replay:
+    """Without the endpoints that are only reported, or that only the last look reads."""
+    protocol, participants = primary_alone(replay.protocol), replay.participants
+    visits = {name: participants.further[name] for name in protocol.further_views}
+    return replace(replay, protocol=protocol, participants=replace(participants, further=visits))
 
 
 def _pairs(trial: Rerandomized, draws: int) -> Iterator[PairwiseTest]:
@@ -152,9 +154,9 @@ def _why_none(replay: Replay) -> str | None:
     protocol = replay.protocol
     if not replay.is_repeatable:
         return "this ledger's course cannot be drawn again from one protocol and its counts"
-    if protocol.schedule.by == "time" or protocol.as_planned.schedule.resize:
+    if protocol.schedule.by == "time" or protocol.has_own_size:
         return "its looks would have other counts if the assignments were drawn again"
-    if OtherEndpoints.of(protocol).take_part:
+    if protocol.endpoints and Influences.of(protocol).has_other_endpoints:
         return (
             "further endpoints take part in the trial's course, and a null hypothesis on the "
             "primary endpoint does not say what they would have been on another arm"

@@ -75,7 +75,7 @@ class Rerandomized:
         reads_rows = (
             self.replay.inference.quick.reads_rows or protocol.decisions.reads_primary_score
         )
-        return reads_rows or bool(protocol.restrictions)
+        return reads_rows or bool(protocol.restrictions or protocol.endpoints)
 
     def real(self) -> Source:
         return self._source(RecordedRows if self.by_row else RecordedSums)

@@ -12,10 +12,9 @@ from adaptrial.analysis.summaries import narrative
 from adaptrial.analysis.summaries.adjustment import adjusted_for
 from adaptrial.base.prose import counted, listing
 from adaptrial.engine.estimation.design import has_own_bias
-from adaptrial.engine.estimation.stopping_record import has_stagewise_ordering
 from adaptrial.estimators import BiasCorrected, ConcurrentIpw
 from adaptrial.estimators.estimator import Objection
-from adaptrial.protocol.primary_path import OtherEndpoints
+from adaptrial.protocol.primary_path import Influences
 
 
 def of_trial(inputs: AnalysisInputs) -> Iterator[str]:
@@ -40,7 +39,7 @@ def of_trial(inputs: AnalysisInputs) -> Iterator[str]:
             "If the file has them under other names, map those in [data] columns."
         )
     yield from _uncorrected(inputs)
-    yield from _other_endpoints(inputs)
+    yield from _other_influences(inputs)
     if unweighted := int((weighting.assigned == 0).sum()):
         yield (
             f"Weighted estimates leave out {counted(unweighted, 'participant')} with no propensity."
@@ -82,16 +81,16 @@ def _missing(inputs: AnalysisInputs) -> Iterator[str]:
         yield from TippingPointAnalysis(inputs).notes()
 
 
-def _other_endpoints(inputs: AnalysisInputs) -> Iterator[str]:
-    """What their part in the trial's course means for its estimates."""
+def _other_influences(inputs: AnalysisInputs) -> Iterator[str]:
+    """Where the primary endpoint's path does not explain the trial's course."""
     protocol, design, record = inputs.replay.protocol, inputs.design, inputs.record
-    others, names = OtherEndpoints.of(protocol), protocol.arm_names
+    others, names = Influences.of(protocol), protocol.arm_names
     if design.is_fixed or design.stages or inputs.replay.is_off_plan:
         return
     if ended := [
         f"{names[arm]} against {names[versus]}"
         for (arm, versus), is_ended in zip(design.pairs, record.ended_by_other[:, 0], strict=False)
-        if is_ended and has_stagewise_ordering(protocol)
+        if is_ended and record.has_ordering
     ]:
         yield (
             f"A rule on another endpoint ended the comparison of {listing(ended)}, so its primary "
@@ -99,9 +98,8 @@ def _other_endpoints(inputs: AnalysisInputs) -> Iterator[str]:
         )
     if protocol.analysis.estimator() is not BiasCorrected:
         return
-    if not others.leave_bias:
-        how = "claims of superiority" if others.claim else "allocation"
-        yield f"The estimates are not corrected for bias, as further endpoints enter the {how}."
+    if reason := others.why_no_bootstrap:
+        yield f"The estimates are not corrected for bias, as {reason}."
     elif others.close:
         yield "The estimates are not corrected for any bias from the rules on further endpoints."
 

@@ -20,7 +20,7 @@ from adaptrial.base.prose import (
     probability,
 )
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
-from adaptrial.models.scales import in_words, is_ratio
+from adaptrial.models.scales import is_ratio
 
 if TYPE_CHECKING:
     from adaptrial.analysis.endpoint_analysis import EndpointAnalysis
@@ -122,7 +122,7 @@ def _further(endpoints: Sequence["EndpointAnalysis"]) -> Iterator[Printed]:
     lines: list[list[str]] = []
     for each, own in zip(endpoints, shown, strict=True):
         role = "co-primary" if each.role == "primary" else each.role
-        lines.append([f"{each.label} ({role}): {in_words(own[0].scale)}"])
+        lines.append([f"{each.label} ({role})"])
         lines += _further_lines(each, own, is_adjusted)
     columns = [
         "Further endpoints",
@@ -163,7 +163,7 @@ def _further_lines(
     observed = {each.arm: _observed(each) for each in endpoint.observed_rows if not each.versus}
     for row in rows:
         yield [
-            f"{row.arm} {_sign(row)} {row.versus}",
+            _target(row),
             f"{observed[row.arm]} vs {observed[str(row.versus)]}",
             number(row.estimate, decimals),
             interval(row.lower, row.upper, decimals),
@@ -241,11 +241,7 @@ def _target(row: Row) -> str:
     if row.versus is None:
         return row.arm
     name = f" ({COMPARED[row.scale]})" if row.scale in COMPARED else ""
-    return f"{row.arm} {_sign(row)} {row.versus}{name}"
-
-
-def _sign(row: Row) -> str:
-    return "÷" if is_ratio(row.scale) else "−"
+    return f"{row.arm} {'÷' if is_ratio(row.scale) else '−'} {row.versus}{name}"
 
 
 def _estimates(rows: Sequence[Row], title: str, crude: Sequence[float] = ()) -> Iterator[Printed]:

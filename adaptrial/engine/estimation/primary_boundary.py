@@ -13,18 +13,18 @@ from adaptrial.engine.estimation.look_analysis import (
 )
 from adaptrial.engine.estimation.realized_schedule import RealizedSchedule, Stopping
 from adaptrial.engine.estimation.repeated_boundary import RepeatedBoundaries
-from adaptrial.engine.estimation.spending_boundaries import PlanComparisons, Spent, further_spent
+from adaptrial.engine.estimation.spending_boundaries import PlanComparisons, Spent, spent_on
 from adaptrial.engine.estimation.stagewise_boundary import stagewise_boundary
 from adaptrial.engine.estimation.stopping_record import (
     Statistic,
     StoppingRecord,
-    has_stagewise_ordering,
     spending_test,
 )
 from adaptrial.estimators.estimator import Design, Sample
 from adaptrial.estimators.intervals.boundary import ONE_LOOK, Boundary, Wider, either
 from adaptrial.estimators.intervals.by_contrast import ByContrast
 from adaptrial.estimators.methods.concurrent_ipw import ConcurrentIpw
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 
 
 def primary_boundary(
@@ -50,7 +50,7 @@ def primary_boundary(
         repeated=lambda: choice.repeated,
         general=choice.general,
         at_every_look=constant,
-        comparisons=PlanComparisons(test.plan) if test else None,
+        comparisons=_comparisons(record, PRIMARY_ENDPOINT),
     )
     return _allowing_for_closures(as_ruled, trials, record)
 
@@ -64,7 +64,7 @@ def further_boundary(
     general = boundaries.of_trials()
     if trials[0].stopping is Stopping.OFF_PLAN or protocol.combination:
         return general
-    spent = further_spent(record, endpoint)
+    spent = spent_on(record, endpoint)
     if general is ONE_LOOK and spent is None:
         return ONE_LOOK
     constant = boundaries.of_contrasts(record.pairs, record.waited_until)
@@ -76,9 +76,14 @@ def further_boundary(
         repeated=lambda: repeated,
         general=general,
         at_every_look=general,
-        comparisons=None,
+        comparisons=_comparisons(record, endpoint),
     )
     return _allowing_for_closures(as_ruled, trials, record)
+
+
+def _comparisons(record: StoppingRecord, endpoint: str) -> Boundary | None:
+    test = record.protocol.tests.get(endpoint)
+    return PlanComparisons(test.plan) if test and endpoint in record.tested else None
 
 
 def _spent_at_looks(
@@ -131,7 +136,7 @@ class _Choice:
     @cached_property
     def primary(self) -> Boundary:
         record = self.record
-        if self.boundaries.of_trials() is ONE_LOOK or not has_stagewise_ordering(record.protocol):
+        if self.boundaries.of_trials() is ONE_LOOK or not record.has_ordering:
             return self.repeated
         is_closed = record.is_closed[record.arm] | record.is_closed[record.versus]
         # A contrast that the trial outlasted has ended by its rule, whatever came of the trial.
@@ -160,7 +165,7 @@ class _Choice:
         if self._spent and len(record.protocol.arms) == 2:
             return self.repeated
         has_acted = some((record.arm_was_low | record.versus_was_low).T)[None]
-        if not (record.protocol.decisions.loose_rules and has_stagewise_ordering(record.protocol)):
+        if not (record.protocol.decisions.loose_rules and record.has_ordering):
             return self.boundaries.of_trials()
         without = self.boundaries.of_trials(counts_futility=False)
         return either(has_acted, self.boundaries.of_trials(), without)
@@ -171,10 +176,7 @@ class _Choice:
 
     @cached_property
     def _spent(self) -> Spent | None:
-        record, test = self.record, spending_test(self.record.protocol)
-        if test is None:
-            return None
-        return Spent.of(test.plan, record.fractions, record.information, record.reached_last)
+        return spent_on(self.record, PRIMARY_ENDPOINT)
 
     def _final(self) -> Statistic:
         pairs, hypothesis, outcome = self.record.pairs, self.record.hypothesis, self.design.outcome

@@ -101,7 +101,11 @@ class RepeatedBoundaries:
             return any_time
         if stopping in (Stopping.AT_LOOK, Stopping.NEAR_LOOK):
             stops = self._as_planned(True, True)
-        elif stopping is Stopping.OVERRUN or trial.is_as_planned:
+        elif (
+            stopping is Stopping.OVERRUN
+            or trial.is_as_planned
+            or protocol.decisions.expected_success
+        ):
             stops = self._as_planned(False, counts_futility)
         else:
             stops = self._stops(trial.all_events(), False, counts_futility)

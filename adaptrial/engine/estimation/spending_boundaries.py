@@ -100,8 +100,25 @@ class Spent(Symmetric):
         return np.clip(latest, 0, FARTHEST).reshape(sequence.shape)
 
 
-def further_spent(record: StoppingRecord, endpoint: str) -> Spent | None:
-    """It spends its error as the primary endpoint's test does, at its own information.
+def spent_on(record: StoppingRecord, endpoint: str) -> Spent | None:
+    """The bounds of an endpoint's own test, if it has one.
+
+    Not where enrollment can stop, as the information of the last test then follows the results.
+    """
+    protocol = record.protocol
+    if protocol.decisions.expected_success:
+        return None
+    if endpoint not in protocol.tests or endpoint not in record.tested:
+        return _untested(record, endpoint)
+    plan, (fractions, information) = protocol.tests[endpoint].plan, record.spending_of(endpoint)
+    is_last = record.reached_last
+    if (last := plan.tested_looks[-1]) < protocol.schedule.last_look:
+        is_last = (fractions[last] > 0) & (fractions[last + 1] == 0)
+    return Spent.of(plan, fractions, information, is_last)
+
+
+def _untested(record: StoppingRecord, endpoint: str) -> Spent | None:
+    """It spends its error as the trial's test does, at its own information.
 
     Not a safety endpoint, whose interval would then be widest after an early stop for harm. Nor
     where a contrast can end without being tested, as there would be no error to spend there.
@@ -114,5 +131,6 @@ def further_spent(record: StoppingRecord, endpoint: str) -> Spent | None:
         return None
     plan = replace(test.plan, futility=None, is_binding=False, family=Family())
     share = ratio(record.counts_of(endpoint), record.counts_of(PRIMARY_ENDPOINT))
-    information = record.information * np.nan_to_num(share)[:, None]
-    return Spent.of(plan, record.fractions, information, record.reached_last)
+    fractions, information = record.spending_of(PRIMARY_ENDPOINT)
+    information = information * np.nan_to_num(share)[:, None]
+    return Spent.of(plan, fractions, information, record.reached_last)

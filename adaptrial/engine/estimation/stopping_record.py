@@ -10,6 +10,7 @@ import numpy as np
 from adaptrial.base.arrays import Floats, Integers, Mask, some
 from adaptrial.decisions import Equivalence, GroupSequential, Superiority
 from adaptrial.decisions.look import RuleResult
+from adaptrial.decisions.scores import Scores
 from adaptrial.decisions.sequential.reading import SequentialReading
 from adaptrial.decisions.status import ArmStatus, Reason, TrialStatus
 from adaptrial.engine.estimation.threshold_bounds import has_bounds, threshold_bounds
@@ -22,7 +23,7 @@ from adaptrial.estimators.intervals.repeated import MOST_LOOKS
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.models.scales import unlink
 from adaptrial.protocol import Protocol
-from adaptrial.protocol.primary_path import OtherEndpoints
+from adaptrial.protocol.primary_path import Influences
 
 LEAST_SHARE = 1e-3
 
@@ -94,7 +95,7 @@ def has_stagewise_ordering(protocol: Protocol) -> bool:
     schedule, rule = protocol.schedule, protocol.decisions.rule(Superiority)
     if protocol.combination or len(schedule.looks) > MOST_LOOKS:
         return False
-    others, interim = OtherEndpoints.of(protocol), range(schedule.last_look)
+    others, interim = Influences.of(protocol), range(schedule.last_look)
     if not others.leave_ordering or (others.steer and suspends(protocol)):
         return False
     if not protocol.decisions.has_plain_superiority:
@@ -135,8 +136,11 @@ class StoppingRecord:
         self.waited_until = np.full(by_arm, -1)  # the last look before an arm opened
         self.status, self.is_superior = np.zeros(by_arm, np.int8), np.zeros(by_arm, bool)
         self.has_ended = np.zeros(trials, bool)
-        rows = len(protocol.schedule.looks) if spending_test(protocol) else 0
-        self.fractions, self.information = np.zeros((2, rows, *by_pair))
+        # For each endpoint with a spending test: its fractions and information at each look.
+        self.tested = [name for name in protocol.tests if name != PRIMARY_ENDPOINT]
+        self.tested += [PRIMARY_ENDPOINT] if spending_test(protocol) else []
+        self.spending = np.zeros((len(self.tested), 2, len(protocol.schedule.looks), *by_pair))
+        self.has_ordering = has_stagewise_ordering(protocol)
         # (endpoints, looks, trials): outcomes or events. A look that is not conducted has the last.
         shape = len(protocol.endpoint_names), len(protocol.schedule.looks), trials
         self.counts = np.zeros(shape) if protocol.endpoints else None
@@ -159,7 +163,7 @@ class StoppingRecord:
         if self.counts is not None:
             self.counts[:, step.event.look :, trials] = _counts(self.protocol, step.before)[:, None]
         row = self._add_test(step, is_open)
-        if step.rule_results and not is_last and has_stagewise_ordering(self.protocol):
+        if step.rule_results and not is_last and self.has_ordering:
             self.looks.append(self._bounds(step, is_open, row))
 
     def stand(self, status: TrialStatus, trials: Integers) -> None:
@@ -172,6 +176,10 @@ class StoppingRecord:
         """(arms, trials)."""
         by_rule = (self.status > ArmStatus.ACTIVE) & (self.status < ArmStatus.WAITING)
         return by_rule | (self.status == ArmStatus.HARMFUL)
+
+    def spending_of(self, endpoint: str) -> Floats:
+        """Its fractions and its information, as (2, looks, pairs, trials)."""
+        return self.spending[self.tested.index(endpoint)]
 
     def counts_of(self, endpoint: str) -> Floats:
         """(looks, trials)."""
@@ -217,21 +225,23 @@ class StoppingRecord:
 
     def _add_test(self, step: Step, is_open: Mask) -> int | None:
         """A spending test has its own record of the information at every look so far."""
-        scores, trials = step.scores, step.before.trials
-        if scores is None or not len(self.fractions):
+        trials, each = step.before.trials, {**step.further_scores, PRIMARY_ENDPOINT: step.scores}
+        for name, kept in zip(self.tested, self.spending, strict=True):
+            if (scores := each.get(name)) is not None:
+                self._add_information(kept, scores, step, is_open)
+        if step.scores is None or PRIMARY_ENDPOINT not in self.tested:
             return None
         tested = np.zeros(step.before.allocation.shape, bool)
         for result in step.rule_results:
             tested |= result.judged & isinstance(result.rule, GroupSequential)
         np.copyto(self.was_tested, self._spread(tested.T[self.arm], trials, False), where=is_open)
-        for kept, given in (
-            (self.fractions, scores.fractions),
-            (self.information, scores.information),
-        ):
-            for row, values in zip(kept, given, strict=False):
-                own = np.broadcast_to(values, tested.shape).T[self.arm]
-                np.copyto(row, self._spread(own, trials, 0), where=is_open)
-        return len(scores.fractions) - 1
+        return len(step.scores.fractions) - 1
+
+    def _add_information(self, kept: Floats, scores: Scores, step: Step, is_open: Mask) -> None:
+        for rows, given in zip(kept, (scores.fractions, scores.information), strict=True):
+            for row, values in zip(rows, given, strict=False):
+                own = np.broadcast_to(values, step.before.allocation.shape).T[self.arm]
+                np.copyto(row, self._spread(own, step.before.trials, 0), where=is_open)
 
     def _bounds(self, step: Step, is_open: Mask, row: int | None) -> LookBounds:
         analysis, trials, scale = step.analysis, step.before.trials, self.protocol.scale
