@@ -19,9 +19,7 @@ from adaptrial.estimators.intervals.wald import WaldFit
 from adaptrial.models.frequentist.mmrm import Estimates, Mmrm, RepeatedMeasures
 
 Arms = tuple[int, ...]  # an arm whose mean is wanted, or an arm and its comparator
-MOST_NUMBERS = (
-    2_000_000  # in the largest array of a fit, for which trials are taken a few at a time
-)
+MOST_NUMBERS = 2_000_000  # in a fit's largest array, to which end trials are taken in pieces
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +29,8 @@ class MixedModel:
     visits: Sequence[str]
     data: RepeatedMeasures
     randomized: Floats  # (trials, participants): 1 for those who have entered
-    weights: Callable[[Arms], Floats]  # the same, up to a factor for each arm
+    weights: Callable[[Arms], Floats]  # (trials, participants)
+    variance_factors: Callable[[Arms], Floats]  # (trials, arms), on their parts of the sandwich
     kenward_roger: bool
     _found: dict[tuple[Arms, int], Estimates] = field(default_factory=dict, repr=False)
 
@@ -71,10 +70,13 @@ class MixedModel:
         if arms[1:]:
             contrast = contrast - self.data.mean_of(arms[1], visit)
         weights, is_weighted, found = self.weights(arms), self.is_weighted(arms), []
+        factors = self.variance_factors(arms)
         for part, fit in self._pieces:
             own = np.array(fit.estimates(contrast, self.kenward_roger))
             if is_weighted[part].any():
-                robust = fit.robust_estimates(contrast, weights[part], self.kenward_roger)
+                robust = fit.robust_estimates(
+                    contrast, weights[part], factors[part], self.kenward_roger
+                )
                 own = np.where(is_weighted[part], robust, own)
             if not arms[1:]:  # the covariates' means, at which an arm's is given, are estimates too
                 entered = self.randomized[part]

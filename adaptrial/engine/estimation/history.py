@@ -23,6 +23,7 @@ from adaptrial.estimators.intervals.skewness import RunningCubes
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.models.statistics import Statistics
 from adaptrial.protocol import Protocol, Schedule
+from adaptrial.protocol.visits import visit_endpoints
 
 
 class History(ABC):
@@ -122,7 +123,8 @@ class _TableHistory(History):
         record = source.allocation.of_cells(own, 0 * own, len(places), len(source.events))
         record = replace(record, period=self.first_period[own[:, None], record.period])
         known_from = self._known_from(view.schedule, trials, places)
-        return table_groups(view, source.inferences[endpoint], rows, record, known_from)
+        visits = [source.final(own, name) for name in visit_endpoints(endpoint, view.outcome)]
+        return table_groups(view, source.inferences[endpoint], rows, record, known_from, visits)
 
     def enrollment_spans(self) -> Floats:
         entry, entered = self.source.table.entry, self.source.entered

@@ -16,12 +16,12 @@ from adaptrial.engine.estimation.cohort_builder import (
     running_means,
 )
 from adaptrial.engine.estimation.outcome_model import predict_from_covariates
+from adaptrial.engine.estimation.visit_model import mixed_model_of
 from adaptrial.estimators.adjustment.baseline import Baseline
 from adaptrial.estimators.cohorts import Cells, Cohorts, Pair, concurrence
 from adaptrial.estimators.information import Tally
 from adaptrial.estimators.intervals.skewness import arm_skewness
-from adaptrial.estimators.mixed_model import Arms, MixedModel
-from adaptrial.models.frequentist.mmrm import RepeatedMeasures
+from adaptrial.estimators.mixed_model import MixedModel
 from adaptrial.models.outcome.measure import Measure, Measured
 from adaptrial.models.rows import Rows
 from adaptrial.protocol import Protocol
@@ -75,27 +75,14 @@ class ParticipantGroups:
     @cached_property
     def mixed_model(self) -> MixedModel | None:
         """Of an endpoint that has visits, if every arm's allocation probabilities are known."""
-        protocol, names = self.protocol, self.protocol.outcome.visit_names
-        if not names or self.allocation.probabilities is None:
-            return None
-        assert len(self.visits) == len(names) - 1
-        values = [
-            protocol.outcome.measures[0].of(rows).values for rows in (*self.visits, self.rows)
-        ]
-        by_visit = bool(protocol.analysis.covariates_by_visit)
-        return MixedModel(
-            visits=names,
-            data=RepeatedMeasures.of(self.rows, values, protocol.adjustment.names, by_visit),
-            randomized=self.rows.size,
-            weights=cache(self._weights_of),
-            kenward_roger=protocol.analysis.uses_kenward_roger,
-        )
+        has_one = self.protocol.outcome.visit_names and self.allocation.probabilities is not None
+        return mixed_model_of(self) if has_one else None
 
-    def _weights_of(self, arms: Arms) -> Floats:
-        """One arm's mean has h = √e, as in `ConcurrentIpw`."""
-        if len(arms) == 1:
-            return np.sqrt(self.fit_weights(None))
-        return self.fit_weights((arms[0], arms[1]))
+    def counted(self, among: Mask | bool = True) -> Floats:
+        """(trials, cohorts): how many were randomized, up to the last who attended a visit."""
+        has_attended = np.any([rows.weight > 0 for rows in (*self.visits, self.rows)], axis=0)
+        is_counted = _until_last(has_attended) & among
+        return _count(is_counted, self.cohort, self.allocation.batch.shape[1])
 
     @cached_property
     def _assigned(self) -> Floats:

@@ -28,6 +28,7 @@ from adaptrial.models.rows import Rows
 from adaptrial.models.statistics import Moments
 from adaptrial.models.truth.deviates import NormalDeviates
 from adaptrial.models.truth.scenario import ScenarioInputs, Truth, assigned
+from adaptrial.models.visits import Visits
 
 
 @dataclass(frozen=True)
@@ -106,6 +107,9 @@ class Normal(SummedOutcome):
     ----------
     sd : float, optional
         A known standard deviation. By default each arm has an unknown one of its own.
+    visits : mapping of str to float, or sequence of str, optional
+        The visits at which it is measured, with each one's time from randomization. The arms are
+        compared at the last, by a mixed model for repeated measures (MMRM).
 
     Notes
     -----
@@ -130,6 +134,7 @@ class Normal(SummedOutcome):
 
     _: KW_ONLY
     sd: Positive | None = None
+    visits: Visits | None = None
 
     tag = ("type", "normal")
     expects = "a finite number"
@@ -137,6 +142,7 @@ class Normal(SummedOutcome):
     own_priors: ClassVar[tuple[type[Prior], ...]] = (Reference, NormalInverseGamma)
     scenario_fields: ClassVar[tuple[str, ...]] = ("sd", "skew")
     scenario_builder = NormalScenarios
+    defining_fields = ("visits",)
     special_methods: ClassVar[tuple[SpecialMethod, ...]] = (
         "blinded_resize",
         "early_outcomes",
@@ -144,6 +150,16 @@ class Normal(SummedOutcome):
         "structured_model",
     )
     predictive_statistics = ("mean", "sd", "smallest", "largest")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.visits and self.sd:
+            problem = "is not supported with visits, whose covariance is estimated. Remove it."
+            raise ProtocolError("sd", problem)
+
+    @property
+    def visit_names(self) -> Sequence[str]:
+        return tuple(self.visits or ())
 
     @property
     def known_sd(self) -> float | None:

@@ -168,18 +168,23 @@ class Mmrm:
         return Gls(self.data.sums(weights), self.covariance)
 
     def robust_estimates(
-        self, contrasts: Floats, weights: Floats, kenward_roger: bool = True
+        self, contrasts: Floats, weights: Floats, factors: Floats, kenward_roger: bool = True
     ) -> Estimates:
         """By weighted generalized least squares, with a sandwich variance.
 
-        Kenward and Roger's adjustment raises that in the same ratio as the unweighted fit's.
+        Each arm's part of that is multiplied by its (trials, arms) factor. Kenward and Roger's
+        adjustment raises it in the same ratio as the unweighted fit's variance.
         """
         gls, own = self.weighted(weights), self.estimates(contrasts, kenward_roger)
-        variance, df = np.stack([self._sandwich(gls, each, weights) for each in contrasts], axis=2)
+        factors = np.take_along_axis(factors, self.data.arm, axis=1)
+        each = [self._sandwich(gls, contrast, weights, factors) for contrast in contrasts]
+        variance, df = np.stack(each, axis=2)
         inflation = ratio(own.variance.T, np.vecdot(contrasts @ self.gls.variance, contrasts))
         return self._where_estimable(gls, contrasts, variance * inflation, np.minimum(df, own.df.T))
 
-    def _sandwich(self, gls: Gls, contrast: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    def _sandwich(
+        self, gls: Gls, contrast: Floats, weights: Floats, factors: Floats
+    ) -> tuple[Floats, Floats]:
         """Each participant's squared influence is raised for their leverage on this contrast.
 
         The degrees of freedom are Satterthwaite's, for a sum of such squares.
@@ -193,9 +198,9 @@ class Mmrm:
         leverage = weights * np.vecdot(pull @ gls.variance, pull) / np.maximum(expected, 1e-300)
         influence = weights * np.vecdot(lever, self.data.centered - self.fitted(gls))
         left = 1 - np.minimum(leverage, MOST_LEVERAGE)
-        parts = weights**2 * expected
+        parts = factors * weights**2 * expected
         df = ratio(parts.sum(axis=1) ** 2, (parts**2 / left).sum(axis=1))
-        return (influence**2 / left).sum(axis=1), df
+        return (factors * influence**2 / left).sum(axis=1), df
 
     def mean_variances(self, arm: int, weights: Floats) -> Floats:
         """(2, trials): of an arm's weighted last mean, from that visit alone and from all of them.
