@@ -17,6 +17,7 @@ from adaptrial.analysis.sensitivity.model_checks import FittedModel, fit_warning
 from adaptrial.analysis.sensitivity.priors import Sensitivity, sensitivity, why_no_sensitivity
 from adaptrial.analysis.summaries.descriptive import ParticipantSummary
 from adaptrial.analysis.summaries.details import Detail
+from adaptrial.analysis.summaries.hypotheses import hypothesis_details, hypothesis_frame
 from adaptrial.analysis.summaries.narrative import describe_success, superior_arms
 from adaptrial.analysis.summaries.provenance import Provenance
 from adaptrial.analysis.summaries.structures import StructureSummaries, summaries_of
@@ -165,6 +166,20 @@ class TrialResult(Result):
         return self._fitted.inference_data()
 
     @property
+    def hypotheses(self) -> pd.DataFrame:
+        """The confirmatory tests of a testing order, or of co-primary endpoints, so far.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each `endpoint` and `arm`, with its `initial_weight` and its level `alpha`,
+            now or at rejection; the nominal `p_value` and its bound `efficacy_p`, of the look
+            `tested_at`; the `adjusted_p_value`; and whether it is `rejected`, with the look
+            `rejected_at`. Levels and p-values are one-sided. It is empty with no such test.
+        """
+        return self.details.get("hypotheses", hypothesis_frame([]))
+
+    @property
     def details(self) -> dict[str, pd.DataFrame]:
         """The further tables that some designs have, such as dose finding or a closed test.
 
@@ -177,7 +192,8 @@ class TrialResult(Result):
 
     @cached_property
     def detail_tables(self) -> tuple[Detail, ...]:
-        return tuple(self._details(summaries_of(self.protocol.model.structure)))
+        own = self._details(summaries_of(self.protocol.model.structure))
+        return (*hypothesis_details(self._replay), *own)
 
     @abstractmethod
     def _details(self, summaries: StructureSummaries) -> Iterator[Detail]: ...

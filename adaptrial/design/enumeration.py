@@ -104,8 +104,8 @@ def _obstacle(protocol: Protocol) -> str | None:
         return "needs each outcome at once, with no lag, delay or looks by time"
     if rule.max_step or protocol.restrictions or schedule.resize:
         return "cannot follow max_step, blocks, minimization or re-estimation"
-    if protocol.combination:
-        return "cannot follow a combination test"
+    if protocol.combination or protocol.analysis.testing_order:
+        return "cannot follow a combination test or a testing order"
     if rule.discounting:
         return "cannot follow a rule that forgets, or weighs outcomes by their propensities"
     if rule.adaptive and protocol.decisions.reads_primary_score:

@@ -6,9 +6,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from adaptrial.base.arrays import Floats
 from adaptrial.base.document import Table
 from adaptrial.base.prose import decimals_for, number, probability
 from adaptrial.decisions import GroupSequential
+from adaptrial.decisions.sequential.plan import SequentialPlan
+from adaptrial.decisions.sequential.solver import Bounds
 from adaptrial.models.adjustment import Adjustment
 from adaptrial.models.frequentist.armitage import FARTHEST, is_capped, upper_tail
 
@@ -46,11 +49,20 @@ def planned_boundaries(protocol: "Protocol") -> list[Boundary]:
         protocol.schedule.looks,
         np.round(plan.fractions, 8).tolist(),
         *zip(*map(with_nominal_p, bounds.efficacy), strict=True),
-        plan.familywise_spent(bounds, np.array(plan.fractions)).tolist(),
+        alpha_spent(protocol, plan, bounds, np.array(plan.fractions)).tolist(),
         *zip(*map(with_nominal_p, bounds.futility), strict=True),
         plan.beta_spent.tolist(),
     )
     return [Boundary(look, *row) for look, row in enumerate(zip(*columns, strict=True), start=1)]
+
+
+def alpha_spent(
+    protocol: "Protocol", plan: SequentialPlan, bounds: Bounds, fractions: Floats
+) -> Floats:
+    """Over all arms and sides, unless a graph gives each hypothesis a level of its own."""
+    if protocol.analysis.testing_order:
+        return bounds.alpha_spent
+    return plan.familywise_spent(bounds, fractions)
 
 
 def with_nominal_p(z: float) -> tuple[float, float]:
@@ -97,6 +109,8 @@ def boundary_note(protocol: "Protocol", rows: Sequence[Any]) -> str:
         return ""
     over = ["all arms"] * (rule.plan.family.comparisons > 1) + ["both sides"] * (rule.sides == 2)
     spent = f"cumulative, over {' and '.join(over)}" if over else "cumulative"
+    if protocol.analysis.testing_order:
+        spent = "cumulative, for one hypothesis at the level that the testing order gives it"
     harm = " The bound for harm is minus that for efficacy." if rule.sides == 2 else ""
     cap = f" {CAPPED}" if any(is_capped(row.efficacy_bound) for row in rows) else ""
     return (
@@ -107,6 +121,8 @@ def boundary_note(protocol: "Protocol", rows: Sequence[Any]) -> str:
 
 
 def _test_named(protocol: "Protocol", rule: GroupSequential) -> str:
+    if not protocol.decisions.has_plain_superiority:
+        return ""
     outcome, margin = protocol.outcome, rule.benefit(protocol.outcome)
     if rule.statistic == "classical":
         name = outcome.measure(outcome.scales[0]).test_name(Adjustment())

@@ -39,7 +39,7 @@ class EndpointTest(Spec):
     --------
     >>> import adaptrial as at
     >>> test = at.EndpointTest(events=400, spending="pocock", looks=[1, 2])
-    >>> at.Endpoint("pfs", at.TimeToEvent(event="bad"), test=test).test.looks
+    >>> at.Endpoint("pfs", at.TimeToEvent(better="longer"), test=test).test.looks
     (1, 2)
     """
 

@@ -6,7 +6,14 @@ from typing import TYPE_CHECKING
 from adaptrial.allocation import Minimization
 from adaptrial.base.prose import counted, listing
 from adaptrial.estimators import BiasCorrected, ConcurrentIpw
-from adaptrial.protocol import early_outcomes, error_rates, features, limits, model_prose
+from adaptrial.protocol import (
+    early_outcomes,
+    error_rates,
+    features,
+    limits,
+    model_prose,
+    multiplicity_prose,
+)
 
 if TYPE_CHECKING:
     from adaptrial.protocol.protocol import Protocol
@@ -22,6 +29,7 @@ def paragraphs(protocol: "Protocol") -> list[str]:
         [
             *protocol.rule_prose.sentences(),
             error_rates.describe(protocol),
+            *multiplicity_prose.describe(protocol),
         ],
         [
             protocol.analysis.describe(protocol.scale, _ordinary(protocol), protocol.can_bootstrap),

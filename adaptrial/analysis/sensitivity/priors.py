@@ -195,6 +195,7 @@ def sensitivity(replay: Replay, effect: float | None, is_quick: bool = False) ->
             replace(step.before.with_observed(rows), discounted=None),
             step.event,
             scores=step.scores,
+            further_scores=step.further_scores,
         )
     return Sensitivity(
         protocol,

@@ -1,14 +1,24 @@
 """A group-sequential test at one look: each arm's z beside its bounds."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from adaptrial.base.prose import number
+from adaptrial.decisions.look import RuleResult
 from adaptrial.decisions.sequential.reading import SequentialReading
 from adaptrial.engine.step import Step
-from adaptrial.protocol.boundaries import Columns, bound_columns, small_probability, with_nominal_p
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
+from adaptrial.protocol import Protocol
+from adaptrial.protocol.boundaries import (
+    Columns,
+    alpha_spent,
+    bound_columns,
+    small_probability,
+    with_nominal_p,
+)
 
 INFINITE_Z = 1e6  # stands for infinity, as after a closed test's rejection that was overruled
 
@@ -26,46 +36,67 @@ class ArmTest(NamedTuple):
     futility_bound: float
     futility_p: float
     crossed: str | None  # "efficacy", "futility" or "harm"
+    endpoint: str
+    acts: bool  # which a crossing does not while a co-primary endpoint falls short
 
     def sentence(self) -> str:
         """Of the bound that was crossed."""
+        whose = self.arm if self.endpoint == PRIMARY_ENDPOINT else f"{self.arm} on {self.endpoint}"
+        is_behind = self.crossed == "efficacy" and not self.z > self.efficacy_bound
+        if is_behind and abs(self.z) < INFINITE_Z:
+            return f"For {whose}, an earlier look's z is above its efficacy bound at this level."
         if abs(self.z) == INFINITE_Z:
-            return f"For {self.arm}, the {self.crossed} bound has been crossed."
+            return f"For {whose}, the {self.crossed} bound has been crossed."
         bounds = {"efficacy": self.efficacy_bound, "harm": -self.efficacy_bound}
         bound = bounds.get(self.crossed or "", self.futility_bound)
         decimals = next((d for d in range(4, 12) if round(self.z, d) != round(bound, d)), 4)
         return (
-            f"For {self.arm}, z is {number(self.z, decimals)}, "
+            f"For {whose}, z is {number(self.z, decimals)}, "
             f"{'above' if self.crossed == 'efficacy' else 'below'} the {self.crossed} bound of "
             f"{number(bound, decimals)}."
         )
 
 
 def arm_tests(step: Step) -> Iterator[ArmTest]:
-    results = [each for each in step.rule_results if isinstance(each.reading, SequentialReading)]
-    for arm, name in enumerate(step.protocol.arm_names):
-        readings = [
-            (each.reading, each.met[0, arm])
-            for each in results
-            if isinstance(each.reading, SequentialReading) and each.reading.asked[0, arm]
-        ]
-        if not readings:
-            continue
-        first = readings[0][0]
-        bounds, fractions = first.bounds, first.fractions
-        yield ArmTest(
-            name,
-            float(fractions[-1, 0, arm]),
-            *with_nominal_p(np.clip(first.z[0, arm], -INFINITE_Z, INFINITE_Z)),
-            *with_nominal_p(bounds.efficacy[-1, 0, arm]),
-            float(first.plan.familywise_spent(bounds, fractions)[-1, 0, arm]),
-            *with_nominal_p(bounds.futility[-1, 0, arm]),
-            next((reading.side for reading, is_met in readings if is_met), None),
-        )
+    protocol = step.protocol
+    for arm, endpoint in product(range(len(protocol.arms)), protocol.endpoint_names):
+        results = {
+            each.reading: each
+            for each in step.rule_results
+            if isinstance(each.reading, SequentialReading)
+            and each.endpoint == endpoint
+            and each.reading.asked[0, arm]
+        }
+        if results:
+            yield _arm_test(protocol, arm, endpoint, results)
+
+
+def _arm_test(
+    protocol: Protocol, arm: int, endpoint: str, results: dict[SequentialReading, RuleResult]
+) -> ArmTest:
+    """Under a graph, the bound for efficacy follows the level, and that for futility does not."""
+    first, last = next((r for r in results if r.verdict), next(iter(results))), [*results][-1]
+    bounds, fractions = first.bounds, first.fractions
+    futility = (last.bounds if first.verdict else bounds).futility
+    passed = [reading.side for reading, each in results.items() if each.passed[0, arm]]
+    acting = [reading.side for reading, each in results.items() if each.met[0, arm]]
+    return ArmTest(
+        protocol.arm_names[arm],
+        float(fractions[-1, 0, arm]),
+        *with_nominal_p(np.clip(first.z[0, arm], -INFINITE_Z, INFINITE_Z)),
+        *with_nominal_p(bounds.efficacy[-1, 0, arm]),
+        float(alpha_spent(protocol, first.plan, bounds, fractions)[-1, 0, arm]),
+        *with_nominal_p(futility[-1, 0, arm]),
+        next(iter(acting or passed), None),
+        endpoint,
+        bool(acting),
+    )
 
 
 def arm_test_columns(rows: Sequence[ArmTest]) -> Columns:
+    is_named = any(row.endpoint != PRIMARY_ENDPOINT for row in rows)
     return {
+        **({"Endpoint": lambda row: row.endpoint} if is_named else {}),
         "Arm": lambda row: row.arm,
         "Information": lambda row: number(row.information_fraction, 3),
         "z": lambda row: number(row.z * np.inf if abs(row.z) == INFINITE_Z else row.z, 4),

@@ -1,4 +1,6 @@
-"""Each hypothesis's probability of rejection, and the familywise error, over simulated trials."""
+"""Which hypotheses of a multiple test are true in a scenario."""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -7,7 +9,19 @@ from adaptrial.decisions.multiplicity.hypotheses import Hypothesis
 from adaptrial.models.by_endpoint import ByEndpoint
 from adaptrial.models.truth.scenario import Truth
 from adaptrial.protocol import Protocol
-from adaptrial.simulation.characteristics.claims import true_leads, truly_superior
+from adaptrial.simulation.characteristics.claims import (
+    has_unstated_contrast,
+    true_leads,
+    truly_superior,
+)
+
+
+class HypothesisPower(NamedTuple):
+    endpoint: str
+    arm: str
+    p_rejected: float
+    mcse: float
+    p_true_null: float
 
 
 def false_hypotheses(protocol: Protocol, truths: ByEndpoint[Truth]) -> Mask:
@@ -26,3 +40,16 @@ def false_hypotheses(protocol: Protocol, truths: ByEndpoint[Truth]) -> Mask:
         return found
 
     return np.stack(np.broadcast_arrays(*map(is_false, test.hypotheses)), axis=-1)
+
+
+def has_doubtful_hypothesis(protocol: Protocol, truths: ByEndpoint[Truth]) -> bool:
+    """Whether a null that is true as stated may be false of what its test compares."""
+    test, control = protocol.multiple_test, protocol.is_control.argmax()
+    assert test is not None
+    is_false = false_hypotheses(protocol, truths)
+    return any(
+        has_unstated_contrast(protocol.for_endpoint(name), truths[name])[each.arm, control]
+        for place, each in enumerate(test.hypotheses)
+        for name in each.endpoints
+        if not is_false[..., place].all()
+    )
