@@ -76,6 +76,8 @@ class Characteristics:
                 arm["p_deselected"] = estimated_probability(status == ArmStatus.DESELECTED)
         if setup.protocol.decisions.on_superiority != "stop":
             found._add_successes(records)
+        if setup.protocol.decisions.expected_success:
+            found._add_enrollment_stops(records)
         if setup.protocol.decisions.harm:
             found._add_harm(records)
         else:
@@ -93,6 +95,14 @@ class Characteristics:
                 metrics[f"mean_of_{name}"] = (
                     mean(means) if len(means) else Metric(math.nan, math.nan)
                 )
+
+    def _add_enrollment_stops(self, records: TrialRecords) -> None:
+        """Such a trial ends at the last look. It fails if no arm is superior by then."""
+        look, has_failed = records.enrollment_stop[:, 0], ~some(records.superior)
+        stops = [look > 0, *(look == number for number in range(1, len(self.looks) + 1))]
+        for metrics, stopped in zip([self.trial, *self.looks], stops, strict=True):
+            metrics["p_expected_success"] = estimated_probability(stopped)
+            metrics["p_expected_success_failed"] = estimated_probability(stopped & has_failed)
 
     def _add_harm(self, records: TrialRecords) -> None:
         is_harmful = records.status == ArmStatus.HARMFUL

@@ -51,6 +51,8 @@ class TrialRecords(Batch):
     # With a column for each arm on each further endpoint in turn:
     further_total: Floats
     further_count: Floats  # of those who have an outcome
+    # The look that stopped enrollment for expected success, or 0. No column without that rule.
+    enrollment_stop: Integers
 
     @classmethod
     def blank(cls, trials: int, protocol: Protocol) -> Self:
@@ -61,6 +63,7 @@ class TrialRecords(Batch):
             *(np.zeros(trials, kind) for kind in whole),
             *(np.zeros((trials, arms), kind, order="F") for kind in by_arm),
             *(np.zeros((trials, arms * further), order="F") for _ in range(2)),
+            np.zeros((trials, int(bool(protocol.decisions.expected_success))), np.int16),
         )
 
     def with_room(self, trials: int) -> Self:
@@ -141,6 +144,8 @@ class TrialRecorder:
             records.duration[done] = self.source.duration(done)
             records.winner[done] = trial_status.winner
             records.selected[done] = self._select(step)
+            if trial_status.enrollment_stop is not None:
+                records.enrollment_stop[done, 0] = trial_status.enrollment_stop
             if further := [period.ended.endpoints[name] for name in step.protocol.further_views]:
                 records.further_total[done] = np.hstack([each.totals() for each in further])
                 records.further_count[done] = np.hstack([each.count for each in further])
