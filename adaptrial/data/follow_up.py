@@ -14,6 +14,7 @@ from adaptrial.data.cut import AsOf, Moment, read_moment
 from adaptrial.data.participants import Participants
 from adaptrial.decisions import Target
 from adaptrial.decisions.rule import MarginRule
+from adaptrial.engine.scheduler import FOLLOWED_UP
 from adaptrial.engine.table.endpoint_values import EventTimes
 from adaptrial.estimators.estimator import Objection
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
@@ -65,6 +66,10 @@ class TrialFollowUp(ABC):
     @abstractmethod
     def pending(self) -> int:
         """How many participants' follow-up is evidently still under way."""
+
+    def unfinished(self) -> int:
+        """How many have neither completed their follow-up nor withdrawn."""
+        return int(is_awaited(self.participants).sum())
 
     def why_incomplete(self) -> str | None:
         """If so much follow-up is missing that any comparison would be biased."""
@@ -138,6 +143,12 @@ class TimesAtRisk(TrialFollowUp):
         if schedule.by == "events" or not schedule.follow_up:
             return 0
         return int(self._censoring.still_followed(schedule.follow_up).sum())
+
+    def unfinished(self) -> int:
+        participants, planned = self.participants, self.protocol.schedule.follow_up or np.inf
+        assert participants.exposure is not None
+        is_over = (participants.outcome == 1) | (participants.exposure >= FOLLOWED_UP * planned)
+        return int((~is_over & ~is_withdrawn(participants)).sum())
 
     def why_incomplete(self) -> str | None:
         """If it is mostly those with an event who have a time, all hazards look high and alike."""

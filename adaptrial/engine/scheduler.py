@@ -21,6 +21,8 @@ Count = TypeVar("Count", int, "Integers")
 # next.
 NEAR_LOOK, NEAR_GAP = 0.05, 0.25
 
+FOLLOWED_UP = 0.99  # of the planned time to an event, as a year of days is short of twelve months
+
 
 class TrialCounts(NamedTuple):
     """How far one trial has come, in each unit."""

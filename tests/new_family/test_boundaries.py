@@ -18,6 +18,7 @@ NAMING_ATTRIBUTES = {"axis", "effect_axis", "level_scale", "link", "quantity", "
 MAY_ASK_IF_FOLLOW_UP_ACCRUES = {
     "analysis/replay/outcome_order.py",
     "conduct/audit/dating.py",
+    "conduct/commands/participants.py",
     "data/columns/timing.py",
     "data/follow_up.py",
     "data/participants.py",

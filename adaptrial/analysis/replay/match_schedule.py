@@ -10,6 +10,7 @@ from itertools import pairwise
 import numpy as np
 
 from adaptrial.analysis.replay.actual_looks import ActualLook
+from adaptrial.analysis.replay.enrollment_stop import known_at_entry, stands_still
 from adaptrial.analysis.replay.outcome_order import order_of
 from adaptrial.analysis.replay.planned_end import awaited_follow_up
 from adaptrial.analysis.replay.timeline import Timeline
@@ -33,6 +34,7 @@ class ScheduleMatcher:
     ) -> None:
         self.schedule, self.rule, self.final = protocol.schedule, protocol.allocation, final
         self.participants, self.follow_up = participants, protocol.outcome.follow_up
+        self.protocol = protocol
         self.outcome_order = order_of(protocol, participants, protocol.schedule.lag)
         self.scheduler, self.last = Scheduler.of(protocol), self.schedule.last_look
         self.awaits_endpoints = not final and bool(awaited_follow_up(protocol, participants))
@@ -115,6 +117,8 @@ class ScheduleMatcher:
         if self._counts_outcomes(look):
             randomized = min(outcome_order.randomized_by(count), self.schedule.size)
             return Event(max(randomized, self._fewest_randomized(count)), count, look)
+        if (known := known_at_entry(self.protocol, outcome_order, count)) is not None:
+            return Event(count, known, look)
         outcomes = outcome_order.outcomes_by(count)
         is_followed_up = (
             2 * (outcome_order.order >= count - outcome_order.lag).sum() > outcome_order.lag
@@ -186,6 +190,8 @@ class ScheduleMatcher:
         # A trial with frequent updates is asked all the time, so there only the exact count is a
         # look.
         flexible = not self.rule.update_every
+        if reached <= self.last and self.outcome_order.randomized < self.schedule.size:
+            flexible &= not stands_still(self.protocol, self.outcome_order, max(reached - 1, 0))
         if looks:
             event, look = looks[-1], reached - 1
             is_given = reached <= len(self.given)

@@ -22,6 +22,8 @@ def check_no_overrun(run: Replay, looks: ActualLooks) -> None:
         if step.event.look in (run.timeline.current, run.protocol.schedule.last_look):
             continue
         conflict = _past_stop(run, step) if step is run.ended else _past_closure(run, step)
+        if step is run.enrollment_stop and (later := len(run.participants) - step.event.randomized):
+            conflict = f"stops enrollment, but the data have {counted(later, 'participant')} more"
         if conflict:
             raise DataError(
                 f"replayed at {counted(step.event.outcomes, noun)}, look "

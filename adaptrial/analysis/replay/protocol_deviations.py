@@ -39,6 +39,7 @@ def protocol_deviations(replay: Replay) -> list[str]:
     return [
         *replay.remarks,
         *_resized(replay),
+        *_enrollment_stopped(replay),
         *off_schedule,
         *contradictions(replay),
         *_bound_overruled(replay),
@@ -53,6 +54,14 @@ def _resized(replay: Replay) -> Iterator[str]:
     if size != planned:
         change = f"from {planned:,} to {size:,}"
         yield f"Re-estimation, as the protocol plans, raised the {what} {change}."
+
+
+def _enrollment_stopped(replay: Replay) -> Iterator[str]:
+    if (stop := replay.enrollment_stop) and replay.timeline.current != stop.event.look:
+        yield (
+            f"Enrollment stopped for expected success at look {stop.event.number}, as the protocol "
+            f"plans, with {counted(stop.event.randomized, 'participant')}."
+        )
 
 
 def contradictions(replay: Replay) -> list[str]:
@@ -86,6 +95,11 @@ def _overrun(replay: Replay) -> Iterator[str]:
             f"{counted(extra, 'participant')} from after that."
         )
         yield "If that look was held at another time than planned, give the looks (--looks)."
+    elif (stop := replay.enrollment_stop) and (extra := total - stop.event.randomized):
+        yield (
+            f"The data contradict the protocol: it stopped enrollment at look {stop.event.number}, "
+            f"but they hold {counted(extra, 'participant')} from after that."
+        )
     elif total > planned:
         yield f"The data hold {total:,} participants, and the protocol allows {planned:,}."
 

@@ -8,9 +8,14 @@ import numpy as np
 
 from adaptrial.analysis.replay.actual_looks import ActualLooks, as_text, read_looks
 from adaptrial.analysis.replay.endpoint_cuts import timeline_for, with_endpoint_cuts
+from adaptrial.analysis.replay.enrollment_stop import after_stop
 from adaptrial.analysis.replay.looks_by_time import timeline_by_time
 from adaptrial.analysis.replay.match_schedule import ScheduleMatcher
-from adaptrial.analysis.replay.planned_end import off_planned_end
+from adaptrial.analysis.replay.planned_end import (
+    MOST_OVERRUN,
+    incomplete_follow_up,
+    off_planned_end,
+)
 from adaptrial.analysis.replay.recorded import (
     RecordedRows,
     RecordedSums,
@@ -134,6 +139,13 @@ class Replay:
         return self.looks[-1] if self.state.trial_status.reason[0] else None
 
     @property
+    def enrollment_stop(self) -> Step | None:
+        """The look that stopped enrollment for expected success, unless that was overruled."""
+        looks = self.state.trial_status.enrollment_stop
+        number = 0 if looks is None else looks[0]
+        return next((step for step in self.looks if step.event.number == number), None)
+
+    @property
     def keeps_spending_test(self) -> bool:
         """Off plan, as closing an arm by hand leaves the other arms' bounds as they were."""
         return self.only_closed_arms and spending_test(self.protocol) is not None
@@ -151,6 +163,8 @@ class Replay:
         """How the data fall short of the planned end, or run past it."""
         if self.whole is not None:  # the plan counts the primary endpoint
             return self.whole.shortfall
+        if self.enrollment_stop:
+            return incomplete_follow_up(self.protocol, self.participants)
         return off_planned_end(self.protocol, self.participants)
 
     @property
@@ -265,7 +279,12 @@ def replay(
 
     def follow(timeline: Timeline) -> Replay:
         timeline = with_endpoint_cuts(protocol, participants, timeline, given)
-        return _follow(protocol, inferences, participants, timeline)
+        found = _follow(protocol, inferences, participants, timeline)
+        if (stop := found.enrollment_stop) is None:
+            return found
+        timeline = after_stop(found, stop.event, given, final)
+        found = _follow(protocol, inferences, participants, timeline)
+        return replace(found, is_off_plan=len(participants) > MOST_OVERRUN * stop.event.randomized)
 
     if protocol.schedule.by == "time":
         return _with_weights(follow(timeline_by_time(protocol, participants, given, final)))
@@ -353,7 +372,8 @@ def _follow(
 
     source.weighted, periods = weighted, run(protocol, source)
     for index in driven:
-        if state.trial_status.reason[0]:
+        status, is_last = state.trial_status, events[index].look == protocol.schedule.last_look
+        if status.reason[0] or not (status.is_enrolling[0] or is_last):
             break
         allocations += _updates(protocol, source, timeline, state, events[done:index])
         step = next(periods).step

@@ -65,7 +65,7 @@ class RuleEvaluation(NamedTuple):
         reads = self.reads.replace("the control", self.versus or "the control")
         return (
             f"For {self.arm}, {reads} is {beside(self.probability, self.threshold)}, {self.acts} "
-            f"the {self.rule} threshold of {threshold(self.threshold)}."
+            f"the {self.rule.replace('_', ' ')} threshold of {threshold(self.threshold)}."
         )
 
 
@@ -191,7 +191,9 @@ def _rule_table(protocol: Protocol, evaluations: list[RuleEvaluation]) -> Table:
 def decision_of(state: State) -> str:
     """ "stopped" if people ended the trial, and no rule did."""
     reason = state.trial_status.reason[0]
-    return REASONS[reason] if reason or state.allocation.any() else "stopped"
+    if reason or not state.allocation.any():
+        return REASONS[reason] if reason else "stopped"
+    return "continue" if state.trial_status.is_enrolling[0] else "expected_success"
 
 
 def _name(protocol: Protocol, mark: Mask) -> str | None:
@@ -215,7 +217,7 @@ def _arms(
         p_best = (np.clip(exact, _SMALLEST, _LARGEST) * open_arms)[0]
     totals = protocol.outcome.follow_up.events(state.observed)
     events = [None] * len(mean) if totals is None else totals[0].astype(int).tolist()
-    allocation = state.allocation[0]
+    allocation = state.allocation[0] * state.trial_status.is_enrolling[0]
     if protocol.model.structure.allocation_covariates:  # no one figure is any participant's
         allocation = np.where(allocation > 0, np.nan, 0.0)
     columns = (
@@ -233,7 +235,7 @@ def _rule_evaluations(protocol: Protocol, rule_result: RuleResult) -> Iterator[R
     labels = [protocol.arm_names[arm] for arm in judged]
     if rule.name == "equivalence" and rule_result.control is None:  # one probability for them all
         labels, judged = [listing(labels)], judged[:1]
-    compares = rule_result.control is not None and hasattr(rule, "margin")
+    compares = rule_result.control is not None and (hasattr(rule, "margin") or rule.is_predictive)
     endpoint, has_control = rule_result.endpoint, rule_result.control is not None
     outcome = protocol.outcomes[endpoint]
     on = f" on {protocol.label_of(endpoint)}" if protocol.endpoints else ""

@@ -98,6 +98,8 @@ def _in_force(state: LedgerState) -> Iterator[str]:
             yield f"{arm} is {status.replace('_', ' ')}"
     if state.has_ended:
         yield "the trial has ended"
+    elif state.status.enrollment_stop:
+        yield "enrollment has stopped"
     elif state.design.is_covariate_adjusted:
         yield "next allocation by covariates"
     else:

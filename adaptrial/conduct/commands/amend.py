@@ -11,6 +11,7 @@ from adaptrial.base.prose import listing
 from adaptrial.conduct.commands import ledger_state, stages, wording
 from adaptrial.conduct.commands.command import Command, Draw
 from adaptrial.conduct.commands.due import trial_counts
+from adaptrial.conduct.commands.participants import times_awaited
 from adaptrial.conduct.commands.protocol_changes import (
     changed_fields,
     check_amendment,
@@ -54,7 +55,10 @@ class Amend(Command[None]):
         )
         entry = ledger.last.number + 1
         state = ledger_state.put_in_force(state, protocol, entry, status, allocation)
-        return Change(ledger.counts, state=state)
+        counts = ledger.counts
+        if state.status.enrollment_stop:
+            counts = counts._replace(times_awaited=times_awaited(ledger, protocol))
+        return Change(counts, state=state)
 
     def _new_protocol(self, ledger: LedgerView) -> Protocol:
         old, new = ledger.protocol, ledger_state.locked_protocol(self.protocol, ledger.model)
@@ -121,5 +125,6 @@ def _with_added_arms(stored: StoredStatus, protocol: Protocol) -> TrialStatus:
         superior=stored.superior + initial.superior[count:],
         winner=stored.winner + initial.winner[count:],
         decision=initial.decision,
+        enrollment_stop=stored.enrollment_stop,
     )
     return ledger_state.read_status(extended)

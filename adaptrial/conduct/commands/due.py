@@ -14,6 +14,9 @@ NOUNS = {"outcomes": "outcome", "events": "event", "randomized": "participant"}
 def trial_counts(ledger: LedgerView) -> TrialCounts:
     counts = ledger.counts
     is_complete = counts.awaited == 0 and counts.randomized >= ledger.state.design.size
+    if ledger.state.status.enrollment_stop:
+        times = counts.times_awaited
+        is_complete = (times.unfinished if times else counts.awaited) == 0
     time = counts.time or 0.0
     return TrialCounts(counts.randomized, counts.outcomes, counts.events, time, is_complete)
 
@@ -54,6 +57,8 @@ class Due(NamedTuple):
             return f"Look {look} is due, and has been deferred."
         if self.look:
             return f"Look {look} is due."
+        if self.state.status.enrollment_stop:
+            return f"Enrollment has stopped. Look {look} comes when follow-up has ended."
         if milestone.count is None:
             return f"Look {look} comes when follow-up has ended."
         if look == self.state.design.concealed_look:

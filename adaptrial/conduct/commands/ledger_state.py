@@ -27,7 +27,7 @@ from adaptrial.conduct.storage.records import (
 )
 from adaptrial.conduct.storage.view import OwnFunction, read_protocol
 from adaptrial.decisions.status import REASONS, STATUSES, ArmStatus, TrialStatus
-from adaptrial.engine.scheduler import Scheduler, TrialCounts
+from adaptrial.engine.scheduler import Milestone, Scheduler, TrialCounts
 from adaptrial.models.outcome.settings import DAYS
 from adaptrial.protocol import Protocol
 
@@ -39,16 +39,19 @@ def read_status(stored: StoredStatus) -> TrialStatus:
         superior=np.array([stored.superior]),
         winner=np.array([stored.winner]),
         reason=np.array([REASONS.index(stored.decision)], np.int8),
+        enrollment_stop=np.array([stored.enrollment_stop]) if stored.enrollment_stop else None,
     )
 
 
 def stored_status(status: TrialStatus) -> StoredStatus:
+    stop = status.enrollment_stop
     return StoredStatus(
         arms=[STATUSES[code] for code in status.arms[0]],
         control=status.control[0].tolist(),
         superior=status.superior[0].tolist(),
         winner=status.winner[0].tolist(),
         decision=REASONS[status.reason[0]],
+        enrollment_stop=int(stop[0]) if stop is not None and stop[0] else None,
     )
 
 
@@ -78,6 +81,9 @@ def put_in_force(
     state = state._replace(status=stored_status(status), allocation=allocation[0].tolist())
     if not allocation.any():
         return state._replace(next_look=None, next_update=None, restriction=None)
+    if state.status.enrollment_stop:
+        last = ScheduledLook(len(protocol.schedule.looks), Milestone("outcomes", None))
+        return state._replace(next_look=last, next_update=None, restriction=None)
     state = state._replace(next_look=scheduled_look(protocol, state.looks_done))
     restriction = next((each for each in protocol.restrictions if each.is_used(set_at)), None)
     if restriction is None:

@@ -15,6 +15,7 @@ from adaptrial.conduct.commands import ledger_state, steps
 from adaptrial.conduct.commands.command import Command, Draw
 from adaptrial.conduct.commands.draws import StoredDraws
 from adaptrial.conduct.commands.due import Due, counted_in, trial_counts
+from adaptrial.conduct.commands.participants import times_awaited
 from adaptrial.conduct.storage.codec import Stored
 from adaptrial.conduct.storage.entries import Change, Entry
 from adaptrial.conduct.storage.records import BeforeLook, LedgerState
@@ -76,8 +77,9 @@ class Look(Command[Looked]):
         state, counts = ledger.state, trial_counts(ledger)
         if state.has_ended or not counts.randomized:
             return None
-        if self.final:
-            return ledger.protocol.schedule.last_look
+        if self.final or state.status.enrollment_stop:
+            is_due = self.final or counts.is_complete
+            return ledger.protocol.schedule.last_look if is_due else None
         return Scheduler.of(ledger.protocol).look_to_conduct(state.looks_done, counts)
 
     def prerequisite(self, ledger: LedgerView) -> StoredDraws | None:
@@ -99,7 +101,10 @@ class Look(Command[Looked]):
             deferred_until=None,
             before_look=BeforeLook(before.status, before.allocation),
         )
-        return Change(ledger.counts, result, state=steps.state_after(ledger, state, step))
+        state, counts = steps.state_after(ledger, state, step), ledger.counts
+        if state.status.enrollment_stop:
+            counts = counts._replace(times_awaited=times_awaited(ledger, step.protocol))
+        return Change(counts, result, state=state)
 
     def replay(self, entry: Entry, replayer: "LedgerReplayer") -> None:
         ledger, index = replayer.ledger, entry.state.looks_done - 1
@@ -118,6 +123,8 @@ class Look(Command[Looked]):
         replayer.remarks += self._deviations(entry, ledger)
 
     def _deviations(self, entry: Entry, ledger: LedgerView) -> Iterator[str]:
+        if ledger.state.status.enrollment_stop:  # the plan then has only this look, at any count
+            return
         number = entry.state.looks_done
         if passed_over := self.result_in(entry).passed_over:
             yield f"Look {listing(passed_over)} was not held, as look {number} took its place."

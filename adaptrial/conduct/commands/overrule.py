@@ -97,7 +97,8 @@ class Overrule(Command[None]):
     def _reopened(self, state: LedgerState, earlier: TrialStatus, now: TrialStatus) -> TrialStatus:
         closed = earlier.open & ~now.open & (now.arms != ArmStatus.CLOSED)
         kept = arms_named(state.design.arms, self.keep) if self.keep else closed
-        if (kept & ~closed).any() or not (kept.any() or state.has_ended):
+        has_stopped = state.has_ended or state.status.enrollment_stop
+        if (kept & ~closed).any() or not (kept.any() or has_stopped):
             raise UnblindingRefusal("only an arm that the latest look closed can be kept.")
         return now.with_reopened(kept, earlier)
 
@@ -106,6 +107,8 @@ class Overrule(Command[None]):
         before, after = (read_status(s.status) for s in (replayer.ledger.state, entry.state))
         changed = before.arms != after.arms
         if self.stop or self.close or not changed.any() or not replayer.steps:
+            return False
+        if not before.is_enrolling[0]:  # which it resumes
             return False
         loose = replayer.ledger.protocol.decisions.loose_rules
         met = [result.met for result in replayer.steps[-1].rule_results if result.rule in loose]

@@ -1,11 +1,16 @@
 """What the entries about one participant share: finding them, and keeping the counts."""
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from adaptrial.base.errors import LedgerError
 from adaptrial.base.prose import counted, listing
-from adaptrial.conduct.storage.records import Counts, Participant, Values
+from adaptrial.conduct.storage.records import Counts, Participant, TimesAwaited, Values
 from adaptrial.conduct.storage.view import LedgerView
+from adaptrial.engine.scheduler import FOLLOWED_UP
+
+if TYPE_CHECKING:
+    from adaptrial.protocol import Protocol
 
 LOST = (
     "was randomized in an entry that was lost, so the ledger takes nothing more about them. Leave "
@@ -44,7 +49,7 @@ def recounted(
     """With a participant's new version in place of the old, after so many more random draws."""
     forms = {name: list(pair) for name, pair in counts.forms.items()}
     outcomes, events = counts.outcomes, counts.events
-    withdrawn, awaited = counts.withdrawn, counts.awaited
+    withdrawn, awaited, times = counts.withdrawn, counts.awaited, counts.times_awaited
     for participant, sign in ((before, -1), (after, 1)):
         if participant is None:
             continue
@@ -58,6 +63,8 @@ def recounted(
             withdrawn += sign
         elif not is_known or event == 0:
             awaited += sign
+        if times and _is_unfinished(participant, times.follow_up):
+            times = times._replace(unfinished=times.unfinished + sign)
         for name, form in _forms(values).items():
             forms.setdefault(name, [0, 0])[form] += sign
     return Counts(
@@ -70,7 +77,22 @@ def recounted(
         forms=forms,
         now=counts.now,
         time=counts.time,
+        times_awaited=times,
     )
+
+
+def times_awaited(ledger: LedgerView, protocol: "Protocol") -> TimesAwaited | None:
+    """Counted afresh. None unless the primary endpoint is a time to an event."""
+    if not (protocol.outcome.follow_up.accrues and (planned := protocol.schedule.follow_up)):
+        return None
+    participants = ledger.in_memory().participants.values()
+    return TimesAwaited(planned, sum(_is_unfinished(each, planned) for each in participants))
+
+
+def _is_unfinished(participant: Participant, follow_up: float) -> bool:
+    values = participant.values
+    is_over = values.get("event") == 1 or float(values.get("time") or 0) >= FOLLOWED_UP * follow_up
+    return not (is_over or participant.withdrawn)
 
 
 def _forms(values: Values) -> dict[str, bool]:

@@ -13,6 +13,11 @@ def check_amendment(ledger: LedgerView, old: Protocol, new: Protocol) -> None:
     state, randomized = ledger.state, ledger.counts.randomized
     if state.has_ended and state.status.decision != "max":
         raise LedgerError("the trial has ended. To go on, overrule that first.")
+    if state.status.enrollment_stop and (state.has_ended or len(new.arms) > len(old.arms)):
+        raise LedgerError(
+            f"look {state.status.enrollment_stop} stopped enrollment, so an amendment cannot add "
+            "arms or extend the trial. Before the last look, that stop can be overruled."
+        )
     _check_arms(old, new)
     if (new.schedule.by == "time") != (old.schedule.by == "time"):
         raise LedgerError("an amendment cannot change to or from looks by time.")

@@ -103,6 +103,11 @@ def _check_enrolling(ledger: LedgerView) -> None:
     counts, state = due = Due.of(ledger)
     if state.next_look is None:
         raise LedgerError("the trial has ended, so nobody more is randomized.")
+    if look := state.status.enrollment_stop:
+        raise LedgerError(
+            f"look {look} stopped enrollment, so nobody more is randomized. Go on recording "
+            "outcomes until the last look."
+        )
     if counts.randomized >= state.design.size:
         raise LedgerError(
             f"the trial is full, with {state.design.size:,}. More would need an amendment."

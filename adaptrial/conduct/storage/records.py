@@ -16,6 +16,13 @@ Values = dict[str, Value]
 StoredPolicy = Mapping[str, Any] | Sequence[Sequence[float]] | None
 
 
+class TimesAwaited(NamedTuple):
+    """Of a time to an event, once enrollment has stopped for expected success."""
+
+    follow_up: float  # that is planned for each participant
+    unfinished: int  # those who are still short of it, with no event, and have not withdrawn
+
+
 class Counts(NamedTuple):
     """Of all arms together."""
 
@@ -29,6 +36,7 @@ class Counts(NamedTuple):
     forms: dict[str, list[int]]
     now: Annotated[float | None, OPTIONAL] = None  # in days since 1970, if looks are by time
     time: Annotated[float | None, OPTIONAL] = None  # since the start, in the protocol's unit
+    times_awaited: Annotated[TimesAwaited | None, OPTIONAL] = None
 
 
 class Participant(NamedTuple):
@@ -105,6 +113,7 @@ class StoredStatus(NamedTuple):
     superior: list[bool]
     winner: list[bool]
     decision: str
+    enrollment_stop: Annotated[int | None, OPTIONAL] = None
 
 
 class BeforeLook(NamedTuple):

@@ -85,7 +85,8 @@ def _weights_may_change(protocol: Protocol, endpoint: str) -> bool:
     Events are left out, as most of those to come are of participants who have their weights.
     """
     may_change = protocol.allocation.adaptive or len(protocol.arms) > 2
-    is_plain = not (protocol.outcomes[endpoint].follow_up.accrues or protocol.is_per_participant)
+    follow_up = protocol.outcomes[endpoint].follow_up
+    is_plain = not (follow_up.outlasts("randomized") or protocol.is_per_participant)
     return protocol.decisions.reads_primary_score and may_change and is_plain
 
 
