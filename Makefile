@@ -47,6 +47,7 @@ benchmark: $(READY)
 	$(BIN)/python benchmarks/models.py
 	$(BIN)/python benchmarks/ledger.py
 	$(BIN)/python benchmarks/design.py
+	$(BIN)/python benchmarks/endpoints.py
 	$(BIN)/python benchmarks/rules.py
 	$(BIN)/python benchmarks/scaling.py
 

@@ -48,6 +48,11 @@ def resampled(protocol: Protocol, data: "Data", *, null: bool = False, **fields:
 
     protocol = Protocol.given(protocol)
     outcome, names = protocol.outcome, protocol.arm_names
+    if protocol.endpoints:
+        raise InputError(
+            "resample: this is not supported with several endpoints. Write the scenario by hand, "
+            "with `resample` for any endpoint that should have it."
+        )
     if null and protocol.superiority_margin:
         problem = "equal arms do not lie on this protocol's margin. Write that scenario by hand."
         raise InputError(f"null: {problem}")

@@ -25,7 +25,8 @@ METHODS = {
     "personalized.md": ["personalized allocation"],
     "doses.md": ["dose curves"],
     "stages.md": ["stages"],
-    "simulation.md": ["operating characteristics", "regret", "design priors"],
+    "simulation.md": ["operating characteristics", "regret", "design priors", "piecewise hazards"],
+    "endpoints.md": ["correlated endpoints", "progression and death"],
     "analysis.md": [
         *(f"estimator {name}" for name in ESTIMATORS),
         "randomization test",

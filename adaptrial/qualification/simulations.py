@@ -113,6 +113,36 @@ def scenarios() -> Iterator[Pair]:
     )
 
 
+@check("Theory", "correlated endpoints", "progression and death", "piecewise hazards")
+def joint_outcomes() -> Iterator[Pair]:
+    def share(what: str, happened: "pd.Series[bool]", expected: float) -> Pair:
+        error = np.sqrt(expected * (1 - expected) / len(happened))
+        return Pair(what, happened.mean(), expected, ERRORS * error)
+
+    even = {"A": 0.5, "B": 0.5}
+    binary = design([TRIALS], endpoints=[at.Endpoint("second", at.Binary(better="higher"))])
+    data = one_trial(
+        binary, at.Scenario(even, endpoints={"second": {"truth": even}}, correlation=0.5)
+    )
+    yield share("Both events, at a correlation of 0.5", data.outcome + data.second == 2, 1 / 3)
+    survival = at.TimeToEvent(better="longer", model="exponential")
+    pfs = at.Endpoint("pfs", survival.replace(includes="outcome"))
+    delayed = {"A": {"hazard": 0.3}, "B": {"hazard_ratio": 0.5, "after": 2}}
+    scenario = at.Scenario(
+        {arm: {"hazard": 0.1} for arm in "AB"},
+        endpoints={"pfs": {"truth": delayed}},
+        correlation=0.5,
+        accrual=100,
+    )
+    data = one_trial(design([TRIALS], outcome=survival, endpoints=[pfs]), scenario)
+    control, treated = (data[data.arm == arm] for arm in "AB")
+    yield share("Deaths without progression", control.time == control.pfs_time, 3**-1.5)
+    yield share("Alive at 6", treated.time > 6, np.exp(-0.6))
+    yield share(
+        "Free of progression at 6, with a delayed effect", treated.pfs_time > 6, np.exp(-1.2)
+    )
+
+
 @check("Theory", "rule minimization", "permuted blocks")
 def restricted_randomization() -> Iterator[Pair]:
     """Where everyone has one level, minimization is Efron's biased coin."""

@@ -111,3 +111,8 @@ def test_an_approximation_serves_every_endpoint():
     assert {each.inference.method for each in setup.by_endpoint.values()} == {"laplace"}
     with pytest.raises(at.InputError, match="not supported with several endpoints"):
         at.check_approximation(design([50]), scenario())
+
+
+def test_a_past_trial_is_not_resampled_for_only_one_of_its_endpoints():
+    with pytest.raises(at.InputError, match="not supported with several endpoints"):
+        at.resampled(design([50]), "past.csv")

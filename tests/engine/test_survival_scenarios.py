@@ -93,6 +93,18 @@ def test_a_delayed_benefit_counts_as_power_but_has_no_true_hazard_ratio():
     assert simulation.metric("power_any")["delayed"] > 0.3
 
 
+def test_theory_sizes_a_delayed_effect_only_for_one_look():
+    """In 20,000 simulated trials with 464 events, the power was 0.827 (0.003)."""
+    truth = {"A": {"median": 12}, "B": {"hazard_ratio": 0.7, "after": 3}}
+    schedule = at.Schedule([464], by="events", max_participants=696)
+    protocol = TESTED.replace(schedule=schedule, scenarios={"s": at.Scenario(truth, accrual=100)})
+    assert at.size(protocol, power=0.827, trials=0).theory["exact_size"] == pytest.approx(
+        464, rel=0.03
+    )
+    with pytest.raises(at.InputError, match="a hazard ratio that changes between looks"):
+        at.size(protocol.replace(schedule=schedule.replace(looks=[200, 464])), trials=0)
+
+
 @pytest.mark.parametrize(("horizon", "is_better"), [(4, False), (60, True)])
 def test_crossing_curves_are_judged_by_the_restricted_mean_if_that_is_tested(horizon, is_better):
     crossing = {"A": {"median": 12}, "B": {"hazard_ratios": [2, 0.3], "cuts": [3]}}

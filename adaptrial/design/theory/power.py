@@ -132,6 +132,8 @@ def omissions(protocol: Protocol, scenario: Scenario) -> Iterator[str]:
         "non-adherence": scenario.adherence is not None,
         "outcomes of your own": scenario.generator or scenario.resample or scenario.sequence,
         "a truth that changes": scenario.changes or scenario.drift,
+        "a hazard ratio that changes between looks": len(protocol.schedule.looks) > 1
+        and not protocol.truth(scenario).is_proportional,
         "interactions": any(each.interaction for each in covariates.values()),
         "covariates that the test leaves out": unadjusted
         and (protocol.adjustment or protocol.allocation.strata),
