@@ -24,6 +24,7 @@ SHOWN = {
     "Re-estimation": f.REESTIMATION,
     "Dose curve": f.DOSE_CURVE,
     "SMART": f.SMART,
+    "Several endpoints": f.SEVERAL_ENDPOINTS,
 }
 MARKS = {None: "✓", Kind.UNSUPPORTED: "no", Kind.MEANINGLESS: "×"}
 INTRODUCTION = """\

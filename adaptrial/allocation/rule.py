@@ -16,6 +16,7 @@ from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import counted, listing, percent
 from adaptrial.base.spec import (
     Flag,
+    Name,
     Names,
     Number,
     Positive,
@@ -47,6 +48,9 @@ class AllocationRule(Spec, ABC):
 
     Parameters
     ----------
+    endpoint : str, optional
+        The endpoint whose outcomes an adaptive rule reads. By default the primary one, whose
+        outcomes still time the updates.
     tempering : float, default 1.0
         The power to which the weights are raised. Below 1, the allocation is nearer to equal.
     suspend_below : float, default 0.0
@@ -90,6 +94,7 @@ class AllocationRule(Spec, ABC):
     """
 
     _: KW_ONLY
+    endpoint: Name | None = None
     tempering: Annotated[Number, Field(ge=0, le=100)] = 1.0
     suspend_below: Proportion = 0.0
     uniform_mix: Proportion = 0.0
@@ -121,7 +126,7 @@ class AllocationRule(Spec, ABC):
         forgets = [name for name in ("discount", "window", "reset_every") if getattr(self, name)]
         if forgets[1:]:
             raise ProtocolError(forgets[1], f"cannot go with {forgets[0]}. Remove one.")
-        for name in [*forgets, "inflation", "floor_decay"]:
+        for name in [*forgets, "inflation", "floor_decay", "endpoint"]:
             if getattr(self, name) and not self.adaptive:
                 raise ProtocolError(name, "is for a rule that adapts. Remove it.")
 

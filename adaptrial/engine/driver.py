@@ -8,6 +8,7 @@ import numpy as np
 from adaptrial.base.arrays import Mask
 from adaptrial.decisions.scores import Scores
 from adaptrial.engine.classical_scores import ClassicalScores
+from adaptrial.engine.early_outcomes import with_early_outcomes
 from adaptrial.engine.estimation.look_analysis import LookAnalysis
 from adaptrial.engine.hypotheses import LookTest
 from adaptrial.engine.projection.information import needs_enrollment
@@ -118,7 +119,9 @@ class Domain:
         observed = source.observed(index, state, cohorts)
         state = replace(state, randomized=randomized, endpoints=observed)
         if discounting := self.protocol.allocation.discounting:
-            state = replace(state, discounted=source.discounted(discounting, index, state))
+            known = with_early_outcomes(self.protocol, state).endpoints
+            read = state.with_observed(known[self.protocol.allocation_endpoint])
+            state = replace(state, discounted=source.discounted(discounting, index, read))
         is_look = source.events[index].look is not None
         if is_look and (self.protocol.projects_to_last_look or source.inference.is_real):
             state = replace(state, retention=source.retention(index, state))

@@ -47,7 +47,7 @@ class Source(ABC):
 
     @abstractmethod
     def discounted(self, discounting: Discounting, index: int, state: State) -> ObservedData:
-        """The primary endpoint's, as the allocation weighs them. Asked at every event or none."""
+        """The state's `observed`, as the allocation weighs them. Asked at every event or none."""
 
     @abstractmethod
     def followed_up(self, state: State) -> ByEndpoint[ObservedData]:

@@ -111,8 +111,9 @@ def take_step(
     # An update that a trial did not reach opens no arm, and uses up no `max_step`.
     acts = np.array([True]) if reached is None or event.look is not None else reached
     status = openings.opened(status, state.randomized, acts & status.is_enrolling)
+    read = protocol.allocation_endpoint
     allocation, limits_relaxed, policy = allocate(
-        protocol, inferences.primary, state, posteriors.primary, status
+        protocol, inferences[read], _reading(state, read), posteriors[read], status
     )
     if protocol.allocation.max_step:
         allocation = np.where(acts[:, None], allocation, state.allocation)
@@ -137,11 +138,15 @@ def _evidence(
     found, wanted = ByEndpoint[Evidence](), _fitted_at_once(protocol, inferences, event)
     for name, inference in inferences.items():
         observed = state.endpoints[name]
-        own = state if name == PRIMARY_ENDPOINT else state.with_observed(observed)
-        fit = partial(_posterior, protocol, inference, own, event)
+        fit = partial(_posterior, protocol, inference, _reading(state, name), event, name)
         posterior = fit() if name in wanted else Deferred.of(fit, state.allocation.shape)
         found[name] = Evidence(inference.model.outcome, posterior, observed)
     return found
+
+
+def _reading(state: State, endpoint: str) -> State:
+    """With this endpoint's outcomes in the place of the primary's."""
+    return state if endpoint == PRIMARY_ENDPOINT else state.with_observed(state.endpoints[endpoint])
 
 
 def _fitted_at_once(
@@ -149,14 +154,23 @@ def _fitted_at_once(
 ) -> Collection[str]:
     """The other endpoints are fitted only if asked for. A real look reports them all."""
     if event.look is None:
-        return {PRIMARY_ENDPOINT}
+        return {protocol.allocation_endpoint}
     if inferences.primary.is_real:
         return inferences.keys()
-    return {PRIMARY_ENDPOINT, *protocol.decisions.endpoints_read(event.look)}
+    return {
+        PRIMARY_ENDPOINT,
+        protocol.allocation_endpoint,
+        *protocol.decisions.endpoints_read(event.look),
+    }
 
 
-def _posterior(protocol: Protocol, inference: Inference, state: State, event: Event) -> Posterior:
-    if protocol.is_frequentist and not inference.is_real:
+def _posterior(
+    protocol: Protocol, inference: Inference, state: State, event: Event, endpoint: str
+) -> Posterior:
+    is_unread = (
+        protocol.decisions.has_frequentist_rule and endpoint not in protocol.posterior_endpoints
+    )
+    if is_unread and not inference.is_real:
         return Deferred.of(
             lambda: inference.plain.posterior(state.observed), state.allocation.shape
         )

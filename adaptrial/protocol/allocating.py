@@ -10,6 +10,7 @@ from adaptrial.allocation.allocator import Allocator
 from adaptrial.allocation.inputs import AllocationSetting
 from adaptrial.allocation.limits import Limits
 from adaptrial.base.errors import Problems, ProtocolError
+from adaptrial.base.prose import suggestion
 from adaptrial.decisions.status import TrialStatus
 from adaptrial.protocol import limits
 
@@ -21,16 +22,17 @@ MOST_UPDATES = 1_000_000
 
 def allocator(protocol: "Protocol") -> Allocator:
     schedule, rule = protocol.schedule, protocol.allocation
+    read = protocol.for_endpoint(protocol.allocation_endpoint)
     first = min(schedule.counts(0)[1], (rule.update_every or np.inf) + schedule.lag)
     batch = schedule.size / len(schedule.looks)
     setting = AllocationSetting(
         protocol.arm_names,
-        protocol.outcome,
+        read.outcome,
         schedule.size,
         first_update=max(rule.burn_in, 1 if schedule.is_uneven else int(first)),
-        lag=schedule.lag,
-        unseen=(min(rule.update_every or batch, batch) - 1) / 2 + schedule.lag,
-        is_pooled=bool(protocol.model.structure),
+        lag=read.schedule.lag,
+        unseen=(min(rule.update_every or batch, batch) - 1) / 2 + read.schedule.lag,
+        is_pooled=bool(read.model.structure),
     )
     return Allocator(rule, limits.gather(protocol.arms, rule), setting)
 
@@ -75,6 +77,10 @@ def _check_ratios(protocol: "Protocol") -> None:
 def _bad_options(protocol: "Protocol") -> Iterator[tuple[str, str]]:
     """Each option whose value does not suit the schedule or the limits, with its problem."""
     rule, schedule = protocol.allocation, protocol.schedule
+    if rule.endpoint and rule.endpoint not in protocol.roles:
+        hint = suggestion(rule.endpoint, protocol.roles)
+        yield "endpoint", f"there is no endpoint {rule.endpoint!r}. {hint}"
+    lag = protocol.allocator.setting.lag
     if rule.burn_in > schedule.size:
         problem = f"{rule.burn_in:,} is more than the trial's {schedule.size:,} participants."
         yield "burn_in", f"{problem} Lower it."
@@ -82,9 +88,9 @@ def _bad_options(protocol: "Protocol") -> Iterator[tuple[str, str]]:
         problem = f"gives over {MOST_UPDATES:,} updates, the limit."
         yield "update_every", f"{problem} Use {-(-schedule.extent // MOST_UPDATES):,} or more."
     for name, span in (("window", rule.window), ("reset_every", rule.reset_every)):
-        if span and span <= schedule.lag:
+        if span and span <= lag:
             problem = "it would forget each outcome before it is known."
-            yield name, f"{problem} Make it more than the lag, {schedule.lag:,}."
+            yield name, f"{problem} Make it more than the lag, {lag:,}."
     if rule.floor_decay and not protocol.allocator.limits.floor.any():
         yield "floor_decay", "there is no floor to decay. Add one."
     decays = rule.floor_decay or (isinstance(rule, EpsilonGreedy) and rule.decay)

@@ -12,6 +12,7 @@ from adaptrial.base.prose import suggestion
 from adaptrial.base.spec import FrozenMap, declared_fields
 from adaptrial.decisions import Decisions
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
+from adaptrial.protocol import features, incompatibilities
 from adaptrial.protocol.endpoint import Endpoint
 from adaptrial.protocol.schedule import Schedule
 
@@ -53,6 +54,8 @@ def _schedule(schedule: Schedule, endpoint: Endpoint) -> Schedule:
 
 
 def check(protocol: "Protocol") -> None:
+    if incompatibilities.obstacle_to(features.SEVERAL_ENDPOINTS, protocol):
+        return  # which is reported, and leaves no view a model
     problems = Problems()
     for endpoint in protocol.endpoints or ():
         problems.passes(f"endpoints.{endpoint.name}", _check, protocol, endpoint)
@@ -68,6 +71,11 @@ def _check(protocol: "Protocol", endpoint: Endpoint) -> None:
         raise ProtocolError("informs", f"must name an endpoint that is not early. {hint}")
     _check_timing(protocol, endpoint)
     view = protocol.for_endpoint(endpoint.name)
+    for field in ("curve", "pymc_model"):
+        if getattr(view.outcome, field):
+            raise ProtocolError(field, "is not supported for a further endpoint. Remove it.")
+    for row in incompatibilities.conflicts_of_model(view):
+        raise ProtocolError("", row.problem)
     view.analysis.check(view.outcome)
     try:
         _ = view.model

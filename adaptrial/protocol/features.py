@@ -22,6 +22,7 @@ from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.models.outcome.family import SpecialMethod
 from adaptrial.models.priors import Prior
 from adaptrial.models.terms import PeriodEffects
+from adaptrial.protocol.combination import divides_by_participant
 from adaptrial.protocol.visits import declared
 
 if TYPE_CHECKING:
@@ -115,11 +116,19 @@ def _follows_without_limit(protocol: "Protocol") -> bool:
 
 def _has_extreme_threshold(protocol: "Protocol") -> bool:
     """At the look where superiority or inferiority is easiest to reach."""
-    for kind in (Superiority, Inferiority):
-        tails = [min(p, 1 - p) for p in _thresholds(protocol.decisions.rule(kind)) if p]
+    for rule in (*protocol.decisions.parts(Superiority), *protocol.decisions.parts(Inferiority)):
+        tails = [min(p, 1 - p) for p in _thresholds(rule) if p]
         if tails and max(tails) < SMALLEST_TAIL:
             return True
     return False
+
+
+def _tests_at_interim(protocol: "Protocol") -> bool:
+    rule = protocol.decisions.superiority
+    assert isinstance(rule, GroupSequential)
+    if isinstance(rule.spending, str):
+        return (rule.looks or [1])[0] < len(protocol.schedule.looks)
+    return any(rule.is_on(look) for look in range(len(rule.spending) - 1))
 
 
 def _stated_priors(protocol: "Protocol") -> list[Prior]:
@@ -139,6 +148,12 @@ def _lacks_closed_form(protocol: "Protocol") -> bool:
 COUNT = _outcome("a count outcome", lambda outcome: outcome.tag == ("type", "count"))
 ORDINAL = _outcome("an ordinal outcome", lambda outcome: outcome.tag == ("type", "ordinal"))
 SURVIVAL = _outcome("a time-to-event outcome", lambda outcome: outcome.follow_up.accrues)
+NO_EVENT_TIMES = Feature(
+    "a trial that has no time-to-event endpoint",
+    "outcome.type",
+    lambda p: not any(outcome.follow_up.accrues for outcome in p.outcomes.values()),
+    covers=(COUNT, ORDINAL),
+)
 NOT_SURVIVAL = _outcome(
     "an outcome that is not a time to an event", lambda o: not o.follow_up.accrues, COUNT, ORDINAL
 )
@@ -215,6 +230,15 @@ ANY_VISITS = Feature(
 LATE_ARMS = _option("late-opening arms", "arms.*.opens_at", is_plural=True)
 MATCHED_CONTROL = _option("a control that matches the leading arm", "arms.*.share", "match")
 SMART = Feature("a SMART", "stages", lambda p: p.stages)
+
+# Endpoints
+
+SEVERAL_ENDPOINTS = Feature("several endpoints", "endpoints", lambda p: p.endpoints, is_plural=True)
+COMPOUND_SUPERIORITY = Feature(
+    "superiority on co-primary endpoints, on another endpoint or by combined rules",
+    "decisions.superiority",
+    lambda p: not p.decisions.has_plain_superiority,
+)
 
 # Allocation
 
@@ -319,6 +343,16 @@ CLOSED_TEST = Feature(
     "decisions.combination",
     lambda p: p.decisions.closed_test and len(p.arms) > 2,
 )
+STAGES_BY_PARTICIPANT = Feature(
+    "a closed test whose arms are dropped on another endpoint while outcomes are pending",
+    "decisions",
+    divides_by_participant,
+)
+INTERIM_EFFICACY = Feature(
+    "alpha spending at an interim analysis",
+    "decisions.superiority.looks",
+    lambda p: ALPHA_SPENDING.is_in(p) and _tests_at_interim(p),
+)
 NO_SPENDING = Feature(
     "a design that has no alpha spending",
     "decisions.superiority",
@@ -401,7 +435,7 @@ NO_FINAL_TEST = Feature(
 NO_MARGIN_OF_BENEFIT = Feature(
     "a superiority rule that has no margin of benefit",
     "decisions.superiority",
-    lambda p: p.decisions.superiority and p.superiority_margin <= 0,
+    lambda p: p.decisions.rule(Superiority) and p.superiority_margin <= 0,
 )
 EXTREME_THRESHOLD = Feature(
     f"a threshold within {SMALLEST_TAIL:g} of 0 or 1", "decisions", _has_extreme_threshold

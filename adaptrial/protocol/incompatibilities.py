@@ -99,7 +99,7 @@ _SCHEDULE = [
     ),
     *meaningless(
         f.FOLLOW_UP,
-        [f.NOT_SURVIVAL],
+        [f.NO_EVENT_TIMES],
         "it has no event times to censor",
         'Remove follow_up, or use type = "time_to_event".',
     ),
@@ -322,6 +322,33 @@ _COMBINATION = [
     *unsupported(f.CLOSED_TEST, [f.TWO_SIDED], "it tests for benefit only", "Remove sides."),
 ]
 
+_ENDPOINTS = [
+    *unsupported(
+        f.SEVERAL_ENDPOINTS,
+        [f.CARA, f.SMART],
+        "its model and its allocation are for one endpoint",
+        "Remove the further endpoints.",
+    ),
+    *unsupported(
+        f.COMPOUND_SUPERIORITY,
+        [f.REESTIMATION, f.SELECTION, f.STATED_COMBINATION, f.BEST_ARM],
+        "that is built on one test of the primary endpoint",
+        "Decide superiority by one rule on the primary endpoint.",
+    ),
+    *unsupported(
+        f.INTERIM_EFFICACY,
+        [f.STAGES_BY_PARTICIPANT],
+        "each stage is of those randomized in it, and is not yet complete",
+        "Test at the last look only, as in looks = [2] in superiority.",
+    ),
+    *unsupported(
+        f.STAGES_BY_PARTICIPANT,
+        [f.SURVIVAL, f.UNBLINDED_REESTIMATION],
+        "each stage's follow-up and size must be fixed before the arms are chosen",
+        "Let every rule read the primary endpoint.",
+    ),
+]
+
 _LATE_ARMS = [
     *unsupported(
         f.LATE_ARMS, [f.AMONG_ALL], "each is compared with its concurrent controls", USE_CONTROL
@@ -510,9 +537,13 @@ TABLE: tuple[Incompatibility, ...] = (
     *_VISITS,
     *_COMBINATION,
     *_LATE_ARMS,
+    *_ENDPOINTS,
     *_EARLY_OUTCOMES,
 )
 _SUBJECTS = frozenset(row.feature for row in TABLE)
+# Of these, what matters is the endpoint that the allocation reads; and of these, each endpoint.
+_OF_ALLOCATION = frozenset((f.SUCCESS_COUNTING_RULE, f.NEYMAN, f.IDS, f.COUNTING_RULE))
+_OF_EACH_ENDPOINT = frozenset((f.PERIODS, f.PLANNED_PERIODS))
 
 
 def _has(protocol: "Protocol", feature: Feature) -> bool:
@@ -525,7 +556,17 @@ def _has(protocol: "Protocol", feature: Feature) -> bool:
 def conflicts(protocol: "Protocol") -> Iterator[Incompatibility]:
     """The rows of which a protocol has both features."""
     present = {feature for feature in _SUBJECTS if _has(protocol, feature)}
-    return (row for row in TABLE if row.feature in present and _has(protocol, row.other))
+    read = protocol.for_endpoint(protocol.allocation_endpoint)
+    for row in TABLE:
+        subject = read if row.feature in _OF_ALLOCATION else protocol
+        if row.feature in present and _has(subject, row.other):
+            yield row
+
+
+def conflicts_of_model(view: "Protocol") -> Iterator[Incompatibility]:
+    """The same for a further endpoint's model, in the protocol's view of that endpoint."""
+    rows = (row for row in TABLE if {row.feature, row.other} & _OF_EACH_ENDPOINT)
+    return (row for row in rows if _has(view, row.feature) and _has(view, row.other))
 
 
 def obstacle_to(feature: Feature, protocol: "Protocol") -> Incompatibility | None:

@@ -8,12 +8,13 @@ from adaptrial.base.prose import counted, listing
 from adaptrial.estimators import BiasCorrected, ConcurrentIpw
 from adaptrial.protocol import (
     early_outcomes,
+    endpoint_prose,
     error_rates,
     features,
     limits,
-    model_prose,
     multiplicity_prose,
 )
+from adaptrial.protocol.combination import selects_by_stages
 
 if TYPE_CHECKING:
     from adaptrial.protocol.protocol import Protocol
@@ -24,8 +25,13 @@ def paragraphs(protocol: "Protocol") -> list[str]:
     trial = f"The trial has {counted(len(protocol.arms), 'arm')}: {listing(arms, most=200)}."
     parts = [
         [trial, protocol.schedule.describe(protocol.outcome.follow_up, protocol.outcome.unit)],
-        [*model_prose.describe(protocol.model), *early_outcomes.describe(protocol)],
-        [protocol.allocation.describe(), *_restarts(protocol), *limits.describe(protocol.arms)],
+        [*endpoint_prose.describe(protocol), *early_outcomes.describe(protocol)],
+        [
+            protocol.allocation.describe(),
+            *endpoint_prose.describe_allocation(protocol),
+            *_restarts(protocol),
+            *limits.describe(protocol.arms),
+        ],
         [
             *protocol.rule_prose.sentences(),
             error_rates.describe(protocol),
@@ -66,7 +72,10 @@ def describe_combined_inference(protocol: "Protocol") -> Iterator[str]:
         f"Its intervals and p-values are the repeated ones of {plan.name}, and so are valid after "
         f"any {selection}change of the sample size."
     )
-    if kind is BiasCorrected and protocol.decisions.selection:
+    select = protocol.decisions.selection
+    if select and not selects_by_stages(protocol):
+        yield "The estimate is not corrected for the selection, and so may overstate the effect."
+    elif kind is BiasCorrected and select:
         yield "The estimate for an arm that was kept is corrected for selection and early stopping."
     elif kind is BiasCorrected:
         yield "The estimate is corrected for early stopping."
@@ -114,6 +123,7 @@ def notes(protocol: "Protocol") -> Iterator[str]:
         yield "Tempering does nothing for an arm whose weight is 0."
     yield from limits.notes(protocol.arms, rule, arms_can_close=bool(closing))
     yield from protocol.outcome.notes()
+    yield from endpoint_prose.notes(protocol)
     yield from early_outcomes.notes(protocol)
     yield from rule.notes(protocol.arm_names)
     yield from protocol.rule_prose.notes()

@@ -439,6 +439,12 @@ class Protocol(Spec):
     def outcomes(self) -> ByEndpoint[Outcome]:
         return self.views.map(lambda view: view.outcome)
 
+    @property
+    def allocation_endpoint(self) -> str:
+        """The name of that which the allocation reads."""
+        name = self.allocation.endpoint
+        return name if name and name in self.further_views else PRIMARY_ENDPOINT
+
     def label_of(self, endpoint: str) -> str:
         """What reports call an endpoint."""
         usual = "the primary endpoint" if endpoint == PRIMARY_ENDPOINT else endpoint
@@ -620,9 +626,14 @@ class Protocol(Spec):
     @cached_property
     def is_frequentist(self) -> bool:
         """Whether neither its allocation nor its decisions read a posterior."""
-        rules, tests = self.decisions.rules, self.decisions.has_frequentist_rule
-        needs_none = all(rule.is_predictive or not rule.reads_posterior for rule in rules)
-        return tests and needs_none and not self.allocation.adaptive
+        return self.decisions.has_frequentist_rule and not self.posterior_endpoints
+
+    @cached_property
+    def posterior_endpoints(self) -> frozenset[str]:
+        """Those whose posterior the allocation or a decision may read."""
+        rules = (r for r in self.decisions.rules if r.reads_posterior and not r.is_predictive)
+        read = {rule.reads_endpoint for rule in rules}
+        return frozenset(read | {self.allocation_endpoint} if self.allocation.adaptive else read)
 
     @property
     def projects_to_last_look(self) -> bool:

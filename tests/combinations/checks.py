@@ -178,7 +178,22 @@ def _smart(case):
     assert case.replayed.details
 
 
+def _endpoints(case):
+    """The harm rule reads the bleeds that the first look saw, under uniform priors."""
+    first = case.replayed.to_dict()["history"][0]["rules"]
+    (read,) = (each for each in first if (each["rule"], each["arm"]) == ("harm", "B"))
+    seen = case.data.head(case.at_look(1).randomized.sum())
+    if "delay" in case.features:
+        seen = seen.head(case.at_look(1).n.sum())
+    bleeds = (seen.bleeding[seen.arm == arm] for arm in "AB")
+    control, own = (stats.beta(1 + each.sum(), 1 + (1 - each).sum()) for each in bleeds)
+    assert read["probability"] == pytest.approx(
+        control.expect(lambda x: own.sf(x + 0.02)), abs=1e-4
+    )
+
+
 ACTS = {
+    "endpoints": _endpoints,
     "count": _count,
     "ordinal": _ordinal,
     "survival": _survival,

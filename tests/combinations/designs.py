@@ -13,7 +13,7 @@ FEATURES = (
 # An endpoint has one type.
 PAIRS = [pair for pair in combinations(FEATURES, 2) if not set(pair) <= set(FAMILIES)]
 # The manual's matrix has these too.
-FURTHER = ("resize", "dose_curve", "smart")
+FURTHER = ("resize", "dose_curve", "smart", "endpoints")
 FURTHER_PAIRS = [pair for pair in combinations((*FEATURES, *FURTHER), 2) if pair[1] in FURTHER]
 
 SIZE, BLOCK, BURN_IN, OPENING, DELAY, ACCRUAL = 240, 12, 48, 50, 0.5, 20
@@ -31,6 +31,7 @@ TRUTHS = {
     "ordinal": [{"probabilities": [0.25] * 4}, *({"odds_ratio": r} for r in (0.75, 1.5, 1.5))],
     "survival": [{"median": 2}, *({"hazard_ratio": ratio} for ratio in (1.2, 0.75, 0.75))],
 }
+BLEEDING = [0.1, 0.2, 0.1, 0.1]
 
 
 def family_of(features):
@@ -54,6 +55,11 @@ def arms(features):
 
 def stages(features):
     return [at.Stage("response", {"yes": [], "no": ["x", "y"]})] if "smart" in features else None
+
+
+def endpoints(features):
+    bleeding = at.Endpoint("bleeding", at.Binary(better="lower"), role="safety")
+    return [bleeding] if "endpoints" in features else None
 
 
 def outcome(features):
@@ -103,11 +109,13 @@ def decisions(features):
         fields["superiority"] = {"spending": "obrien_fleming"}
     if "predictive" in features:
         fields["predictive"] = 0.05
+    if "endpoints" in features:
+        fields["harm"] = {"probability": 0.999, "margin": 0.02}
     return fields
 
 
 def design(features):
-    parts = arms, stages, outcome, allocation, schedule, decisions
+    parts = arms, stages, endpoints, outcome, allocation, schedule, decisions
     return at.Protocol(**{part.__name__: part(features) for part in parts})
 
 
@@ -120,4 +128,6 @@ def scenario(features):
     if {"survival", "delay", "by_time"} & set(features):
         fields["accrual"] = ACCRUAL
     names = [arm.name for arm in arms(features)]
+    if "endpoints" in features:
+        fields["endpoints"] = {"bleeding": {"truth": dict(zip(names, BLEEDING, strict=False))}}
     return at.Scenario(dict(zip(names, TRUTHS[family], strict=False)), **fields)

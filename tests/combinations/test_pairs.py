@@ -26,6 +26,7 @@ NAMED = {
     "resize": f.REESTIMATION,
     "dose_curve": f.DOSE_CURVE,
     "smart": f.SMART,
+    "endpoints": f.SEVERAL_ENDPOINTS,
 }
 REFUSED = [pair for pair in designs.PAIRS + designs.FURTHER_PAIRS if kind_of(*map(NAMED.get, pair))]
 ACCEPTED = [pair for pair in designs.PAIRS if pair not in REFUSED]

@@ -140,8 +140,9 @@ def _selection_overruled(replay: Replay) -> Iterator[str]:
             continue
         later = np.bincount(replay.participants.arm[step.event.randomized :], minlength=len(names))
         among = status.active & ~status.control
+        ranking = step.further_scores.get(rule.reads_endpoint, scores)
         # A tie goes to the arm that went on, as any lot would have done.
-        kept = rule.kept(due, scores.z(), among, status.superior, later[None] * 1.0)
+        kept = rule.kept(due, ranking.z(), among, status.superior, later[None] * 1.0)
         if (others := (among & ~kept)[0] & (later > 0)).any():
             yield (
                 f"At look {step.event.number}, treatment selection would have closed "

@@ -1,0 +1,101 @@
+"""A protocol's endpoints in words."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from adaptrial.base.prose import counted, listing
+from adaptrial.decisions import Superiority
+from adaptrial.decisions.criteria import needs
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
+from adaptrial.models.scales import in_words
+from adaptrial.protocol import model_prose
+from adaptrial.protocol.endpoint import Endpoint
+
+if TYPE_CHECKING:
+    from adaptrial.protocol.protocol import Protocol
+
+_ROLES = {
+    "primary": "A co-primary",
+    "secondary": "A secondary",
+    "safety": "A safety",
+    "early": "An early",
+}
+
+
+def describe(protocol: "Protocol") -> Iterator[str]:
+    """Each with its model, beginning with the primary one."""
+    if protocol.endpoints:
+        yield f"There are {counted(len(protocol.roles), 'endpoint')}."
+    if protocol.outcome.label:
+        yield f"The primary endpoint is {protocol.outcome.label}."
+    elif protocol.endpoints:
+        yield "The first is the primary endpoint."
+    yield from model_prose.describe(protocol.model)
+    for endpoint in protocol.endpoints or ():
+        yield from _describe_further(protocol, endpoint)
+
+
+def _describe_further(protocol: "Protocol", endpoint: Endpoint) -> Iterator[str]:
+    view, label = protocol.for_endpoint(endpoint.name), protocol.label_of(endpoint.name)
+    named = label if label == endpoint.name else f"{label} ({endpoint.name})"
+    yield f"{_ROLES[endpoint.role]} endpoint is {named}, {_wait(view)}."
+    yield from model_prose.describe(view.model)
+    yield f"Its contrasts are given as the {in_words(view.scale)}."
+
+
+def _wait(view: "Protocol") -> str:
+    schedule = view.schedule
+    if view.outcome.follow_up.accrues:
+        return "which is followed from randomization"
+    if schedule.delay:
+        return f"which is known {schedule.delay:g} {view.outcome.unit} after randomization"
+    if schedule.lag:
+        return f"which is known once {schedule.lag:,} more have been randomized"
+    return "which is known at once"
+
+
+def describe_allocation(protocol: "Protocol") -> Iterator[str]:
+    if not (protocol.endpoints and protocol.allocation.adaptive):
+        return
+    yield f"It reads {protocol.label_of(protocol.allocation_endpoint)}, as far as that is known."
+    if protocol.allocation.update_every and protocol.allocation_endpoint != PRIMARY_ENDPOINT:
+        yield f"Updates are timed by the {protocol.outcome.follow_up.unit} of the primary endpoint."
+
+
+def notes(protocol: "Protocol") -> Iterator[str]:
+    for name, view in protocol.further_views.items():
+        yield from (f"For {protocol.label_of(name)}: {note}" for note in view.outcome.notes())
+    read = {rule.reads_endpoint for rule in protocol.decisions.rules}
+    unread = [
+        name for name, role in protocol.roles.items() if role == "safety" and name not in read
+    ]
+    if unread and len(protocol.schedule.looks) > 1:
+        yield (
+            f"No rule reads {listing(map(protocol.label_of, unread), 'or')}, so no arm is closed "
+            "for it, in a simulation either. To have that, add a harm rule."
+        )
+    yield from _notes_on_superiority(protocol)
+    if _updates_begin_late(protocol):
+        yield (
+            "No update comes before the primary endpoint's first outcomes, though the allocation "
+            'reads a quicker one. To adapt sooner, add earlier looks, with by = "randomized".'
+        )
+
+
+def _notes_on_superiority(protocol: "Protocol") -> Iterator[str]:
+    claim = protocol.decisions.criterion(Superiority)
+    if claim is None or needs(claim, PRIMARY_ENDPOINT):
+        return
+    if protocol.decisions.rule(Superiority):
+        yield (
+            "An arm can be superior on either of several endpoints, and each adds to the type I "
+            "error. Raise the thresholds to allow for that."
+        )
+    else:
+        yield "Superiority is not decided on the primary endpoint, which the analysis leads with."
+
+
+def _updates_begin_late(protocol: "Protocol") -> bool:
+    own, trial = protocol.for_endpoint(protocol.allocation_endpoint).schedule, protocol.schedule
+    is_quicker = own.lag < trial.lag or (own.delay or 0) < (trial.delay or 0)
+    return bool(protocol.allocation.update_every and is_quicker)
