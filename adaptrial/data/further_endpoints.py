@@ -1,5 +1,6 @@
 """Reading the further endpoints, each as the one outcome of its view of the protocol."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from adaptrial.base.arrays import Mask
 from adaptrial.base.codes import Codebook
-from adaptrial.base.prose import listing
+from adaptrial.base.prose import key, listing
 from adaptrial.data.columns.outcomes import Outcomes
 from adaptrial.data.columns.timing import OutcomeReader, is_timed
 from adaptrial.data.parsing import cells
@@ -32,12 +33,16 @@ def table_for(table: Table, protocol: Protocol, endpoint: str) -> Table:
 
 
 def needed_columns(table: Table, protocol: Protocol) -> Iterator[str]:
+    look_alikes = {re.sub(r"[ .-]", "_", key(name)) for name in table.header}
     for name, view in protocol.further_views.items():
         roles = OutcomeReader.of(table_for(table, protocol, name), view).needed_columns()
         mapped = [
             role for role in columns_of(name, view.outcome) if role in (view.data.columns or ())
         ]
         yield from (column_of(name, role) for role in (*roles, *mapped))
+        # An optional column is not passed over for being written "Bleeding observed".
+        columns = columns_of(name, view.outcome).values()
+        yield from (column for column in columns if "_" in column and key(column) in look_alikes)
         if is_timed(view) or "ended" in mapped:
             yield "enrolled"
 
@@ -110,7 +115,8 @@ def dated_with_primary(protocol: Protocol, participants: Participants, name: str
     """
     view, own = protocol.for_endpoint(name), participants.for_endpoint(name)
     primary = participants.observed
-    if primary is None or view.outcome.follow_up.accrues or not _waits_alike(protocol, view):
+    is_assessed = "observed" in view.outcome.follow_up.roles
+    if primary is None or not (is_assessed and _waits_alike(protocol, view)):
         return own
     if own.observed is not None:
         otherwise = own.observed

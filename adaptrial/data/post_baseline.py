@@ -46,7 +46,7 @@ def _evidence(protocol: Protocol, participants: Participants) -> Iterator[str]:
         for name, column in columns.items():
             if _are_same_categories(column.values, values):
                 yield f"column {name!r} repeats {label} for every participant"
-        if protocol.outcomes[endpoint].follow_up.accrues:  # a censored time follows from the entry
+        if "time" in protocol.outcomes[endpoint].columns:  # a censored one follows from the entry
             values = np.where(own.outcome == 1, own.values.exposure[0], np.nan)
         if names := _determining(columns, values):
             columns_give = "column {} gives" if len(names) == 1 else "columns {} together give"

@@ -191,6 +191,19 @@ def test_interim_shows_every_endpoint():
     assert look.recipe.data["bleeding"].sum() == 13
 
 
+def test_an_endpoint_is_fitted_as_if_it_were_the_only_one():
+    rng, own = np.random.default_rng(5), at.Binary(better="lower", covariates=["site"])
+    frame = trial().assign(age=rng.normal(60, 9, 120), site=rng.choice(["x", "y"], 120))
+    both = design(at.Endpoint("bleeding", own), outcome=MORTALITY.replace(covariates=["age"]))
+    look = at.interim(both, frame, approximation="laplace")
+    alone = frame.assign(outcome=frame["bleeding"])
+    expected = at.interim(design(outcome=own), alone, approximation="laplace").contrasts
+    pd.testing.assert_frame_equal(
+        look.endpoint_contrasts.drop(columns="endpoint").tail(1).reset_index(drop=True), expected
+    )
+    assert "It reads site" in " ".join(str(look).split())
+
+
 def test_other_priors_leave_a_stop_for_harm_as_it_was():
     look = harmful_look()
     assert {each["decision"] for each in look.sensitivity().to_dict()["priors"].values()} == {
@@ -236,7 +249,8 @@ def simulated_design(timing, updates, dropout):
     further = {"bleeding": RATES, "os": MEDIANS} if is_timed else {"bleeding": RATES}
     scenario = (MEDIANS if is_survival else RATES) | {"endpoints": further, "correlation": 0.4}
     scenario |= {"accrual": 1} if is_timed else {}
-    scenario |= {"dropout": 0.05} if dropout else {}
+    if dropout and timing != "lags in time":  # where it is not supported
+        scenario["dropout"] = 0.002 if is_survival else 0.05
     rules = {"harm": {"endpoint": "bleeding", "probability": 0.97}}
     rules |= {"inferiority": {"endpoint": "os", "probability": 0.05}} if is_timed else {}
     return design(

@@ -81,6 +81,7 @@ def test_two_endpoints_may_read_one_column():
         (PLAIN.assign(os_time=[5, None, 7, 2]), "row 2, column 'os_time'.*beside the event"),
         (PLAIN.assign(bleeding=["Y", "", "", "Y"]), r"\[data.endpoints.bleeding\] outcomes = "),
         (PLAIN.assign(bleeding_observed=[4, 0, None, 5]), "'bleeding_observed'.*before enrollment"),
+        (PLAIN.assign(**{"Bleeding observed": 9}), "Did you mean 'Bleeding observed'"),
         (PLAIN.assign(enrolled=[3, None, 2, 4]), "^the data: row 2, column 'enrolled'"),
         (pd.DataFrame({"arm": ["A"], "n": [9], "events": [3]}), "counts of events are not supp"),
     ],

@@ -131,7 +131,7 @@ class _Cuts:
             return event.randomized
         if order.observed is None:
             return max(event.randomized, int(order.entered[event.outcomes - 1]))
-        is_full = event.randomized == order.randomized
+        is_full = event.randomized >= self.protocol.schedule.size
         return max(event.randomized, event.outcomes + order.lag) if is_full else event.randomized
 
     def _time(self, event: Event) -> float | None:

@@ -100,10 +100,9 @@ class FittedModel:
             )
         if draws := self.posterior.monte_carlo_size:
             yield _monte_carlo_error(draws)
-        count = len(self.inference.model.outcome.covariates or ())
-        if count:
-            kinds = [each.describe() for each in self.rows().variables[:count]]
-            yield f"It reads {listing(kinds)}."
+        if names := self.inference.model.outcome.covariates:
+            variables = {each.name: each for each in self.rows().variables}
+            yield f"It reads {listing(variables[name].describe() for name in names)}."
 
     def predictive_checks(self) -> pd.DataFrame:
         model, records = self.inference.model, []

@@ -11,6 +11,7 @@ import pandas as pd
 from adaptrial.analysis.estimation.realized_design import closed_at
 from adaptrial.analysis.replay.trial import Replay
 from adaptrial.analysis.result import shared_notes
+from adaptrial.analysis.sensitivity.borrowing import borrowing, conflicts
 from adaptrial.analysis.sensitivity.model_checks import FittedModel
 from adaptrial.analysis.summaries.early_outcomes import all_known
 from adaptrial.analysis.summaries.endpoint_labels import short_label, title_of
@@ -111,6 +112,7 @@ class EndpointSummary:
     def notes(self) -> Iterator[str]:
         """On a further endpoint, apart from what holds for the whole trial."""
         found = [*shared_notes(self.run, self.fitted), *self._left_out()]
+        found += conflicts(borrowing(self.run.protocol, self.fitted.known))
         if objection := self.run.follow_up_objection:
             found.append(f"Its figures may be biased, as {objection.reason}. {objection.remedy}")
         return (f"For {self.protocol.label_of(self.name)}: {note}" for note in found)
@@ -122,7 +124,7 @@ class EndpointSummary:
             return
         later = counted(order.outcomes - run.looks[-1].event.outcomes, noun)
         remedy = "give the look's date (--looks)"
-        if not run.protocol.outcome.follow_up.accrues:
+        if "observed" in run.protocol.outcome.follow_up.roles:
             remedy += f", and theirs in a column {column_of(self.name, 'observed')!r}"
         yield (
             f"The look leaves out {later} that came or fell due after it. If they were known by "

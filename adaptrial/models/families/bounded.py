@@ -128,7 +128,7 @@ class Bounded(ProportionOutcome):
     def expects(self) -> str:  # type: ignore[override]
         if self.clip:
             return "a finite number"
-        return f"from {self.range[0]:g} to {self.range[1]:g} (unless [outcome] has clip = true)"
+        return f"from {self.range[0]:g} to {self.range[1]:g} (unless the outcome has clip = true)"
 
     @property
     def estimates_dispersion(self) -> bool:
