@@ -230,7 +230,9 @@ def check_decidable(
 
 def _read_by_rules(protocol: Protocol, endpoint: str) -> set[str]:
     rules = [rule for rule in protocol.decisions.rules if rule.reads_endpoint == endpoint]
-    if not rules and endpoint != PRIMARY_ENDPOINT:
+    selection = protocol.decisions.selection
+    selects = selection is not None and selection.reads_endpoint == endpoint
+    if not (rules or selects or endpoint in (PRIMARY_ENDPOINT, *protocol.tests)):
         return set()
     scales = {rule.on for rule in rules if isinstance(rule, MarginRule) and rule.margin}
     return {"hazard_ratio", *scales, *("mean" for rule in rules if isinstance(rule, Target))}

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
@@ -263,7 +263,8 @@ def simulated_design(timing, updates, dropout):
     )
 
 
-@settings(max_examples=24)
+@settings(max_examples=40)
+@example("delays", True, False, 3)  # an update follows a look before anyone else enters
 @given(st.sampled_from(list(TIMINGS)), st.booleans(), st.booleans(), st.integers(0, 999))
 def test_a_simulated_trial_replays_to_the_same_decisions(timing, updates, dropout, seed):
     protocol = simulated_design(timing, updates, dropout)

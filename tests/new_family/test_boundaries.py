@@ -16,6 +16,7 @@ MAY_READ_TAGS = ("protocol/features.py",)  # for the headings of the manual's ma
 NAMING_ATTRIBUTES = {"axis", "effect_axis", "level_scale", "link", "quantity", "regression"}
 # Each chooses a part of its own for the two kinds of follow-up, or lacks one of the two.
 MAY_ASK_IF_FOLLOW_UP_ACCRUES = {
+    "analysis/replay/endpoint_cuts.py",
     "analysis/replay/outcome_order.py",
     "conduct/audit/dating.py",
     "conduct/commands/participants.py",

@@ -325,14 +325,16 @@ def as_resized(
 
 
 def _explains(found: Replay, look: int, row: int) -> bool:
-    """Whether a look gives the allocation that was logged from this row on."""
+    """Whether a look, or an update before anyone else entered, gives this row's allocation."""
     log = found.participants.log
     assert log is not None
     steps = [
         step for step in found.looks if step.event.look == look and step.event.randomized == row
     ]
-    gaps = [np.abs(step.after.allocation[0] - log.logged[row]).max() for step in steps]
-    return bool(gaps) and gaps[0] <= found.tolerance
+    if not steps:
+        return False
+    allocations = steps[0].after.allocation[0], found.allocations[found.period[row]]
+    return any(np.abs(each - log.logged[row]).max() <= found.tolerance for each in allocations)
 
 
 def _follow(
