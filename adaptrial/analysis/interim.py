@@ -205,7 +205,8 @@ class Interim(TrialResult):
         -------
         str
             The reasons are "superiority", "inferiority", "equivalence", "futility", "max" for the
-            last look, and "stopped" for a committee's decision.
+            last look, and "stopped" for a committee's decision. It is "expected_success" from the
+            look that stops enrollment until the final analysis.
         """
         return self._now.decision
 
@@ -234,7 +235,7 @@ class Interim(TrialResult):
     def allocation(self) -> dict[str, float]:
         """The probabilities with which to randomize from now on.
 
-        All are 0 once the trial has ended.
+        All are 0 once the trial, or its enrollment, has ended.
 
         Returns
         -------
@@ -448,6 +449,11 @@ def _explain(run: Replay, now: Snapshot) -> str:
         upcoming = run.looks[-1].event.number if run.looks else 0
         if not run.state.allocation.any():
             return f"The trial was stopped, with {counted(outcomes, noun)}."
+        if run.enrollment_stop:
+            return (
+                f"In follow-up, with {counted(outcomes, noun)}: no decision is taken. Look "
+                f"{len(schedule.looks)} comes when follow-up has ended."
+            )
         return (
             f"Between looks, with {counted(outcomes, noun)}: no decision is taken. Look "
             f"{upcoming + 1} is due at {run.protocol.counted(schedule.looks[upcoming])}."
@@ -483,6 +489,8 @@ def _explain(run: Replay, now: Snapshot) -> str:
 def _recommend(run: Replay, now: Snapshot) -> str:
     if now.decision == "stopped":
         return "Nobody more is randomized, as the trial was stopped outside its rules."
+    if now.decision == "expected_success":
+        return "The protocol calls for no further randomization, and for follow-up to go on."
     if not any(arm.allocation for arm in now.arms):
         return "The protocol calls for no further randomization."
     closing, going_on = "", "going on, with the allocation that is in force"
@@ -504,6 +512,8 @@ def _counted(now: Snapshot) -> int:
 
 def _cuts(run: Replay, looks: list[Step]) -> str:
     looks = [] if run.ledger_record or run.protocol.schedule.by == "time" else looks
+    if stop := run.enrollment_stop:  # the last look then has no cut, as it sees everything
+        looks = [step for step in looks if step.event.number <= stop.event.number]
     return ",".join(cut_of(step.event, run.timeline.time_of(step.event)) for step in looks)
 
 
@@ -532,7 +542,10 @@ def _off_schedule(run: Replay) -> Iterator[str]:
             run.inference.method if run.inference.method in get_args(Method) else None,
         ).looks[len(run.looks) - 1]
         then, trial_status = other.after.trial_status, now.after.trial_status
-        if (then.arms != trial_status.arms).any() or then.reason != trial_status.reason:
+        differs = (
+            then.reason != trial_status.reason or then.is_enrolling != trial_status.is_enrolling
+        )
+        if differs or (then.arms != trial_status.arms).any():
             yield (
                 f"At exactly {planned:,} the verdict was another. If the look was taken there, "
                 f"that one stands: pass --looks {as_planned.lstrip(',')}."
@@ -548,7 +561,10 @@ def _notes(run: Replay, now: Snapshot) -> Iterator[str]:
         yield f"Outcomes are pending or lost for {who}, who count {how}."
     has_everyone = outcome_order.randomized >= protocol.schedule.size
     is_full = has_everyone or is_nearly_full(protocol, run.participants)
-    if protocol.schedule.by == "time":
+    if run.enrollment_stop:
+        if not run.ended:
+            yield "If follow-up ends with some records incomplete, ask for the last look (--final)."
+    elif protocol.schedule.by == "time":
         if now.look is None and not run.ledger_record and run.participants.cut_at is None:
             yield (
                 "The present is taken to be the data's latest date. If it is later, say "
@@ -580,5 +596,5 @@ def _notes(run: Replay, now: Snapshot) -> Iterator[str]:
             f"{needs}. Until then no rule acts and the allocation does not adapt."
         )
     suspended = [a.arm for a in now.arms if a.status == "active" and a.allocation == 0]
-    if suspended and run.state.allocation.any() and not protocol.allocation.excludes:
+    if suspended and now.decision == "continue" and not protocol.allocation.excludes:
         yield f"Allocation to {listing(suspended)} is suspended until the next update."

@@ -48,6 +48,8 @@ def is_simulated(protocol: Protocol, inference: Inference) -> bool:
 def why_no_predictive_probability(replay: Replay) -> str | None:
     if not replay.looks or replay.timeline.current is None or not replay.state.allocation.any():
         return "a predictive probability is for a look after which the trial goes on."
+    if replay.enrollment_stop:
+        return "enrollment has stopped, and that look's rules have the predictive probability."
     step = replay.looks[-1]
     if not step.posterior.ready[step.after.trial_status.active].all():
         return "a predictive probability needs a posterior for every arm. Ask at the next look."

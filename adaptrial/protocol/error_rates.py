@@ -70,6 +70,8 @@ def _sentences(protocol: "Protocol", rates: ErrorRates) -> Iterator[str]:
         )
     if rates.superiority is not None or rates.equivalence is not None:
         omitted = "small samples and for rules that drop arms"
+        if protocol.decisions.expected_success:
+            omitted = "stopping enrollment for expected success, for " + omitted
         if protocol.allocation.adaptive:
             omitted = "response-adaptive randomization, for time trends, for " + omitted
         yield f"Only simulation allows for {omitted}."

@@ -39,6 +39,8 @@ TRIAL_LABELS = {
     "p_futility_without_success": "Ends for futility, without a success",
     "p_harm_without_success": "Ends for harm, without a success",
     "p_max_without_success": "Passes the last look, without a success",
+    "p_expected_success": "Stops enrollment for expected success",
+    "p_expected_success_failed": "Stops for that, and then fails at the final analysis",
     "mean_size": "Participants, mean",
     "size_p10": "Participants, 10th percentile",
     "size_median": "Participants, median",
@@ -98,6 +100,7 @@ def scenario(simulation: "Simulation", name: str, found: Characteristics) -> Ite
     always = ["total_outcome"]
     if simulation.protocol.decisions.rules:
         always += ALWAYS_SHOWN
+    always += ("p_expected_success", "p_expected_success_failed")
     if "p_true_plateau" in trial and trial["p_true_plateau"].value >= 0:
         always.append("p_true_plateau")
     if not math.isnan(trial.get("share_unconfirmed", UNKNOWN).value):

@@ -382,7 +382,8 @@ class Simulation(Result):
         -------
         pandas.DataFrame
             With its `decision`, `look`, `size`, `winner`, `selected` arm, `success` and
-            `false_superiority`, and each arm's size, status and total on each endpoint.
+            `false_superiority`, and each arm's size, status and total on each endpoint. Under
+            `ExpectedSuccess`, `enrollment_stop` is the look that stopped enrollment, or 0.
         """
         import pandas as pd
 
@@ -493,6 +494,8 @@ class Simulation(Result):
         yield "trial", np.arange(self.trials)
         yield "decision", Categorical.from_codes(records.reason, REASONS)
         yield "look", records.look
+        if self.protocol.decisions.expected_success:
+            yield "enrollment_stop", records.enrollment_stop[:, 0]
         yield "size", records.size.sum(axis=1)
         yield "total_outcome", records.total.sum(axis=1)
         if any(setup.accrual for setup in self.setups.values()):

@@ -9,6 +9,7 @@ from adaptrial.analysis.estimation.assumptions import objections_to
 from adaptrial.analysis.estimation.realized_design import realized_design, seed_of, stopping_record
 from adaptrial.analysis.estimation.weighting import Weighting
 from adaptrial.analysis.replay.actual_looks import ActualLooks
+from adaptrial.analysis.replay.enrollment_stop import lacks_only_lost_outcomes
 from adaptrial.analysis.replay.overrun import check_no_overrun
 from adaptrial.analysis.replay.planned_end import incomplete_follow_up, is_nearly_full
 from adaptrial.analysis.replay.protocol_deviations import implausible_arms
@@ -103,6 +104,8 @@ def final_replay(
     is_full = is_nearly_full(protocol, participants)
     is_over = is_full and not incomplete_follow_up(protocol, participants)
     run = _in_order(protocol, participants, looks, final or is_over, approximation)
+    if run.enrollment_stop and not run.ended and lacks_only_lost_outcomes(run):
+        run = _in_order(protocol, participants, looks, True, approximation)
     is_last = run.ended is not None and run.ended.event.look == protocol.schedule.last_look
     if final and is_last and run.shortfall:
         return replace(run, declared_final_despite=run.shortfall)

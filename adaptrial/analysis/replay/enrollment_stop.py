@@ -12,6 +12,7 @@ import numpy as np
 from adaptrial.analysis.replay.actual_looks import ActualLook
 from adaptrial.analysis.replay.looks_by_time import elapsed
 from adaptrial.analysis.replay.outcome_order import OutcomeOrder
+from adaptrial.analysis.replay.planned_end import FEWEST_PENDING
 from adaptrial.analysis.replay.timeline import Timeline
 from adaptrial.base.errors import InputError
 from adaptrial.data.follow_up import TrialFollowUp
@@ -64,17 +65,23 @@ def after_stop(run: "Replay", stop: Event, given: Sequence[ActualLook], final: b
         times=timeline.times and {event: timeline.times[event] for event in events},
         further={name: {e: own[e] for e in events} for name, own in timeline.further.items()},
     )
-    if not (final or _is_followed_up(run)):
+    if not final and any(own.unfinished() for own in _awaited(run)):
         return cut
     last = order.present(protocol.schedule.last_look)
     times = cut.elapsed and {**cut.elapsed, last: elapsed(protocol, run.participants)}
     return replace(cut, events=[*events, last], current=last.look, improvised=False, elapsed=times)
 
 
-def _is_followed_up(run: "Replay") -> bool:
-    """On the primary endpoint, and on every other that the last look decides on."""
+def lacks_only_lost_outcomes(run: "Replay") -> bool:
+    """A time to an event that ends early does not show whether it is lost or out of date."""
+    if run.protocol.schedule.follow_up:
+        return False
+    return all(own.pending() <= FEWEST_PENDING for own in _awaited(run))
+
+
+def _awaited(run: "Replay") -> list[TrialFollowUp]:
+    """The follow-up of the primary endpoint, and of every other that the last look decides on."""
     protocol = run.protocol
     primary = TrialFollowUp.of(protocol, run.participants)
     read = protocol.decisions.endpoints_read(protocol.schedule.last_look)
-    awaited = [primary, *(own for own in primary.further if own.endpoint in read)]
-    return not any(own.unfinished() for own in awaited)
+    return [primary, *(own for own in primary.further if own.endpoint in read)]

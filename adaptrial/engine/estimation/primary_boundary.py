@@ -13,6 +13,10 @@ from adaptrial.engine.estimation.look_analysis import (
 )
 from adaptrial.engine.estimation.realized_schedule import RealizedSchedule, Stopping
 from adaptrial.engine.estimation.repeated_boundary import RepeatedBoundaries
+from adaptrial.engine.estimation.size_boundary import (
+    has_size_adjusted_boundary,
+    size_adjusted_boundary,
+)
 from adaptrial.engine.estimation.spending_boundaries import PlanComparisons, Spent, spent_on
 from adaptrial.engine.estimation.stagewise_boundary import stagewise_boundary
 from adaptrial.engine.estimation.stopping_record import (
@@ -136,6 +140,8 @@ class _Choice:
     @cached_property
     def primary(self) -> Boundary:
         record = self.record
+        if has_size_adjusted_boundary(record.protocol):
+            return size_adjusted_boundary(self.boundaries)
         if self.boundaries.of_trials() is ONE_LOOK or not record.has_ordering:
             return self.repeated
         is_closed = record.is_closed[record.arm] | record.is_closed[record.versus]

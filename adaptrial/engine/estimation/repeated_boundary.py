@@ -37,6 +37,10 @@ class RepeatedBoundaries:
         self._of_trial, self._as_planned = cache(self._chosen), cache(self._planned_stops)
         self.of_trials = cache(self._of_trials)
 
+    def of_trial(self, trial: RealizedSchedule) -> Boundary:
+        """On the primary endpoint."""
+        return self._of_trial(trial, (), 0, True)
+
     def _of_trials(self, *, counts_futility: bool = True) -> Boundary:
         return by_cell([[self._of_trial(*each, 0, counts_futility) for each in self._paced]])
 

@@ -19,6 +19,7 @@ class Kind(StrEnum):
     FIXED_SAMPLE = "fixed-sample"
     STAGE_WISE = "stage-wise"
     REPEATED = "repeated"
+    SIZE_ADJUSTED = "size-adjusted"
     ANYTIME_VALID = "anytime-valid"
     CREDIBLE = "credible"
 

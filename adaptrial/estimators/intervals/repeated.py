@@ -62,23 +62,43 @@ class AnyTime(Symmetric):
         return np.sqrt(1 + r) * np.exp(-0.5 * z * z * r / (1 + r))
 
 
-@dataclass(frozen=True)
-class _Constant(Symmetric):
-    """The same critical value at every look (Pocock's boundary)."""
+class Inflated(Symmetric):
+    """One whose probability of crossing is a known multiple of a single analysis's."""
 
-    sizes: tuple[int, ...]
+    @property
+    @abstractmethod
+    def analyses(self) -> int:
+        """Those at which a trial may end."""
+
+    @abstractmethod
+    def inflation(self, z: Floats) -> Floats:
+        """That multiple, within the range of `CRITICAL_VALUES`."""
 
     def crossing(self, z: Floats) -> Floats:
         # Past the table, crossings at different looks hardly overlap, and their sum bounds it.
-        within = _inflation(self.sizes)(np.minimum(z, _TABLE[-1]))
-        return np.where(z <= _TABLE[-1], within, len(self.sizes)) * two_sided_p(z)
+        within = self.inflation(np.minimum(z, CRITICAL_VALUES[-1]))
+        return np.where(z <= CRITICAL_VALUES[-1], within, self.analyses) * two_sided_p(z)
 
     def critical(self, alpha: Floats) -> Floats:
         return np.reshape([_critical(self, each) for each in np.ravel(alpha)], np.shape(alpha))
 
 
+@dataclass(frozen=True)
+class _Constant(Inflated):
+    """The same critical value at every look (Pocock's boundary)."""
+
+    sizes: tuple[int, ...]
+
+    @property
+    def analyses(self) -> int:
+        return len(self.sizes)
+
+    def inflation(self, z: Floats) -> Floats:
+        return np.asarray(_inflation(self.sizes)(z))
+
+
 @lru_cache(maxsize=1024)
-def _critical(boundary: _Constant, alpha: float) -> float:
+def _critical(boundary: Inflated, alpha: float) -> float:
     from scipy.optimize import brentq
 
     if alpha >= boundary.crossing(np.zeros(())):
@@ -86,7 +106,7 @@ def _critical(boundary: _Constant, alpha: float) -> float:
     return float(brentq(lambda z: boundary.crossing(np.array(z)) - alpha, 0, 1e3, xtol=1e-12))
 
 
-_TABLE = np.r_[np.linspace(0, 3, 21), np.linspace(3.25, 5, 8), 5.5, 6, 7, 8]
+CRITICAL_VALUES = np.r_[np.linspace(0, 3, 21), np.linspace(3.25, 5, 8), 5.5, 6, 7, 8]
 
 
 @lru_cache(maxsize=512)
@@ -94,8 +114,8 @@ def _inflation(sizes: tuple[int, ...]) -> Any:
     """The probability of crossing at some look over that at one look, by critical value."""
     from scipy.interpolate import CubicSpline
 
-    exits = Recursion(np.array(sizes)[:, None], _TABLE, -_TABLE).exits()
-    return CubicSpline(_TABLE, 2 * exits.above.sum(axis=0) / two_sided_p(_TABLE))
+    exits = Recursion(np.array(sizes)[:, None], CRITICAL_VALUES, -CRITICAL_VALUES).exits()
+    return CubicSpline(CRITICAL_VALUES, 2 * exits.above.sum(axis=0) / two_sided_p(CRITICAL_VALUES))
 
 
 def repeated(sizes: Sequence[int], any_time: AnyTime | None = None) -> Boundary:
