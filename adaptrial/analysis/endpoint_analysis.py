@@ -20,6 +20,7 @@ from adaptrial.analysis.summaries.adjustment import adjusted_for, adjustment_det
 from adaptrial.analysis.summaries.descriptive import ParticipantSummary
 from adaptrial.analysis.summaries.details import Detail
 from adaptrial.analysis.summaries.observed import Observed, observed_rows
+from adaptrial.analysis.summaries.visits import visit_details
 from adaptrial.base.arrays import Mask
 from adaptrial.base.errors import InputError
 from adaptrial.base.spec import PositiveCount, inside, parse
@@ -179,7 +180,9 @@ class EndpointAnalysis:
 
     @cached_property
     def detail_tables(self) -> tuple[Detail, ...]:
-        return tuple(adjustment_details(self._evidence)) if self.has_outcomes else ()
+        if not self.has_outcomes:
+            return ()
+        return *visit_details(self._evidence), *adjustment_details(self._evidence)
 
     @property
     def details(self) -> dict[str, pd.DataFrame]:

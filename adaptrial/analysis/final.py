@@ -31,6 +31,7 @@ from adaptrial.estimators import choose_methods
 from adaptrial.models.by_endpoint import ByEndpoint
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.assumptions import Assumed, read_assumptions
+from adaptrial.protocol.visits import estimated_endpoints
 
 DRAWS = 4999  # of a randomization test, by default
 
@@ -152,7 +153,7 @@ def _result(
     run: Replay, methods: Sequence[str] | None, recipe: Recipe, policy: Floats | None, draws: int
 ) -> FinalAnalysis:
     protocol, inputs = run.protocol, AnalysisInputs.of(run)  # a ledger's may have been amended
-    each = ByEndpoint({name: inputs.for_endpoint(name) for name in protocol.endpoint_names})
+    each = ByEndpoint({name: inputs.for_endpoint(name) for name in estimated_endpoints(protocol)})
     endpoints = each.map(lambda own: EndpointAnalysis.of(own, methods))
     own, design, known = endpoints.primary, inputs.design, inputs.weighting.known
     policy_rows = (

@@ -17,6 +17,7 @@ from adaptrial.base.prose import listing
 from adaptrial.estimators.adjustment.missingness import EVIDENCE, LEAST_BIAS
 from adaptrial.estimators.intervals.wald import WaldFit
 from adaptrial.models.frequentist.mmrm import Estimates, Mmrm, RepeatedMeasures
+from adaptrial.models.frequentist.reml import Gls
 
 Arms = tuple[int, ...]  # an arm whose mean is wanted, or an arm and its comparator
 MOST_NUMBERS = 2_000_000  # in a fit's largest array, to which end trials are taken in pieces
@@ -124,12 +125,23 @@ class MixedModel:
             )
         return np.array(found)
 
+    # Of the first trial
+
     def imbalances(self, pair: Arms) -> Floats:
-        """(2,): what the covariates of all who were randomized add to the first trial's means."""
-        fit, weights = self.first, self.weights(pair)[:1] * self.randomized[:1]
-        gls = fit.weighted(weights) if self.is_weighted(pair)[0] else fit.gls
-        on_arm = fit.data.arm[0] == np.array(pair)[:, None]
-        return ratio((on_arm * weights) @ fit.covariate_effects(gls)[0], on_arm @ weights[0])
+        """(2,): what the covariates of all who were randomized add to each arm's mean."""
+        return self._averages(pair, self.first.covariate_effects, self.randomized[0] > 0)
+
+    def means_of_missing(self, pair: Arms) -> Floats:
+        """(2,): the predicted last visit of those who lack it or, if none does, of everyone."""
+        entered, predict = self.randomized[0] > 0, self.first.predictions
+        found = self._averages(pair, predict, entered & ~self.data.attended[0, :, -1])
+        return np.where(np.isnan(found), self._averages(pair, predict, entered), found)
+
+    def _averages(self, pair: Arms, values: Callable[[Gls], Floats], among: Mask) -> Floats:
+        (part, fit), weights = self._pieces[0], self.weights(pair)
+        gls = fit.weighted(weights[part]) if self.is_weighted(pair)[0] else fit.gls
+        own = weights[0] * among * (self.data.arm[0] == np.array(pair)[:, None])
+        return ratio(own @ values(gls)[0], own.sum(axis=1))
 
     @property
     def failure(self) -> str | None:

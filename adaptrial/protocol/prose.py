@@ -13,6 +13,7 @@ from adaptrial.protocol import (
     features,
     limits,
     multiplicity_prose,
+    visits,
 )
 from adaptrial.protocol.combination import selects_by_stages
 
@@ -41,6 +42,7 @@ def paragraphs(protocol: "Protocol") -> list[str]:
             protocol.analysis.describe(protocol.scale, _ordinary(protocol), protocol.can_bootstrap),
             *describe_combined_inference(protocol),
             *_covariates(protocol),
+            *visits.describe(protocol),
         ],
     ]
     return [" ".join(filter(None, sentences)) for sentences in parts]
@@ -82,7 +84,8 @@ def describe_combined_inference(protocol: "Protocol") -> Iterator[str]:
 
 
 def _covariates(protocol: "Protocol") -> Iterator[str]:
-    if protocol.adjustment and issubclass(protocol.analysis.estimator(), ConcurrentIpw):
+    is_usual = issubclass(protocol.analysis.estimator(), ConcurrentIpw)
+    if protocol.adjustment and is_usual and not protocol.outcome.visit_names:
         yield protocol.outcome.measure(protocol.scale).describe_adjustment(protocol.adjustment)
     elif protocol.declared_adjustment and not protocol.adjustment:
         yield "It is not adjusted for covariates or strata."

@@ -129,6 +129,11 @@ def _earlier(
         yield Visit(own, measured, role="early", informs=name, **wait)
 
 
+def estimated_endpoints(protocol: "Protocol") -> list[str]:
+    """All but the earlier visits, whose contrasts come from their endpoint's mixed model."""
+    return [PRIMARY_ENDPOINT, *(each.name for each in declared(protocol.endpoints) or ())]
+
+
 def has_visits(protocol: "Protocol") -> bool:
     return any(isinstance(each, Visit) for each in protocol.endpoints or ())
 
@@ -143,17 +148,17 @@ def check_options(protocol: "Protocol") -> None:
 def describe(protocol: "Protocol") -> Iterator[str]:
     for name, view in protocol.views.items():
         if view.outcome.visit_names and issubclass(view.analysis.estimator(), ConcurrentIpw):
-            yield describe_model(view, protocol.label_of(name))
+            yield describe_model(view, f"For {protocol.label_of(name)}, the")
 
 
-def describe_model(view: "Protocol", subject: str = "the endpoint") -> str:
+def describe_model(view: "Protocol", opening: str = "The") -> str:
     visits, plan, terms = view.outcome.visit_names, view.analysis, ""
     if names := view.adjustment.names:
         by_visit = " at each visit" if plan.covariates_by_visit else ""
         terms = f", effects of {listing(names, most=100)}{by_visit},"
     method = "Kenward-Roger standard errors and" if plan.uses_kenward_roger else "Satterthwaite"
     text = (
-        f"For {subject}, the arms are compared at {visits[-1]} in a mixed model for repeated "
+        f"{opening} arms are compared at {visits[-1]} in a mixed model for repeated "
         f"measures (MMRM). That has a mean for each arm at each visit ({listing(visits, most=100)})"
         f"{terms} and one unstructured covariance. It is fitted by REML, with {method} degrees of "
         "freedom, and takes missed visits to be missing at random."

@@ -12,7 +12,7 @@ from adaptrial.analysis.estimation.inputs import AnalysisInputs
 from adaptrial.analysis.sensitivity.matched_boundary import MatchedBoundary
 from adaptrial.base.arrays import Floats
 from adaptrial.estimators import ConcurrentIpw, SampleMean
-from adaptrial.estimators.cohorts import Cohorts
+from adaptrial.estimators.cohorts import Cohorts, Pair
 from adaptrial.estimators.estimator import Adjusted, Fit
 from adaptrial.estimators.intervals.arm_summary import WeightedArmSummary
 from adaptrial.estimators.intervals.boundary import Boundary
@@ -95,7 +95,6 @@ class TippingPointAnalysis:
         familywise = self._adjusted(found, self._comparisons)
         significant = familywise.p_value()[:, 0] < alpha
         null = float(is_ratio(self._plain))
-        means = self.inputs.cohorts.moments()[1, :, 0]
         undone = (self._p_values >= alpha) | (
             (self._fit.estimate > null) != (found.estimate > null)
         )
@@ -112,17 +111,26 @@ class TippingPointAnalysis:
                     f"average, from {self._shown(grid).min():.3g} to {self._shown(grid).max():.3g}."
                 )
                 continue
-            distance = ((grid - means[list(pair), None]) ** 2).sum(axis=0)
+            basis, means = self._supposed(pair)
+            distance = ((grid - means[:, None]) ** 2).sum(axis=0)
             nearest = grid[:, np.where(undone[index], distance, np.inf).argmin()]
             parts = (
-                f"{assumed:.3g} on {names[arm]} (observed {self._shown(means)[arm]:.3g})"
-                for arm, assumed in zip(pair, self._shown(nearest), strict=True)
+                f"{assumed:.3g} on {names[arm]} ({basis} {mean:.3g})"
+                for arm, assumed, mean in zip(
+                    pair, *map(self._shown, (nearest, means)), strict=True
+                )
                 if arm in incomplete
             )
             yield (
                 f"{subject} would not be significant{adjusted} if the missing averaged "
                 f"{' and '.join(parts)}."
             )
+
+    def _supposed(self, pair: Pair) -> tuple[str, Floats]:
+        """The means from which a departure is measured, and what they are."""
+        if model := self.inputs.cohorts.mixed_model:
+            return "predicted", model.means_of_missing(pair)
+        return "observed", self.inputs.cohorts.moments()[1, list(pair), 0]
 
     def _adjusted(self, fit: Fit, comparisons: Boundary | None = None) -> Fit:
         observed, design = self._observed, self.inputs.design

@@ -10,6 +10,7 @@ from adaptrial.analysis.replay.trial import Replay
 from adaptrial.analysis.sensitivity.tipping_point import TippingPointAnalysis
 from adaptrial.analysis.summaries import narrative
 from adaptrial.analysis.summaries.adjustment import adjusted_for
+from adaptrial.analysis.summaries.visits import describe_missing, visit_notes
 from adaptrial.base.prose import counted, listing
 from adaptrial.engine.estimation.design import has_own_bias
 from adaptrial.estimators import BiasCorrected, ConcurrentIpw
@@ -70,14 +71,13 @@ def _objections(objections: Iterable[Objection]) -> Iterator[str]:
 
 def _missing(inputs: AnalysisInputs) -> Iterator[str]:
     participants, names = inputs.replay.participants, inputs.replay.protocol.arm_names
+    yield from visit_notes(inputs)
     missing = np.bincount(participants.arm[~participants.has_outcome], minlength=len(names))
     if missing.any():
         counts = listing(f"{n:,} on {name}" for name, n in zip(names, missing, strict=True) if n)
         alike = " who have the same covariates" if adjusted_for(inputs) else ""
-        yield (
-            f"Outcomes are missing for {counts}. They are taken to be like the others in their "
-            f"arm{alike}."
-        )
+        assumed = f"They are taken to be like the others in their arm{alike}."
+        yield f"Outcomes are missing for {counts}. {describe_missing(inputs) or assumed}"
         yield from TippingPointAnalysis(inputs).notes()
 
 

@@ -16,6 +16,7 @@ from adaptrial.estimators.bootstrap import InducedBias
 from adaptrial.estimators.intervals.boundary import Kind
 from adaptrial.models import Posterior
 from adaptrial.models.scales import is_ratio
+from adaptrial.protocol import visits
 from adaptrial.protocol.prose import describe_combined_inference
 
 ALLOWANCES = {
@@ -45,7 +46,9 @@ def describe_primary(inputs: AnalysisInputs) -> str:
         unadjusted = " Its weights are 1 over each participant's own propensity."
         if later := protocol.model.structure.later_treatments:
             unadjusted += f" Each arm is followed by {later}."
-    if protocol.adjustment:
+    if protocol.outcome.visit_names:
+        unadjusted += f" {visits.describe_model(protocol)}"
+    elif protocol.adjustment:
         measure = protocol.outcome.measure(protocol.scale)
         unadjusted += f" {measure.describe_adjustment(protocol.adjustment)}"
     unadjusted += "".join(f" {note}" for note in protocol.outcome.primary_analysis_notes)
@@ -72,8 +75,8 @@ def describe_primary(inputs: AnalysisInputs) -> str:
     allowance = _allowance(inputs)
     return (
         f"{subject} is {summary}.{compares} "
-        f"Its {percent(plan.level)} confidence intervals and its p-values come from one score "
-        f"test{allowance}.{unadjusted}"
+        f"Its {percent(plan.level)} confidence intervals and its p-values come from one "
+        f"{'' if protocol.outcome.visit_names else 'score '}test{allowance}.{unadjusted}"
     )
 
 

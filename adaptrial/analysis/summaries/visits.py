@@ -8,13 +8,13 @@ import pandas as pd
 from adaptrial.analysis.estimation.inputs import AnalysisInputs
 from adaptrial.analysis.summaries.details import Detail, spelled
 from adaptrial.base.document import Table
-from adaptrial.base.prose import counted, decimals_of, listing, number, percent
+from adaptrial.base.prose import decimals_of, listing, number, percent
 from adaptrial.estimators import ConcurrentIpw
 from adaptrial.estimators.mixed_model import MixedModel
 from adaptrial.models.scales import in_words
 
 
-def primary_mixed_model(inputs: AnalysisInputs) -> MixedModel | None:
+def _primary_model(inputs: AnalysisInputs) -> MixedModel | None:
     """If that is the primary analysis."""
     is_usual = issubclass(inputs.replay.protocol.analysis.estimator(), ConcurrentIpw)
     return inputs.groups.mixed_model if is_usual else None
@@ -28,7 +28,7 @@ def visit_details(inputs: AnalysisInputs) -> Iterator[Detail]:
 
 
 def visit_notes(inputs: AnalysisInputs) -> Iterator[str]:
-    if not (model := primary_mixed_model(inputs)):
+    if not (model := _primary_model(inputs)):
         return
     if model.failure:
         yield f"There is no primary estimate, as {model.failure}."
@@ -39,13 +39,15 @@ def visit_notes(inputs: AnalysisInputs) -> Iterator[str]:
         )
 
 
-def describe_missing(model: MixedModel) -> str:
-    """What is assumed of those who have no outcome at the last visit."""
+def describe_missing(inputs: AnalysisInputs) -> str | None:
+    """What the mixed model assumes of those who have no outcome at the last visit."""
+    if not (model := _primary_model(inputs)):
+        return None
     attended = model.first.data.attended[0]
     partial = int((attended.any(axis=1) & ~attended[:, -1]).sum())
     alike = "covariates and earlier visits" if model.data.covariates.size else "earlier visits"
     return (
-        f"The mixed model reads the earlier visits of {counted(partial, 'such participant')}. All "
+        f"The mixed model reads the earlier visits of {partial:,} of them. All "
         f"are taken to be like the others in their arm who have the same {alike} (missing at "
         "random), as if they had stayed on their treatment."
     )

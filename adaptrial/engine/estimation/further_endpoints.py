@@ -31,11 +31,12 @@ def further_design(
 ) -> Design:
     """Allocation and stopping are the trial's, and all else is the endpoint's own."""
     design = primary[1]
+    is_corrected = design.bootstrap and not groups.protocol.outcome.visit_names
     return replace(
         single_look_design(groups.protocol, inference),
         adaptive=design.adaptive,
         boundary=further_boundary(trials, record, endpoint),
-        bootstrap=_induced_bias(*primary, groups) if design.bootstrap else None,
+        bootstrap=_induced_bias(*primary, groups) if is_corrected else None,
         has_plausible_propensities=design.has_plausible_propensities,
         is_per_participant=design.is_per_participant,
         closed_at=design.closed_at,

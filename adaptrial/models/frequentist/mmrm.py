@@ -225,6 +225,15 @@ class Mmrm:
         loadings, column = self.data.layout
         return self.data.columns[..., column] @ (gls.coefficients[..., None] * loadings.T)
 
+    def predictions(self, gls: Gls) -> Floats:
+        """(trials, participants): the last visit's conditional mean, given the attended ones."""
+        fitted, pattern = self.fitted(gls), self.data.patterns[1]
+        slopes = (self.covariance[:, None, -1:] @ gls.precisions)[:, :, 0]
+        own = np.take_along_axis(slopes, pattern[..., None], axis=1)
+        return (
+            self.data.center[:, -1:] + fitted[..., -1] + np.vecdot(own, self.data.centered - fitted)
+        )
+
     def covariate_effects(self, gls: Gls) -> Floats:
         """(trials, participants): what each one's covariates add at the last visit."""
         (loadings, column), arms = self.data.layout, self.data.arms

@@ -176,8 +176,9 @@ def _missing(document: Document, result: FinalAnalysis) -> None:
         document.text(f"Every participant has {known}.{censoring}", lead=lead)
         return
     ranges, scale, assumed, p_value = result.tipping_summary()
+    alike = " who had the same earlier visits" if protocol.outcome.visit_names else ""
     document.text(
-        "Missing outcomes are taken to be like the others in their arm. To test that, each "
+        f"Missing outcomes are taken to be like the others in their arm{alike}. To test that, each "
         f"contrast was estimated again over a grid of other means for them.{censoring}",
         lead=lead,
     )

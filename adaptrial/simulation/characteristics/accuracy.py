@@ -12,10 +12,11 @@ from adaptrial.engine.sampling.setup import SimulationSetup
 from adaptrial.estimators import BiasCorrected, ConcurrentIpw, PosteriorSummary
 from adaptrial.estimators.estimator import Design, Estimator, Sample
 from adaptrial.estimators.intervals.wald import contrast
-from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT, ByEndpoint
 from adaptrial.models.scales import relink
 from adaptrial.models.terms import DoseResponse
 from adaptrial.protocol import Protocol
+from adaptrial.protocol.visits import estimated_endpoints
 from adaptrial.simulation.characteristics.claims import has_unstated_contrast
 from adaptrial.simulation.characteristics.estimator_inputs import EstimatorInputs
 from adaptrial.simulation.characteristics.metrics import Metric
@@ -42,6 +43,8 @@ class Estimand(NamedTuple):
 def by_target(
     protocol: Protocol, sums: RunningMoments, method: str, endpoint: str
 ) -> list[tuple[Estimand, dict[str, Metric]]]:
+    if endpoint not in estimated_endpoints(protocol):
+        return []
     names, targets = protocol.arm_names, list[Estimand]()
     own: list[tuple[str, str | None]] = [(name, None) for name in names]
     pairs: list[tuple[str, str | None]] = [(names[a], names[b]) for a, b in protocol.contrasts]
@@ -96,6 +99,7 @@ def assess(
 ) -> RunningMoments:
     """On a batch's first `trials`. Here `request.resimulate` counts this batch's too."""
     sums, protocol, setups = RunningMoments(), setup.protocol, setup.by_endpoint
+    setups = ByEndpoint({name: setups[name] for name in estimated_endpoints(protocol)})
     given = inputs.by_endpoint(slice(trials), setups)
     for method in request.methods:
         kind = protocol.analysis.estimator(method)
