@@ -82,6 +82,7 @@ def primary_alone(protocol: "Protocol") -> "Protocol":
         projecting = (rule.name for rule in decisions.rules if rule.is_predictive)
         rules |= dict.fromkeys(projecting)
     return protocol.replace(
+        outcome=protocol.outcome.alone(),
         endpoints=None,
         decisions=decisions.replace(**rules),
         analysis=protocol.analysis.replace(testing_order=None),

@@ -216,11 +216,15 @@ class Simulation(Result):
     def approximation(self) -> str:
         """How the posteriors were computed: "exact", "laplace" and so on.
 
+        With several endpoints it is the first method that is not exact, if any is not.
+
         Returns
         -------
         str
         """
-        return next(iter(self.setups.values())).inference.method
+        setups = next(iter(self.setups.values())).by_endpoint.values()
+        methods = (each.inference.method for each in setups)
+        return next((method for method in methods if method != "exact"), "exact")
 
     @property
     def estimators(self) -> tuple[str, ...]:

@@ -106,6 +106,12 @@ def test_the_counts_and_their_table_are_the_same_trials(name):
         np.testing.assert_array_equal(values, getattr(of_rows, field), field)
 
 
+def test_a_simulation_names_the_approximation_of_any_endpoint():
+    adjusted = at.Endpoint("second", BINARY.replace(covariates=["age"]))
+    protocol = design([20]).replace(endpoints=[adjusted, at.Endpoint("third", BINARY)])
+    assert at.simulate(protocol, scenario(), trials=1, seed=1).approximation == "laplace"
+
+
 def test_an_approximation_serves_every_endpoint():
     setup = scenario_setups(design([50]), {"s": scenario()}, "laplace")["s"]
     assert {each.inference.method for each in setup.by_endpoint.values()} == {"laplace"}

@@ -230,7 +230,7 @@ TIMED = {
 
 
 @pytest.mark.parametrize("timing", TIMED)
-def test_a_replay_of_the_exported_trial_ends_as_the_simulation_did(timing):
+def test_a_replay_of_the_exported_trial_ends_as_the_simulation_did(timing, small_batches):
     schedule, waits, fields = TIMED[timing]
     protocol = at.Protocol(
         arms=with_control("AB"),

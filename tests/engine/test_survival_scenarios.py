@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy import integrate, stats
 
 import adaptrial as at
+from adaptrial.protocol.primary_path import primary_alone
 from tests.sampled import assert_distributed, assert_share, design, participants
 
 SURVIVAL = at.TimeToEvent(better="longer", unit="months")
@@ -88,7 +89,8 @@ def test_a_delayed_benefit_counts_as_power_but_has_no_true_hazard_ratio():
     scenarios = {"delayed": DELAYED, "steady": steady}
     simulation = at.simulate(TESTED, scenarios, trials=250, seed=1, estimators="concurrent_ipw")
     estimates = simulation.estimates().set_index("scenario")
-    coverage = estimates[(estimates == "coverage").any(axis=1)].value
+    coverage = estimates.query("figure == 'coverage'").value
+    assert np.isnan(coverage.get("delayed", np.nan))
     assert coverage["steady"] == pytest.approx(0.95, abs=4 * np.sqrt(0.95 * 0.05 / 250))
     assert simulation.metric("power_any")["delayed"] > 0.3
 
@@ -194,6 +196,20 @@ def test_one_whose_death_is_no_longer_followed_is_censored_for_the_composite():
     data = participants(nested(), pfs_and_os(own={"dropout": 0.1})).query("arm == 'A'")
     assert (data.outcome_time <= data.os_time).all()
     assert_share(data.outcome == 0, 0.1 / (0.1 + 3 * RATE))
+
+
+def test_a_simulated_trial_whose_primary_endpoint_is_the_composite_is_analyzed():
+    scenario = pfs_and_os({"hazard_ratios": [1, 0.6], "cuts": [2]}, dropout=0.02)
+    protocol = nested(size=60).replace(
+        schedule=at.Schedule([20, 40], by="events", max_participants=60),
+        decisions=TESTED.decisions,
+        scenarios={"s": scenario},
+    )
+    assert at.Protocol.from_toml(protocol.to_toml()) == protocol
+    data = at.simulate(protocol, trials=1, seed=1).trial_data("s", 0)
+    assert primary_alone(protocol).outcome == SURVIVAL  # as the bias correction simulates it
+    estimates = at.analyze(protocol, data, methods="concurrent_ipw").estimates
+    assert set(estimates.dropna(subset="estimate").endpoint) == {"outcome", "os"}
 
 
 def test_a_third_endpoint_is_correlated_with_death_as_stated():

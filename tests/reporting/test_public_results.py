@@ -16,7 +16,7 @@ def test_a_design_report_draws_no_trial_once_the_design_is_evaluated(monkeypatch
     plan = protocol("AB", [40, 80], superiority=0.95)
     simulation = at.simulate(plan, at.Scenario({"A": 0.3, "B": 0.5}), trials=30, seed=1)
 
-    def refuse(*arguments):
+    def refuse(*arguments, **options):
         raise RuntimeError("a trial was drawn")
 
     with monkeypatch.context() as patched:

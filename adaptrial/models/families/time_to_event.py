@@ -391,6 +391,9 @@ class TimeToEvent(RateOutcome):
     def component(self) -> str | None:
         return self.includes
 
+    def alone(self) -> Self:
+        return self.replace(includes=None)
+
     @property
     def horizon_follows_data(self) -> bool:
         return self.horizon is None

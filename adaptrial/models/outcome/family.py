@@ -223,6 +223,10 @@ class Outcome(ModelSettings, EndpointSettings, OutcomeCoding, ConjugateAnalysis)
         """The endpoint whose event is also an event of this one, if any."""
         return None
 
+    def alone(self) -> Self:
+        """As a trial's only endpoint, and so with no component."""
+        return self
+
     @property
     def horizon_follows_data(self) -> bool:
         """If so, a scenario gives no arm's true mean."""

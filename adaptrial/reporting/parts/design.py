@@ -229,7 +229,8 @@ def _limits(evaluation: DesignEvaluation, has_studies: bool) -> Iterator[str]:
     if not any(scenario.dropout for scenario in scenarios):
         yield "No outcome is lost in any scenario."
     yield "Looks are held exactly as planned, and their verdicts take effect at once."
-    real = Inference.usual(protocol.model, is_real=True)
+    methods = (Inference.usual(view.model, is_real=True) for view in protocol.views.values())
+    real = next((method for method in methods if method != "exact"), "exact")
     if simulation.approximation not in ("exact", real) and not protocol.is_frequentist:
         yield (
             f"A real look uses {METHODS[real]}, and not {METHODS[simulation.approximation]}. Their "
