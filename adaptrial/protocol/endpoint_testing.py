@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
-from typing import Annotated
+from typing import Annotated, Self
 
 from adaptrial.base.spec import Number, PositiveCount, Spec, spec
 from adaptrial.decisions import GroupSequential
@@ -53,6 +53,10 @@ class EndpointTest(Spec):
     looks: Looks | None = None
     margin: Number | None = None
     scale: Scale | None = None
+
+    def at_one_look(self) -> Self:
+        """The same test in a trial with no interim analysis."""
+        return type(self)(margin=self.margin, scale=self.scale)
 
     def applied_to(self, usual: GroupSequential, endpoint: str) -> GroupSequential:
         test = {"endpoint": endpoint, "looks": self.looks or usual.looks}

@@ -333,6 +333,12 @@ CLASSICAL_TEST = Feature(
     "decisions.superiority.statistic",
     lambda p: ALPHA_SPENDING.is_in(p) and not PRIMARY_SCORE.is_in(p),
 )
+TESTING_ORDER = _option("a testing order", "analysis.testing_order")
+FURTHER_SPENDING = Feature(
+    "alpha spending on a co-primary or named endpoint",
+    "decisions.superiority",
+    lambda p: ALPHA_SPENDING.is_in(p) and not p.decisions.has_plain_superiority,
+)
 SELECTION = _option("treatment selection", "decisions.select")
 STATED_COMBINATION = _option("a combination test", "decisions.combination")
 COMBINATION_TEST = Feature(
@@ -371,7 +377,7 @@ TWO_SIDED = Feature(
 BINDING_BOUND = Feature(
     "a binding futility bound",
     "decisions.futility.binding",
-    lambda p: (rule := p.decisions.rule(Futility)) and rule.binding and not rule.reads_posterior,
+    lambda p: any(r.binding and not r.reads_posterior for r in p.decisions.parts(Futility)),
 )
 RESTRICTED_MEAN_TEST = Feature(
     "a test of restricted mean survival times",

@@ -195,6 +195,43 @@ _ALPHA_SPENDING = [
     ),
 ]
 
+_MULTIPLE_TESTS = [
+    *unsupported(f.TESTING_ORDER, [f.AMONG_ALL], "its tests are against a control", USE_CONTROL),
+    *unsupported(f.TESTING_ORDER, [f.NEW_CONTROL], "its tests keep one control", KEEP_CONTROL),
+    *unsupported(
+        f.TESTING_ORDER,
+        [f.BINDING_BOUND],
+        "the bounds for efficacy would count on it only at their first level",
+        "Remove binding.",
+    ),
+    *unsupported(
+        f.TESTING_ORDER,
+        [f.SHUTS_OUT],
+        "the information would stop growing according to the results",
+        "Give the allocation a floor, such as floor = 0.1.",
+    ),
+    *unsupported(
+        f.TESTING_ORDER,
+        [f.EXPECTED_SUCCESS],
+        "the final analysis would have all of alpha, at a sample size that followed the results",
+        "Stop early by a superiority rule instead.",
+    ),
+    *unsupported(f.TESTING_ORDER, [f.SMART], BY_POSTERIOR, "Remove testing_order."),
+    *(
+        row
+        for feature in (f.TESTING_ORDER, f.FURTHER_SPENDING)
+        for row in (
+            *unsupported(feature, [f.CLASSICAL_TEST], "it reads one endpoint", USE_PRIMARY),
+            *unsupported(
+                feature,
+                [f.COMBINATION_TEST, f.UNBLINDED_REESTIMATION],
+                "only the primary endpoint's stages are combined",
+                "Drop arms by a futility rule, and re-estimate the sample size blinded.",
+            ),
+        )
+    ),
+]
+
 _PREDICTIVE = [
     *unsupported(
         f.PREDICTIVE, [f.AMONG_ALL], "it projects a comparison with a control", USE_CONTROL
@@ -531,6 +568,7 @@ TABLE: tuple[Incompatibility, ...] = (
     *_PYMC,
     *_DECISIONS,
     *_ALPHA_SPENDING,
+    *_MULTIPLE_TESTS,
     *_PREDICTIVE,
     *_EXPECTED_SUCCESS,
     *_REESTIMATION,

@@ -18,6 +18,7 @@ METHODS = {
         *("superiority", "inferiority", "equivalence", "futility", "worst", "target"),
     ],
     "confirmatory.md": ["group-sequential tests", "treatment selection"],
+    "multiplicity.md": ["co-primary tests", "testing orders and graphs"],
     "designs.md": [
         *("predictive probability", "re-estimation"),
         *("platform trials", "calendar time", "stated confidence"),

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import optimize, special, stats
 
 import adaptrial as at
@@ -13,8 +14,10 @@ from adaptrial.qualification.check import (
     counts,
     design,
     first_look,
+    near,
     one_trial,
     p_largest,
+    simulated,
 )
 
 EVENTS, SIZES = np.array([12, 6, 1]), np.array([40, 12, 5])
@@ -174,6 +177,46 @@ def futility_bounds_and_several_arms() -> Iterator[Pair]:
         design([40, 70, 100], decisions={"superiority": spending}).replace(arms=arms).boundaries()
     )
     yield Pair("Last Dunnett-type bound of two arms", table["efficacy_bound"][2], 2.254695, 1e-4)
+
+
+@check("graphicalMCP 0.2.8", "testing orders and graphs")
+def adjusted_p_values() -> Iterator[Pair]:
+    """Two arms against a control on two endpoints, with 50 participants each."""
+    known, arms = at.Normal(better="higher", sd=1), np.tile(list("ABC"), 50)
+    effects = stats.norm.isf([[0.5, 0.018, 0.010], [0.5, 0.105, 0.006]]) * np.sqrt(2 / 50)
+    outcome, second = np.tile(effects, 50)
+    data = pd.DataFrame({"arm": arms, "outcome": outcome, "second": second})
+    weights = {"outcome:B": 0.5, "outcome:C": 0.5}
+    edges = {
+        "outcome:B": {"outcome:C": 0.5, "second:B": 0.5},
+        "outcome:C": {"outcome:B": 0.5, "second:C": 0.5},
+        "second:B": {"outcome:C": 1},
+        "second:C": {"outcome:B": 1},
+    }
+    for test, expected in (
+        ("bonferroni", [0.024, 0.020, 0.105, 0.024]),
+        ("parametric", [0.024, 0.01870608, 0.105, 0.024]),
+        ("simes", [0.018, 0.018, 0.105, 0.018]),
+    ):
+        plan = at.Analysis(testing_order=at.Graph(weights=weights, edges=edges, test=test))
+        parts = {"outcome": known, "endpoints": [at.Endpoint("second", known)], "analysis": plan}
+        found = at.interim(design([150], "ABC", **parts), data).hypotheses["adjusted_p_value"]
+        yield Pair(f"Largest gap, {test}", np.abs(found - expected).max(), 0, 1e-7)
+
+
+@check("twoCoprimary 1.0.0", "co-primary tests")
+def power_on_both_endpoints() -> Iterator[Pair]:
+    known = at.Normal(better="higher", sd=1)
+    protocol = design(
+        [400],
+        outcome=known,
+        endpoints=[at.Endpoint("second", known, role="primary")],
+        allocation=at.Fixed(block_size=2),
+        decisions={"superiority": at.GroupSequential()},
+    )
+    second = {"truth": {"A": 0, "B": 0.25}, "sd": 1}
+    scenario = at.Scenario({"A": 0, "B": 0.3}, sd=1, correlation=0.8, endpoints={"second": second})
+    yield near("Power", simulated(protocol, scenario, 2000)["power_any"], 0.682599)
 
 
 @check("Normal theory", "predictive probability")

@@ -28,11 +28,17 @@ MAY_ASK_IF_FOLLOW_UP_ACCRUES = {
     "engine/projection/information.py",
     "engine/sampling/calendar_time.py",
     "engine/sampling/setup.py",
+    "engine/scores.py",
     "models/pymc/user.py",
     "protocol/combination.py",
+    "protocol/endpoint.py",
+    "protocol/endpoint_prose.py",
+    "protocol/endpoint_views.py",
     "protocol/features.py",
+    "protocol/multiplicity.py",
     "protocol/scenarios/dropout.py",
     "protocol/scenarios/joint_truth.py",
+    "simulation/printing.py",
 }
 
 

@@ -52,7 +52,9 @@ def awaited_follow_up(protocol: Protocol, participants: Participants) -> str | N
     """That of a further endpoint on which the last look decides, and for which it waits."""
     if not (participants.further and protocol.schedule.ends_follow_up):
         return None
-    read = protocol.decisions.endpoints_read(protocol.schedule.last_look)
+    last = protocol.schedule.last_look
+    tested = {name for name, test in protocol.tests.items() if test.is_on(last)}
+    read = protocol.decisions.endpoints_read(last) | tested
     for own in TrialFollowUp.of(protocol, participants).further:
         if own.endpoint in read and (under_way := _under_way(own)):
             return f"follow-up of {protocol.label_of(own.endpoint)} {under_way}"

@@ -137,7 +137,7 @@ class Snapshot:
     def causes(self) -> list[str]:
         """A sentence for each rule that is met."""
         return [
-            *(test.sentence() for test in self.tests if test.crossed),
+            *(test.sentence() for test in self.tests if test.acts),
             *(each.sentence() for each in self._other_evaluations if each.met and each.passed),
         ]
 

@@ -12,6 +12,7 @@ from adaptrial.decisions.status import REASONS, UNCLOSED, ArmStatus, Reason
 from adaptrial.engine.sampling.setup import SimulationSetup
 from adaptrial.protocol import Protocol
 from adaptrial.simulation.characteristics.claims import has_doubtful_null
+from adaptrial.simulation.characteristics.hypotheses import has_doubtful_hypothesis
 from adaptrial.simulation.characteristics.records import (
     TrialRecords,
     equivalence_claims,
@@ -68,6 +69,8 @@ class Characteristics:
             _by_look(records, looks),
         )
         found._add_further_endpoints(setup.protocol, records)
+        if setup.protocol.multiple_test:
+            found._add_hypotheses(setup, records)
         is_doubtful = has_doubtful_null(setup.protocol, truths_of(setup))
         if setup.protocol.claims_superiority and is_doubtful:
             found.trial["p_false_superiority"] = Metric(math.nan, math.nan)
@@ -103,6 +106,20 @@ class Characteristics:
         for metrics, stopped in zip([self.trial, *self.looks], stops, strict=True):
             metrics["p_expected_success"] = estimated_probability(stopped)
             metrics["p_expected_success_failed"] = estimated_probability(stopped & has_failed)
+
+    def _add_hypotheses(self, setup: SimulationSetup, records: TrialRecords) -> None:
+        protocol, rejected, is_null = setup.protocol, records.rejected_at > 0, records.is_true_null
+        assert protocol.multiple_test is not None
+        self.trial["p_familywise_error"] = estimated_probability(some(rejected & is_null))
+        if has_doubtful_hypothesis(protocol, truths_of(setup)):
+            self.trial["p_familywise_error"] = Metric(math.nan, math.nan)
+        if not is_null.all():
+            self.trial["power_any_hypothesis"] = estimated_probability(some(rejected & ~is_null))
+            all_found = some(~is_null) & ~some(~rejected & ~is_null)
+            self.trial["power_all_hypotheses"] = estimated_probability(all_found)
+        for hypothesis, own in zip(protocol.multiple_test.hypotheses, rejected.T, strict=True):
+            for name in hypothesis.endpoints:
+                self.arms[hypothesis.arm][f"p_rejected_{name}"] = estimated_probability(own)
 
     def _add_harm(self, records: TrialRecords) -> None:
         is_harmful = records.status == ArmStatus.HARMFUL

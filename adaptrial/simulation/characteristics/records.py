@@ -25,6 +25,7 @@ from adaptrial.simulation.characteristics.claims import (
     truly_apart,
     truly_superior,
 )
+from adaptrial.simulation.characteristics.hypotheses import false_hypotheses
 
 MOST_RECORDS = 400_000_000  # trials × scenarios × arms × endpoints, which take about 7 GB
 
@@ -53,10 +54,14 @@ class TrialRecords(Batch):
     further_count: Floats  # of those who have an outcome
     # The look that stopped enrollment for expected success, or 0. No column without that rule.
     enrollment_stop: Integers
+    # With a column for each hypothesis of a multiple test:
+    rejected_at: Integers  # the look, counted from 1, or 0
+    is_true_null: Mask
 
     @classmethod
     def blank(cls, trials: int, protocol: Protocol) -> Self:
         arms, further = len(protocol.arms), len(protocol.further_views)
+        hypotheses = len(protocol.multiple_test.hypotheses) if protocol.multiple_test else 0
         whole = (np.int8, np.int16, bool, bool, bool, np.int8, np.float32)
         by_arm = (np.int32, float, np.int8, bool, bool, bool, bool)
         return cls(
@@ -64,6 +69,7 @@ class TrialRecords(Batch):
             *(np.zeros((trials, arms), kind, order="F") for kind in by_arm),
             *(np.zeros((trials, arms * further), order="F") for _ in range(2)),
             np.zeros((trials, int(bool(protocol.decisions.expected_success))), np.int16),
+            *(np.zeros((trials, hypotheses), kind, order="F") for kind in (np.int16, bool)),
         )
 
     def with_room(self, trials: int) -> Self:
@@ -118,6 +124,8 @@ class TrialRecorder:
         self.rng, self.source = rng, source
         self.truly = TrueSuperiority.of(protocol, truths)
         self.records.deserving[:] = truly_superior(protocol, truths)
+        if protocol.multiple_test:
+            self.records.is_true_null[:] = ~false_hypotheses(protocol, truths)
         self.against_control = protocol.against_control
         self.has_rules = bool(protocol.decisions.rules)
 
@@ -146,6 +154,8 @@ class TrialRecorder:
             records.selected[done] = self._select(step)
             if trial_status.enrollment_stop is not None:
                 records.enrollment_stop[done, 0] = trial_status.enrollment_stop
+            if period.ended.hypotheses:
+                records.rejected_at[done] = period.ended.hypotheses.rejected_at
             if further := [period.ended.endpoints[name] for name in step.protocol.further_views]:
                 records.further_total[done] = np.hstack([each.totals() for each in further])
                 records.further_count[done] = np.hstack([each.count for each in further])

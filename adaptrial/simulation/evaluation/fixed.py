@@ -37,9 +37,14 @@ def fixed_design(protocol: Protocol, threshold: float | None = None) -> Protocol
         arm.replace(share=None, floor=None, cap=None, opens_at=None, burn_in=None)
         for arm in protocol.arms
     ]
+    endpoints = [
+        each.replace(test=each.test.at_one_look()) if each.test else each
+        for each in protocol.endpoints or ()
+    ]
     return protocol.replace(
         arms=arms,
         outcome=outcome,
+        endpoints=endpoints,
         allocation=allocation,
         schedule=schedule.replace(looks=[size], lag=0, resize=None),
         decisions=Decisions(
