@@ -41,6 +41,7 @@ class Stage:
     is_open: Mask  # those that still are
     took_place: Mask  # (trials,)
     revised: tuple["Stage", ...] = ()  # the earlier stages, if this look has more of their outcomes
+    is_unfollowed: Mask | bool = False  # open throughout, but closed before the outcomes came
     _fits: dict[str, Fit] = field(default_factory=dict, repr=False)
 
     @property
@@ -69,6 +70,7 @@ class Stage:
         is_tested = (
             self.family & self.is_open & (counts >= np.where(np.isnan(z), FEWEST_OUTCOMES, 1))
         )
+        is_tested &= np.logical_not(self.is_unfollowed)
         information = self._by_arm(self.analysis.information(self.protocol.contrasts, scale))
         fraction = self.plan.fractions[self.look] * self.took_place
         z, information = np.nan_to_num(z) * is_tested, information * is_tested
@@ -94,8 +96,17 @@ class Stage:
         if len(self.plan.arms) == 1:
             return np.zeros(self.family.shape)
         own = self._of_control(self._counts) * self._variance_ratios()
-        shares = np.nan_to_num(ratio(self._counts, self._counts + own))
-        return np.sqrt(shares) * (self.family & self.is_open)
+        shares = ratio(self._counts, self._counts + own)
+        if np.any(self.is_unfollowed):
+            shares = np.where(self.is_unfollowed, self._shares_as_randomized(), shares)
+        return np.sqrt(np.nan_to_num(shares)) * (self.family & self.is_open)
+
+    def _shares_as_randomized(self) -> Floats:
+        """Those that the outcomes would have given, had they all been awaited."""
+        assert isinstance(self.analysis, TableAnalysis)
+        rows = self.analysis.groups.rows
+        randomized = replace(rows, weight=rows.size).count
+        return ratio(randomized, randomized + self._of_control(randomized))
 
     def _variance_ratios(self) -> Floats | float:
         """Of one outcome on each arm to one on the control, under the null hypothesis."""
@@ -149,10 +160,10 @@ def _by_participant(whole: Stage, state: State, entered: Mapping[int, Integers])
             continue
         end, family = np.where(took_place, entered[look], start), earlier.family[:, look]
         own = analysis.as_stage((places < np.c_[start]) | (places >= np.c_[end]))
-        is_followed = family if whole.plan.follows_dropped else whole.is_open
-        revised.append(
-            Stage(whole.protocol, look, whole.trials, own, family, is_followed, took_place)
-        )
+        stage = Stage(whole.protocol, look, whole.trials, own, family, family, took_place)
+        if not whole.plan.follows_dropped:
+            stage = replace(stage, is_unfollowed=family & ~whole.is_open)
+        revised.append(stage)
         start = end
     latest = analysis.as_stage(places < np.c_[start])
     return replace(whole, analysis=latest, revised=tuple(revised))

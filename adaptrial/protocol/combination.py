@@ -59,8 +59,7 @@ def plan_of(protocol: "Protocol") -> CombinationPlan | None:
 def divides_by_participant(protocol: "Protocol") -> bool:
     """Whether arms are dropped on data from participants whose primary outcome is pending.
 
-    Those outcomes are then no longer independent of the choice, and so cannot be in a later stage
-    (Friede and others, 2011).
+    Those outcomes are then no longer independent of the choice, and so cannot be in a later stage.
     """
     decisions, schedule = protocol.decisions, protocol.schedule
     is_pending = schedule.lag or schedule.delay or protocol.outcome.follow_up.accrues

@@ -68,6 +68,17 @@ def test_late_outcomes_are_in_the_stage_of_their_randomization(is_followed):
     assert "overruled" not in str(result)
 
 
+def test_an_arm_that_is_not_followed_needs_no_outcomes():
+    data, plan = trial(), design(combination=at.Combination(follow_dropped=False))
+    lost = data.assign(outcome=data.outcome.where(data.arm.isin(["C", "Y"])))
+    z = z_of(data[:FIRST], "Y")
+    dunnett = stats.norm.expect(lambda x: stats.norm.cdf(z * np.sqrt(2) + x) ** 3)
+    expected = 0.5 * stats.norm.ppf(dunnett) + np.sqrt(0.75) * z_of(data[FIRST:], "Y")
+    for each in (data, lost):
+        found = at.interim(plan, each, final=True).rules.probability.item()
+        assert stats.norm.ppf(found) == pytest.approx(expected, abs=1e-3)
+
+
 def test_the_power_is_that_of_asd():
     """asd 2.2 chose the arms in 4.3%, 21.3% and 74.4% of 10,000 trials, with the power 0.7003."""
     truth = {"s": scenario([0.2, 0.35, 0.5], [0.1, 0.2, 0.3])}
