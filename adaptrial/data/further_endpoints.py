@@ -9,17 +9,45 @@ import numpy as np
 from adaptrial.base.arrays import Mask
 from adaptrial.base.codes import Codebook
 from adaptrial.base.prose import key, listing
-from adaptrial.data.columns.outcomes import Outcomes
-from adaptrial.data.columns.timing import OutcomeReader, is_timed
+from adaptrial.data.columns.outcomes import Outcomes, check_blanks
+from adaptrial.data.columns.timing import OutcomeReader, Timing, is_timed
 from adaptrial.data.parsing import cells
+from adaptrial.data.parsing.spelling import respell
 from adaptrial.data.parsing.table import Table
 from adaptrial.data.participants import Participants
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.columns import known_codes
+from adaptrial.protocol.composites import inclusions
 from adaptrial.protocol.endpoint_columns import column_of, columns_of
 
 
-def table_for(table: Table, protocol: Protocol, endpoint: str) -> Table:
+def read_further(
+    table: Table, protocol: Protocol, primary: Outcomes, excused: Mask | bool
+) -> dict[str, tuple[Outcomes, Timing]]:
+    """The `excused` rows' blanks are missing."""
+    tables, found = {PRIMARY_ENDPOINT: table}, {}
+    for name, view in protocol.further_views.items():
+        own = tables[name] = _table_for(table, protocol, name)
+        check_blanks(own, view, excused)
+        _check_missing_codes(own, protocol, view)
+        respell(own, view)
+        found[name] = OutcomeReader.of(own, view).read()
+    outcomes = {PRIMARY_ENDPOINT: primary} | {name: each[0] for name, each in found.items()}
+    for composite, component in inclusions(protocol).items():
+        label = protocol.label_of(component)
+        _check_composite(tables[composite], outcomes[composite], outcomes[component], label)
+    return found
+
+
+def with_shared_dates(table: Table, protocol: Protocol, participants: Participants) -> Participants:
+    """Of participants who are in order of enrollment."""
+    undated = [n for n in participants.further if column_of(n, "observed") not in table.columns]
+    dated = {name: _dated_with_primary(protocol, participants, name) for name in undated}
+    return replace(participants, further={**participants.further, **dated})
+
+
+def _table_for(table: Table, protocol: Protocol, endpoint: str) -> Table:
     """Its columns under their roles, beside the shared ones. Problems stay those of `table`."""
     shared = {role: role for role in ("participant", "enrolled")}
     own = shared | columns_of(endpoint, protocol.outcomes[endpoint])
@@ -35,7 +63,7 @@ def table_for(table: Table, protocol: Protocol, endpoint: str) -> Table:
 def needed_columns(table: Table, protocol: Protocol) -> Iterator[str]:
     look_alikes = {re.sub(r"[ .-]", "_", key(name)) for name in table.header}
     for name, view in protocol.further_views.items():
-        roles = OutcomeReader.of(table_for(table, protocol, name), view).needed_columns()
+        roles = OutcomeReader.of(_table_for(table, protocol, name), view).needed_columns()
         mapped = [
             role for role in columns_of(name, view.outcome) if role in (view.data.columns or ())
         ]
@@ -64,7 +92,7 @@ def check_counts(table: Table, protocol: Protocol) -> None:
     table.raise_problems()
 
 
-def check_missing_codes(own: Table, protocol: Protocol, view: Protocol) -> None:
+def _check_missing_codes(own: Table, protocol: Protocol, view: Protocol) -> None:
     """The primary endpoint's code for a missing outcome may be a value of another, or may not."""
     role, primary = view.outcome.columns[0], protocol.outcome
     if role not in own.columns or role in view.data.missing_codes(view.outcome):
@@ -82,7 +110,7 @@ def check_missing_codes(own: Table, protocol: Protocol, view: Protocol) -> None:
         own.complain(role, is_unclear[codes], problem)
 
 
-def check_composite(own: Table, outcomes: Outcomes, component: Outcomes, label: str) -> None:
+def _check_composite(own: Table, outcomes: Outcomes, component: Outcomes, label: str) -> None:
     """An endpoint that includes another's event, as progression-free survival does death.
 
     It may be censored before that event, but cannot run past it or leave it out.
@@ -108,7 +136,7 @@ def _of_whom(table: Table, rows: Mask) -> str:
     return f" ({noun} {listing(spelled[codes[rows]], most=6)})"
 
 
-def dated_with_primary(protocol: Protocol, participants: Participants, name: str) -> Participants:
+def _dated_with_primary(protocol: Protocol, participants: Participants, name: str) -> Participants:
     """An endpoint with no dates or wait of its own became known with the primary outcome.
 
     Where that is missing, the protocol's lag or delay still stands in.

@@ -23,12 +23,10 @@ from adaptrial.data.columns.paths import read_paths
 from adaptrial.data.columns.propensities import read_log
 from adaptrial.data.columns.timing import OutcomeReader, Timing, is_timed
 from adaptrial.data.further_endpoints import (
-    check_composite,
     check_counts,
-    check_missing_codes,
-    dated_with_primary,
     needed_columns,
-    table_for,
+    read_further,
+    with_shared_dates,
 )
 from adaptrial.data.parsing import cells
 from adaptrial.data.parsing.counts import has_counts, spread_out
@@ -36,11 +34,9 @@ from adaptrial.data.parsing.spelling import respell
 from adaptrial.data.parsing.table import Data, Table, read_table, require
 from adaptrial.data.participants import UNSURE_ENDS, Dates, Participants
 from adaptrial.data.visits import with_visits_as_endpoints
-from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.models.outcome.coding import YES_OR_NO
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.columns import is_covariate
-from adaptrial.protocol.composites import inclusions
 from adaptrial.protocol.visits import own_columns
 
 
@@ -53,12 +49,7 @@ def read_participants(protocol: Protocol, data: Data) -> Participants:
     check_blanks(as_written, protocol, excused)
     arm = read_arms(table, protocol.arm_names)
     outcomes, timing = OutcomeReader.of(table, protocol).read()
-    tables = {name: table_for(table, protocol, name) for name in protocol.further_views}
-    further = {name: _read_further(own, protocol, name, excused) for name, own in tables.items()}
-    every = {PRIMARY_ENDPOINT: outcomes} | {name: found[0] for name, found in further.items()}
-    for composite, component in inclusions(protocol).items():
-        own, label = tables.get(composite, table), protocol.label_of(component)
-        check_composite(own, every[composite], every[component], label)
+    further = read_further(table, protocol, outcomes, excused)
     log = read_log(table, protocol.arm_names, arm)
     has_outcome = ~np.isnan(outcomes.as_given)
     covariates = _covariates(table, protocol, has_outcome)
@@ -83,22 +74,7 @@ def read_participants(protocol: Protocol, data: Data) -> Participants:
     )
     if timing.enrolled is not None:
         participants = participants.take(np.argsort(timing.enrolled, kind="stable"))
-    dated = {
-        name: dated_with_primary(protocol, participants, name)
-        for name, own in tables.items()
-        if "observed" not in own.columns
-    }
-    return replace(participants, further={**participants.further, **dated})
-
-
-def _read_further(
-    own: Table, protocol: Protocol, name: str, excused: Mask | bool
-) -> tuple[Outcomes, Timing]:
-    view = protocol.for_endpoint(name)
-    check_blanks(own, view, excused)
-    check_missing_codes(own, protocol, view)
-    respell(own, view)
-    return OutcomeReader.of(own, view).read()
+    return with_shared_dates(table, protocol, participants)
 
 
 def _participants(

@@ -257,7 +257,10 @@ def simulated_design(timing, updates, dropout):
         *(bleeding(**wait), at.Endpoint("os", SURVIVAL))[: len(further)],
         outcome=SURVIVAL.replace(unit="days") if is_survival else MORTALITY,
         schedule=schedule,
-        allocation=at.Thompson(update_every=7 if updates and timing != "by time" else None),
+        allocation=at.Thompson(
+            update_every=7 if updates and timing != "by time" else None,
+            endpoint="bleeding" if updates and not is_survival else None,
+        ),
         decisions=rules,
         scenarios={"s": scenario},
     )
