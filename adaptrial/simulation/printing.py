@@ -23,6 +23,9 @@ TRIAL_LABELS = {
     "power_reported": "Power of the reported test",
     "share_unconfirmed": "Share of wins that it does not confirm",
     "power_all": "Power, for all truly superior arms",
+    "p_familywise_error": "Familywise error (any true null is rejected)",
+    "power_any_hypothesis": "Power, to reject any false null",
+    "power_all_hypotheses": "Power, to reject every false null",
     "p_false_equivalence": "A false claim of equivalence",
     "power_equivalence": "Power, for equivalence",
     "p_any_superior": "Assurance (any arm is declared superior)",
@@ -97,7 +100,7 @@ def scenario(simulation: "Simulation", name: str, found: Characteristics) -> Ite
             del trial[f"p_{reason}"]
     if not trial["regret"].value:
         del trial["share_on_best"]
-    always = ["total_outcome"]
+    always = ["total_outcome", "p_familywise_error"]
     if simulation.protocol.decisions.rules:
         always += ALWAYS_SHOWN
     always += ("p_expected_success", "p_expected_success_failed")
@@ -131,8 +134,24 @@ def scenario(simulation: "Simulation", name: str, found: Characteristics) -> Ite
         for arm, values in zip(simulation.protocol.arm_names, found.arms, strict=True)
     ]
     yield Table(["Arm", *(ARM_LABELS[key].format(plateau=plateau) for key in keys)], rows)
+    if simulation.protocol.multiple_test:
+        yield _hypotheses(simulation, name)
     if simulation.protocol.endpoints:
         yield _further_endpoints(simulation.protocol, found)
+
+
+def _hypotheses(simulation: "Simulation", scenario: str) -> Table:
+    truths = {0.0: "false", 1.0: "true"}
+    rows = [
+        [
+            simulation.protocol.outcomes[row.endpoint].label or row.endpoint,
+            row.arm,
+            truths.get(row.p_true_null, "varies"),
+            _cell("p_rejected", Metric(row.p_rejected, row.mcse)),
+        ]
+        for row in simulation.hypothesis_rows(scenario)
+    ]
+    return Table(["Hypothesis on", "Arm", "Null", "Rejected"], rows, labels=3)
 
 
 def _further_endpoints(protocol: Protocol, found: Characteristics) -> Table:

@@ -28,6 +28,7 @@ from adaptrial.simulation.characteristics.accuracy import (
     by_target,
     has_subsample,
 )
+from adaptrial.simulation.characteristics.hypotheses import HypothesisPower
 from adaptrial.simulation.characteristics.metrics import Characteristics, Metric
 from adaptrial.simulation.characteristics.plateau import add_plateau_metrics
 from adaptrial.simulation.characteristics.records import TrialRecords
@@ -275,6 +276,28 @@ class Simulation(Result):
             return frame.drop(columns=follow_up.unit)
         return frame.drop(columns="randomized") if by == "events" else frame
 
+    def hypotheses(self) -> "pd.DataFrame":
+        """Each hypothesis's probability of rejection, under a testing order or co-primary tests.
+
+        `summary` has `p_familywise_error`, `power_any_hypothesis` and `power_all_hypotheses`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With `scenario`, `endpoint`, `arm`, `p_rejected` and its `mcse`, and `p_true_null`,
+            which is 0 or 1 unless the truth is drawn. Co-primary endpoints are rejected together.
+        """
+        rows = [(name, *row) for name in self.scenarios for row in self.hypothesis_rows(name)]
+        return _frame(rows, columns=["scenario", *HypothesisPower._fields])
+
+    def hypothesis_rows(self, scenario: str) -> Iterator[HypothesisPower]:
+        test, is_null = self.protocol.multiple_test, self.records[scenario].is_true_null
+        for place, hypothesis in enumerate(test.hypotheses if test else ()):
+            arm, share = self.protocol.arm_names[hypothesis.arm], float(is_null[:, place].mean())
+            metrics = self._characteristics[scenario].arms[hypothesis.arm]
+            for name in hypothesis.endpoints:
+                yield HypothesisPower(name, arm, *metrics[f"p_rejected_{name}"], share)
+
     def estimates(self) -> "pd.DataFrame":
         """Each estimator's bias, root mean squared error, coverage and interval width.
 
@@ -514,6 +537,9 @@ class Simulation(Result):
             yield f"total_outcome_{arm}", records.total[:, index]
             yield f"status_{arm}", Categorical.from_codes(records.status[:, index], STATUSES)
             yield f"superior_{arm}", records.superior[:, index]
+        if test := self.protocol.multiple_test:
+            for hypothesis, look in zip(test.hypotheses, records.rejected_at.T, strict=True):
+                yield f"rejected_at_{hypothesis.endpoints[0]}_{arms[hypothesis.arm]}", look
         for name, totals, _ in records.by_further_endpoint(self.protocol):
             yield from zip((f"total_{name}_{arm}" for arm in arms), totals.T, strict=True)
 

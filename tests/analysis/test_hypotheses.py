@@ -166,6 +166,23 @@ def test_a_secondary_endpoint_with_no_order_has_no_claim():
     assert at.interim(plan, data_with(outcome=[5], second=[5])).hypotheses.empty
 
 
+def test_simulated_trials_keep_their_rejections_and_agree_with_their_replay(tmp_path):
+    plan = design("ABC", order=ORDER, superiority=SPENDING, on_superiority="graduate")
+    second = {"truth": {"A": 0, "B": 0.7, "C": 0}, "sd": 1}
+    scenario = at.Scenario({"A": 0, "B": 0.7, "C": 0.7}, sd=1, endpoints={"second": second})
+    at.simulate(plan, scenario, trials=400, seed=1, progress=False).save(tmp_path / "s.parquet")
+    simulation = at.Simulation.load(tmp_path / "s.parquet")
+    trials, table = simulation.per_trial(), simulation.hypotheses()
+    assert table["p_true_null"].tolist() == [0, 0, 0, 1]
+    assert simulation.metric("p_familywise_error")["scenario"] == table["p_rejected"][3] > 0
+    assert ((trials["rejected_at_outcome_B"] > 0) == trials["superior_B"]).all()
+    assert "Familywise error" in str(simulation)
+    for trial in range(3):
+        replayed = at.interim(plan, simulation.trial_data("scenario", trial)).hypotheses
+        expected = trials.filter(like="rejected_at").iloc[trial].tolist()
+        assert replayed["rejected_at"].fillna(0).tolist() == expected
+
+
 @pytest.mark.parametrize(
     ("parts", "message"),
     [

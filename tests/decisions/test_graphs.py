@@ -169,3 +169,24 @@ def test_the_procedures_agree_with_each_other_on_any_graph(size, seed):
         assert (rejected == (procedure.adjusted(p) <= 0.025)).all()
         assert (rejected == (p <= levels)).all()
         assert (procedure.adjusted(p) <= shortcut.adjusted(p) + 1e-12).all()
+
+
+@pytest.mark.parametrize(
+    ("rho", "same_look", "any_look"),
+    [(0, 0.825172, 0.825766), (0.5, 0.840566, 0.840879), (0.8, 0.855339, 0.855458)],
+)
+def test_co_primary_power_at_two_looks(rho, same_look, any_look):
+    """By normal integrals, for effects of 0.3 and 0.25 at 150 and 300 an arm."""
+    plan, trials = SequentialPlan((0.5, 1.0), Spending("obrien_fleming", 0.025)), 400_000
+    means = np.kron([0.3, 0.25], np.sqrt([75, 150]))
+    correlation = np.kron([[1, rho], [rho, 1]], [[1, 0.5**0.5], [0.5**0.5, 1]])
+    z = np.random.default_rng(1).multivariate_normal(means, correlation, trials).T
+    data = sequential(None, z.reshape(2, 2, trials), plan)
+    joint = MultipleTest([Hypothesis(("0", "1"), 1, True)], None)
+    same, either = (
+        replace(data, test=test).is_significant(0, np.full(trials, 0.025)).mean()
+        for test in (joint, replace(joint, at_any_look=True))
+    )
+    assert same == pytest.approx(same_look, abs=4 * np.sqrt(same * (1 - same) / trials))
+    gain = any_look - same_look
+    assert either - same == pytest.approx(gain, abs=4 * np.sqrt(gain / trials))
