@@ -200,14 +200,14 @@ def test_one_whose_death_is_no_longer_followed_is_censored_for_the_composite():
 
 def test_a_simulated_trial_whose_primary_endpoint_is_the_composite_is_analyzed():
     scenario = pfs_and_os({"hazard_ratios": [1, 0.6], "cuts": [2]}, dropout=0.02)
-    protocol = nested(size=60).replace(
+    protocol = nested(size=60, model="exponential").replace(
         schedule=at.Schedule([20, 40], by="events", max_participants=60),
         decisions=TESTED.decisions,
         scenarios={"s": scenario},
     )
     assert at.Protocol.from_toml(protocol.to_toml()) == protocol
     data = at.simulate(protocol, trials=1, seed=1).trial_data("s", 0)
-    assert primary_alone(protocol).outcome == SURVIVAL  # as the bias correction simulates it
+    assert primary_alone(protocol).outcome.includes is None  # as the bias correction simulates it
     estimates = at.analyze(protocol, data, methods="concurrent_ipw").estimates
     assert set(estimates.dropna(subset="estimate").endpoint) == {"outcome", "os"}
 
