@@ -11,6 +11,7 @@ from adaptrial.decisions import AllOf, GroupSequential, Superiority
 from adaptrial.decisions.criteria import Criterion
 from adaptrial.decisions.rule import DecisionRule
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
+from adaptrial.protocol import features
 from adaptrial.protocol.early_outcomes import informing
 
 if TYPE_CHECKING:
@@ -34,10 +35,12 @@ class Influences:
         rules = [rule for rule in decisions.rules if any(map(rule.is_on, interim))]
         others = [rule for rule in rules if rule.reads_endpoint != PRIMARY_ENDPOINT]
         reads_posterior = any(rule.reads_posterior or rule.is_predictive for rule in rules)
+        followed = [protocol.allocation_endpoint]
+        followed += [decisions.selection.reads_endpoint] if decisions.selection else []
         return cls(
             claim=any(isinstance(rule, Superiority) for rule in others),
             close=any(not isinstance(rule, Superiority) for rule in others),
-            steer=False,
+            steer=any(name != PRIMARY_ENDPOINT for name in followed),
             inform=PRIMARY_ENDPOINT in informing(protocol)
             and (reads_posterior or protocol.allocation.adaptive),
             alpha=any(isinstance(rule, GroupSequential) for rule in rules)
@@ -81,9 +84,13 @@ def primary_alone(protocol: "Protocol") -> "Protocol":
     if rules.get("superiority") is None:  # and so are the rules that project it
         projecting = (rule.name for rule in decisions.rules if rule.is_predictive)
         rules |= dict.fromkeys(projecting)
+    schedule = protocol.schedule
+    if not features.SURVIVAL.is_in(protocol):  # whose limit was for a further endpoint
+        schedule = schedule.replace(follow_up=None)
     return protocol.replace(
         outcome=protocol.outcome.alone(),
         endpoints=None,
+        schedule=schedule,
         decisions=decisions.replace(**rules),
         analysis=protocol.analysis.replace(testing_order=None),
         scenarios={},

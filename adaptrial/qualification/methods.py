@@ -27,7 +27,10 @@ METHODS = {
     "doses.md": ["dose curves"],
     "stages.md": ["stages"],
     "simulation.md": ["operating characteristics", "regret", "design priors", "piecewise hazards"],
-    "endpoints.md": ["correlated endpoints", "progression and death"],
+    "endpoints.md": [
+        *("harm", "combined rules", "selection on another endpoint"),
+        *("correlated endpoints", "progression and death"),
+    ],
     "analysis.md": [
         *(f"estimator {name}" for name in ESTIMATORS),
         "randomization test",

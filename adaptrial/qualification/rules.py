@@ -152,6 +152,19 @@ def what_each_rule_reads() -> Iterator[Pair]:
         yield Pair(name.capitalize(), read.set_index("arm")["probability"]["B"], expected, 1e-6)
 
 
+@check("SciPy's quadrature", "harm", "combined rules")
+def rules_on_a_safety_endpoint() -> Iterator[Pair]:
+    data = AHEAD.assign(bleeding=counts(A=(4, 100), B=(11, 100))["outcome"])
+    harm = stats.beta(5, 97).expect(lambda x: stats.beta(12, 90).sf(x + 0.02))
+    parts = [at.Harm(harm - 0.01, margin=0.02), at.Harm(0.5, endpoint="outcome")]
+    bleeding = at.Endpoint("bleeding", at.Binary(better="lower"), role="safety")
+    for kind, is_met in ((at.AnyOf, True), (at.AllOf, False)):
+        rules, arms = {"harm": kind(parts)}, [at.Arm("A", control=True), "B"]
+        look = first_look(data, arms, endpoints=[bleeding], decisions=rules)
+        yield Pair(f"Harm, under {kind.key}", look.rules["probability"].iloc[0], harm, 1e-5)
+        yield Pair(f"The stop, under {kind.key}", float(look.decision == "harm"), float(is_met), 0)
+
+
 @check("rpact 4.4.0", "group-sequential tests")
 def alpha_spending() -> Iterator[Pair]:
     bounds = {

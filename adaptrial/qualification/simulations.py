@@ -88,6 +88,26 @@ def treatment_selection() -> Iterator[Pair]:
     yield Pair("The repeated lower limit", row.simultaneous_lower, 0.056438, 1e-5)
 
 
+@check("asd 2.2, 10,000 trials", "selection on another endpoint")
+def selection_on_an_early_outcome() -> Iterator[Pair]:
+    protocol = at.Protocol(
+        arms=[at.Arm("A", control=True), *map(at.Arm, "BCD")],
+        outcome=KNOWN_SD,
+        endpoints=[at.Endpoint("early", KNOWN_SD, lag=0)],
+        allocation=at.Fixed(block_size=4),
+        schedule=at.Schedule([200, 500], by="randomized", lag=200),
+        decisions=at.Decisions(
+            superiority=at.GroupSequential(looks=[2]),
+            select=at.Select(keep=1, endpoint="early"),
+            combination=at.Combination(follow_dropped=False),
+        ),
+    )
+    early = at.Scenario({"A": 0, "B": 0.2, "C": 0.35, "D": 0.5})
+    truth = {"A": 0, "B": 0.1, "C": 0.2, "D": 0.3}
+    scenario = at.Scenario(truth, endpoints={"early": early}, correlation=0.5)
+    yield near("Power", simulated(protocol, scenario, 1000)["power_any"], 0.7003, 2 * 0.0046)
+
+
 @check("Theory", "regret", "design priors", "calendar time", "platform trials", "permuted blocks")
 def scenarios() -> Iterator[Pair]:
     rates = at.Scenario({"A": 0.3, "B": 0.5})

@@ -21,7 +21,6 @@ from adaptrial.models.truth.scenario import Truth
 from adaptrial.protocol import Protocol
 from adaptrial.simulation.characteristics.claims import (
     TrueSuperiority,
-    has_unstated_contrast,  # noqa: F401
     truly_apart,
     truly_superior,
 )
