@@ -20,6 +20,7 @@ from adaptrial.models.frequentist.mmrm import Estimates, Mmrm, RepeatedMeasures
 from adaptrial.models.frequentist.reml import Gls
 
 Arms = tuple[int, ...]  # an arm whose mean is wanted, or an arm and its comparator
+LEAST_EXCESS = 0.11  # of a variance. At this, a tail of 2.5% has become 3.1%
 MOST_NUMBERS = 2_000_000  # in a fit's largest array, to which end trials are taken in pieces
 
 
@@ -123,6 +124,23 @@ class MixedModel:
             found.append(
                 bias**2 > np.maximum(EVIDENCE**2 * (alone - together), LEAST_BIAS**2 * alone)
             )
+        return np.array(found)
+
+    def pools_unequal_variances(self, targets: Sequence[Arms]) -> Mask:
+        """(targets, trials): where the arms' own variances at the last visit clearly give more.
+
+        A weighted fit has a robust variance, and is never marked.
+        """
+        count, squares = np.concatenate([fit.residual_sums() for _, fit in self._pieces], axis=1)
+        df, found = np.maximum(count - 1, 1e-9), []
+        shares = df / df.sum(axis=1, keepdims=True)
+        relative = ratio(squares / df, squares.sum(axis=1, keepdims=True) / df.sum(axis=1)[:, None])
+        for arms in targets:
+            parts = np.isin(np.arange(self.data.arms), arms) / np.maximum(count, 1)
+            gaps = parts / parts.sum(axis=1, keepdims=True) - shares
+            excess, error = np.vecdot(gaps, relative), np.sqrt(np.vecdot(gaps**2, 2 / df))
+            is_clear = excess > np.maximum(EVIDENCE * error, LEAST_EXCESS)
+            found.append(is_clear & ~self.is_weighted(arms))
         return np.array(found)
 
     # Of the first trial

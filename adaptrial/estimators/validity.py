@@ -32,6 +32,9 @@ SELECTED_BY_VISITS = (
     "outcomes are missing according to earlier visits, which this method does not read; the mixed "
     "model does"
 )
+UNEQUAL_VARIANCES = (
+    "the arms' variances differ, and the mixed model's one covariance matrix understates this one"
+)
 TOO_FEW = "the outcomes are too few or too skewed for a Wald interval"
 TOO_SURE = "the credible interval falls short of the confidence interval for these data"
 
@@ -60,7 +63,9 @@ def objections(
     targets = [(arm,) for arm in range(len(everywhere))] if scale == "mean" else design.pairs
     if not is_adjusted:
         yield SELECTED, is_selected(estimator.cohorts, design, targets)
-    if (model := estimator.cohorts.mixed_model) and not isinstance(estimator, ConcurrentIpw):
+    if (model := estimator.cohorts.mixed_model) and isinstance(estimator, ConcurrentIpw):
+        yield UNEQUAL_VARIANCES, model.pools_unequal_variances(targets)
+    elif model:
         yield SELECTED_BY_VISITS, model.unadjusted.is_selected(targets)
     if design.measure.known_sd and not (is_adjusted and estimator.intervals is Intervals.SCORE):
         yield WRONG_SD, everywhere & _refute_known_sd(estimator, design.measure.known_sd)

@@ -8,7 +8,7 @@ from adaptrial.decisions import Superiority
 from adaptrial.decisions.criteria import needs
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.models.scales import in_words
-from adaptrial.protocol import model_prose
+from adaptrial.protocol import model_prose, visits
 from adaptrial.protocol.endpoint import Endpoint
 
 if TYPE_CHECKING:
@@ -24,15 +24,25 @@ _ROLES = {
 
 def describe(protocol: "Protocol") -> Iterator[str]:
     """Each with its model, beginning with the primary one."""
-    if protocol.endpoints:
-        yield f"There are {counted(len(protocol.roles), 'endpoint')}."
+    further = visits.declared(protocol.endpoints) or ()
+    if further:
+        yield f"There are {counted(len(further) + 1, 'endpoint')}."
     if protocol.outcome.label:
         yield f"The primary endpoint is {protocol.outcome.label}."
-    elif protocol.endpoints:
+    elif further:
         yield "The first is the primary endpoint."
     yield from model_prose.describe(protocol.model)
-    for endpoint in protocol.endpoints or ():
+    yield from _visits(protocol, PRIMARY_ENDPOINT)
+    for endpoint in further:
         yield from _describe_further(protocol, endpoint)
+        yield from _visits(protocol, endpoint.name)
+
+
+def _visits(protocol: "Protocol", endpoint: str) -> Iterator[str]:
+    outcome = protocol.outcomes[endpoint]
+    names = zip(outcome.visit_names, visits.visit_endpoints(endpoint, outcome), strict=False)
+    if earlier := [f"{visit}, {_wait(protocol.for_endpoint(name))}" for visit, name in names]:
+        yield f"It is the value at {outcome.visit_names[-1]}. Earlier visits: {'; '.join(earlier)}."
 
 
 def _describe_further(protocol: "Protocol", endpoint: Endpoint) -> Iterator[str]:

@@ -1,11 +1,14 @@
 """Checks of the final analysis."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
 import adaptrial as at
+from adaptrial.base.arrays import Floats
 from adaptrial.qualification.check import (
     ERRORS,
     Pair,
@@ -179,3 +182,24 @@ def inference_after_stopping() -> Iterator[Pair]:
         ("The upper repeated limit", repeated.upper, 0.960011),
     ):
         yield Pair(what, np.exp(found), expected, 1e-5)
+
+
+@check(
+    "SciPy's t test, and Anderson's (1957) factored likelihood", "mixed model for repeated measures"
+)
+def mixed_model() -> Iterator[Pair]:
+    protocol = design([40], outcome=at.Normal(better="higher", visits=["first", "last"]))
+    is_b, noise = np.arange(40) % 2 == 1, np.random.default_rng(1).standard_normal((2, 40))
+    first, last = noise[0], noise.sum(axis=0) + is_b
+
+    def contrast(last: Floats) -> Any:
+        data = pd.DataFrame({"arm": np.where(is_b, "B", "A"), "first": first, "last": last})
+        return at.analyze(protocol, data, methods="primary").rows[-1]
+
+    pooled = stats.ttest_ind(last[is_b], last[~is_b]).confidence_interval()
+    yield Pair("The lower limit, with complete data", contrast(last).lower, pooled.low, 1e-4)
+    stayed, columns = first < 0.5, np.c_[np.ones(40), is_b, first]
+    predicted = columns @ np.linalg.lstsq(columns[stayed], last[stayed])[0]
+    expected = predicted[is_b].mean() - predicted[~is_b].mean()
+    found = contrast(np.where(stayed, last, np.nan)).estimate
+    yield Pair("The estimate, after dropout that follows the first visit", found, expected, 1e-4)

@@ -67,3 +67,17 @@ def test_a_spending_test_with_pending_visits_and_drift(name):
     rate = found.to_dict()["scenarios"]["null"]["p_superiority"]["value"]
     print(f"{name}: {rate:.4f}")
     assert 0.015 < rate < 0.025 + 3 * error_of(0.025, trials)
+
+
+@pytest.mark.parametrize("name", DESIGNS)
+def test_coverage_after_a_spending_test(name):
+    """The trial often stops early, and its pending visits then come in."""
+    rule, trials = {"spending": "pocock"}, 4000
+    protocol = design([40, 100, 200], visits=TIMES, lag=60, superiority=rule, **DESIGNS[name])
+    truth = {arm: 0.35 * (arm != "A") for arm in protocol.arm_names}
+    effect = at.Scenario(truth, sd=1, correlation=0.8, drift=1, dropout=0.1)
+    options = {"trials": trials, "seed": 1, "progress": False, "estimators": ["primary"]}
+    found = at.simulate(protocol, {"effect": effect}, **options).estimates()
+    found = found.query("versus == 'A'").pivot(index="arm", columns="figure", values="value")
+    print(name, found[["coverage", "bias", "rmse"]].round(4).to_dict("index"))
+    assert (found["coverage"] > 0.95 - 3 * error_of(0.95, trials)).all()

@@ -87,6 +87,23 @@ def test_tipping_points_pass_through_the_primary_estimate():
     assert any(f"on B (predicted {b:.2f}"[:-1] in note for note in result.notes)
 
 
+@pytest.mark.parametrize(("treated", "is_valid"), [(40, False), (150, True)])
+def test_one_covariance_is_not_valid_for_a_small_arm_that_varies_more(treated, is_valid):
+    data = wide(np.random.default_rng(5), 300)
+    data = data[(data["arm"] == "A") | (data.groupby("arm").cumcount() < treated)]
+    data.loc[data["arm"] == "B", VISITS] *= 2
+    protocol = design([len(data)], allocation={"ratios": {"A": 150, "B": treated}})
+    row = primary(protocol, data.sample(frac=1, random_state=1))
+    assert row.valid == is_valid
+    assert is_valid or "one covariance matrix" in row.note
+
+
+@pytest.mark.end_to_end
+def test_the_report_has_the_visits():
+    result = at.analyze(design([40]), wide(np.random.default_rng(6), 40), methods="primary")
+    assert {"visits", "visit_covariance"} <= set(result.report().tables)
+
+
 def test_log_normal_visits_are_modeled_on_the_log_scale():
     data = wide(np.random.default_rng(4), 40)
     logs = primary(design([40]), data)

@@ -50,8 +50,9 @@ class RepeatedMeasures:
         cls, rows: Rows, values: Sequence[Floats], covariates: Collection[str], by_visit: bool
     ) -> Self:
         """`values` has each visit's, for these rows."""
-        columns = Standardization.fit(rows, covariates)[1].mT
-        return cls(np.stack(values, axis=2), rows.arm, rows.arms, columns, by_visit)
+        scaling, columns = Standardization.fit(rows, covariates)
+        columns *= np.nan_to_num(scaling.sd, posinf=0)  # their units enter the REML likelihood
+        return cls(np.stack(values, axis=2), rows.arm, rows.arms, columns.mT, by_visit)
 
     @property
     def visits(self) -> int:
@@ -136,7 +137,7 @@ class Mmrm:
 
     @classmethod
     def fit(cls, data: RepeatedMeasures) -> Self:
-        uses, sums = data.attended.any(axis=1), data.sums()
+        uses, sums = np.asarray(data.attended.any(axis=1)), data.sums()
         covariance, going = identity(sums), np.arange(len(uses))
         while len(going):
             with np.errstate(all="ignore"):  # a fit that overflows does not converge
@@ -233,6 +234,13 @@ class Mmrm:
         return (
             self.data.center[:, -1:] + fitted[..., -1] + np.vecdot(own, self.data.centered - fitted)
         )
+
+    def residual_sums(self) -> Floats:
+        """(2, trials, arms): the count at the last visit, and its squares about each arm's mean."""
+        residuals = self.data.centered[..., -1] - self.fitted(self.gls)[..., -1]
+        on_arm = self.data.columns[..., : self.data.arms] * self.data.attended[..., -1:]
+        count, total, squares = (np.einsum("tn,tnk->tk", residuals**p, on_arm) for p in range(3))
+        return np.array([count, squares - total**2 / np.maximum(count, 1)])
 
     def covariate_effects(self, gls: Gls) -> Floats:
         """(trials, participants): what each one's covariates add at the last visit."""

@@ -19,6 +19,7 @@ TITLES = {
     "later_allocation": "Later stages and regimes",
     "regimes": "Regimes",
     "subgroups": "Subgroups",
+    "visits": "Repeated measures",
 }
 
 
