@@ -1,9 +1,13 @@
 """Early outcomes: the posterior's calibration, and the type I error with a false surrogate."""
 
+import re
+from functools import cache
+
 import numpy as np
 import pytest
 from scipy import special
 
+import adaptrial as at
 from tests.early_trials import (
     correlated,
     informed,
@@ -11,20 +15,29 @@ from tests.early_trials import (
     p_second_leads,
     pending_after,
     posterior_of,
+    rows_of,
 )
+from tests.helpers import ROOT
 
 pytestmark = pytest.mark.validation
 
 TRIALS = 4000
+LEVELS = np.array([0.01, 0.025, 0.1, 0.5, 0.9, 0.975, 0.99])
 SIZES = pytest.mark.parametrize(("completers", "size"), [(30, 80), (120, 240)])
 
 
-def assert_calibrated(ranks):
-    """The posterior probability that a parameter exceeds its true value is uniform."""
-    levels = np.array([0.01, 0.025, 0.1, 0.5, 0.9, 0.975, 0.99])
-    found = (ranks[:, None] < levels).mean(axis=0)
+def tails(ranks):
+    """The posterior probability that a parameter exceeds its true value should be uniform."""
+    return (ranks[:, None] < LEVELS).mean(axis=0)
+
+
+def assert_calibrated(ranks, of_completers=None):
+    """Or else no worse than the completers' own posterior, which may be an approximation."""
+    found, slack = tails(ranks), 4 * np.sqrt(LEVELS * (1 - LEVELS) / len(ranks))
     print(f"{found.round(4)}, 95% intervals cover {found[-2] - found[1]:.4f}")
-    assert (np.abs(found - levels) < 4 * np.sqrt(levels * (1 - levels) / len(ranks))).all()
+    if of_completers is not None:
+        slack += np.abs(tails(of_completers) - LEVELS)
+    assert (np.abs(found - LEVELS) < slack).all()
 
 
 @SIZES
@@ -69,6 +82,108 @@ def test_calibration_of_the_regressions(final, early, has_covariate, completers,
         own = (signal + noise * rng.standard_normal(signal.shape)) / np.hypot(1, noise)
         x = measured(family, own, rng.normal(0, 0.7, (TRIALS, 2))[:, arm] + 0.5 * age)
         known.append((family, pending_after(count, np.where(rng.random(x.shape) < 0.1, np.nan, x))))
-    posterior = posterior_of(final, informed(y, *known, covariate=age if has_covariate else None))
-    scale = "difference" if final == "normal" else "odds_ratio"
-    assert_calibrated(p_second_leads(posterior, levels[:, 1] - levels[:, 0], scale))
+    covariate, scale = (
+        age if has_covariate else None,
+        "difference" if final == "normal" else "odds_ratio",
+    )
+
+    def ranks(rows):
+        return p_second_leads(posterior_of(final, rows), levels[:, 1] - levels[:, 0], scale)
+
+    is_small_logistic = final == "binary" and has_covariate and completers < 40
+    of_completers = ranks(rows_of(y, covariate)) if is_small_logistic else None
+    assert_calibrated(ranks(informed(y, *known, covariate=covariate)), of_completers)
+
+
+@cache
+def manual():
+    """The names that the manual's first example defines."""
+    page, names = (ROOT / "docs" / "early-outcomes.md").read_text(encoding="utf-8"), {}
+    exec(re.search(r"```python\n(.*?)```", page, re.S)[1], names)
+    return names
+
+
+def simulated(protocol, scenario, trials=20_000):
+    found = at.simulate(protocol, {"s": scenario}, trials=trials, seed=1, progress=False)
+    figures = found.to_dict()["scenarios"]["s"]
+    names = [name for name in ("p_any_superior", "mean_size", "mean_duration") if name in figures]
+    print({name: "{value:.4f} ({mcse:.4f})".format(**figures[name]) for name in names})
+    return figures
+
+
+def excess(figure, other):
+    """In Monte Carlo standard errors."""
+    return (figure["value"] - other["value"]) / np.hypot(figure["mcse"], other["mcse"])
+
+
+@pytest.mark.parametrize("odds_ratio", [1, 0.67])
+def test_what_the_manual_says_it_saves(odds_ratio):
+    names = manual()
+    without = simulated(names["without"], at.Scenario(names["truth"](odds_ratio), accrual=3))
+    for correlation in (0, 0.5, 0.8):
+        found = simulated(names["stroke"], names["scenario"](odds_ratio, odds_ratio, correlation))
+        if odds_ratio == 1:
+            assert_controlled(found)
+        else:
+            assert excess(found["p_any_superior"], without["p_any_superior"]) > -3
+    assert excess(found["mean_size"], without["mean_size"]) < -4
+    assert excess(found["mean_duration"], without["mean_duration"]) < -4
+
+
+def assert_controlled(figures):
+    assert figures["p_any_superior"]["value"] <= 0.025 + 3 * figures["p_any_superior"]["mcse"]
+
+
+def with_surrogate(family, correlation, link=None):
+    """A design, and a scenario in which the drug improves only the early outcome.
+
+    With no correlation given, the design has no early endpoint.
+    """
+    if family == "ordinal":
+        names = manual()
+        protocol, early = names["without"], names["day_30"]
+        null = at.Scenario(names["truth"](1), accrual=3)
+        surrogate = {"truth": names["truth"](0.5)}
+    elif family == "binary":
+        protocol = at.Protocol(
+            arms=manual()["without"].arms,
+            outcome=at.Binary(better="higher"),
+            allocation=at.Thompson(floor=0.25),
+            schedule=at.Schedule([100, 200, 300, 500], lag=100),
+            decisions=at.Decisions(superiority=[0.998] * 3 + [0.978]),
+        )
+        null, surrogate = (
+            at.Scenario({"control": 0.35, "drug": 0.35}),
+            {"truth": {"control": 0.3, "drug": 0.5}},
+        )
+    else:
+        protocol = at.Protocol(
+            arms=manual()["without"].arms,
+            outcome=at.Normal(better="higher"),
+            schedule=at.Schedule([50, 100, 150, 300], lag=80),
+            decisions=at.Decisions(
+                superiority=[False] * 3 + [0.976], expected_success=0.95, predictive=0.05
+            ),
+        )
+        null, surrogate = (
+            at.Scenario({"control": 0, "drug": 0}, sd=1),
+            {"truth": {"control": 0, "drug": 0.5}, "sd": 1},
+        )
+    if family != "ordinal":
+        early = at.Endpoint("day_30", protocol.outcome, role="early", lag=10)
+    if correlation is None:
+        return protocol, null
+    scenario = null.replace(endpoints={"day_30": surrogate}, correlation=correlation)
+    return protocol.replace(endpoints=[early.replace(link=link)]), scenario
+
+
+@pytest.mark.parametrize("family", ["binary", "normal", "ordinal"])
+@pytest.mark.parametrize("correlation", [None, 0, 0.5, 0.9])
+def test_a_misleading_surrogate_keeps_the_type_i_error(family, correlation):
+    trials = 20_000 if family == "ordinal" else 40_000
+    assert_controlled(simulated(*with_surrogate(family, correlation), trials))
+
+
+def test_a_shared_link_does_not():
+    found = simulated(*with_surrogate("ordinal", 0.9, "shared"), 4000)["p_any_superior"]
+    assert found["value"] > 0.025 + 3 * found["mcse"]
