@@ -106,6 +106,25 @@ def adjusted_tests():
         print(f"| {'Adjusted' if adjust else 'Unadjusted'} | {rate(protocol):,.0f} |", flush=True)
 
 
+def early_outcomes():
+    """Five looks of 600 participants, of whom 100 are pending. No trial stops."""
+    print("| Outcome | Trials/s, one core | With an early outcome |\n|---|--:|--:|")
+    null = {"truth": {"A": 0.4, "B": 0.4}}
+    for outcome, spread in ((at.Binary, {}), (at.Normal, {"sd": 1})):
+        plain = at.Protocol(
+            arms=[at.Arm("A", control=True), "B"],
+            outcome=outcome(better="higher"),
+            schedule=at.Schedule([100, 200, 300, 400, 600], lag=100),
+            decisions={"superiority": 1 - 1e-9},
+            scenarios={"null": null | spread},
+        )
+        informed = plain.replace(
+            endpoints=[at.Endpoint("early", plain.outcome, role="early", lag=0)],
+            scenarios={"null": null | spread | {"endpoints": {"early": null | spread}}},
+        )
+        print(f"| {outcome.__name__} | {rate(plain):,.0f} | {rate(informed):,.0f} |", flush=True)
+
+
 if __name__ == "__main__":
     logging.getLogger("pymc").setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory() as name:
@@ -114,3 +133,5 @@ if __name__ == "__main__":
     ready_designs()
     print()
     adjusted_tests()
+    print()
+    early_outcomes()

@@ -217,3 +217,26 @@ def two_stages() -> Iterator[Pair]:
         (responds * kept + (1 - responds) * later).mean(),
         0.002,
     )
+
+
+@check("The moments of a Dirichlet posterior", "early outcomes")
+def early_outcomes() -> Iterator[Pair]:
+    """The final rate is the sum, over the early outcome's values, of their shares × their rates."""
+    complete = [(1, 1)] * 9 + [(1, 0)] * 3 + [(0, 1)] * 3 + [(0, 0)] * 25
+    pairs = np.repeat([*complete, *[(1, np.nan)] * 6, *[(0, np.nan)] * 14], 2, axis=0)
+    data = pd.DataFrame(pairs, columns=["early", "outcome"]).assign(arm=["A", "B"] * 60)
+    early = at.Endpoint("early", at.Binary(**HIGHER), role="early", lag=0)
+    look = at.interim(
+        design([200], schedule=at.Schedule([80, 200], lag=40), endpoints=[early]), data
+    )
+    share, high, low = stats.beta(19, 43), stats.beta(9.5, 3.5), stats.beta(3.5, 25.5)
+    mean = share.mean() * high.mean() + (1 - share.mean()) * low.mean()
+    square = (
+        share.moment(2) * high.moment(2)
+        + 2 * (share.mean() - share.moment(2)) * high.mean() * low.mean()
+        + stats.beta(43, 19).moment(2) * low.moment(2)
+    )
+    yield Pair("Posterior mean", look.arms["posterior_mean"]["A"], mean, EXACT)
+    size = mean * (1 - mean) / (square - mean**2) - 1
+    found = look.details["early_outcomes"]["effective_n"][0]
+    yield Pair("Effective sample size", found, size - 2, EXACT)

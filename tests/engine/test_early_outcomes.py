@@ -92,6 +92,20 @@ def test_the_predictive_probability_is_that_of_normal_theory(superiority, better
     assert look.predictive()["at_last_look"].item() == pytest.approx(expected, abs=0.025)
 
 
+def test_visits_inform_the_posterior_where_they_can():
+    x, y = (each[0] for each in correlated(np.random.default_rng(2), (1, 120), 0.8))
+    data = frame(np.exp(x), np.where(np.arange(120) < 80, np.exp(y), np.nan))
+    visits = {"visits": {"day_30": 5, "day_90": 40}, "better": "higher"}
+    normal, log_normal = (
+        design(family(**visits), endpoints=None) for family in (at.Normal, at.LogNormal)
+    )
+    declared = at.interim(design(NORMAL, NORMAL, fields={"lag": 5}), data)
+    pd.testing.assert_frame_equal(at.interim(normal, data).arms, declared.arms)
+    assert "early_outcomes" in declared.details
+    assert "early_outcomes" not in at.interim(log_normal, data).details
+    assert "reads the last visit alone" in log_normal.describe()
+
+
 LATE = [*ARMS, at.Arm("C", opens_at=40, burn_in=12)]
 DOSES = [at.Arm("A", control=True, dose=0), at.Arm("B", dose=1), at.Arm("C", dose=2)]
 
@@ -100,12 +114,13 @@ DOSES = [at.Arm("A", control=True, dose=0), at.Arm("B", dose=1), at.Arm("C", dos
     "parts",
     [
         {"allocation": at.Thompson(floor=0.01, update_every=20)},
+        {"allocation": at.Thompson(floor=0.01, discount=0.995)},
         {"allocation": at.Thompson(floor=0.01, inflation=1.5)},
         {"arms": LATE},
         {"arms": DOSES, "outcome": BINARY.replace(hierarchical=True, inference="laplace")},
         {"arms": DOSES, "outcome": NORMAL.replace(curve="gaussian_process")},
     ],
-    ids=["updates", "inflation", "late arm", "borrowing", "dose curve"],
+    ids=["updates", "discounting", "inflation", "late arm", "borrowing", "dose curve"],
 )
 def test_they_reach_the_allocation_in_simulation_and_in_files_alike(parts):
     parts = {"allocation": at.Thompson(floor=0.01), "looks": (80, 160, 300), **parts}

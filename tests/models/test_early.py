@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
@@ -32,7 +32,7 @@ def test_a_binary_early_outcome_matches_the_dirichlet_posterior():
     posterior = posterior_of("binary", informed(final, ("binary", early)))
     assert posterior.mean[0] == pytest.approx([0.3077, 0.4869], abs=1e-4)
     assert posterior.variance[0] ** 0.5 == pytest.approx([0.0659, 0.0720], abs=1e-4)
-    # The moments are exact, and a Beta distribution stands in for the shape.
+    # The moments are exact, but a Beta distribution stands in for the shape, and gives 0.9651.
     assert p_second_leads(posterior) == pytest.approx(0.9646, abs=6e-4)
     assert p_second_leads(posterior_of("binary", rows_of(final))) == pytest.approx(0.914315, 1e-6)
     assert posterior.count.tolist() == [[40, 40]]
@@ -132,7 +132,6 @@ def test_forgotten_participants_inform_nothing():
     np.testing.assert_allclose(summaries(window), summaries(alone), atol=1e-3)
 
 
-@settings(max_examples=25, deadline=None, derandomize=True)
 @given(
     st.sampled_from(list(FAMILIES)),
     st.lists(st.sampled_from(list(FAMILIES)), min_size=1, max_size=2),

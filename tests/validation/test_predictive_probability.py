@@ -26,6 +26,8 @@ TWO = [at.Arm("A", control=True), at.Arm("B")]
 LATE = [at.Arm("A", control=True), at.Arm("C"), at.Arm("B", opens_at=300, burn_in=20)]
 MORE = [at.Arm(name, opens_at=450, burn_in=20) for name in "DE"]
 RAMP = {"rates": [10, 25], "until": [4]}
+LAGGED = at.Schedule([120, 500], lag=200)
+EARLY = {"correlation": 0.9}  # with an early outcome that is known at once, and has no effect
 
 
 class Case(NamedTuple):
@@ -39,6 +41,7 @@ class Case(NamedTuple):
     scenario: dict
     allocation: at.AllocationRule = at.Fixed()
     controls: str | None = None
+    is_spending: bool = False
 
 
 def by_time(looks, size, **options):
@@ -79,6 +82,13 @@ CASES = {
     "By time, late arms": Case(
         [*LATE, *MORE], NORMAL, by_time([11, 14, 17, 30], 999), 2, 1.3, {"accrual": 30}
     ),
+    "Early outcome, binary": Case(TWO, BINARY, LAGGED, 1, 0.38, EARLY),
+    "Early outcome, late arm": Case(
+        LATE, NORMAL, at.Schedule([150, 400, 900], lag=150), 2, 1.0, EARLY
+    ),
+    "Early outcome, response-adaptive, spending test": Case(
+        TWO, NORMAL, LAGGED, 1, 1.0, EARLY, at.Thompson(floor=0.25), is_spending=True
+    ),
     "Survival by time, rising hazard": Case(
         TWO, SURVIVAL, by_time([18, 30], 400), 1, 1.2, {"accrual": RAMP, "shape": 1.5}
     ),
@@ -109,7 +119,8 @@ def scenario_of(case, names, effect):
         truth = {name: {"median": 10} for name in names} | {"B": {"hazard_ratio": np.exp(-effect)}}
         return at.Scenario(truth, **case.scenario)
     truth = dict.fromkeys(names, 0.45) | {"B": 0.45 + effect}
-    return at.Scenario(truth, **case.scenario)
+    early = {"early": {"truth": dict.fromkeys(names, 0.45)}} if case.scenario is EARLY else None
+    return at.Scenario(truth, **case.scenario, endpoints=early)
 
 
 def predictions_and_successes(case, effect, rng):
@@ -117,8 +128,12 @@ def predictions_and_successes(case, effect, rng):
     thresholds = [*[False] * case.schedule.last_look, 0.975]
     parts = {"outcome": case.outcome, "schedule": case.schedule, "allocation": case.allocation}
     reads = [0.01 if look == case.look else False for look in range(1, len(thresholds) + 1)]
+    if case.scenario is EARLY:
+        parts["endpoints"] = [at.Endpoint("early", case.outcome, role="early", lag=0)]
+    spending = {"spending": "obrien_fleming", "looks": [len(thresholds)]}
+    superiority = spending if case.is_spending else thresholds
     design = protocol(
-        case.arms, superiority=thresholds, predictive=reads, controls=case.controls, **parts
+        case.arms, superiority=superiority, predictive=reads, controls=case.controls, **parts
     )
     setup = SimulationSetup.of(design, scenario_of(case, design.arm_names, effect))
     source, arm = sampler_for(setup, TRIALS, rng), design.arm_names.index("B")
