@@ -31,6 +31,7 @@ METHODS = {
         *("harm", "combined rules", "selection on another endpoint"),
         *("correlated endpoints", "progression and death"),
     ],
+    "early-outcomes.md": ["early outcomes"],
     "analysis.md": [
         *(f"estimator {name}" for name in ESTIMATORS),
         "randomization test",

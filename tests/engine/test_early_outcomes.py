@@ -48,6 +48,12 @@ def test_a_look_reads_them_and_says_how_many(example):
     assert alone + 0.03 < skeptical < 0.9646
 
 
+@pytest.mark.end_to_end
+def test_so_does_its_report(example, tmp_path):
+    at.interim(design(), example).report(tmp_path / "closed.html")
+    assert "early outcomes of 40 of 40" in (tmp_path / "closed.html").read_text(encoding="utf-8")
+
+
 def test_so_does_a_description_between_looks(example):
     example.loc[116:, "day_30"] = np.nan
     look = at.interim(design(looks=(100, 240)), example)

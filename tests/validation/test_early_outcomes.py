@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from scipy import special
+from scipy import special, stats
 
 import adaptrial as at
 from tests.early_trials import (
@@ -93,6 +93,32 @@ def test_calibration_of_the_regressions(final, early, has_covariate, completers,
     is_small_logistic = final == "binary" and has_covariate and completers < 40
     of_completers = ranks(rows_of(y, covariate)) if is_small_logistic else None
     assert_calibrated(ranks(informed(y, *known, covariate=covariate)), of_completers)
+
+
+def exact_density(early, final, grid):
+    """A mixture of Beta densities, over the beta-binomial numbers of events among the pending."""
+    is_known, weights = ~np.isnan(final), np.ones(1)
+    for value in (0, 1):
+        seen, pending = final[is_known & (early == value)], (~is_known & (early == value)).sum()
+        law = stats.betabinom(pending, seen.sum() + 0.5, (1 - seen).sum() + 0.5)
+        weights = np.convolve(weights, law.pmf(np.arange(pending + 1)))
+    alpha = 1 + np.nansum(final) + np.arange(len(weights))[:, None]
+    density = weights @ stats.beta.pdf(grid, alpha, len(final) + 2 - alpha)
+    return density / density.sum()
+
+
+@pytest.mark.parametrize(("completers", "size"), [(30, 80), (80, 120), (80, 240), (300, 500)])
+def test_the_beta_shape_is_near_the_exact_one(completers, size):
+    """Its error is that of a skewness, and so falls as the root of the number of completers."""
+    effect, grid = np.arange(size) % 2 * 4 / completers**0.5, (np.arange(2000) + 0.5) / 2000
+    x, y = correlated(np.random.default_rng(3), (60, size), 0.9)
+    x, y = measured("binary", x, effect), pending_after(completers, measured("binary", y, effect))
+    errors = p_second_leads(posterior_of("binary", informed(y, ("binary", x))))
+    for trial in range(len(x)):
+        first, second = (exact_density(x[trial, arm::2], y[trial, arm::2], grid) for arm in (0, 1))
+        errors[trial] -= second @ (first.cumsum() - first / 2)
+    print(f"the largest error is {np.abs(errors).max():.4f}")
+    assert np.abs(errors).max() < 0.1 / completers**0.5
 
 
 @cache

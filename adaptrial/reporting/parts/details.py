@@ -16,6 +16,8 @@ TITLES = {
     "adjustment": "Covariate adjustment",
     "combination_test": "Combination test",
     "doses": "Dose and response",
+    "early_outcomes": "Early outcomes",
+    "hypotheses": "Hypotheses",
     "later_allocation": "Later stages and regimes",
     "regimes": "Regimes",
     "subgroups": "Subgroups",
