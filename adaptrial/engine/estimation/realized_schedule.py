@@ -51,8 +51,8 @@ class RealizedSchedule:
     def all_events(self) -> list[Event]:
         """With the planned ones that would have followed, had the protocol not ended the trial."""
         protocol, scheduler = self.protocol, Scheduler.of(self.protocol)
-        if protocol.schedule.by == "time":
-            return scheduler.planned_events()
+        if protocol.schedule.by == "time" or protocol.decisions.expected_success:
+            return scheduler.planned_events()  # each trial then finds its own counts
         *earlier, last = self.events
         earlier = [
             e for e in earlier if e.look is not None or scheduler.allows_update(e.randomized)
@@ -73,6 +73,9 @@ class RealizedSchedule:
         """At which to run the trial again, if its counts alone do not place its looks."""
         if self.protocol.schedule.by == "time" or self.protocol.outcome.follow_up.accrues:
             return Accrual([self.enrollment_rate])
+        if self.protocol.decisions.expected_success and (delay := self.protocol.schedule.delay):
+            first = (self.looks or self.events)[0]  # which shows how many enter during a delay
+            return Accrual([max(first.randomized - first.outcomes, 1) / delay])
         return None
 
 
