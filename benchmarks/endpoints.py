@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from run import warm
+from run import HERE, warm
 
 import adaptrial as at
 
@@ -43,6 +43,9 @@ def designs():
     yield "Three binary endpoints, posterior thresholds", three_binary(0.995), 100_000
     yield "The same, with a spending test of each", three_binary({"alpha": 0.025}), 100_000
     yield "Progression-free and overall survival", progression_and_death(), 5000
+    goldilocks = at.Protocol.load(HERE / "goldilocks.toml")
+    effect = {"effect": goldilocks.scenarios["effect"]}
+    yield "Stopping enrollment for expected success", goldilocks.replace(scenarios=effect), 20_000
 
 
 if __name__ == "__main__":
