@@ -21,6 +21,7 @@ from adaptrial.protocol.prose import describe_combined_inference
 
 ALLOWANCES = {
     Kind.STAGE_WISE: "allow for the stopping rule",
+    Kind.SIZE_ADJUSTED: "allow for the choice of sample size",
     Kind.REPEATED: "valid at every analysis at once",
     Kind.ANYTIME_VALID: "allow for stopping at any time",
 }

@@ -125,6 +125,7 @@ def omissions(protocol: Protocol, scenario: Scenario) -> Iterator[str]:
         "treatment selection": getattr(decisions, "select", None),
         "superiority on other endpoints": not decisions.has_plain_superiority,
         "sample size re-estimation": protocol.schedule.resize,
+        "stopping enrollment for expected success": decisions.expected_success,
         "arms that open late": protocol.is_platform,
         "rules that drop arms": drops_by_posterior or frees_places or decisions.predictive,
         "a control that may be replaced": decisions.on_superiority == "replace_control",
