@@ -125,6 +125,27 @@ def early_outcomes():
         print(f"| {outcome.__name__} | {rate(plain):,.0f} | {rate(informed):,.0f} |", flush=True)
 
 
+def mixed_model():
+    """Four visits, a baseline covariate, 200 participants and dropout."""
+    print("| Mixed model for repeated measures | Trials/s, one core |\n|---|--:|")
+    designs = {
+        "One look": ([200], at.Fixed()),
+        "Three looks": ([60, 120, 200], at.Fixed()),
+        "Three looks, Thompson sampling": ([60, 120, 200], at.Thompson(floor=0.1)),
+    }
+    for name, (looks, allocation) in designs.items():
+        protocol = at.Protocol(
+            arms=[at.Arm("A", control=True), "B"],
+            outcome=at.Normal(better="higher", visits={"a": 10, "b": 20, "c": 30, "d": 40}),
+            allocation=allocation,
+            schedule=at.Schedule(looks, lag=40),
+            decisions={"superiority": {"spending": "obrien_fleming"}},
+            analysis=at.Analysis(covariates=["baseline"]),
+            scenarios={"null": at.Scenario({"A": 0, "B": 0}, sd=1, correlation=0.6, dropout=0.2)},
+        )
+        print(f"| {name} | {rate(protocol):,.0f} |", flush=True)
+
+
 if __name__ == "__main__":
     logging.getLogger("pymc").setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory() as name:
@@ -133,5 +154,7 @@ if __name__ == "__main__":
     ready_designs()
     print()
     adjusted_tests()
+    print()
+    mixed_model()
     print()
     early_outcomes()

@@ -38,6 +38,7 @@ METHODS = {
         "policy value",
         "covariate adjustment",
     ],
+    "repeated-measures.md": ["mixed model for repeated measures"],
     "workbench.md": ["calibrate", "size", "compare", "stress", "exact"],
     "data.md": ["data files"],
     "ledger.md": ["ledger", "permuted blocks"],
