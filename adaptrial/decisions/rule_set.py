@@ -184,7 +184,7 @@ class Decisions(Spec):
             read += self.parts(Superiority)
         return {rule.reads_endpoint for rule in read}
 
-    def with_each(self, cls: type[Rule], change: Callable[[Rule], Rule]) -> Self:
+    def with_each(self, cls: type[Rule], change: Callable[[Rule], DecisionRule]) -> Self:
         """With every stated rule of this kind changed, as to move all its thresholds together."""
         stated = self.stated.get(cls.name)
         changed = self.replace(**{cls.name: stated and mapped(stated, change)})

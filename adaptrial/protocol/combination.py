@@ -65,11 +65,13 @@ def divides_by_participant(protocol: "Protocol") -> bool:
     is_pending = schedule.lag or schedule.delay or protocol.outcome.follow_up.accrues
     if not (is_pending and len(protocol.arms) > 2 and decides_by_combination(protocol)):
         return False
-    readers = [*decisions.rules, *filter(None, [decisions.selection])]
+    read = {rule.reads_endpoint for rule in decisions.rules}
+    if decisions.selection:
+        read.add(decisions.selection.reads_endpoint)
     is_informed = "early" in protocol.roles.values() and any(
         rule.reads_posterior for rule in decisions.rules
     )
-    return is_informed or any(each.reads_endpoint != PRIMARY_ENDPOINT for each in readers)
+    return is_informed or read != {PRIMARY_ENDPOINT}
 
 
 def selects_by_stages(protocol: "Protocol") -> bool:

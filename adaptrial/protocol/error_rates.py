@@ -102,9 +102,10 @@ def _scope(protocol: "Protocol") -> str:
 
 def _why_unavailable(protocol: "Protocol") -> str | None:
     model, outcome = protocol.model, protocol.outcome
-    decisions, claims = protocol.decisions, [Superiority, Equivalence]
-    drops = [] if protocol.against_control or decisions.superiority else [Inferiority, Worst]
-    if not all(map(decisions.is_plain, [*claims, *drops])):
+    decisions, claims = protocol.decisions, list[type[DecisionRule]]([Superiority, Equivalence])
+    if not (protocol.against_control or decisions.superiority):
+        claims += [Inferiority, Worst]
+    if not all(map(decisions.is_plain, claims)):
         return "the claim is not by one rule on the primary endpoint"
     if model.user_model:
         return "the model is your own"

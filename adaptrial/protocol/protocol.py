@@ -495,12 +495,18 @@ class Protocol(Spec):
         return self.model.priors
 
     def truth(self, scenario: Scenario) -> Truth:
-        rule = self.decisions.rule(Superiority)
-        is_off_axis = rule and rule.margin and rule.on != self.outcome.level_scale
-        if scenario.prior and is_off_axis and not self.outcome.means_give_levels:
-            raise ProtocolError(
-                "prior", "does not give the superiority margin's scale. Use the ratio there."
+        for rule in self.decisions.parts(Superiority):
+            if (name := rule.reads_endpoint) not in self.roles:
+                continue  # which the checks report
+            outcome, own = (
+                self.for_endpoint(name).outcome,
+                (scenario.endpoints or {}).get(name, scenario),
             )
+            is_off_axis = rule.margin and rule.on != outcome.level_scale
+            if own.prior and is_off_axis and not outcome.means_give_levels:
+                field = "prior" if own is scenario else f"endpoints.{name}.prior"
+                problem = "does not give the superiority margin's scale. Use the ratio there."
+                raise ProtocolError(field, problem)
         return scenario.resolve(self.model, self.covariates, self.categories, self.schedule.size)
 
     def truths(self, scenario: Scenario) -> ByEndpoint[Truth]:

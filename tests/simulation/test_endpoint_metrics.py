@@ -77,6 +77,20 @@ def test_harm_is_counted_and_takes_the_place_of_success(arms):
     assert "Ends for harm" in str(result)
 
 
+def test_a_winner_need_not_lead_an_arm_that_was_closed_as_harmful():
+    safety = at.Endpoint("other", NORMAL, role="safety")
+    rules = {"superiority": 0.99, "harm": at.Harm(0.99, margin=1)}
+    design = protocol("ABC", [90], outcome=NORMAL, endpoints=[safety], **rules)
+    other = {"truth": {"A": 0, "B": 0, "C": -5}}
+    scenario = at.Scenario({"A": 0, "B": 3, "C": 6}, endpoints={"other": other})
+    result = at.simulate(design, {"s": scenario}, trials=20, seed=1, confirm=0)
+    assert set(result.per_trial().winner) == {"B"}
+    assert (result.metric("p_false_superiority"), result.metric("power_any")) == (
+        {"s": 0},
+        {"s": 1},
+    )
+
+
 def test_each_arm_s_events_are_kept_and_saved(tmp_path):
     binary = at.Binary(better="lower")
     endpoints = [at.Endpoint("bleeding", binary, role="safety", lag=60), at.Endpoint("x", binary)]

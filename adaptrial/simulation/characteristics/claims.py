@@ -42,6 +42,15 @@ class TrueSuperiority:
 
         return assess(self.claim, leads_all)
 
+    def over_arm(self, rival: Integers, trials: Integers) -> Mask:
+        """The same where each of these trials has one rival."""
+
+        def leads(rule: DecisionRule) -> Mask:
+            ahead = self.ahead[rule]
+            return ahead[trials, :, rival] if ahead.ndim > 2 else ahead.T[rival]
+
+        return assess(self.claim, leads)
+
 
 def truly_superior(protocol: Protocol, truths: ByEndpoint[Truth]) -> Mask:
     """The arms that it would be right to declare superior."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -63,13 +63,14 @@ class TrialRecords(Batch):
         hypotheses = len(protocol.multiple_test.hypotheses) if protocol.multiple_test else 0
         whole = (np.int8, np.int16, bool, bool, bool, np.int8, np.float32)
         by_arm = (np.int32, float, np.int8, bool, bool, bool, bool)
-        return cls(
+        parts: list[Any] = [
             *(np.zeros(trials, kind) for kind in whole),
             *(np.zeros((trials, arms), kind, order="F") for kind in by_arm),
             *(np.zeros((trials, arms * further), order="F") for _ in range(2)),
             np.zeros((trials, int(bool(protocol.decisions.expected_success))), np.int16),
             *(np.zeros((trials, hypotheses), kind, order="F") for kind in (np.int16, bool)),
-        )
+        ]
+        return cls(*parts)
 
     def with_room(self, trials: int) -> Self:
         """A copy with so many rows."""
@@ -168,14 +169,19 @@ class TrialRecorder:
         for rule_result in step.rule_results:
             if isinstance(rule_result.rule, Superiority) and rule_result.control is not None:
                 rows = np.flatnonzero(some(rule_result.met))
-                deserving = self.truly.over(rule_result.control[rows], trials[rows])
+                deserving = self.truly.over_arm(
+                    rule_result.control[rows].argmax(axis=1), trials[rows]
+                )
                 wrong[trials[rows]] |= some(rule_result.met[rows] & ~deserving)
         if not self.against_control:
             status = step.after.trial_status
             rows = np.flatnonzero(some(status.superior))
-            deserving = self.truly.over(status.arms[rows] != ArmStatus.HARMFUL, trials[rows])
-            wrong[trials[rows]] |= some(status.superior[rows] & ~deserving)
-            self.records.deserving[trials[rows]] |= status.superior[rows] & deserving
+            claims, is_rival = status.superior[rows], status.arms[rows] != ArmStatus.HARMFUL
+            if not is_rival.all():
+                self.records.deserving[trials[rows]] |= claims & self.truly.over(
+                    is_rival, trials[rows]
+                )
+            wrong[trials[rows]] |= some(claims & ~self.records.deserving[trials[rows]])
 
     def _select(self, step: Step) -> Mask:
         """In each trial that just ended. Ties are settled by lot."""
