@@ -124,7 +124,8 @@ def init(
             help="starter, common_control, esett, non_inferiority, pain_score, web_experiment, "
             "adjusted, exacerbations, stroke_scale, survival, group_sequential, "
             "sequential_non_inferiority, seamless, platform, "
-            "personalized, dose_finding, two_stages, own_rule."
+            "personalized, dose_finding, two_stages, own_rule, critical_care, "
+            "progression_and_survival, stroke_early_score."
         ),
     ] = "starter",
 ) -> None:
