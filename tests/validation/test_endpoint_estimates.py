@@ -10,7 +10,7 @@ from adaptrial.engine.sampling.setup import SimulationSetup
 from adaptrial.estimators import ConcurrentIpw
 from adaptrial.simulation.batch import TrialBatch, batch_size
 from adaptrial.simulation.characteristics.accuracy import estimates_and_limits
-from tests.helpers import protocol, with_control, write_row
+from tests.helpers import protocol, row, with_control, write_row
 
 pytestmark = pytest.mark.validation
 
@@ -166,7 +166,9 @@ def test_trials_that_numpy_draws_and_stops():
         columns = {"outcome": outcome[trial], "event": is_event[trial] * 1}
         data = pd.DataFrame({"arm": np.array(["A", "B"])[arm[trial]], **columns})[: size[trial]]
         method = "primary" if trial < 100 else "concurrent_ipw"
-        rows.append(at.analyze(plan, data, methods=method).rows[-1])
+        rows.append(
+            row(at.analyze(plan, data, methods=method).for_endpoint("event"), method, "B", "A")
+        )
     truth, found = risks[1] - risks[0], pd.DataFrame(rows)
     covers = ((found.lower <= truth) & (truth <= found.upper)).to_numpy()
     early = covers[size[: len(found)] < LOOKS[-1]]

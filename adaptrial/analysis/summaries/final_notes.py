@@ -100,8 +100,8 @@ def _other_influences(inputs: AnalysisInputs) -> Iterator[str]:
         return
     if reason := others.why_no_bootstrap:
         yield f"The estimates are not corrected for bias, as {reason}."
-    elif others.close:
-        yield "The estimates are not corrected for any bias from the rules on further endpoints."
+    elif others.close or others.steer or others.inform:
+        yield "The estimates are not corrected for the part that further endpoints play in the design."
 
 
 def _off_its_end(run: Replay) -> Iterator[str]:

@@ -37,7 +37,8 @@ def design_of(
 def has_own_bias(protocol: Protocol) -> bool:
     """Whether it adapts to the primary endpoint, in a way that the bootstrap can repeat."""
     has_rule = any(rule.reads_endpoint == PRIMARY_ENDPOINT for rule in protocol.decisions.rules)
-    return protocol.can_bootstrap and (protocol.allocation.adaptive or has_rule)
+    is_followed = protocol.allocation.adaptive and protocol.allocation_endpoint == PRIMARY_ENDPOINT
+    return protocol.can_bootstrap and (is_followed or has_rule)
 
 
 def has_closed(model: Model, status: Integers) -> Mask:

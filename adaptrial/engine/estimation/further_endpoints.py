@@ -1,6 +1,6 @@
 """What the estimators need to know for a further endpoint, in simulated and real trials alike."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +17,7 @@ from adaptrial.estimators.estimator import Design
 from adaptrial.models.inference import Inference
 from adaptrial.models.outcome.measure import Measure
 from adaptrial.models.regression.columns import Standardization
+from adaptrial.protocol.spending import planned_counts
 
 FEWEST_PAIRS = 10  # of an arm's participants with both outcomes, from which to take a slope
 
@@ -36,7 +37,7 @@ def further_design(
         single_look_design(groups.protocol, inference),
         adaptive=design.adaptive,
         boundary=further_boundary(trials, record, endpoint),
-        bootstrap=_induced_bias(*primary, groups) if is_corrected else None,
+        bootstrap=_induced_bias(trials, *primary, groups) if is_corrected else None,
         has_plausible_propensities=design.has_plausible_propensities,
         is_per_participant=design.is_per_participant,
         closed_at=design.closed_at,
@@ -44,31 +45,49 @@ def further_design(
 
 
 def _induced_bias(
-    primary: ParticipantGroups, design: Design, further: ParticipantGroups
+    trials: Sequence[RealizedSchedule],
+    primary: ParticipantGroups,
+    design: Design,
+    further: ParticipantGroups,
 ) -> InducedBias:
     measure = primary.protocol.outcome.measure(primary.protocol.scale)
-    return InducedBias(
-        lambda: BiasCorrected.of(primary.cohorts, design, measure).bias,
-        _slopes_on(primary, measure, further),
-    )
 
-
-def _slopes_on(
-    primary: ParticipantGroups, measure: Measure, further: ParticipantGroups
-) -> Callable[[Measure], Floats]:
     def slopes(own: Measure) -> Floats:
-        """The covariance of an arm's two means, over the variance of the primary one."""
-        x, y = _residuals(primary, measure), _residuals(further, own)
-        on_arm = primary.rows.arm == np.arange(primary.rows.arms)[:, None, None]
+        found = _slopes(primary, _residuals(primary, measure), _residuals(further, own))
+        if further.protocol.outcome.follow_up.accrues:
+            return found
+        return found * np.array(list(map(_share_of_enrollment, trials)))
 
-        def total(values: Floats) -> Floats:
-            return np.nansum(on_arm * values, axis=-1)
+    return InducedBias(lambda: BiasCorrected.of(primary.cohorts, design, measure).bias, slopes)
 
-        has_x, has_y = ~np.isnan(x) * 1.0, ~np.isnan(y) * 1.0
-        found = ratio(total(x * y) * total(has_x), total(x * x) * total(has_y))
-        return np.where(total(has_x * has_y) >= FEWEST_PAIRS, np.nan_to_num(found), 0)
 
-    return slopes
+def _slopes(groups: ParticipantGroups, x: Floats, y: Floats) -> Floats:
+    """(arms, trials): the covariance of an arm's two means, over the variance of that of x."""
+    on_arm = groups.rows.arm == np.arange(groups.rows.arms)[:, None, None]
+
+    def total(values: Floats) -> Floats:
+        return np.nansum(on_arm * values, axis=-1)
+
+    has_x, has_y = ~np.isnan(x) * 1.0, ~np.isnan(y) * 1.0
+    found = ratio(total(x * y) * total(has_x), total(x * x) * total(has_y))
+    return np.where(total(has_x * has_y) >= FEWEST_PAIRS, np.nan_to_num(found), 0)
+
+
+def _share_of_enrollment(trial: RealizedSchedule) -> float:
+    """Of the bias in a time to an event, the part that an outcome which is assessed once shares.
+
+    A stop at the information fraction t causes a bias in proportion to (1 − t) / √t, by leaving out
+    the rest. Of such an outcome it leaves out only the participants who are yet to enter.
+    """
+    protocol, schedule = trial.protocol, trial.protocol.schedule
+    interim = [event for event in trial.looks if event.look != schedule.last_look]
+    if not (protocol.outcome.follow_up.accrues and interim):
+        return 1.0
+    size = trial.looks[-1].randomized if len(interim) < len(trial.looks) else schedule.size
+    enrolled, planned = np.array([e.randomized for e in interim]) / size, planned_counts(protocol)
+    fraction = np.array([planned[event.look or 0] for event in interim]) / planned[-1]
+    own, primary = ((1 - each).clip(0) @ fraction**-0.5 for each in (enrolled, fraction))
+    return min(float(own / primary), 1.0)
 
 
 def _residuals(groups: ParticipantGroups, measure: Measure) -> Floats:

@@ -53,10 +53,12 @@ class RepeatedBoundaries:
 
     def _pace(self, trial: RealizedSchedule, counts: Sequence[float]) -> Pace:
         """It is 1 at the latest look, and is taken to stay so."""
+        conducted = {event.look for event in trial.looks}
+        events = trial.all_events() if trial.protocol.schedule.by == "time" else trial.events
         logs = [
             (look, math.log(counts[look] / max(self._size(event), 1)))
-            for event in trial.events
-            if (look := event.look) is not None and counts[look] > 0
+            for event in events
+            if (look := event.look) is not None and look in conducted and counts[look] > 0
         ]
         steps = ((look, round((own - logs[-1][1]) / PACE_STEP)) for look, own in logs)
         return tuple((look, math.exp(PACE_STEP * step)) for look, step in steps if step)
