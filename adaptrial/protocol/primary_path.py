@@ -63,9 +63,8 @@ class Influences:
     @property
     def why_no_bootstrap(self) -> str | None:
         """Otherwise `primary_alone` shows the bias of the primary endpoint's own rules."""
-        if self.claim or self.steer:
-            part = "claims of superiority" if self.claim else "allocation"
-            return f"further endpoints take part in the {part}"
+        if self.claim:
+            return "a claim of superiority reads further endpoints"
         return "enrollment can stop for expected success" if self.size else None
 
 
@@ -76,7 +75,10 @@ def shares_alpha(protocol: "Protocol") -> bool:
 
 
 def primary_alone(protocol: "Protocol") -> "Protocol":
-    """The design with one endpoint, and with those of its rules that need no other."""
+    """The design with one endpoint, and with those of its rules that need no other.
+
+    An allocation that follows another endpoint stays equal here.
+    """
     if not protocol.endpoints:
         return protocol
     decisions = protocol.decisions
@@ -87,7 +89,11 @@ def primary_alone(protocol: "Protocol") -> "Protocol":
     schedule = protocol.schedule
     if not features.SURVIVAL.is_in(protocol):  # whose limit was for a further endpoint
         schedule = schedule.replace(follow_up=None)
+    allocation = protocol.allocation
+    if protocol.allocation_endpoint != PRIMARY_ENDPOINT:
+        allocation = allocation.replace(endpoint=None, tempering=0.0, suspend_below=0.0)
     return protocol.replace(
+        allocation=allocation,
         outcome=protocol.outcome.alone(),
         endpoints=None,
         schedule=schedule,

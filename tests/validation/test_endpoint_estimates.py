@@ -122,18 +122,69 @@ def test_both_intervals_cover_where_the_other_endpoint_takes_part(name):
     assert all(map(reaches_target, found))
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-def test_the_bias_that_is_left_in_a_correlated_secondary_estimate(family):
-    plan, scenario = trial_of(family, 0.9, superiority=0.99)
-    options = {"estimators": ["primary", "concurrent_ipw"], "resimulate": 60, "workers": 1}
-    frame = at.simulate(plan, scenario, trials=5 * TRIALS, seed=1, **options).estimates()
-    own = frame.query("endpoint == 'other' and versus == 'A'").set_index(["method", "figure"])
-    before, after = (own.loc[method, "bias"] for method in ("concurrent_ipw", "primary"))
-    rmse = own.value["concurrent_ipw", "rmse"]
-    cells = [f"{each.value / rmse:.3f} ({each.mcse / rmse:.3f})" for each in (before, after)]
-    write_row("secondary_bias", family, [family, *cells])
+@pytest.mark.parametrize("rules", ["spending", "posterior"])
+def test_where_an_early_stop_is_rare_only_the_coverage_over_all_trials_is_promised(rules):
+    plan, scenario = trial_of("normal", 0.9, **RULES[rules])
+    covers, is_early = covered(plan, scenario.replace(truth={"A": 0, "B": 0.1}), "other", 0.2)
+    cells = is_early.mean(), covers.mean(), covers[is_early].mean()
+    write_row("secondary_rare", rules, [rules, *(f"{each:.3f}" for each in cells)])
+    assert reaches_target(covers)
+
+
+def mixed(primary, other, accrual):
+    plan, scenario = trial_of(primary, 0.9, superiority=0.99)
+    outcome, _, truth, _ = FAMILIES[other]
+    return (
+        plan.replace(
+            outcome=plan.outcome.replace(unit="months"), endpoints=[at.Endpoint("other", outcome)]
+        ),
+        scenario.replace(
+            endpoints={"other": {"truth": dict(zip("AB", truth, strict=True))}}, accrual=accrual
+        ),
+    )
+
+
+def biases(name, plan, scenario):
+    """Of the further endpoint, and then the primary one: before and after the correction."""
+    options = {"estimators": ["primary", "concurrent_ipw"], "resimulate": 30, "workers": 1}
+    frame = at.simulate(plan, scenario, trials=2 * TRIALS, seed=1, **options).estimates()
+    frame = frame.query("versus == 'A'").set_index(["endpoint", "method", "figure"])
+    found = [
+        frame.loc[(endpoint, method, "bias"), ["value", "mcse"]]
+        / frame.value[endpoint, "concurrent_ipw", "rmse"]
+        for endpoint in ("other", "outcome")
+        for method in ("concurrent_ipw", "primary")
+    ]
+    write_row("secondary_bias", name, [name, *(f"{x.value:.2f} ({x.mcse:.2f})" for x in found)])
+    return found
+
+
+CORRECTED = {
+    **{family: trial_of(family, 0.9, superiority=0.99) for family in FAMILIES},
+    "survival, with a binary secondary": mixed("survival", "binary", 8),
+    "survival, all enrolled before the first look": mixed("survival", "binary", 100),
+    "normal, with a survival secondary": mixed("normal", "survival", 10),
+    "allocation on the other": trial_of(
+        "normal", 0.9, superiority=0.99, allocation=at.Thompson(floor=0.2, endpoint="other")
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CORRECTED)
+def test_the_bias_that_is_left_in_a_correlated_secondary_estimate(name):
+    _, other, before, primary = biases(name, *CORRECTED[name])
     assert abs(before.value) > 5 * before.mcse
-    assert abs(after.value) < 0.05 * rmse + 3 * after.mcse
+    assert abs(other.value) < 0.05 + 3 * other.mcse
+    assert abs(primary.value) < 0.05 + 3 * primary.mcse
+
+
+@pytest.mark.parametrize(
+    "name", ["Co-primary, spending", "Co-primary, posterior", "Harm, posterior", "An early outcome"]
+)
+def test_the_bias_where_the_other_endpoint_takes_part_is_small_beside_the_error(name):
+    """These are not corrected, or only in part. A third of the error adds 6% to it."""
+    _, other, _, primary = biases(name, *trial_of("normal", 0.9, **OTHERS[name]))
+    assert max(abs(other.value), abs(primary.value)) < 1 / 3
 
 
 def test_trials_that_numpy_draws_and_stops():

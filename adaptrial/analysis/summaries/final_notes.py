@@ -101,7 +101,7 @@ def _other_influences(inputs: AnalysisInputs) -> Iterator[str]:
     if reason := others.why_no_bootstrap:
         yield f"The estimates are not corrected for bias, as {reason}."
     elif others.close or others.steer or others.inform:
-        yield "The estimates are not corrected for the part that further endpoints play in the design."
+        yield "The estimates are not corrected for what further endpoints decide or inform."
 
 
 def _off_its_end(run: Replay) -> Iterator[str]:
