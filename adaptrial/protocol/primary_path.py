@@ -44,7 +44,7 @@ class Influences:
             inform=PRIMARY_ENDPOINT in informing(protocol)
             and (reads_posterior or protocol.allocation.adaptive),
             alpha=any(isinstance(rule, GroupSequential) for rule in rules)
-            and shares_alpha(protocol),
+            and _shares_alpha(protocol),
             size=bool(decisions.expected_success),
         )
 
@@ -68,7 +68,15 @@ class Influences:
         return "enrollment can stop for expected success" if self.size else None
 
 
-def shares_alpha(protocol: "Protocol") -> bool:
+def claims_by_multiple_test(protocol: "Protocol") -> bool:
+    """Whether only the multiple test's p-values show a claim, and not each latest interval."""
+    rule = protocol.decisions.superiority
+    return isinstance(rule, GroupSequential) and (
+        _shares_alpha(protocol) or rule.co_primary == "any_look"
+    )
+
+
+def _shares_alpha(protocol: "Protocol") -> bool:
     """Whether a claim has anything but all of it, which one that comes first in an order has."""
     test = protocol.multiple_test
     return test is not None and test.procedure.graph.weights[test.is_claim].tolist() != [1]

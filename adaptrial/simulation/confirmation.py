@@ -16,7 +16,7 @@ from adaptrial.decisions import GroupSequential, Superiority
 from adaptrial.engine.estimation.confirmation import confirmed_claims
 from adaptrial.engine.sampling.setup import SimulationSetup
 from adaptrial.protocol import Analysis, Protocol
-from adaptrial.protocol.primary_path import shares_alpha
+from adaptrial.protocol.primary_path import claims_by_multiple_test
 from adaptrial.simulation.batch import TrialBatch, batch_size
 from adaptrial.simulation.characteristics.metrics import Metric, mean, proportion
 
@@ -88,17 +88,17 @@ def _difference(one: Mask, other: Mask) -> Metric:
 
 
 def always_agrees(protocol: Protocol) -> bool:
-    """Whether the primary p-value is that of the stopping rule, on the same data and level."""
-    rule, plan, schedule = protocol.decisions.superiority, protocol.analysis, protocol.schedule
+    """Whether the reported p-value is that of the stopping rule, on the same data and level."""
+    rule, plan = protocol.decisions.superiority, protocol.analysis
     if not isinstance(rule, GroupSequential) or rule.statistic == "classical":
         return False
+    if claims_by_multiple_test(protocol):
+        return True
     is_usual = (plan.primary, plan.multiplicity) == (Analysis().primary, Analysis().multiplicity)
     views = (protocol.for_endpoint(r.reads_endpoint) for r in protocol.decisions.parts(Superiority))
     has_overrun = any(view.schedule.lag or view.schedule.delay for view in views)
     is_at_level = math.isclose(rule.one_sided_alpha, (1 - plan.level) / 2)
-    has_overrun |= bool(protocol.decisions.expected_success)
-    has_same_data = protocol.decisions.closed_test or not (has_overrun or schedule.resize)
-    is_at_level &= not shares_alpha(protocol) and rule.co_primary != "any_look"
+    has_same_data = protocol.decisions.closed_test or not (has_overrun or protocol.has_own_size)
     return is_usual and is_at_level and bool(has_same_data)
 
 

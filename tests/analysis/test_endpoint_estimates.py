@@ -191,11 +191,19 @@ def test_a_tested_endpoint_has_the_bounds_of_its_own_spending_function():
 
 
 def test_a_claim_is_confirmed_on_each_endpoint_that_it_needs():
-    plan = design(other("primary", label := KNOWN.replace(label="sleep")), superiority=0.975)
+    plan = design(other("primary", KNOWN.replace(label="sleep")), superiority=0.975)
     result = at.analyze(plan, path([3.5], [2.1]), methods="primary")
     (doubt,) = (note for note in result.notes if "does not confirm" in note)
-    assert label.label in doubt
+    assert "for sleep" in doubt
     assert any("not corrected for bias" in note for note in result.notes)
+
+
+def test_a_claim_that_rests_on_an_earlier_look_is_the_multiple_tests_to_show():
+    plan = design(other("primary"), superiority=SPENDING | {"co_primary": "any_look"})
+    result = at.analyze(plan, path([1, 3], [3.8, 2.2]), methods="primary")
+    assert (result.superior, result.confirms_decisions) == (["B"], True)
+    assert contrast(result, "other").lower < 0
+    assert any("The multiple test rejects" in note for note in result.notes)
 
 
 def test_a_rule_for_harm_widens_the_primary_interval_only_where_it_acts():

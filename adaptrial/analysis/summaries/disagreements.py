@@ -18,9 +18,10 @@ from adaptrial.engine.estimation.confirmation import allowance_for_superiority
 from adaptrial.estimators import ConcurrentIpw
 from adaptrial.estimators.cohorts import Pair
 from adaptrial.estimators.intervals.boundary import ONE_LOOK, Boundary
-from adaptrial.models.by_endpoint import ByEndpoint
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT, ByEndpoint
 from adaptrial.models.scales import relink
 from adaptrial.protocol import Protocol
+from adaptrial.protocol.primary_path import claims_by_multiple_test
 
 DOUBTED = "does not confirm it"
 
@@ -64,14 +65,20 @@ def disagreements(inputs: ByEndpoint[AnalysisInputs]) -> Iterator[str]:
                 "it. The test steps down through the hypotheses, which no useful interval can. The "
                 "adjusted p-value is the test's."
             )
+        elif doubted and isinstance(rule, Superiority) and claims_by_multiple_test(protocol):
+            yield (
+                f"The multiple test rejects for {listing(doubted)}, although {level} does not show "
+                "it. The test passes alpha on, or counts earlier looks, which the interval does "
+                "not. The table of hypotheses has the test's p-values."
+            )
         elif doubted:
             yield (
                 f"The design found {protocol.in_words(rule.name)}, but {level} {DOUBTED} for "
                 f"{listing(doubted)}. {_why_apart(own.replay, arms, 'less')}"
             )
-    # Those endings aside, an arm that the primary interval favors might have been declared.
-    is_other = replay.state.trial_status.reason[0] not in (Reason.SUPERIORITY, Reason.HARM)
-    if superiority and protocol.decisions.has_plain_superiority and replay.ended and is_other:
+    is_plain = protocol.decisions.has_plain_superiority and not claims_by_multiple_test(protocol)
+    is_decided = replay.state.trial_status.reason[0] in (Reason.SUPERIORITY, Reason.HARM)
+    if superiority and is_plain and replay.ended and not is_decided:
         yield from _undeclared(inputs.primary, superiority)
 
 
@@ -83,7 +90,7 @@ def _comparisons(protocol: Protocol, rule: MarginRule) -> Boundary | None:
 
 def _interval_for(protocol: Protocol, rule: MarginRule) -> str:
     name = f"the {percent(protocol.analysis.level)} primary interval"
-    if protocol.endpoints:
+    if rule.reads_endpoint != PRIMARY_ENDPOINT:
         name += f" for {protocol.label_of(rule.reads_endpoint)}"
     is_adjusted = _comparisons(protocol, rule) not in (None, ONE_LOOK)
     return f"{name}, adjusted for all the comparisons," if is_adjusted else name

@@ -125,7 +125,7 @@ def _further(endpoints: Sequence["EndpointAnalysis"]) -> Iterator[Printed]:
         lines.append([f"{each.label} ({role})"])
         lines += _further_lines(each, own, is_adjusted)
     columns = [
-        "Further endpoints",
+        "Endpoint",
         "Observed",
         "Estimate",
         f"{percent(rows[0].level)} interval",
@@ -175,7 +175,7 @@ def _further_lines(
 def _observed(arm: Observed) -> str:
     if not math.isnan(arm.events):
         return f"{arm.events:,.0f}/{arm.outcomes:,.0f}"
-    return f"{'–' if math.isnan(arm.value) else format(arm.value, '.4g')} ({arm.outcomes:,.0f})"
+    return f"{'–' if math.isnan(arm.value) else format(arm.value, '.3g')} ({arm.outcomes:,.0f})"
 
 
 def _margin_tests(rows: Sequence[Row], title: str = "Test against the margin") -> Table:
