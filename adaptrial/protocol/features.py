@@ -453,7 +453,7 @@ EXTREME_THRESHOLD = Feature(
 def _early_pairs(protocol: "Protocol") -> list[tuple[Outcome, "Protocol"]]:
     """Each declared early outcome, with the view of the endpoint that it informs."""
     views, endpoints = protocol.views, declared(protocol.endpoints) or ()
-    return [(each.outcome, views[each.final]) for each in endpoints if each.final in views]
+    return [(each.outcome, view) for each in endpoints if (view := views.get(each.final or ""))]
 
 
 def _adapts_by_informed_posterior(protocol: "Protocol") -> bool:

@@ -8,7 +8,10 @@ import pytest
 from scipy import special, stats
 
 import adaptrial as at
+from adaptrial.models.inference import Inference
+from adaptrial.models.model import Model
 from tests.early_trials import (
+    CUTS,
     correlated,
     informed,
     measured,
@@ -93,6 +96,21 @@ def test_calibration_of_the_regressions(final, early, has_covariate, completers,
     is_small_logistic = final == "binary" and has_covariate and completers < 40
     of_completers = ranks(rows_of(y, covariate)) if is_small_logistic else None
     assert_calibrated(ranks(informed(y, *known, covariate=covariate)), of_completers)
+
+
+@SIZES
+def test_calibration_of_a_difference_in_utilities(completers, size):
+    rng, arm = np.random.default_rng(4), np.arange(size) % 2
+    utilities, levels = (
+        np.array([0, 0.02, 0.33, 0.65, 0.76, 0.91, 1]),
+        rng.normal(0, 0.7, (TRIALS, 2)),
+    )
+    x, y = correlated(rng, (TRIALS, size), rng.uniform(0, 0.95, (TRIALS, 1)))
+    y = pending_after(completers, utilities[measured("ordinal", y, levels[:, arm]).astype(int)])
+    model = Model.default(at.Ordinal(better="higher", levels=utilities.tolist()), 2)
+    posterior = Inference.of(model).posterior(informed(y, ("ordinal", measured("ordinal", x))))
+    means = special.expit(levels[..., None] - CUTS) @ np.diff(utilities)
+    assert_calibrated(p_second_leads(posterior, means[:, 1] - means[:, 0]))
 
 
 def exact_density(early, final, grid):

@@ -40,8 +40,10 @@ class EarlyEvidence:
         group = np.where(self.is_linked, is_usable.shape[1] + 1, latest)
         weight = np.where(is_complete, rows.weight, rows.pending_weight * (latest > 0))
         self.unlinked, *self.pending, self.linked = self._grams(is_usable, group, weight)
+        self.linked_count = self.linked[..., 0, 0]
         self.alone = Regression.of(self.linked, 1 + self.covariates.shape[1])
         have_varied = self.alone.squares > ROUNDING * self.linked[..., -1, -1]
+        # The pending participants whose early outcomes are used.
         self.contributors = sum(gram[..., 0, 0] for gram in self.pending) * have_varied
 
     def _usable(self) -> Mask:
@@ -58,50 +60,44 @@ class EarlyEvidence:
 
         rows, groups = self.rows, is_usable.shape[1] + 2
         early = np.where(is_usable, rows.early, 0.0)
-        if early.shape[1] > 1:
-            for values, is_known in zip(
-                early.swapaxes(0, 1), is_usable.swapaxes(0, 1), strict=True
-            ):
-                values += ~is_known * rows.own(
-                    replace(rows, weight=weight * is_known).average(values)
-                )
+        if early.shape[1] > 1:  # only then can a participant who is used have a gap
+            for index, is_known in enumerate(is_usable.swapaxes(0, 1)):
+                mean = replace(rows, weight=weight * is_known).average(early[:, index])
+                early[:, index] += ~is_known * rows.own(mean)
         final = self.score * (rows.weight > 0)
         values = np.concatenate([self.covariates, early, final[:, None]], axis=1)
-        size = values.shape[1] + 1
+        size, cell = values.shape[1] + 1, group * rows.arms + rows.arm
         sums = np.zeros((rows.trials, groups * rows.arms, size, size))
-        add_products(
-            values, *map(np.ascontiguousarray, (weight, group * rows.arms + rows.arm)), sums
-        )
+        add_products(values, np.ascontiguousarray(weight), np.ascontiguousarray(cell), sums)
         sums += np.tril(sums, -1).mT
         return sums.reshape(-1, groups, rows.arms, size, size).swapaxes(0, 1)
 
     @cached_property
     def _prediction(self) -> Prediction:
         """For the linked completers. Where nobody contributes, it is what they are."""
-        endpoints, count = self.rows.early_endpoints, self.linked[..., 0, 0]
+        endpoints, count = self.rows.early_endpoints, self.linked_count
         outcomes = [self.outcome, *(each.outcome for each in endpoints)]
         is_two_by_two = len(outcomes) == 2 and all(each.is_indicator for each in outcomes)
         if is_two_by_two and not self.covariates.shape[1]:
             found = by_dirichlet(self.linked, self.pending[0], endpoints[0].shares_link)
         else:
             found = by_regressions(self.linked, self.pending, [e.shares_link for e in endpoints])
-            found = found._replace(count=np.maximum(found.count, count - self.alone.df + 1))
+            one_df = count - self.alone.df + 1  # the smallest sample that has a variance
+            found = found._replace(size=np.maximum(found.size, one_df))
         as_they_are = Prediction(0 * count, count, self.alone.variance)
-        return Prediction(*np.where(self.contributors > 0, found, as_they_are))
+        return Prediction(*np.where(self.contributors > 0, np.array(found), np.array(as_they_are)))
 
     @property
     def added(self) -> Floats:
         """How many outcomes the pending are worth. A poor early outcome can make it negative."""
-        return self._prediction.count - self.linked[..., 0, 0]
+        return self._prediction.size - self.linked_count
 
     def of_whole_arms(self) -> Prediction:
         """With the completers who are not linked."""
         fit = Regression.of(self.linked + self.unlinked, 1 + self.covariates.shape[1])
         own, count = self._prediction, self.rows.count + self.added
-        mean_residual = _per(
-            self.linked[..., 0, -1] - fit.total(self.linked), self.linked[..., 0, 0]
-        )
-        shift = _per(own.count * own.shift + self.added * mean_residual, count)
+        mean_residual = _per(self.linked[..., 0, -1] - fit.total(self.linked), self.linked_count)
+        shift = _per(own.size * own.shift + self.added * mean_residual, count)
         return Prediction(shift, count, fit.variance)
 
     def equivalent_sample(self) -> Rows:
@@ -112,7 +108,7 @@ class EarlyEvidence:
         is_changed = self.is_linked & rows.own(self.contributors > 0)
         change = self._tilted if self.outcome.is_discrete else self._moved
         sample = change(replace(rows, weight=rows.weight * is_changed))
-        weight = sample.weight * rows.own(_per(self._prediction.count, sample.count))
+        weight = sample.weight * rows.own(_per(self._prediction.size, sample.count))
         return replace(
             rows,
             outcome=np.where(is_changed, sample.outcome, rows.outcome),
@@ -127,13 +123,13 @@ class EarlyEvidence:
 
     def _tilted(self, rows: Rows) -> Rows:
         """Categories cannot be moved, so their weights are."""
-        slope = _per(self._prediction.shift * self.linked[..., 0, 0], self.alone.squares)
+        slope = _per(self._prediction.shift * self.linked_count, self.alone.squares)
         return rows.scaled(np.maximum(1 + rows.own(slope) * self._residuals(), 0))
 
     def _moved(self, rows: Rows) -> Rows:
         shift, count, variance = self._prediction
         squares = variance * (self.alone.df + self.added)
-        stretch = np.sqrt(_per(squares * self.linked[..., 0, 0], self.alone.squares * count))
+        stretch = np.sqrt(_per(squares * self.linked_count, self.alone.squares * count))
         moves = rows.own(shift) + rows.own(stretch - 1) * self._residuals()
         return replace(rows, outcome=rows.outcome + moves)
 

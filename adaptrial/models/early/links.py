@@ -16,7 +16,7 @@ class Prediction(NamedTuple):
     """An arm's completers and pending participants together, as one sample of final outcomes."""
 
     shift: Floats  # of its mean, from what the completers alone would give
-    count: Floats  # the complete outcomes that would be as precise
+    size: Floats  # the complete outcomes that would be as precise
     variance: Floats  # of one of those, given the covariates
 
 

@@ -50,6 +50,7 @@ class InformedRows(Rows):
         return replace(super().scaled(weight), pending_weight=self.pending_weight * weight)
 
     def merged(self) -> Any:
+        """Rows that are alike in their final outcomes need not be in their early ones."""
         return self.without_early.merged()
 
 
@@ -64,13 +65,12 @@ def scores_of(outcome: "Outcome", rows: Rows) -> Floats:
     """
     if outcome.is_indicator:
         return rows.outcome
-    values = (
-        _midranks(np.array(list(outcome.labels)), rows) if outcome.is_discrete else rows.outcome
-    )
+    values = _midranks(outcome, rows) if outcome.is_discrete else rows.outcome
     return values - _overall_mean(values, rows)
 
 
-def _midranks(levels: Floats, rows: Rows) -> Floats:
+def _midranks(outcome: "Outcome", rows: Rows) -> Floats:
+    levels = list(outcome.labels)
     places = np.searchsorted(levels, rows.outcome).clip(max=len(levels) - 1)
     cells = places + len(levels) * np.arange(rows.trials)[:, None]
     counts = np.bincount(cells.ravel(), rows.weight.ravel(), rows.trials * len(levels))
