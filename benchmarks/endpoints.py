@@ -23,6 +23,17 @@ def three_binary(superiority):
     )
 
 
+def three_in_order():
+    """With an effect on each, so that alpha is passed on."""
+    design, effect = three_binary({"alpha": 0.025}), {"truth": {"placebo": 0.3, "drug": 0.24}}
+    endpoints = {"second": effect, "third": effect}
+    return design.replace(
+        endpoints=[each.replace(role="secondary") for each in design.endpoints],
+        analysis={"testing_order": design.endpoint_names},
+        scenarios={"effect": at.Scenario(**effect, endpoints=endpoints, correlation=0.4)},
+    )
+
+
 def progression_and_death():
     def null(median):
         return {"truth": {"placebo": {"median": median}, "drug": {"hazard_ratio": 1}}}
@@ -42,6 +53,7 @@ def progression_and_death():
 def designs():
     yield "Three binary endpoints, posterior thresholds", three_binary(0.995), 100_000
     yield "The same, with a spending test of each", three_binary({"alpha": 0.025}), 100_000
+    yield "The same, in a testing order", three_in_order(), 100_000
     yield "Progression-free and overall survival", progression_and_death(), 5000
     goldilocks = at.Protocol.load(HERE / "goldilocks.toml")
     effect = {"effect": goldilocks.scenarios["effect"]}

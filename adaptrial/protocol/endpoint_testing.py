@@ -59,12 +59,9 @@ class EndpointTest(Spec):
         return type(self)(margin=self.margin, scale=self.scale)
 
     def applied_to(self, usual: GroupSequential, endpoint: str) -> GroupSequential:
-        test = {"endpoint": endpoint, "looks": self.looks or usual.looks}
-        curve = {
-            "spending": self.spending or usual.spending,
-            "gamma": self.gamma,
-            "delta": self.delta,
-        }
-        if self.spending is self.gamma is self.delta is None:
-            curve = {}
-        return usual.replace(**test, **curve, margin=self.margin, scale=self.scale)
+        """The usual function's parameter does not carry over to another function."""
+        if self.spending:
+            usual = usual.with_unchecked(gamma=None, delta=None)
+        stated = self.to_table()
+        stated.pop("events", None)
+        return usual.replace(**{"endpoint": endpoint, "margin": None, "scale": None} | stated)

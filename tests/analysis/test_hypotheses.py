@@ -160,6 +160,17 @@ def test_outcomes_that_arrive_after_the_stop_leave_the_tests_as_they_were():
     assert table["rejected"].tolist() == [True, False]
 
 
+@pytest.mark.end_to_end
+@pytest.mark.parametrize(("z", "rejected"), [(2.275, False), (2.283, True)])
+def test_a_secondary_interval_agrees_with_its_test(z, rejected):
+    """The first of three Pocock-type bounds is 2.2794, the deviate of 0.011321."""
+    data = data_with(outcome=[5], second=[z])
+    found = at.analyze(design(order=ORDER, superiority=0.99), data, methods=["primary"])
+    row = found.estimates.query("endpoint == 'second' and versus == 'A'").iloc[0]
+    assert (row["lower"] > 0) == found.hypotheses["rejected"][1] == rejected
+    assert row["p_value"] == pytest.approx(2 * found.hypotheses["adjusted_p_value"][1], rel=1e-5)
+
+
 def test_a_secondary_endpoint_with_no_order_has_no_claim():
     plan = design(superiority=SPENDING)
     assert "No confirmatory claim is made for second" in plan.describe()

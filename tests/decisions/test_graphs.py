@@ -136,7 +136,7 @@ def test_an_earlier_look_counts_once_the_weight_has_grown():
 @pytest.mark.parametrize("weights", [(0.5, 0.5), (0.8, 0.2)])
 @pytest.mark.parametrize("spending", ["obrien_fleming", "pocock"])
 def test_a_parametric_intersection_spends_alpha_over_the_looks(weights, spending):
-    """By SciPy's normal integral over both arms and looks. Bonferroni's spends about 0.0235."""
+    """By SciPy's normal integral over both arms and looks."""
     plan = SequentialPlan((0.5, 1.0), Spending(spending, 0.025))
     group = EQUAL_ARMS._replace(exponent=plan.dunnett_exponent)
     procedure = Parametric(WeightedGraph(np.array(weights), 1 - np.eye(2)), 0.025, [group])

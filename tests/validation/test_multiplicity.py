@@ -38,7 +38,6 @@ def scenario(first, second, correlation, **both):
 @pytest.mark.parametrize(("rho", "power"), [(0, 0.600193), (0.5, 0.646374), (0.8, 0.682599)])
 def test_co_primary_power_matches_twocoprimary(rho, power):
     found = simulated(co_primary(KNOWN, [400]), scenario([0, 0.3], [0, 0.25], rho, sd=1), 20_000)
-    print(found["power_any"])
     assert_near(found["power_any"], power)
 
 
@@ -55,7 +54,6 @@ def test_binary_co_primary_power_matches_twocoprimary(pearson, power):
 
     rho = (latent(0.4, 0.4) + latent(0.7, 0.65)) / 2
     found = simulated(co_primary(BINARY, [100]), scenario([0.4, 0.7], [0.4, 0.65], rho), 40_000)
-    print(found["power_any"])
     assert_near(found["power_any"], power)
 
 
@@ -66,7 +64,6 @@ def test_binary_co_primary_power_matches_twocoprimary(pearson, power):
 def test_co_primary_power_at_two_looks_matches_the_normal_integral(rho, early, power):
     truth = scenario([0, 0.3], [0, 0.25], rho, sd=1)
     found = simulated(co_primary(KNOWN, [300, 600]), truth, 20_000)
-    print(found["power_any"], found["looks"][0]["p_superiority"])
     assert_near(found["looks"][0]["p_superiority"], early)
     assert_near(found["power_any"], power)
 
@@ -144,7 +141,7 @@ def test_the_familywise_error_is_controlled_where_progression_passes_alpha_to_su
 
 
 def test_a_secondary_test_at_the_whole_of_alpha_would_inflate_the_error():
-    """So the first two designs above are a real challenge (Hung, Wang and O'Neill, 2007)."""
+    """So the first of the designs above is a real challenge."""
     setup, claims, trials = SimulationSetup.of(ordered(), scenario(*ONE_NULL, 0.9)), 0, 0
     for number in range(40_000 // batch_size(setup)):
         trials += batch_size(setup)

@@ -304,7 +304,7 @@ def _with_weights(found: Replay) -> Replay:
     """Refuses looks whose test was weighted by probabilities that the log contradicts."""
     from adaptrial.analysis.replay.protocol_deviations import has_partial_log  # reads a Replay
 
-    if found.looks and found.protocol.decisions.reads_primary_score and has_partial_log(found):
+    if found.looks and found.protocol.tests_scores and has_partial_log(found):
         raise DataError(
             "the group-sequential test needs every arm's allocation probability. The data give "
             "only the assigned arm's, and those differ from the protocol's. Add a column such as "

@@ -206,8 +206,9 @@ class GroupSequential(SequentialRule, FrequentistRule):
 
     def one_sided(self) -> "GroupSequential":
         """A test of no effect that spends as the upper side of this one does."""
+        family: Any = self.efficacy.family
         return GroupSequential(
-            spending=self.efficacy.family,
+            spending=family,
             alpha=self.one_sided_alpha,
             gamma=self.gamma,
             delta=self.delta,
