@@ -31,7 +31,7 @@ def run(protocol, effects, per_arm, trials, *, sd=1.0):
         z = (means - means[:, :1]) / np.sqrt(variances + variances[0])
         t = (counts[: look + 1, 0] / counts[-1, 0])[:, None, None]
         scores = SimpleNamespace(z=lambda _, z=z: z, information=t, fractions=t, is_last=is_last)
-        scores.z_for_efficacy = scores.z
+        scores.z_for_efficacy, scores.verdict = scores.z, None
         context = LookContext(
             look=look,
             is_last=is_last,

@@ -26,7 +26,7 @@ def planned(protocol: "Protocol") -> Decisions:
     combines = combination.decides_by_combination(protocol)
     rule = rule.combining(combination.plan_of(protocol) if combines else None)
     family, co_primary = family_of(protocol, rule), {}
-    if protocol.analysis.graph or has_joint_spending(protocol):
+    if protocol.analysis.graph or has_joint_spending(protocol):  # which allow for the arms
         family = Family(family_of(protocol, rule.with_unchecked(multiplicity=None)).comparisons)
     for name in protocol.primary_endpoints[1:]:
         with suppress(ProtocolError):  # which the checks report
@@ -36,10 +36,7 @@ def planned(protocol: "Protocol") -> Decisions:
 
 
 def stated_test(protocol: "Protocol", endpoint: str) -> EndpointTest | None:
-    return next(
-        (each.test for each in protocol.endpoints or () if each.name == endpoint),
-        None,
-    )
+    return next((each.test for each in protocol.endpoints or () if each.name == endpoint), None)
 
 
 def own_test(protocol: "Protocol", usual: GroupSequential, endpoint: str) -> GroupSequential:
