@@ -22,12 +22,13 @@ if TYPE_CHECKING:
 class Influences:
     """What else can act before the last look. An endpoint that is only reported does nothing."""
 
-    claim: bool  # a further endpoint has a part in a claim of superiority
+    claim: bool  # a further endpoint has a part in a claim of superiority, or in its prediction
     close: bool  # a rule on one can close an arm, or stop the trial, with no such claim
     steer: bool  # the allocation, or a selection of arms, follows one
     inform: bool  # early outcomes inform a posterior that a rule or the allocation reads
     alpha: bool  # a graph sets the level of a claim's spending test
     size: bool  # enrollment can stop, and the final analysis come later
+    resize: bool  # the maximum sample size can be re-estimated
 
     @classmethod
     def of(cls, protocol: "Protocol") -> Self:
@@ -37,8 +38,11 @@ class Influences:
         reads_posterior = any(rule.reads_posterior or rule.is_predictive for rule in rules)
         followed = [protocol.allocation_endpoint]
         followed += [decisions.selection.reads_endpoint] if decisions.selection else []
+        projects_others = not decisions.has_plain_superiority and any(
+            rule.is_predictive for rule in rules
+        )
         return cls(
-            claim=any(isinstance(rule, Superiority) for rule in others),
+            claim=projects_others or any(isinstance(rule, Superiority) for rule in others),
             close=any(not isinstance(rule, Superiority) for rule in others),
             steer=any(name != PRIMARY_ENDPOINT for name in followed),
             inform=PRIMARY_ENDPOINT in informing(protocol)
@@ -46,6 +50,7 @@ class Influences:
             alpha=any(isinstance(rule, GroupSequential) for rule in rules)
             and _shares_alpha(protocol),
             size=bool(decisions.expected_success),
+            resize=bool(protocol.as_planned.schedule.resize),
         )
 
     @property
@@ -65,7 +70,9 @@ class Influences:
         """Otherwise `primary_alone` shows the bias of the primary endpoint's own rules."""
         if self.claim:
             return "a claim of superiority reads further endpoints"
-        return "enrollment can stop for expected success" if self.size else None
+        if self.size and self.resize:
+            return "enrollment can both stop for expected success and be extended"
+        return None
 
 
 def claims_by_multiple_test(protocol: "Protocol") -> bool:

@@ -31,7 +31,7 @@ METHODS = {
         *("harm", "combined rules", "selection on another endpoint"),
         *("correlated endpoints", "progression and death"),
     ],
-    "early-outcomes.md": ["early outcomes"],
+    "early-outcomes.md": ["early outcomes", "expected success"],
     "analysis.md": [
         *(f"estimator {name}" for name in ESTIMATORS),
         "randomization test",

@@ -240,6 +240,17 @@ def the_chance_of_success() -> Iterator[Pair]:
     yield Pair("At the last look", found["at_last_look"][0], expected, 1e-5)
 
 
+@check("Normal theory", "expected success")
+def the_chance_with_those_enrolled() -> Iterator[Pair]:
+    known, rules = at.Normal(better="higher", sd=1), {**AT_THE_END, "expected_success": 0.9}
+    protocol = design([200, 400], outcome=known)
+    protocol = protocol.replace(schedule=protocol.schedule.replace(lag=50), decisions=rules)
+    data = pd.concat([AHEAD, pd.DataFrame({"arm": ["A", "B"] * 25})], ignore_index=True)
+    found = at.interim(protocol, data).rules["probability"][0]
+    expected = stats.norm.cdf((0.2 * np.sqrt(50) - 1.959964 * np.sqrt(0.8)) / np.sqrt(0.2))
+    yield Pair("With 50 pending", found, expected, 1e-5)
+
+
 @check("The z test's formula for a size", "re-estimation")
 def blinded_re_estimation() -> Iterator[Pair]:
     resize = at.Resize("blinded", effect=0.1, max_participants=5000)

@@ -43,11 +43,12 @@ def test_the_final_p_value_is_that_greatest_error():
     )
     data = first_cut(around(0, 50), np.r_[around(0.7, 36), around(0, 14)], pending=0)
     result = at.analyze(plan, data)
-    found, naive = row(result, "concurrent_ipw", "B", "A"), row(result, "sample_mean", "B", "A")
+    found, naive = row(result, "primary", "B", "A"), row(result, "sample_mean", "B", "A")
     assert (result.decision, found.interval) == ("superiority", "size-adjusted")
     z = 0.7 * 36 / 50 / np.sqrt(2 / 50)
     assert found.p_value == pytest.approx(2 * worst_error(z, 0.36, 0.5), rel=0.01)
     assert found.lower < naive.lower
+    assert found.estimate < naive.estimate  # as a stop picks high values
 
 
 def test_an_analysis_takes_scattered_missing_outcomes_for_lost():

@@ -57,7 +57,10 @@ MORE = {
         design(arms=[at.Arm("A", control=True), "B", at.Arm("C", opens_at=100, burn_in=5)]),
         at.Scenario(RATES | {"C": 0.3}),
     ),
-    "count": (design(at.Count(better="lower", inference="laplace")), at.Scenario({"A": 2.0, "B": 1.3}, dispersion=0.2)),
+    "count": (
+        design(at.Count(better="lower", inference="laplace")),
+        at.Scenario({"A": 2.0, "B": 1.3}, dispersion=0.2),
+    ),
     "co-primary": (
         design(
             SURVIVAL,

@@ -2,6 +2,10 @@
 
 The true effect runs evenly over a range that is far wider than any interim analysis can leave in
 doubt. The flat prior of the predictive probability is then right, and so it must be calibrated.
+
+A log hazard's error depends on the hazard, so there the arms move apart evenly. With the control's
+held fixed, their errors of 1 / (2 × events) each add up where they should cancel, and success is
+about 0.03 more frequent than a prediction that does not know that hazard.
 """
 
 from typing import NamedTuple
@@ -116,8 +120,8 @@ CASES = {
 
 def scenario_of(case, names, effect):
     if case.outcome is SURVIVAL:
-        truth = {name: {"median": 10} for name in names} | {"B": {"hazard_ratio": np.exp(-effect)}}
-        return at.Scenario(truth, **case.scenario)
+        others = {name: {"median": 10 * np.exp(-effect / 2)} for name in names}
+        return at.Scenario(others | {"B": {"hazard_ratio": np.exp(-effect)}}, **case.scenario)
     truth = dict.fromkeys(names, 0.45) | {"B": 0.45 + effect}
     early = {"early": {"truth": dict.fromkeys(names, 0.45)}} if case.scenario is EARLY else None
     return at.Scenario(truth, **case.scenario, endpoints=early)

@@ -22,7 +22,7 @@ def has_size_adjusted_boundary(protocol: Protocol) -> bool:
         return False
     if schedule.is_uneven or schedule.resize or protocol.is_platform:
         return False
-    if Influences.of(protocol).has_other_endpoints or not decisions.has_plain_superiority:
+    if Influences.of(protocol).has_other_endpoints:
         return False
     claims = (rule for rule in decisions.rules if rule.is_claim)
     return not any(rule.is_on(look) for rule in claims for look in range(schedule.last_look))
