@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,7 @@ from adaptrial.base.spec import PositiveCount, inside, parse
 from adaptrial.estimators import Unadjusted, choose_methods
 from adaptrial.estimators.cohorts import Cohorts
 from adaptrial.models.outcome.measure import Measure
+from adaptrial.models.posteriors.posterior import Deferred
 from adaptrial.protocol import Protocol
 
 
@@ -98,7 +99,8 @@ class EndpointAnalysis:
     def of(cls, inputs: AnalysisInputs, methods: Sequence[str] | None) -> "EndpointAnalysis":
         run, trial = inputs.replay, inputs.record.protocol
         rows, diagnostics = estimate_rows(inputs, _methods(inputs, methods)), Diagnostics.of(inputs)
-        posterior = run.inference.posterior(run.observed)
+        fit = partial(run.inference.posterior, run.observed)
+        posterior = Deferred.of(fit, run.state.allocation.shape) if run.whole else fit()
         fitted = FittedModel(run.inference, run.observed, posterior, lambda: run.rows)
         if run.whole is None:
             notes = [*final_notes.of_trial(inputs), *diagnostics.notes()]

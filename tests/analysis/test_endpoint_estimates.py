@@ -89,7 +89,9 @@ def test_death_and_recurrence_in_the_colon_trial_match_r(strata, expected):
         allocation=at.Minimization(strata=strata, probability=0.55) if strata else at.Fixed(),
         schedule=at.Schedule([len(data)]),
     )
-    result = at.analyze(plan, data.assign(half=data.id % 2), methods="primary", final=True)
+    result = at.analyze(
+        plan, data.assign(half=data.id % 2), methods="primary", final=True, approximation="laplace"
+    )
     for name, (ratio, lower, upper, p_value) in expected.items():
         row = contrast(result, name)
         assert (row.estimate, row.p_value) == pytest.approx((ratio, p_value), rel=1e-6)
@@ -297,11 +299,10 @@ def scenario_of(other_truth, **fields):
             {"truth": {"A": 0.3, "B": 0.4}, "dropout": 0.1},
             {"superiority": 0.99, "harm": 0.99, "allocation": at.Thompson(floor=0.2)},
         ),
-        pytest.param(
+        (
             other(outcome=at.TimeToEvent(better="longer", unit="days", horizon=5)),
             {"truth": {"A": {"median": 6}, "B": {"median": 9}}},
             {"superiority": SPENDING},
-            marks=pytest.mark.end_to_end,
         ),
     ],
 )
@@ -310,9 +311,11 @@ def test_a_simulation_analyzes_each_endpoint_as_analyze_does(endpoint, truth, pa
     scenario = scenario_of(truth, accrual=10 if endpoint.outcome.unit else None)
     simulation = at.simulate(plan, {"s": scenario}, trials=3, seed=1)
     _, inputs = TrialBatch(SimulationSetup.of(plan, scenario), "s", 1, 0).followed()
+    approximation = "laplace" if scenario.accrual else None
     for trial in range(3):
+        data = simulation.trial_data("s", trial)
         with one_bootstrap_stream():
-            result = at.analyze(plan, simulation.trial_data("s", trial), methods="primary")
+            result = at.analyze(plan, data, methods="primary", approximation=approximation)
             each = inputs.by_endpoint(slice(trial, trial + 1), plan.endpoint_names)
         for name, own in each.items():
             view, row = plan.for_endpoint(name), contrast(result, name)
