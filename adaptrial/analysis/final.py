@@ -162,7 +162,7 @@ def _result(
         else off_policy.policy_rows(protocol, policy, inputs.cohorts, design, known)
     )
     primary = [row for row in own.rows if row.method == "primary"]
-    notes = *protocol_deviations(run), *own.notes, *(disagreements(each) if primary else ())
+    notes = *protocol_deviations(run), *own.notes, *(disagreements(inputs) if primary else ())
     selected = narrative.selected_arm(run, own.fitted.posterior)
     return FinalAnalysis(
         Provenance.of(protocol, run.participants, run.ledger_record),

@@ -35,7 +35,8 @@ class Influences:
         decisions, interim = protocol.decisions, range(protocol.schedule.last_look)
         rules = [rule for rule in decisions.rules if any(map(rule.is_on, interim))]
         others = [rule for rule in rules if rule.reads_endpoint != PRIMARY_ENDPOINT]
-        reads_posterior = any(rule.reads_posterior or rule.is_predictive for rule in rules)
+        own = (rule for rule in rules if rule.reads_endpoint == PRIMARY_ENDPOINT)
+        reads_posterior = any(rule.reads_posterior or rule.is_predictive for rule in own)
         followed = [protocol.allocation_endpoint]
         followed += [decisions.selection.reads_endpoint] if decisions.selection else []
         projects_others = not decisions.has_plain_superiority and any(

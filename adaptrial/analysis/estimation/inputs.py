@@ -1,7 +1,8 @@
 """Everything that a final analysis is computed from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -55,8 +56,13 @@ class AnalysisInputs:
 
     def for_endpoint(self, name: str) -> "AnalysisInputs":
         """From those of the primary endpoint."""
-        if name == PRIMARY_ENDPOINT:
-            return self
+        return self if name == PRIMARY_ENDPOINT else self._further(name)
+
+    @cached_property
+    def _further(self) -> Callable[[str], "AnalysisInputs"]:
+        return cache(self._of_further)
+
+    def _of_further(self, name: str) -> "AnalysisInputs":
         run = self.replay.for_endpoint(name)
         weighting, primary = Weighting(run), (self.groups, self.design)
         groups = weighting.groups(self.design.is_per_participant)

@@ -18,7 +18,7 @@ from adaptrial.engine.estimation.confirmation import allowance_for_superiority
 from adaptrial.estimators import ConcurrentIpw
 from adaptrial.estimators.cohorts import Pair
 from adaptrial.estimators.intervals.boundary import ONE_LOOK, Boundary
-from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT, ByEndpoint
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.models.scales import relink
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.primary_path import claims_by_multiple_test
@@ -26,22 +26,19 @@ from adaptrial.protocol.primary_path import claims_by_multiple_test
 DOUBTED = "does not confirm it"
 
 
-def disagreements(inputs: ByEndpoint[AnalysisInputs]) -> Iterator[str]:
+def disagreements(inputs: AnalysisInputs) -> Iterator[str]:
     """Each claim on two arms is set beside their interval, on the endpoint that its rule reads.
 
     The interval is the simultaneous one wherever any of several contrasts could have stood out.
     """
-    replay = inputs.primary.replay
+    replay = inputs.replay
     protocol, claims = replay.protocol, _claims(replay)
     has_same_estimand = not protocol.model.structure.later_treatments  # as the decisions
-    if (
-        protocol.analysis.estimator().needs > inputs.primary.weighting.known
-        or not has_same_estimand
-    ):
+    if protocol.analysis.estimator().needs > inputs.weighting.known or not has_same_estimand:
         return
     superiority, names = protocol.decisions.rule(Superiority), protocol.arm_names
     for rule, pairs in claims.items():
-        own = inputs[rule.reads_endpoint]
+        own = inputs.for_endpoint(rule.reads_endpoint)
         low, high = _benefits(own, pairs, rule)
         size, level = rule.benefit(own.design.outcome).size, _interval_for(protocol, rule)
         confirmed = low > size if isinstance(rule, Superiority) else high < size
@@ -79,7 +76,7 @@ def disagreements(inputs: ByEndpoint[AnalysisInputs]) -> Iterator[str]:
     is_plain = protocol.decisions.has_plain_superiority and not claims_by_multiple_test(protocol)
     is_decided = replay.state.trial_status.reason[0] in (Reason.SUPERIORITY, Reason.HARM)
     if superiority and is_plain and replay.ended and not is_decided:
-        yield from _undeclared(inputs.primary, superiority)
+        yield from _undeclared(inputs, superiority)
 
 
 def _comparisons(protocol: Protocol, rule: MarginRule) -> Boundary | None:

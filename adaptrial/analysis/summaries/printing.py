@@ -1,7 +1,7 @@
 """A final analysis, laid out for reading."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -114,46 +114,45 @@ def _primary(result: "EndpointAnalysis", rows: Sequence[Row]) -> Iterator[Printe
 
 def _further(endpoints: Sequence["EndpointAnalysis"]) -> Iterator[Printed]:
     """One table of all their contrasts, by the primary method or else by the first."""
-    if not endpoints:
+    shown = {each: rows for each in endpoints if (rows := _shown(each))}
+    if not shown:
         return
-    shown = [_shown(each) for each in endpoints]
-    rows = [row for own in shown for row in own]
-    is_adjusted = len(shown[0]) > 1 and not np.isnan([r.adjusted_p_value for r in rows]).all()
-    lines: list[list[str]] = []
-    for each, own in zip(endpoints, shown, strict=True):
-        role = "co-primary" if each.role == "primary" else each.role
-        lines.append([f"{each.label} ({role})"])
-        lines += _further_lines(each, own, is_adjusted)
-    columns = [
-        "Endpoint",
-        "Observed",
-        "Estimate",
-        f"{percent(rows[0].level)} interval",
-        "p",
-    ]
-    yield Table([*columns, *(["Adjusted p"] if is_adjusted else []), "Valid"], lines)
-    for each, own in zip(endpoints, shown, strict=True):
+    yield _further_table(shown)
+    for each, own in shown.items():
         if tested := [row for row in own if row.margin_p_value is not None]:
             yield _margin_tests(tested, f"Test of {each.label} against the margin")
-    kinds = listing(dict.fromkeys(row.interval for row in rows if row.interval), "or")
-    said = ["Observed is events/N, or else an arm's value (N)."]
-    said += [f"The method is {rows[0].method}."] if rows[0].method != "primary" else []
-    said += [
-        f"The intervals are {kinds}. No p-value here allows for there being several endpoints."
-    ]
-    yield " ".join(said if kinds else said[:-1])
-    for each, own in zip(endpoints, shown, strict=True):
+    yield " ".join(_about_further([row for own in shown.values() for row in own]))
+    for each, own in shown.items():
         remarks = dict.fromkeys(row.note for row in own if row.note not in (None, NO_OUTCOME))
         yield from (f"Note on {each.label}: {note}" for note in each.notes)
         yield from (f"For {each.label}: {note}." for note in remarks)
 
 
 def _shown(endpoint: "EndpointAnalysis") -> list[Row]:
-    rows = [row for row in endpoint.rows if row.versus]
-    first = min(
-        rows, key=lambda row: (row.method != "primary", row.scale != endpoint.protocol.scale)
-    )
-    return [row for row in rows if (row.method, row.scale) == (first.method, first.scale)]
+    def rank(row: Row) -> tuple[bool, bool]:
+        return row.method != "primary", row.scale != endpoint.protocol.scale
+
+    rows = sorted((row for row in endpoint.rows if row.versus), key=rank)
+    return [row for row in rows if (row.method, row.scale) == (rows[0].method, rows[0].scale)]
+
+
+def _further_table(shown: Mapping["EndpointAnalysis", Sequence[Row]]) -> Table:
+    first, lines = next(iter(shown.values())), list[list[str]]()
+    plan = next(iter(shown)).protocol.analysis
+    is_adjusted = len(first) > 1 and plan.multiplicity != "none"
+    for each, rows in shown.items():
+        lines.append([f"{each.label} ({'co-primary' if each.role == 'primary' else each.role})"])
+        lines += _further_lines(each, rows, is_adjusted)
+    columns = ["Endpoint", "Observed", "Estimate", f"{percent(plan.level)} interval", "p"]
+    return Table([*columns, *(["Adjusted p"] if is_adjusted else []), "Valid"], lines)
+
+
+def _about_further(rows: Sequence[Row]) -> Iterator[str]:
+    yield "Observed is events/N, or else an arm's value (N)."
+    if rows[0].method != "primary":
+        yield f"The method is {rows[0].method}."
+    if kinds := listing(dict.fromkeys(row.interval for row in rows if row.interval), "or"):
+        yield f"The intervals are {kinds}. These p-values do not allow for the several endpoints."
 
 
 def _further_lines(
