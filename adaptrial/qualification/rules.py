@@ -200,7 +200,7 @@ def adjusted_p_values() -> Iterator[Pair]:
     outcome, second = np.tile(effects, 50)
     data = pd.DataFrame({"arm": arms, "outcome": outcome, "second": second})
     weights = {"outcome:B": 0.5, "outcome:C": 0.5}
-    edges = {
+    edges: Any = {
         "outcome:B": {"outcome:C": 0.5, "second:B": 0.5},
         "outcome:C": {"outcome:B": 0.5, "second:C": 0.5},
         "second:B": {"outcome:C": 1},
@@ -211,7 +211,7 @@ def adjusted_p_values() -> Iterator[Pair]:
         ("parametric", [0.024, 0.01870608, 0.105, 0.024]),
         ("simes", [0.018, 0.018, 0.105, 0.018]),
     ):
-        plan = at.Analysis(testing_order=at.Graph(weights=weights, edges=edges, test=test))
+        plan = at.Analysis(testing_order=at.Graph(weights=weights, edges=edges).replace(test=test))
         parts = {"outcome": known, "endpoints": [at.Endpoint("second", known)], "analysis": plan}
         found = at.interim(design([150], "ABC", **parts), data).hypotheses["adjusted_p_value"]
         yield Pair(f"Largest gap, {test}", np.abs(found - expected).max(), 0, 1e-7)

@@ -8,6 +8,8 @@ import pytest
 from scipy import stats
 
 import adaptrial as at
+from adaptrial.engine.sampling.setup import SimulationSetup
+from adaptrial.simulation.batch import TrialBatch
 from tests.helpers import protocol, with_control
 
 KNOWN = at.Normal(better="higher", sd=1)
@@ -169,6 +171,29 @@ def test_a_secondary_interval_agrees_with_its_test(z, rejected):
     row = found.estimates.query("endpoint == 'second' and versus == 'A'").iloc[0]
     assert (row["lower"] > 0) == found.hypotheses["rejected"][1] == rejected
     assert row["p_value"] == pytest.approx(2 * found.hypotheses["adjusted_p_value"][1], rel=1e-5)
+
+
+@pytest.mark.parametrize("events", [None, 90])
+def test_a_time_to_an_event_spends_by_its_planned_events_or_as_the_primary_does(events):
+    time = at.TimeToEvent(better="longer", unit="months")
+    plan = protocol(
+        with_control("AB"),
+        outcome=time,
+        endpoints=[at.Endpoint("second", time, test={"events": events})],
+        schedule=at.Schedule([20, 50], by="events", max_participants=100),
+        analysis={"testing_order": ORDER},
+        superiority=SPENDING,
+    )
+    death, second = ({arm: {"median": median} for arm in "AB"} for median in (12, 5))
+    scenario = at.Scenario(death, accrual=10, endpoints={"second": {"truth": second}})
+    step = next(TrialBatch(SimulationSetup.of(plan, scenario), "s", 1, 0, 5).periods()).step
+    scores, seen = (
+        step.further_scores["second"],
+        step.after.endpoints["second"].totals().sum(axis=1),
+    )
+    expected = seen / events if events else 20 / 50
+    assert scores.looks.fractions[:, 0, 1] == pytest.approx(expected)
+    assert scores.looks.information[:, 0, 1] == pytest.approx(seen)
 
 
 def test_a_secondary_endpoint_with_no_order_has_no_claim():
