@@ -203,3 +203,22 @@ def mixed_model() -> Iterator[Pair]:
     expected = predicted[is_b].mean() - predicted[~is_b].mean()
     found = contrast(np.where(stayed, last, np.nan)).estimate
     yield Pair("The estimate, after dropout that follows the first visit", found, expected, 1e-4)
+
+
+@check("rpact 4.4.0", "estimates of further endpoints")
+def further_endpoints_after_stopping() -> Iterator[Pair]:
+    """The second of three looks stops the trial. Each interval reaches as far as a bound."""
+    known = at.Normal(better="higher", sd=1)
+    protocol = design(
+        [100, 200, 300],
+        outcome=known,
+        endpoints=[at.Endpoint("second", known), at.Endpoint("harm", known, role="safety")],
+        decisions={"superiority": {"spending": "obrien_fleming"}},
+    )
+    others = with_z([100, 200], [0.5, 2])["outcome"]
+    data = with_z([100, 200], [1, 3]).assign(second=others, harm=others)
+    result = at.analyze(protocol, data, methods="repeated")
+    for each, bound in zip(result.endpoints, (2.511427, 2.289478), strict=True):
+        row = next(row for row in each.rows if row.versus)
+        reach = (row.estimate - row.lower) * np.sqrt(200) / 2
+        yield Pair(f"The critical value of a {each.role} endpoint", reach, bound, 2e-4)

@@ -30,6 +30,7 @@ METHODS = {
     "endpoints.md": [
         *("harm", "combined rules", "selection on another endpoint"),
         *("correlated endpoints", "progression and death"),
+        "estimates of further endpoints",
     ],
     "early-outcomes.md": ["early outcomes", "expected success"],
     "analysis.md": [
