@@ -7,6 +7,7 @@ from adaptrial.decisions.rule import DecisionRule
 from adaptrial.decisions.rule_set import Decisions
 from adaptrial.decisions.rules.futility import Futility
 from adaptrial.decisions.rules.group_sequential import GroupSequential
+from adaptrial.decisions.rules.harm import Harm
 from adaptrial.decisions.rules.inferiority import Inferiority
 from adaptrial.decisions.rules.sequential_futility import SequentialFutility
 from adaptrial.decisions.rules.superiority import Superiority
@@ -27,9 +28,10 @@ def check(
         problems.passes(name, _check_criterion, criterion, decisions.roles, outcomes, looks)
     problems.raise_if_any()
     _check_co_primary(decisions)
-    if len({rule.binding for rule in decisions.parts(Futility)}) > 1:
-        problem = "parts that bind beside parts that do not are not supported. Make them alike."
-        raise ProtocolError("futility", problem)
+    for kind in (Futility, Harm):
+        if len({rule in decisions.loose_rules for rule in decisions.parts(kind)}) > 1:
+            problem = "parts that bind beside parts that do not are not supported. Make them alike."
+            raise ProtocolError(kind.name, problem)
     if not against_control:
         _check_among_all(decisions, outcomes, arms, looks)
 

@@ -139,6 +139,7 @@ class _Look:
         self.last_drop = np.zeros_like(self.reason)
         self.rule_results: list[RuleResult] = []
         self.nobody = np.zeros_like(self.active)
+        self.barred: Mask | None = None  # from a claim at this look, by harm that was overruled
 
     def among_all(self) -> None:
         """Where dropping a rival is no claim against it, a winner must beat it too."""
@@ -183,11 +184,8 @@ class _Look:
         self.drop(Equivalence, self.read(Equivalence, self.deciding))
         unreplaced = some(self.control & first_control)
         for kind in (Futility,) if self.context.is_last else (Futility, Predictive):
-            futile = self.read(kind, self.deciding & unreplaced)
-            overruled = self.context.futility_overruled
-            if overruled is not None and not all(rule.binding for rule in self.rules.parts(kind)):
-                futile = futile & ~overruled
-            self.drop(kind, futile)
+            futile, kept = self.read(kind, self.deciding & unreplaced), self.overruled(kind)
+            self.drop(kind, futile if kept is None else futile & ~kept)
         self.drop(Target, self.read(Target, self.deciding))
         self.drop(Worst, self.read(Worst, self.deciding))
         self.select()
@@ -214,11 +212,24 @@ class _Look:
     def act_on_harm(self, trials: Mask) -> Mask:
         """Returns the trials that lost an arm."""
         first = len(self.rule_results)
-        lost = self.drop(Harm, self.read(Harm, trials))
+        harmful, stops = self.read(Harm, trials), np.zeros_like(trials)
         for result in self.rule_results[first:]:
             if isinstance(result.rule, Harm) and result.rule.stop:
-                self.end(some(result.met), Reason.HARM)
+                stops |= some(result.met)
+        if (kept := self.overruled(Harm)) is not None:
+            barred = harmful | stops[:, None]
+            self.barred = barred if self.barred is None else self.barred | barred
+            harmful, stops = harmful & ~kept, stops & ~some(kept)
+        lost = self.drop(Harm, harmful)
+        self.end(stops, Reason.HARM)
         return lost
+
+    def overruled(self, kind: type[DecisionRule]) -> Mask | None:
+        """The arms that go on whatever this rule says. None in a simulation, or if it binds."""
+        kept = self.context.futility_overruled
+        if kept is None or not any(rule.name == kind.name for rule in self.rules.loose_rules):
+            return None
+        return kept
 
     def select(self) -> None:
         """Among the arms that the other rules have left. It never leaves the control alone."""
@@ -291,6 +302,8 @@ class _Look:
         judged = comparison.contenders & self.active & trials[:, None]
         reading = rule.reading(comparison, context.look)
         met = judged & reading.met
+        if self.barred is not None and (rule.is_claim or isinstance(rule, ExpectedSuccess)):
+            met &= ~self.barred
         self.rule_results.append(RuleResult(rule, reading, judged, met, control))
         return Assessment(met, reading.probabilities)
 

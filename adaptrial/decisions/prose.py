@@ -113,10 +113,11 @@ class RuleProse:
         if not isinstance(rule, Harm):
             return ""
         stops = [self.labels[r.reads_endpoint] for r in rules if isinstance(r, Harm) and r.stop]
+        remark = f"; this rule comes first and is {'binding' if rule.binding else 'not binding'}"
         if not stops:
-            return "; this rule comes first"
+            return remark
         which = "it" if len(stops) == len(rules) else f"harm in {' or '.join(stops)}"
-        return f"; this rule comes first, and {which} stops the whole trial"
+        return f"{remark}, and {which} stops the whole trial"
 
     def _without_indirect_wins(self) -> Iterator[str]:
         decisions = self.decisions

@@ -226,7 +226,7 @@ class Decisions(Spec):
     @property
     def loose_rules(self) -> list[DecisionRule]:
         """Those that a real trial may overrule."""
-        return [rule for rule in self.rules if isinstance(rule, Futility) and not rule.binding]
+        return [r for r in self.rules if isinstance(r, Futility | Harm) and not r.binding]
 
     def planned(
         self,

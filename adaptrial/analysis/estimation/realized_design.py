@@ -1,5 +1,6 @@
 """The design as it was carried out: what the data of a real trial add to its protocol."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,8 @@ from adaptrial.analysis.replay.protocol_deviations import (
 )
 from adaptrial.analysis.replay.trial import Replay
 from adaptrial.base.arrays import Integers, some
+from adaptrial.decisions import Futility, Harm
+from adaptrial.decisions.rule import DecisionRule
 from adaptrial.engine.estimation.design import closing_times, design_of, has_closed
 from adaptrial.engine.estimation.equivalent_trial import EquivalentTrial
 from adaptrial.engine.estimation.parametric_bootstrap import ParametricBootstrap
@@ -134,22 +137,28 @@ def _may_have_changed(replay: Replay) -> bool:
 
 
 def _as_followed(replay: Replay) -> Protocol:
-    """Without a futility rule that was declined, whose bias the estimate then does not have."""
-    protocol, decisions = _limited(replay), replay.protocol.decisions
+    """Without the rules that were declined, whose bias the estimate then does not have."""
+    protocol, without = _limited(replay), dict[str, None]()
+    for kind in (Futility, Harm):
+        rules = [rule for rule in protocol.decisions.loose_rules if isinstance(rule, kind)]
+        if _were_declined(replay, rules):
+            without |= dict.fromkeys(rule.name for rule in rules)
+    if not without:
+        return protocol
+    return protocol.replace(decisions=protocol.decisions.replace(**without))
+
+
+def _were_declined(replay: Replay, rules: Sequence[DecisionRule]) -> bool:
+    """Whether some arm met these rules and was never closed by them."""
+    protocol = replay.protocol
     statuses = [step.before.trial_status for step in replay.looks[1:]]
     declined, followed = np.zeros((2, len(protocol.arms)), bool)
     for step, status in zip(replay.looks, [*statuses, replay.state.trial_status], strict=False):
         for result in step.rule_results:
-            if (
-                result.rule in decisions.loose_rules
-                and step.event.look != protocol.schedule.last_look
-            ):
+            if result.rule in rules and step.event.look != protocol.schedule.last_look:
                 declined |= result.met[0] & status.active[0]
                 followed |= result.met[0] & ~status.active[0]
-    if not (declined & ~followed).any():
-        return protocol
-    without = dict.fromkeys(rule.name for rule in decisions.loose_rules)
-    return protocol.replace(decisions=decisions.replace(**without))
+    return bool((declined & ~followed).any())
 
 
 def _limited(replay: Replay) -> Protocol:

@@ -11,7 +11,8 @@ from adaptrial.analysis.replay.trial import Replay
 from adaptrial.analysis.summaries.snapshot import decision_of
 from adaptrial.base.arrays import Floats, Mask, some
 from adaptrial.base.prose import counted, listing
-from adaptrial.decisions import Futility
+from adaptrial.decisions import Futility, Harm
+from adaptrial.decisions.look import RuleResult
 from adaptrial.decisions.rules.sequential_futility import SequentialFutility
 from adaptrial.decisions.sequential.reading import SequentialReading
 from adaptrial.decisions.stages import CombinationScores
@@ -120,14 +121,21 @@ def _closed_arms(replay: Replay) -> Iterator[str]:
 
 def _overruled(replay: Replay) -> Iterator[str]:
     for step in replay.looks:
-        for rule_result in step.rule_results:
-            kept = rule_result.met[0] & step.after.trial_status.active[0]
-            if isinstance(rule_result.rule, Futility) and kept.any():
+        for kind in (Harm, Futility):
+            each = [_declined(step, r) for r in step.rule_results if isinstance(r.rule, kind)]
+            if np.any(each):
+                arms = np.array(replay.protocol.arm_names)[np.any(each, axis=0)]
                 yield (
-                    f"At look {step.event.number}, the non-binding futility rule was met "
-                    f"for {listing(np.array(replay.protocol.arm_names)[kept])}, but allocation "
-                    "went on. The rule is taken as overruled there."
+                    f"At look {step.event.number}, the non-binding {kind.name} rule was met for "
+                    f"{listing(arms)}, but allocation went on. The rule is taken as overruled "
+                    "there."
                 )
+
+
+def _declined(step: Step, result: RuleResult) -> Mask:
+    """The arms that met a rule, and went on or did not stop the trial as it says."""
+    status, stops = step.after.trial_status, isinstance(result.rule, Harm) and result.rule.stop
+    return result.met[0] & (status.reason[0] == 0 if stops else status.active[0])
 
 
 def _selection_overruled(replay: Replay) -> Iterator[str]:

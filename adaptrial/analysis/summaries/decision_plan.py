@@ -1,12 +1,14 @@
 """A protocol's decision rules and their thresholds, as tables."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 
 from adaptrial.decisions import Harm, Superiority
+from adaptrial.decisions.criteria import Combined, Criterion
 from adaptrial.decisions.rule import DecisionRule
 from adaptrial.engine.scheduler import Scheduler
 from adaptrial.engine.step import Step
@@ -63,9 +65,12 @@ class DecisionPlan:
         -------
         pandas.DataFrame
             With what it `reads`, whether it `acts` above or below its threshold, its `result`, and
-            whether it is `binding`.
+            whether it is `binding`. `combined` is "all" or "any" for a part of a rule that acts
+            only if all its parts are met, or if any is, and is blank for a rule that stands alone.
+            A nested part's runs from the outside in, as in "any > all (part 2)".
         """
-        protocol = self.protocol
+        protocol, named = self.protocol, self.protocol.decisions.named_rules
+        combined = chain(*map(_combinations, protocol.decisions.criteria.values()))
         rows = [
             (
                 name,
@@ -73,10 +78,12 @@ class DecisionPlan:
                 "above" if rule.acts_above else "below",
                 self._consequence(rule),
                 rule not in protocol.decisions.loose_rules,
+                how,
             )
-            for name, rule in protocol.decisions.named_rules.items()
+            for (name, rule), how in zip(named.items(), combined, strict=True)
         ]
-        return pd.DataFrame(rows, columns=["rule", "reads", "acts", "result", "binding"])
+        columns = ["rule", "reads", "acts", "result", "binding", "combined"]
+        return pd.DataFrame(rows, columns=columns)
 
     @property
     def thresholds(self) -> pd.DataFrame:
@@ -116,3 +123,13 @@ class DecisionPlan:
             )
             thresholds[look] = next(used, own.threshold(look) if own else None)
         return [*thresholds[:last], None if rule.is_predictive else thresholds[last]]
+
+
+def _combinations(criterion: Criterion, outer: str = "", place: str = "") -> Iterator[str]:
+    """For each of its rules in turn, the combinations that it stands in."""
+    if not isinstance(criterion, Combined):
+        yield outer
+        return
+    own = f"{outer} > {criterion.key} ({place})" if outer else criterion.key
+    for number, part in enumerate(criterion.parts, start=1):
+        yield from _combinations(part, own, f"part {number}")

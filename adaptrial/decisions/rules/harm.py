@@ -30,6 +30,9 @@ class Harm(MarginRule):
         default no harm is.
     stop : bool, default False
         Whether one harmful arm stops the whole trial.
+    binding : bool, default False
+        Whether a real trial must follow the rule. A simulation always does, and `calibrate` counts
+        on it only if it is binding.
 
     Notes
     -----
@@ -52,6 +55,7 @@ class Harm(MarginRule):
 
     _: KW_ONLY
     stop: Flag = False
+    binding: Flag = False
 
     name = "harm"
     usual_role = "safety"

@@ -7,6 +7,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from adaptrial.base.arrays import Floats, Integers
+from adaptrial.decisions import Futility
 from adaptrial.engine.estimation.realized_schedule import RealizedSchedule, Stopping, information
 from adaptrial.engine.estimation.stopping_record import spending_test, suspends
 from adaptrial.engine.events import Event
@@ -131,7 +132,8 @@ class RepeatedBoundaries:
     ) -> list[Event]:
         """The end, and wherever the trial or an arm could stop for its results."""
         protocol, decisions = self.protocol, self.protocol.decisions
-        rules = [r for r in decisions.rules if counts_futility or r not in decisions.loose_rules]
+        futility = [rule for rule in decisions.loose_rules if isinstance(rule, Futility)]
+        rules = [rule for rule in decisions.rules if counts_futility or rule not in futility]
         burn_in = 0 if protocol.schedule.is_uneven else protocol.allocation.burn_in
         may_suspend = suspends(protocol)
 

@@ -140,6 +140,7 @@ def _rules(document: Document, plan: DecisionPlan) -> None:
             f"at look{'s' if len(select.looks) > 1 else ''} {looks}",
             "it is kept or deselected",
             False,
+            "",
         ]
     notes = [select.describe()] if select else []
     if protocol.decisions.closed_test and len(protocol.arms) > 2:
