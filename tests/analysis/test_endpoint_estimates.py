@@ -11,6 +11,7 @@ from scipy import stats
 
 import adaptrial as at
 from adaptrial.api.differences import compare_values
+from adaptrial.engine.estimation.confirmation import confirmed_claims
 from adaptrial.engine.sampling.setup import SimulationSetup
 from adaptrial.qualification.check import with_z
 from adaptrial.simulation.batch import TrialBatch
@@ -322,6 +323,15 @@ def test_a_simulation_analyzes_each_endpoint_as_analyze_does(endpoint, truth, pa
             found = estimates_and_limits(view, view.analysis.estimator(), *own, [view.scale])
             found = np.exp(found) if "ratio" in view.scale else found
             assert found.ravel() == pytest.approx([row.estimate, row.lower, row.upper], abs=1e-7)
+
+
+def test_the_reported_test_of_co_primary_endpoints_is_their_spending_test():
+    plan = design(other("primary"), superiority=SPENDING)
+    setup = SimulationSetup.of(plan, scenario_of({"truth": {"A": 0, "B": 0.25}}))
+    records, inputs = TrialBatch(setup, "s", 1, 0, 200).followed()
+    shown = confirmed_claims(plan, inputs.by_endpoint(slice(None), plan.endpoint_names))
+    assert 0.3 < shown[:, 1].mean() < 0.8
+    assert np.array_equal(shown, records.superior)
 
 
 def test_a_saved_simulation_keeps_each_endpoints_bias_and_coverage(tmp_path):
