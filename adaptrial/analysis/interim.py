@@ -39,6 +39,7 @@ from adaptrial.base.docstrings import parameters_from
 from adaptrial.base.document import Heading, Printed, Table
 from adaptrial.base.prose import counted, listing
 from adaptrial.base.recipe import Recipe
+from adaptrial.base.spec import inside, pick
 from adaptrial.data.cut import AsOf
 from adaptrial.data.follow_up import check_decidable
 from adaptrial.data.parsing.table import Data
@@ -281,6 +282,23 @@ class Interim(TrialResult):
         """
         return contrasts_frame(self._endpoints)
 
+    def for_endpoint(self, name: str) -> EndpointSummary:
+        """One endpoint as this analysis sees it.
+
+        Parameters
+        ----------
+        name : str
+            That of a further endpoint, or "outcome" for the primary one.
+
+        Returns
+        -------
+        object
+            Its posterior `contrasts`, its `participants` with their outcomes and Kaplan–Meier
+            curves, and any `horizon`.
+        """
+        by_name = {each.name: each for each in self._endpoints}
+        return by_name[inside("name", pick, name, list(by_name))]
+
     @property
     def rules(self) -> pd.DataFrame:
         """Each decision rule's probability beside its threshold, in the order of their use.
@@ -462,7 +480,7 @@ def _explain(run: Replay, now: Snapshot) -> str:
     is_graduate = run.protocol.ends_by_graduation(now.decision)  # perhaps one of several
     role = "the selected arm" if is_graduate else run.protocol.in_words("superior")
     winner = f", and {now.winner} is {role}" if now.winner else ""
-    causes = now.causes()
+    causes = now.causes(run.protocol)
     if now.rule_evaluations and not causes:
         causes = ["No rule is met at this look." if describe_success(run) else "No rule is met."]
     if now.control and run.looks[-1].before.trial_status.control[0].argmax() != (
@@ -558,7 +576,8 @@ def _notes(run: Replay, now: Snapshot) -> Iterator[str]:
         has_early = PRIMARY_ENDPOINT in informing(protocol)
         how = "only through their early outcomes" if has_early else "neither way"
         who = counted(missing, "participant")
-        yield f"Outcomes are pending or lost for {who}, who count {how}."
+        of_what = f" of {protocol.outcome.label}" if protocol.outcome.label else ""
+        yield f"Outcomes{of_what} are pending or lost for {who}, who count {how}."
     has_everyone = outcome_order.randomized >= protocol.schedule.size
     is_full = has_everyone or is_nearly_full(protocol, run.participants)
     if run.enrollment_stop:

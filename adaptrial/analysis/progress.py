@@ -290,6 +290,8 @@ class Progress(Result):
         pooled, schedule = self.pooled, self.pooled.schedule
         planned = "" if schedule.is_open_ended else f", of {schedule.size:,} planned"
         known = self.protocol.outcome.follow_up.the_record
+        if label := self.protocol.outcome.label:
+            known = f"For {label}, {known.lower()}"
         upcoming = [look for look in schedule.looks if look > self.count]
         reached = len(schedule.looks) - len(upcoming)
         said = [

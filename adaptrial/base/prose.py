@@ -16,6 +16,12 @@ def listing(items: Iterable[object], conjunction: str = "and", most: int = 12) -
     return f"{', '.join(words[:-1])} {conjunction} {words[-1]}"
 
 
+def capital(text: str) -> str:
+    """A first word with capitals of its own, such as eGFR, is left as it is."""
+    first = text.partition(" ")[0]
+    return text if first != first.lower() else text[:1].upper() + text[1:]
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

@@ -31,7 +31,7 @@ def describe(protocol: "Protocol") -> Iterator[str]:
         yield f"The primary endpoint is {protocol.outcome.label}."
     elif further:
         yield "The first is the primary endpoint."
-    yield from model_prose.describe(protocol.model)
+    yield from model_prose.describe(protocol.model, bool(protocol.outcome.label or further))
     yield from _visits(protocol, PRIMARY_ENDPOINT)
     for endpoint in further:
         yield from _describe_further(protocol, endpoint)
@@ -41,27 +41,29 @@ def describe(protocol: "Protocol") -> Iterator[str]:
 def _visits(protocol: "Protocol", endpoint: str) -> Iterator[str]:
     outcome = protocol.outcomes[endpoint]
     names = zip(outcome.visit_names, visits.visit_endpoints(endpoint, outcome), strict=False)
-    if earlier := [f"{visit}, {_wait(protocol.for_endpoint(name))}" for visit, name in names]:
+    if earlier := [
+        f"{visit}, which is {describe_wait(protocol.for_endpoint(name))}" for visit, name in names
+    ]:
         yield f"It is the value at {outcome.visit_names[-1]}. Earlier visits: {'; '.join(earlier)}."
 
 
 def _describe_further(protocol: "Protocol", endpoint: Endpoint) -> Iterator[str]:
     view, label = protocol.for_endpoint(endpoint.name), protocol.label_of(endpoint.name)
     named = label if label == endpoint.name else f"{label} ({endpoint.name})"
-    yield f"{_ROLES[endpoint.role]} endpoint is {named}, {_wait(view)}."
-    yield from model_prose.describe(view.model)
+    yield f"{_ROLES[endpoint.role]} endpoint is {named}, which is {describe_wait(view)}."
+    yield from model_prose.describe(view.model, is_named=True)
     yield f"Its contrasts are given as the {in_words(view.scale)}."
 
 
-def _wait(view: "Protocol") -> str:
+def describe_wait(view: "Protocol") -> str:
     schedule = view.schedule
     if view.outcome.follow_up.accrues:
-        return "which is followed from randomization"
+        return "followed from randomization"
     if schedule.delay:
-        return f"which is known {schedule.delay:g} {view.outcome.unit} after randomization"
+        return f"known {schedule.delay:g} {view.outcome.unit} after randomization"
     if schedule.lag:
-        return f"which is known once {schedule.lag:,} more have been randomized"
-    return "which is known at once"
+        return f"known once {schedule.lag:,} more have been randomized"
+    return "known at once"
 
 
 def describe_allocation(protocol: "Protocol") -> Iterator[str]:

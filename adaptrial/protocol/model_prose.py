@@ -11,9 +11,10 @@ from adaptrial.models.priors import Prior
 from adaptrial.models.terms import HierarchicalBorrowing
 
 
-def describe(model: Model) -> Iterator[str]:
+def describe(model: Model, is_named: bool = False) -> Iterator[str]:
+    """`is_named` if the sentence before has named its endpoint."""
     outcome, structure = model.outcome, model.structure
-    yield outcome.describe()
+    yield _as_named(outcome.describe()) if is_named else outcome.describe()
     yield from structure.describe(model)
     if user := model.user_model:
         source = f"has the hash {user.sha256}" if user.sha256 else "is not yet in the fingerprint"
@@ -25,7 +26,7 @@ def describe(model: Model) -> Iterator[str]:
         if adjusted and not structure.allocation_covariates:
             yield (
                 f"The model is a {outcome.regression}, adjusted for {listing(adjusted, most=100)}. "
-                f"An arm's {outcome.quantity} is standardized over everyone randomized."
+                f"An arm's {outcome.named_quantity} is standardized over everyone randomized."
             )
         if structure.takes_priors:
             yield from _describe_priors(model)
@@ -35,6 +36,10 @@ def describe(model: Model) -> Iterator[str]:
             f"{METHODS[Inference.usual(model, is_real=True)]}."
         )
     yield from _describe_late_arms(model)
+
+
+def _as_named(text: str) -> str:
+    return text.replace("The outcome's", "Its", 1).replace("The outcome", "It", 1)
 
 
 def _describe_late_arms(model: Model) -> Iterator[str]:

@@ -33,10 +33,6 @@ SIMULATED = (
 )
 
 
-def capital(text: str) -> str:
-    return text[:1].upper() + text[1:]
-
-
 def of(name: str, spell: Callable[[Any], object] = str) -> Cell:
     """A row's value, or a dash where it has none."""
     value = attrgetter(name)

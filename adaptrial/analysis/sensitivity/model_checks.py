@@ -79,7 +79,7 @@ class FittedModel:
         if horizon := self.horizon(outcome):
             yield f"An arm's mean is its restricted mean survival time, up to {horizon:.6g}."
         elif not outcome.averages_outcomes:
-            yield f"An arm's figure is its {outcome.quantity}."
+            yield f"An arm's figure is its {outcome.named_quantity}."
         yield from self.describe()
 
     def to_dict(self) -> dict[str, Any]:

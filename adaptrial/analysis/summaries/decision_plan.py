@@ -7,6 +7,7 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 
+from adaptrial.analysis.summaries.endpoint_plan import planned_endpoints, planned_hypotheses
 from adaptrial.decisions import Harm, Superiority
 from adaptrial.decisions.criteria import Combined, Criterion
 from adaptrial.decisions.rule import DecisionRule
@@ -56,6 +57,30 @@ class DecisionPlan:
             if rule.adaptive and (schedule.is_uneven or event.randomized >= rule.burn_in)
         ]
         return min(updates, default=None)
+
+    @property
+    def endpoints(self) -> pd.DataFrame:
+        """A row for each endpoint, apart from earlier visits.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With `endpoint`, `label`, `role`, `family`, `better`, `timing` and `scale`, and its
+            posterior's `model` and `priors` in words.
+        """
+        return planned_endpoints(self.protocol)
+
+    @property
+    def hypotheses(self) -> pd.DataFrame:
+        """A row for each hypothesis of a testing order, or of co-primary tests.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With `hypothesis`, such as "H1", its `endpoints` and `arm`, its initial `weight` and
+            one-sided `alpha`, and the shares that it `passes` to others once it is rejected.
+        """
+        return planned_hypotheses(self.protocol)
 
     @property
     def rules(self) -> pd.DataFrame:

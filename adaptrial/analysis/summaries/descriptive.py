@@ -1,7 +1,7 @@
 """Plain descriptions of participants: at baseline, and over their follow-up."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
@@ -94,6 +94,31 @@ class ParticipantSummary:
                 }
             )
         return pd.DataFrame(rows)
+
+    @property
+    def outcomes(self) -> pd.DataFrame:
+        """The outcomes that the analysis saw, with no weights or adjustment.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each `arm`, with the outcomes `n`, those `missing` or pending, and their
+            `mean` and `sd`. `events` and their `exposure` are NaN unless outcomes count events.
+        """
+        protocol, rows = self._replay.protocol, self._rows()
+        count, mean = rows.count, rows.average(rows.outcome)
+        squares = rows.total((rows.outcome - rows.own(np.nan_to_num(mean))) ** 2)
+        counts_events = protocol.outcome.sums_to_events
+        columns = {
+            "n": count.astype(int),
+            "missing": (replace(rows, weight=rows.size).count - count).astype(int),
+            "mean": np.where(count > 0, mean, np.nan),
+            "sd": np.sqrt(squares / np.where(count > 1, count - 1, np.nan)),
+            "events": np.where(counts_events, rows.totals(), np.nan),
+            "exposure": np.where(counts_events, rows.total(rows.exposure), np.nan),
+        }
+        names = protocol.arm_names[: rows.arms]
+        return pd.DataFrame({"arm": names, **{name: each[0] for name, each in columns.items()}})
 
     @property
     def baseline(self) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """What tables call an endpoint."""
 
 from adaptrial.protocol import Protocol
+from adaptrial.protocol.visits import estimated_endpoints
 
 
 def short_label(protocol: Protocol, endpoint: str) -> str:
@@ -8,9 +9,19 @@ def short_label(protocol: Protocol, endpoint: str) -> str:
     return protocol.outcomes[endpoint].label or endpoint
 
 
+def timed_label(protocol: Protocol, endpoint: str) -> str:
+    """With its last visit, to tell it from the earlier ones."""
+    label, visits = short_label(protocol, endpoint), protocol.outcomes[endpoint].visit_names
+    return f"{label} at {visits[-1]}" if visits else label
+
+
+def role_of(protocol: Protocol, endpoint: str) -> str:
+    if endpoint not in estimated_endpoints(protocol):
+        return "earlier visit"
+    role = protocol.roles[endpoint]
+    return "co-primary" if role == "primary" and len(protocol.primary_endpoints) > 1 else role
+
+
 def title_of(protocol: Protocol, endpoint: str) -> str:
     """Its label and role."""
-    role = protocol.roles[endpoint]
-    if role == "primary" and len(protocol.primary_endpoints) > 1:
-        role = "co-primary"
-    return f"{short_label(protocol, endpoint)} ({role})"
+    return f"{timed_label(protocol, endpoint)} ({role_of(protocol, endpoint)})"

@@ -13,6 +13,7 @@ from adaptrial.analysis.replay.trial import Replay
 from adaptrial.analysis.result import shared_notes
 from adaptrial.analysis.sensitivity.borrowing import borrowing, conflicts
 from adaptrial.analysis.sensitivity.model_checks import FittedModel
+from adaptrial.analysis.summaries.descriptive import ParticipantSummary
 from adaptrial.analysis.summaries.early_outcomes import all_known
 from adaptrial.analysis.summaries.endpoint_labels import short_label, title_of
 from adaptrial.analysis.summaries.snapshot import credible_limits
@@ -93,6 +94,10 @@ class EndpointSummary:
         run = self.run
         protocol = run.looks[-1].protocol if stands_at_look(run) else run.protocol
         return self.fitted.contrasts(protocol, closed_at(run.whole or run))
+
+    @property
+    def participants(self) -> ParticipantSummary:
+        return ParticipantSummary(self.run, self.fitted.rows)
 
     @property
     def horizon(self) -> float | None:

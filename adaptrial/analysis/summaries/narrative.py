@@ -189,6 +189,6 @@ def describe_winner(replay: Replay, primary: Sequence[Row], name: str | None) ->
         its = "By simultaneous confidence intervals for both arms, its"
     return (
         f"{name} {how}. {its} "
-        f"{protocol.outcome.quantity} during the trial is between "
+        f"{protocol.outcome.named_quantity} during the trial is between "
         f"{own.simultaneous_lower:.{digits}g} and {own.simultaneous_upper:.{digits}g}{shown}"
     )

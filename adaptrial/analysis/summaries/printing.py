@@ -11,6 +11,7 @@ from adaptrial.analysis.sensitivity.borrowing import borrowing_table
 from adaptrial.analysis.summaries.observed import Observed
 from adaptrial.base.document import Heading, Printed, Table
 from adaptrial.base.prose import (
+    capital,
     counted,
     decimals_of,
     interval,
@@ -90,12 +91,12 @@ def _primary(result: "EndpointAnalysis", rows: Sequence[Row]) -> Iterator[Printe
     decimals = decimals_of(row.upper - row.lower for row in means or rows)
     observed = {(each.arm, each.versus): each for each in result.observed_rows}
     own = [each for each in result.observed_rows if each.versus is None]
-    quantity = result.protocol.outcome.quantity
+    quantity = result.protocol.outcome.named_quantity
     columns = {
         "Observed": [each.arm for each in own],
         "Outcomes": [number(each.outcomes, 0) for each in own],
         "Events": ["" if math.isnan(each.events) else number(each.events, 0) for each in own],
-        quantity.capitalize(): [number(each.value, decimals) for each in own],
+        capital(quantity): [number(each.value, decimals) for each in own],
     }
     yield _table(columns)
     contrasts = [row for row in rows if row.versus is not None]
@@ -114,7 +115,7 @@ def _primary(result: "EndpointAnalysis", rows: Sequence[Row]) -> Iterator[Printe
 
 def _further(endpoints: Sequence["EndpointAnalysis"]) -> Iterator[Printed]:
     """One table of all their contrasts, by the primary method or else by the first."""
-    shown = {each: rows for each in endpoints if (rows := _shown(each))}
+    shown = {each: rows for each in endpoints if (rows := leading_contrasts(each))}
     if not shown:
         return
     yield _further_table(shown)
@@ -128,7 +129,9 @@ def _further(endpoints: Sequence["EndpointAnalysis"]) -> Iterator[Printed]:
         yield from (f"For {each.label}: {note}." for note in remarks)
 
 
-def _shown(endpoint: "EndpointAnalysis") -> list[Row]:
+def leading_contrasts(endpoint: "EndpointAnalysis") -> list[Row]:
+    """By the primary method or else by the first, on the endpoint's scale if it has that."""
+
     def rank(row: Row) -> tuple[bool, bool]:
         return row.method != "primary", row.scale != endpoint.protocol.scale
 
@@ -213,6 +216,12 @@ def ending(result: "FinalAnalysis") -> str:
         return f"The trial was stopped outside its rules, with {total}."
     if result.at_decision is None:
         return f"The data hold {total}."
+    if (stop := result.conduct.enrollment_stop) is not None:
+        stopped = f"Enrollment stopped for expected success at look {stop}, with {total}"
+        if result.decision == "max":
+            return f"{stopped}, but the final analysis did not confirm it."
+        reason = result.protocol.in_words(result.decision)
+        return f"{stopped}. After follow-up, the trial ended for {reason}."
     if result.decision == "max":
         return f"The trial ran to its last look, with {total}."
     if result.protocol.ends_by_graduation(result.decision):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from adaptrial.analysis.summaries.endpoint_labels import short_label
 from adaptrial.base.prose import number
 from adaptrial.decisions.look import RuleResult
 from adaptrial.decisions.sequential.reading import SequentialReading
@@ -39,9 +40,9 @@ class ArmTest(NamedTuple):
     endpoint: str
     acts: bool  # which a crossing does not while a co-primary endpoint falls short
 
-    def sentence(self) -> str:
-        """Of the bound that was crossed."""
-        whose = self.arm if self.endpoint == PRIMARY_ENDPOINT else f"{self.arm} on {self.endpoint}"
+    def sentence(self, label: str | None = None) -> str:
+        """Of the bound that was crossed. `label` names its endpoint, where there are several."""
+        whose = f"{self.arm} on {label}" if label else self.arm
         is_behind = self.crossed == "efficacy" and not self.z > self.efficacy_bound
         if is_behind and abs(self.z) < INFINITE_Z:
             return f"For {whose}, an earlier look's z is above its efficacy bound at this level."
@@ -93,10 +94,10 @@ def _arm_test(
     )
 
 
-def arm_test_columns(rows: Sequence[ArmTest]) -> Columns:
+def arm_test_columns(protocol: Protocol, rows: Sequence[ArmTest]) -> Columns:
     is_named = any(row.endpoint != PRIMARY_ENDPOINT for row in rows)
     return {
-        **({"Endpoint": lambda row: row.endpoint} if is_named else {}),
+        **({"Endpoint": lambda row: short_label(protocol, row.endpoint)} if is_named else {}),
         "Arm": lambda row: row.arm,
         "Information": lambda row: number(row.information_fraction, 3),
         "z": lambda row: number(row.z * np.inf if abs(row.z) == INFINITE_Z else row.z, 4),

@@ -134,10 +134,15 @@ class Snapshot:
             **({"tests": [test._asdict() for test in self.tests]} if self.tests else {}),
         }
 
-    def causes(self) -> list[str]:
+    def causes(self, protocol: Protocol) -> list[str]:
         """A sentence for each rule that is met."""
+        labels = (
+            {name: protocol.label_of(name) for name in protocol.endpoint_names}
+            if protocol.endpoints
+            else {}
+        )
         return [
-            *(test.sentence() for test in self.tests if test.acts),
+            *(test.sentence(labels.get(test.endpoint)) for test in self.tests if test.acts),
             *(each.sentence() for each in self._other_evaluations if each.met and each.passed),
         ]
 
@@ -165,7 +170,7 @@ class Snapshot:
     def rule_tables(self, protocol: Protocol) -> Iterator[Table]:
         if self.tests:
             note = boundary_note(protocol, self.tests)
-            yield as_table(self.tests, arm_test_columns(self.tests), note)
+            yield as_table(self.tests, arm_test_columns(protocol, self.tests), note)
         if self._other_evaluations:
             yield _rule_table(protocol, self._other_evaluations)
 

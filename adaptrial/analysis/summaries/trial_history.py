@@ -84,6 +84,12 @@ class TrialConduct:
         return not self.has_ended and bool(self._replay.state.allocation.any())
 
     @property
+    def enrollment_stop(self) -> int | None:
+        """The look that stopped enrollment for expected success, if one did."""
+        stop = self._replay.enrollment_stop
+        return stop.event.number if stop else None
+
+    @property
     def is_allocation_logged(self) -> bool:
         """Whether the data contain every arm's allocation probability."""
         return self._replay.participants.full_log is not None
@@ -108,7 +114,7 @@ class TrialConduct:
                     "outcomes": step.event.outcomes,
                     "randomized": step.event.randomized,
                     "date": _date_of(replay, step),
-                    "decision": REASONS[step.after.trial_status.reason[0]],
+                    "decision": _decision(step),
                     "verdicts": _arm_decisions(step),
                 }
             rows.append(row)
@@ -242,6 +248,13 @@ def _date_of(replay: Replay, step: Step) -> str | None:
         arrived = outcome_order.time_of(step.event.outcomes)
         latest = max(latest, arrived * (replay.participants.days_in_unit or 1))
     return as_date(latest)
+
+
+def _decision(step: Step) -> str:
+    status = step.after.trial_status
+    if status.reason[0] or status.is_enrolling[0]:
+        return REASONS[status.reason[0]]
+    return "expected_success"
 
 
 def _arm_decisions(step: Step) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from adaptrial.analysis.estimation.inputs import AnalysisInputs
-from adaptrial.analysis.summaries.details import Detail, spelled
+from adaptrial.analysis.summaries.details import ESTIMATE_COLUMNS, Detail, spelled
 from adaptrial.base.document import Table
 from adaptrial.base.prose import decimals_of, listing, number, percent
 from adaptrial.estimators import ConcurrentIpw
@@ -24,6 +24,7 @@ def visit_details(inputs: AnalysisInputs) -> Iterator[Detail]:
     model = inputs.groups.mixed_model
     if model and not model.failure:
         yield _contrasts(inputs, model)
+        yield _means(inputs, model)
         yield _covariance(inputs, model)
 
 
@@ -88,10 +89,34 @@ def _contrasts(inputs: AnalysisInputs, model: MixedModel) -> Detail:
     )
 
 
+def _means(inputs: AnalysisInputs, model: MixedModel) -> Detail:
+    protocol, data, rows = inputs.replay.protocol, model.data, []
+    arms, level = protocol.arm_names, protocol.analysis.level
+    shown = np.exp if inputs.design.measure.is_log else np.asarray
+    for visit, name in enumerate(model.visits):
+        fit = model.fit([(arm,) for arm in range(len(arms))], visit)
+        seen = np.bincount(data.arm[0], data.attended[0, :, visit], len(arms)).astype(int)
+        figures = shown(np.array(fit.summarize(1 - level)))[..., 0]
+        rows += [(name, *own) for own in zip(arms, seen, *figures, strict=True)]
+    frame = pd.DataFrame(rows, columns=["visit", "arm", "outcomes", *ESTIMATE_COLUMNS])
+    cells = [
+        [row.visit, row.arm, f"{row.outcomes:,}", *estimates]
+        for row, estimates in zip(frame.itertuples(), spelled(frame), strict=True)
+    ]
+    where = ", at average covariates" if data.covariates.size else ""
+    return Detail(
+        "visit_means",
+        f"Each arm's {protocol.outcome.named_quantity} at each visit{where}.",
+        frame,
+        Table(["Visit", "Arm", "Outcomes", "Estimate", f"{percent(level)} CI"], cells, 2),
+        "The arms' means are the mixed model's too, so they allow for missed visits.",
+    )
+
+
 def _caveats(inputs: AnalysisInputs, model: MixedModel) -> Iterator[str]:
     design, arms = inputs.design, inputs.replay.protocol.arm_names
     others = "" if design.is_fixed else ", nor for interim analyses"
-    yield f"These intervals are not adjusted for their number{others}."
+    yield f"The intervals at each visit are not adjusted for their number{others}."
     if design.measure.is_log:
         yield "The standard errors are those of the ratios' logarithms."
     weighted = [
@@ -113,11 +138,13 @@ def _covariance(inputs: AnalysisInputs, model: MixedModel) -> Detail:
     cells = [
         [v, *(number(x, decimals) for x in row)] for v, row in zip(visits, matrix, strict=True)
     ]
-    of_what = "the outcome's logarithm" if inputs.design.measure.is_log else "the outcome"
+    of_what = inputs.replay.protocol.outcome.label or "the outcome"
+    if inputs.design.measure.is_log:
+        of_what = f"the logarithm of {of_what}"
     return Detail(
         "visit_covariance",
         f"The covariance of {of_what} between visits, given the arm and any covariates.",
         frame,
         Table(["Visit", *visits], cells, 1),
-        f"It is estimated by REML, with −2 log L = {fit.gls.deviance[0]:.2f}.",
+        f"The covariance is estimated by REML, with −2 log L = {fit.gls.deviance[0]:.2f}.",
     )

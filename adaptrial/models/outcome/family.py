@@ -127,6 +127,14 @@ class Outcome(ModelSettings, EndpointSettings, OutcomeCoding, ConjugateAnalysis)
         """The outcome and its model, in a sentence or two."""
 
     @property
+    def named_quantity(self) -> str:
+        """What an arm's mean is called, by the endpoint's label if it has one."""
+        if not self.label or self.is_proportion:
+            return self.label or self.quantity
+        joint = " " if self.quantity.endswith("mean") else " for "
+        return self.quantity + joint + self.label
+
+    @property
     def compared(self) -> str:
         """Completes 'The trial compares ...'."""
         return f"the {self.quantity}"

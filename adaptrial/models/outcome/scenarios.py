@@ -98,7 +98,7 @@ class ScenarioBuilder(Generic[AnyOutcome, AnyTruth]):
     @property
     def nuisance_name(self) -> str:
         """The quantity in which a reader sees that level, and in which `between` states it."""
-        return self.outcome.quantity
+        return self.outcome.named_quantity
 
     def nuisance_at(self, truth: AnyTruth, level: float) -> float:
         return rounded(self.outcome.from_axis(np.array([level])))[0]

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from adaptrial.base.prose import listing
+from adaptrial.base.prose import capital, listing
 from adaptrial.protocol import About, Protocol
-from adaptrial.reporting.cells import capital, measure, of
+from adaptrial.reporting.cells import measure, of
 from adaptrial.reporting.document import Document
 
 ESTIMAND = ("treatment", "population", "variable", "intercurrent_events")

@@ -4,7 +4,7 @@ from functools import partial
 
 import pandas as pd
 
-from adaptrial.base.prose import counted, percent
+from adaptrial.base.prose import capital, counted, percent
 from adaptrial.decisions import GroupSequential, Superiority
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.models.scales import is_ratio
@@ -12,7 +12,6 @@ from adaptrial.protocol import Protocol
 from adaptrial.reporting.cells import (
     METHODS,
     SIMULATED,
-    capital,
     contrast,
     measure,
     of,

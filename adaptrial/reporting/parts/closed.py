@@ -5,14 +5,13 @@ from functools import partial
 
 from adaptrial.analysis import Interim
 from adaptrial.analysis.predictive_probability import TITLES
-from adaptrial.base.prose import percent, probability, uncertain
+from adaptrial.base.prose import capital, percent, probability, uncertain
 from adaptrial.models.scales import is_ratio
 from adaptrial.protocol import error_rates
 from adaptrial.reporting.cells import (
     EstimateFormatter,
     against,
     allocation_probability,
-    capital,
     measure,
     of,
     whole,

@@ -8,12 +8,11 @@ import pandas as pd
 
 from adaptrial.analysis.summaries.sequential_test import arm_test_columns
 from adaptrial.analysis.summaries.trial_history import TrialConduct
-from adaptrial.base.prose import beside, threshold
+from adaptrial.base.prose import beside, capital, threshold
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.boundaries import boundary_note
 from adaptrial.reporting.cells import (
     allocation_probability,
-    capital,
     contrast,
     of,
     whole,
@@ -93,7 +92,7 @@ def _tests(document: Document, protocol: Protocol, frame: pd.DataFrame, looks: i
         "tests",
         caption,
         frame,
-        arm_test_columns(rows),
+        arm_test_columns(protocol, rows),
         group=(lambda row: f"Look {row.look}") if looks > 1 else None,
         shown=some_looks(frame, frame["crossed"].notna()),
         note=note,

@@ -6,10 +6,11 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from adaptrial.base.prose import capital
 from adaptrial.decisions import Superiority
 from adaptrial.models.scales import is_ratio, unlink
 from adaptrial.protocol import Protocol
-from adaptrial.reporting.cells import EstimateFormatter, capital, favors, measure
+from adaptrial.reporting.cells import EstimateFormatter, favors, measure
 from adaptrial.reporting.document import Document
 from adaptrial.reporting.figures.intervals import forest
 from adaptrial.reporting.figures.style import shortened

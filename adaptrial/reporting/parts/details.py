@@ -4,9 +4,10 @@ from functools import partial
 
 from adaptrial.analysis.result import TrialResult
 from adaptrial.analysis.summaries.details import Detail
+from adaptrial.base.prose import capital
 from adaptrial.models.scales import is_ratio
 from adaptrial.protocol import Protocol
-from adaptrial.reporting.cells import capital, contrast, measure
+from adaptrial.reporting.cells import contrast, measure
 from adaptrial.reporting.document import Document
 from adaptrial.reporting.figures.curves import dose_response
 from adaptrial.reporting.figures.intervals import forest

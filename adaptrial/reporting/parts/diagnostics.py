@@ -9,10 +9,10 @@ import pandas as pd
 from adaptrial.analysis.result import TrialResult
 from adaptrial.analysis.sensitivity.borrowing import borrowing_table
 from adaptrial.analysis.sensitivity.model_checks import CHECKS_ERROR, SURPRISING
-from adaptrial.base.prose import counted, probability, uncertain
+from adaptrial.base.prose import capital, counted, probability, uncertain
 from adaptrial.decisions import GroupSequential
 from adaptrial.models.posteriors.convergence import FEWEST_EFFECTIVE, LARGEST_R_HAT
-from adaptrial.reporting.cells import capital, of, significant, whole
+from adaptrial.reporting.cells import of, significant, whole
 from adaptrial.reporting.document import Document
 from adaptrial.reporting.parts.plan import some_looks
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from adaptrial.analysis import EndpointAnalysis, FinalAnalysis
-from adaptrial.base.prose import listing, uncertain
+from adaptrial.base.prose import capital, listing, uncertain
 from adaptrial.decisions import GroupSequential
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.protocol import Protocol
@@ -12,7 +12,6 @@ from adaptrial.reporting.cells import (
     METHODS,
     EstimateFormatter,
     against,
-    capital,
     contrast,
     favors,
     measure,

@@ -8,14 +8,22 @@ import numpy as np
 import pandas as pd
 
 from adaptrial.analysis.summaries.decision_plan import DecisionPlan
-from adaptrial.base.prose import counted, decimals_for, listing, number, probability, threshold
+from adaptrial.base.prose import (
+    capital,
+    counted,
+    decimals_for,
+    listing,
+    number,
+    probability,
+    threshold,
+)
 from adaptrial.decisions.rule import DecisionRule
 from adaptrial.decisions.rules.sequential import SequentialRule
 from adaptrial.models.frequentist.armitage import upper_quantile
 from adaptrial.models.scales import is_ratio
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.boundaries import boundary_columns, boundary_note
-from adaptrial.reporting.cells import capital, measure, of, significant, whole, yes_or_no
+from adaptrial.reporting.cells import measure, of, significant, whole, yes_or_no
 from adaptrial.reporting.document import Document
 from adaptrial.reporting.figures import design as figures
 from adaptrial.simulation.evaluation.result import DesignEvaluation

@@ -37,7 +37,11 @@ class EndpointEvaluation:
 
     @property
     def truths(self) -> pd.DataFrame:
-        rows = [(name, *pair) for name, each in self.scenarios.items() for pair in self._truths(name, each)]
+        rows = [
+            (name, *pair)
+            for name, each in self.scenarios.items()
+            for pair in self._truths(name, each)
+        ]
         return pd.DataFrame(rows, columns=["scenario", "arm", "truth"])
 
     @property

@@ -5,15 +5,16 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
-import numpy as np
 import pandas as pd
 
 from adaptrial.analysis.summaries.decision_plan import DecisionPlan
 from adaptrial.base.arrays import Floats
+from adaptrial.base.spec import inside, pick
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.protocol import Protocol
 from adaptrial.simulation.characteristics.metrics import ending_metrics
 from adaptrial.simulation.characteristics.regret import METRICS as REGRET_METRICS
-from adaptrial.simulation.evaluation.priors import induced_priors, prior_sizes
+from adaptrial.simulation.evaluation.endpoints import EndpointEvaluation, correlations
 from adaptrial.simulation.result import Simulation
 
 THIS_DESIGN, FIXED_DESIGN = "This design", "Fixed design"
@@ -132,8 +133,8 @@ class DesignEvaluation:
             A row for each `scenario` and `arm`.
         """
         frame = self._summaries
-        frame = frame[frame["arm"].notna()].dropna(axis=1)
-        return frame[frame["design"] == THIS_DESIGN].drop(columns="design").reset_index(drop=True)
+        frame = frame[frame["arm"].notna() & (frame["design"] == THIS_DESIGN)]
+        return frame.dropna(axis=1, how="all").drop(columns="design").reset_index(drop=True)
 
     @property
     def stopping(self) -> pd.DataFrame:
@@ -198,24 +199,45 @@ class DesignEvaluation:
         pandas.DataFrame
             A row for each scenario and arm or, in a SMART, each treatment regime.
         """
-        rows = [(name, *pair) for name in self.simulation.scenarios for pair in self._truths(name)]
-        return pd.DataFrame(rows, columns=["scenario", "arm", "truth"])
+        return self.for_endpoint(PRIMARY_ENDPOINT).truths
+
+    @property
+    def correlations(self) -> pd.DataFrame:
+        """The correlation of each two endpoints' latent normal variables.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With `scenario`, `endpoint`, the `other` and their `correlation`.
+        """
+        return correlations(self.simulation)
+
+    def for_endpoint(self, name: str) -> EndpointEvaluation:
+        """What the scenarios and the priors suppose of one endpoint.
+
+        Parameters
+        ----------
+        name : str
+            That of a further endpoint, or "outcome" for the primary one.
+
+        Returns
+        -------
+        object
+            With its own `truths`, `conditions`, `outcome_sd`, `priors()` and `induced_priors()`.
+            Those of the whole evaluation are the primary endpoint's.
+        """
+        known = inside("name", pick, name, self.protocol.endpoint_names)
+        return EndpointEvaluation(self.simulation, known)
 
     @property
     def conditions(self) -> dict[str, list[str]]:
         """What else each scenario assumes, such as drift or dropout, in words."""
-        return {
-            name: list(scenario.conditions(self.simulation.setups[name].truth))
-            for name, scenario in self.simulation.scenarios.items()
-        }
+        return self.for_endpoint(PRIMARY_ENDPOINT).conditions
 
     @property
     def outcome_sd(self) -> float | None:
         """The standard deviation of one measurement in the first scenario, if it has one."""
-        sd = next(iter(self.simulation.setups.values())).truth.sd
-        if sd is None or self.protocol.outcome.has_range:
-            return None
-        return float(np.mean(sd))
+        return self.for_endpoint(PRIMARY_ENDPOINT).outcome_sd
 
     def priors(self) -> pd.DataFrame:
         """Each prior, and its effective sample size.
@@ -225,7 +247,7 @@ class DesignEvaluation:
         pandas.DataFrame
             With `arms`, `prior`, `effective_size` and its `unit`.
         """
-        return prior_sizes(self.protocol, self.outcome_sd)
+        return self.for_endpoint(PRIMARY_ENDPOINT).priors()
 
     def induced_priors(self) -> tuple[pd.DataFrame, dict[str, Floats]]:
         """The prior that the arms' priors induce on each contrast.
@@ -237,7 +259,7 @@ class DesignEvaluation:
         dict of str to ndarray
             Its draws by contrast, on the log scale for a ratio.
         """
-        return induced_priors(self.protocol)
+        return self.for_endpoint(PRIMARY_ENDPOINT).induced_priors()
 
     def monte_carlo_error(self, probability: float) -> float:
         """The standard error with which the simulation estimates a probability of this size."""
@@ -258,13 +280,6 @@ class DesignEvaluation:
         return frame.sort_values(
             "scenario", key=lambda names: names.map(order), kind="stable", ignore_index=True
         )
-
-    def _truths(self, name: str) -> list[tuple[str, str]]:
-        truth = self.simulation.setups[name].truth
-        if values := self.protocol.model.structure.true_regime_values(truth):
-            return [(regime, f"{value:.4g}") for regime, value in values.items()]
-        given = self.simulation.scenarios[name].by_arm()
-        return [(arm, given.get(arm, "in between")) for arm in self.protocol.arm_names]
 
 
 def _by_design(adaptive: Simulation, fixed: Simulation | None) -> dict[str, Simulation]:
