@@ -48,7 +48,7 @@ def test_fev_matches_the_mmrm_package(method, error):
     assert matrix.diagonal() == pytest.approx([42.78996, 26.54439, 19.11804, 99.70865], rel=2e-4)
     between = [15.43105, 7.96928, 16.48887, 4.53727, 9.99426, 7.69718]
     assert matrix[np.triu_indices(4, 1)] == pytest.approx(between, rel=2e-4)
-    assert "3430.08" in result.detail_tables[1].finding
+    assert "3430.08" in result.detail_tables[2].finding
 
 
 def test_the_last_fev_visit_alone_is_the_analysis_of_covariance():
