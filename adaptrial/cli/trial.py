@@ -133,15 +133,23 @@ def record(
     ] = None,
     participant: Annotated[str | None, Option(help="Or just this one.")] = None,
     value: Annotated[list[str] | None, Option(help="As outcome=1. May be repeated.")] = None,
+    endpoint: Annotated[
+        str | None, Option(help="The endpoint or visit of those values, if not the primary.")
+    ] = None,
     reason: Annotated[str | None, Option(help="Why recorded values change, if any do.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Record outcomes, all or none."""
     trial = ledger.open()
+    if data and endpoint:
+        raise InputError("--endpoint: a file's columns name its endpoints. Leave this out.")
     if data and not (participant or value):
         show(trial.record(data, reason=reason), as_json)
     elif participant and value and not data:
-        show(trial.record_one(participant, reason=reason, **_named(value, "--value")), as_json)
+        values = _named(value, "--value")
+        for name in values.keys() & {"participant", "endpoint", "reason"}:
+            raise InputError(f"--value: {name} has an option of its own. Use --{name}.")
+        show(trial.record_one(participant, endpoint=endpoint, reason=reason, **values), as_json)
     else:
         raise InputError("give a file of outcomes, or --participant with --value outcome=...")
 

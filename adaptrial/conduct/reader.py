@@ -76,6 +76,13 @@ class Reader:
                 entries=ledger.last.number,
                 head=ledger.last.hash,
                 notes=tuple(f"{self.path}: {problem}" for problem in _obstacles(ledger)),
+                endpoints={
+                    name: {
+                        "outcomes": index(counts.of_endpoint(name).outcomes),
+                        "awaited": index(counts.awaited_for(name)),
+                    }
+                    for name in (state.design.further.names if state.design.further else ())
+                },
             )
 
     def verify(self, *, key: Where | bool = False, head: str | None = None) -> Verification:

@@ -1,7 +1,7 @@
 """What a ledger's commands give back. None shows a comparison or an allocation probability."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from adaptrial.base.display import Result
@@ -140,6 +140,8 @@ class Status(_Plain):
         The hash of its last entry.
     notes : tuple of str
         On whatever would refuse the next command.
+    endpoints : mapping of str to mapping
+        For each further endpoint, by its name: its `outcomes`, and those that are `awaited`.
 
     Examples
     --------
@@ -165,6 +167,7 @@ class Status(_Plain):
     entries: int
     head: str
     notes: tuple[str, ...] = ()
+    endpoints: Mapping[str, Mapping[str, int]] = field(default_factory=dict, hash=False)
 
     kind = "Status"
 
@@ -173,10 +176,12 @@ class Status(_Plain):
 
     def elements(self) -> list[Printed]:
         events = "" if self.events is None else f"Events: {self.events:,}. "
+        rows = [[n, f"{e['outcomes']:,}", f"{e['awaited']:,}"] for n, e in self.endpoints.items()]
         return [
             Heading(self.protocol),
             f"Randomized: {self.randomized:,}. With data: {self.outcomes:,}. Outcomes awaited: "
             f"{self.awaited:,}. Withdrawn: {self.withdrawn:,}. {events}{self.schedule}",
+            *([Table(["Further endpoint", "With data", "Awaited"], rows)] if rows else []),
             f"Protocol version {self.version}, {self.fingerprint[:12]}. Entries: {self.entries:,}.",
             *(f"Note: {note}" for note in self.notes),
             f"Head: {self.head}",

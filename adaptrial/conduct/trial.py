@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from adaptrial.analysis import Interim
     from adaptrial.analysis.replay.trial import LedgerRecord, Replay
     from adaptrial.data.cut import AsOf
-    from adaptrial.data.parsing.table import Data
+    from adaptrial.data.parsing.table import Data, Table
     from adaptrial.data.participants import Participants
     from adaptrial.protocol import Protocol
 
@@ -203,7 +203,8 @@ class Trial(Reader):
         Parameters
         ----------
         data : pandas.DataFrame, str or path
-            With `participant` and the outcome.
+            With `participant`, and the columns of one endpoint or more. Visits may have a column or
+            a row each.
         reason : str, optional
             Why recorded values change. A correction needs one, and the old value stays in the
             ledger.
@@ -212,10 +213,18 @@ class Trial(Reader):
         -------
         Receipt
         """
-        return self._record(lambda _: data, reason, partial=False)
+        from adaptrial.conduct.intake.files import table_of_outcomes
+
+        return self._record(lambda each: table_of_outcomes(each, data), reason, is_typed=False)
 
     def record_one(
-        self, participant: str, outcome: Any = ..., *, reason: str | None = None, **values: Any
+        self,
+        participant: str,
+        outcome: Any = ...,
+        *,
+        endpoint: str | None = None,
+        reason: str | None = None,
+        **values: Any,
     ) -> Receipt:
         """Record one participant's outcome.
 
@@ -225,33 +234,39 @@ class Trial(Reader):
             Their identifier.
         outcome : object, optional
             The outcome. Leave it out for a time to an event, or to record only other values.
+        endpoint : str, optional
+            The endpoint or visit that the outcome, its time and its date belong to. By default the
+            primary endpoint.
         reason : str, optional
             Why a recorded value changes, if one does.
         **values : object
-            By name: `time`, `event`, `exposure`, dates and covariates.
+            By name: `time`, `event`, `exposure`, dates and covariates. Other endpoints go by the
+            names of their columns, such as `bleeding` or `pfs_time`.
 
         Returns
         -------
         Receipt
         """
-        from adaptrial.conduct.intake.files import one_row
+        from adaptrial.conduct.intake.typed_values import one_row
 
         name = name_of(participant, "participant")
         if outcome is not ...:
             values["outcome"] = outcome
-        return self._record(lambda protocol: one_row(protocol, name, values), reason, partial=True)
+        return self._record(
+            lambda each: one_row(each, name, values, endpoint), reason, is_typed=True
+        )
 
     def _record(
-        self, data: "Callable[[Protocol], Data]", reason: str | None, partial: bool
+        self, table: "Callable[[Protocol], Table]", reason: str | None, is_typed: bool
     ) -> Receipt:
         from adaptrial.conduct.intake.recording import record, summary
 
         with self._writing() as writer:
-            recorded = record(writer, data(writer.ledger.protocol), reason, partial=partial)
-        return _receipt(writer.ledger, summary(recorded, writer.ledger, partial=partial))
+            recorded = record(writer, table(writer.ledger.protocol), reason)
+        return _receipt(writer.ledger, summary(recorded, writer.ledger, is_typed=is_typed))
 
     def withdraw(self, participant: str, *, reason: str) -> Receipt:
-        """Record that a participant has withdrawn, so that their outcome is no longer awaited.
+        """Record that a participant has withdrawn, so that their outcomes are no longer awaited.
 
         An outcome that is recorded, before or later, still counts.
 
@@ -367,7 +382,7 @@ class Trial(Reader):
         Parameters
         ----------
         protocol : Protocol, optional
-            The new version. It may add arms after the others.
+            The new version. It may add endpoints, and arms after the others.
         reason : str
             Why, for the audit trail.
         close : iterable of str, default ()

@@ -1,7 +1,7 @@
 """How far one trial's follow-up has come, and whether it can be analyzed as it stands."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -59,9 +59,15 @@ class TrialFollowUp(ABC):
         ]
 
     @staticmethod
-    def to_check(protocol: Protocol, read: Callable[[], Participants]) -> "TrialFollowUp | None":
-        """None, and with nothing read, where follow-up can never rule out a look."""
-        return TimesAtRisk(protocol, read()) if protocol.outcome.follow_up.accrues else None
+    def to_check(
+        protocol: Protocol, read: Callable[[], Participants], endpoints: Iterable[str]
+    ) -> dict[str, "TrialFollowUp"]:
+        """That of those endpoints which could rule out a look. With none, nothing is read."""
+        names = [name for name in endpoints if protocol.outcomes[name].follow_up.accrues]
+        if not names:
+            return {}
+        participants = read()
+        return {name: TrialFollowUp.of(protocol, participants, name) for name in names}
 
     @abstractmethod
     def pending(self) -> int:
@@ -81,10 +87,10 @@ class TrialFollowUp(ABC):
 
     def check_complete(self) -> None:
         if problem := self.why_incomplete():
-            raise DataError(problem)
+            is_primary = self.endpoint == PRIMARY_ENDPOINT
+            raise DataError(problem if is_primary else f"{self.endpoint}: {problem}")
         for own in self.further:
-            if problem := own.why_incomplete():
-                raise DataError(f"{own.endpoint}: {problem}")
+            own.check_complete()
 
     def as_of(self, as_of: AsOf) -> Participants:
         """The participants as they stood on that date."""

@@ -28,9 +28,9 @@ def read_further(
     """The `excused` rows' blanks are missing."""
     tables, found = {PRIMARY_ENDPOINT: table}, {}
     for name, view in protocol.further_views.items():
-        own = tables[name] = _table_for(table, protocol, name)
+        own = tables[name] = table_for(table, protocol, name)
         check_blanks(own, view, excused)
-        _check_missing_codes(own, protocol, view)
+        check_missing_codes(own, protocol, view)
         respell(own, view)
         found[name] = OutcomeReader.of(own, view).read()
     outcomes = {PRIMARY_ENDPOINT: primary} | {name: each[0] for name, each in found.items()}
@@ -47,7 +47,7 @@ def with_shared_dates(table: Table, protocol: Protocol, participants: Participan
     return replace(participants, further={**participants.further, **dated})
 
 
-def _table_for(table: Table, protocol: Protocol, endpoint: str) -> Table:
+def table_for(table: Table, protocol: Protocol, endpoint: str) -> Table:
     """Its columns under their roles, beside the shared ones. Problems stay those of `table`."""
     shared = {role: role for role in ("participant", "enrolled")}
     own = shared | columns_of(endpoint, protocol.outcomes[endpoint])
@@ -61,18 +61,22 @@ def _table_for(table: Table, protocol: Protocol, endpoint: str) -> Table:
 
 
 def needed_columns(table: Table, protocol: Protocol) -> Iterator[str]:
-    look_alikes = {re.sub(r"[ .-]", "_", key(name)) for name in table.header}
     for name, view in protocol.further_views.items():
-        roles = OutcomeReader.of(_table_for(table, protocol, name), view).needed_columns()
+        roles = OutcomeReader.of(table_for(table, protocol, name), view).needed_columns()
         mapped = [
             role for role in columns_of(name, view.outcome) if role in (view.data.columns or ())
         ]
         yield from (column_of(name, role) for role in (*roles, *mapped))
-        # An optional column is not passed over for being written "Bleeding observed".
-        columns = columns_of(name, view.outcome).values()
-        yield from (column for column in columns if "_" in column and key(column) in look_alikes)
+        yield from look_alikes(table, protocol, name)
         if is_timed(view) or "ended" in mapped:
             yield "enrolled"
+
+
+def look_alikes(table: Table, protocol: Protocol, endpoint: str) -> list[str]:
+    """Its columns that must not be passed over for being written as "Bleeding observed"."""
+    header = {re.sub(r"[ .-]", "_", key(name)) for name in table.header}
+    columns = columns_of(endpoint, protocol.outcomes[endpoint]).values()
+    return [column for column in columns if "_" in column and key(column) in header]
 
 
 def check_counts(table: Table, protocol: Protocol) -> None:
@@ -84,7 +88,7 @@ def check_counts(table: Table, protocol: Protocol) -> None:
             "counts of events are not supported with several endpoints. Give a row for each "
             "participant, or for each combination of outcomes with its count n."
         )
-    elif any(not _waits_alike(protocol, view) for view in protocol.further_views.values()):
+    elif any(not waits_alike(protocol, view) for view in protocol.further_views.values()):
         table.problems.append(
             "counts are not supported where the endpoints have different lags or delays. Give a "
             "row for each participant."
@@ -92,7 +96,7 @@ def check_counts(table: Table, protocol: Protocol) -> None:
     table.raise_problems()
 
 
-def _check_missing_codes(own: Table, protocol: Protocol, view: Protocol) -> None:
+def check_missing_codes(own: Table, protocol: Protocol, view: Protocol) -> None:
     """The primary endpoint's code for a missing outcome may be a value of another, or may not."""
     role, primary = view.outcome.columns[0], protocol.outcome
     if role not in own.columns or role in view.data.missing_codes(view.outcome):
@@ -110,22 +114,24 @@ def _check_missing_codes(own: Table, protocol: Protocol, view: Protocol) -> None
         own.complain(role, is_unclear[codes], problem)
 
 
-def _check_composite(own: Table, outcomes: Outcomes, component: Outcomes, label: str) -> None:
-    """An endpoint that includes another's event, as progression-free survival does death.
+def contradictions(composite: Outcomes, component: Outcomes) -> Iterator[tuple[str, Mask, str]]:
+    """Of an endpoint that includes another's event, as progression-free survival does death.
 
-    It may be censored before that event, but cannot run past it or leave it out.
+    It may be censored before that event, but cannot run past it or leave it out. Each has the
+    column at fault, the rows, and what the composite does there.
     """
-    assert outcomes.exposure is not None
+    assert composite.exposure is not None
     assert component.exposure is not None
-    is_same_time = np.isclose(outcomes.exposure, component.exposure, rtol=1e-9, atol=0)
+    is_same_time = np.isclose(composite.exposure, component.exposure, rtol=1e-9, atol=0)
     has_event = component.as_given == 1
-    is_later = has_event & (outcomes.exposure > component.exposure) & ~is_same_time
-    is_left_out = has_event & is_same_time & (outcomes.as_given == 0)
-    for role, bad, problem in (
-        ("time", is_later, f"runs past the event of {label}"),
-        ("event", is_left_out, f"is censored at the event of {label}"),
-    ):
-        own.complain(role, bad, f"{problem}, which it includes{_of_whom(own, bad)}. Correct one.")
+    yield "time", has_event & (composite.exposure > component.exposure) & ~is_same_time, "runs past"
+    yield "event", has_event & is_same_time & (composite.as_given == 0), "is censored at"
+
+
+def _check_composite(own: Table, outcomes: Outcomes, component: Outcomes, label: str) -> None:
+    for role, bad, fault in contradictions(outcomes, component):
+        problem = f"{fault} the event of {label}, which it includes{_of_whom(own, bad)}"
+        own.complain(role, bad, f"{problem}. Correct one.")
 
 
 def _of_whom(table: Table, rows: Mask) -> str:
@@ -144,7 +150,7 @@ def _dated_with_primary(protocol: Protocol, participants: Participants, name: st
     view, own = protocol.for_endpoint(name), participants.for_endpoint(name)
     primary = participants.observed
     is_assessed = "observed" in view.outcome.follow_up.roles
-    if primary is None or not (is_assessed and _waits_alike(protocol, view)):
+    if primary is None or not (is_assessed and waits_alike(protocol, view)):
         return own
     if own.observed is not None:
         otherwise = own.observed
@@ -156,6 +162,6 @@ def _dated_with_primary(protocol: Protocol, participants: Participants, name: st
     return own.with_observed(np.where(own.has_outcome, observed, np.nan))
 
 
-def _waits_alike(protocol: Protocol, view: Protocol) -> bool:
+def waits_alike(protocol: Protocol, view: Protocol) -> bool:
     own, usual = view.schedule, protocol.schedule
     return (own.lag, own.delay or 0) == (usual.lag, usual.delay or 0)

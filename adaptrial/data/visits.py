@@ -16,17 +16,26 @@ from adaptrial.data.parsing import cells
 from adaptrial.data.parsing.table import Table, require
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.endpoint_columns import column_of
-from adaptrial.protocol.visits import VISIT, visit_columns, visit_endpoints
+from adaptrial.protocol.visits import VISIT, has_visits, visit_columns, visit_endpoints
 
 
-def with_visits_as_endpoints(table: Table, protocol: Protocol) -> Table:
-    """With a row for each participant, and each earlier visit in its endpoint's columns."""
+def has_row_for_each_visit(table: Table, protocol: Protocol) -> bool:
+    earlier = (own for each in protocol.outcomes.items() for own in visit_endpoints(*each))
+    is_wide = any(own in table.columns for own in earlier)
+    return has_visits(protocol) and VISIT in table.columns and not is_wide
+
+
+def with_visits_as_endpoints(table: Table, protocol: Protocol, *, partial: bool = False) -> Table:
+    """With a row for each participant, and each earlier visit in its endpoint's columns.
+
+    A `partial` table may lack any endpoint or visit.
+    """
     views = {name: view for name, view in protocol.views.items() if view.outcome.visit_names}
     if not (views and len(table.rows)):
         return table
     earlier = [own for name, view in views.items() for own in visit_endpoints(name, view.outcome)]
-    is_wide = any(own in table.columns for own in earlier)
-    if not is_wide and VISIT not in table.columns:
+    is_long = has_row_for_each_visit(table, protocol)
+    if not (is_long or partial or any(own in table.columns for own in earlier)):
         table.problems.append(
             f"there are no visits. Give a column for each, such as {earlier[0]!r}. Or give a row "
             "for each, and name the column of visits in the protocol: "
@@ -36,9 +45,10 @@ def with_visits_as_endpoints(table: Table, protocol: Protocol) -> Table:
     for name, view in views.items():
         _name_last_visit(table, name, visit_columns(name, view.outcome)[-1])
         codes = view.data.missing_codes(view.outcome).get("outcome", ())
-        for column in visit_endpoints(name, view.outcome) if is_wide else [name]:
+        for column in [name] if is_long else visit_endpoints(name, view.outcome):
             _blank_out(table, column, codes)
-    return table if is_wide else _widened(table, protocol, list(views))
+    present = [name for name in views if partial and name in table.columns]
+    return _widened(table, protocol, present or list(views)) if is_long else table
 
 
 def _name_last_visit(table: Table, endpoint: str, column: str) -> None:

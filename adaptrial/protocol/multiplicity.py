@@ -197,3 +197,10 @@ def _check_simes(protocol: "Protocol", test: MultipleTest) -> None:
     if is_repeated or is_joint:
         what = "a hypothesis tested at several looks" if is_repeated else "co-primary endpoints"
         raise ProtocolError("test", f'"simes" is not supported with {what}. Use "bonferroni".')
+
+
+def decisive_endpoints(protocol: "Protocol") -> set[str]:
+    """Those that a rule reads, or that are tested, at the last look."""
+    last = protocol.schedule.last_look
+    tested = {name for name, test in protocol.tests.items() if test.is_on(last)}
+    return protocol.decisions.endpoints_read(last) | tested

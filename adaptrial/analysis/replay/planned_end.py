@@ -10,6 +10,7 @@ from adaptrial.data.follow_up import TrialFollowUp
 from adaptrial.data.participants import Participants
 from adaptrial.engine.scheduler import NEAR_LOOK, Scheduler
 from adaptrial.protocol import Protocol
+from adaptrial.protocol.multiplicity import decisive_endpoints
 
 FEWEST_PENDING = 5  # so many at the end may have been lost, by chance
 MOST_OVERRUN = 1.25
@@ -52,9 +53,7 @@ def awaited_follow_up(protocol: Protocol, participants: Participants) -> str | N
     """That of a further endpoint on which the last look decides, and for which it waits."""
     if not (participants.further and protocol.schedule.ends_follow_up):
         return None
-    last = protocol.schedule.last_look
-    tested = {name for name, test in protocol.tests.items() if test.is_on(last)}
-    read = protocol.decisions.endpoints_read(last) | tested
+    read = decisive_endpoints(protocol)
     for own in TrialFollowUp.of(protocol, participants).further:
         if own.endpoint in read and (under_way := _under_way(own)):
             return f"follow-up of {protocol.label_of(own.endpoint)} {under_way}"

@@ -259,8 +259,16 @@ def table_of(
 
 def all_rows(protocol: Protocol, participants: Participants, changes: Sequence[int]) -> Rows:
     """With every outcome in the data, whether or not a look has seen it."""
+    return rows_by_endpoint(protocol, replace(participants, further={}), changes).primary
+
+
+def rows_by_endpoint(
+    protocol: Protocol, participants: Participants, changes: Sequence[int]
+) -> ByEndpoint[Rows]:
+    """The same, of every endpoint."""
     table = table_of(protocol, participants, np.zeros(len(participants), int), changes)
-    return table.as_of(entered=len(participants)).rows()
+    cut = table.as_of(entered=len(participants))
+    return ByEndpoint({name: cut.rows(name) for name in table.endpoints})
 
 
 def all_sums(protocol: Protocol, participants: Participants) -> ObservedData:

@@ -102,20 +102,25 @@ class Replay:
         return {name: self._of_further(name) for name in self.participants.further}
 
     def _of_further(self, name: str) -> "Replay":
-        timeline = timeline_for(self.protocol, self.participants, self.timeline, name)
+        """An amendment may have added it after some looks."""
+        timeline = self._timeline_for(name)
         own = dict(zip(self.timeline.events, timeline.events, strict=True))
+        looks = [step for step in self.looks if name in step.posteriors]
         return replace(
             self,
             protocol=self.protocol.for_endpoint(name),
             inference=self.further_inferences[name],
             participants=timeline.outcome_order.participants,
             timeline=timeline,
-            looks=[_step_for(step, name, own[step.event]) for step in self.looks],
+            looks=[_step_for(step, name, own[step.event]) for step in looks],
             state=_state_for(self.state, name),
             further_inferences={},
             endpoint=name,
             whole=self,
         )
+
+    def _timeline_for(self, endpoint: str) -> Timeline:
+        return timeline_for(self.protocol, self.participants, self.timeline, endpoint)
 
     @cached_property
     def table(self) -> ParticipantTable:
@@ -194,10 +199,7 @@ class Replay:
         if self.whole is not None:
             in_whole = self.whole.timeline.events[self.timeline.events.index(event)]
             return self.whole.limited_to(in_whole).for_endpoint(self.endpoint)
-        further = {
-            name: rows_at(self.table, self.timeline, [event], name)
-            for name in self.participants.further
-        }
+        further = {name: self._rows_at(event, name) for name in self.participants.further}
         participants = self.participants.limited_to(self.rows_at(event), further)
         outcome_order = self.timeline.outcome_order.of(participants)
         return replace(
@@ -231,6 +233,9 @@ class Replay:
 
     def rows_at(self, event: Event) -> Rows:
         return rows_at(self.table, self.timeline, [event])
+
+    def _rows_at(self, event: Event, endpoint: str) -> Rows:
+        return rows_at(self.table, self.timeline, [event], endpoint)
 
     @cached_property
     def rows(self) -> Rows:

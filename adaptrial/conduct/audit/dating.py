@@ -9,17 +9,22 @@ import numpy as np
 
 from adaptrial.base.arrays import Floats
 from adaptrial.base.prose import key
-from adaptrial.conduct.audit.participants import date_roles
+from adaptrial.conduct.audit.participants import date_roles, with_endpoint
 from adaptrial.conduct.audit.times import Times
 from adaptrial.conduct.intake import dates
-from adaptrial.conduct.storage.records import Participant, Value
+from adaptrial.conduct.storage.records import EndpointRecord, Participant, Value
 from adaptrial.conduct.storage.view import LedgerView
 from adaptrial.data.cut import AsOf
 from adaptrial.data.follow_up import TrialFollowUp
+from adaptrial.data.further_endpoints import waits_alike
 from adaptrial.data.participants import NO_DATES, Dates, Participants
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT, ByEndpoint
 from adaptrial.models.outcome.settings import DAYS
+from adaptrial.protocol import Protocol
+from adaptrial.protocol.endpoint_columns import column_of
 
 Columns = dict[str, Sequence[Value]]
+_SHARED = ("enrolled", "enrolled_as_given", "randomized_at")
 
 
 class Dating(ABC):
@@ -27,15 +32,16 @@ class Dating(ABC):
 
     is_repeatable: ClassVar[bool]  # the order of the entries tells what each update saw
 
-    def __init__(self, ledger: LedgerView, times: Times) -> None:
-        self.protocol, self.times = ledger.protocol, times
-        self.participants = list(ledger.in_memory().participants.values())
-        self.is_numbered = dates.are_numbers(self.participants, "enrolled")
+    def __init__(self, protocol: Protocol, participants: list[Participant], times: Times) -> None:
+        """`protocol` is one endpoint's view, and that is the participants' only outcome."""
+        self.protocol, self.participants, self.times = protocol, participants, times
+        self.is_numbered = dates.are_numbers(participants, "enrolled")
 
     @staticmethod
-    def of(ledger: LedgerView, times: Times) -> "Dating":
-        accrues = ledger.protocol.outcome.follow_up.accrues
-        return _EventDating(ledger, times) if accrues else _AssessmentDating(ledger, times)
+    def of(ledger: LedgerView, times: Times, endpoint: str) -> "Dating":
+        view, everyone = ledger.protocol.for_endpoint(endpoint), ledger.in_memory().participants
+        kind = _EventDating if view.outcome.follow_up.accrues else _AssessmentDating
+        return kind(view, [with_endpoint(each, endpoint) for each in everyone.values()], times)
 
     @abstractmethod
     def for_table(self) -> Dates:
@@ -46,7 +52,7 @@ class Dating(ABC):
         """With whatever `as_dated` has left of these rows' outcomes cut at the date."""
 
     @abstractmethod
-    def _counts_by(self, participant: Participant, was_enrolled: bool, before: float) -> bool:
+    def counts_by(self, participant: Participant, was_enrolled: bool, before: float) -> bool:
         """Whether their latest outcome counts in a data cut, by its stated date."""
 
     @abstractmethod
@@ -55,6 +61,14 @@ class Dating(ABC):
 
     def stated(self, role: str) -> list[Value]:
         return [participant.values.get(role) for participant in self.participants]
+
+    @property
+    @abstractmethod
+    def has_stated_dates(self) -> bool:
+        """Whether any outcome is placed in time otherwise than by the entries."""
+
+    def _is_stated(self, role: str) -> bool:
+        return any(value is not None for value in self.stated(role))
 
     def days_enrolled(self) -> Floats:
         """Since 1970: as it was stated, or else by the entry that randomized them."""
@@ -74,7 +88,7 @@ class Dating(ABC):
         if then is None and not was_enrolled:
             return None
         withdrawn = then is not None and then.withdrawn
-        if self._counts_by(now, was_enrolled, before):
+        if self.counts_by(now, was_enrolled, before):
             return now._replace(withdrawn=withdrawn)
         if not was_enrolled:
             return then
@@ -107,6 +121,10 @@ class Dating(ABC):
 class _AssessmentDating(Dating):
     is_repeatable = True
 
+    @property
+    def has_stated_dates(self) -> bool:
+        return self._is_stated("observed")
+
     def for_table(self) -> Dates:
         """The entries' numbers are enough."""
         enrolled = np.array([p.assignment_entry for p in self.participants], float)
@@ -115,7 +133,7 @@ class _AssessmentDating(Dating):
     def cut(self, participants: Participants, rows: list[int], as_of: AsOf) -> Participants:
         return participants
 
-    def _counts_by(self, participant: Participant, was_enrolled: bool, before: float) -> bool:
+    def counts_by(self, participant: Participant, was_enrolled: bool, before: float) -> bool:
         observed = dates.stated_day(participant, "observed")
         return observed is not None and observed < before
 
@@ -131,6 +149,10 @@ class _EventDating(Dating):
     """Times to an event can be set against dates only if the protocol gives their unit."""
 
     is_repeatable = False
+
+    @property
+    def has_stated_dates(self) -> bool:
+        return self._is_stated("enrolled")
 
     @property
     def _has_end_dates(self) -> bool:
@@ -154,6 +176,7 @@ class _EventDating(Dating):
     def cut(self, participants: Participants, rows: list[int], as_of: AsOf) -> Participants:
         """Their times are censored, as in a data file."""
         unit = self.protocol.outcome.unit
+        rows = [row for row in rows if dates.stated_day(self.participants[row], "enrolled")]
         if not (rows and unit):
             return participants
         is_unsure = participants.ended is None and key(self.protocol.column_names["time"]) == "aval"
@@ -172,7 +195,7 @@ class _EventDating(Dating):
         ended = None if participants.ended is None else merged(participants.ended, censored.ended)
         return replace(participants.with_outcomes(outcome, time), ended=ended)
 
-    def _counts_by(self, participant: Participant, was_enrolled: bool, before: float) -> bool:
+    def counts_by(self, participant: Participant, was_enrolled: bool, before: float) -> bool:
         return was_enrolled and self.protocol.outcome.unit is not None
 
     def _date_columns(self, enrolled: list[str | None]) -> Columns:
@@ -181,6 +204,69 @@ class _EventDating(Dating):
         if self._has_end_dates:
             return {"enrolled": enrolled, "ended": self.stated("ended")}
         return {"enrolled": enrolled}
+
+
+class Datings:
+    """Each endpoint's, for what has to be done with all of them."""
+
+    def __init__(self, ledger: LedgerView, times: Times) -> None:
+        self.protocol = protocol = ledger.protocol
+        self.each = ByEndpoint({name: Dating.of(ledger, times, name) for name in protocol.views})
+        self.primary = self.each.primary
+        self._further = {name: self.each[name] for name in protocol.further_views}
+
+    @property
+    def followed_endpoint(self) -> str:
+        """The first that is a time to an event, and so keeps a calendar."""
+        followed = (name for name, own in self.each.items() if isinstance(own, _EventDating))
+        return next(followed, PRIMARY_ENDPOINT)
+
+    def for_table(self) -> dict[str, Dates]:
+        return {name: own.for_table() for name, own in self.each.items()}
+
+    def cut(self, participants: Participants, rows: list[int], as_of: AsOf) -> Participants:
+        further = {
+            name: own.cut(participants.for_endpoint(name), rows, as_of)
+            for name, own in self._further.items()
+        }
+        alone = self.primary.cut(replace(participants, further={}), rows, as_of)
+        return replace(alone, further=further)
+
+    def as_dated(
+        self, then: Participant | None, now: Participant, before: float
+    ) -> Participant | None:
+        """As `Dating.as_dated`, with each endpoint going by its own date."""
+        if (found := self.primary.as_dated(then, now, before)) is None:
+            return None
+        enrolled, further = dates.stated_day(now, "enrolled"), dict[str, EndpointRecord]()
+        was_enrolled = enrolled is not None and enrolled < before
+        for name, own in self._further.items():
+            counts = own.counts_by(self._with_shared_date(now, name), was_enrolled, before)
+            if (version := now if counts else then) and name in (version.further or ()):
+                further[name] = version.record_of(name)
+        return found._replace(further=further or None)
+
+    def _with_shared_date(self, participant: Participant, name: str) -> Participant:
+        """As in a file, an outcome with no date or wait of its own came with the primary one."""
+        own, shared = participant.for_endpoint(name), participant.values.get("observed")
+        if own.values.get("observed") or not waits_alike(self.protocol, self.each[name].protocol):
+            return own
+        return own._replace(values={**own.values, "observed": shared})
+
+    def for_data_file(self) -> Columns:
+        """The time of an entry cannot be set beside a stated date, which it may follow by years.
+
+        So where the primary endpoint has such dates, another's are given only if it has some too.
+        """
+        columns = self.primary.for_data_file()
+        for name, own in self._further.items():
+            if own.has_stated_dates or not self.primary.has_stated_dates:
+                columns |= {
+                    role if role in _SHARED else column_of(name, role): values
+                    for role, values in own.for_data_file().items()
+                    if role not in _SHARED or role not in columns
+                }
+        return columns
 
 
 def _filled(stated: Sequence[Value], times: Sequence[str | None]) -> list[str | None]:

@@ -1,19 +1,22 @@
 """A ledger's data and its audit trail, as tables."""
 
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
-from adaptrial.conduct.audit.participants import described, recorded_values
+from adaptrial.base.errors import DataError
+from adaptrial.conduct.audit.participants import described, recorded_values, with_endpoint
 from adaptrial.conduct.audit.replayer import LedgerReplayer
 from adaptrial.conduct.commands.dispatch import command_in
 from adaptrial.conduct.commands.wording import by_arm
 from adaptrial.conduct.storage.entries import Entry, legible
-from adaptrial.conduct.storage.records import LedgerState, Value
+from adaptrial.conduct.storage.records import LedgerState, Participant, Value
 from adaptrial.data.parsing.spelling import as_in_file
 from adaptrial.models import Outcome
 from adaptrial.protocol.data_map import propensity_column
+from adaptrial.protocol.endpoint_columns import column_of
 
 TRAIL_COLUMNS = [
     "entry",
@@ -37,9 +40,13 @@ def data_file(replayer: LedgerReplayer) -> pd.DataFrame:
         "participant": [participant.name for participant in participants],
         "arm": [participant.arm for participant in participants],
     }
-    for name in (*protocol.outcome.columns, *protocol.covariates, *described(protocol), *later):
-        columns[name] = recorded_values(replayer.ledger, name)
-    frame = _with_written_outcomes(pd.DataFrame(columns), protocol.outcome)
+    others = (*protocol.covariates, *described(protocol), *later)
+    parts = [
+        pd.DataFrame(columns),
+        *(_written_outcomes(participants, *each) for each in protocol.outcomes.items()),
+        pd.DataFrame({name: recorded_values(replayer.ledger, name) for name in others}),
+    ]
+    frame = pd.concat(parts, axis=1)
     frame = frame.assign(**replayer.dating().for_data_file())
     if "withdrawn" not in frame:  # as a baseline column may be called
         frame["withdrawn"] = np.array([participant.withdrawn for participant in participants], int)
@@ -51,12 +58,20 @@ def data_file(replayer: LedgerReplayer) -> pd.DataFrame:
         frame[structure.later_propensity_columns] = np.where(
             is_pending, np.nan, record.later_stages[0]
         )
-    return as_in_file(frame, protocol)
+    try:
+        return as_in_file(frame, protocol)
+    except DataError as error:  # endpoints that share a column of the user's files
+        note = f"The data have adaptrial's own names and codes, and not those of [data]: {error}"
+        warnings.warn(note, stacklevel=3)
+        return frame
 
 
-def _with_written_outcomes(frame: pd.DataFrame, family: Outcome) -> pd.DataFrame:
+def _written_outcomes(
+    participants: Iterable[Participant], endpoint: str, family: Outcome
+) -> pd.DataFrame:
     """As in a file: by their labels, or as whole numbers, and each count with its exposure."""
-    outcome = family.columns[0]
+    outcome, own = family.columns[0], [with_endpoint(p, endpoint).values for p in participants]
+    frame = pd.DataFrame({role: [values.get(role) for values in own] for role in family.columns})
     if family.labels:
         frame[outcome] = frame[outcome].map(family.labels).astype(object)
     elif family.is_whole_number:
@@ -64,7 +79,7 @@ def _with_written_outcomes(frame: pd.DataFrame, family: Outcome) -> pd.DataFrame
     if "exposure" in frame:
         is_unstated = frame["exposure"].isna() & frame[outcome].notna()
         frame["exposure"] = frame["exposure"].astype(float).mask(is_unstated, 1.0)
-    return frame
+    return frame.rename(columns=lambda role: column_of(endpoint, role))
 
 
 def audit_trail(entries: Sequence[Entry]) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """A ledger's participants, as the analysis reads them."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -10,21 +11,14 @@ from adaptrial.conduct.storage.records import Participant, Value
 from adaptrial.conduct.storage.view import LedgerView
 from adaptrial.data.columns.covariates import CovariateColumn
 from adaptrial.data.participants import NO_DATES, Dates, Participants
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.columns import is_covariate
 
 
-def participants_of(ledger: LedgerView, dates: Dates = NO_DATES) -> Participants:
-    """With no log. Rows count in order of randomization."""
-    protocol, view = ledger.protocol, ledger.in_memory()
-    family = protocol.outcome
-
-    def column(name: str) -> Floats:
-        def number(participant: Participant) -> float:
-            value = participant.values.get(name)
-            return np.nan if value is None else float(value)
-
-        return np.array(view.column(name, number))
+def participants_of(ledger: LedgerView, dates: Mapping[str, Dates] | None = None) -> Participants:
+    """With no log, and with any `dates` by endpoint. Rows count in order of randomization."""
+    protocol, view, dates = ledger.protocol, ledger.in_memory(), dates or {}
 
     def step(name: str, levels: tuple[str, ...]) -> CovariateColumn:
         indexes: dict[Value, int] = {level: index for index, level in enumerate(levels)}
@@ -32,6 +26,35 @@ def participants_of(ledger: LedgerView, dates: Dates = NO_DATES) -> Participants
         return CovariateColumn(np.array(codes, float), levels)
 
     variables = protocol.model.structure.later_variables
+    found = _with_one_endpoint(
+        ledger,
+        PRIMARY_ENDPOINT,
+        {name: baseline_column(ledger, name) for name in protocol.covariates},
+        {name: step(name, levels or ()) for name, levels in variables},
+        dates,
+    )
+    further = {n: _with_one_endpoint(ledger, n, {}, {}, dates) for n in protocol.further_views}
+    withdrawn = np.array(view.column("withdrawn", lambda each: each.withdrawn)) > 0
+    return replace(found, withdrawn=withdrawn, further=further)
+
+
+def _with_one_endpoint(
+    ledger: LedgerView,
+    endpoint: str,
+    covariates: Mapping[str, CovariateColumn],
+    steps: Mapping[str, CovariateColumn],
+    dates: Mapping[str, Dates],
+) -> Participants:
+    protocol, view = ledger.protocol.for_endpoint(endpoint), ledger.in_memory()
+    family = protocol.outcome
+
+    def column(role: str) -> Floats:
+        def number(participant: Participant) -> float:
+            value = with_endpoint(participant, endpoint).values.get(role)
+            return np.nan if value is None else float(value)
+
+        return np.array(view.column(f"{role} of {endpoint}", number))
+
     outcome, exposure = column(family.columns[0]), None
     if family.columns[1:]:
         given = column(family.columns[1])
@@ -43,12 +66,16 @@ def participants_of(ledger: LedgerView, dates: Dates = NO_DATES) -> Participants
         np.array(arm).astype(int),
         family.counted_as(outcome),
         exposure,
-        {name: baseline_column(ledger, name) for name in protocol.covariates},
-        {name: step(name, levels or ()) for name, levels in variables},
-        dates,
+        covariates,
+        steps,
+        dates.get(endpoint, NO_DATES),
     )
-    withdrawn = np.array(view.column("withdrawn", lambda each: each.withdrawn)) > 0
-    return replace(found, clipped=tuple(clipped.tolist()), withdrawn=withdrawn)
+    return replace(found, clipped=tuple(clipped.tolist()))
+
+
+def with_endpoint(participant: Participant, endpoint: str) -> Participant:
+    """With that as their only outcome."""
+    return participant if endpoint == PRIMARY_ENDPOINT else participant.for_endpoint(endpoint)
 
 
 def recorded_values(ledger: LedgerView, name: str) -> list[Value]:
@@ -72,7 +99,7 @@ def baseline_column(ledger: LedgerView, name: str) -> CovariateColumn:
     if name not in protocol.categorical and not any(isinstance(value, str) for value in values):
         return CovariateColumn(np.array(values, dtype=float), None)
     texts = [f"{value:.15g}" if isinstance(value, float) else value for value in values]
-    declared = protocol.outcome.categories(name) or ()
+    declared = protocol.categories.get(name) or ()
     labels = ledger.codes.labels([text for text in texts if text is not None], declared)
     levels = sorted(set(labels.values()), key=key)
     indexes = {level: index for index, level in enumerate(levels)}

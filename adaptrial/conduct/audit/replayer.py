@@ -1,15 +1,22 @@
 """A ledger as the analysis reads a trial: with the looks, cuts and allocations that really were."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from adaptrial.analysis.replay.recorded import all_rows, all_sums
+from adaptrial.analysis.replay.outcome_order import order_for
+from adaptrial.analysis.replay.recorded import (
+    all_rows,
+    all_sums,
+    further_inferences,
+    rows_by_endpoint,
+)
+from adaptrial.analysis.replay.timeline import Timeline
 from adaptrial.analysis.replay.trial import LedgerRecord, Replay
 from adaptrial.base.errors import LedgerError
 from adaptrial.base.prose import counted
-from adaptrial.conduct.audit.dating import Dating
+from adaptrial.conduct.audit.dating import Datings
 from adaptrial.conduct.audit.disclosure import Disclosures
 from adaptrial.conduct.audit.participants import (
     baseline_column,
@@ -24,6 +31,7 @@ from adaptrial.conduct.commands.due import Due
 from adaptrial.conduct.commands.randomize import Randomized
 from adaptrial.conduct.storage.codec import from_json
 from adaptrial.conduct.storage.entries import Entry, legible
+from adaptrial.conduct.storage.records import Counts
 from adaptrial.conduct.storage.view import InMemoryView, OwnFunction
 from adaptrial.data.columns.propensities import Log
 from adaptrial.data.cut import AsOf
@@ -32,18 +40,33 @@ from adaptrial.data.participants import Participants
 from adaptrial.engine.events import Event
 from adaptrial.engine.step import Step
 from adaptrial.engine.table.allocation_record import AllocationRecord
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT, ByEndpoint
 from adaptrial.models.inference import Inference
-from adaptrial.models.rows import Rows
+from adaptrial.models.rows import ObservedData, Rows
 
 
 @dataclass(frozen=True)
 class LedgerReplay(Replay):
-    at_last_look: Participants | None = None
+    at_last_look: Participants | None = None  # with every endpoint
+    counts_at: Mapping[Event, Counts] = field(default_factory=dict)
 
     def rows_at(self, event: Event) -> Rows:
+        return self._rows_at(event, self.endpoint)
+
+    def _rows_at(self, event: Event, endpoint: str) -> Rows:
         """Only the latest look is ever asked for."""
         assert self.at_last_look is not None
-        return all_rows(self.looks[-1].protocol, self.at_last_look, self.changes)
+        protocol = (self.whole or self).looks[-1].protocol.for_endpoint(endpoint)
+        return all_rows(protocol, self.at_last_look.for_endpoint(endpoint), self.changes)
+
+    def _timeline_for(self, endpoint: str) -> Timeline:
+        """By the ledger's counts at the time."""
+        unit, events = self.protocol.outcomes[endpoint].follow_up.unit, []
+        for event in self.timeline.events:
+            own = self.counts_at[event].of_endpoint(endpoint)
+            events.append(event._replace(outcomes=getattr(own, unit)))
+        order = order_for(self.protocol, self.participants, endpoint)
+        return replace(self.timeline, outcome_order=order, events=events)
 
 
 @dataclass
@@ -59,6 +82,7 @@ class LedgerReplayer:
     period: list[int] = field(default_factory=list)
     probabilities: list[list[float]] = field(default_factory=list)  # where each has their own
     events: list[Event] = field(default_factory=list)
+    counts_at: dict[Event, Counts] = field(default_factory=dict)
     steps: list[Step] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
     at_last_look: Participants | None = None
@@ -95,9 +119,13 @@ class LedgerReplayer:
         if self.ledger.state.design.is_covariate_adjusted:
             self.probabilities.append(probabilities)
 
+    def add_event(self, event: Event) -> None:
+        self.events.append(event)
+        self.counts_at[event] = self.ledger.counts
+
     def add_look(self, entry: Entry, event: Event) -> None:
         assert event.look is not None
-        self.events.append(event)
+        self.add_event(event)
         self.disclosures.add_results(entry, "look")
         self.look_times[event.look], self.current_look = self.times.text(entry.number), event.look
 
@@ -133,8 +161,8 @@ class LedgerReplayer:
             self.allocations.append(probabilities)
         self.add_assignment(probabilities)
 
-    def dating(self) -> Dating:
-        return Dating.of(self.ledger, self.times)
+    def dating(self) -> Datings:
+        return Datings(self.ledger, self.times)
 
     def allocation_record(self) -> AllocationRecord:
         """An arm has 0 before it was added, and a stage that is still to come has 1."""
@@ -172,10 +200,10 @@ class LedgerReplayer:
         ledger, protocol, participants = self.ledger, self.ledger.protocol, self.participants()
         TrialFollowUp.of(protocol, participants).check_complete()
         inference = Inference.of(protocol.model, approximation, is_real=True)
-        observed = (
-            all_rows(protocol, participants, ledger.changes)
-            if inference.reads_rows
-            else all_sums(protocol, participants)
+        observed = ByEndpoint[ObservedData](
+            rows_by_endpoint(protocol, participants, ledger.changes)
+            if inference.reads_rows or protocol.endpoints
+            else {PRIMARY_ENDPOINT: all_sums(protocol, participants)}
         )
         randomized = participants.by_arm(len(protocol.arms))
         is_off_plan = self.is_off_plan or self.has_closed_arm
@@ -186,24 +214,26 @@ class LedgerReplayer:
             participants=participants,
             timeline=steps.timeline_of(ledger, participants, self.events, self.current_look),
             looks=self.steps,
-            state=replace(
-                steps.engine_state(ledger).with_observed(observed), randomized=randomized
-            ),
+            state=replace(steps.engine_state(ledger), endpoints=observed, randomized=randomized),
             allocation=self.allocation_record(),
             changes=ledger.changes,
             ledger_record=self.ledger_record(),
             remarks=tuple(self._remarks()),
             is_off_plan=is_off_plan,
             only_closed_arms=self.has_closed_arm and not self.is_off_plan,
-            is_repeatable=self.dating().is_repeatable and not is_altered,
+            is_repeatable=self.dating().primary.is_repeatable and not is_altered,
+            further_inferences=further_inferences(
+                protocol, participants, approximation, is_real=True
+            ),
             at_last_look=self.at_last_look,
+            counts_at=self.counts_at,
         )
 
     def ledger_record(self) -> LedgerRecord:
         return LedgerRecord(
             head=self.head,
             locked=self.ledger.protocol_in(1),
-            days_enrolled=self.dating().days_enrolled(),
+            days_enrolled=self.dating().primary.days_enrolled(),
             look_times=self.look_times,
             unblindings=self.disclosures.rows(),
             elapsed=self.ledger.counts.time,

@@ -176,7 +176,10 @@ class _Checker:
         is_from_fit = stored["kind"] == "randomize" and ledger.state.design.is_covariate_adjusted
         if not ("regime" in stored or is_from_fit):
             return 0.0
-        return EXACT_TOLERANCE if ledger.protocol.model.is_conjugate else FITTED_TOLERANCE
+        protocol = ledger.protocol
+        is_exact = all(view.model.is_conjugate for view in protocol.views.values())
+        has_early = "early" in protocol.roles.values()  # whose link to the outcome is fitted
+        return EXACT_TOLERANCE if is_exact and not has_early else FITTED_TOLERANCE
 
 
 def _differences(stored: Any, expected: Any, tolerance: float, path: str) -> Iterator[str]:
@@ -199,9 +202,17 @@ def _is_knife_edge(stored: JsonObject, expected: JsonObject, tolerance: float) -
     """Whether a look's decisions part at a probability within rounding of its threshold."""
     if stored["kind"] != "look" or stored["cut"] != expected["cut"]:
         return False
-    for ours, theirs in zip(stored["result"]["rules"], expected["result"]["rules"], strict=False):
+    rules = expected["result"]["rules"]
+    for ours, theirs in zip(stored["result"]["rules"], rules, strict=False):
         if parted := set(_differences(ours, theirs, tolerance, "")):
-            return (
-                parted == {"met"} and abs(theirs["probability"] - theirs["threshold"]) <= tolerance
-            )
+            gaps = (abs(each["probability"] - each["threshold"]) for each in _parts(theirs, rules))
+            return parted == {"met"} and min(gaps) <= tolerance
     return False
+
+
+def _parts(rule: JsonObject, rules: list[JsonObject]) -> list[JsonObject]:
+    """Those of a rule that reads several endpoints are met together."""
+    if "endpoint" not in rule:
+        return [rule]
+    own = (each for each in rules if (each["rule"], each["arm"]) == (rule["rule"], rule["arm"]))
+    return [each for each in own if each["probability"] is not None]

@@ -8,14 +8,15 @@ import numpy as np
 
 from adaptrial.base.errors import LedgerError
 from adaptrial.base.prose import listing
-from adaptrial.conduct.commands import ledger_state, stages, wording
+from adaptrial.conduct.commands import ledger_state, sequential_tests, stages, wording
 from adaptrial.conduct.commands.command import Command, Draw
 from adaptrial.conduct.commands.due import trial_counts
-from adaptrial.conduct.commands.participants import times_awaited
+from adaptrial.conduct.commands.participants import counted_under, times_awaited
 from adaptrial.conduct.commands.protocol_changes import (
     changed_fields,
+    changes_rules,
     check_amendment,
-    only_lists_categories,
+    only_describes,
 )
 from adaptrial.conduct.storage.entries import Change, Entry
 from adaptrial.conduct.storage.records import BeforeLook, LedgerState, StoredStatus
@@ -55,7 +56,7 @@ class Amend(Command[None]):
         )
         entry = ledger.last.number + 1
         state = ledger_state.put_in_force(state, protocol, entry, status, allocation)
-        counts = ledger.counts
+        counts = counted_under(state.design, ledger)
         if state.status.enrollment_stop:
             counts = counts._replace(times_awaited=times_awaited(ledger, protocol))
         return Change(counts, state=state)
@@ -67,6 +68,7 @@ class Amend(Command[None]):
             new = new.resized(size)
         check_amendment(ledger, old, new)
         stages.check_amendment(ledger, old, new)
+        sequential_tests.check_amendment(ledger, old, new)
         if is_same and not self.close:
             raise LedgerError(
                 "the amendment changes nothing. Change the protocol, or close an arm."
@@ -86,11 +88,11 @@ class Amend(Command[None]):
             parts.append(f"{listing(added)} was added")
         if self.close:
             parts.append(f"{listing(self.close)} was closed")
-        if added or (old.schedule, old.decisions) != (new.schedule, new.decisions):
+        if added or changes_rules(old, new):
             replayer.is_off_plan = True
         if self.close:
             replayer.has_closed_arm = True
-        if self.starts_period(before, after) and not only_lists_categories(old, new):
+        if self.starts_period(before, after) and not only_describes(old, new):
             replayer.is_redesigned = True
         replayer.add_intervention(entry, listing(parts, most=60), self.reason)
 

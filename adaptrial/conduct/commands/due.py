@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, Self
 
-from adaptrial.base.prose import counted
+from adaptrial.base.prose import counted, listing
 from adaptrial.conduct.storage.records import LedgerState
 from adaptrial.conduct.storage.view import LedgerView
 from adaptrial.engine import scheduler
@@ -17,22 +17,39 @@ def trial_counts(ledger: LedgerView) -> TrialCounts:
     if ledger.state.status.enrollment_stop:
         times = counts.times_awaited
         is_complete = (times.unfinished if times else counts.awaited) == 0
+    is_complete = is_complete and not awaited_endpoints(ledger)
     time = counts.time or 0.0
     return TrialCounts(counts.randomized, counts.outcomes, counts.events, time, is_complete)
+
+
+def awaited_endpoints(ledger: LedgerView) -> dict[str, int]:
+    """The further ones on which the last look decides, with the participants who lack them."""
+    if (further := ledger.state.design.further) is None:
+        return {}
+    awaited = {name: ledger.counts.awaited_for(name) for name in further.decisive}
+    return {name: count for name, count in awaited.items() if count}
 
 
 class Due(NamedTuple):
     counts: TrialCounts
     state: LedgerState
+    awaited: dict[str, int]  # as in `awaited_endpoints`
 
     @classmethod
     def of(cls, ledger: LedgerView) -> Self:
-        return cls(trial_counts(ledger), ledger.state)
+        return cls(trial_counts(ledger), ledger.state, awaited_endpoints(ledger))
 
     @property
     def look(self) -> bool:
         upcoming = self.state.next_look
-        return upcoming is not None and scheduler.is_look_due(upcoming.milestone, self.counts)
+        if upcoming is None or self.waits_at(upcoming.look):
+            return False
+        return scheduler.is_look_due(upcoming.milestone, self.counts)
+
+    def waits_at(self, look: int | None) -> bool:
+        """Whether that look, counted from 1, lacks outcomes of a further endpoint."""
+        further = self.state.design.further
+        return bool(self.awaited and further and look == further.waiting_look)
 
     @property
     def pressing_look(self) -> bool:
@@ -57,6 +74,12 @@ class Due(NamedTuple):
             return f"Look {look} is due, and has been deferred."
         if self.look:
             return f"Look {look} is due."
+        if self.waits_at(look) and milestone.is_reached(self.counts):
+            each = (f"{name} for {counted(n, 'participant')}" for name, n in self.awaited.items())
+            return (
+                f"Look {look} waits for {listing(each)}. If no more will come, ask for it "
+                "(--final)."
+            )
         if self.state.status.enrollment_stop:
             return f"Enrollment has stopped. Look {look} comes when follow-up has ended."
         if milestone.count is None:

@@ -19,6 +19,7 @@ from adaptrial.conduct.storage.formats import Codes
 from adaptrial.conduct.storage.records import (
     Clock,
     Design,
+    FurtherEndpoints,
     LedgerState,
     RestrictionPlan,
     ScheduledLook,
@@ -30,6 +31,7 @@ from adaptrial.decisions.status import REASONS, STATUSES, ArmStatus, TrialStatus
 from adaptrial.engine.scheduler import Milestone, Scheduler, TrialCounts
 from adaptrial.models.outcome.settings import DAYS
 from adaptrial.protocol import Protocol
+from adaptrial.protocol.multiplicity import decisive_endpoints
 
 
 def read_status(stored: StoredStatus) -> TrialStatus:
@@ -130,11 +132,24 @@ def design_of(protocol: Protocol, entry: int, version: int, codes: Codes) -> Des
         is_covariate_adjusted=bool(structure.allocation_covariates),
         tailoring_variables=[stage.after for stage in structure.later_stages],
         missing_codes={name: list(map(codes.stored, each)) for name, each in missing_codes.items()},
+        further=_further_endpoints(protocol),
+    )
+
+
+def _further_endpoints(protocol: Protocol) -> FurtherEndpoints | None:
+    if not (names := list(protocol.further_views)):
+        return None
+    schedule, decisive = protocol.schedule, decisive_endpoints(protocol)
+    return FurtherEndpoints(
+        names=names,
+        decisive=[name for name in names if name in decisive],
+        waiting_look=len(schedule.looks) if schedule.ends_follow_up else None,
+        follow_up=schedule.follow_up or (0.0 if schedule.ends_follow_up else None),
     )
 
 
 def _categories(protocol: Protocol) -> dict[str, list[str]]:
-    declared = {name: protocol.outcome.categories(name) for name in protocol.covariates}
+    declared = {name: protocol.categories.get(name) for name in protocol.covariates}
     return {
         name: list(categories or ())
         for name, categories in declared.items()

@@ -11,16 +11,17 @@ from adaptrial.base.display import as_json
 from adaptrial.base.errors import LedgerError
 from adaptrial.base.prose import listing
 from adaptrial.conduct.audit.participants import participants_of
-from adaptrial.conduct.commands import ledger_state, steps
+from adaptrial.conduct.commands import ledger_state, sequential_tests, steps
 from adaptrial.conduct.commands.command import Command, Draw
 from adaptrial.conduct.commands.draws import StoredDraws
 from adaptrial.conduct.commands.due import Due, counted_in, trial_counts
 from adaptrial.conduct.commands.participants import times_awaited
-from adaptrial.conduct.storage.codec import Stored
+from adaptrial.conduct.storage.codec import OPTIONAL, Stored
 from adaptrial.conduct.storage.entries import Change, Entry
 from adaptrial.conduct.storage.records import BeforeLook, LedgerState
 from adaptrial.conduct.storage.view import LedgerView
 from adaptrial.engine.scheduler import Scheduler
+from adaptrial.engine.step import Step
 
 if TYPE_CHECKING:
     from adaptrial.conduct.audit.replayer import LedgerReplayer
@@ -49,6 +50,12 @@ class RuleSummary(NamedTuple):
     probability: float | None
     threshold: float | None
     met: bool
+    endpoint: Annotated[str | None, OPTIONAL] = None  # if the protocol has several
+
+
+class Rejected(NamedTuple):
+    endpoint: str
+    arm: str
 
 
 class LookSummary(NamedTuple):
@@ -56,6 +63,7 @@ class LookSummary(NamedTuple):
     decision: str
     arms: dict[str, ArmSummary]
     rules: list[RuleSummary]
+    rejected: Annotated[list[Rejected] | None, OPTIONAL] = None  # by a multiple test, at this look
 
 
 class Looked(NamedTuple):
@@ -80,7 +88,10 @@ class Look(Command[Looked]):
         if self.final or state.status.enrollment_stop:
             is_due = self.final or counts.is_complete
             return ledger.protocol.schedule.last_look if is_due else None
-        return Scheduler.of(ledger.protocol).look_to_conduct(state.looks_done, counts)
+        index = Scheduler.of(ledger.protocol).look_to_conduct(state.looks_done, counts)
+        if index is not None and Due.of(ledger).waits_at(index + 1):
+            return index - 1 if index > state.looks_done else None
+        return index
 
     def prerequisite(self, ledger: LedgerView) -> StoredDraws | None:
         return steps.sample(ledger, self.index(ledger))
@@ -90,11 +101,6 @@ class Look(Command[Looked]):
         if index is None:
             raise LedgerError(f"no look is due. {Due.of(ledger).describe()}")
         step = steps.step_of(ledger, index)
-        result = Looked(
-            DataCut(step.event.randomized, step.event.outcomes, participants_of(ledger).hash),
-            list(range(before.looks_done + 1, index + 1)),
-            _summary(index, Snapshot.at_look(step)),
-        )
         state = before._replace(
             looks_done=index + 1,
             information_at_looks=list(step.information_at_looks or ()),
@@ -104,6 +110,11 @@ class Look(Command[Looked]):
         state, counts = steps.state_after(ledger, state, step), ledger.counts
         if state.status.enrollment_stop:
             counts = counts._replace(times_awaited=times_awaited(ledger, step.protocol))
+        result = Looked(
+            DataCut(step.event.randomized, step.event.outcomes, participants_of(ledger).hash),
+            list(range(before.looks_done + 1, index + 1)),
+            _summary(step, state),
+        )
         return Change(counts, result, state=state)
 
     def replay(self, entry: Entry, replayer: "LedgerReplayer") -> None:
@@ -142,18 +153,25 @@ class Look(Command[Looked]):
         yield f"look {summary.look}, with {cut.outcomes} outcomes: {summary.decision}"
         for rule in summary.rules:
             value = f"{rule.probability:.6g} (threshold {rule.threshold:g})"
-            yield f"{rule.rule} for {rule.arm} {value}"
+            on = f" on {rule.endpoint}" if rule.endpoint else ""
+            yield f"{rule.rule} for {rule.arm}{on} {value}"
+        for each in summary.rejected or ():
+            yield f"the null hypothesis is rejected for {each.arm} on {each.endpoint}"
         if passed_over:
             yield f"in place of look {listing(passed_over)}"
 
 
-def _summary(index: int, snapshot: Snapshot) -> LookSummary:
+def _summary(step: Step, after: LedgerState) -> LookSummary:
+    snapshot, has_several = Snapshot.at_look(step), bool(step.protocol.endpoints)
     arms = {
         arm.arm: ArmSummary(*as_json([arm.n, arm.posterior_mean, arm.lower, arm.upper, arm.p_best]))
         for arm in snapshot.arms
     }
     rules = [
-        RuleSummary(*as_json([r.rule, r.arm, r.versus, r.probability, r.threshold, r.met]))
+        RuleSummary(
+            *as_json([r.rule, r.arm, r.versus, r.probability, r.threshold, r.met])
+        )._replace(endpoint=r.endpoint if has_several else None)
         for r in snapshot.rule_evaluations
     ]
-    return LookSummary(index + 1, snapshot.decision, arms, rules)
+    rejected = [Rejected(*each) for each in sequential_tests.rejected_at_look(after, step.protocol)]
+    return LookSummary(after.looks_done, snapshot.decision, arms, rules, rejected or None)

@@ -17,6 +17,7 @@ from adaptrial.conduct.commands.ledger_state import (
     read_status,
     with_closed,
 )
+from adaptrial.conduct.commands.sequential_tests import without_claims
 from adaptrial.conduct.commands.stages import noting_closure
 from adaptrial.conduct.storage.entries import Change, Entry
 from adaptrial.conduct.storage.records import LedgerState
@@ -62,7 +63,7 @@ class Overrule(Command[None]):
             state = state._replace(allocation_before_stop=None)
         else:
             status, allocation = self._with_other_arms(ledger, status, allocation)
-            state = noting_closure(ledger, state, self.close)
+            state = without_claims(ledger, noting_closure(ledger, state, self.close), status)
         state = state._replace(next_update=update)
         state = put_in_force(state, protocol, ledger.last.number + 1, status, allocation)
         return Change(ledger.counts, state=state)

@@ -1,11 +1,19 @@
 """What the entries about one participant share: finding them, and keeping the counts."""
 
+import math
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from adaptrial.base.errors import LedgerError
 from adaptrial.base.prose import counted, listing
-from adaptrial.conduct.storage.records import Counts, Participant, TimesAwaited, Values
+from adaptrial.conduct.storage.records import (
+    Counts,
+    Design,
+    EndpointCounts,
+    Participant,
+    TimesAwaited,
+    Values,
+)
 from adaptrial.conduct.storage.view import LedgerView
 from adaptrial.engine.scheduler import FOLLOWED_UP
 
@@ -78,7 +86,43 @@ def recounted(
         now=counts.now,
         time=counts.time,
         times_awaited=times,
+        further=counts.further,
     )
+
+
+def altered(ledger: LedgerView, before: Participant, after: Participant) -> Counts:
+    """Once a participant's outcomes have changed, or they have withdrawn."""
+    counts = recounted(ledger.counts, before, after)
+    return _with_further(counts, ledger.state.design, [(before, -1), (after, 1)])
+
+
+def counted_under(design: Design, ledger: LedgerView) -> Counts:
+    """With the further endpoints counted afresh, as an amendment may change the follow-up."""
+    participants = ledger.in_memory().participants.values() if design.further else ()
+    counts = ledger.counts._replace(further=None)
+    return _with_further(counts, design, ((each, 1) for each in participants))
+
+
+def _with_further(
+    counts: Counts, design: Design, changes: Iterable[tuple[Participant, int]]
+) -> Counts:
+    """Each participant is added, or with −1 taken away."""
+    if design.further is None:
+        return counts
+    totals, planned = dict(counts.further or {}), design.further.follow_up
+    planned = math.inf if planned is None else planned
+    for participant, sign in changes:
+        for name, (values, _) in (participant.further or {}).items():
+            is_known = has_outcome(values)
+            is_over = is_known and (values.get("event") is None or _is_followed(values, planned))
+            old = totals.get(name, EndpointCounts())
+            totals[name] = EndpointCounts(
+                outcomes=old.outcomes + sign * is_known,
+                events=old.events + sign * (values.get("event") == 1),
+                exposures=old.exposures + sign * (is_known and values.get("exposure") is not None),
+                finished=old.finished + sign * (is_over and not participant.withdrawn),
+            )
+    return counts._replace(further=totals or None)
 
 
 def times_awaited(ledger: LedgerView, protocol: "Protocol") -> TimesAwaited | None:
@@ -90,9 +134,12 @@ def times_awaited(ledger: LedgerView, protocol: "Protocol") -> TimesAwaited | No
 
 
 def _is_unfinished(participant: Participant, follow_up: float) -> bool:
-    values = participant.values
-    is_over = values.get("event") == 1 or float(values.get("time") or 0) >= FOLLOWED_UP * follow_up
-    return not (is_over or participant.withdrawn)
+    return not (_is_followed(participant.values, follow_up) or participant.withdrawn)
+
+
+def _is_followed(values: Values, follow_up: float) -> bool:
+    """To the event, or for so long."""
+    return values.get("event") == 1 or float(values.get("time") or 0) >= FOLLOWED_UP * follow_up
 
 
 def _forms(values: Values) -> dict[str, bool]:
@@ -108,14 +155,21 @@ def _forms(values: Values) -> dict[str, bool]:
 
 def check_forms(ledger: LedgerView) -> None:
     """After a whole command, so that one file can correct a column throughout."""
+    for name, own in (ledger.counts.further or {}).items():
+        _check_exposures(own.outcomes - own.exposures, own.exposures, f"the exposure of {name}")
     for name, (without, having) in ledger.counts.forms.items():
-        if without and having and name == "exposure":
-            raise LedgerError(
-                f"the exposure would be known for {counted(having, 'count')}, and not for "
-                f"{without:,}. Give every count its exposure."
-            )
+        if name == "exposure":
+            _check_exposures(without, having, "the exposure")
         if without and having and ledger.state.design.covariates.get(name) is False:
             raise LedgerError(
                 f"{name} would be a number for {counted(without, 'participant')}, and a category "
                 f"for {having:,}. Correct the ones that are wrong, all in one record."
             )
+
+
+def _check_exposures(without: int, having: int, what: str) -> None:
+    if without and having:
+        raise LedgerError(
+            f"{what} would be known for {counted(having, 'count')}, and not for {without:,}. Give "
+            "every count its exposure."
+        )

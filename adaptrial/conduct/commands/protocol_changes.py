@@ -6,7 +6,9 @@ from typing import Any
 from adaptrial.base.errors import LedgerError
 from adaptrial.base.prose import key, listing
 from adaptrial.conduct.storage.view import LedgerView
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.protocol import Protocol
+from adaptrial.protocol.early_outcomes import informing
 
 
 def check_amendment(ledger: LedgerView, old: Protocol, new: Protocol) -> None:
@@ -30,9 +32,33 @@ def check_amendment(ledger: LedgerView, old: Protocol, new: Protocol) -> None:
         )
 
 
-def only_lists_categories(old: Protocol, new: Protocol) -> bool:
-    """Such as a new site, which changes how nobody is assigned."""
+def changes_rules(old: Protocol, new: Protocol) -> bool:
+    """Whether the trial could end otherwise. An added endpoint may come under an earlier rule."""
+    before, after = (
+        (each.schedule, each.decisions, each.decisions.rules, _early_endpoints(each))
+        for each in (old, new)
+    )
+    return before != after
+
+
+def _early_endpoints(protocol: Protocol) -> dict[str, list[tuple[str, str | None]]]:
+    return {
+        name: [(each.name, each.link) for each in early]
+        for name, early in informing(protocol).items()
+    }
+
+
+def only_describes(old: Protocol, new: Protocol) -> bool:
+    """Whether it only adds endpoints, or lists categories such as a new site.
+
+    Unless that changes the rules, it changes how nobody is assigned.
+    """
     before, after = old.canonical(), new.canonical()
+    kept = [each for each in after.pop("endpoints", None) or () if each["name"] in old.views]
+    if kept != (before.pop("endpoints", None) or []):
+        return False
+    if before == after and not old.outcome.periods:
+        return True
     for each in (before, after):
         each["outcome"].pop("categorical", None)
     is_read_alike = set(old.categorical) == set(new.categorical)
@@ -90,17 +116,29 @@ def _check_policy(old: Protocol, new: Protocol) -> None:
 
 def _check_recorded_values(old: Protocol, new: Protocol) -> None:
     for name in old.covariates:
-        before, after = (p.outcome.categories(name) or () for p in (old, new))
+        before, after = (p.categories.get(name) or () for p in (old, new))
         if after and (lost := [each for each in before if key(each) not in map(key, after)]):
             raise LedgerError(
                 f"{name} must keep the category {lost[0]!r}, as recorded values depend on it. An "
                 "amendment may add others."
             )
-    for name in ("tag", "better", *old.outcome.defining_fields, "unit"):
-        if getattr(old.outcome, name) != getattr(new.outcome, name):
+    for name in old.views:
+        _check_endpoint(name, old, new)
+
+
+def _check_endpoint(name: str, old: Protocol, new: Protocol) -> None:
+    if name not in new.views:
+        raise LedgerError(
+            f"the endpoint {name} cannot be removed or renamed, as the ledger keeps its outcomes "
+            "under that name. Keep it, and change its role or its label if need be."
+        )
+    before, after = old.outcomes[name], new.outcomes[name]
+    for field in ("tag", "better", *before.defining_fields, "unit", "component"):
+        if getattr(before, field) != getattr(after, field):
+            spelled = {"tag": "type", "component": "includes"}.get(field, field)
+            owner = "the outcome's" if name == PRIMARY_ENDPOINT else f"the endpoint {name}'s"
             raise LedgerError(
-                f"the outcome's {name.replace('tag', 'type')} cannot be amended, as recorded "
-                "outcomes depend on it."
+                f"{owner} {spelled} cannot be amended, as recorded outcomes depend on it."
             )
 
 
@@ -108,6 +146,10 @@ def changed_fields(old: Any, new: Any, field: str = "") -> Iterator[str]:
     """Each field of a protocol that an amendment changed, apart from the arms that it added."""
     if field == "arms":
         old, new = ({arm["name"]: arm for arm in arms[: len(old)]} for arms in (old, new))
+    if field == "endpoints":
+        old, new = ({each["name"]: each for each in listed or ()} for listed in (old, new))
+        yield from (f"the endpoint {name} was added" for name in new if name not in old)
+        new = {name: each for name, each in new.items() if name in old}
     if isinstance(old, dict) and isinstance(new, dict):
         for name in {**old, **new}:
             yield from changed_fields(old.get(name), new.get(name), f"{field}.{name}".lstrip("."))

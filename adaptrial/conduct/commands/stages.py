@@ -39,12 +39,22 @@ def noting_closure(ledger: LedgerView, state: LedgerState, names: list[str]) -> 
     protocol = ledger.protocol
     if not (names and protocol.decisions.closed_test):
         return state
-    at_look = state.information_at_looks[-1] if state.information_at_looks else 0
-    if trial_counts(ledger).in_unit(protocol.outcome.follow_up.unit) == at_look:
+    if not _stage_has_outcomes(ledger):
         return state
     arms = state.design.arms
     closing = [arms[index] for index in np.flatnonzero(arms_named(arms, names)[0])]
     return state._replace(closed_in_stage=[*(state.closed_in_stage or []), *closing])
+
+
+def _stage_has_outcomes(ledger: LedgerView) -> bool:
+    """Anyone who has entered it may have some of another endpoint."""
+    protocol, state, counts = ledger.protocol, ledger.state, trial_counts(ledger)
+    at_look = state.information_at_looks[-1] if state.information_at_looks else 0
+    if counts.in_unit(protocol.outcome.follow_up.unit) != at_look:
+        return True
+    if not ledger.counts.further:
+        return False
+    return counts.randomized > ledger.in_memory().randomized_at_look.get(state.looks_done - 1, 0)
 
 
 def check_amendment(ledger: LedgerView, old: Protocol, new: Protocol) -> None:

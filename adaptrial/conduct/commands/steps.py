@@ -7,21 +7,20 @@ import numpy as np
 from adaptrial.allocation.discounting import Discounting
 from adaptrial.analysis.replay.looks_by_time import elapsed
 from adaptrial.analysis.replay.outcome_order import order_of
-from adaptrial.analysis.replay.recorded import RecordedRows, RecordedSums, all_rows
+from adaptrial.analysis.replay.recorded import RecordedRows, RecordedSums, rows_by_endpoint
 from adaptrial.analysis.replay.timeline import Timeline
-from adaptrial.conduct.audit.dating import Dating
+from adaptrial.base.arrays import Integers
+from adaptrial.conduct.audit.dating import Datings
 from adaptrial.conduct.audit.participants import participants_of
 from adaptrial.conduct.audit.times import Times
-from adaptrial.conduct.commands import ledger_state, stages
-from adaptrial.conduct.commands.draws import StoredDraws
+from adaptrial.conduct.commands import ledger_state, sequential_tests, stages
+from adaptrial.conduct.commands.draws import StoredDraws, usual_inferences
 from adaptrial.conduct.commands.due import trial_counts
 from adaptrial.conduct.commands.randomize import Randomized
 from adaptrial.conduct.storage.codec import JsonObject, from_json
-from adaptrial.conduct.storage.records import LedgerState, StoredInformation
+from adaptrial.conduct.storage.records import LedgerState
 from adaptrial.conduct.storage.view import InMemoryView, LedgerView
 from adaptrial.data.participants import Dates, Participants
-from adaptrial.decisions import GroupSequential
-from adaptrial.decisions.status import TrialStatus
 from adaptrial.engine.discounting import discounted_rows
 from adaptrial.engine.driver import run
 from adaptrial.engine.estimation.look_analysis import single_look_design
@@ -31,13 +30,15 @@ from adaptrial.engine.events import Event
 from adaptrial.engine.policies import policy_of
 from adaptrial.engine.projection.information import needs_enrollment
 from adaptrial.engine.source import Source
-from adaptrial.engine.state import LookInformation, State
+from adaptrial.engine.state import State
 from adaptrial.engine.step import Step
 from adaptrial.engine.table.allocation_record import AllocationRecord
 from adaptrial.estimators.estimator import Design
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT, ByEndpoint
 from adaptrial.models.inference import Inference
 from adaptrial.models.rows import Rows
 from adaptrial.protocol import Protocol
+from adaptrial.protocol.visits import visit_endpoints
 
 
 def event_of(ledger: LedgerView, look: int | None) -> Event:
@@ -62,38 +63,26 @@ def engine_state(ledger: LedgerView) -> State:
     empty = State.empty(protocol, status, np.array([state.allocation]), policy)
     if protocol.decisions.closed_test:
         return replace(empty, stages=stages.read(state.stages))
-    return replace(empty, looks=_earlier_looks(ledger, status))
-
-
-def _earlier_looks(ledger: LedgerView, status: TrialStatus) -> LookInformation | None:
-    """An amendment may since have added arms, or have brought in the test."""
-    state, rule = ledger.state, ledger.protocol.decisions.superiority
-    if not (isinstance(rule, GroupSequential) and ledger.protocol.decisions.reads_primary_score):
-        return None
-    if state.contrasts is None:
-        counts, tested = state.information_at_looks, status.active & ~status.control
-        return LookInformation.of_counts(counts, rule.planned_counts[-1], tested)
-    stored = np.array(state.contrasts)
-    padded = np.pad(stored, [(0, 0), (0, 0), (0, len(state.design.arms) - stored.shape[2])])
-    return LookInformation(*padded[:, None])
+    return sequential_tests.read_into(empty, ledger)
 
 
 def step_of(ledger: LedgerView, look: int | None) -> Step:
-    """A sampled posterior comes from the entry just before."""
-    inference = _inference(ledger, look)
-    if inference.is_sampled:
+    """Sampled posteriors come from the entry just before."""
+    inferences = _inferences(ledger, look)
+    if any(each.is_sampled for each in inferences.values()):
         stored = from_json(StoredDraws, ledger.last.content.arguments)
-        inference = stored.read_by(inference, ledger)
-    return _run(ledger, look, inference)
+        inferences = stored.read_by(inferences, ledger)
+    return _run(ledger, look, inferences)
 
 
 def sample(ledger: LedgerView, look: int | None) -> StoredDraws | None:
-    """The draws to store before this step, if its posterior is sampled."""
-    inference = _inference(ledger, look)
-    if not inference.is_sampled:
+    """The draws to store before this step, if any of its posteriors is sampled."""
+    inferences = _inferences(ledger, look)
+    if not (sampled := [name for name, each in inferences.items() if each.is_sampled]):
         return None
-    Inference.of(inference.model)  # a user's model has to have been passed
-    return StoredDraws.of(_run(ledger, look, inference).posterior)
+    Inference.of(inferences.primary.model)  # a user's model has to have been passed
+    posteriors = _run(ledger, look, inferences).posteriors
+    return StoredDraws.of({name: posteriors[name] for name in sampled})
 
 
 def state_after(ledger: LedgerView, state: LedgerState, step: Step) -> LedgerState:
@@ -105,11 +94,7 @@ def state_after(ledger: LedgerView, state: LedgerState, step: Step) -> LedgerSta
             design=state.design._replace(size=protocol.schedule.size, reestimated_size=size)
         )
     if step.event.look is not None:
-        own = after.looks and [
-            after.looks.information[0].tolist(),
-            after.looks.fractions[0].tolist(),
-        ]
-        state = state._replace(contrasts=StoredInformation(*own) if own else None)
+        state = sequential_tests.stored_in(state, after)
         state = state._replace(stages=stages.stored(after.stages), closed_in_stage=None)
     state = state._replace(
         allocation_set_at=ledger.counts.randomized,
@@ -122,36 +107,37 @@ def state_after(ledger: LedgerView, state: LedgerState, step: Step) -> LedgerSta
     )
 
 
-def _inference(ledger: LedgerView, look: int | None) -> Inference:
+def _inferences(ledger: LedgerView, look: int | None) -> ByEndpoint[Inference]:
     """An update that cannot be fitted keeps the allocation: it must not cost the outcomes."""
-    model = ledger.protocol.model
-    inference = Inference(model, Inference.usual(model, is_real=True), is_real=look is not None)
-    return inference.quick if look is None else inference
+    found = usual_inferences(ledger.protocol, is_real=look is not None)
+    return found.map(lambda each: each.quick) if look is None else found
 
 
-def _run(ledger: LedgerView, look: int | None, inference: Inference) -> Step:
-    source = _source(ledger, event_of(ledger, look), inference)
+def _run(ledger: LedgerView, look: int | None, inferences: ByEndpoint[Inference]) -> Step:
+    source = _source(ledger, event_of(ledger, look), inferences)
     information = tuple(ledger.state.information_at_looks)
     return next(run(ledger.protocol, source, engine_state(ledger), information)).step
 
 
-def _source(ledger: LedgerView, event: Event, inference: Inference) -> Source:
-    protocol = ledger.protocol
-    is_timed = event.look is not None and needs_enrollment(protocol)
-    participants = participants_of(ledger, _entry_times(ledger) if is_timed else Dates())
-    timeline = timeline_of(ledger, participants, [event], event.look)
-    if is_timed:
-        now = ledger.counts.time if ledger.state.design.clock else elapsed(protocol, participants)
+def _source(ledger: LedgerView, event: Event, inferences: ByEndpoint[Inference]) -> Source:
+    protocol, view, inference = ledger.protocol, ledger.in_memory(), inferences.primary
+    if event.look is not None and needs_enrollment(protocol):
+        participants, now = _in_calendar_time(ledger)
+        timeline = timeline_of(ledger, participants, [event], event.look)
         timeline = replace(timeline, elapsed={event: now or 0.0})
-    view = ledger.in_memory()
+    else:
+        participants = participants_of(ledger)
+        timeline = timeline_of(ledger, participants, [event], event.look)
     source: RecordedRows | RecordedSums
-    if inference.reads_rows or protocol.allocation.discounting:
-        source = _LoggedRows(view, inference, participants, timeline)
+    if inference.reads_rows or protocol.allocation.discounting or protocol.endpoints:
+        source = _LoggedRows(view, inferences, participants, timeline)
     else:
         source = RecordedSums(protocol, inference, participants, timeline)
     if event.look is not None:
         logged, changes = list(view.assignments), list(view.changes)
-        source.weighted = lambda *_: _weighted(protocol, inference, participants, logged, changes)
+        source.weighted = lambda _index, _state, name: _weighted(
+            protocol, name, inferences[name], participants, logged, changes
+        )
     if event.look is not None and protocol.combination:
         source.in_earlier_stage = stages.in_earlier_stage(ledger)
         source.closed_in_stage = np.isin(protocol.arm_names, ledger.state.closed_in_stage or [])
@@ -160,6 +146,7 @@ def _source(ledger: LedgerView, event: Event, inference: Inference) -> Source:
 
 def _weighted(
     protocol: Protocol,
+    endpoint: str,
     inference: Inference,
     participants: Participants,
     assignments: list[JsonObject],
@@ -172,16 +159,26 @@ def _weighted(
         row[: len(own)] = own
     is_new = batch_starts(np.zeros(len(logged), int), logged)
     record = AllocationRecord.of_one_trial(logged[is_new], is_new.cumsum() - 1)
-    groups = table_groups(protocol, inference, all_rows(protocol, participants, changes), record)
-    return groups, single_look_design(protocol, inference)
+    view, rows = protocol.for_endpoint(endpoint), rows_by_endpoint(protocol, participants, changes)
+    visits = [rows[name] for name in visit_endpoints(endpoint, view.outcome)]
+    groups = table_groups(view, inference, rows[endpoint], record, visits=visits)
+    return groups, single_look_design(view, inference)
 
 
-def _entry_times(ledger: LedgerView) -> Dates:
-    """As the entries so far date them: a later correction of times changes no past look."""
-    dating, clock = Dating.of(ledger, Times.of(ledger.in_memory().dated)), ledger.state.design.clock
-    if clock is None:
-        return dating.for_table()
-    return Dates((dating.days_enrolled() - clock.start) / clock.days_in_unit)
+def _in_calendar_time(ledger: LedgerView) -> tuple[Participants, float | None]:
+    """With their times of entry, and the time now.
+
+    They are as the entries so far date them: a later correction of times changes no past look.
+    """
+    datings, clock = Datings(ledger, Times.of(ledger.in_memory().dated)), ledger.state.design.clock
+    if clock is not None:
+        entry = (datings.primary.days_enrolled() - clock.start) / clock.days_in_unit
+        return participants_of(ledger, {PRIMARY_ENDPOINT: Dates(entry)}), ledger.counts.time
+    name = datings.followed_endpoint
+    dates = datings.each[name].for_table()
+    participants = participants_of(ledger, {PRIMARY_ENDPOINT: Dates(dates.enrolled), name: dates})
+    now = elapsed(ledger.protocol.for_endpoint(name), participants.for_endpoint(name))
+    return participants, now
 
 
 class _LoggedRows(RecordedRows):
@@ -190,12 +187,17 @@ class _LoggedRows(RecordedRows):
     def __init__(
         self,
         ledger: InMemoryView,
-        inference: Inference,
+        inferences: ByEndpoint[Inference],
         participants: Participants,
         timeline: Timeline,
     ) -> None:
-        super().__init__(ledger.protocol, inference, participants, timeline, ledger.changes)
-        self.logged = ledger.participants.values()
+        trial = ledger.protocol, inferences.primary, participants, timeline
+        super().__init__(*trial, ledger.changes, {n: inferences[n] for n in participants.further})
+        self.logged, self.randomized_at = ledger.participants.values(), ledger.randomized_at_look
+
+    def entered_by_look(self, state: State) -> dict[int, Integers]:
+        earlier = {look: np.array([count]) for look, count in self.randomized_at.items()}
+        return earlier | super().entered_by_look(state)
 
     def fill_probabilities(self, state: State, end: int) -> None:
         pass

@@ -44,11 +44,12 @@ class Update(Command[Updated]):
             state = state._replace(next_update=following._replace(is_owed=True))
             return Change(counts, Updated(fitted=False, skipped=why), state=state)
         step = steps.step_of(ledger, None)
-        result = Updated(fitted=bool(step.posterior.ready.all()))
+        posterior = step.posteriors[ledger.protocol.allocation_endpoint]
+        result = Updated(fitted=bool(posterior.ready.all()))
         return Change(counts, result, state=steps.state_after(ledger, state, step))
 
     def replay(self, entry: Entry, replayer: "LedgerReplayer") -> None:
-        replayer.events.append(steps.event_of(replayer.ledger, None))
+        replayer.add_event(steps.event_of(replayer.ledger, None))
 
     def details(self, entry: Entry, state: LedgerState) -> Iterator[str]:
         if why := self.result_in(entry).skipped:
@@ -56,5 +57,8 @@ class Update(Command[Updated]):
 
 
 def why_skipped(ledger: LedgerView) -> str | None:
-    follow_up = TrialFollowUp.to_check(ledger.protocol, lambda: participants_of(ledger))
+    name = ledger.protocol.allocation_endpoint
+    follow_up = TrialFollowUp.to_check(
+        ledger.protocol, lambda: participants_of(ledger), endpoints=[name]
+    ).get(name)
     return follow_up.why_incomplete() if follow_up else None

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from adaptrial.base.errors import LedgerError
 from adaptrial.conduct.commands.command import Command, Draw
-from adaptrial.conduct.commands.participants import find, recounted
+from adaptrial.conduct.commands.participants import altered, find
 from adaptrial.conduct.storage.entries import Change
 from adaptrial.conduct.storage.view import LedgerView
 
@@ -22,4 +22,4 @@ class Withdraw(Command[None]):
         if before.withdrawn:
             raise LedgerError(f"participant {before.name!r} has withdrawn already.")
         after = before._replace(withdrawn=True)
-        return Change(recounted(ledger.counts, before, after), participant=after)
+        return Change(altered(ledger, before, after), participant=after)

@@ -15,6 +15,7 @@ from adaptrial.conduct.storage.view import StoredView
 from adaptrial.data.columns.timing import OutcomeReader
 from adaptrial.data.parsing.dates import are_dates, times
 from adaptrial.data.parsing.table import Table
+from adaptrial.protocol import Protocol
 
 _SAME = 0.002 / 86400  # days; a stated time is kept to the millisecond
 
@@ -35,11 +36,14 @@ class _EntryDays:
 
 
 def read_dates(
-    table: Table, ledger: StoredView, participants: list[Participant | None]
+    table: Table, ledger: StoredView, view: Protocol, participants: list[Participant | None]
 ) -> dict[str, list[Value]]:
-    """By role. A date that only repeats its entry's time, as an export's does, is left out."""
+    """By role. A date that only repeats its entry's time, as an export's does, is left out.
+
+    The table and the participants have the one endpoint whose `view` this is.
+    """
     found: dict[str, list[Value]] = {}
-    roles, made = date_roles(ledger.protocol), _EntryDays(ledger)
+    roles, made = date_roles(view), _EntryDays(ledger)
     tomorrow = entries.now().timestamp() / 86400 + 1  # it is, in some time zones
     for role in (role for role in roles if role in table.columns):
         days = times(table, role)
@@ -54,7 +58,7 @@ def read_dates(
                 for participant, day in zip(participants, stated, strict=True)
             ]
         elif role == "enrolled" and not np.isnan(days).any() and len(days):
-            OutcomeReader.of(table, ledger.protocol).check_serial_numbers(days)
+            OutcomeReader.of(table, view).check_serial_numbers(days)
     if found and len(roles) > 1:
         _check_order(table, made, participants, found, roles)
     return found

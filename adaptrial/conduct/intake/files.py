@@ -1,47 +1,39 @@
 """Participants and outcomes on their way into a ledger, read as any data file is."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from adaptrial.base.arrays import Mask
-from adaptrial.base.errors import DataError
-from adaptrial.base.prose import key, suggestion
-from adaptrial.conduct.audit.participants import date_roles, described
+from adaptrial.conduct.audit.participants import date_roles, described, with_endpoint
 from adaptrial.conduct.commands.participants import LOST, is_lost
 from adaptrial.conduct.commands.record import Record, corrections
 from adaptrial.conduct.intake.date_columns import read_dates
 from adaptrial.conduct.intake.new_participants import is_missing, is_same
+from adaptrial.conduct.intake.outcome_columns import (
+    Columns,
+    check_composites,
+    endpoints_in,
+    needed_columns,
+    plain,
+    read_endpoints,
+)
 from adaptrial.conduct.storage.records import Participant, Value, Values
 from adaptrial.conduct.storage.view import LedgerView, StoredView
 from adaptrial.data.columns.covariates import read_covariate, read_planned
-from adaptrial.data.columns.outcomes import check_blanks, outcome_columns, read_outcomes
+from adaptrial.data.columns.outcomes import outcome_columns
 from adaptrial.data.columns.paths import read_step
 from adaptrial.data.parsing import cells
-from adaptrial.data.parsing.spelling import respell, typed_outcome
+from adaptrial.data.parsing.spelling import respell
 from adaptrial.data.parsing.table import Data, Table, read_table, require
 from adaptrial.data.reading import read_arms, read_withdrawn
+from adaptrial.data.visits import has_row_for_each_visit, with_visits_as_endpoints
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT, ByEndpoint
 from adaptrial.protocol import Protocol
-
-MANY_BLANKS = 10
-
-
-def one_row(protocol: Protocol, participant: str, values: Mapping[str, object]) -> pd.DataFrame:
-    """`values` are by the protocol's names for the columns, or the file's."""
-    family, names = protocol.outcome, protocol.column_names
-    roles = [*family.columns, *date_roles(protocol), *protocol.covariates, *described(protocol)]
-    roles += [role for role in family.follow_up.roles if role not in roles]
-    known = {key(spelling): names[role] for role in roles for spelling in (role, names[role])}
-    for name in values:
-        if key(name) not in known:
-            raise DataError(f"{name}: no such value. {suggestion(name, roles)}")
-    row = {names["participant"]: participant, **{known[key(name)]: v for name, v in values.items()}}
-    if (outcome := names[family.columns[0]]) in row:
-        row[outcome] = typed_outcome(row[outcome], protocol)
-    return pd.DataFrame([row], dtype=object)
+from adaptrial.protocol.endpoint_columns import column_of
+from adaptrial.protocol.visits import own_columns
 
 
 class Changes(NamedTuple):
@@ -49,6 +41,7 @@ class Changes(NamedTuple):
 
     records: list[Record]
     withdrawn: list[str]
+    endpoints: list[str]  # whose outcomes the table has
 
 
 def read_new_participants(ledger: StoredView, data: Data) -> list[tuple[str, Values]]:
@@ -57,57 +50,49 @@ def read_new_participants(ledger: StoredView, data: Data) -> list[tuple[str, Val
     require(table, protocol, ["participant"])
     respell(table, protocol)
     names = _names(table, ledger)
-    columns = _baseline(table, ledger) | read_dates(
-        table, ledger, _participants_named(ledger, names)
-    )
+    participants = _participants_named(ledger, names)
+    columns = _baseline(table, ledger) | read_dates(table, ledger, protocol, participants)
     table.raise_problems()
     # A value that is left empty may be recorded later.
-    rows: Iterator[Values] = (
-        {n: v for n, v in row.items() if v is not None} for row in _by_row(columns, len(names))
-    )
-    return list(zip(names, rows, strict=True))
+    return list(zip(names, _by_row(columns, len(names), keeps_blanks=False), strict=True))
+
+
+def table_of_outcomes(protocol: Protocol, data: Data) -> Table:
+    """With the columns of one endpoint at least."""
+    each = protocol.outcomes.items()
+    columns = (column_of(name, role) for name, family in each for role in family.columns)
+    table = read_table(data, protocol, ("participant", *columns))
+    if not (endpoints_in(table, protocol) or table.columns.keys() & own_columns(protocol)):
+        require(table, protocol, ["participant", *outcome_columns(table, protocol)])
+    return table
 
 
 def read_changes(
-    ledger: StoredView,
-    data: Data,
-    reason: str | None,
-    partial: bool,
-    disclose: Callable[[list[str]], None],
+    ledger: StoredView, table: Table, reason: str | None, disclose: Callable[[list[str]], None]
 ) -> Changes:
-    """`partial` data may lack outcomes. `disclose` is told whose arms are about to be checked."""
+    """Of whichever endpoints it has. `disclose` is told whose arms are about to be checked."""
     protocol = ledger.protocol
-    family = protocol.outcome
-    table = read_table(data, protocol, ("participant", *family.columns))
-    has_outcomes = not partial or any(
-        role in table.columns for role in (*family.columns, "censored")
-    )
-    require(
-        table,
-        protocol,
-        ["participant", *(outcome_columns(table, protocol) if has_outcomes else ())],
-    )
+    is_by_visit = has_row_for_each_visit(table, protocol)
+    table = with_visits_as_endpoints(table, protocol, partial=True)
+    present = endpoints_in(table, protocol)
+    require(table, protocol, ["participant", *needed_columns(table, protocol, present)])
     as_written = table.with_columns(dict(table.columns))
     respell(table, protocol)
-    names, columns = _names(table, ledger), _baseline(table, ledger)
-    if has_outcomes:
-        found = read_outcomes(table, family)
-        pairs = zip(family.columns, (found.as_given, found.exposure), strict=False)
-        columns |= {role: _plain(values) for role, values in pairs if values is not None}
+    names, baseline = _names(table, ledger), _baseline(table, ledger)
     participants = _participants_named(ledger, names)
-    lost = np.array([is_lost(ledger, name) for name in names], bool)
-    by_name = zip(participants, names, strict=True)
-    unknown = np.array([each is None and name != "" for each, name in by_name], bool)
-    table.complain("participant", lost, LOST)
-    table.complain("participant", unknown & ~lost, "has not been randomized. Check the spelling.")
-    columns |= read_dates(table, ledger, participants)
     has_left = read_withdrawn(table, protocol)
-    _check_flag(as_written, protocol, participants, has_left)
+    excused = np.array([bool(each and each.withdrawn) for each in participants], bool)
+    excused |= False if has_left is None else has_left
+    columns = read_endpoints(as_written, table, ledger, participants, excused)
+    columns[PRIMARY_ENDPOINT] = baseline | columns.primary
+    _check_randomized(table, ledger, names, participants)
     disclose(_with_arms(table, protocol, participants))
     _check_arms(table, protocol, participants)
     _check_steps(table, protocol, participants)
     table.raise_problems()
-    changes = list(_changes(table, ledger, participants, _by_row(columns, len(names)), reason))
+    rows = columns.map(lambda own: _by_row(own, len(names), keeps_blanks=not is_by_visit))
+    known = [each for each in participants if each]
+    changes = _changes(table, ledger, known, rows, reason)
     table.raise_problems()
     withdrawing = compress(participants, () if has_left is None else has_left)
     return Changes(
@@ -117,6 +102,7 @@ def read_changes(
             for participant in withdrawing
             if participant and not participant.withdrawn
         ],
+        present,
     )
 
 
@@ -128,32 +114,47 @@ def _participants_named(ledger: LedgerView, names: list[str]) -> list[Participan
 def _changes(
     table: Table,
     ledger: LedgerView,
-    participants: list[Participant | None],
-    rows: list[Values],
+    participants: list[Participant],
+    rows: ByEndpoint[list[Values]],
     reason: str | None,
-) -> Iterator[Record]:
-    corrected: dict[str, list[int]] = {}
-    is_dated = "ended" in date_roles(ledger.protocol)
-    for row, (participant, values) in enumerate(zip(participants, rows, strict=True)):
-        assert participant is not None
-        before = participant.values
-        news = {n: v for n, v in values.items() if _is_news(ledger, n, before.get(n), v)}
-        if news.keys() & {"time", "event"}:
-            news |= {name: values[name] for name in ("time", "event")}
-            if is_dated and before.get("ended") is not None:  # the old date is not the new time's
-                news["ended"] = values.get("ended")
-        replaced = corrections(ledger.state.design, before, news)
-        for name in filter(table.columns.__contains__, replaced):
-            corrected.setdefault(name, []).append(row)
-        if news:
-            yield Record(
-                participant.name, news, reason if replaced else None, table.file_hash or None
-            )
-    for name, corrected_rows in corrected.items() if not (reason or "").strip() else ():
-        problem = (
-            "differs from what the ledger holds. If it is a correction, give a reason (--reason)."
-        )
-        table.complain(name, np.isin(np.arange(len(rows)), corrected_rows), problem)
+) -> list[Record]:
+    protocol, news, corrected = ledger.protocol, ByEndpoint[list[Values]](), dict[str, list[int]]()
+    for name, view in protocol.views.items():
+        covariates = ledger.state.design.covariates if name == PRIMARY_ENDPOINT else ()
+        news[name], is_dated = [], "ended" in date_roles(view)
+        for row, (participant, values) in enumerate(zip(participants, rows[name], strict=True)):
+            before = with_endpoint(participant, name).values
+            news[name].append(_news(ledger, before, values, is_dated))
+            for role in corrections(before, news[name][row], covariates):
+                corrected.setdefault(column_of(name, role), []).append(row)
+    if not (reason or "").strip():
+        _refuse_corrections(table, corrected)
+    check_composites(table, protocol, participants, news)
+    records, corrected_rows = [], set[int]().union(*corrected.values())
+    for row, participant in enumerate(participants):
+        further = {name: own for name in protocol.further_views if (own := news[name][row])}
+        if news.primary[row] or further:
+            given = reason if row in corrected_rows else None, table.file_hash or None
+            records.append(Record(participant.name, news.primary[row], *given, further or None))
+    return records
+
+
+def _refuse_corrections(table: Table, corrected: dict[str, list[int]]) -> None:
+    """The rows are by column. A censoring flag may stand for the event."""
+    problem = "differs from what the ledger holds. If it is a correction, give a reason (--reason)."
+    for column, rows in corrected.items():
+        spellings = column, column.removesuffix("event") + "censored"
+        if shown := next(filter(table.columns.__contains__, spellings), None):
+            table.complain(shown, np.isin(np.arange(len(table.rows)), rows), problem)
+
+
+def _news(ledger: LedgerView, before: Values, values: Values, is_dated: bool) -> Values:
+    news = {n: v for n, v in values.items() if _is_news(ledger, n, before.get(n), v)}
+    if "event" in values and news.keys() & {"time", "event"}:
+        news |= {name: values[name] for name in ("time", "event")}
+        if is_dated and before.get("ended") is not None:  # the old date is not the new time's
+            news["ended"] = values.get("ended")
+    return news
 
 
 def _is_news(ledger: LedgerView, name: str, recorded: object, value: object) -> bool:
@@ -181,18 +182,14 @@ def _names(table: Table, ledger: LedgerView) -> list[str]:
     return names
 
 
-def _check_flag(
-    table: Table, protocol: Protocol, participants: list[Participant | None], has_left: Mask | None
+def _check_randomized(
+    table: Table, ledger: LedgerView, names: list[str], participants: list[Participant | None]
 ) -> None:
-    """A few blanks may well be pending outcomes, even if all the others are events."""
-    if "outcome" in table.columns:
-        excused = np.array(
-            [bool(participant and participant.withdrawn) for participant in participants], bool
-        )
-        excused |= False if has_left is None else has_left
-        codes, spelled = cells.texts(table, "outcome")
-        if (np.asarray(spelled == "")[codes] & ~excused).sum() >= MANY_BLANKS:
-            check_blanks(table, protocol, excused)
+    lost = np.array([is_lost(ledger, name) for name in names], bool)
+    by_name = zip(participants, names, strict=True)
+    unknown = np.array([each is None and name != "" for each, name in by_name], bool)
+    table.complain("participant", lost, LOST)
+    table.complain("participant", unknown & ~lost, "has not been randomized. Check the spelling.")
 
 
 def _with_arms(
@@ -257,13 +254,10 @@ def _baseline(table: Table, ledger: LedgerView) -> dict[str, list[Value]]:
             texts = [None if is_missing(ledger, name, t, is_category=True) else t for t in texts]
         pairs = zip(np.isnan(values), codes, strict=True)
         categories = [None if lacks else texts[code] for lacks, code in pairs]
-        columns[name] = _plain(values) if levels is None else categories
+        columns[name] = plain(values) if levels is None else categories
     return columns
 
 
-def _plain(values: Any) -> list[Value]:
-    return [None if np.isnan(value) else value for value in values.tolist()]
-
-
-def _by_row(columns: dict[str, list[Value]], count: int) -> list[Values]:
-    return [{name: values[row] for name, values in columns.items()} for row in range(count)]
+def _by_row(columns: Columns, count: int, *, keeps_blanks: bool) -> list[Values]:
+    rows = ({name: values[row] for name, values in columns.items()} for row in range(count))
+    return [{n: v for n, v in row.items() if keeps_blanks or v is not None} for row in rows]

@@ -11,15 +11,16 @@ def check_before_look(writer: Writer, *, decides: bool) -> None:
     ledger, protocol = writer.ledger, writer.ledger.protocol
     if not ledger.counts.randomized:
         return
-    follow_up = TrialFollowUp.to_check(
-        protocol, lambda: LedgerReplayer.of(list(ledger.chain()), ledger.model).participants()
+    each = TrialFollowUp.to_check(
+        protocol,
+        lambda: LedgerReplayer.of(list(ledger.chain()), ledger.model).participants(),
+        protocol.endpoint_names,
     )
-    if follow_up is None:
-        return
     try:
-        follow_up.check_complete()
-        if decides:
-            check_decidable(protocol, follow_up.objection(protocol.data.assume or ()))
+        for name, follow_up in each.items():
+            follow_up.check_complete()
+            if decides:
+                check_decidable(protocol, follow_up.objection(protocol.data.assume or ()), name)
     except InputError as error:
         writer.disclose_refusal("look", error)
         raise

@@ -3,6 +3,9 @@
 No entry is ever rewritten. An older file takes the current format with its next entry, and its
 trial keeps the rule for the identity of codes that it began with: its participants, its blocks and
 the data of its looks were told apart by that rule.
+
+Format 3 only adds fields. A file takes it with the first entry that has one, so that a version
+which would overlook the field declines the file. Its trial still goes by the rules of its start.
 """
 
 from collections.abc import Iterable, Sequence
@@ -11,8 +14,9 @@ from adaptrial.base import codes
 from adaptrial.base.prose import key
 from adaptrial.conduct.storage.codec import JsonObject
 
-FORMAT = 2
-READABLE = (1, 2)
+FORMAT, EXTENDED_FORMAT = 2, 3
+READABLE = (1, 2, 3)
+EXTENSIONS = ("regime.endpoints", "regime.verdicts.enrollment_stop")  # that call for format 3
 
 
 class Codes:

@@ -23,6 +23,15 @@ class TimesAwaited(NamedTuple):
     unfinished: int  # those who are still short of it, with no event, and have not withdrawn
 
 
+class EndpointCounts(NamedTuple):
+    """Of a further endpoint, over all arms. A randomization changes none of them."""
+
+    outcomes: int = 0
+    events: int = 0
+    exposures: int = 0  # the outcomes that have one
+    finished: int = 0  # those whose follow-up is complete, and who have not withdrawn
+
+
 class Counts(NamedTuple):
     """Of all arms together."""
 
@@ -37,6 +46,20 @@ class Counts(NamedTuple):
     now: Annotated[float | None, OPTIONAL] = None  # in days since 1970, if looks are by time
     time: Annotated[float | None, OPTIONAL] = None  # since the start, in the protocol's unit
     times_awaited: Annotated[TimesAwaited | None, OPTIONAL] = None
+    further: Annotated[dict[str, EndpointCounts] | None, Stored("endpoints", optional=True)] = None
+
+    def of_endpoint(self, name: str) -> EndpointCounts:
+        return (self.further or {}).get(name, EndpointCounts())
+
+    def awaited_for(self, endpoint: str) -> int:
+        return self.randomized - self.withdrawn - self.of_endpoint(endpoint).finished
+
+
+class EndpointRecord(NamedTuple):
+    """What a participant has of a further endpoint, by the names that one outcome's values have."""
+
+    values: Values
+    outcome_entry: Annotated[int | None, Stored("known_at")]
 
 
 class Participant(NamedTuple):
@@ -52,10 +75,21 @@ class Participant(NamedTuple):
     # In a SMART: the policy at their randomization, and the probabilities of later treatments.
     policy: Annotated[StoredPolicy, Stored(only_with="later_probabilities")] = None
     later_probabilities: Annotated[list[float] | None, Stored("later", optional=True)] = None
+    further: Annotated[dict[str, EndpointRecord] | None, Stored("endpoints", optional=True)] = None
 
     @property
     def later_stages_passed(self) -> int:
         return len(self.later_probabilities or ())
+
+    def record_of(self, endpoint: str) -> EndpointRecord:
+        """Of a further endpoint."""
+        return (self.further or {}).get(endpoint) or EndpointRecord({}, None)
+
+    def for_endpoint(self, name: str) -> "Participant":
+        """With a further endpoint as their only outcome, and with any date of enrollment."""
+        values, entry = self.record_of(name)
+        values = {"enrolled": self.values.get("enrolled"), **values}
+        return self._replace(values=values, outcome_entry=entry, further=None)
 
 
 class Block(NamedTuple):
@@ -130,6 +164,15 @@ class StoredInformation(NamedTuple):
     fractions: list[list[float]]
 
 
+class StoredHypotheses(NamedTuple):
+    """A `HypothesisStatus` of one trial."""
+
+    z: dict[str, list[list[float | str]]]  # by endpoint, look and arm; "-inf" and "inf" are text
+    rejected_at: list[int]
+    levels: list[float]
+    is_open: list[bool]
+
+
 class StoredStages(NamedTuple):
     """The `Stages` of a combination test, by look and arm."""
 
@@ -138,6 +181,13 @@ class StoredStages(NamedTuple):
     loading: list[list[float]]
     family: list[list[bool]]
     fractions: list[float]
+
+
+class FurtherEndpoints(NamedTuple):
+    names: list[str]
+    decisive: list[str]  # those on which the last look decides
+    waiting_look: int | None  # the last, counted from 1, if it waits for everyone's outcomes
+    follow_up: float | None  # after which a censored time is complete; None if it never is
 
 
 class Design(NamedTuple):
@@ -159,6 +209,7 @@ class Design(NamedTuple):
     is_covariate_adjusted: Annotated[bool, Stored("personalized")]
     tailoring_variables: Annotated[list[str], Stored("stages")]  # of a SMART's later stages
     missing_codes: Annotated[dict[str, list[str]], Stored("missing")]
+    further: Annotated[FurtherEndpoints | None, Stored("endpoints", optional=True)] = None
 
     def categories_of(self, covariate: str) -> list[str] | None:
         return self.categories.get(covariate) if self.categories else None
@@ -189,6 +240,9 @@ class LedgerState(NamedTuple):
     stages: Annotated[StoredStages | None, Stored("combination", optional=True)] = None
     # The arms that were closed otherwise than by a rule, once the current stage had outcomes.
     closed_in_stage: Annotated[list[str] | None, OPTIONAL] = None
+    # As `contrasts`, for each further endpoint that is tested.
+    further_contrasts: Annotated[dict[str, StoredInformation] | None, OPTIONAL] = None
+    hypotheses: Annotated[StoredHypotheses | None, OPTIONAL] = None
 
     @property
     def has_ended(self) -> bool:

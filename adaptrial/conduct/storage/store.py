@@ -13,7 +13,7 @@ from adaptrial.base.files import drafted, sqlite_uri
 from adaptrial.base.restricted_draw import MOST_FACTORS
 from adaptrial.conduct.storage import failures
 from adaptrial.conduct.storage.entries import Row
-from adaptrial.conduct.storage.formats import FORMAT, READABLE
+from adaptrial.conduct.storage.formats import EXTENDED_FORMAT, EXTENSIONS, FORMAT, READABLE
 
 APPLICATION = 0x41645472
 PATIENCE = 120.0  # seconds to wait for another process
@@ -22,6 +22,7 @@ PATIENCE = 120.0  # seconds to wait for another process
 PARTICIPANT, STRATUM = "json_extract(body, '$.person.id')", "json_extract(body, '$.block.stratum')"
 SETS_STATE = "json_type(body, '$.regime') IS NOT NULL"
 IS_VERSION = f"{SETS_STATE} AND json_extract(body, '$.regime.protocol') = number"
+IS_EXTENDED = " OR ".join(f"json_type(body, '$.{field}') IS NOT NULL" for field in EXTENSIONS)
 # One for each factor of minimization. Each is made when an entry first has that many.
 MARGINS = [f"json_extract(body, '$.margins[{factor}].level')" for factor in range(MOST_FACTORS)]
 MARGIN_INDEXES = [
@@ -78,10 +79,15 @@ class Store:
     def pragma(self, name: str) -> Any:
         return self.connection.execute(f"PRAGMA {name}").fetchone()[0]
 
-    def upgrade(self) -> None:
-        """So that an older version declines the file, and does not take it for an altered one."""
-        if self.pragma("user_version") != FORMAT:
-            self.connection.execute(f"PRAGMA user_version = {FORMAT}")
+    def upgrade(self, after: int = 0) -> None:
+        """To the format that the entries after that number need.
+
+        An older version then declines the file, and does not take it for an altered one.
+        """
+        is_extended = self.latest(f"{SETS_STATE} AND number > ? AND ({IS_EXTENDED})", after)
+        needed = EXTENDED_FORMAT if is_extended else FORMAT
+        if self.pragma("user_version") < needed:
+            self.connection.execute(f"PRAGMA user_version = {needed}")
 
     @contextmanager
     def transaction(self, writes: bool) -> Iterator[None]:
@@ -147,7 +153,7 @@ def _check_format(store: Store) -> None:
     if store.pragma("application_id") != APPLICATION:
         raise LedgerError(f"{store.path}: is a database, but not a ledger. Check the path.")
     if (version := store.pragma("user_version")) not in READABLE:
-        raise LedgerError(f"{store.path}: has format {other_format(version, FORMAT)}")
+        raise LedgerError(f"{store.path}: has format {other_format(version, READABLE[-1])}")
 
 
 def fill(draft: Path, name: Path, rows: Iterable[Row]) -> None:
@@ -157,11 +163,11 @@ def fill(draft: Path, name: Path, rows: Iterable[Row]) -> None:
         store.connection.execute("PRAGMA journal_mode = MEMORY")  # a draft that fails is removed
         with store.transaction(writes=True):
             store.connection.execute(f"PRAGMA application_id = {APPLICATION}")
-            store.upgrade()
             for statement in SCHEMA:
                 store.connection.execute(statement)
             for row in rows:
                 store.append(row)
+            store.upgrade()
 
 
 def check_unused(path: Path) -> None:

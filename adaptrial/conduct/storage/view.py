@@ -107,6 +107,7 @@ class InMemoryView(LedgerView):
         self.dated: list[Dated] = []
         self.assignments: list[JsonObject] = []  # the result of each randomization
         self.latest_look_entry = 0
+        self.randomized_at_look: dict[int, int] = {}  # by the look, counted from 0
         self._rows: dict[str, int] = {}
         self._changed: list[str] = []  # the identity of each participant who was added or altered
         self._columns: dict[str, tuple[array[float], int]] = {}  # each as of so many changes
@@ -122,6 +123,7 @@ class InMemoryView(LedgerView):
             self.assignments.append(content.result)
         if entry.kind == "look":
             self.latest_look_entry = entry.number
+            self.randomized_at_look[entry.state.looks_done - 1] = content.counts.randomized
         if content.block:
             self.blocks[content.block.stratum] = content.block
         for factor, margin in enumerate(content.margins or ()):

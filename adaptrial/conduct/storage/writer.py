@@ -102,7 +102,7 @@ def writing(
                     writer.add(disclosure)
             last = writer.ledger.last
             if last.hash != before.hash:
-                file.upgrade()
+                file.upgrade(after=before.number)
                 key.announce((key.mark or NO_MARK) if problem else mark_of(before), last.hash)
         if (key.mark, key.stamp) != (mark_of(last), stamp := file.stamp()):
             key.confirm(mark_of(last), stamp)

@@ -107,6 +107,9 @@ def _counts(protocol: Protocol, state: State) -> Floats:
     """(endpoints, trials). Where next to none are known yet, they follow the number randomized."""
     found = []
     for name, outcome in protocol.outcomes.items():
+        if name not in state.endpoints:  # an amendment has added it since
+            found.append(np.zeros(len(state.trials)))
+            continue
         events = outcome.follow_up.events(state.endpoints[name])
         found.append((state.endpoints[name].count if events is None else events).sum(axis=1))
     return np.maximum(found, LEAST_SHARE * state.randomized.sum(axis=1))
