@@ -1,67 +1,118 @@
 """Designs with several endpoints. Run it on an idle machine."""
 
+import tempfile
 from functools import partial
+from pathlib import Path
 
-from run import HERE, warm
+from run import HERE, in_new_process, seconds, warm
 
 import adaptrial as at
 
 ARMS = [at.Arm("placebo", control=True), "drug"]
+READY = ("critical_care", "progression_and_survival", "stroke_early_score")
+IN_TIME = {"delay": 28, "accrual": 5, "dropout": 0.05}
+SPENDING = {"alpha": 0.025}
 
 
-def three_binary(superiority):
-    """Under the null, so that nearly every trial has all five analyses."""
-    binary, null = at.Binary(better="lower"), {"truth": {"placebo": 0.3, "drug": 0.3}}
-    endpoints = {"second": null, "third": null}
+def binary(count, role, superiority, *, size=1500, delay=None, **scenario):
+    """Five analyses. The scenario is null, so that nearly every trial has them all."""
+    outcome, null = at.Binary(better="lower", unit="days"), {"placebo": 0.3, "drug": 0.3}
+    endpoints = {f"endpoint_{number}": {"truth": null} for number in range(2, count + 1)}
     return at.Protocol(
         arms=ARMS,
-        outcome=binary,
-        endpoints=[at.Endpoint(name, binary, role="primary") for name in endpoints],
-        schedule=at.Schedule(range(300, 1501, 300)),
-        decisions=at.Decisions(superiority=superiority),
-        scenarios={"null": at.Scenario(**null, endpoints=endpoints, correlation=0.4)},
+        outcome=outcome,
+        endpoints=[at.Endpoint(name, outcome, role=role) for name in endpoints],
+        schedule=at.Schedule(range(size // 5, size + 1, size // 5), delay=delay),
+        decisions=at.Decisions(superiority=superiority, harm=0.999 if role == "safety" else None),
+        analysis=at.Analysis(
+            testing_order=["outcome", *endpoints] if role == "secondary" else None
+        ),
+        scenarios={"null": at.Scenario(null, endpoints=endpoints, correlation=0.4, **scenario)},
     )
 
 
-def three_in_order():
-    """With an effect on each, so that alpha is passed on."""
-    design, effect = three_binary({"alpha": 0.025}), {"truth": {"placebo": 0.3, "drug": 0.24}}
-    endpoints = {"second": effect, "third": effect}
-    return design.replace(
-        endpoints=[each.replace(role="secondary") for each in design.endpoints],
-        analysis={"testing_order": design.endpoint_names},
-        scenarios={"effect": at.Scenario(**effect, endpoints=endpoints, correlation=0.4)},
+def visits():
+    weeks = {"week_4": 4, "week_8": 8, "week_12": 12}
+    scenario = at.Scenario(
+        {"placebo": 0, "drug": 0},
+        sd=8,
+        correlation=0.7,
+        dropout=0.15,
+        accrual=5,
+        covariates={"baseline": {"effect": 4}},
     )
-
-
-def progression_and_death():
-    def null(median):
-        return {"truth": {"placebo": {"median": median}, "drug": {"hazard_ratio": 1}}}
-
-    survival = at.TimeToEvent(better="longer", unit="months")
-    scenario = at.Scenario(**null(12), endpoints={"pfs": null(6)}, correlation=0.5, accrual=30)
     return at.Protocol(
         arms=ARMS,
-        outcome=survival,
-        endpoints=[at.Endpoint("pfs", survival.replace(includes="outcome"), role="primary")],
-        schedule=at.Schedule([130, 260, 390], by="events", max_participants=600),
-        decisions=at.Decisions(superiority={"alpha": 0.025}),
+        outcome=at.Normal(better="higher", unit="weeks", visits=weeks),
+        schedule=at.Schedule([100, 200]),
+        decisions=at.Decisions(superiority=SPENDING),
+        analysis=at.Analysis(covariates=["baseline"]),
         scenarios={"null": scenario},
     )
 
 
+def under(protocol, scenario):
+    return protocol.replace(scenarios={scenario: protocol.scenarios[scenario]})
+
+
 def designs():
-    yield "Three binary endpoints, posterior thresholds", three_binary(0.995), 100_000
-    yield "The same, with a spending test of each", three_binary({"alpha": 0.025}), 100_000
-    yield "The same, in a testing order", three_in_order(), 100_000
-    yield "Progression-free and overall survival", progression_and_death(), 5000
-    goldilocks = at.Protocol.load(HERE / "goldilocks.toml")
-    effect = {"effect": goldilocks.scenarios["effect"]}
-    yield "Stopping enrollment for expected success", goldilocks.replace(scenarios=effect), 20_000
+    """Each one's name, protocol and trials a run."""
+    for name, role, superiority in (
+        ("Three co-primary, posterior thresholds", "primary", 0.995),
+        ("Three co-primary, spending tests", "primary", SPENDING),
+        ("One primary and two for harm", "safety", 0.995),
+        ("Three in a testing order, spending tests", "secondary", SPENDING),
+    ):
+        yield name, binary(3, role, superiority), 10_000
+        yield "The same, with delays and dropout", binary(3, role, superiority, **IN_TIME), 2500
+    for name in READY:
+        yield name, under(at.ready_protocol(name), "null"), 1000
+    yield "Three visits, by the mixed model", visits(), 1000
+    goldilocks = under(at.Protocol.load(HERE / "goldilocks.toml"), "effect")
+    yield "Stopping enrollment for expected success", goldilocks, 2000
+
+
+def simulation(protocol, trials):
+    return at.simulate(protocol, trials=trials, seed=1, workers=1, progress=False)
+
+
+def rates():
+    print("| Design | Trials/s, one core |\n|---|--:|")
+    for name, protocol, trials in designs():
+        run = partial(simulation, protocol, trials)
+        print(f"| {name} | {trials / warm(lambda: run().summary()):,.0f} |")  # noqa: B023
+
+
+def tasks(count, folder):
+    """Each one's name, its Python call and its command, for so many endpoints in an order."""
+    protocol = binary(count, "secondary", SPENDING, **IN_TIME)
+    protocol.save(design := folder / "design.toml")
+    command = ["simulate", design, "--trials", 500, "--workers", 1]
+    yield "`simulate`, 500 trials", lambda: simulation(protocol, 500).summary(), command
+    for size in (2000, 200_000):
+        large = binary(count, "secondary", SPENDING, size=size, **IN_TIME | {"accrual": size / 300})
+        data = simulation(large, 1).trial_data("null", 0)
+        large.save(files := folder / "trial.toml")
+        data.to_csv(rows := folder / "trial.csv", index=False)
+        for task in (at.interim, at.analyze):
+            name = task.__name__
+            yield f"`{name}`, {size:,} rows", partial(task, large, data), [name, files, rows]
+
+
+def growth(counts=(3, 10, 30)):
+    found = {}
+    with tempfile.TemporaryDirectory() as folder:
+        for count in counts:
+            for name, call, arguments in tasks(count, Path(folder)):
+                found.setdefault(name, []).append((seconds(call), *in_new_process(*arguments)))
+    print("| Task | Python (s) | Command (s) | Peak memory |\n|---|--:|--:|--:|")
+    for name, row in found.items():
+        python, command, memory = zip(*row, strict=True)
+        times = (" / ".join(f"{each:.2f}" for each in column) for column in (python, command))
+        print(f"| {name} | {' | '.join(times)} | {' / '.join(memory)} |")
 
 
 if __name__ == "__main__":
-    print("| Design | Trials/s, one core |\n|---|--:|")
-    for name, protocol, trials in designs():
-        run = partial(at.simulate, protocol, trials=trials, seed=1, workers=1, progress=False)
-        print(f"| {name} | {trials / warm(lambda: run().summary()):,.0f} |")  # noqa: B023
+    rates()
+    print()
+    growth()

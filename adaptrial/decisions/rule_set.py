@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, field
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self, TypeVar, cast
 
 from pydantic import PlainValidator
@@ -121,13 +122,18 @@ class Decisions(Spec):
     def with_roles(self, roles: ByEndpoint[str]) -> Self:
         return self.with_unchecked(_roles=roles)
 
+    def with_unchecked(self, **changes: object) -> Self:
+        new = Spec.with_unchecked(self, **changes)
+        vars(new).pop("criteria", None)
+        return new
+
     @property
     def stated(self) -> dict[str, Criterion]:
         """By the kind's name, as the protocol gives them."""
         return {name: each for name, each in self._fields().items() if isinstance(each, Criterion)}
 
-    @property
-    def criteria(self) -> dict[str, Criterion]:
+    @cached_property
+    def criteria(self) -> Mapping[str, Criterion]:
         """The same as a look applies them, with the lower side of a two-sided test."""
         names = dict.fromkeys(["superiority", "inferiority", *self.stated])
         return {name: found for name in names if (found := self._applied(name))}
@@ -151,7 +157,7 @@ class Decisions(Spec):
 
     def criterion(self, cls: type[DecisionRule]) -> Criterion | None:
         """What a look applies for this kind, with a rule for each endpoint that is read."""
-        return self._applied(cls.name)
+        return self.criteria.get(cls.name)
 
     def _applied(self, name: str) -> Criterion | None:
         stated: Criterion | None = getattr(self, name)

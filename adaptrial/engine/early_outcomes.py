@@ -24,7 +24,7 @@ def informed(protocol: Protocol, observed: ByEndpoint[ObservedData]) -> dict[str
 
 
 def with_early_outcomes(protocol: Protocol, state: State) -> State:
-    joined = informed(protocol, state.endpoints)
+    joined = protocol.endpoints and informed(protocol, state.endpoints)
     return replace(state, endpoints=ByEndpoint({**state.endpoints, **joined})) if joined else state
 
 

@@ -22,7 +22,7 @@ from adaptrial.engine.projection.information import retention_of
 from adaptrial.engine.source import Source
 from adaptrial.engine.state import Cohort, State
 from adaptrial.engine.table.allocation_record import AllocationRecord
-from adaptrial.engine.table.participant_table import ParticipantTable
+from adaptrial.engine.table.participant_table import DataCut, ParticipantTable
 from adaptrial.estimators.estimator import Design
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT, ByEndpoint
 from adaptrial.models.inference import Inference
@@ -114,6 +114,8 @@ class TableSource(Source):
         record.by_period[state.trials, index, state.population] = state.allocation
         if is_new is None:
             record.period[self._rows_of(state), new] = index
+        elif len(state.trials) == self.trials and self.populations == 1:
+            np.copyto(record.period[:, new], index, where=is_new)
         else:
             cell, place = np.nonzero(is_new)
             record.period[state.trials[cell], new.start + place] = index
@@ -122,8 +124,12 @@ class TableSource(Source):
         trials = state.trials
         cut = self.table.as_of(self.moment[trials], self.entered[trials], trials)
         return ByEndpoint(
-            {name: cut.rows(name, self.domain, state.population) for name in self.inferences}
+            {name: self.known_in(cut, name, state.population) for name in self.inferences}
         )
+
+    def known_in(self, cut: DataCut, endpoint: str, population: Integers) -> ObservedData:
+        """What the engine is given of an endpoint."""
+        return cut.rows(endpoint, self.domain, population)
 
     def analysis(
         self, protocol: Protocol, index: int, state: State, endpoint: str = PRIMARY_ENDPOINT
@@ -158,14 +164,15 @@ class TableSource(Source):
         return retention_of(state.observed.weight > 0, state.observed.size > 0)
 
     def followed_up(self, state: State) -> ByEndpoint[ObservedData]:
-        return ByEndpoint(
-            {name: self.final(state.trials, name, state.population) for name in self.inferences}
-        )
+        cuts = ((name, self.final_cut(state.trials, name)) for name in self.inferences)
+        return ByEndpoint({name: self.known_in(cut, name, state.population) for name, cut in cuts})
 
     def final(
         self, trials: Integers, endpoint: str = PRIMARY_ENDPOINT, population: Integers | None = None
     ) -> Rows:
         """The data of the final analysis, for trials that have ended."""
+        return self.final_cut(trials, endpoint).rows(endpoint, self.domain, population)
+
+    def final_cut(self, trials: Integers, endpoint: str) -> DataCut:
         moment = self.table.endpoints[endpoint].end_of_follow_up(self.moment[trials])
-        cut = self.table.as_of(moment, self.entered[trials], trials)
-        return cut.rows(endpoint, self.domain, population)
+        return self.table.as_of(moment, self.entered[trials], trials)

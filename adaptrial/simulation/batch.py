@@ -12,6 +12,7 @@ from adaptrial.base.errors import ProtocolError
 from adaptrial.base.spec import inside
 from adaptrial.engine.driver import Period, run
 from adaptrial.engine.sampling.cells import CellRowSampler
+from adaptrial.engine.sampling.counted import CountingSampler
 from adaptrial.engine.sampling.setup import SimulationSetup
 from adaptrial.engine.sampling.summed import sampler_for
 from adaptrial.engine.source import Source
@@ -106,6 +107,8 @@ class TrialBatch:
         setup, rng = self.own_setup, self.stream(Purpose.TRIALS)
         if is_analyzed and setup.by_cell:
             return CellRowSampler(setup, self.size, rng, self.stream(Purpose.PARTICIPANTS))
+        if setup.counted_endpoints and not is_analyzed:
+            return CountingSampler(setup, self.size, rng)
         return sampler_for(setup, self.size, rng, self.expansion)
 
     def expansion(self) -> Expansion:

@@ -36,10 +36,14 @@ class OutcomeOrder:
             order = order[np.argsort(observed[order], kind="stable")]
         self.observed = observed
         self.order: Integers = order  # the participants with outcomes, as those arrived
-        self.entered = self._entered()  # randomized by each arrival, had enrollment gone on
         self.randomized, self.outcomes = len(participants), len(order)
         self.ranks = np.full(len(participants), len(order) + 1)  # of the arrivals, counted from 1
         self.ranks[order] = np.arange(len(order)) + 1
+
+    @cached_property
+    def entered(self) -> Integers:
+        """How many were randomized by each arrival, had enrollment gone on."""
+        return self._entered()
 
     def randomized_by(self, outcomes: int) -> int:
         return min(int(self.entered[outcomes - 1]), self.randomized) if outcomes else 0
@@ -112,8 +116,8 @@ class OutcomeOrder:
         if enrolled is None or self.observed is None:
             return own + self.lag
         # The lag only settles who came first among those with the same date.
-        before = np.searchsorted(enrolled, self.observed[self.order], side="left")
-        by_then = np.searchsorted(enrolled, self.observed[self.order], side="right")
+        before = np.searchsorted(enrolled, self._times, side="left")
+        by_then = np.searchsorted(enrolled, self._times, side="right")
         return np.maximum(np.clip(own + self.lag, before, by_then), own)
 
 

@@ -19,7 +19,7 @@ from adaptrial.engine.events import Event
 from adaptrial.engine.projection.information import retention_of
 from adaptrial.engine.source import Source, SummedSource
 from adaptrial.engine.state import Cohort, Enrollment, State
-from adaptrial.engine.table.participant_table import ParticipantTable
+from adaptrial.engine.table.participant_table import DataCut, ParticipantTable
 from adaptrial.engine.table.periods import periods_of
 from adaptrial.engine.table_source import TableSource
 from adaptrial.estimators.estimator import Design
@@ -187,13 +187,10 @@ class RecordedRows(_RealTrial, TableSource):
         self._latest[trials] = index
         return ByEndpoint({name: rows(name) for name in self.inferences})
 
-    def final(
-        self, trials: Integers, endpoint: str = PRIMARY_ENDPOINT, population: Integers | None = None
-    ) -> Rows:
+    def final_cut(self, trials: Integers, endpoint: str) -> DataCut:
         ends = [self.timeline.moment(self.events[i], endpoint) for i in self._latest[trials]]
         moment = self.table.endpoints[endpoint].end_of_follow_up(np.array(ends, float))
-        cut = self.table.as_of(moment, self.entered[trials], trials)
-        return cut.rows(endpoint, self.domain, population)
+        return self.table.as_of(moment, self.entered[trials], trials)
 
     @cached_property
     def _latest(self) -> Integers:

@@ -359,6 +359,7 @@ def _follow(
     source = recorded(protocol, inferences, participants, timeline, driven)
     state, done = State.start(protocol, 1), 0
     looks, allocations = list[Step](), [state.allocation]
+    cuts: dict[int, Replay] = {}  # of the latest look that was weighted, for all its endpoints
 
     def so_far(events_done: int, state: State, looks: list[Step]) -> Replay:
         starts = [event.randomized for event in events[:events_done]]
@@ -374,8 +375,10 @@ def _follow(
     def weighted(place: int, state: State, endpoint: str) -> tuple[ParticipantGroups, Design]:
         from adaptrial.analysis.estimation.at_look import analysis_input  # which reads a Replay
 
-        before = so_far(driven[place], state, [])
-        return analysis_input(before.limited_to(events[driven[place]]).for_endpoint(endpoint))
+        if place not in cuts:
+            cuts.clear()
+            cuts[place] = so_far(driven[place], state, []).limited_to(events[driven[place]])
+        return analysis_input(cuts[place].for_endpoint(endpoint))
 
     source.weighted, periods = weighted, run(protocol, source)
     for index in driven:

@@ -94,6 +94,8 @@ class TippingPointAnalysis:
         found = observed.contrasts(self._plain)
         familywise = self._adjusted(found, self._comparisons)
         significant = familywise.p_value()[:, 0] < alpha
+        if not significant.any():
+            return
         null = float(is_ratio(self._plain))
         undone = (self._p_values >= alpha) | (
             (self._fit.estimate > null) != (found.estimate > null)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from adaptrial.base.arrays import Floats, Integers, Mask
+from adaptrial.base.arrays import Floats, Integers, Mask, plain
 from adaptrial.engine.events import Event
 from adaptrial.engine.sampling.individual import RowSampler
 from adaptrial.engine.sampling.setup import SimulationSetup
@@ -114,6 +114,8 @@ class CalendarSampler(RowSampler):
         reestimated: Integers | None,
     ) -> Floats:
         """When each trial reaches it, or else when its follow-up ends."""
+        from adaptrial.engine.sampling.arrivals import arrival_of_count
+
         if milestone.unit == "time":
             return np.full(len(trials), milestone.count, float)
 
@@ -129,12 +131,13 @@ class CalendarSampler(RowSampler):
             is_last and self.schedule.resize and milestone.unit != "events"
         ):
             return end_of_follow_up()
-        times = of_enrolled(self.values.counted_at(trials), np.inf)
-        if reestimated is None:
-            times.partition(milestone.count - 1, axis=1)
-            due = times[:, milestone.count - 1]
+        count = milestone.count if reestimated is None else reestimated
+        if isinstance(values := self.values, EventTimes):
+            due = _nth_smallest(of_enrolled(values.counted_at(trials), np.inf), count)
         else:
-            due = np.sort(times, axis=1)[np.arange(len(trials)), reestimated - 1]
+            assert isinstance(values, Measurements)
+            counts = np.full(len(trials), count, int)
+            due = arrival_of_count(trials, plain(size, int), counts, values.value, values.arrival)
         self.has_reached[trials] = np.isfinite(due) | is_last
         return due if np.isfinite(due).all() else np.minimum(due, end_of_follow_up())
 
@@ -176,3 +179,11 @@ class CalendarSampler(RowSampler):
                 outcome, time = censored_at(longest, outcome, time)
             write_new(values.value, *where, outcome)
             write_new(values.exposure, *where, time)
+
+
+def _nth_smallest(times: Floats, count: Integers | int) -> Floats:
+    """Of each row, which may be reordered."""
+    if isinstance(count, np.ndarray):
+        return np.sort(times, axis=1)[np.arange(len(times)), count - 1]
+    times.partition(count - 1, axis=1)
+    return times[:, count - 1]

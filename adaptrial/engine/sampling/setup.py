@@ -172,28 +172,42 @@ class SimulationSetup:
         is_special = (
             self.generator or self.adherence is not None or (self.priors and self.truth.skew)
         )
-        return bool(
-            self.inference.reads_rows
-            or self.protocol.needs_participants
-            or self.has_own_counts
-            or is_special
-        )
+        return bool(self._reads_rows or self.has_own_counts or is_special)
+
+    @property
+    def _reads_rows(self) -> bool:
+        return self.inference.reads_rows or self.protocol.needs_participants
 
     @cached_property
     def by_cell(self) -> bool:
         """Whether several endpoints are drawn as counts, unless a table is asked for."""
+        are_counted = all(
+            each.protocol.outcome.is_proportion and not (each._needs_rows or each.priors)
+            for each in self.by_endpoint.values()
+        )
+        return 0 < len(self.further) < MOST_BY_CELL and self._is_plain and are_counted
+
+    @cached_property
+    def counted_endpoints(self) -> set[str]:
+        """The binary ones that are drawn in calendar time, and whose looks need only counts."""
+        if self.protocol.projects_to_last_look or not (self.has_own_counts and self._is_plain):
+            return set()
+        return {
+            name
+            for name, each in self.by_endpoint.items()
+            if each.protocol.outcome.is_proportion and not each._reads_rows
+        }
+
+    @property
+    def _is_plain(self) -> bool:
+        """Whether its looks and updates tell participants apart only as each model does."""
         protocol = self.protocol
-        is_plain = not (
+        return not (
             protocol.model.structure
             or protocol.combination
             or protocol.allocation.discounting
             or "early" in protocol.roles.values()
         )
-        are_counted = all(
-            each.protocol.outcome.is_proportion and not (each._needs_rows or each.priors)
-            for each in self.by_endpoint.values()
-        )
-        return 0 < len(self.further) < MOST_BY_CELL and is_plain and are_counted
 
     @property
     def is_costly(self) -> bool:

@@ -176,9 +176,13 @@ class Binary(ProportionOutcome, SummedOutcome):
     def quantiles(
         self, rng: np.random.Generator, truth: Truth, arm: Integers, eta: Floats, latent: Floats
     ) -> tuple[Floats, float]:
-        from scipy.special import ndtr
+        from scipy.special import ndtri
 
-        return (ndtr(-latent) < expit(eta)) * 1.0, 1.0
+        levels = np.zeros(truth.mean.shape[-1])
+        levels[arm[:1]] = eta[:1]
+        if np.array_equal(levels.take(arm), eta):  # each arm has one threshold
+            return (latent > (-ndtri(expit(levels))).take(arm)).astype(float), 1.0
+        return (latent > -ndtri(expit(eta))).astype(float), 1.0
 
     def fitted_truth(self, count: Floats, mean: Floats, squares: Floats) -> Truth:
         edge = 0.5 / (count + 1)

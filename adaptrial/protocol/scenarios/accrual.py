@@ -49,6 +49,8 @@ class Accrual(Spec):
 
     def time_of(self, expected: Floats) -> Floats:
         """At which so many are expected to have entered."""
+        if not self.until:
+            return expected / self.rates[0]
         starts, rates, by_then = self._pieces()
         piece = np.searchsorted(by_then, expected, side="right") - 1
         return starts[piece] + (expected - by_then[piece]) / rates[piece]
