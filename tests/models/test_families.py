@@ -348,7 +348,7 @@ def test_laplace_has_the_exact_posteriors_tails(name):
     """At 33 an arm, a curve at the mode would give normal scores that are 3% to 4% too small."""
     family = FAMILIES.get(name) or Family(at.Binary(better="higher"), (0.3, 0.35, 0.55))
     protocol = family.protocol(300, 3)
-    plan = SimulationSetup.of(protocol, family.scenario(), Inference(protocol.model, "laplace"))
+    plan = SimulationSetup.of(protocol, family.scenario(), "laplace")
     step = next(TrialBatch(plan, "", 1, 0).periods()).step
     control = step.before.trial_status.control
     rough, exact = (
