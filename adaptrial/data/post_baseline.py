@@ -1,6 +1,6 @@
 """Baseline columns that evidently hold an outcome.
 
-Adjusting for what followed randomization biases a comparison. A file does not say when a column
+Adjusting for what followed randomization biases a comparison. Data do not say when a column
 was measured, but nothing that was known at baseline reproduces an outcome exactly.
 """
 

@@ -73,5 +73,6 @@ def replay_of(
         )
     else:
         run = data.replayed(protocol, action, as_of, read_method(approximation))
+        check_baseline(run.protocol, run.participants, (*stated, *(run.protocol.data.assume or ())))
     assumed = read_assumptions([*stated, *(run.protocol.data.assume or ())])
     return replace(run, assumed=assumed) if assumed else run
