@@ -68,7 +68,7 @@ class AllocationRule(Spec, ABC):
     burn_in : int, default 0
         The allocation is equal until an update at which this many have been randomized.
     update_every : int, optional
-        Updates the allocation after every so many outcomes, as well as at each look.
+        Updates the allocation at each look, and after every so many outcomes of its `endpoint`.
     block_size : int or sequence of int, optional
         Permuted blocks of this size, or of sizes drawn from these. Once the allocation adapts, each
         update begins new blocks, which follow the allocation probabilities.

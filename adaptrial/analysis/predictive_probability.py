@@ -161,7 +161,7 @@ def _later_events(step: Step) -> list[Event]:
     retained, later = expected_retention(protocol, step.after).item(), []
     scheduler = Scheduler.of(protocol)
     for event in scheduler.planned_events():
-        randomized, due, look = scheduler.allowing_for_loss(event, retained)
+        randomized, due, look, _ = scheduler.allowing_for_loss(event, retained)
         is_update_to_come = now.randomized <= due < schedule.size - schedule.lag
         if is_update_to_come if look is None else look >= now.number:
             later.append(Event(max(randomized, now.randomized), max(due, now.randomized), look))

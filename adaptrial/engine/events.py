@@ -9,6 +9,7 @@ class Event(NamedTuple):
     randomized: int  # participants so far
     outcomes: int  # how many of their outcomes are known; for a time to an event, the events
     look: int | None = None  # counted from 0
+    due: int = 0  # of a real trial's update that counts a further endpoint: its outcomes or events
 
     @property
     def number(self) -> int:

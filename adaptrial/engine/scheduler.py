@@ -60,12 +60,23 @@ class Scheduler:
     update_every: int | None
     burn_in: int
     size: int  # there is no update once so many are randomized
+    # Updates count the outcomes or events of the endpoint that the allocation reads.
+    update_endpoint: str | None  # if there are updates, and that is not the primary endpoint
+    update_unit: Unit
+    update_lag: int
 
     @classmethod
     def of(cls, protocol: "Protocol") -> Self:
         schedule, rule = protocol.schedule, protocol.allocation
-        unit = protocol.outcome.follow_up.unit
-        return cls(schedule, unit, rule.update_every, rule.burn_in, schedule.size)
+        name = protocol.allocation_endpoint
+        read = protocol.for_endpoint(name)
+        return cls(
+            *(schedule, protocol.outcome.follow_up.unit),
+            *(rule.update_every, rule.burn_in, schedule.size),
+            update_endpoint=name if rule.update_every and name in protocol.further_views else None,
+            update_unit=read.outcome.follow_up.unit,
+            update_lag=read.schedule.lag,
+        )
 
     def look(self, look: int) -> Milestone:
         """Counted from 0. A last look that is set by participants waits for their outcomes."""
@@ -77,10 +88,10 @@ class Scheduler:
         )
 
     def next_update(self, counts: TrialCounts) -> Milestone | None:
+        """From the counts of the endpoint that the updates count."""
         if not self.update_every:
             return None
-        seen = int(counts.in_unit(self.outcome_unit))
-        return Milestone(self.outcome_unit, self.update_after(seen))
+        return Milestone(self.update_unit, self.update_after(int(counts.in_unit(self.update_unit))))
 
     def update_after(self, outcomes: Count) -> Count:
         """The outcomes or events at which the next update is due."""
@@ -95,13 +106,14 @@ class Scheduler:
     ) -> list[Event]:
         """Those that are due by so many outcomes or events, and so many `randomized`.
 
-        `randomized_by` gives the number randomized by each outcome, had enrollment gone on.
+        `randomized_by` gives the number randomized by each outcome, had enrollment gone on. Here
+        and in the result, the outcomes are those that the updates count.
         """
         import numpy as np
 
         if not self.update_every:
             return []
-        if self.schedule.by == "events":
+        if self.schedule.by == "events" and not self.update_endpoint:
             outcomes = min(outcomes, self.schedule.looks[-1] - 1)
         due = np.arange(self.update_every, outcomes + 1, self.update_every)
         entered = randomized_by(due)
@@ -143,7 +155,9 @@ class Scheduler:
             planner = replace(self, size=schedule.looks[-1], burn_in=0)
         elif has_losses:  # then nobody knows which updates come after the burn-in
             planner = replace(self, burn_in=0)
-        updates = planner.updates(planner.size, lambda outcomes: outcomes + schedule.lag)
+        updates = planner.updates(planner.size, lambda outcomes: outcomes + self.update_lag)
+        if self.update_endpoint:
+            updates = [Event(n, max(n - schedule.lag, 0)) for n, *_ in updates]
         looks = [Event(*schedule.counts(look)[::-1], look) for look in range(len(schedule.looks))]
         events = in_order(updates, looks)
         if has_losses and self.update_every and schedule.by == "randomized":

@@ -62,14 +62,23 @@ class Step:
     @property
     def prediction(self) -> FinalSuccess:
         """From where a look left the trials."""
-        evidence = ByEndpoint(
+        scores = ByEndpoint({PRIMARY_ENDPOINT: self.scores, **self.further_scores})
+        return FinalSuccess(self.protocol, self.after, self.event, self._evidence, scores)
+
+    def overruled(self, kept: Mask) -> tuple[TrialStatus, list[RuleResult]]:
+        """A look's verdict, had these arms gone on whatever its non-binding rules said."""
+        look = self.before, self.event, self._evidence, self.scores, self.further_scores
+        context = replace(_context(self.protocol, *look), futility_overruled=kept)
+        return apply_rules(self.protocol.decisions, context, self.before.trial_status)
+
+    @property
+    def _evidence(self) -> ByEndpoint[Evidence]:
+        return ByEndpoint(
             {
                 name: Evidence(self.protocol.outcomes[name], posterior, self.after.endpoints[name])
                 for name, posterior in self.posteriors.items()
             }
         )
-        scores = ByEndpoint({PRIMARY_ENDPOINT: self.scores, **self.further_scores})
-        return FinalSuccess(self.protocol, self.after, self.event, evidence, scores)
 
 
 def take_step(
@@ -115,7 +124,7 @@ def take_step(
     allocation, limits_relaxed, policy = allocate(
         protocol, inferences[read], _reading(state, read), posteriors[read], status
     )
-    if protocol.allocation.max_step:
+    if protocol.allocation.max_step or (read != PRIMARY_ENDPOINT and not acts.all()):
         allocation = np.where(acts[:, None], allocation, state.allocation)
     after = replace(decided, trial_status=status, allocation=allocation, policy=policy)
     found = posteriors, rule_results, limits_relaxed, scores, analysis

@@ -23,7 +23,7 @@ MOST_UPDATES = 1_000_000
 def allocator(protocol: "Protocol") -> Allocator:
     schedule, rule = protocol.schedule, protocol.allocation
     read = protocol.for_endpoint(protocol.allocation_endpoint)
-    first = min(schedule.counts(0)[1], (rule.update_every or np.inf) + schedule.lag)
+    first = min(schedule.counts(0)[1], (rule.update_every or np.inf) + read.schedule.lag)
     batch = schedule.size / len(schedule.looks)
     setting = AllocationSetting(
         protocol.arm_names,

@@ -71,7 +71,8 @@ def describe_allocation(protocol: "Protocol") -> Iterator[str]:
         return
     yield f"It reads {protocol.label_of(protocol.allocation_endpoint)}, as far as that is known."
     if protocol.allocation.update_every and protocol.allocation_endpoint != PRIMARY_ENDPOINT:
-        yield f"Updates are timed by the {protocol.outcome.follow_up.unit} of the primary endpoint."
+        unit = protocol.outcomes[protocol.allocation_endpoint].follow_up.unit
+        yield f"The updates count that endpoint's {unit}."
 
 
 def notes(protocol: "Protocol") -> Iterator[str]:
@@ -87,11 +88,6 @@ def notes(protocol: "Protocol") -> Iterator[str]:
             "for it, in a simulation either. To have that, add a harm rule."
         )
     yield from _notes_on_superiority(protocol)
-    if _updates_begin_late(protocol):
-        yield (
-            "No update comes before the primary endpoint's first outcomes, though the allocation "
-            'reads a quicker one. To adapt sooner, add earlier looks, with by = "randomized".'
-        )
 
 
 def _notes_on_superiority(protocol: "Protocol") -> Iterator[str]:
@@ -105,9 +101,3 @@ def _notes_on_superiority(protocol: "Protocol") -> Iterator[str]:
         )
     else:
         yield "Superiority is not decided on the primary endpoint, which the analysis leads with."
-
-
-def _updates_begin_late(protocol: "Protocol") -> bool:
-    own, trial = protocol.for_endpoint(protocol.allocation_endpoint).schedule, protocol.schedule
-    is_quicker = own.lag < trial.lag or (own.delay or 0) < (trial.delay or 0)
-    return bool(protocol.allocation.update_every and is_quicker)

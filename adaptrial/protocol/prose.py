@@ -141,8 +141,9 @@ def notes(protocol: "Protocol") -> Iterator[str]:
         yield 'The looks count participants. If they should count events, add by = "events".'
     updates = schedule.randomized_by_look
     if rule.update_every:
-        last = (schedule.size - schedule.lag - 1) // rule.update_every * rule.update_every
-        updates += [last + schedule.lag] if last > 0 else []
+        lag = protocol.for_endpoint(protocol.allocation_endpoint).schedule.lag
+        last = (schedule.size - lag - 1) // rule.update_every * rule.update_every
+        updates += [last + lag] if last > 0 else []
     if rule.adaptive and not any(rule.burn_in <= update < schedule.size for update in updates):
         yield (
             "The allocation never adapts, as no update comes before everyone is randomized. Add "

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import adaptrial as at
 from tests.helpers import logged, protocol
@@ -28,7 +29,7 @@ SCENARIO = at.Scenario(
 def test_simulation_and_replay_read_the_endpoint_as_it_is_known(fields):
     """The primary endpoint is of another family, runs the other way, and comes later."""
     schedule = at.Schedule([40, 80, 120], by="randomized")
-    fields = {**fields, "floor": 0.02, "burn_in": 25}  # so that the updates fall alike
+    fields = {**fields, "floor": 0.02}
     design = protocol(
         "AB",
         outcome=at.Normal(better="higher"),
@@ -43,3 +44,45 @@ def test_simulation_and_replay_read_the_endpoint_as_it_is_known(fields):
     alone = protocol("AB", outcome=RESPONSE, schedule=schedule.replace(lag=5), allocation=fields)
     known = data[["arm"]].assign(outcome=data.response.where(data.index < 75)).head(80)
     assert at.interim(alone, known).allocation["A"] == pytest.approx(logged(data)[80, 0])
+
+
+SLOW = {
+    "lag": (at.Normal(better="higher"), at.Schedule([10, 60], lag=45), {"sd": 1}),
+    "delay": (
+        at.Normal(better="higher", unit="days"),
+        at.Schedule([10, 60], delay=40),
+        {"sd": 1, "accrual": 1},
+    ),
+    "survival": (
+        at.TimeToEvent(better="longer", unit="days"),
+        at.Schedule([2, 30], by="events", max_participants=60),
+        {"accrual": 1},
+    ),
+}
+
+
+@pytest.mark.parametrize("lost", [0])
+@pytest.mark.parametrize("timing", SLOW)
+def test_updates_count_the_responses_and_do_not_wait_for_a_slow_primary(timing, lost):
+    outcome, schedule, fields = SLOW[timing]
+    design = protocol(
+        "AB",
+        outcome=outcome,
+        endpoints=[at.Endpoint("response", RESPONSE, lag=0)],
+        schedule=schedule,
+        allocation=at.Thompson(endpoint="response", update_every=4),
+    )
+    truth = {"median": 900} if timing == "survival" else 1
+    response = {"truth": {"A": 0.7, "B": 0.3}, "dropout": lost}
+    scenario = at.Scenario(dict.fromkeys("AB", truth), endpoints={"response": response}, **fields)
+    data = at.simulate(design, {"s": scenario}, trials=3, seed=1).trial_data("s", 1)
+    assert at.analyze(design, data, methods="sample_mean").diagnostics.largest_log_gap < 1e-9
+
+    known = data[data.response.notna()]
+    for count in (4, 8, 12):
+        first, second = (
+            stats.beta(1 + own.sum(), 1 + len(own) - own.sum())
+            for own in (known.response[:count][known.arm[:count] == arm] for arm in "AB")
+        )
+        rows = slice(known.index[count - 1] + 1, known.index[count + 3] + 1)
+        assert logged(data)[rows, 0] == pytest.approx(second.expect(first.cdf), abs=1e-5)

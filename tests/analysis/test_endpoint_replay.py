@@ -259,7 +259,7 @@ def simulated_design(timing, updates, dropout):
         schedule=schedule,
         allocation=at.Thompson(
             update_every=7 if updates and timing != "by time" else None,
-            endpoint="bleeding" if updates and not is_survival else None,
+            endpoint="bleeding" if updates else None,
         ),
         decisions=rules,
         scenarios={"s": scenario},

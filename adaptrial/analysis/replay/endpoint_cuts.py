@@ -1,6 +1,6 @@
 """What each look and update saw of the further endpoints.
 
-The primary endpoint sets an event's moment, so that a later replay with more data cuts alike.
+The endpoint that an event counts sets its moment, so that a replay with more data cuts alike.
 """
 
 from collections.abc import Sequence
@@ -37,8 +37,8 @@ def with_endpoint_cuts(
 ) -> Timeline:
     if not participants.further:
         return timeline
-    cuts = _Cuts(protocol, participants, timeline, actual_looks)
-    further = {name: cuts.moments(name) for name in participants.further}
+    cuts = EndpointCuts(protocol, participants, timeline, actual_looks)
+    further = {name: cuts.moments(name, timeline.events) for name in participants.further}
     stated, improvised = cuts.stated, timeline.improvised
     if cuts.cut_off_look is not None and not cuts.sees_all(cuts.cut_off_look):
         improvised |= cuts.cut_off_look.look != protocol.schedule.last_look
@@ -67,18 +67,22 @@ def timeline_for(
 
 
 @dataclass(frozen=True)
-class _Cuts:
+class EndpointCuts:
     protocol: Protocol
     participants: Participants
     timeline: Timeline
     actual_looks: Sequence[ActualLook]
 
-    def moments(self, endpoint: str) -> dict[Event, float]:
+    def moments(self, endpoint: str, events: Sequence[Event]) -> dict[Event, float]:
         """As the endpoint's column counts them: in its outcomes, or in calendar time."""
         order = order_for(self.protocol, self.participants, endpoint)
         if self.protocol.outcomes[endpoint].follow_up.accrues:
-            return {e: self._censored_at(endpoint, order, e) for e in self.timeline.events}
-        return {e: _outcomes_known(order, reach) for e, reach in self._reaches.items()}
+            return {e: self._censored_at(endpoint, order, e) for e in events}
+        is_counted = endpoint == self.protocol.allocation_endpoint
+        return {
+            e: e.due if e.due and is_counted else _outcomes_known(order, self.reaches[e])
+            for e in events
+        }
 
     def sees_all(self, event: Event) -> bool:
         """A last look that ends follow-up waits for every endpoint."""
@@ -115,15 +119,30 @@ class _Cuts:
         return {event: time for event, time in times.items() if time is not None}
 
     @cached_property
-    def _reaches(self) -> dict[Event, Reach]:
+    def reaches(self) -> dict[Event, Reach]:
         return {event: self._reach(event) for event in self.timeline.events}
 
     def _reach(self, event: Event) -> Reach:
         if self.sees_all(event):
             return Reach(event.randomized, np.inf, np.inf, np.inf)
-        time = self._time(event)
-        until = None if time is None else self._end_of(time)
-        return Reach(event.randomized, self._clock(event), time, until)
+        if event.due:
+            clock, time = int(self._counted.entered[event.due - 1]), self._time_due(event)
+        else:
+            clock, time = self._clock(event), self._time(event)
+        return Reach(event.randomized, clock, time, None if time is None else self._end_of(time))
+
+    @cached_property
+    def _counted(self) -> OutcomeOrder:
+        """Of the outcomes that the updates count."""
+        return order_for(self.protocol, self.participants, self.protocol.allocation_endpoint)
+
+    def _time_due(self, update: Event) -> float | None:
+        order, own, known = self._counted, self._counted.participants, list[float]()
+        if own.enrolled is not None:
+            known.append(float(own.enrolled[update.randomized - 1]))
+        if order.observed is not None:
+            known.append(order.time_of(update.due))
+        return max(known) * (own.days_in_unit or 1) if known else None
 
     def _clock(self, event: Event) -> int:
         order = self.timeline.outcome_order
@@ -157,7 +176,7 @@ class _Cuts:
 
     def _censored_at(self, endpoint: str, order: OutcomeOrder, event: Event) -> float:
         """Times are censored as a day starts, but an event during that day counts."""
-        reach, own = self._reaches[event], order.participants
+        reach, own = self.reaches[event], order.participants
         if own.enrolled is None or reach.time is None or reach.until is None:
             if event[:2] == self.timeline.outcome_order.present()[:2] or self.sees_all(event):
                 return np.inf

@@ -10,6 +10,7 @@ from itertools import pairwise
 import numpy as np
 
 from adaptrial.analysis.replay.actual_looks import ActualLook
+from adaptrial.analysis.replay.endpoint_updates import with_endpoint_updates
 from adaptrial.analysis.replay.enrollment_stop import known_at_entry, stands_still
 from adaptrial.analysis.replay.outcome_order import order_of
 from adaptrial.analysis.replay.planned_end import awaited_follow_up
@@ -58,7 +59,10 @@ class ScheduleMatcher:
             deviations={e.look or 0: note for e in settled if (note := self._deviation(e))},
         )
         self._check_batches(timeline.events)
-        return self.outcome_order.timed(timeline, self.schedule, self.actual_looks, recut)
+        timeline = self.outcome_order.timed(timeline, self.schedule, self.actual_looks, recut)
+        found = with_endpoint_updates(self.protocol, self.participants, timeline, self.actual_looks)
+        self._check_batches([event for event in found.events if event.due])
+        return found
 
     def _batch_ends(self) -> list[ActualLook]:
         """With counts in place of rows, a look comes after the batch that ends nearest to it."""
@@ -250,6 +254,8 @@ class ScheduleMatcher:
 
     def _updates(self) -> list[Event]:
         outcome_order = self.outcome_order
+        if self.scheduler.update_endpoint:  # those are placed once the looks have their times
+            return []
         return self.scheduler.updates(
             outcome_order.outcomes,
             lambda outcomes: outcome_order.entered[outcomes - 1],

@@ -10,7 +10,6 @@ from adaptrial.base.errors import LedgerError
 from adaptrial.base.prose import listing
 from adaptrial.conduct.commands import ledger_state, sequential_tests, stages, wording
 from adaptrial.conduct.commands.command import Command, Draw
-from adaptrial.conduct.commands.due import trial_counts
 from adaptrial.conduct.commands.participants import counted_under, times_awaited
 from adaptrial.conduct.commands.protocol_changes import (
     changed_fields,
@@ -111,7 +110,7 @@ def _under(protocol: Protocol, ledger: LedgerView) -> LedgerState:
         before_look = BeforeLook(status, before_look.allocation + [0.0] * added)
     return state._replace(
         design=design._replace(categories=design.categories or state.design.categories),
-        next_update=ledger_state.next_update(protocol, trial_counts(ledger)),
+        next_update=ledger_state.next_update(protocol, ledger.counts),
         deferred_until=None,
         policy=state.policy if protocol.allocation.adaptive else None,
         before_look=before_look,

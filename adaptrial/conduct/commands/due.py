@@ -3,7 +3,7 @@
 from typing import NamedTuple, Self
 
 from adaptrial.base.prose import counted, listing
-from adaptrial.conduct.storage.records import LedgerState
+from adaptrial.conduct.storage.records import Counts, LedgerState
 from adaptrial.conduct.storage.view import LedgerView
 from adaptrial.engine import scheduler
 from adaptrial.engine.scheduler import TrialCounts, Unit
@@ -22,6 +22,12 @@ def trial_counts(ledger: LedgerView) -> TrialCounts:
     return TrialCounts(counts.randomized, counts.outcomes, counts.events, time, is_complete)
 
 
+def update_counts(counts: Counts, endpoint: str | None) -> TrialCounts:
+    """With the outcomes and events of a further endpoint, if the updates count one."""
+    own = counts.of_endpoint(endpoint) if endpoint else counts
+    return TrialCounts(counts.randomized, own.outcomes, own.events)
+
+
 def awaited_endpoints(ledger: LedgerView) -> dict[str, int]:
     """The further ones on which the last look decides, with the participants who lack them."""
     if (further := ledger.state.design.further) is None:
@@ -34,10 +40,13 @@ class Due(NamedTuple):
     counts: TrialCounts
     state: LedgerState
     awaited: dict[str, int]  # as in `awaited_endpoints`
+    for_update: TrialCounts
 
     @classmethod
     def of(cls, ledger: LedgerView) -> Self:
-        return cls(trial_counts(ledger), ledger.state, awaited_endpoints(ledger))
+        update = ledger.state.next_update
+        counted = update_counts(ledger.counts, update.endpoint if update else None)
+        return cls(trial_counts(ledger), ledger.state, awaited_endpoints(ledger), counted)
 
     @property
     def look(self) -> bool:
@@ -63,8 +72,8 @@ class Due(NamedTuple):
         upcoming = self.state.next_update
         if upcoming is None or self.counts.randomized >= self.state.design.size:
             return False
-        is_due = upcoming.milestone.is_reached(self.counts) or (or_owed and bool(upcoming.is_owed))
-        return is_due and not self.pressing_look
+        is_due = upcoming.milestone.is_reached(self.for_update)
+        return (is_due or (or_owed and bool(upcoming.is_owed))) and not self.pressing_look
 
     def describe(self) -> str:
         if self.state.next_look is None:

@@ -15,9 +15,11 @@ from adaptrial.base.codes import Codebook
 from adaptrial.base.errors import LedgerError
 from adaptrial.base.prose import listing, suggestion
 from adaptrial.conduct.commands.command import UnblindingRefusal
+from adaptrial.conduct.commands.due import update_counts
 from adaptrial.conduct.storage.formats import Codes
 from adaptrial.conduct.storage.records import (
     Clock,
+    Counts,
     Design,
     FurtherEndpoints,
     LedgerState,
@@ -28,7 +30,7 @@ from adaptrial.conduct.storage.records import (
 )
 from adaptrial.conduct.storage.view import OwnFunction, read_protocol
 from adaptrial.decisions.status import REASONS, STATUSES, ArmStatus, TrialStatus
-from adaptrial.engine.scheduler import Milestone, Scheduler, TrialCounts
+from adaptrial.engine.scheduler import Milestone, Scheduler
 from adaptrial.models.outcome.settings import DAYS
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.multiplicity import decisive_endpoints
@@ -61,9 +63,10 @@ def scheduled_look(protocol: Protocol, index: int) -> ScheduledLook:
     return ScheduledLook(index + 1, Scheduler.of(protocol).look(index))
 
 
-def next_update(protocol: Protocol, counts: TrialCounts) -> ScheduledUpdate | None:
-    milestone = Scheduler.of(protocol).next_update(counts)
-    return ScheduledUpdate(milestone) if milestone else None
+def next_update(protocol: Protocol, counts: Counts) -> ScheduledUpdate | None:
+    scheduler = Scheduler.of(protocol)
+    milestone = scheduler.next_update(update_counts(counts, scheduler.update_endpoint))
+    return ScheduledUpdate(milestone, endpoint=scheduler.update_endpoint) if milestone else None
 
 
 def put_in_force(

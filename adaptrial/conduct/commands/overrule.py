@@ -1,6 +1,6 @@
 """The entry by which a committee sets a look's decisions aside, closes arms or stops the trial."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,7 +9,6 @@ from adaptrial.base.arrays import Floats
 from adaptrial.base.errors import LedgerError
 from adaptrial.base.prose import listing
 from adaptrial.conduct.commands.command import Command, Draw, UnblindingRefusal
-from adaptrial.conduct.commands.due import trial_counts
 from adaptrial.conduct.commands.ledger_state import (
     arms_named,
     next_update,
@@ -22,7 +21,9 @@ from adaptrial.conduct.commands.stages import noting_closure
 from adaptrial.conduct.storage.entries import Change, Entry
 from adaptrial.conduct.storage.records import LedgerState
 from adaptrial.conduct.storage.view import LedgerView
+from adaptrial.decisions import Harm
 from adaptrial.decisions.status import ArmStatus, TrialStatus
+from adaptrial.engine.step import Step
 
 if TYPE_CHECKING:
     from adaptrial.conduct.audit.replayer import LedgerReplayer
@@ -48,7 +49,7 @@ class Overrule(Command[None]):
     def apply(self, ledger: LedgerView, draw: Draw) -> Change[None]:
         state, protocol = ledger.state, ledger.protocol
         status, allocation = read_status(state.status), np.array([state.allocation])
-        update = state.next_update or next_update(protocol, trial_counts(ledger))
+        update = state.next_update or next_update(protocol, ledger.counts)
         if self.stop:
             if state.has_ended:
                 raise LedgerError("the trial has ended already.")
@@ -111,9 +112,26 @@ class Overrule(Command[None]):
             return False
         if not before.is_enrolling[0]:  # which it resumes
             return False
-        loose = replayer.ledger.protocol.decisions.loose_rules
+        loose = [r for r in replayer.ledger.protocol.decisions.loose_rules if r.name != Harm.name]
         met = [result.met for result in replayer.steps[-1].rule_results if result.rule in loose]
         return bool(np.any(met, axis=0)[changed].all()) if met else False
+
+    def _declining_harm(self, entry: Entry, replayer: "LedgerReplayer") -> Step | None:
+        """The latest look with the rules that harm forestalled, if they too let these arms go on.
+
+        The plan allows for that, if the harm rule is not binding.
+        """
+        if self.stop or self.close or not replayer.steps:
+            return None
+        step, now = replayer.steps[-1], read_status(entry.state.status)
+        judged = step.before.trial_status.active
+        has_met = any(isinstance(r.rule, Harm) and r.met.any() for r in step.rule_results)
+        if not has_met or judged.shape != now.arms.shape:
+            return None
+        status, results = step.overruled(now.open)
+        is_same = (status.arms == now.arms)[judged].all() and status.reason[0] == now.reason[0]
+        is_same &= status.is_enrolling[0] == now.is_enrolling[0]
+        return replace(step, rule_results=results) if is_same else None
 
     def replay(self, entry: Entry, replayer: "LedgerReplayer") -> None:
         parts = []
@@ -123,7 +141,9 @@ class Overrule(Command[None]):
             parts.append(f"look {entry.state.looks_done} was overruled")
         if self.close:
             parts.append(f"{listing(self.close)} was closed")
-        if self._only_declines_futility(entry, replayer):
+        if step := self._declining_harm(entry, replayer):
+            replayer.steps[-1], replayer.is_redesigned = step, True
+        elif self._only_declines_futility(entry, replayer):
             replayer.is_redesigned = True
         elif self.stop or self._undoes_look:
             replayer.is_off_plan = True

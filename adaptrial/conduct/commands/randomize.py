@@ -100,7 +100,7 @@ class Randomize(Command[Randomized]):
 
 
 def _check_enrolling(ledger: LedgerView) -> None:
-    counts, state, _ = due = Due.of(ledger)
+    counts, state, *_ = due = Due.of(ledger)
     if state.next_look is None:
         raise LedgerError("the trial has ended, so nobody more is randomized.")
     if look := state.status.enrollment_stop:

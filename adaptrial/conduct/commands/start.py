@@ -13,7 +13,6 @@ from adaptrial.conduct.storage.formats import codes_of
 from adaptrial.conduct.storage.keys import DRAWS
 from adaptrial.conduct.storage.records import Counts, LedgerState
 from adaptrial.conduct.storage.view import LedgerView
-from adaptrial.engine.scheduler import TrialCounts
 from adaptrial.engine.state import State
 
 
@@ -39,7 +38,7 @@ class Start(Command[None]):
         initial = State.start(protocol, 1)
         state = LedgerState(
             design=ledger_state.design_of(protocol, 1, 1, codes_of(self.format)),
-            next_update=ledger_state.next_update(protocol, TrialCounts(0, 0, 0)),
+            next_update=ledger_state.next_update(protocol, counts),
             deferred_until=None,
             format=self.format,
             draw_stream=self.draw_stream,

@@ -15,7 +15,7 @@ from adaptrial.conduct.audit.participants import participants_of
 from adaptrial.conduct.audit.times import Times
 from adaptrial.conduct.commands import ledger_state, sequential_tests, stages
 from adaptrial.conduct.commands.draws import StoredDraws, usual_inferences
-from adaptrial.conduct.commands.due import trial_counts
+from adaptrial.conduct.commands.due import trial_counts, update_counts
 from adaptrial.conduct.commands.randomize import Randomized
 from adaptrial.conduct.storage.codec import JsonObject, from_json
 from adaptrial.conduct.storage.records import LedgerState
@@ -29,6 +29,7 @@ from adaptrial.engine.estimation.table_groups import table_groups
 from adaptrial.engine.events import Event
 from adaptrial.engine.policies import policy_of
 from adaptrial.engine.projection.information import needs_enrollment
+from adaptrial.engine.scheduler import Scheduler
 from adaptrial.engine.source import Source
 from adaptrial.engine.state import State
 from adaptrial.engine.step import Step
@@ -42,10 +43,12 @@ from adaptrial.protocol.visits import visit_endpoints
 
 
 def event_of(ledger: LedgerView, look: int | None) -> Event:
-    counts = trial_counts(ledger)
-    return Event(
-        counts.randomized, int(counts.in_unit(ledger.protocol.outcome.follow_up.unit)), look
-    )
+    counts, scheduler = trial_counts(ledger), Scheduler.of(ledger.protocol)
+    event = Event(counts.randomized, int(counts.in_unit(scheduler.outcome_unit)), look)
+    if look is not None or scheduler.update_endpoint is None:
+        return event
+    counted = update_counts(ledger.counts, scheduler.update_endpoint)
+    return event._replace(due=int(counted.in_unit(scheduler.update_unit)))
 
 
 def timeline_of(
@@ -99,7 +102,7 @@ def state_after(ledger: LedgerView, state: LedgerState, step: Step) -> LedgerSta
     state = state._replace(
         allocation_set_at=ledger.counts.randomized,
         policy=after.policy.to_json() if after.allocation.any() else state.policy,
-        next_update=ledger_state.next_update(protocol, trial_counts(ledger)),
+        next_update=ledger_state.next_update(protocol, ledger.counts),
     )
     entry = ledger.last.number + 1
     return ledger_state.put_in_force(

@@ -9,7 +9,7 @@ from adaptrial.conduct.audit.participants import participants_of
 from adaptrial.conduct.commands import ledger_state, steps
 from adaptrial.conduct.commands.command import Command, Draw
 from adaptrial.conduct.commands.draws import StoredDraws
-from adaptrial.conduct.commands.due import Due, trial_counts
+from adaptrial.conduct.commands.due import Due
 from adaptrial.conduct.storage.codec import OPTIONAL
 from adaptrial.conduct.storage.entries import Change, Entry
 from adaptrial.conduct.storage.records import LedgerState
@@ -39,7 +39,7 @@ class Update(Command[Updated]):
         if not Due.of(ledger).update(or_owed=True):
             raise LedgerError("no update is due.")
         if why := why_skipped(ledger):
-            following = ledger_state.next_update(ledger.protocol, trial_counts(ledger))
+            following = ledger_state.next_update(ledger.protocol, ledger.counts)
             assert following is not None
             state = state._replace(next_update=following._replace(is_owed=True))
             return Change(counts, Updated(fitted=False, skipped=why), state=state)

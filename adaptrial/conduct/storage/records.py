@@ -137,6 +137,7 @@ class ScheduledUpdate(NamedTuple):
     milestone: Annotated[Milestone, Stored(inline=True)]
     # After an update that had to be skipped.
     is_owed: Annotated[Literal[True] | None, Stored("owed", optional=True)] = None
+    endpoint: Annotated[str | None, OPTIONAL] = None  # that it counts, unless that is the primary
 
 
 class StoredStatus(NamedTuple):

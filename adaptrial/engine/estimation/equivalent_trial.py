@@ -93,7 +93,9 @@ class EquivalentTrial:
             at_stop = information(protocol, stop) / max(information(protocol, last), 1)
             return replace(cls.of(protocol, stopped, rows), at_stop=at_stop)
         protocol = primary_alone(protocol)
-        trial = cls(_without_covariates(protocol), schedule.all_events(), schedule.accrual)
+        # Updates that count another endpoint may come before any outcome of this one.
+        events = [e for e in schedule.all_events() if e.outcomes or e.look is not None]
+        trial = cls(_without_covariates(protocol), events, schedule.accrual)
         if rows is None:
             return trial
         trial = trial._with_losses(schedule, rows)._with_overrun(schedule.events[-1], rows)
@@ -142,7 +144,7 @@ class EquivalentTrial:
         analyzed = np.clip((followed - own.outcomes) / (own.randomized - own.outcomes), 0, 1)
         events = [
             Event(due + round(analyzed * (randomized - due)), due, look)
-            for randomized, due, look in self.events
+            for randomized, due, look, _ in self.events
         ]
         return replace(self, events=_rising(events))
 
@@ -153,7 +155,7 @@ class EquivalentTrial:
         protocol = rescaled(self.protocol, round(factor * self.protocol.schedule.extent))
         events = [
             Event(round(factor * randomized), round(factor * outcomes), look)
-            for randomized, outcomes, look in self.events
+            for randomized, outcomes, look, _ in self.events
         ]
         accrual = self.accrual and Accrual([factor * rate for rate in self.accrual.rates])
         return type(self)(protocol, events, accrual, self.loss, efficiency)

@@ -102,6 +102,8 @@ class RepeatedBoundaries:
         any_time = AnyTime(planned_size(self.protocol.schedule), trial.events[-1].randomized)
         if stopping in (Stopping.UNPLANNED, Stopping.OFF_PLAN) or protocol.combination:
             return any_time
+        if suspends(protocol) and Scheduler.of(protocol).update_endpoint:  # at no planned count
+            return any_time
         if len(protocol.schedule.looks) == 1 and not suspends(protocol):
             return ONE_LOOK
         if stopping is Stopping.NEAR_LOOK and spending_test(protocol):

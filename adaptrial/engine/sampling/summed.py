@@ -10,8 +10,10 @@ from adaptrial.base.arrays import Floats
 from adaptrial.base.variates import multinomial
 from adaptrial.engine.sampling.calendar_time import CalendarSampler
 from adaptrial.engine.sampling.cells import CellSampler
+from adaptrial.engine.sampling.endpoint_updates import EndpointUpdateSampler
 from adaptrial.engine.sampling.individual import RowSampler
 from adaptrial.engine.sampling.setup import SimulationSetup
+from adaptrial.engine.scheduler import Scheduler
 from adaptrial.engine.source import Source, SummedSource
 from adaptrial.engine.state import Cohort, State
 from adaptrial.models.by_endpoint import ByEndpoint
@@ -71,4 +73,7 @@ def sampler_for(
 
 
 def table_sampler_for(setup: SimulationSetup, trials: int, rng: np.random.Generator) -> RowSampler:
-    return (CalendarSampler if setup.has_own_counts else RowSampler)(setup, trials, rng)
+    if not setup.has_own_counts:
+        return RowSampler(setup, trials, rng)
+    counts_further = Scheduler.of(setup.protocol).update_endpoint
+    return (EndpointUpdateSampler if counts_further else CalendarSampler)(setup, trials, rng)

@@ -79,7 +79,8 @@ class Regret:
         self.index += 1
 
     def sums(self, wanted: int) -> RunningMoments:
-        curve = self.curve + [(self.lost, self.size)] * (len(self.marks) - len(self.curve))
+        curve = self.curve[: len(self.marks) - 1]  # the last is the end, however many events came
+        curve += [(self.lost, self.size)] * (len(self.marks) - len(curve))
         lost, size = np.array(curve)[..., :wanted].swapaxes(0, 1)
         sums, metrics = RunningMoments(), (self.lost, self.simple, ratio(self.on_best, self.size))
         if np.isnan(self.setup.truth.mean).any():  # as for survival with no horizon
