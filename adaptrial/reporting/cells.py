@@ -7,7 +7,16 @@ from typing import Any
 
 import pandas as pd
 
-from adaptrial.base.prose import decimals_for, decimals_of, number, percent, probability, with_error
+from adaptrial.base.prose import (
+    capital,
+    decimals_for,
+    decimals_of,
+    number,
+    percent,
+    probability,
+    with_error,
+)
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.models.scales import in_words
 from adaptrial.protocol import Protocol
 from adaptrial.reporting.document import Cell
@@ -28,6 +37,7 @@ METHODS = {
     "batched_ols": "Batched least squares",
     "unadjusted": "Unadjusted",
 }
+VALID = "Valid: whether the interval has its nominal coverage, for this design and these data."
 SIMULATED = (
     'Monte Carlo standard errors are in parentheses. "None" and "all" count simulated trials.'
 )
@@ -119,12 +129,38 @@ def against(row: Any) -> str:
 
 
 def measure(protocol: Protocol, scale: str) -> str:
-    """What a contrast on this scale is called."""
+    """What a contrast on this scale is called, with its endpoint's label if there is one."""
+    outcome = protocol.outcome
+    if scale == "difference":
+        return f"difference in {outcome.named_quantity}"
+    return scale_name(protocol, scale) + (f" for {outcome.label}" if outcome.label else "")
+
+
+def endpoint_measure(trial: Protocol, endpoint: str) -> str:
+    """The same on an endpoint's own scale. One of several is named even if it has no label."""
+    view = trial.for_endpoint(endpoint)
+    is_unnamed = trial.endpoints and not view.outcome.label
+    return measure(view, view.scale) + (f" for {trial.label_of(endpoint)}" if is_unnamed else "")
+
+
+def scale_name(protocol: Protocol, scale: str) -> str:
+    """What a contrast is called where its endpoint has been named."""
     if scale == "rmst_difference":
         return "difference in restricted mean survival time"
     return (
         f"difference in {protocol.outcome.quantity}" if scale == "difference" else in_words(scale)
     )
+
+
+def of_primary(protocol: Protocol, word: str = "of") -> str:
+    """Names the primary endpoint after a noun, if it has a label or there are others."""
+    is_named = protocol.outcome.label or protocol.endpoints
+    return f" {word} {protocol.label_of(PRIMARY_ENDPOINT)}" if is_named else ""
+
+
+def outcome_title(protocol: Protocol) -> str:
+    """Of the mean over a simulated trial's participants."""
+    return f"{capital(protocol.outcome.label or 'outcome')} of a participant, mean"
 
 
 def favors(protocol: Protocol, scale: str) -> str:

@@ -83,12 +83,13 @@ class Document:
             note = f"{note} This shows {count:,} of the {len(frame):,} rows that were computed."
         self._add(name, frame, Table(list(map(plain, cells)), rows, labels, caption, note))
 
-    def printed(self, name: str, caption: str, frame: "pd.DataFrame", table: Table) -> None:
+    def printed(
+        self, name: str, caption: str, frame: "pd.DataFrame", table: Table, note: str = ""
+    ) -> None:
         """A table as a result prints it."""
         rows = [list(map(plain, row)) for row in table.rows[:MOST_ROWS]]
-        note = ""
         if len(rows) < len(frame):
-            note = f"This shows {len(rows):,} of the {len(frame):,} rows that were computed."
+            note = f"{note} This shows {len(rows):,} of the {len(frame):,} rows that were computed."
         columns = list(map(plain, table.columns))
         self._add(name, frame, Table(columns, rows, table.labels, caption, note))
 
@@ -104,12 +105,17 @@ class Document:
         shown: "pd.DataFrame | None" = None,
         note: str = "",
         are_words: bool = False,
+        group: Cell | None = None,
     ) -> None:
-        """Each row of `frame`, or of the `shown` part of it, is one cell."""
-        records = (frame if shown is None else shown).itertuples()
-        cells = {(plain(row(r)), plain(column(r))): plain(cell(r)) for r in records}
-        rows, titles = (list(dict.fromkeys(at[side] for at in cells)) for side in (0, 1))
-        body = [[label, *(cells.get((label, title), "–") for title in titles)] for label in rows]
+        """Each row of `frame`, or of the `shown` part of it, is one cell, under any `group`."""
+        records = list((frame if shown is None else shown).itertuples())
+        titles, body = list(dict.fromkeys(plain(column(r)) for r in records)), list[list[str]]()
+        for heading, some in groupby(records, group or (lambda _: "")):
+            cells = {(plain(row(r)), plain(column(r))): plain(cell(r)) for r in some}
+            if heading:
+                body.append([plain(heading)])
+            for label in dict.fromkeys(label for label, _ in cells):
+                body.append([label, *(cells.get((label, title), "–") for title in titles)])
         labels = 1 + len(titles) if are_words else 1
         table = Table([corner, *titles], body, labels, caption, note, in_panels=True)
         self._add(name, frame, table)

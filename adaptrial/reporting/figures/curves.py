@@ -13,8 +13,10 @@ from adaptrial.reporting.figures.style import (
     COLORS,
     DASHES,
     LIGHT,
+    MARKERS,
     ORANGE,
     SKY,
+    TINT,
     canvas,
     counts,
     label,
@@ -41,6 +43,28 @@ def regret(panels: Mapping[str, Mapping[str, pd.DataFrame]]) -> Figure:
         counts(axes.xaxis, 4)
     figure.supylabel("Cumulative regret", fontsize=8)
     figure.legend(keys.values(), keys, loc="outside upper right", ncols=len(keys))
+    return figure
+
+
+@styled
+def visit_means(frame: pd.DataFrame, axis: str) -> Figure:
+    """Each `arm`'s `estimate` and interval at each `visit`. There is a style for four arms."""
+    visits, arms = list(dict.fromkeys(frame["visit"])), list(dict.fromkeys(frame["arm"]))
+    figure = canvas(2.9)
+    axes, keys = figure.subplots(), []
+    for index, (arm, color, marker, dashes) in enumerate(
+        zip(arms, COLORS, MARKERS, DASHES, strict=False)
+    ):
+        own = frame[frame["arm"] == arm]
+        x = np.arange(len(visits)) + 0.06 * (index - (len(arms) - 1) / 2)
+        axes.vlines(x, own["lower"], own["upper"], color=color, linewidth=0.8)
+        keys += axes.plot(x, own["estimate"], marker + dashes, color=color, markersize=4, lw=1.2)
+    step = -(-len(visits) // 8)
+    names = [label(visit, 56 * step // len(visits), 2) for visit in visits[::step]]
+    axes.set_xticks(range(0, len(visits), step), names)
+    axes.set(xlabel="Visit", ylabel=label(axis, 36, 2), xlim=(-0.4, len(visits) - 0.6))
+    axes.grid(axis="y", color=TINT)
+    axes.legend(keys, [label(arm, 24) for arm in arms], loc="upper left", bbox_to_anchor=(1, 1))
     return figure
 
 

@@ -58,7 +58,7 @@ def looks(
         for at, text in _spaced(on, last):
             box = {"facecolor": "white", "linewidth": 0, "pad": 0.5}
             axes.text(at, lane, text, ha="center", va="bottom", fontsize=7, bbox=box)
-    axes.set_yticks(range(len(rules) + 1), ["Allocation", *rules])
+    axes.set_yticks(range(len(rules) + 1), ["Allocation", *(label(name, 30) for name in rules)])
     axes.set(xlim=(0, 1.06 * last), ylim=(len(rules) + 0.5, -0.5), xlabel=axis)
     axes.tick_params(axis="y", length=0)
     counts(axes.xaxis)
@@ -89,7 +89,12 @@ def priors(draws: Mapping[str, tuple[Floats, str, bool]]) -> Figure:
         heights, edges = np.histogram(values, 41, tuple(ends.clip(-40, 40) if is_ratio else ends))
         axes.stairs(heights, np.exp(edges) if is_ratio else edges, fill=True, color=SKY)
         axes.axvline(float(is_ratio), color=GRAY, linewidth=0.7, linestyle=":")
-        axes.set(title=title, xlabel=axis, yticks=[], xscale="log" if is_ratio else "linear")
+        axes.set(
+            title=title,
+            xlabel=label(axis, 95, 1),
+            yticks=[],
+            xscale="log" if is_ratio else "linear",
+        )
         axes.xaxis.set(major_formatter="{x:,.6g}")
         axes.tick_params(which="minor", labelbottom=is_ratio and np.ptp(edges) < 1.5)
         axes.xaxis.set_minor_formatter("{x:g}")

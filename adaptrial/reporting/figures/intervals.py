@@ -1,6 +1,7 @@
 """Forest plots: estimates with their intervals, a row for each."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -33,11 +34,55 @@ def forest(
 ) -> Figure:
     """`frame` has `label`, `estimate`, `lower` and `upper`, and may have a `text` for each row, a
     `group` that heads some, and a `series` for those that share one."""
-    frame = frame.assign(**{name: frame.get(name, "") for name in ("text", "group", "series")})
+    frame = _completed(frame)
+    figure = canvas(_height(frame) + 0.6 + (0.25 if frame["series"].nunique() > 1 else 0))
+    _plot(figure, figure.subplots(), frame, axis, null, is_ratio, margin)
+    return figure
+
+
+class Forest(NamedTuple):
+    title: str
+    frame: pd.DataFrame  # as for `forest`, with no groups or series
+    axis: str
+    is_ratio: bool
+
+
+@styled
+def forests(panels: Sequence[Forest]) -> Figure:
+    """One above another, each with an axis of its own."""
+    frames, titles = (
+        [_completed(each.frame) for each in panels],
+        [label(each.title, 48, 2) for each in panels],
+    )
+    heights = list(map(_height, frames))
+    figure = canvas(sum(heights) + sum(0.72 + height_of(title) for title in titles))
+    figure.set_layout_engine("constrained", h_pad=0.1)
+    every = figure.subplots(len(panels), squeeze=False, height_ratios=heights)[:, 0]
+    for axes, panel, frame, title in zip(every, panels, frames, titles, strict=True):
+        _plot(figure, axes, frame, panel.axis, float(panel.is_ratio), panel.is_ratio, None)
+        axes.set_title(title, weight="bold", pad=3)
+    return figure
+
+
+def _completed(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame.assign(**{name: frame.get(name, "") for name in ("text", "group", "series")})
+
+
+def _height(frame: pd.DataFrame) -> float:
+    return _rows(frame)[2]
+
+
+def _plot(
+    figure: Figure,
+    axes: Axes,
+    frame: pd.DataFrame,
+    axis: str,
+    null: float | None,
+    is_ratio: bool,
+    margin: float | None,
+) -> None:
     series = list(dict.fromkeys(frame["series"]))
-    places, headings, height = _rows(frame, 0.09 * len(series))
-    figure = canvas(height + 0.6 + (0.25 if len(series) > 1 else 0))
-    axes = figure.subplots()
+    places, headings, height = _rows(frame)
     low, high = _set_scale(axes, frame, [x for x in (null, margin) if x is not None], is_ratio)
     for x, dashes in ((null, ":"), (margin, "--")):
         if x is not None:
@@ -63,14 +108,14 @@ def forest(
         right.set_ticks(list(places.values()), frame["text"].tolist())
         right.tick_params(length=0, pad=7)
         right.spines["right"].set_visible(False)
-    return figure
 
 
 def _rows(
-    frame: pd.DataFrame, gap: float
+    frame: pd.DataFrame,
 ) -> tuple[dict[tuple[str, str], float], list[tuple[float, str]], float]:
     """In inches from the top: each row's middle, each heading's, and the end."""
     places, headings, y, current = {}, [], 0.05, ""
+    gap = 0.09 * frame["series"].nunique()
     for group, name in dict.fromkeys(zip(frame["group"], frame["label"], strict=True)):
         if group != current:
             current, text = group, label(group, 88, 2)

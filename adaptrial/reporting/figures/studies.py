@@ -12,6 +12,7 @@ from adaptrial.design.calibration import BETWEEN_POINTS
 from adaptrial.design.null_space import ALL_EQUAL
 from adaptrial.design.study import Study
 from adaptrial.design.time_trends import DIRECTIONS
+from adaptrial.reporting.cells import outcome_title
 from adaptrial.reporting.figures.style import (
     BLUE,
     GRAY,
@@ -68,7 +69,11 @@ def calibration(study: Calibration) -> Figure:
         )
     _limit(axes, study.alpha)
     quantity = study.nuisance_name
-    axes.set(xlabel=f"The control's {quantity}", ylabel="Type I error", ylim=(0, 1.1 * study.alpha))
+    axes.set(
+        xlabel=label(f"The control's {quantity}", 95, 1),
+        ylabel="Type I error",
+        ylim=(0, 1.1 * study.alpha),
+    )
     figure.legend(loc="outside upper right", ncols=5)
     return figure
 
@@ -101,10 +106,11 @@ def sizing(study: Sizing) -> Figure:
 def comparison(study: Comparison) -> Figure:
     """Designs are numbered, as no set of colors tells many apart."""
     table, names = study.table, list(study.designs)
+    outcome = label(outcome_title(study.protocol), 36, 2)
     heights = {
         "power_any": "Power",
         "p_false_superiority": "Type I error",
-        "mean_outcome": "Outcome of a participant, mean",
+        "mean_outcome": outcome,
     }
     height, title = next(each for each in heights.items() if table[each[0]].notna().any())
     groups = list(table.dropna(subset=height).groupby("scenario", sort=False))[:MOST_PANELS]
@@ -114,7 +120,7 @@ def comparison(study: Comparison) -> Figure:
     if table["share_on_best"].isna().all():
         widths = {
             "mean_size": widths["mean_size"],
-            "mean_outcome": "Outcome of a participant, mean",
+            "mean_outcome": outcome,
         }
     for row, (scenario, own) in zip(
         figure.subplots(len(groups), 2, sharey="row", squeeze=False), groups, strict=True
@@ -174,7 +180,7 @@ def stress(study: Stress) -> Figure:
         axes.set(xlabel=name, xlim=(0, None) if kind == "error" else axes.get_xlim())
         axes.locator_params(axis="x", nbins=4)
         axes.grid(axis="y", color=TINT)
-    every[0].set_yticks(table.index, table["stress"])
+    every[0].set_yticks(table.index, [label(name, 60, 1) for name in table["stress"]])
     every[0].invert_yaxis()
     return figure
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from adaptrial.base.prose import capital, listing
 from adaptrial.protocol import About, Protocol
-from adaptrial.reporting.cells import measure, of
+from adaptrial.reporting.cells import endpoint_measure, of
 from adaptrial.reporting.document import Document
 
 ESTIMAND = ("treatment", "population", "variable", "intercurrent_events")
@@ -45,10 +45,17 @@ def objective(document: Document, protocol: Protocol, about: About) -> None:
         compared += f", followed by {later}"
     if protocol.model.structure.has_criteria:
         compared += ", among those who may get both"
-    horizon = protocol.outcome.stated_horizon if "rmst" in protocol.scale else None
-    until = f" up to {horizon:g}" if horizon else ""
+    measures = listing(_summary_measure(protocol, name) for name in protocol.primary_endpoints)
     rows = [(capital(n.replace("_", " ")), getattr(about, n) or NOT_STATED) for n in ESTIMAND]
-    summary = f"The {measure(protocol, protocol.scale)}{until}, for {compared}."
+    summary = f"{capital(measures)}, for {compared}."
     frame = pd.DataFrame([*rows, ("Summary measure", summary)], columns=["attribute", "statement"])
     columns = {"Attribute": of("attribute"), "Statement": of("statement")}
     document.table("estimand", "The estimand.", frame, columns, labels=2)
+
+
+def _summary_measure(protocol: Protocol, endpoint: str) -> str:
+    view = protocol.for_endpoint(endpoint)
+    horizon = view.outcome.stated_horizon if "rmst" in view.scale else None
+    return f"the {endpoint_measure(protocol, endpoint)}" + (
+        f" up to {horizon:g}" if horizon else ""
+    )

@@ -13,8 +13,10 @@ from adaptrial.reporting.cells import (
     METHODS,
     SIMULATED,
     contrast,
-    measure,
+    endpoint_measure,
     of,
+    of_primary,
+    outcome_title,
     percentage,
     simulated_metric,
     simulated_probability,
@@ -24,6 +26,7 @@ from adaptrial.reporting.document import Cell, Document
 from adaptrial.reporting.figures import design as figures
 from adaptrial.reporting.figures.intervals import forest
 from adaptrial.reporting.figures.style import MOST_ARMS
+from adaptrial.reporting.parts import endpoint_design
 from adaptrial.reporting.parts.plan import some_looks
 from adaptrial.simulation import Simulation
 from adaptrial.simulation.characteristics.metrics import ending_metrics
@@ -35,6 +38,7 @@ _REPORTED = (
     "stopping rule's own, it is measured on a part of the trials. "
 )
 _SUCCESS = "A trial that has declared an arm superior is a success, whatever then ends it."
+_ENROLLMENT = "A trial that stops enrollment for expected success ends later, at its last look."
 
 
 def cut_short(protocol: Protocol, most: int = MOST_ARMS) -> str:
@@ -46,8 +50,10 @@ def write(document: Document, evaluation: DesignEvaluation) -> None:
     document.text(_fixed_design(evaluation))
     has_prior = any(scenario.prior for scenario in evaluation.simulation.scenarios.values())
     _trials(document, evaluation.protocol, evaluation.characteristics, has_prior)
+    endpoint_design.hypotheses(document, evaluation)
     _stopping(document, evaluation)
     _arms(document, evaluation.protocol, evaluation.allocation)
+    endpoint_design.outcomes(document, evaluation)
     _estimates(document, evaluation)
 
 
@@ -95,10 +101,18 @@ def _trials(document: Document, protocol: Protocol, frame: pd.DataFrame, has_pri
         "Power, for every such arm": simulated_probability("power_all")
         if claims and differs
         else None,
+        "Familywise error": simulated_probability("p_familywise_error"),
+        "Rejects some false null hypothesis": simulated_probability("power_any_hypothesis"),
+        "Rejects every false null hypothesis": simulated_probability("power_all_hypotheses"),
         "False equivalence": simulated_probability("p_false_equivalence"),
         "Power, for equivalence": simulated_probability("power_equivalence"),
         "Assurance": simulated_probability("p_any_superior") if has_prior else None,
         **{title: shown(name, simulated_probability(name)) for title, name in ends.items()},
+        "Closes an arm for harm": simulated_probability("p_any_harmful")
+        if len(protocol.arms) > 2
+        else None,
+        "Stops enrollment for expected success": simulated_probability("p_expected_success"),
+        "Stops so, and then fails": simulated_probability("p_expected_success_failed"),
         titles["max"]: simulated_probability(endings["max"]),
         "Participants, mean": simulated_metric("mean_size"),
         "Participants, median": of("size_median", whole),
@@ -118,6 +132,8 @@ def _trials(document: Document, protocol: Protocol, frame: pd.DataFrame, has_pri
     }
     conclusion = protocol.in_words("superior")
     reported = _REPORTED if "power_reported" in frame else ""
+    if "p_familywise_error" in frame:
+        reported += "The familywise error is the chance of rejecting any true null hypothesis. "
     note = (
         f"The type I error is the chance of declaring {conclusion} an arm that is not, and power "
         f"that of declaring some arm that is. {reported}{SIMULATED}"
@@ -158,7 +174,7 @@ def _counts(protocol: Protocol) -> bool:
 
 
 def _outcome_title(protocol: Protocol) -> str:
-    return "Events, mean" if _counts(protocol) else "Outcome of a participant, mean"
+    return f"Events{of_primary(protocol)}, mean" if _counts(protocol) else outcome_title(protocol)
 
 
 def _stopping(document: Document, evaluation: DesignEvaluation) -> None:
@@ -167,6 +183,7 @@ def _stopping(document: Document, evaluation: DesignEvaluation) -> None:
     reasons = [reason for reason in endings if reason != "max" and frame[endings[reason]].any()]
     if len(protocol.schedule.looks) == 1 or not reasons:
         return
+    stops_enrollment = "p_expected_success" in frame
     names = {reason: capital(protocol.in_words(reason)) for reason in reasons}
     if goes_on and "superiority" in names:
         names["superiority"] = "Success"
@@ -174,7 +191,11 @@ def _stopping(document: Document, evaluation: DesignEvaluation) -> None:
         "Look": of("look"),
         **{title: simulated_probability(endings[reason]) for reason, title in names.items()},
         "Ended by then": simulated_probability("p_ended"),
+        "Enrollment stops": simulated_probability("p_expected_success")
+        if stops_enrollment
+        else None,
     }
+    notes = [_SUCCESS if goes_on else "", _ENROLLMENT if stops_enrollment else ""]
     document.table(
         "stopping",
         "The chance of ending at each look, by reason.",
@@ -182,7 +203,7 @@ def _stopping(document: Document, evaluation: DesignEvaluation) -> None:
         columns,
         group=lambda row: f"Scenario {row.scenario}",
         shown=some_looks(frame),
-        note=_SUCCESS if goes_on else "",
+        note=" ".join(notes),
     )
     some = frame[frame["scenario"].isin(list(evaluation.simulation.scenarios)[:MOST_PANELS])]
     some = some.assign(**{f"p_{reason}": some[name] for reason, name in endings.items()})
@@ -202,12 +223,15 @@ def _arms(document: Document, protocol: Protocol, frame: pd.DataFrame) -> None:
         f"Picked as {protocol.outcome.plateau_name}": simulated_probability("p_plateau")
         if "p_plateau" in frame
         else None,
+        "Harmful": simulated_probability("p_harmful") if "p_harmful" in frame else None,
         "Dropped": simulated_probability("p_dropped") if frame["p_dropped"].any() else None,
     }
     note = (
         "The selected arm is the winner or, with none, the likeliest to be best of the graduates "
         "or, with none, of the arms still open."
     )
+    if "p_harmful" in frame:
+        note += " A harmful arm counts as dropped too."
     if protocol.decisions.selection:
         note += (
             " It need not be one that treatment selection kept. A deselected arm counts as dropped."
@@ -228,10 +252,15 @@ def _estimates(document: Document, evaluation: DesignEvaluation) -> None:
     if accuracy is None:
         document.text("They were not simulated. To add them, simulate with --estimators.")
         return
-    frame = evaluation.estimates
-    frame = frame[frame["endpoint"] == PRIMARY_ENDPOINT].reset_index(drop=True)
-    own, pairs = frame[frame["design"] == THIS_DESIGN], frame[["arm", "versus"]].drop_duplicates()
     document.text(" ".join(_about_estimates(accuracy)))
+    frame = evaluation.estimates
+    for name in protocol.endpoint_names:
+        if len(own := frame[frame["endpoint"] == name]):
+            _accuracy(document, protocol, name, own.reset_index(drop=True))
+
+
+def _accuracy(document: Document, protocol: Protocol, endpoint: str, frame: pd.DataFrame) -> None:
+    own, pairs = frame[frame["design"] == THIS_DESIGN], frame[["arm", "versus"]].drop_duplicates()
     # With many contrasts, those on which the first method does worst.
     first = own[own["method"] == own["method"].iloc[0]]
     worst = first.sort_values("coverage", kind="stable").groupby("scenario").head(MOST_CONTRASTS)
@@ -245,7 +274,11 @@ def _estimates(document: Document, evaluation: DesignEvaluation) -> None:
         if frame["p_no_interval"].fillna(0).any()
         else None,
     }
-    note = "Bias, error and width are those of the logarithm. " if is_ratio(protocol.scale) else ""
+    note = (
+        "Bias, error and width are those of the logarithm. "
+        if is_ratio(protocol.for_endpoint(endpoint).scale)
+        else ""
+    )
     if frame["bias"].isna().any():
         note += "A dash marks a contrast that has no one true value, or no estimate. "
     if protocol.decisions.selection:
@@ -256,8 +289,8 @@ def _estimates(document: Document, evaluation: DesignEvaluation) -> None:
     if len(pairs) > MOST_CONTRASTS:
         note += f"Each scenario shows the {MOST_CONTRASTS} contrasts with the lowest coverage."
     document.table(
-        "estimates",
-        f"Estimates of the {measure(protocol, protocol.scale)}, and their "
+        "estimates" if endpoint == PRIMARY_ENDPOINT else f"estimates_{endpoint}",
+        f"Estimates of the {endpoint_measure(protocol, endpoint)}, and their "
         f"{percent(protocol.analysis.level)} intervals.",
         frame,
         columns,

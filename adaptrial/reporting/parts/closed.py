@@ -14,6 +14,7 @@ from adaptrial.reporting.cells import (
     allocation_probability,
     measure,
     of,
+    of_primary,
     whole,
 )
 from adaptrial.reporting.document import Document
@@ -21,6 +22,7 @@ from adaptrial.reporting.figures.intervals import forest
 from adaptrial.reporting.figures.style import MOST_ARMS
 from adaptrial.reporting.parts import (
     about,
+    closed_endpoints,
     conduct,
     contrasts,
     details,
@@ -40,7 +42,9 @@ _HOW = {
 def write(look: Interim, day: date, effect: float | None) -> Document:
     protocol, course, stated = look.protocol, look.conduct, look.recipe.protocol.about
     document = Document(protocol.name, "Closed interim report", day, MARKING)
-    document.summary = " ".join([look.explanation, *_leader(look), look.recommendation])
+    endpoints = closed_endpoints.results_of(look)
+    further = closed_endpoints.summary(look, endpoints)
+    document.summary = " ".join([look.explanation, *_leader(look), *further, look.recommendation])
     if course.deviations:
         document.summary += " The trial's conduct has remarks, which are listed below."
     about.list_missing(document, stated, ["objective", "confidentiality"])
@@ -52,6 +56,8 @@ def write(look: Interim, day: date, effect: float | None) -> Document:
     if len(look.rules) and (errors := error_rates.describe(protocol)):
         document.text(errors)
     _predictive_probabilities(document, look)
+    closed_endpoints.write(document, look, endpoints)
+    details.hypotheses(document, look)
     _posteriors(document, look)
     details.write(document, look)
     document.section("course", "The trial so far")
@@ -65,6 +71,7 @@ def write(look: Interim, day: date, effect: float | None) -> Document:
     if look.participants.characteristics:
         participants.baseline(document, look)
     diagnostics.model(document, look, effect)
+    closed_endpoints.computation(document, look)
     plan.design(document, course.plan)
     about.state(document, stated, "objective", "confidentiality")
     conduct.unblindings(document, course)
@@ -77,8 +84,8 @@ def _leader(look: Interim) -> list[str]:
         return []
     subject = "The arm" if p_best.all() else "Of the arms that were open, the one"
     leader = (
-        f"{subject} likeliest to be best is {p_best.idxmax()}, with a probability of "
-        f"{probability(p_best.max())}."
+        f"{subject} likeliest to be best{of_primary(look.protocol, 'on')} is {p_best.idxmax()}, "
+        f"with a probability of {probability(p_best.max())}."
     )
     return [leader, *_in_burn_in(look)]
 
@@ -102,9 +109,8 @@ def _allocation(document: Document, look: Interim) -> None:
     }
     frame = look.arms.reset_index()[["arm", "status", "randomized", "p_best", "allocation"]]
     frame["p_best"] = frame["p_best"].where(frame["p_best"] > 0)
-    note = " ".join(
-        ["P(best) is among the arms that were open as the look began.", *_in_burn_in(look)]
-    )
+    among = f"P(best){of_primary(look.protocol, 'on')} is among the arms that were open"
+    note = " ".join([f"{among} as the look began.", *_in_burn_in(look)])
     caption = "Each arm's status, and its probability of allocation from now on."
     document.table("next_allocation", caption, frame, columns, labels=2, note=note)
 
@@ -121,7 +127,7 @@ def _predictive_probabilities(document: Document, look: Interim) -> None:
 
 def _posteriors(document: Document, look: Interim) -> None:
     protocol, outcome = look.protocol, look.protocol.outcome
-    document.section("posteriors", "Posteriors")
+    document.section("posteriors", f"Posteriors{of_primary(protocol)}")
     level = percent(protocol.analysis.level)
     document.text(
         f"Intervals are {level} credible intervals. They do not allow for adaptation, for "
@@ -139,7 +145,7 @@ def _posteriors(document: Document, look: Interim) -> None:
         "Posterior mean": of("estimate", formatter.number),
         formatter.title: formatter.interval,
     }
-    document.table("posteriors", f"Each arm's {outcome.quantity}{until}.", frame, columns)
+    document.table("posteriors", f"Each arm's {outcome.named_quantity}{until}.", frame, columns)
     if frame["estimate"].isna().all():
         return
     shown = frame.head(MOST_ARMS)
@@ -147,10 +153,11 @@ def _posteriors(document: Document, look: Interim) -> None:
     caption = (
         f"Each arm's posterior mean and credible interval. {capital(outcome.better)} is better."
     )
-    draw = partial(forest, shown, capital(outcome.quantity))
+    draw = partial(forest, shown, capital(outcome.named_quantity))
     document.figure("posteriors", caption + cut_short(protocol), draw)
     _contrasts(document, look)
-    participants.survival(document, look)
+    if not protocol.endpoints:  # with several, the endpoints' section has the curves
+        participants.survival(document, look.participants, protocol)
 
 
 def _contrasts(document: Document, look: Interim) -> None:
@@ -170,4 +177,5 @@ def _contrasts(document: Document, look: Interim) -> None:
     document.table(
         "contrasts", f"The posterior {name}.", frame, columns, group=against, shown=shown, note=note
     )
-    contrasts.figure(document, protocol, f"The posterior {name}.", frame, leader)
+    if not protocol.endpoints or contrasts.margins(protocol):  # the endpoints' figure has no margin
+        contrasts.figure(document, protocol, f"The posterior {name}.", frame, leader)

@@ -6,15 +6,18 @@ from typing import Any
 
 import pandas as pd
 
+from adaptrial.analysis.summaries.endpoint_labels import short_label
 from adaptrial.analysis.summaries.sequential_test import arm_test_columns
 from adaptrial.analysis.summaries.trial_history import TrialConduct
 from adaptrial.base.prose import beside, capital, threshold
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.boundaries import boundary_note
 from adaptrial.reporting.cells import (
     allocation_probability,
     contrast,
     of,
+    of_primary,
     whole,
     yes_or_no,
 )
@@ -88,6 +91,8 @@ def _tests(document: Document, protocol: Protocol, frame: pd.DataFrame, looks: i
         caption = "The combination test of each arm, beside the bounds at the planned information."
         if len(protocol.arms) > 2:
             note += f" {WEAKEST} This table has the z for efficacy."
+    if protocol.endpoints and (frame["endpoint"] == PRIMARY_ENDPOINT).all():
+        note = f"This is the test{of_primary(protocol)}. {note}"
     document.table(
         "tests",
         caption,
@@ -107,12 +112,14 @@ def _probabilities(document: Document, protocol: Protocol, frame: pd.DataFrame, 
     is_long = len(frame) > MOST_EVALUATIONS and looks > 1
     columns = {
         "Rule": lambda row: capital(protocol.in_words(row.rule)),
+        "Endpoint": of("endpoint", partial(short_label, protocol)) if protocol.endpoints else None,
         "Arm": lambda row: (
             row.arm if pd.isna(row.versus) or not replaces_control else contrast(row)
         ),
         "Probability": lambda row: beside(row.probability, row.threshold),
         "Acts if": lambda row: f"{row.acts} {threshold(row.threshold)}",
-        "Met": of("met", yes_or_no),
+        "Met": of("passed", yes_or_no),
+        "Whole rule met": of("met", yes_or_no) if (frame["met"] != frame["passed"]).any() else None,
         "Binding": of("binding", yes_or_no),
     }
     events = frame[["rule", "reads"]].drop_duplicates().itertuples(index=False)
@@ -122,7 +129,7 @@ def _probabilities(document: Document, protocol: Protocol, frame: pd.DataFrame, 
         "Each rule beside its threshold, in the order in which they were read.",
         frame,
         columns,
-        labels=2,
+        labels=3 if protocol.endpoints else 2,
         group=(lambda row: f"Look {row.look}") if looks > 1 else None,
         shown=frame[frame["met"] | (frame["look"] == frame["look"].max())] if is_long else None,
         note=note + (" Earlier looks show only the rules that were met." if is_long else ""),
@@ -136,7 +143,8 @@ def history(document: Document, conduct: TrialConduct) -> None:
         return
     bars = frame.assign(first=frame["look"] - 0.5, last=frame["look"] + 0.5, value=frame["p_best"])
     edges = [look + 0.5 for look in looks] if len(looks) <= MOST_MARKS else []
-    caption = "Each arm's probability of being the best of those still open, at each look."
+    best = f"the best{of_primary(protocol, 'on')} of those still open"
+    caption = f"Each arm's probability of being {best}, at each look."
     draw = partial(arm_strips, {"": bars}, "Look", edges)
     document.figure("p_best", caption + cut_short(protocol), draw)
 

@@ -15,7 +15,11 @@ ITEMS = {
     "1b": ("Summary", "", "objective"),
     "3b": ("The adaptive design and its planned adaptations", "section design, figure looks", ""),
     "3c": ("Unplanned changes to the design", "section deviations", "deviations"),
-    "6a": ("Outcomes, with those that drive adaptation", "table estimand", "variable"),
+    "6a": (
+        "Outcomes, with those that drive adaptation",
+        "table estimand, table planned_endpoints",
+        "variable",
+    ),
     "6b": ("Unplanned changes to outcomes", "section deviations", "deviations"),
     "7a": ("Sample size and operating characteristics", "", ""),
     "7b": (
@@ -38,7 +42,12 @@ ITEMS = {
     "15a": ("Baseline data", "table baseline", ""),
     "15b": ("Similarity of the population between stages", "table baseline_by_stage", ""),
     "16": ("Numbers analyzed", "table flow", ""),
-    "17a": ("Effects and their precision", "table primary, table means, table estimates", ""),
+    "17a": (
+        "Effects and their precision",
+        "table primary, table means, table estimates, table co_primary, table hypotheses, "
+        "table secondary, figure endpoints",
+        "",
+    ),
     "17c": ("Interim results", "table tests, table readings, figure p_best", ""),
     "20": ("Limitations", "section diagnostics, section limits", "limitations"),
     "21": ("Generalizability", "section limits", "generalizability"),
@@ -67,9 +76,16 @@ def write(document: Document, about: About) -> None:
         "Where": of("where"),
         "Still to be written": of("missing") if frame["missing"].any() else None,
     }
+    others = {"harms": "section harms", "secondary outcomes": "section secondary"}
+    outside = [
+        "eligibility",
+        *(item for item, place in others.items() if not document.where(place)),
+    ]
     note = (
         "Numbers are those of Dimairo et al., BMJ 2020;369:m115. CONSORT's other items, such as "
-        "eligibility, harms and secondary outcomes, are outside this report."
+        f"{listing(outside)}, are outside this report."
     )
+    if harms := document.where(others["harms"]):
+        note += f" {harms} has the harms that the protocol declares as endpoints."
     caption = "Where to find each item that the extension adds, changes or explains."
     document.table("consort", caption, frame, columns, labels=4, note=note)

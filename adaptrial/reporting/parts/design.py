@@ -1,24 +1,24 @@
 """The design report."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import date
 from functools import partial
 
 from adaptrial.base.errors import InputError
 from adaptrial.base.prose import counted, listing, percent
-from adaptrial.decisions import GroupSequential
+from adaptrial.decisions import GroupSequential, Harm
 from adaptrial.design.calibration import Calibration
 from adaptrial.design.sizing import Sizing
 from adaptrial.design.study import Study
 from adaptrial.models.inference import METHODS, Inference
-from adaptrial.protocol import Protocol
-from adaptrial.reporting.cells import of, percentage, whole
+from adaptrial.protocol import Protocol, Scenario
+from adaptrial.reporting.cells import percentage, whole
 from adaptrial.reporting.document import Document
 from adaptrial.reporting.figures.studies import FIGURES
 from adaptrial.reporting.figures.style import shortened
 from adaptrial.reporting.figures.trial_history import arm_strips
-from adaptrial.reporting.parts import about, characteristics, plan, regret
+from adaptrial.reporting.parts import about, characteristics, endpoint_design, plan, priors, regret
 from adaptrial.simulation.evaluation.result import DesignEvaluation
 
 
@@ -34,7 +34,7 @@ def write(evaluation: DesignEvaluation, day: date, studies: Sequence[Study] = ()
     about.objective(document, protocol, protocol.about)
     plan.design(document, evaluation.plan)
     about.state(document, protocol.about, "confidentiality")
-    plan.priors(document, evaluation)
+    priors.write(document, evaluation)
     _scenarios(document, evaluation)
     characteristics.write(document, evaluation)
     regret.write(document, evaluation)
@@ -106,12 +106,23 @@ def _findings(evaluation: DesignEvaluation, is_calibrated: bool) -> Iterator[str
     if not is_calibrated and (evaluation.nulls or any(errors.values())):
         worst = max(errors, key=errors.__getitem__)
         among = f", the most among {len(errors)} scenarios" if len(errors) > 1 else ""
-        followed = ", with the futility rule followed" if protocol.decisions.loose_rules else ""
+        followed = (
+            f", with {_loose_rules(protocol)} followed" if protocol.decisions.loose_rules else ""
+        )
         yield (
             f'Under "{worst}", an arm was wrongly declared {conclusion} in '
             f"{rate(errors[worst], worst)} (the type I error{among}{followed})."
         )
-    if any(scenario.changes or scenario.sequence for scenario in simulation.scenarios.values()):
+    familywise = {
+        n: p for n, p in _metric(evaluation, "p_familywise_error").items() if not math.isnan(p)
+    }
+    if protocol.analysis.testing_order and any(familywise.values()) and not is_calibrated:
+        worst = max(familywise, key=familywise.__getitem__)
+        yield (
+            f'Under "{worst}", some true null hypothesis was rejected in '
+            f"{rate(familywise[worst], worst)} (the familywise error, at its highest)."
+        )
+    if any(scenario.changes or scenario.sequence for scenario in _every_scenario(evaluation)):
         yield (
             "Where the truth changes, a claim is judged by the arms' means over the whole planned "
             "trial, so one that was right when it was made may count as wrong."
@@ -129,45 +140,48 @@ def _findings(evaluation: DesignEvaluation, is_calibrated: bool) -> Iterator[str
             yield f"The reported test has a power of {percentage(reported[name], 1)} there."
     if len(powers) > 2:
         yield f"Those are the least and the most power among {len(powers)} scenarios."
+    if any((harms := _metric(evaluation, "p_any_harmful")).values()):
+        least, most = (pick(harms, key=harms.__getitem__) for pick in (min, max))
+        each = (
+            f'{rate(harms[name], name)} under "{name}"' for name in dict.fromkeys([most, least])
+        )
+        yield f"An arm was closed for harm in {listing(each)}."
+
+
+def _metric(evaluation: DesignEvaluation, name: str) -> dict[str, float]:
+    """By scenario. It is empty if the design has no such metric."""
+    return evaluation.simulation.metric(name) if name in evaluation.characteristics else {}
+
+
+def _every_scenario(evaluation: DesignEvaluation) -> list[Scenario]:
+    """What each scenario states of each endpoint."""
+    endpoints = map(evaluation.for_endpoint, evaluation.protocol.endpoint_names)
+    return [scenario for each in endpoints for scenario in each.scenarios.values()]
+
+
+def _loose_rules(protocol: Protocol) -> str:
+    """Those that are not binding, which are all for futility unless they are for harm."""
+    kinds = dict.fromkeys(
+        "harm" if isinstance(rule, Harm) else "futility" for rule in protocol.decisions.loose_rules
+    )
+    return f"the {listing(kinds)} rule{'s' if len(kinds) > 1 else ''}"
 
 
 def _scenarios(document: Document, evaluation: DesignEvaluation) -> None:
-    simulation, protocol = evaluation.simulation, evaluation.protocol
+    simulation = evaluation.simulation
     document.section("scenarios", "Scenarios and precision")
-    kind = "regime" if protocol.model.structure.later_treatments else "arm"
-    frame = evaluation.truths
-    is_named = any(
-        isinstance(v, Mapping) for s in simulation.scenarios.values() for v in s.truth.values()
-    )
-    caption = (
-        f"Each {kind}'s true {'values' if is_named else protocol.outcome.quantity}, by scenario."
-    )
-    document.crosstab(
-        "scenarios",
-        caption,
-        frame,
-        kind.capitalize(),
-        of("arm"),
-        of("scenario"),
-        of("truth"),
-        are_words=is_named,
-    )
+    endpoint_design.truths(document, evaluation)
+    endpoint_design.correlations(document, evaluation)
     conclusion = evaluation.claim.conclusion or "superior"
-    for name, scenario in simulation.scenarios.items():
+    for name in simulation.scenarios:
         if name in evaluation.nulls:
             kind = f"A null: no arm is truly {conclusion}"
         elif name in simulation.metric(evaluation.claim.power):
             kind = f"Some arm is truly {conclusion}"
         else:
             kind = f"With its interaction, it is not known whether an arm is truly {conclusion}"
-        conditions = "; ".join(evaluation.conditions[name])
-        if simulation.protocol.outcome.axis and (scenario.sd or scenario.covariates):
-            axis = simulation.protocol.outcome.axis.replace("_", " ")
-            is_of_logs = simulation.protocol.outcome.measures[0].is_log
-            on_axis = "SD and effect" if is_of_logs else "covariate's effect"
-            conditions += f" (any {on_axis} is on the {axis} scale)"
-        also = f" It also has: {conditions}." if conditions else ""
-        document.text(f"{kind}.{also}", lead=f"Scenario {name}.")
+        conditions = endpoint_design.conditions(evaluation, name)
+        document.text(" ".join([f"{kind}.", *conditions]), lead=f"Scenario {name}.")
     errors = (f"{evaluation.monte_carlo_error(p):.2g}" for p in (0.025, 0.5))
     counts = listing(f'{count:,} of "{name}"' for name, count in evaluation.trials.items())
     simulated = f"With those of the studies, the trials are {counts}. A"
@@ -207,9 +221,23 @@ def _examples(document: Document, evaluation: DesignEvaluation) -> None:
         document.figure(f"examples_{number}", caption + characteristics.cut_short(protocol), draw)
 
 
+def _not_binding(protocol: Protocol) -> Iterator[str]:
+    rules = _loose_rules(protocol)
+    verb, one, those = (
+        ("are", "either", "those rules") if rules.endswith("s") else ("is", "it", "that rule")
+    )
+    yield (
+        f"The simulations follow {rules}, which {verb} not binding. If {one} is overruled, the "
+        "type I error can be higher than shown."
+    )
+    if isinstance(protocol.decisions.superiority, GroupSequential):
+        off = "both were" if verb == "are" else "it were"
+        yield f"The efficacy bounds do not count on {those}: they spend α as if {off} off."
+
+
 def _limits(evaluation: DesignEvaluation, has_studies: bool) -> Iterator[str]:
     simulation, protocol = evaluation.simulation, evaluation.protocol
-    scenarios = simulation.scenarios.values()
+    scenarios = _every_scenario(evaluation)
     if has_studies:
         yield "These limits are those of the scenarios listed. A study has scenarios of its own."
     yield (
@@ -217,12 +245,7 @@ def _limits(evaluation: DesignEvaluation, has_studies: bool) -> Iterator[str]:
         f"have in common, and the list has {counted(len(evaluation.nulls), 'null scenario')}."
     )
     if protocol.decisions.loose_rules:
-        yield (
-            "The simulations follow the futility rule, which is not binding. If it is overruled, "
-            "the type I error can be higher than shown."
-        )
-        if isinstance(protocol.decisions.superiority, GroupSequential):
-            yield "The efficacy bounds do not count on that rule: they spend α as if it were off."
+        yield from _not_binding(protocol)
     if not any(each.drift or each.changes or each.sequence for each in scenarios):
         risk = " Under adaptive allocation, one can raise the type I error."
         yield f"No scenario has a time trend.{risk * protocol.allocation.adaptive}"

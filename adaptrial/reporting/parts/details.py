@@ -1,5 +1,7 @@
 """The section with the tables and figures that a design's structure adds."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from adaptrial.analysis.result import TrialResult
@@ -9,16 +11,16 @@ from adaptrial.models.scales import is_ratio
 from adaptrial.protocol import Protocol
 from adaptrial.reporting.cells import contrast, measure
 from adaptrial.reporting.document import Document
-from adaptrial.reporting.figures.curves import dose_response
+from adaptrial.reporting.figures.curves import dose_response, visit_means
 from adaptrial.reporting.figures.intervals import forest
-from adaptrial.reporting.figures.style import MOST_ARMS
+from adaptrial.reporting.figures.style import COLORS, MOST_ARMS
+from adaptrial.reporting.parts.characteristics import cut_short
 
 TITLES = {
     "adjustment": "Covariate adjustment",
     "combination_test": "Combination test",
     "doses": "Dose and response",
     "early_outcomes": "Early outcomes",
-    "hypotheses": "Hypotheses",
     "later_allocation": "Later stages and regimes",
     "regimes": "Regimes",
     "subgroups": "Subgroups",
@@ -27,17 +29,47 @@ TITLES = {
 
 
 def write(document: Document, result: TrialResult) -> None:
-    if names := [each.name for each in result.detail_tables]:
+    """All but the hypotheses, which have a section of their own."""
+    own = [each for each in result.detail_tables if each.name != "hypotheses"]
+    if names := [each.name for each in own]:
         also = " and covariate adjustment" if "adjustment" in names[1:] else ""
         document.section("details", TITLES[names[0]] + also)
+    tables(document, result.protocol, own)
+
+
+def hypotheses(document: Document, result: TrialResult) -> None:
     for each in result.detail_tables:
+        if each.name == "hypotheses":
+            document.section(each.name, "Confirmatory tests")
+            document.text(each.finding)
+            table = replace(each.table, labels=2)
+            document.printed(each.name, each.caption, each.frame, table, table.note)
+
+
+def tables(
+    document: Document, protocol: Protocol, details: Sequence[Detail], suffix: str = ""
+) -> None:
+    """`suffix` ends the names of a further endpoint's."""
+    for each in details:
         document.text(each.finding)
-        document.printed(each.name, each.caption, each.frame, each.table)
-        _figure(document, result.protocol, each)
+        document.printed(each.name + suffix, each.caption, each.frame, each.table)
+        if each.name == "visit_means":
+            _visit_means(document, protocol, each, each.name + suffix)
+        else:
+            _figure(document, protocol, each)
+
+
+def _visit_means(document: Document, protocol: Protocol, detail: Detail, name: str) -> None:
+    shown = detail.frame[detail.frame["arm"].isin(protocol.arm_names[: len(COLORS)])]
+    caption = (
+        f"{detail.caption} Bars are its confidence intervals.{cut_short(protocol, len(COLORS))}"
+    )
+    draw = partial(visit_means, shown, capital(protocol.outcome.named_quantity))
+    document.figure(name, caption, draw)
 
 
 def _figure(document: Document, protocol: Protocol, detail: Detail) -> None:
-    frame, quantity = detail.frame, capital(protocol.outcome.quantity)
+    frame, quantity = detail.frame, capital(protocol.outcome.named_quantity)
     if detail.name == "doses":
         caption = "The curve, with its credible band at each dose, and where two doses may lie."
         document.figure(

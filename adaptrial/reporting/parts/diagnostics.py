@@ -12,7 +12,7 @@ from adaptrial.analysis.sensitivity.model_checks import CHECKS_ERROR, SURPRISING
 from adaptrial.base.prose import capital, counted, probability, uncertain
 from adaptrial.decisions import GroupSequential
 from adaptrial.models.posteriors.convergence import FEWEST_EFFECTIVE, LARGEST_R_HAT
-from adaptrial.reporting.cells import of, significant, whole
+from adaptrial.reporting.cells import of, of_primary, significant, whole
 from adaptrial.reporting.document import Document
 from adaptrial.reporting.parts.plan import some_looks
 
@@ -99,7 +99,8 @@ def _predictive(document: Document, result: TrialResult) -> None:
     }
     document.table(
         "predictive_checks",
-        "Statistics of the outcomes, beside those of data drawn from the model.",
+        f"Statistics of the outcomes{of_primary(result.protocol, 'for')}, "
+        "beside those of data drawn from the model.",
         frame,
         columns,
         group=lambda row: f"{capital(row.kind)} predictive: {row.statistic}",
@@ -114,7 +115,10 @@ def _statistic(value: float) -> str:
 
 def _sampling(document: Document, result: TrialResult) -> None:
     frame = result.mcmc_diagnostics
-    about = result.computation or "The posterior is exact, so there is no MCMC."
+    about = (
+        result.computation
+        or f"The posterior{of_primary(result.protocol)} is exact, so there is no MCMC."
+    )
     document.text(about, lead="Computation.")
     if frame.empty:
         return

@@ -10,12 +10,14 @@ from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.protocol import Protocol
 from adaptrial.reporting.cells import (
     METHODS,
+    VALID,
     EstimateFormatter,
     against,
     contrast,
     favors,
     measure,
     of,
+    of_primary,
     significant,
     whole,
     yes_or_no,
@@ -30,11 +32,10 @@ OBSERVED = (
     "were randomized concurrently, and weights, adjusts or corrects their contrast."
 )
 AGAINST_MARGIN = "Margin p is one-sided, for the test against the superiority rule's margin"
-VALID = "Valid: whether the interval has its nominal coverage, for this design and these data."
 
 
 def write(document: Document, result: FinalAnalysis) -> None:
-    document.section("estimates", "Estimates")
+    document.section("estimates", f"Estimates{of_primary(result.protocol, 'for')}")
     frame = _primary(result).estimates
     primary = frame[frame["method"] == "primary"]
     if len(primary):
@@ -79,7 +80,7 @@ def _observed(document: Document, result: FinalAnalysis) -> None:
         "Arm": of("arm"),
         "Outcomes": of("outcomes", whole),
         "Events": of("events", whole) if frame["events"].notna().any() else None,
-        capital(protocol.outcome.quantity): of("value", formatter.number),
+        capital(protocol.outcome.named_quantity): of("value", formatter.number),
     }
     caption = "Observed outcomes, before any weighting, adjustment or correction."
     document.table("observed", caption, frame, columns)
@@ -153,7 +154,7 @@ def _means(document: Document, result: FinalAnalysis, frame: pd.DataFrame) -> No
         "Valid": of("valid", yes_or_no),
     }
     until = f", up to {result.horizon:.6g}" if result.horizon else ""
-    caption = f"The primary analysis: each arm's {result.protocol.outcome.quantity}{until}."
+    caption = f"The primary analysis: each arm's {result.protocol.outcome.named_quantity}{until}."
     note = "A contrast uses only concurrent participants, so it need not follow from these exactly."
     if result.is_fixed_design:
         note = ""

@@ -6,15 +6,19 @@ from datetime import date
 import pandas as pd
 
 from adaptrial.analysis import FinalAnalysis
-from adaptrial.base.prose import counted, listing, number, probability
+from adaptrial.base.prose import capital, counted, listing, number, probability
+from adaptrial.decisions import Harm
 from adaptrial.decisions.status import is_closed
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
+from adaptrial.protocol import Protocol
 from adaptrial.reporting.cells import (
     EstimateFormatter,
     against,
     contrast,
+    endpoint_measure,
     measure,
     of,
+    of_primary,
     percentage,
     significant,
     whole,
@@ -28,7 +32,9 @@ from adaptrial.reporting.parts import (
     contrasts,
     details,
     diagnostics,
+    endpoint_results,
     estimates,
+    final_endpoints,
     participants,
     plan,
 )
@@ -68,8 +74,11 @@ def write(result: FinalAnalysis, day: date, effect: float | None) -> Document:
     conduct.deviations(document, course)
     about.state(document, stated, "deviations")
     estimates.write(document, result)
-    participants.survival(document, result)
+    participants.survival(document, result.participants, protocol)
     details.write(document, result)
+    final_endpoints.write_co_primaries(document, result)
+    details.hypotheses(document, result)
+    final_endpoints.write(document, result)
     _diagnostics(document, result, effect)
     document.section("limits", "Limits and other information")
     about.state(document, stated, *WRITTEN[2:])
@@ -91,27 +100,20 @@ def _summary(result: FinalAnalysis, is_running: bool) -> Iterator[str]:
         yield f"{listing(names, most=4)} {verb} declared {protocol.in_words('superior')}."
     elif protocol.claims_superiority and not is_running:
         yield f"No arm was declared {protocol.in_words('superior')}."
-    if dropped := sum(is_closed(each) and each != "superior" for each in statuses):
+    if harmful := result.participants.flow["arm"][statuses == "harmful"].tolist():
+        verb = "were" if len(harmful) > 1 else "was"
+        yield f"{listing(harmful, most=4)} {verb} closed for harm{_harmed(result)}."
+    if dropped := sum(is_closed(each) and each not in ("superior", "harmful") for each in statuses):
         yield (
             f"{counted(dropped, 'arm')} {'were' if dropped > 1 else 'was'} closed without "
             "that verdict."
         )
     primary = frame[(frame["method"] == "primary") & frame["versus"].notna()]
-    formatter, name = EstimateFormatter(protocol, primary), measure(protocol, protocol.scale)
-    shown = contrasts.pairs(primary, result.selected, 3 if len(primary) < 4 else 1).dropna(
-        subset="lower"
-    )
-    for row in shown.itertuples():
-        interval = f"{formatter.title} {formatter.interval(row)}"
-        if len(primary) > 1 and pd.notna(row.simultaneous_lower):
-            interval += (
-                f"; adjusted for all the comparisons, {formatter.interval(row, 'simultaneous_')}"
-            )
-        elif len(primary) > 1:
-            interval += ", not adjusted for the other comparisons"
-        if not row.valid:
-            interval += ", which is not valid"
-        yield f"For {contrast(row)}, the {name} is {formatter.number(row.estimate)} ({interval})."
+    shown, endpoints = _headline(primary, result.selected), final_endpoints.results_of(result)
+    yield from _estimated(protocol, PRIMARY_ENDPOINT, primary, result.selected)
+    for each in final_endpoints.co_primaries(endpoints):
+        own = each.contrasts[each.contrasts["method"] == "primary"]
+        yield from _estimated(protocol, each.name, own, result.selected)
     for scale, margin in contrasts.margins(protocol).items():
         yield (
             f"The {protocol.in_words('superiority')} margin for the {measure(protocol, scale)} is "
@@ -125,16 +127,51 @@ def _summary(result: FinalAnalysis, is_running: bool) -> Iterator[str]:
     if later := protocol.model.structure.later_treatments:
         yield f"Each first arm is taken to be followed by {later}."
     yield from (each.finding for each in result.detail_tables if each.is_headline)
+    yield from endpoint_results.safety_sentences(endpoints)
     if not result.confirms_decisions:
         yield "The primary intervals do not confirm every verdict of the design."
     if missing := sum(arm.missing for arm in result.diagnostics.arms):
-        yield f"The outcome is missing for {counted(missing, 'participant')}."
+        outcome = capital(
+            protocol.outcome.label or ("the primary outcome" if endpoints else "the outcome")
+        )
+        yield f"{outcome} is missing for {counted(missing, 'participant')}."
     if result.conduct.deviations:
         yield "The trial's conduct has remarks, which are listed below."
 
 
+def _harmed(result: FinalAnalysis) -> str:
+    """Names the endpoints on which a harm rule acted, if the trial has several."""
+    protocol, rules = result.protocol, result.conduct.rules
+    acted = rules["endpoint"][(rules["rule"] == Harm.name) & rules["met"] & rules["passed"]]
+    labels = listing(map(protocol.label_of, acted.unique()), most=4)
+    return f", on {labels}" if labels and protocol.endpoints else ""
+
+
+def _headline(frame: pd.DataFrame, selected: str | None) -> pd.DataFrame:
+    return contrasts.pairs(frame, selected, 3 if len(frame) < 4 else 1).dropna(subset="lower")
+
+
+def _estimated(
+    trial: Protocol, endpoint: str, frame: pd.DataFrame, selected: str | None
+) -> Iterator[str]:
+    formatter, name = EstimateFormatter(trial, frame), endpoint_measure(trial, endpoint)
+    for row in _headline(frame, selected).itertuples():
+        interval = f"{formatter.title} {formatter.interval(row)}"
+        if len(frame) > 1 and pd.notna(row.simultaneous_lower):
+            interval += (
+                f"; adjusted for all the comparisons, {formatter.interval(row, 'simultaneous_')}"
+            )
+        elif len(frame) > 1:
+            interval += ", not adjusted for the other comparisons"
+        if not row.valid:
+            interval += ", which is not valid"
+        yield f"For {contrast(row)}, the {name} is {formatter.number(row.estimate)} ({interval})."
+
+
 def _diagnostics(document: Document, result: FinalAnalysis, effect: float | None) -> None:
     document.section("diagnostics", "Diagnostics")
+    if result.endpoints:
+        document.text(f"These are the diagnostics{of_primary(result.protocol)}.")
     found = result.diagnostics
     gap = found.largest_log_gap
     compared = f" They differ from the protocol's by at most {gap:.2g}." if gap > 1e-9 else ""

@@ -4,7 +4,9 @@ from datetime import date
 from functools import partial
 
 from adaptrial.analysis import Progress
-from adaptrial.reporting.cells import of, percentage, whole, yes_or_no
+from adaptrial.analysis.summaries.endpoint_labels import role_of, timed_label
+from adaptrial.base.prose import capital
+from adaptrial.reporting.cells import of, of_primary, percentage, whole, yes_or_no
 from adaptrial.reporting.document import Document
 from adaptrial.reporting.figures import trial_history as figures
 from adaptrial.reporting.parts import about, participants, plan
@@ -50,4 +52,21 @@ def _completeness(document: Document, progress: Progress) -> None:
         "Number": of("number", whole),
         "Share": of("share", percentage),
     }
-    document.table("completeness", "Outcome data, over all arms.", progress.completeness, columns)
+    caption = f"Outcome data{of_primary(progress.protocol, 'for')}, over all arms."
+    document.table("completeness", caption, progress.completeness, columns)
+    if progress.protocol.endpoints:
+        _by_endpoint(document, progress)
+
+
+def _by_endpoint(document: Document, progress: Progress) -> None:
+    protocol, randomized = progress.protocol, progress.pooled.randomized
+    columns = {
+        "Endpoint": lambda row: capital(timed_label(protocol, row.endpoint)),
+        "Role": lambda row: capital(role_of(protocol, row.endpoint)),
+        "Recorded": of("outcomes", whole),
+        "Share": lambda row: percentage(row.outcomes / randomized),
+        "Pending or lost": of("pending", whole),
+    }
+    caption = "The participants who have data on each endpoint, over all arms."
+    note = "These count records, and say nothing of their values or events."
+    document.table("endpoints", caption, progress.endpoints, columns, labels=2, note=note)

@@ -8,8 +8,11 @@ import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
 from adaptrial.analysis.result import TrialResult
+from adaptrial.analysis.summaries.descriptive import ParticipantSummary
 from adaptrial.base.prose import decimals_for, listing, number
-from adaptrial.reporting.cells import of, percentage, whole
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
+from adaptrial.protocol import Protocol
+from adaptrial.reporting.cells import of, of_primary, percentage, whole
 from adaptrial.reporting.document import Document
 from adaptrial.reporting.figures import trial_history as figures
 from adaptrial.reporting.parts.characteristics import cut_short
@@ -23,14 +26,17 @@ def flow_diagram(document: Document, result: TrialResult) -> None:
     def boxes(row: Any) -> list[str]:
         lacking = f"No {follow_up.record}: {row.missing:,}"
         withdrawn = "" if np.isnan(row.withdrawn) else f"\nWithdrew: {row.withdrawn:,}"
+        closed = "\nClosed for harm" if row.status == "harmful" else ""
         return [
-            f"{row.arm}\nAllocated: {row.randomized:,}",
+            f"{row.arm}\nAllocated: {row.randomized:,}{closed}",
             lacking + withdrawn,
             follow_up.describe_analyzed(row.analyzed, row.total_outcome),
         ]
 
     rows = [boxes(row) for row in frame.head(MOST_BOXES).itertuples()]
     caption = "The flow of participants. All are analyzed in the arm to which they were randomized."
+    if of_what := of_primary(result.protocol):
+        caption += f" The counts are those{of_what}."
     draw = partial(figures.flow, f"Randomized: {result.participants.randomized:,}", rows)
     document.figure("flow", caption + cut_short(result.protocol, MOST_BOXES), draw)
 
@@ -51,7 +57,8 @@ def by_arm(document: Document, result: TrialResult) -> None:
         "First enrolled": of("first_enrolled") if is_dated else None,
         "Last enrolled": of("last_enrolled") if is_dated else None,
     }
-    document.table("flow", "Participants and their outcome data, by arm.", frame, columns)
+    caption = f"Participants and their outcome data{of_primary(result.protocol, 'for')}, by arm."
+    document.table("flow", caption, frame, columns)
 
 
 def _part(count: int, of_all: float) -> str:
@@ -106,22 +113,31 @@ def describe(document: Document, name: str, caption: str, frame: pd.DataFrame) -
     document.crosstab(name, caption, frame, "Characteristic", row, of("group"), cell)
 
 
-def survival(document: Document, result: TrialResult) -> None:
-    protocol, curves = result.protocol, result.participants.kaplan_meier()
-    if curves.empty:
+def survival(
+    document: Document,
+    summary: ParticipantSummary,
+    protocol: Protocol,
+    endpoint: str = PRIMARY_ENDPOINT,
+) -> None:
+    if (curves := summary.kaplan_meier()).empty:
         return
+    name, of_what = "survival", of_primary(protocol)
+    if endpoint != PRIMARY_ENDPOINT:
+        name, of_what = f"survival_{endpoint}", f" of {protocol.label_of(endpoint)}"
     unit = protocol.outcome.unit
     axis = f"Time since randomization, in {unit}" if unit else "Time since randomization"
     control = protocol.control
     draw = partial(figures.survival, curves, control, axis)
-    caption = "Kaplan–Meier curves. They are not weighted, so they describe and do not test."
-    document.figure("survival", caption + cut_short(protocol, MOST_BOXES + bool(control)), draw)
+    caption = (
+        f"Kaplan–Meier curves{of_what}. They are not weighted, so they describe and do not test."
+    )
+    document.figure(name, caption + cut_short(protocol, MOST_BOXES + bool(control)), draw)
     longest = curves["time"].max()
     times = MaxNLocator(5, steps=[1, 2, 3, 5, 6, 10]).tick_values(0, longest)
     document.crosstab(
-        "survival",
-        f"The share free of the event, and in parentheses the number at risk. {axis}.",
-        result.participants.kaplan_meier([t for t in times if t <= longest][:5]),
+        name,
+        f"The share free of the event{of_what}, and in parentheses the number at risk. {axis}.",
+        summary.kaplan_meier([t for t in times if t <= longest][:5]),
         "Arm",
         row=of("arm"),
         column=of("time", "{:,.6g}".format),

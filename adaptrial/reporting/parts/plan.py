@@ -1,4 +1,4 @@
-"""A protocol's sections: the design, its rules and its priors."""
+"""A protocol's section: the design and its rules."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -8,25 +8,23 @@ import numpy as np
 import pandas as pd
 
 from adaptrial.analysis.summaries.decision_plan import DecisionPlan
+from adaptrial.analysis.summaries.endpoint_labels import short_label
 from adaptrial.base.prose import (
     capital,
     counted,
-    decimals_for,
     listing,
     number,
-    probability,
     threshold,
 )
 from adaptrial.decisions.rule import DecisionRule
 from adaptrial.decisions.rules.sequential import SequentialRule
 from adaptrial.models.frequentist.armitage import upper_quantile
-from adaptrial.models.scales import is_ratio
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.boundaries import boundary_columns, boundary_note
-from adaptrial.reporting.cells import measure, of, significant, whole, yes_or_no
+from adaptrial.reporting.cells import of, of_primary, whole, yes_or_no
 from adaptrial.reporting.document import Document
 from adaptrial.reporting.figures import design as figures
-from adaptrial.simulation.evaluation.result import DesignEvaluation
+from adaptrial.reporting.parts import endpoint_plan
 
 MOST_LOOKS = 30  # that a table lists
 UNITS = {"outcomes": "Outcomes known", "randomized": "Participants randomized", "events": "Events"}
@@ -51,11 +49,15 @@ def in_brief(protocol: Protocol) -> str:
     is_adaptive = protocol.allocation.adaptive or (
         len(schedule.looks) > 1 and protocol.decisions.rules
     )
-    compared = outcome.compared
+    compared = outcome.label or outcome.compared
+    also = [protocol.label_of(name) for name in protocol.primary_endpoints[1:]]
+    co_primary = (
+        f" {capital(listing(also))} {'are' if also[1:] else 'is'} co-primary." if also else ""
+    )
     return (
         f"This {'adaptive ' if is_adaptive else ''}randomized trial has {len(protocol.arms)} "
         f"arms{control}. It compares {compared}, for which {outcome.better} is better, with "
-        f"{counted(len(schedule.looks), 'look')} and at most {size}."
+        f"{counted(len(schedule.looks), 'look')} and at most {size}.{co_primary}"
     )
 
 
@@ -78,9 +80,10 @@ def design(document: Document, plan: DecisionPlan) -> None:
     leads = ("Arms and looks.", "Model.", "Allocation.", "Decisions.", "Analysis, as planned.")
     for lead, paragraph in zip(leads, protocol.describe().split("\n\n"), strict=True):
         document.text(paragraph, lead=lead)
+    endpoint_plan.endpoints(document, plan)
     by_look = plan.thresholds
     thresholds = {
-        capital(protocol.in_words(name)): {
+        _title(protocol, name, rule): {
             look: _threshold(rule, look, value)
             for look, value in enumerate(by_look[name])
             if value > 0
@@ -97,6 +100,14 @@ def design(document: Document, plan: DecisionPlan) -> None:
         _rules(document, plan)
         _thresholds(document, plan, thresholds)
     _boundaries(document, protocol)
+    endpoint_plan.hypotheses(document, plan)
+
+
+def _title(protocol: Protocol, name: str, rule: DecisionRule) -> str:
+    """Its name, with its endpoint's label in place of the endpoint's name."""
+    kind, endpoint = capital(protocol.in_words(rule.name)), rule.reads_endpoint
+    part = name.removeprefix(f"{rule.name} ({endpoint}")
+    return kind if name == rule.name else f"{kind} ({short_label(protocol, endpoint)}{part}"
 
 
 def _threshold(rule: DecisionRule, look: int, value: float) -> str:
@@ -125,7 +136,7 @@ def _boundaries(document: Document, protocol: Protocol) -> None:
     if not frame.empty:
         document.table(
             "boundaries",
-            "The group-sequential test's bounds, as planned.",
+            f"The group-sequential test's bounds{of_primary(protocol, 'for')}, as planned.",
             frame,
             boundary_columns(list(frame.itertuples())),
             shown=some_looks(frame),
@@ -136,32 +147,45 @@ def _boundaries(document: Document, protocol: Protocol) -> None:
 def _rules(document: Document, plan: DecisionPlan) -> None:
     protocol, frame = plan.protocol, plan.rules
     shown = frame.assign(acts=frame["acts"] + " the threshold")
-    for row, rule in enumerate(protocol.decisions.rules):
+    for row, (name, rule) in enumerate(protocol.decisions.named_rules.items()):
+        shown.loc[row, "rule"] = _title(protocol, name, rule)
         if isinstance(rule, SequentialRule):
-            shown.loc[row, "reads"] = f"z, in {rule.test.describe_test(protocol.outcome)}"
+            outcome = protocol.outcomes[rule.reads_endpoint]
+            shown.loc[row, "reads"] = f"z, in {rule.test.describe_test(outcome)}"
             shown.loc[row, "acts"] = f"{'above' if rule.side == 'efficacy' else 'below'} the bound"
+        if protocol.endpoints and name == rule.name:
+            shown.loc[row, "rule"] = _title(protocol, f"{name} ({rule.reads_endpoint})", rule)
     if select := protocol.decisions.selection:
         looks = listing(look + 1 for look in select.looks)
         shown.loc[len(shown)] = [
-            "treatment_selection",
+            "Treatment selection",
             "its own z against the control, beside those of the other arms",
             f"at look{'s' if len(select.looks) > 1 else ''} {looks}",
             "it is kept or deselected",
             False,
             "",
         ]
-    notes = [select.describe()] if select else []
+    notes = [select.describe(protocol.label_of(select.reads_endpoint))] if select else []
+    if is_combined := frame["combined"].any():
+        notes.append('Parts that are combined by "all" act only together, at one look.')
     if protocol.decisions.closed_test and len(protocol.arms) > 2:
         notes.append(WEAKEST)
     columns = {
-        "Rule": lambda row: capital(protocol.in_words(row.rule)),
+        "Rule": of("rule"),
+        "Combined by": of("combined") if is_combined else None,
         "For an arm, it reads": of("reads"),
         "Acts": of("acts"),
         "Then": of("result"),
         "Binding": of("binding", yes_or_no),
     }
     document.table(
-        "rules", "The decision rules.", frame, columns, labels=5, shown=shown, note=" ".join(notes)
+        "rules",
+        "The decision rules.",
+        frame,
+        columns,
+        labels=6 if is_combined else 5,
+        shown=shown,
+        note=" ".join(notes),
     )
 
 
@@ -184,77 +208,3 @@ def _thresholds(
         shown=some_looks(frame),
         note=note,
     )
-
-
-def priors(document: Document, evaluation: DesignEvaluation) -> None:
-    protocol, sd = evaluation.protocol, evaluation.outcome_sd
-    document.section("priors", "Priors")
-    if protocol.is_frequentist:
-        document.text("Neither the allocation nor the test uses a prior.")
-    if user_model := protocol.model.user_model:
-        name = user_model.name
-        document.text(f"The PyMC model {name} states its own priors. They are in its source.")
-        return
-    if structure := protocol.model.structure:
-        document.text(f"Those of {structure.kind} are part of its model, which is described above.")
-        return
-    columns = {
-        "Arms": of("arms"),
-        "Prior": of("prior", capital),
-        "Effective sample size": lambda row: (
-            "not defined"
-            if np.isnan(row.effective_size)
-            else (
-                f"{float(f'{row.effective_size:.3g}'):,g} "
-                f"{row.unit}{'' if row.effective_size == 1 else 's'}"
-            )
-        ),
-    }
-    note = (
-        "The effective sample size is the prior's information over that of one outcome. An "
-        "effect's is counted over two equal arms."
-    )
-    if sd and not protocol.outcome.known_sd:
-        note += f" One outcome is taken to have a standard deviation of {sd:g}."
-    frame = evaluation.priors()
-    document.table("priors", "The priors.", frame, columns, labels=2, note=note)
-    _induced(document, evaluation)
-
-
-def _induced(document: Document, evaluation: DesignEvaluation) -> None:
-    protocol, (frame, draws) = evaluation.protocol, evaluation.induced_priors()
-    if flat := frame["contrasts"][frame["median"].isna()].tolist():
-        document.text(
-            f"For {listing(flat, most=4)}, the priors induce no proper prior that is free of the "
-            "data: they are flat, or take their center or unit from the outcomes."
-        )
-    frame = frame.dropna(subset="median")
-    if frame.empty:
-        return
-    columns = {
-        "Contrast": of("contrasts", capital),
-        "Measure": lambda row: capital(measure(protocol, row.scale)),
-        "Median": lambda row: _to_scale(row.median, row),
-        "Central 95%": lambda row: f"{_to_scale(row.lower, row)} to {_to_scale(row.upper, row)}",
-        "P(benefit)": of("p_benefit", partial(probability, decimals=2)),
-    }
-    where = ", at average covariates" if protocol.outcome.covariates else ""
-    caption = f"The prior that these induce on each contrast{where}."
-    note = f"From {len(next(iter(draws.values()))):,} draws."
-    document.table("induced_priors", caption, frame, columns, labels=2, note=note)
-    panels = {
-        capital(row.contrasts): (
-            draws[row.contrasts],
-            capital(measure(protocol, row.scale)),
-            is_ratio(row.scale),
-        )
-        for row in frame.head(3).itertuples()
-    }
-    document.figure("induced_priors", "Draws of that prior.", partial(figures.priors, panels))
-
-
-def _to_scale(value: float, row: Any) -> str:
-    """To the two digits or so that the draws can bear."""
-    if is_ratio(row.scale):
-        return significant(value, 2)
-    return number(value, decimals_for((row.upper - row.lower) / 4))

@@ -30,9 +30,11 @@ def write(document: Document, evaluation: DesignEvaluation) -> None:
     if not (evaluation.protocol.allocation.adaptive and (drawn := panels(evaluation.designs))):
         return
     document.section("regret", "Regret")
+    label = evaluation.protocol.outcome.label
+    units = f"the units of {label}" if label else "the outcome's units"
     document.text(
         "Regret adds up how much worse each participant is expected to fare than on the best arm, "
-        "in the outcome's units. Simple regret is that of one more participant, who is treated by "
+        f"in {units}. Simple regret is that of one more participant, who is treated by "
         "what the trial has learned. A trial that has stopped adds none."
     )
     if evaluation.fixed and evaluation.protocol.is_platform:

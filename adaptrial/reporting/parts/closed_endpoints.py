@@ -1,0 +1,117 @@
+"""A closed report's sections on several endpoints. Safety comes first."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pandas as pd
+
+from adaptrial.analysis import Interim
+from adaptrial.base.prose import beside, listing, percent, threshold
+from adaptrial.decisions import Harm
+from adaptrial.reporting.document import Cell, Document
+from adaptrial.reporting.parts import endpoint_results
+from adaptrial.reporting.parts.endpoint_results import EndpointResult, with_roles
+
+_EFFICACY = ("primary", "co-primary", "secondary", "early", "earlier visit")
+
+
+def results_of(look: Interim) -> list[EndpointResult]:
+    """None for a trial with one endpoint."""
+    protocol, leader = look.protocol, str(look.arms["p_best"].fillna(0).idxmax())
+    each = map(look.for_endpoint, protocol.endpoint_names if protocol.endpoints else ())
+    return [
+        EndpointResult(protocol, own.name, own.participants, own.contrasts, own.horizon, leader)
+        for own in each
+    ]
+
+
+def summary(look: Interim, results: Sequence[EndpointResult]) -> Iterator[str]:
+    """The safety data, and the harm rule that is nearest to acting, unless one has acted."""
+    yield from endpoint_results.safety_sentences(results)
+    harms = _harms(look)
+    if results and len(harms) and not harms["met"].any():
+        row: Any = harms.loc[(harms["probability"] - harms["threshold"]).idxmax()]
+        yield (
+            f"For {row.arm}, {row.reads} is {beside(row.probability, row.threshold)}; the harm "
+            f"threshold is {threshold(row.threshold)}."
+        )
+    for each in look.detail_tables:
+        if each.name == "early_outcomes" or (
+            each.name == "hypotheses" and each.frame["rejected"].any()
+        ):
+            yield each.finding
+
+
+def _harms(look: Interim) -> pd.DataFrame:
+    return look.rules[look.rules["rule"] == Harm.name]
+
+
+def write(document: Document, look: Interim, results: Sequence[EndpointResult]) -> None:
+    if not results:
+        return
+    if safety := with_roles(results, "safety"):
+        document.section("safety", "Safety")
+        _safety(document, look, safety)
+    efficacy = with_roles(results, *_EFFICACY)
+    document.section("endpoints", "Efficacy endpoints" if safety else "Endpoints")
+    _table(document, look, "endpoints", "Each endpoint by arm", efficacy, {}, "")
+    plotted = with_roles(results, *_EFFICACY[:2], "safety", *_EFFICACY[2:])
+    caption = "Each endpoint's posterior contrasts, with their credible intervals."
+    endpoint_results.figure(document, caption, plotted)
+    endpoint_results.survival(document, efficacy)
+
+
+def computation(document: Document, look: Interim) -> None:
+    for name in look.protocol.further_views:
+        if said := " ".join(look.for_endpoint(name).fitted.describe()):
+            document.text(f"For {look.protocol.label_of(name)}: {said}")
+
+
+def _safety(document: Document, look: Interim, safety: Sequence[EndpointResult]) -> None:
+    protocol, harms = look.protocol, _harms(look)
+    harms = harms[harms["endpoint"].isin([each.name for each in safety])]
+
+    def cell(spell: Any) -> Cell:
+        def of_row(row: Any) -> str:
+            own = harms[(harms["endpoint"] == row.endpoint) & (harms["arm"] == row.title)]
+            return "; ".join(map(spell, own.itertuples()))
+
+        return of_row
+
+    columns = {
+        "Pr(harm)": cell(lambda rule: beside(rule.probability, rule.threshold)),
+        "Threshold": cell(lambda rule: threshold(rule.threshold)),
+        "Met": cell(lambda rule: "yes" if rule.passed else "no"),
+    }
+    note = f"Pr(harm) is {listing(harms['reads'].unique(), 'or', most=100)}."
+    if harms.empty:
+        columns, note = {}, ""
+    _table(document, look, "safety", "Each safety endpoint by arm", safety, columns, note)
+    read = {rule.reads_endpoint for rule in protocol.decisions.parts(Harm)}
+    if unread := [each.label for each in safety if each.name not in read]:
+        document.text(f"No harm rule reads {listing(unread, 'or', most=100)}.")
+    if len(unread) < len(safety) and harms.empty:
+        when = "at this look" if look.look else "between looks"
+        document.text(f"No harm rule was applied to these endpoints {when}.")
+    endpoint_results.survival(document, safety)
+
+
+def _table(
+    document: Document,
+    look: Interim,
+    name: str,
+    caption: str,
+    results: Sequence[EndpointResult],
+    more: dict[str, Cell],
+    note: str,
+) -> None:
+    when = f", as look {look.look} saw it" if look.look else ""
+    level = percent(look.protocol.analysis.level)
+    about = (
+        "The contrast is a posterior mean or, for a ratio, median. Its credible interval (CrI) "
+        "does not allow for repeated looks or for multiplicity."
+    )
+    titles = ("Known", "Pending or lost", f"Contrast ({level} CrI)")
+    endpoint_results.table(
+        document, name, f"{caption}{when}.", results, titles, more, f"{note} {about}"
+    )

@@ -1,0 +1,77 @@
+"""The part of a design's section that lists its endpoints, and the order of their tests."""
+
+from functools import partial
+from typing import Any
+
+from adaptrial.analysis.summaries.decision_plan import DecisionPlan
+from adaptrial.analysis.summaries.endpoint_labels import role_of, short_label, timed_label
+from adaptrial.base.prose import capital, listing
+from adaptrial.protocol import Protocol
+from adaptrial.reporting.cells import of, scale_name
+from adaptrial.reporting.document import Document
+from adaptrial.reporting.figures.hypotheses import graph
+
+MOST_NODES, MOST_EDGES = 8, 16  # that a figure can keep apart
+
+
+def endpoints(document: Document, plan: DecisionPlan) -> None:
+    protocol, frame = plan.protocol, plan.endpoints
+    if len(frame) == 1:
+        return
+
+    def family(row: Any) -> str:
+        name = row.family.replace("student_t", "Student's t").replace("log_", "log-")
+        return f"{capital(name.replace('_', ' '))}; {row.better} is better"
+
+    columns = {
+        "Endpoint": lambda row: capital(timed_label(protocol, row.endpoint)),
+        "Role": lambda row: capital(role_of(protocol, row.endpoint)),
+        "Family": family,
+        "Timing": of("timing", capital),
+        "Measure": lambda row: capital(scale_name(protocol.for_endpoint(row.endpoint), row.scale)),
+        "Posterior's model; prior": lambda row: f"{capital(row.model)}; {row.priors}",
+    }
+    document.table("planned_endpoints", "The endpoints.", frame, columns, labels=len(columns))
+
+
+def hypotheses(document: Document, plan: DecisionPlan) -> None:
+    protocol, frame = plan.protocol, plan.hypotheses
+    if not protocol.analysis.testing_order:
+        return
+    columns = {
+        "Hypothesis": of("hypothesis"),
+        "Endpoint": lambda row: _tested(protocol, row),
+        "Arm": of("arm"),
+        "Once rejected, passes": lambda row: (
+            listing((f"{_share(s)} to {to}" for to, s in row.passes.items()), most=100) or "nothing"
+        ),
+        "Weight": of("weight", "{:.4g}".format),
+        "Initial α": of("alpha", "{:.4g}".format),
+    }
+    note = (
+        "Levels are one-sided. A hypothesis is tested at its share of α, to which those that are "
+        "rejected add theirs."
+    )
+    caption = "The testing order: each hypothesis's weight, and where its α goes."
+    document.table("testing_order", caption, frame, columns, labels=4, note=note)
+    places = {name: place for place, name in enumerate(frame["hypothesis"])}
+    edges = {
+        (start, places[to]): f"{share:.3g}"
+        for start, passes in enumerate(frame["passes"])
+        for to, share in passes.items()
+    }
+    if len(frame) <= MOST_NODES and 0 < len(edges) <= MOST_EDGES:
+        nodes = [
+            (f"{row.hypothesis}: {_tested(protocol, row)}", f"{row.arm}; initial α {row.alpha:.4g}")
+            for row in frame.itertuples()
+        ]
+        caption = "The testing order. An arrow has the share of α that a rejection passes on."
+        document.figure("testing_order", caption, partial(graph, nodes, edges))
+
+
+def _tested(protocol: Protocol, row: Any) -> str:
+    return capital(" with ".join(short_label(protocol, name) for name in row.endpoints))
+
+
+def _share(share: float) -> str:
+    return "all" if share == 1 else f"{share:.4g}"
