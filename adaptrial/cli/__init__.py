@@ -13,7 +13,8 @@ from adaptrial.cli.commands import app
 
 def main() -> None:
     # Imports make many objects and no garbage. Searching them would take a third of a short run.
-    gc.set_threshold(50_000)
+    gc.set_threshold(200_000)  # until the first search, which a command such as `check` never needs
+    gc.callbacks.append(lambda *_: gc.set_threshold(50_000))
     atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

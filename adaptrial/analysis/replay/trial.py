@@ -226,6 +226,8 @@ class Replay:
         log = self.participants.log
         if log is None:
             return None
+        if self.whole is not None:
+            return self.whole.log_gap
         within = slice(self.ended.event.randomized if self.ended else None)
         if log.every_arm is None:
             return np.abs(log.assigned - self.assigned)[within]

@@ -71,7 +71,9 @@ def scores_of(outcome: "Outcome", rows: Rows) -> Floats:
 
 def _midranks(outcome: "Outcome", rows: Rows) -> Floats:
     levels = list(outcome.labels)
-    places = np.searchsorted(levels, rows.outcome).clip(max=len(levels) - 1)
+    places = np.zeros(rows.outcome.shape, np.int16)
+    for level in levels[:-1]:  # which for a scale's few levels is far faster than a search
+        places += rows.outcome > level
     cells = places + len(levels) * np.arange(rows.trials)[:, None]
     counts = np.bincount(cells.ravel(), rows.weight.ravel(), rows.trials * len(levels))
     counts = counts.reshape(-1, len(levels))

@@ -21,6 +21,7 @@ from adaptrial.models.posteriors.posterior import Posterior
 from adaptrial.models.priors import Beta, Prior
 from adaptrial.models.rows import Rows
 from adaptrial.models.scales import expit
+from adaptrial.models.truth.quantiles import shared_by_arm
 from adaptrial.models.truth.scenario import ScenarioInputs, Truth
 
 WIDE_RATES = (0.05, 0.95)  # between which the type I error is searched, at least
@@ -178,11 +179,9 @@ class Binary(ProportionOutcome, SummedOutcome):
     ) -> tuple[Floats, float]:
         from scipy.special import ndtri
 
-        levels = np.zeros(truth.mean.shape[-1])
-        levels[arm[:1]] = eta[:1]
-        if np.array_equal(levels.take(arm), eta):  # each arm has one threshold
-            return (latent > (-ndtri(expit(levels))).take(arm)).astype(float), 1.0
-        return (latent > -ndtri(expit(eta))).astype(float), 1.0
+        levels = shared_by_arm(eta, arm)
+        threshold = -ndtri(expit(eta if levels is None else levels))
+        return (latent > (threshold if levels is None else threshold.take(arm))).astype(float), 1.0
 
     def fitted_truth(self, count: Floats, mean: Floats, squares: Floats) -> Truth:
         edge = 0.5 / (count + 1)

@@ -27,6 +27,7 @@ from adaptrial.models.regression.approximations import laplace
 from adaptrial.models.regression.density import Density
 from adaptrial.models.rows import Rows
 from adaptrial.models.scales import Margin, expit
+from adaptrial.models.truth.quantiles import tabulated
 from adaptrial.models.truth.scenario import ScenarioInputs, Truth, assigned
 
 ScoreModel = Literal["quasi_binomial", "fractional"]
@@ -269,9 +270,8 @@ class Bounded(ProportionOutcome):
     def quantiles(
         self, rng: np.random.Generator, truth: Truth, arm: Integers, eta: Floats, latent: Floats
     ) -> tuple[Floats, float]:
-        from scipy.special import betaincinv, ndtr
-
-        return self._score(betaincinv(*self._beta_shapes(truth, arm, eta), ndtr(latent))), 1.0
+        shapes = self._beta_shapes(truth, arm, eta)
+        return self._score(tabulated(_beta_quantiles, latent, arm, *shapes)), 1.0
 
     def _beta_shapes(self, truth: Truth, arm: Integers, eta: Floats) -> tuple[Floats, Floats]:
         size = assigned(np.maximum((self.largest_sd(truth.mean) / truth.sd) ** 2 - 1, 1e-3), arm)
@@ -280,3 +280,10 @@ class Bounded(ProportionOutcome):
 
     def _score(self, fraction: Floats) -> Floats:
         return np.clip(self.range[0] + self._span * fraction, *self.bounds)
+
+
+def _beta_quantiles(latent: Floats, alpha: Floats, beta: Floats) -> Floats:
+    from scipy.special import betaincinv, ndtr
+
+    found: Floats = betaincinv(alpha, beta, ndtr(latent))
+    return found

@@ -25,6 +25,7 @@ from adaptrial.models.posteriors.gamma import Exposed
 from adaptrial.models.regression.log_density import DensityTerm, Linear
 from adaptrial.models.regression.prior_terms import PriorTerm
 from adaptrial.models.rows import Rows
+from adaptrial.models.truth.quantiles import arm_by_arm
 from adaptrial.models.truth.scenario import ScenarioInputs, Truth, assigned
 
 CountModel = Literal["negative_binomial", "poisson"]
@@ -235,11 +236,20 @@ class Count(RateOutcome):
         eta: Floats,
         latent: Floats,
     ) -> tuple[Floats, Floats]:
-        from scipy.special import ndtr
-        from scipy.stats import nbinom
-
         exposure = truth.draw_exposures(rng, arm)
         means = np.exp(eta) * exposure
         # At this size the variance is within a millionth of the Poisson's.
         size = np.minimum(1 / (assigned(truth.dispersion, arm) + 1e-100), 1e6 * (1 + means))
-        return nbinom.ppf(ndtr(latent), size, size / (size + means)), exposure
+        return arm_by_arm(_count_quantiles, latent, arm, size, size / (size + means)), exposure
+
+
+def _count_quantiles(latent: Floats, size: Floats | float, p: Floats | float) -> Floats:
+    """Negative binomial. One distribution is summed once, unless it is wider than the sample."""
+    from scipy.special import ndtr
+    from scipy.stats import nbinom
+
+    levels = ndtr(latent)
+    if isinstance(p, float) and (most := nbinom.ppf(levels.max(), size, p)) < levels.size:
+        return np.searchsorted(nbinom.cdf(np.arange(most), size, p), levels) * 1.0
+    found: Floats = nbinom.ppf(levels, size, p)
+    return found

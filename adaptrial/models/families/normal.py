@@ -27,6 +27,7 @@ from adaptrial.models.priors import NormalInverseGamma, NormalPrior, Prior, Refe
 from adaptrial.models.rows import Rows
 from adaptrial.models.statistics import Moments
 from adaptrial.models.truth.deviates import NormalDeviates
+from adaptrial.models.truth.quantiles import tabulated
 from adaptrial.models.truth.scenario import ScenarioInputs, Truth, assigned
 from adaptrial.models.visits import Visits
 
@@ -285,8 +286,9 @@ class Normal(SummedOutcome):
     def quantiles(
         self, rng: np.random.Generator, truth: Any, arm: Integers, eta: Floats, latent: Floats
     ) -> tuple[Floats, float]:
-        noise = assigned(self.outcome_sd(truth), arm) * _standard_quantiles(truth.skew, latent)
-        return self.off_axis(eta + noise), 1.0
+        if truth.skew:
+            latent = tabulated(_skewed_quantiles, latent, arm, np.asarray(truth.skew))
+        return self.off_axis(eta + assigned(self.outcome_sd(truth), arm) * latent), 1.0
 
     def fitted_truth(self, count: Floats, mean: Floats, squares: Floats) -> Truth:
         if self.sd is not None:
@@ -338,10 +340,8 @@ def _standard(rng: np.random.Generator, skew: float, size: tuple[int, ...]) -> F
     return (rng.standard_gamma(shape, size) - shape) * skew / 2
 
 
-def _standard_quantiles(skew: float, latent: Floats) -> Floats:
+def _skewed_quantiles(latent: Floats, skew: Floats) -> Floats:
     from scipy.special import gammaincinv, ndtr
 
-    if not skew:
-        return latent
     shape = 4 / skew**2
     return (gammaincinv(shape, ndtr(np.sign(skew) * latent)) - shape) * skew / 2

@@ -14,6 +14,7 @@ from adaptrial.models.likelihoods.location import Gaussian
 from adaptrial.models.priors import Prior, Reference
 from adaptrial.models.regression.log_density import DensityTerm, Linear
 from adaptrial.models.rows import Rows
+from adaptrial.models.truth.quantiles import tabulated
 from adaptrial.models.truth.scenario import ScenarioInputs, Truth, assigned
 
 
@@ -143,11 +144,17 @@ class StudentT(Normal):
     def quantiles(
         self, rng: np.random.Generator, truth: Any, arm: Integers, eta: Floats, latent: Floats
     ) -> tuple[Floats, float]:
-        from scipy.special import ndtr, stdtrit
-
         if not isinstance(truth, StudentTruth):
             return super().quantiles(rng, truth, arm, eta, latent)
-        return eta + self._scale(truth, arm) * stdtrit(truth.freedom, ndtr(latent)), 1.0
+        noise = tabulated(_t_quantiles, latent, arm, np.asarray(truth.freedom))
+        return eta + self._scale(truth, arm) * noise, 1.0
 
     def _scale(self, truth: StudentTruth, arm: Integers) -> Floats:
         return assigned(self.outcome_sd(truth) * np.sqrt(1 - 2 / truth.freedom), arm)
+
+
+def _t_quantiles(latent: Floats, freedom: Floats) -> Floats:
+    from scipy.special import ndtr, stdtrit
+
+    found: Floats = stdtrit(freedom, ndtr(latent))
+    return found
