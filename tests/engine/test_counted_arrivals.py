@@ -82,6 +82,14 @@ def test_the_counts_give_the_same_steps_as_the_rows(name):
             np.testing.assert_allclose(found, expected[key], 1e-10, 1e-12, err_msg=str(key))
 
 
+def test_updates_by_another_endpoint_are_the_same_whether_or_not_a_trial_is_analyzed():
+    protocol = design(at.Schedule([80], delay=10), allocation=ADAPTIVE.replace(endpoint="second"))
+    rates = {"truth": {"A": 0.5, "B": 0.2, "C": 0.45}}
+    scenario = at.Scenario(**rates, endpoints={"second": rates, "third": rates}, accrual=2)
+    batch = TrialBatch(scenario_setups(protocol, {"s": scenario}, None)["s"], "s", 1, 0, fewer=20)
+    assert (batch.run(20, None, bool)[0].size == batch.followed()[0].size).all()
+
+
 def _figures(period):
     after = period.step.after
     found = {"allocation": after.allocation, "arms": after.trial_status.arms}

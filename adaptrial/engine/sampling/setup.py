@@ -190,7 +190,9 @@ class SimulationSetup:
     @cached_property
     def counted_endpoints(self) -> set[str]:
         """The binary ones that are drawn in calendar time, and whose looks need only counts."""
-        if self.protocol.projects_to_last_look or not (self.has_own_counts and self._is_plain):
+        protocol = self.protocol
+        needs_rows = protocol.projects_to_last_look or Scheduler.of(protocol).update_endpoint
+        if needs_rows or not (self.has_own_counts and self._is_plain):
             return set()
         return {
             name

@@ -29,6 +29,10 @@ class EndpointValues(ABC):
     def is_counted(self, trials: Integers) -> Mask:
         """Whether each value counts toward a look: any known outcome does, or else any event."""
 
+    def counted_at(self, trials: Integers) -> Floats:
+        """When each value comes to count toward a look. Infinite if it never does."""
+        return np.where(self.is_counted(trials), self.known_at(trials), np.inf)
+
     @abstractmethod
     def as_of(self, trials: Integers, entered: Integers, moment: Floats) -> Floats:
         """The outcome, exposure, weight and size of `Rows`, as (4, trials, participants)."""
@@ -100,7 +104,6 @@ class EventTimes(EndpointValues):
         return self.value[trials] > 0
 
     def counted_at(self, trials: Integers) -> Floats:
-        """When each event comes to count toward a look. Infinite where there is none."""
         from adaptrial.engine.table.data_cut import times_of_events
 
         return times_of_events(trials, self.value, self.exposure, self.origin)

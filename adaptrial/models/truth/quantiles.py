@@ -5,6 +5,7 @@ Arrays are (trials, participants).
 
 from collections.abc import Callable
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -39,7 +40,7 @@ def arm_by_arm(quantiles: Quantiles, latent: Floats, arm: Integers, *parameters:
 def tabulated(quantiles: Quantiles, latent: Floats, arm: Integers, *parameters: Floats) -> Floats:
     """A costly and smooth function's values, by interpolation if each arm has one distribution."""
 
-    def of_some(latent: Floats, *own: Floats | float) -> Floats:
+    def of_some(latent: Floats, *own: Any) -> Floats:
         is_shared = isinstance(own[0], float)
         return _interpolated(quantiles, own)(latent) if is_shared else quantiles(latent, *own)
 
