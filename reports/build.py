@@ -40,6 +40,16 @@ def main():
     write(look, "open.docx", open=True)
     write(look, "closed.pdf")
     write(at.analyze(protocol, data), "final.pdf")
+    several_endpoints()
+
+
+def several_endpoints():
+    """The first look of a trial whose drug raises the risk of bleeding."""
+    about = {"objective": "A sample, on simulated data: to test an anticoagulant in septic shock."}
+    protocol = at.ready_protocol("critical_care").replace(about=about)
+    data = at.simulate(protocol, trials=1, seed=1).trial_data("bleeding_alone", 0)
+    moment = np.sort(data["observed"])[protocol.schedule.looks[0] - 1]
+    write(at.interim(protocol, data, as_of=round(moment + 1e-4, 4)), "closed_endpoints.pdf")
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from adaptrial.decisions import Superiority
 from adaptrial.decisions.criteria import needs
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.models.scales import in_words
-from adaptrial.protocol import model_prose, visits
+from adaptrial.protocol import composites, model_prose, visits
 from adaptrial.protocol.endpoint import Endpoint
 
 if TYPE_CHECKING:
@@ -32,10 +32,17 @@ def describe(protocol: "Protocol") -> Iterator[str]:
     elif further:
         yield "The first is the primary endpoint."
     yield from model_prose.describe(protocol.model, bool(protocol.outcome.label or further))
+    yield from _included(protocol, PRIMARY_ENDPOINT)
     yield from _visits(protocol, PRIMARY_ENDPOINT)
     for endpoint in further:
         yield from _describe_further(protocol, endpoint)
+        yield from _included(protocol, endpoint.name)
         yield from _visits(protocol, endpoint.name)
+
+
+def _included(protocol: "Protocol", endpoint: str) -> Iterator[str]:
+    if component := composites.inclusions(protocol).get(endpoint):
+        yield f"An event of {protocol.label_of(component)} is also one of this."
 
 
 def _visits(protocol: "Protocol", endpoint: str) -> Iterator[str]:

@@ -103,19 +103,21 @@ class ParticipantSummary:
         -------
         pandas.DataFrame
             A row for each `arm`, with the outcomes `n`, those `missing` or pending, and their
-            `mean` and `sd`. `events` and their `exposure` are NaN unless outcomes count events.
+            `mean` and `sd`. Where outcomes count `events`, it has those and their `rate` for
+            each unit of exposure or follow-up.
         """
         protocol, rows = self._replay.protocol, self._rows()
         count, mean = rows.count, rows.average(rows.outcome)
         squares = rows.total((rows.outcome - rows.own(np.nan_to_num(mean))) ** 2)
-        counts_events = protocol.outcome.sums_to_events
+        events = np.where(protocol.outcome.sums_to_events, rows.totals(), np.nan)
+        exposure = rows.total(rows.exposure)
         columns = {
             "n": count.astype(int),
             "missing": (replace(rows, weight=rows.size).count - count).astype(int),
             "mean": np.where(count > 0, mean, np.nan),
             "sd": np.sqrt(squares / np.where(count > 1, count - 1, np.nan)),
-            "events": np.where(counts_events, rows.totals(), np.nan),
-            "exposure": np.where(counts_events, rows.total(rows.exposure), np.nan),
+            "events": events,
+            "rate": events / np.where(exposure > 0, exposure, np.nan),
         }
         names = protocol.arm_names[: rows.arms]
         return pd.DataFrame({"arm": names, **{name: each[0] for name, each in columns.items()}})

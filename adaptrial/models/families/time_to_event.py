@@ -333,11 +333,10 @@ class TimeToEvent(RateOutcome):
             f"{self.horizon:g}" if self.horizon else "the longest time that every arm has reached"
         )
         unit = f", in {self.unit}" if self.unit else ""
-        included = f' An event of "{self.includes}" is also one of this.' if self.includes else ""
         return (
             f"The outcome is a time to an event{unit}, and "
             f"{self.better} is better. Hazards are taken to be proportional, and the baseline "
-            f"hazard {baseline}. Restricted means run to {horizon}.{included}"
+            f"hazard {baseline}. Restricted means run to {horizon}."
         )
 
     def fit_warnings(self, read_rows: Callable[[], Rows]) -> Iterator[str]:

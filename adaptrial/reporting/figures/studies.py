@@ -4,14 +4,18 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from adaptrial.analysis.summaries.endpoint_labels import title_of
+from adaptrial.base.prose import capital
 from adaptrial.design import Calibration, Comparison, Exact, Sizing, Stress
 from adaptrial.design.calibration import BETWEEN_POINTS
-from adaptrial.design.null_space import ALL_EQUAL
+from adaptrial.design.null_space import ALL_EQUAL, scenario_builder
 from adaptrial.design.study import Study
 from adaptrial.design.time_trends import DIRECTIONS
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.reporting.cells import outcome_title
 from adaptrial.reporting.figures.style import (
     BLUE,
@@ -36,9 +40,28 @@ def _limit(axes: Axes, value: float, is_upright: bool = False) -> None:
 
 @styled
 def calibration(study: Calibration) -> Figure:
-    figure, table = canvas(2.9), study.table.dropna(subset="nuisance").sort_values("nuisance")
-    axes = figure.subplots()
-    points, equal = table["pattern"] == BETWEEN_POINTS, table["pattern"] == ALL_EQUAL
+    """A panel for each endpoint whose nuisance parameter the nulls vary."""
+    table = study.table.dropna(subset="nuisance").sort_values("nuisance")
+    varied = table["endpoint"] if "endpoint" in table else pd.Series(PRIMARY_ENDPOINT, table.index)
+    names = [name for name in study.protocol.endpoint_names if (varied == name).any()]
+    names = names[:MOST_PANELS] or [PRIMARY_ENDPOINT]
+    figure, keys = canvas(1.0 + 1.9 * len(names)), {}
+    for axes, name in zip(figure.subplots(len(names), squeeze=False)[:, 0], names, strict=True):
+        _null_errors(axes, table[varied == name])
+        _limit(axes, study.alpha)
+        quantity = scenario_builder(study.protocol.for_endpoint(name)).nuisance_name
+        xlabel = label(f"The control's {quantity}", 95, 1)
+        axes.set(xlabel=xlabel, ylabel="Type I error", ylim=(0, 1.1 * study.alpha))
+        if study.protocol.endpoints:
+            axes.set_title(label(capital(title_of(study.protocol, name)), 95, 1))
+        keys |= {text: key for key, text in zip(*axes.get_legend_handles_labels(), strict=True)}
+    figure.legend(keys.values(), keys, loc="outside upper right", ncols=5)
+    return figure
+
+
+def _null_errors(axes: Axes, table: pd.DataFrame) -> None:
+    points = table["pattern"] == BETWEEN_POINTS
+    equal = table["pattern"].str.startswith(ALL_EQUAL) & ~table["pattern"].str.endswith(" drift")
     rising, falling = (table["pattern"].str.endswith(f"{word} drift") for word in DIRECTIONS)
     for rows, name, color, marker in (
         (table[~(equal | points | rising | falling)], "Partial nulls", ORANGE, "s"),
@@ -67,15 +90,6 @@ def calibration(study: Calibration) -> Figure:
             linewidth=0.8,
             label="Bound",
         )
-    _limit(axes, study.alpha)
-    quantity = study.nuisance_name
-    axes.set(
-        xlabel=label(f"The control's {quantity}", 95, 1),
-        ylabel="Type I error",
-        ylim=(0, 1.1 * study.alpha),
-    )
-    figure.legend(loc="outside upper right", ncols=5)
-    return figure
 
 
 @styled

@@ -105,7 +105,7 @@ def _box(axes: Axes, text: str, left: float, top: float, width: float, height: f
 
 
 @styled
-def survival(curves: pd.DataFrame, control: str | None, axis: str) -> Figure:
+def survival(curves: pd.DataFrame, control: str | None, axis: str, title: str) -> Figure:
     """Few curves share a panel, and the control is in each."""
     arms = [arm for arm in dict.fromkeys(curves["arm"]) if arm != control][: MOST_ARMS - 4]
     shared = [control] if control and control in set(curves["arm"]) else []
@@ -122,6 +122,7 @@ def survival(curves: pd.DataFrame, control: str | None, axis: str) -> Figure:
         axes.set(ylim=(0, 1.02), ylabel="Free of the event")
         axes.grid(axis="y", color=TINT)
     every[-1].set(xlim=(0, None), xlabel=axis)
+    every[0].set_title(label(title, 70, 2), weight="bold")
     return figure
 
 

@@ -112,7 +112,9 @@ def _trials(document: Document, protocol: Protocol, frame: pd.DataFrame, has_pri
         if len(protocol.arms) > 2
         else None,
         "Stops enrollment for expected success": simulated_probability("p_expected_success"),
-        "Stops so, and then fails": simulated_probability("p_expected_success_failed"),
+        "Stops enrollment, but then has no success": simulated_probability(
+            "p_expected_success_failed"
+        ),
         titles["max"]: simulated_probability(endings["max"]),
         "Participants, mean": simulated_metric("mean_size"),
         "Participants, median": of("size_median", whole),
@@ -174,7 +176,11 @@ def _counts(protocol: Protocol) -> bool:
 
 
 def _outcome_title(protocol: Protocol) -> str:
-    return f"Events{of_primary(protocol)}, mean" if _counts(protocol) else outcome_title(protocol)
+    return (
+        f"Events{of_primary(protocol, 'for')}, mean"
+        if _counts(protocol)
+        else outcome_title(protocol)
+    )
 
 
 def _stopping(document: Document, evaluation: DesignEvaluation) -> None:
@@ -208,7 +214,8 @@ def _stopping(document: Document, evaluation: DesignEvaluation) -> None:
     some = frame[frame["scenario"].isin(list(evaluation.simulation.scenarios)[:MOST_PANELS])]
     some = some.assign(**{f"p_{reason}": some[name] for reason, name in endings.items()})
     draw = partial(figures.stopping, some, {**names, "max": _ending_titles(protocol)["max"]})
-    document.figure("stopping", "The share of trials that have ended by each look.", draw)
+    caption = "The share of trials that have ended by each look."
+    document.figure("stopping", f"{caption} {_ENROLLMENT}" if stops_enrollment else caption, draw)
 
 
 def _arms(document: Document, protocol: Protocol, frame: pd.DataFrame) -> None:

@@ -8,8 +8,10 @@ import pandas as pd
 from adaptrial.analysis import Interim
 from adaptrial.base.prose import beside, listing, percent, threshold
 from adaptrial.decisions import Harm
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
+from adaptrial.protocol.visits import visit_endpoints
 from adaptrial.reporting.document import Cell, Document
-from adaptrial.reporting.parts import endpoint_results
+from adaptrial.reporting.parts import details, endpoint_results
 from adaptrial.reporting.parts.endpoint_results import EndpointResult, with_roles
 
 _EFFICACY = ("primary", "co-primary", "secondary", "early", "earlier visit")
@@ -55,10 +57,28 @@ def write(document: Document, look: Interim, results: Sequence[EndpointResult]) 
     efficacy = with_roles(results, *_EFFICACY)
     document.section("endpoints", "Efficacy endpoints" if safety else "Endpoints")
     _table(document, look, "endpoints", "Each endpoint by arm", efficacy, {}, "")
-    plotted = with_roles(results, *_EFFICACY[:2], "safety", *_EFFICACY[2:])
+    plotted = with_roles(results, "primary", "co-primary", "safety", "secondary", "early")
     caption = "Each endpoint's posterior contrasts, with their credible intervals."
     endpoint_results.figure(document, caption, plotted)
     endpoint_results.survival(document, efficacy)
+    for each in results:
+        if each.view.outcome.visit_names:
+            _visits(document, look, each)
+
+
+def _visits(document: Document, look: Interim, result: EndpointResult) -> None:
+    outcome, frame = result.view.outcome, look.endpoints
+    names = [*visit_endpoints(result.name, outcome), result.name]
+    by_visit = (
+        frame[frame["endpoint"] == name].assign(visit=visit)
+        for name, visit in zip(names, outcome.visit_names, strict=True)
+    )
+    means = pd.concat(by_visit).rename(columns={"posterior_mean": "estimate"})
+    label = look.protocol.label_of(result.name)
+    caption = f"Each arm's posterior mean and credible interval at each visit, for {label}."
+    name = "visit_means" if result.name == PRIMARY_ENDPOINT else f"visit_means_{result.name}"
+    if means["estimate"].notna().any():
+        details.means_by_visit(document, result.view, name, caption, means)
 
 
 def computation(document: Document, look: Interim) -> None:
@@ -111,6 +131,9 @@ def _table(
         "The contrast is a posterior mean or, for a ratio, median. Its credible interval (CrI) "
         "does not allow for repeated looks or for multiplicity."
     )
+    informed = look.details.get("early_outcomes", pd.DataFrame(columns=["endpoint"]))["endpoint"]
+    if labels := listing(each.label for each in results if each.name in set(informed)):
+        about += f" For {labels}, it also uses the early outcomes of those who are pending."
     titles = ("Known", "Pending or lost", f"Contrast ({level} CrI)")
     endpoint_results.table(
         document, name, f"{caption}{when}.", results, titles, more, f"{note} {about}"

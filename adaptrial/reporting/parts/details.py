@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+import pandas as pd
+
 from adaptrial.analysis.result import TrialResult
 from adaptrial.analysis.summaries.details import Detail
 from adaptrial.base.prose import capital
@@ -54,18 +56,18 @@ def tables(
         document.text(each.finding)
         document.printed(each.name + suffix, each.caption, each.frame, each.table)
         if each.name == "visit_means":
-            _visit_means(document, protocol, each, each.name + suffix)
+            caption = f"{each.caption} Bars are confidence intervals."
+            means_by_visit(document, protocol, each.name + suffix, caption, each.frame)
         else:
             _figure(document, protocol, each)
 
 
-def _visit_means(document: Document, protocol: Protocol, detail: Detail, name: str) -> None:
-    shown = detail.frame[detail.frame["arm"].isin(protocol.arm_names[: len(COLORS)])]
-    caption = (
-        f"{detail.caption} Bars are its confidence intervals.{cut_short(protocol, len(COLORS))}"
-    )
+def means_by_visit(
+    document: Document, protocol: Protocol, name: str, caption: str, frame: pd.DataFrame
+) -> None:
+    shown = frame[frame["arm"].isin(protocol.arm_names[: len(COLORS)])]
     draw = partial(visit_means, shown, capital(protocol.outcome.named_quantity))
-    document.figure(name, caption, draw)
+    document.figure(name, caption + cut_short(protocol, len(COLORS)), draw)
 
 
 def _figure(document: Document, protocol: Protocol, detail: Detail) -> None:

@@ -8,6 +8,7 @@ import pandas as pd
 from adaptrial.analysis.summaries.endpoint_labels import short_label, timed_label, title_of
 from adaptrial.base.prose import capital, with_error
 from adaptrial.protocol import visits
+from adaptrial.protocol.composites import inclusions
 from adaptrial.reporting.cells import SIMULATED, of, simulated_metric
 from adaptrial.reporting.document import Document
 from adaptrial.simulation.evaluation.result import DesignEvaluation
@@ -54,7 +55,12 @@ def correlations(document: Document, evaluation: DesignEvaluation) -> None:
     if not is_stated.any():
         document.text("Every scenario has 0 for all of them.", lead="Latent correlations.")
         return
-    left_out = "" if is_stated.all() else " A pair that is not listed has 0 in every scenario."
+    remarks = "" if is_stated.all() else " A pair that is not listed has 0 in every scenario."
+    for composite, component in inclusions(protocol).items():
+        remarks += (
+            f" For {protocol.label_of(composite)}, it is of the events that are not those of "
+            f"{protocol.label_of(component)}."
+        )
     document.crosstab(
         "correlations",
         "The correlation between endpoints, by scenario.",
@@ -67,7 +73,7 @@ def correlations(document: Document, evaluation: DesignEvaluation) -> None:
         of("correlation", "{:g}".format),
         shown=frame[is_stated],
         note="It is that of their latent normal variables. Above 0, high values, binary events and "
-        f"long times go together.{left_out}",
+        f"long times go together.{remarks}",
     )
 
 

@@ -74,7 +74,7 @@ class EndpointResult:
     def observed_as(self) -> str:
         if self.view.outcome.is_indicator:
             return "events/N (%)"
-        return "events/exposure" if self.view.outcome.sums_to_events else "mean (SD)"
+        return "events (rate)" if self.view.outcome.sums_to_events else "mean (SD)"
 
     @property
     def arms(self) -> pd.DataFrame:
@@ -90,8 +90,7 @@ class EndpointResult:
             share = percentage(arm.mean) if 0 < arm.mean < 1 else f"{arm.mean:.0%}"
             return f"{arm.events:,.0f}/{arm.n:,} ({share})"
         if self.view.outcome.sums_to_events:
-            exposure = whole if arm.exposure % 1 == 0 else significant
-            return f"{arm.events:,.0f}/{exposure(arm.exposure)}"
+            return f"{arm.events:,.0f} ({significant(arm.rate)})"
         return f"{number(arm.mean, decimals)} ({number(arm.sd, decimals)})"
 
     def some_contrasts(self, most: int) -> pd.DataFrame:

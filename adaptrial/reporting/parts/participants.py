@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from adaptrial.analysis.result import TrialResult
 from adaptrial.analysis.summaries.descriptive import ParticipantSummary
-from adaptrial.base.prose import decimals_for, listing, number
+from adaptrial.base.prose import capital, decimals_for, listing, number
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.protocol import Protocol
 from adaptrial.reporting.cells import of, of_primary, percentage, whole
@@ -121,13 +121,13 @@ def survival(
 ) -> None:
     if (curves := summary.kaplan_meier()).empty:
         return
-    name, of_what = "survival", of_primary(protocol)
-    if endpoint != PRIMARY_ENDPOINT:
-        name, of_what = f"survival_{endpoint}", f" of {protocol.label_of(endpoint)}"
+    name = "survival" if endpoint == PRIMARY_ENDPOINT else f"survival_{endpoint}"
+    label = protocol.label_of(endpoint) if of_primary(protocol) else ""
+    of_what, share = (f" of {label}", f"For {label}, the share") if label else ("", "The share")
     unit = protocol.outcome.unit
     axis = f"Time since randomization, in {unit}" if unit else "Time since randomization"
     control = protocol.control
-    draw = partial(figures.survival, curves, control, axis)
+    draw = partial(figures.survival, curves, control, axis, capital(label))
     caption = (
         f"Kaplan–Meier curves{of_what}. They are not weighted, so they describe and do not test."
     )
@@ -136,7 +136,7 @@ def survival(
     times = MaxNLocator(5, steps=[1, 2, 3, 5, 6, 10]).tick_values(0, longest)
     document.crosstab(
         name,
-        f"The share free of the event{of_what}, and in parentheses the number at risk. {axis}.",
+        f"{share} free of the event, and in parentheses the number at risk. {axis}.",
         summary.kaplan_meier([t for t in times if t <= longest][:5]),
         "Arm",
         row=of("arm"),
