@@ -135,6 +135,8 @@ def test_a_stop_for_expected_success_is_said_to_be_one():
     report = at.analyze(plan, trial(deaths=(50, 20)), methods="concurrent_ipw").report()
     assert "Enrollment stopped for expected success at look 1, with 200" in report.summary
     assert rows_of(report, "looks")[0][1] == "Stop enrollment for expected success"
+    drawn = report.document.figures["p_best"].draw.args[0][""]
+    assert drawn.groupby("look")["value"].count().tolist() == [2, 0, 2]
 
 
 def test_co_primary_results_are_in_the_summary_and_combined_rules_show_their_parts():

@@ -19,7 +19,7 @@ def planned_endpoints(protocol: Protocol) -> pd.DataFrame:
                 "endpoint": name,
                 "label": short_label(protocol, name),
                 "role": protocol.roles[name],
-                "family": view.outcome.tag[1],
+                "family": view.outcome.to_table()["type"],
                 "better": view.outcome.better,
                 "timing": describe_wait(view),
                 "scale": view.scale,

@@ -45,7 +45,7 @@ def calibration(study: Calibration) -> Figure:
     varied = table["endpoint"] if "endpoint" in table else pd.Series(PRIMARY_ENDPOINT, table.index)
     names = [name for name in study.protocol.endpoint_names if (varied == name).any()]
     names = names[:MOST_PANELS] or [PRIMARY_ENDPOINT]
-    figure, keys = canvas(1.0 + 1.9 * len(names)), {}
+    figure, keys = canvas(1.0 + 1.9 * len(names)), dict[str, Any]()
     for axes, name in zip(figure.subplots(len(names), squeeze=False)[:, 0], names, strict=True):
         _null_errors(axes, table[varied == name])
         _limit(axes, study.alpha)

@@ -82,9 +82,12 @@ def _visits(document: Document, look: Interim, result: EndpointResult) -> None:
 
 
 def computation(document: Document, look: Interim) -> None:
+    """Of the further endpoints' posteriors, where they are not exact."""
+    labels: dict[str, list[str]] = {}
     for name in look.protocol.further_views:
         if said := " ".join(look.for_endpoint(name).fitted.describe()):
-            document.text(f"For {look.protocol.label_of(name)}: {said}")
+            labels.setdefault(said, []).append(look.protocol.label_of(name))
+    document.text(*(f"For {listing(own)}: {said}" for said, own in labels.items()))
 
 
 def _safety(document: Document, look: Interim, safety: Sequence[EndpointResult]) -> None:

@@ -141,10 +141,19 @@ def history(document: Document, conduct: TrialConduct) -> None:
     looks = frame["look"].unique()
     if len(looks) < 2:
         return
+    every = range(looks[0], looks[-1] + 1)  # a stop of enrollment skips some
+    skipped = pd.DataFrame(
+        [(look, arm) for look in every if look not in looks for arm in protocol.arm_names],
+        columns=["look", "arm"],
+    )
+    if len(skipped):
+        frame = pd.concat([frame, skipped]).sort_values("look", kind="stable")
     bars = frame.assign(first=frame["look"] - 0.5, last=frame["look"] + 0.5, value=frame["p_best"])
     edges = [look + 0.5 for look in looks] if len(looks) <= MOST_MARKS else []
     best = f"the best{of_primary(protocol, 'on')} of those still open"
     caption = f"Each arm's probability of being {best}, at each look."
+    if len(skipped):
+        caption += " A look that was not held is blank."
     draw = partial(arm_strips, {"": bars}, "Look", edges)
     document.figure("p_best", caption + cut_short(protocol), draw)
 

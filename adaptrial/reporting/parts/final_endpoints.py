@@ -6,7 +6,6 @@ from typing import Any
 import pandas as pd
 
 from adaptrial.analysis import EndpointAnalysis, FinalAnalysis
-from adaptrial.analysis.estimation.estimates import Row
 from adaptrial.analysis.summaries.printing import leading_contrasts
 from adaptrial.base.prose import capital, listing, percent, uncertain
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
@@ -47,7 +46,7 @@ def results_of(result: FinalAnalysis) -> list[EndpointResult]:
 
 def _contrasts(result: FinalAnalysis, endpoint: EndpointAnalysis) -> pd.DataFrame:
     """With the confirmatory test of each that has one."""
-    frame = pd.DataFrame(leading_contrasts(endpoint), columns=list(Row._fields))
+    frame = pd.DataFrame(leading_contrasts(endpoint), columns=endpoint.estimates.columns)
     tests = result.hypotheses.rename(columns={"adjusted_p_value": "familywise_p_value"})
     tests = tests[tests["endpoint"] == endpoint.name].set_index("arm")
     tested = {name: frame["arm"].map(tests[name]) for name in ("familywise_p_value", "rejected")}
