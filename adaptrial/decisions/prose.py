@@ -70,12 +70,10 @@ class RuleProse:
         """Whether its margin lies on the side of harm."""
         return rule.benefit(self.outcomes[rule.reads_endpoint]).size < 0
 
-    def _condition(self, criterion: Criterion) -> str:
+    def condition(self, criterion: Criterion) -> str:
         if isinstance(criterion, Combined):
             parts = (
-                f"[{self._condition(part)}]"
-                if isinstance(part, Combined)
-                else self._condition(part)
+                f"[{self.condition(part)}]" if isinstance(part, Combined) else self.condition(part)
                 for part in criterion.parts
             )
             return f", {criterion.conjunction} ".join(parts)
@@ -88,7 +86,7 @@ class RuleProse:
         return f"for {self.labels[name]} {condition}"
 
     def _sentence(self, criterion: Criterion) -> str:
-        condition, rules = f"if {self._condition(criterion)}", rules_in(criterion)
+        condition, rules = f"if {self.condition(criterion)}", rules_in(criterion)
         if isinstance(rules[0], Superiority):
             decision = "non-inferior" if self.is_non_inferiority else "superior"
             return f"An arm is {decision} {condition}; {_AFTERMATH[self.decisions.on_superiority]}."
@@ -98,7 +96,7 @@ class RuleProse:
             arms = "some arm" if self.decisions.on_superiority == "stop" else "every undecided arm"
             return (
                 f"Enrollment stops for expected success if, for {arms}, "
-                f"{self._condition(criterion)}; there is then no further interim analysis, and "
+                f"{self.condition(criterion)}; there is then no further interim analysis, and "
                 "the final analysis comes when follow-up has ended."
             )
         status = rules[0].status.name.lower().replace("_", " ")

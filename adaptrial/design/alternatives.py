@@ -10,7 +10,7 @@ from adaptrial.base.prose import probability, threshold, with_error
 from adaptrial.base.spec import from_table
 from adaptrial.decisions import GroupSequential, Superiority
 from adaptrial.design.powers import NO_POWERS, Powers, in_prose
-from adaptrial.design.thresholds import last_posterior_threshold
+from adaptrial.design.thresholds import last_posterior_threshold, with_testing_order_at
 from adaptrial.protocol import Protocol
 from adaptrial.simulation.characteristics.metrics import Metric
 
@@ -34,14 +34,16 @@ class Alternative(NamedTuple):
 
 def with_spending_test(protocol: Protocol, alpha: float) -> Protocol | None:
     """O'Brien–Fleming spending in place of its thresholds, if that goes with the rest of it."""
-    rule = protocol.decisions.rule(Superiority)
-    assert rule is not None
+    rule = protocol.decisions.superiority
+    if not isinstance(rule, Superiority):  # a combination, which takes no such test
+        return None
     tested = [look for look, value in enumerate(protocol.thresholds(rule), start=1) if value]
     options: dict[str, object] = {"margin": rule.margin, "scale": rule.on} if rule.margin else {}
     if len(tested) < len(protocol.schedule.looks):
         options["looks"] = tested
     try:
-        test = from_table(GroupSequential, {"alpha": alpha, **options})
+        test = from_table(GroupSequential, {"alpha": alpha, "endpoint": rule.endpoint, **options})
+        protocol = with_testing_order_at(protocol, None)
         return protocol.replace(decisions=protocol.decisions.replace(superiority=test))
     except ProtocolError:
         return None

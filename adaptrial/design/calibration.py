@@ -12,24 +12,28 @@ from adaptrial.base.document import Table
 from adaptrial.base.prose import counted, percent, probability, with_error
 from adaptrial.base.recipe import Recipe
 from adaptrial.base.spec import inside, pick
-from adaptrial.decisions import Inferiority
+from adaptrial.decisions import Inferiority, Superiority
 from adaptrial.design import alternatives
 from adaptrial.design.alternatives import CALIBRATED, SPENDING, WITHOUT_DRIFT, Alternative
 from adaptrial.design.error_bound import ErrorBound
+from adaptrial.design.joint_nulls import all_nulls, null_spaces, surrogates
 from adaptrial.design.null_space import (
     NullScenario,
     NullSpace,
     is_alternative,
     least_favorable,
+    non_binding_rules,
     scenario_builder,
 )
 from adaptrial.design.powers import Powers, in_prose
 from adaptrial.design.search import CONFIDENCE, FINALISTS, SCREENING, SHOWING, FalseClaims, Search
 from adaptrial.design.study import SimulationRunner, Study, read_alpha, read_between, read_effort
-from adaptrial.design.thresholds import Shape, Thresholds
+from adaptrial.design.thresholds import Shape, Thresholds, with_testing_order_at
 from adaptrial.design.time_trends import TimeTrends, read_drift
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.protocol import Protocol
 from adaptrial.simulation.characteristics.claims import has_doubtful_null
+from adaptrial.simulation.characteristics.hypotheses import has_doubtful_hypothesis
 from adaptrial.simulation.characteristics.metrics import Metric
 from adaptrial.simulation.runner import simulate
 from adaptrial.simulation.workers import ScenarioRun
@@ -60,8 +64,11 @@ def calibrate(
     """Find the superiority thresholds that control the one-sided family-wise type I error.
 
     The error is that of the least favorable of many null scenarios: global and partial nulls, over
-    a grid of the control's mean, with non-binding futility rules off. Under response-adaptive
+    a grid of the control's mean, with non-binding rules off. Under response-adaptive
     randomization they also have a rising and a falling time trend.
+
+    With several endpoints, each one's nulls are searched with the others at their least favorable,
+    over a range of correlations. The error then counts the hypotheses of a testing order too.
 
     Parameters
     ----------
@@ -71,8 +78,9 @@ def calibrate(
         How the threshold runs over the looks. "protocol" keeps the proportions of its thresholds'
         normal scores.
     between : pair of float, optional
-        The range of the control's mean or, for a time to an event, its median. By default 0.05 to
-        0.95 for an event rate, and otherwise a range about the first scenario's.
+        The range of the control's mean on the primary endpoint or, for a time to an event, its
+        median. By default 0.05 to 0.95 for an event rate, and otherwise a range about the first
+        scenario's.
     drift : float, optional
         The linear time trend to allow for, in standard deviations of an outcome from the first
         participant to the last. By default 0.2 if allocation adapts, and otherwise none. 0 turns it
@@ -134,19 +142,26 @@ class Calibrator:
         bound: bool = False,
         stage: str = "",
     ) -> None:
+        if (test := thresholds.protocol.multiple_test) and test.procedure.alpha > alpha:
+            _ = thresholds.rule  # which refuses a spending test
+            stricter = with_testing_order_at(thresholds.protocol, alpha)
+            thresholds = replace(thresholds, protocol=stricter)
         protocol = thresholds.at(thresholds.guess(alpha))
         null_space = NullSpace(thresholds.protocol)
         is_costly = runner.setups(protocol, {"first": null_space.base})["first"].is_costly
         usual = math.ceil((FEWER_FALSE_CLAIMS if is_costly else FALSE_CLAIMS) / alpha)
         self.alpha = alpha
         self.effort = read_effort(trials, usual)
-        self.nulls = null_space.nulls(between, is_costly)
-        self.trends = TimeTrends(null_space, dict(self.nulls), drift)
+        self.nulls = all_nulls(null_spaces(thresholds.protocol), between, is_costly)
+        self.trends = TimeTrends(dict(self.nulls), drift)
         self.steady_z = math.inf  # the threshold that the nulls need without those
         self.worst, self.costs_nothing = "", True  # once a threshold is confirmed
         self.own: dict[str, str] = {}  # the names of the protocol's own nulls, by their labels
         for name, scenario in protocol.scenarios.items():
-            is_doubtful = has_doubtful_null(protocol, protocol.truths(scenario))
+            truths = protocol.truths(scenario)
+            is_doubtful = has_doubtful_null(protocol, truths) or bool(
+                protocol.multiple_test and has_doubtful_hypothesis(protocol, truths)
+            )
             if name != WORST_NULL and not (is_doubtful or is_alternative(protocol, scenario)):
                 label = f"scenario {name}"
                 self.nulls[label], self.own[label] = NullScenario(label, math.nan, scenario), name
@@ -227,6 +242,8 @@ class Calibrator:
             for name in [*ranked, *self.at_points]
         ]
         table = pd.DataFrame(rows).assign(bound=np.nan)
+        if protocol.endpoints:
+            table["endpoint"] = [nulls[name].endpoint for name in ranked]
         if self.tiles:
             points = table["pattern"] == BETWEEN_POINTS
             table.loc[points, "bound"] = self.tiles.bounds(table["upper"][points].to_numpy())
@@ -312,7 +329,8 @@ class Calibration(Study):
         -------
         pandas.DataFrame
             With its `pattern`, the control's mean as `nuisance`, `trials`, `error`, `mcse`, the
-            `upper` confidence limit, and the error `with_futility` followed.
+            `upper` confidence limit, and the error `with_futility` followed. With several
+            endpoints, `endpoint` is that of the `nuisance`.
         """
         return self._table.copy()
 
@@ -339,7 +357,7 @@ class Calibration(Study):
 
     @property
     def thresholds(self) -> list[float | None]:
-        """The superiority threshold at each look.
+        """The superiority threshold at each look. Of several rules, it is the primary endpoint's.
 
         Returns
         -------
@@ -347,6 +365,18 @@ class Calibration(Study):
             With None where the rule is off.
         """
         return self.protocol.thresholds(Thresholds(self.protocol, "protocol").rule)
+
+    @property
+    def thresholds_by_rule(self) -> dict[str, list[float | None]]:
+        """The same for each part of a co-primary or a combined superiority rule.
+
+        Returns
+        -------
+        dict of str to list
+            By names such as "superiority (pain)".
+        """
+        rules = self.protocol.decisions.named_rules.items()
+        return {n: self.protocol.thresholds(r) for n, r in rules if isinstance(r, Superiority)}
 
     @property
     def error(self) -> float:
@@ -382,6 +412,8 @@ class Calibration(Study):
     def findings(self) -> dict[str, Any]:
         names = ("alpha", "drift", "thresholds", "error", "upper", "bound", "attempts")
         found = {name: getattr(self, name) for name in names}
+        if not self.protocol.decisions.has_plain_superiority:
+            found["thresholds_by_rule"] = self.thresholds_by_rule
         return {**found, "alternatives": self.alternatives.to_dict("records")}
 
     def further_tables(self) -> Iterator[tuple[str, "pd.DataFrame", Table]]:
@@ -398,6 +430,30 @@ class Calibration(Study):
             "of an outcome. A larger one can raise the error further."
         )
         return [allowed, *alternatives.sentences(self._alternatives)]
+
+    def _condition(self) -> str:
+        protocol = self.protocol
+        if protocol.decisions.has_plain_superiority:
+            rule = Thresholds(protocol, "protocol").rule
+            return f"its probability is {rule.describe_thresholds()}"
+        claim = protocol.decisions.criterion(Superiority)
+        assert claim is not None
+        return protocol.rule_prose.condition(claim)
+
+    def _about_the_endpoints(self) -> Iterator[str]:
+        protocol = self.protocol
+        if protocol.endpoints:
+            yield (
+                "Each endpoint of the claim was null in turn, with the others that the design "
+                "reads at their least favorable."
+            )
+        if surrogates(protocol):
+            yield "The nulls include a benefit on the early outcomes that the final one lacks."
+        if test := protocol.multiple_test:
+            yield (
+                "The error counts every hypothesis of the testing order. Where the claims are "
+                f"true, that order controls it by itself, at a one-sided {test.procedure.alpha:g}."
+            )
 
     def _about_the_reported_level(self) -> Iterator[str]:
         """If it is not this α."""
@@ -421,8 +477,8 @@ class Calibration(Study):
 
     def sentences(self) -> list[str]:
         protocol, table = self.protocol, self._table[self._table["pattern"] != BETWEEN_POINTS]
-        rule, worst = Thresholds(protocol, "protocol").rule, table.iloc[0]
-        low, high = table["nuisance"].min(), table["nuisance"].max()
+        own = table[table["endpoint"] == PRIMARY_ENDPOINT] if protocol.endpoints else table
+        worst, low, high = table.iloc[0], own["nuisance"].min(), own["nuisance"].max()
         quantity = self.nuisance_name
         whose = "the control's" if protocol.is_control.any() else "an arm's"
         span = f", with {whose} {quantity} from {low:.3g} to {high:.3g}" if low < high else ""
@@ -431,10 +487,9 @@ class Calibration(Study):
             again = f" That took {self.attempts} attempts, each stricter than the last."
         said = [
             f"To control the type I error at {self.alpha:g}, an arm is "
-            f"{protocol.in_words('superior')} when its probability is "
-            f"{rule.describe_thresholds()}. The worst null then has an error of "
-            f"{probability(self.error)}, and no {percent(CONFIDENCE)} upper limit is above "
-            f"{probability(self.upper)}.",
+            f"{protocol.in_words('superior')} when {self._condition()}. The worst null then has "
+            f"an error of {probability(self.error)}, and no {percent(CONFIDENCE)} upper limit is "
+            f"above {probability(self.upper)}.",
             f"The threshold was searched for under {counted(len(table), 'null')}{span}, and "
             f"confirmed on new trials.{again} The error is one-sided and family-wise. Monte Carlo "
             "standard errors are in parentheses.",
@@ -444,15 +499,17 @@ class Calibration(Study):
                 f'Under "{powers.name}", the {powers.measure} is {in_prose(powers.rule)}. '
                 f"{powers.about_the_reported_test()}".rstrip()
             )
+        said.extend(self._about_the_endpoints())
         said.extend(self._about_the_reported_level())
+        loose = non_binding_rules(protocol).capitalize()
         if len(least_favorable(protocol)) > 1:
             said.append(
-                "Futility does not bind, and following it lets more arms open. So each error is "
+                f"{loose} does not bind, and following it lets more arms open. So each error is "
                 "the larger of those with the rule off and on."
             )
         if not math.isnan(worst.with_futility):
             said.append(
-                "Futility does not bind, so it was off. If it is followed, the worst null's error "
+                f"{loose} does not bind, so it was off. If it is followed, the worst null's error "
                 f"is {with_error(worst.with_futility, worst.with_futility_mcse)}."
             )
         if not protocol.against_control and (inferiority := protocol.decisions.rule(Inferiority)):
@@ -479,6 +536,7 @@ class Calibration(Study):
             ]
             for row in table.itertuples()
         ]
-        columns = ["Null", "Baseline", "Trials", "Type I error", "Upper limit", "With futility"]
+        followed = f"With {non_binding_rules(self.protocol)}"
+        columns = ["Null", "Baseline", "Trials", "Type I error", "Upper limit", followed]
         count = len(columns) - bool(table["with_futility"].isna().all())
         return Table(columns[:count], [row[:count] for row in rows])

@@ -16,12 +16,13 @@ from adaptrial.base.spec import inside
 from adaptrial.decisions import GroupSequential
 from adaptrial.decisions.rules.superiority import FrequentistRule
 from adaptrial.design.calibration import Calibrator
+from adaptrial.design.endpoint_scenarios import without_endpoints
 from adaptrial.design.study import SimulationRunner, Study, read_alpha, read_effort
-from adaptrial.design.thresholds import Thresholds
+from adaptrial.design.thresholds import Thresholds, with_testing_order_at
 from adaptrial.design.time_trends import read_drift
 from adaptrial.design.variants import with_field
 from adaptrial.engine.sampling.setup import SimulationSetup
-from adaptrial.protocol import Protocol
+from adaptrial.protocol import Protocol, Scenario
 from adaptrial.simulation.characteristics.metrics import Characteristics, Metric
 from adaptrial.simulation.characteristics.regret import regret_metrics
 from adaptrial.simulation.confirmation import REPORTED_METRICS, confirmation_of
@@ -43,6 +44,13 @@ METRICS = (
     "mean_outcome",
     "mean_duration",
 )
+# Only where some design has them, with the headings of those that are printed.
+FURTHER_METRICS = {
+    "p_familywise_error": "Error, all hypotheses",
+    "power_all_hypotheses": "Power, all hypotheses",
+    "p_any_harmful": "Closed for harm",
+    "p_expected_success": "Enrollment stopped",
+}
 
 Designs = Protocol | Sequence[Protocol] | Mapping[str, Protocol]
 Variations = Mapping[str, Iterable[Any]] | Sequence[str] | None
@@ -70,7 +78,7 @@ def compare(
     designs : Protocol, sequence of Protocol or mapping of str to Protocol
         The designs.
     scenarios : str, sequence of str, Scenario or mapping of str to Scenario, optional
-        By default those of the first design.
+        By default those of the first design. A design ignores the endpoints that only others have.
     vary : mapping of str to sequence, optional
         Values for some fields, as in `{"allocation.floor": [0, 0.1], "size": [400, 600]}`. Every
         combination of a design and these values is simulated.
@@ -112,34 +120,49 @@ def compare(
         spelled = [f"{field}={json.dumps(values)[1:-1]}" for field, values in grid.items()]
         options = runner.options(vary=spelled or None, alpha=alpha, drift=drift, trials=trials)
         recipe = recipe_of("compare", protocols[0], chosen, **options)
+        suited = _suited_scenarios(variants, chosen)
         for name, protocol in variants.items():  # before any work is done
-            inside(name, runner.setups, protocol, chosen)
+            inside(name, runner.setups, protocol, suited[name])
         rows, first_runs = [], dict[str, ScenarioRun]()
         for name, protocol in variants.items():
             if alpha and isinstance(rule := protocol.decisions.superiority, FrequentistRule):
                 variants[name] = protocol = inside(name, _at_level, protocol, rule, alpha)
             elif alpha:
-                thresholds = Thresholds(protocol.replace(scenarios=chosen), "protocol")
+                thresholds = Thresholds(protocol.replace(scenarios=suited[name]), "protocol")
                 aims = alpha, None, drifts[name], None
                 calibrator = inside(name, Calibrator, thresholds, *aims, runner)
                 variants[name] = protocol = calibrator.confirmed(calibrator.find(), recipe).protocol
-            setups = runner.setups(protocol, chosen)
-            runs = runner.runs(protocol, chosen, trials, "")
+            setups = runner.setups(protocol, suited[name])
+            runs = runner.runs(protocol, suited[name], trials, "")
             for scenario, run in runs.items():
                 confirmation_of(run, setups[scenario], scenario, runner.seed)
             first_runs = first_runs or runs
             rows += [
                 {"design": name, "scenario": s, **_metrics(setups[s], runs[s])} for s in chosen
             ]
-    first = next(iter(variants.values())).replace(scenarios=chosen)
+    first = next(iter(variants.values())).replace(scenarios=next(iter(suited.values())))
     recipe = replace(recipe, others=tuple(protocols[1:]))
     return Comparison(first, recipe, variants, tuple(rows), first_runs)
+
+
+def _suited_scenarios(
+    designs: Mapping[str, Protocol], scenarios: Mapping[str, Scenario]
+) -> dict[str, dict[str, Scenario]]:
+    """For each design, without the endpoints that only other designs have."""
+    every = {endpoint for each in designs.values() for endpoint in each.endpoint_names}
+    return {
+        name: {
+            key: without_endpoints(scenario, every - set(protocol.endpoint_names))
+            for key, scenario in scenarios.items()
+        }
+        for name, protocol in designs.items()
+    }
 
 
 def _at_level(protocol: Protocol, rule: FrequentistRule, alpha: float) -> Protocol:
     if not isinstance(rule, GroupSequential):
         raise ProtocolError("", "a stated confidence has no type I error to set. Leave out alpha.")
-    return protocol.replace(
+    return with_testing_order_at(protocol, None).replace(
         decisions=protocol.decisions.replace(superiority=rule.replace(alpha=alpha))
     )
 
@@ -215,6 +238,7 @@ def _metrics(setup: SimulationSetup, own: ScenarioRun) -> dict[str, float]:
     if not found["regret"].value:
         del found["share_on_best"]
     metrics = {name: found.get(name, Metric(math.nan, math.nan)) for name in METRICS}
+    metrics |= {name: found[name] for name in FURTHER_METRICS if name in found}
     return {key: x for n, f in metrics.items() for key, x in zip((n, f"{n}_mcse"), f, strict=True)}
 
 
@@ -254,7 +278,8 @@ class Comparison(Study):
         pandas.DataFrame
             With `p_false_superiority`, `power_any`, `power_reported`, `share_unconfirmed`,
             `mean_size`, `share_on_best`, `regret`, `mean_outcome` and `mean_duration`, each with
-            its Monte Carlo standard error.
+            its Monte Carlo standard error. Designs that have them add `p_familywise_error`,
+            `power_all_hypotheses`, `p_any_harmful` and `p_expected_success`.
         """
         import pandas as pd
 
@@ -301,6 +326,7 @@ class Comparison(Study):
         table = self.table.sort_values(
             "scenario", key=lambda s: s.map(list(self.protocol.scenarios).index), kind="stable"
         )
+        further = {name: heading for name, heading in FURTHER_METRICS.items() if name in table}
         rows = [
             [
                 *(row.scenario, row.design),
@@ -309,8 +335,10 @@ class Comparison(Study):
                 with_error(row.power_reported, row.power_reported_mcse),
                 f"{row.mean_size:,.0f} ({row.mean_size_mcse:,.0f})",
                 with_error(row.share_on_best, row.share_on_best_mcse),
+                *(with_error(getattr(row, n), getattr(row, f"{n}_mcse")) for n in further),
             ]
             for row in table.itertuples()
         ]
         powers = ["Type I error", "Power", "Of the reported test"]
-        return Table(["Scenario", "Design", *powers, "Expected size", "On the best arm"], rows, 2)
+        others = ["Expected size", "On the best arm", *further.values()]
+        return Table(["Scenario", "Design", *powers, *others], rows, 2)

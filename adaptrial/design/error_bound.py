@@ -32,6 +32,8 @@ class ErrorBound:
     def of(cls, null_space: NullSpace, span: tuple[float, float]) -> "ErrorBound":
         protocol = null_space.protocol
         rule, schedule = protocol.decisions.rule(Superiority), protocol.schedule
+        if protocol.endpoints:
+            raise InputError("bound: is not supported with several endpoints. Leave it out.")
         if (
             not protocol.outcome.supports("error_bound")
             or protocol.covariates

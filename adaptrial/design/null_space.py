@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -12,10 +12,16 @@ import numpy as np
 
 from adaptrial.base.arrays import Floats
 from adaptrial.base.errors import InputError, ProtocolError
-from adaptrial.decisions import Superiority
+from adaptrial.base.prose import listing
+from adaptrial.decisions import Harm, Superiority
+from adaptrial.decisions.rule import MarginRule
+from adaptrial.design.endpoint_scenarios import stated_for, with_fields
+from adaptrial.models import Outcome
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.models.outcome.scenarios import ScenarioBuilder
 from adaptrial.models.truth.scenario import Truth
-from adaptrial.protocol import Protocol, Scenario
+from adaptrial.protocol import Protocol, Scenario, visits
+from adaptrial.protocol.scenarios.joint_truth import truth_of
 from adaptrial.simulation.characteristics.claims import (
     contrast_modifiers,
     true_leads,
@@ -26,6 +32,7 @@ APART = 3.0  # standard errors of a contrast, between a better or worse arm and 
 FAR_APART = 15.0  # and between two equal arms and those that the first look already rules out
 POINTS, FEW_POINTS, MOST_POINTS = 7, 3, 40
 ALL_EQUAL = "all at the null"
+_UNSTEADY = ("drift_shape", "prior", "resample", "generator", "changes", "paths")
 
 
 class NullScenario(NamedTuple):
@@ -34,27 +41,47 @@ class NullScenario(NamedTuple):
     scenario: Scenario
     level: float = math.nan  # and benefits, from which `NullSpace.at` made it
     benefits: tuple[float, ...] = ()
+    space: "NullSpace | None" = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.nuisance:.4g}, {self.pattern}"
+
+    @property
+    def endpoint(self) -> str:
+        """That whose `nuisance` it states."""
+        return self.space.endpoint if self.space else PRIMARY_ENDPOINT
 
 
-def without_non_binding_futility(protocol: Protocol) -> Protocol:
+def without_non_binding_rules(protocol: Protocol) -> Protocol:
     """A rule that does not bind may be overruled, so it must not be what controls the error."""
     non_binding = {rule.name: None for rule in protocol.decisions.loose_rules}
     return protocol.replace(decisions=protocol.decisions.replace(**non_binding))
 
 
-def least_favorable(protocol: Protocol) -> list[Protocol]:
-    """The ways to treat non-binding futility, of which one gives the largest type I error.
+def non_binding_rules(protocol: Protocol) -> str:
+    """In words, such as "futility or harm"."""
+    kinds = ("harm" if isinstance(r, Harm) else "futility" for r in protocol.decisions.loose_rules)
+    return listing(sorted(set(kinds)), "or") or "futility"
 
-    Ignoring it usually does. But following it leaves vacancies, and so lets more arms be tested.
+
+def least_favorable(protocol: Protocol) -> list[Protocol]:
+    """The ways to treat non-binding rules, of which one gives the largest type I error.
+
+    Ignoring them usually does. But following them leaves vacancies, for more arms to be tested.
     """
     has_vacancies = any(arm.opens_at == "vacancy" for arm in protocol.arms)
     if has_vacancies and protocol.decisions.loose_rules:
-        return [without_non_binding_futility(protocol), protocol]
-    return [without_non_binding_futility(protocol)]
+        return [without_non_binding_rules(protocol), protocol]
+    return [without_non_binding_rules(protocol)]
 
 
 def is_alternative(protocol: Protocol, scenario: Scenario) -> bool:
-    return bool(scenario.prior or truly_superior(protocol, protocol.truths(scenario)).any())
+    if truly_superior(protocol, protocol.truths(scenario)).any():
+        return True
+    claimed = [rule.reads_endpoint for rule in protocol.decisions.parts(Superiority)]
+    stated = visits.completed(protocol, scenario)
+    return any(stated_for(stated, name).prior for name in claimed or [PRIMARY_ENDPOINT])
 
 
 def scenario_builder(protocol: Protocol) -> ScenarioBuilder[Any, Any]:
@@ -62,55 +89,76 @@ def scenario_builder(protocol: Protocol) -> ScenarioBuilder[Any, Any]:
     return outcome.scenario_builder(outcome, protocol.arm_names, protocol.model.base_arm)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class NullSpace:
-    """Truths by their levels on the model's axis. All else is as in the first scenario."""
+    """One endpoint's truths, by their levels on its axis. All else is as in the first scenario."""
 
     protocol: Protocol
+    endpoint: str = PRIMARY_ENDPOINT
 
-    def __post_init__(self) -> None:
-        if not self.protocol.decisions.has_plain_superiority:
-            raise ProtocolError(
-                "decisions.superiority",
-                "a search of the nulls is supported only for one rule on the primary endpoint. "
-                "Simulate null scenarios of your own.",
-            )
+    @property
+    def view(self) -> Protocol:
+        return self.protocol.for_endpoint(self.endpoint)
+
+    @property
+    def outcome(self) -> Outcome:
+        return self.view.outcome
+
+    @property
+    def rules(self) -> Sequence[MarginRule]:
+        """Those whose nulls are to hold."""
+        parts = self.protocol.decisions.parts(Superiority)
+        return [rule for rule in parts if rule.reads_endpoint == self.endpoint]
 
     @cached_property
     def builder(self) -> ScenarioBuilder[Any, Any]:
-        return scenario_builder(self.protocol)
+        return scenario_builder(self.view)
 
     @cached_property
     def base(self) -> Scenario:
         protocol = self.protocol
         for scenario in protocol.scenarios.values():
-            if not scenario.sequence:
-                others = ("drift_shape", "prior", "resample", "generator", "changes", "paths")
-                return self._with_stated_contrasts(scenario).replace(
-                    drift=0.0, **dict.fromkeys(others)
+            if not any(each.sequence for each in (scenario, *(scenario.endpoints or {}).values())):
+                protocol.truths(scenario)
+                return reduce(
+                    self._steady, protocol.endpoint_names, visits.completed(protocol, scenario)
                 )
-        if fields := self.builder.default(protocol.model.is_weak):
+        if not protocol.endpoints and (fields := self.builder.default(protocol.model.is_weak)):
             return Scenario(**fields)
         raise ProtocolError(
             "scenarios", "one is needed, to tell what the outcomes are like. Add it."
         )
 
-    def _with_stated_contrasts(self, scenario: Scenario) -> Scenario:
-        """Without the interactions under which equal means would be no null."""
-        modifiers = contrast_modifiers(self.protocol)
+    def _steady(self, scenario: Scenario, endpoint: str) -> Scenario:
+        """With one stated truth, and no interaction under which equal means would be no null."""
+        modifiers = contrast_modifiers(self.protocol.for_endpoint(endpoint))
         covariates = {
             name: covariate.replace(interaction=None) if name in modifiers else covariate
-            for name, covariate in (scenario.covariates or {}).items()
+            for name, covariate in (stated_for(scenario, endpoint).covariates or {}).items()
         }
-        return scenario.replace(covariates=covariates) if covariates else scenario
+        fields = {"drift": 0.0, "covariates": covariates or None, **dict.fromkeys(_UNSTEADY)}
+        return with_fields(scenario, endpoint, **fields)
+
+    def truth_in(self, scenario: Scenario) -> Truth:
+        return truth_of(self.protocol, scenario, self.endpoint)
 
     @cached_property
     def truth(self) -> Truth:
-        return self.protocol.truth(self.base)
+        return self.truth_in(self.base)
 
     @property
     def _reference(self) -> int:
         return self.protocol.model.base_arm
+
+    @property
+    def distinct_arms(self) -> list[int]:
+        """Apart from the reference. Arms whose settings are alike stand for each other."""
+        kinds = {
+            arm.replace(name="arm", dose=None): k
+            for k, arm in enumerate(self.view.arms)
+            if k != self._reference
+        }
+        return list(kinds.values())
 
     @property
     def center(self) -> float:
@@ -122,47 +170,74 @@ class NullSpace:
         return sd * math.sqrt(2 * len(self.protocol.arms) / self.protocol.schedule.extent)
 
     def at(self, level: float, benefits: Sequence[float]) -> Scenario:
+        return self.moved(self.base, level, benefits)
+
+    def moved(self, scenario: Scenario, level: float, benefits: Sequence[float]) -> Scenario:
         """Each arm is so much better than `level`, on the axis."""
-        outcome = self.protocol.outcome
-        levels = level + outcome.direction_on(outcome.level_scale) * np.array(benefits)
-        return self.base.replace(**self.builder.at(self.truth, levels))
+        direction = self.outcome.direction_on(self.outcome.level_scale)
+        return self.at_levels(scenario, level + direction * np.array(benefits))
+
+    def at_levels(self, scenario: Scenario, levels: Floats) -> Scenario:
+        return with_fields(scenario, self.endpoint, **self.builder.at(self.truth, levels))
+
+    def drift_size(self, scenario: Scenario, sds: float) -> float:
+        """So many standard deviations of an outcome, or as much as its means leave room for."""
+        truth = self.truth_in(scenario)
+        size = self.builder.drift(truth, abs(sds), truth.mean)
+        return math.copysign(float(f"{size:.3g}"), sds)
+
+    def with_drift(self, scenario: Scenario, sds: float, shape: str | None = None) -> Scenario:
+        drift = self.drift_size(scenario, sds)
+        return with_fields(
+            scenario, self.endpoint, drift=drift, drift_shape=shape if drift else None
+        )
 
     def drifting(self, null: NullScenario, sds: float) -> NullScenario:
         """With a linear drift of so many standard deviations of an outcome at its level.
 
         Arms that are not at the null move in from the ends of the range, as far as that needs.
         """
-        protocol, edge = self.protocol, self.boundary(null.level) or 0.0
-        benefits = np.array(null.benefits)
+        edge, benefits = self.boundary(null.level) or 0.0, np.array(null.benefits)
         is_held = (benefits == edge) | (benefits == 0)
-        held = protocol.truth(self.at(null.level, list(benefits * is_held)))
-        size = self.builder.drift(held, abs(sds), held.mean)
-        drift, word = math.copysign(float(f"{size:.3g}"), sds), "rising" if sds > 0 else "falling"
+        drift = self.drift_size(self.at(null.level, list(benefits * is_held)), sds)
         for nearer in np.linspace(1, 0, 21):
             moved = np.where(is_held, benefits, edge + nearer * (benefits - edge))
-            scenario = self.at(null.level, list(moved)).replace(drift=drift)
+            scenario = self.moved(null.scenario, null.level, list(moved))
+            scenario = with_fields(scenario, self.endpoint, drift=drift)
             with suppress(ProtocolError):
-                protocol.truth(scenario)
+                self.truth_in(scenario)
                 break
-        return NullScenario(f"{null.pattern}, {word} drift", null.nuisance, scenario)
+        word = "rising" if sds > 0 else "falling"
+        return NullScenario(f"{null.pattern}, {word} drift", null.nuisance, scenario, space=self)
 
     def nuisance(self, level: float) -> float:
         return self.builder.nuisance_at(self.truth, level)
 
     def boundary(self, level: float) -> float | None:
-        """The benefit that just fails to pass the margin. None if no truth lies there."""
+        """The benefit that just fails to pass each margin. None if no truth lies there."""
+        edges = [self._boundary_of(rule, level) for rule in self.rules]
+        found = [edge for edge in edges if edge is not None]
+        return min(found, default=0.0) if found == edges else None
+
+    def required_boundary(self, level: float) -> float:
+        if (edge := self.boundary(level)) is None:
+            whose = f" of {self.endpoint}" if self.protocol.endpoints else ""
+            problem = f"with this control, no truth lies on the margin{whose}. Give another."
+            raise ProtocolError("scenarios", problem)
+        return edge
+
+    def _boundary_of(self, rule: MarginRule, level: float) -> float | None:
         from scipy.optimize import brentq
 
-        protocol, rule = self.protocol, self.protocol.decisions.rule(Superiority)
-        if rule is None or not protocol.superiority_margin:
+        if not (margin := rule.benefit(self.outcome)).size:
             return 0.0
-        picked = np.arange(len(protocol.arms)) == (self._reference == 0)
+        picked = np.arange(len(self.protocol.arms)) == (self._reference == 0)
 
         def lead(benefit: float) -> float:
-            truth = protocol.truth(self.at(level, list(benefit * picked)))
-            return float(true_leads(protocol, truth)[picked, self._reference][0])
+            truth = self.truth_in(self.at(level, list(benefit * picked)))
+            return float(true_leads(self.view, truth, margin)[picked, self._reference][0])
 
-        reach = 8.0 if protocol.outcome.axis else 2 * abs(rule.margin or 0)
+        reach = 8.0 if self.outcome.axis else 2 * abs(rule.margin or 0)
         if not lead(-reach) < 0 < lead(reach):
             return None
         return brentq(lead, -reach, reach, xtol=1e-12 * reach) - 1e-8 * reach
@@ -170,7 +245,7 @@ class NullSpace:
     def span(self, between: Any) -> tuple[float, float]:
         """The ends of the nuisance's range, on the axis."""
         if between is None:
-            return self.builder.span(self.truth, self.protocol.model.is_weak)
+            return self.builder.span(self.truth, self.view.model.is_weak)
         levels = self.builder.levels_for(self.truth, np.sort(between))
         if levels is None:
             raise InputError(
@@ -180,7 +255,7 @@ class NullSpace:
         return float(levels.min()), float(levels.max())
 
     def grid(self, span: tuple[float, float], count: int) -> Floats:
-        return np.unique(self.protocol.outcome.link.grid(span, count))
+        return np.unique(self.outcome.link.grid(span, count))
 
     def nulls(self, between: Any, is_costly: bool) -> dict[str, NullScenario]:
         """An informative prior makes the error peak sharply, so it gets a finer grid."""
@@ -189,14 +264,19 @@ class NullSpace:
         if span[0] <= self.center <= span[1]:
             coarse.append(self.center)
         steps = np.ptp(span) / self.error(float(np.clip(0, *span))) + 1
-        count = 0 if self.protocol.model.is_weak else int(np.clip(steps, POINTS, MOST_POINTS))
+        count = 0 if self.view.model.is_weak else int(np.clip(steps, POINTS, MOST_POINTS))
         fine = self.grid(span, count)
         for place, level in enumerate([*coarse, *fine]):
             for null in islice(self.nulls_at(level), None if place < len(coarse) else 1):
-                found.setdefault(f"{null.nuisance:.4g}, {null.pattern}", null)
+                found.setdefault(null.name, null)
         if not found:
             raise InputError("between: no truth in this range lies on the margin. Give another.")
         return found
+
+    def central_null(self) -> Scenario:
+        """With all arms at the null, and the first scenario's control."""
+        self.required_boundary(self.center)
+        return next(self.nulls_at(self.center)).scenario
 
     def nulls_at(self, level: float) -> Iterator[NullScenario]:
         """The first has all arms at the null. There are none if no truth lies on the margin."""
@@ -204,18 +284,14 @@ class NullSpace:
             return
         nuisance = self.nuisance(level)
         for pattern, benefits in self.patterns(level, edge):
-            yield NullScenario(pattern, nuisance, self.at(level, benefits), level, tuple(benefits))
+            scenario = self.at(level, benefits)
+            yield NullScenario(pattern, nuisance, scenario, level, tuple(benefits), self)
 
     def patterns(self, level: float, edge: float) -> Iterator[tuple[str, list[float]]]:
-        """Each arm's benefit. Arms whose settings are alike stand for each other."""
+        """Each arm's benefit."""
         protocol, reference = self.protocol, self._reference
-        most = 3.0 if protocol.outcome.axis else math.inf
+        most = 3.0 if self.outcome.axis else math.inf
         apart, far = (min(gap * self.error(level), most) for gap in (APART, FAR_APART))
-        kinds = {
-            arm.replace(name="arm", dose=None): k
-            for k, arm in enumerate(protocol.arms)
-            if k != reference
-        }
 
         def benefits(arm: int, own: float, others: float) -> list[float]:
             return [
@@ -223,9 +299,9 @@ class NullSpace:
                 for k in range(len(protocol.arms))
             ]
 
-        last = max(kinds.values())
+        last = max(self.distinct_arms)
         yield ALL_EQUAL, benefits(last, edge, edge if protocol.against_control else 0.0)
-        for arm in kinds.values() if len(protocol.arms) > 2 else ():
+        for arm in self.distinct_arms if len(protocol.arms) > 2 else ():
             name = protocol.arm_names[arm]
             versus = "alone" if protocol.against_control else f"and {protocol.arm_names[reference]}"
             alone = f"{name} {versus} at the null"

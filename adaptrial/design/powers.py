@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from adaptrial.base.prose import counted, with_error
+from adaptrial.design.endpoint_scenarios import has_design_prior
 from adaptrial.design.study import SimulationRunner, power_of
 from adaptrial.protocol import Protocol, Scenario
 from adaptrial.simulation.characteristics.metrics import Metric
@@ -50,7 +51,7 @@ class Powers:
 
     @property
     def measure(self) -> str:
-        return "assurance" if self.scenario.prior else "power"
+        return "assurance" if has_design_prior(self.scenario) else "power"
 
     @cached_property
     def rule(self) -> Metric:
@@ -62,7 +63,7 @@ class Powers:
 
     @property
     def reported(self) -> Metric:
-        return self._confirmation.power(self.rule, is_assurance=bool(self.scenario.prior))
+        return self._confirmation.power(self.rule, is_assurance=has_design_prior(self.scenario))
 
     @property
     def unconfirmed(self) -> Metric:

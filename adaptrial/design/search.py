@@ -9,7 +9,7 @@ import numpy as np
 
 from adaptrial.base.errors import InputError
 from adaptrial.design.null_space import least_favorable
-from adaptrial.design.study import SimulationRunner
+from adaptrial.design.study import SimulationRunner, type_i_errors
 from adaptrial.design.thresholds import Thresholds, moved, scaled
 from adaptrial.protocol import Protocol, Scenario
 from adaptrial.simulation.batch import batch_size
@@ -89,7 +89,7 @@ class Search:
         counts = {name: -(-trials[name] // batches[name]) * batches[name] for name in trials}
         self.last_runs = self.runner.runs(protocol, scenarios, counts, f"{self.stage} {stage}")
         return {
-            name: FalseClaims(int(run.records.false_superiority.sum()), counts[name])
+            name: FalseClaims(int(type_i_errors(run.records).sum()), counts[name])
             for name, run in self.last_runs.items()
         }
 
@@ -182,7 +182,10 @@ class Search:
             "A prior or another rule may cause it, or the trials are too few to show it. Change "
             "those, or narrow the range (between)."
         )
-        if self.nulls[name].drift and self.thresholds.protocol.allocation.adaptive:
+        protocol = self.thresholds.protocol
+        if any(each.link == "shared" for each in protocol.endpoints or ()):
+            remedy = 'A shared link takes an early benefit for a final one. Use link = "by_arm".'
+        elif self.nulls[name].drift and protocol.allocation.adaptive:
             remedy = (
                 "The posterior takes the time trend for an effect. Use a spending test against a "
                 'control, or periods = "looks" in [outcome], or allow for less drift.'

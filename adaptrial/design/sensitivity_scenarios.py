@@ -10,9 +10,19 @@ import numpy as np
 
 from adaptrial.base.errors import ProtocolError
 from adaptrial.design import time_trends
+from adaptrial.design.endpoint_scenarios import with_correlation, with_fields
+from adaptrial.design.joint_nulls import (
+    MISLEADING,
+    STRONG,
+    far_better,
+    null_spaces,
+    possible,
+    surrogates,
+)
 from adaptrial.design.null_space import APART, NullSpace
 from adaptrial.models.outcome.scenarios import Misspecification
-from adaptrial.protocol import Protocol, Scenario
+from adaptrial.protocol import Protocol, Scenario, composites, visits
+from adaptrial.protocol.scenarios.joint_truth import truth_of
 
 DRIFT = 2 * time_trends.DRIFT  # standard deviations of an outcome
 LAG, DROPOUT, ADHERENCE, PRIOR_FRACTION = 0.2, (0.05, 0.2), 0.8, 0.1
@@ -24,13 +34,15 @@ class SensitivityScenario(NamedTuple):
     protocol: Protocol
     change: Callable[[Scenario], Scenario]
     reshapes: bool = False  # it changes the family's distribution
+    null: Scenario | None = None  # if it is not the usual one, changed
 
     def applied_to(self, scenario: Scenario) -> Scenario | None:
         """None if the scenario cannot take it, as one with a design prior cannot drift."""
-        if self.reshapes and (scenario.resample or scenario.generator):
+        stated = scenario, *(scenario.endpoints or {}).values()
+        if self.reshapes and any(each.resample or each.generator for each in stated):
             return None
         try:
-            self.protocol.truth(changed := self.change(scenario))
+            self.protocol.truths(changed := self.change(visits.completed(self.protocol, scenario)))
         except ProtocolError:
             return None
         return changed
@@ -43,8 +55,11 @@ def _with(**fields: Any) -> Callable[[Scenario], Scenario]:
 def sensitivity_scenarios(
     null_space: NullSpace, scenarios: list[Scenario]
 ) -> Iterator[SensitivityScenario]:
-    for each in (_drifts, _lag, _dropout, _adherence, _prior, _distribution):
+    for each in (_drifts, _lag, _dropout, _adherence, _prior, _distributions):
         yield from each(null_space, scenarios)
+    if null_space.protocol.endpoints:
+        yield from _correlations(null_space.protocol)
+        yield from _misleading_surrogate(null_space.protocol, scenarios[0])
 
 
 def _drifts(null_space: NullSpace, scenarios: list[Scenario]) -> Iterator[SensitivityScenario]:
@@ -59,9 +74,17 @@ def _drifts(null_space: NullSpace, scenarios: list[Scenario]) -> Iterator[Sensit
         "Seasons": ("seasonal", size),
     }
     for name, (shape, drift) in drifts.items() if size else ():
-        yield SensitivityScenario(
-            name, f"{shape}, by {drift:g}", protocol, _with(drift=drift, drift_shape=shape)
+        change = partial(_drifting, protocol, drift, shape)
+        yield SensitivityScenario(name, f"{shape}, by {drift:g}", protocol, change)
+
+
+def _drifting(protocol: Protocol, drift: float, shape: str, scenario: Scenario) -> Scenario:
+    """`drift` is the primary endpoint's. The others move by as many standard deviations."""
+    for name in protocol.further_views:
+        scenario = NullSpace(protocol, name).with_drift(
+            scenario, math.copysign(DRIFT, drift), shape
         )
+    return scenario.replace(drift=drift, drift_shape=shape)
 
 
 def _lag(null_space: NullSpace, _: list[Scenario]) -> Iterator[SensitivityScenario]:
@@ -121,16 +144,61 @@ def _prior(null_space: NullSpace, _: list[Scenario]) -> Iterator[SensitivityScen
     yield SensitivityScenario("Wrong prior", what, protocol.replace(arms=arms), _with())
 
 
-def _distribution(
+def _distributions(
     null_space: NullSpace, scenarios: list[Scenario]
 ) -> Iterator[SensitivityScenario]:
-    protocol = null_space.protocol
-    first = protocol.truth(scenarios[0])
-    for each in null_space.builder.misspecifications(null_space.truth, first):
-        change = partial(_misspecified, protocol, each)
-        yield SensitivityScenario(each.name, each.description, protocol, change, reshapes=True)
+    """Of each endpoint that is tested, under a null of that endpoint."""
+    protocol, spaces = null_space.protocol, {null_space.endpoint: null_space}
+    for space in null_spaces(protocol, with_true_claims=True):
+        spaces.setdefault(space.endpoint, space)
+    for endpoint, space in spaces.items():
+        null = scenarios[0] if space is null_space else space.central_null()
+        whose = "" if space is null_space else f" of {endpoint}"
+        for each in space.builder.misspecifications(space.truth, space.truth_in(null)):
+            change = partial(_misspecified, protocol, endpoint, each)
+            case = SensitivityScenario(each.name + whose, each.description, protocol, change, True)
+            if changed := case.applied_to(null):
+                yield case._replace(null=changed)
 
 
-def _misspecified(protocol: Protocol, change: Misspecification, scenario: Scenario) -> Scenario:
-    truth = change.truth(protocol.truth(scenario)) if change.truth else scenario.truth
-    return scenario.replace(truth=truth, **change.fields)
+def _with_nested(protocol: Protocol, endpoint: str) -> set[str]:
+    """With those whose hazards must have the same shape."""
+    included = composites.inclusions(protocol)
+    component = included.get(endpoint, endpoint)
+    return {component, *(name for name, own in included.items() if own == component)}
+
+
+def _misspecified(
+    protocol: Protocol, endpoint: str, change: Misspecification, scenario: Scenario
+) -> Scenario:
+    for name in _with_nested(protocol, endpoint):
+        restated = (
+            {"truth": change.truth(truth_of(protocol, scenario, name))} if change.truth else {}
+        )
+        scenario = with_fields(scenario, name, **restated, **change.fields)
+    return possible(protocol, scenario, endpoint)
+
+
+def _correlations(protocol: Protocol) -> Iterator[SensitivityScenario]:
+    for name, value in (("No correlation", 0.0), ("Strong correlation", STRONG)):
+        change = partial(with_correlation, protocol, correlation=value)
+        yield SensitivityScenario(name, f"{value:g} between all endpoints", protocol, change)
+
+
+def _misleading_surrogate(protocol: Protocol, null: Scenario) -> Iterator[SensitivityScenario]:
+    """The early outcomes show a benefit under the null, and none under the alternative."""
+    spaces = [NullSpace(protocol, name) for name in surrogates(protocol)]
+    errors = MISLEADING * (np.arange(len(protocol.arms)) != protocol.model.base_arm)
+
+    def without_benefit(scenario: Scenario) -> Scenario:
+        for space in spaces:
+            scenario = space.moved(scenario, space.center, [0.0] * len(errors))
+        return scenario
+
+    for space in spaces:
+        null = far_better(space, null, errors.tolist())
+    if spaces:
+        what = "a benefit on early outcomes alone, or on the final one alone"
+        yield SensitivityScenario(
+            "Misleading surrogate", what, protocol, without_benefit, null=null
+        )

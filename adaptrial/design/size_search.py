@@ -145,7 +145,7 @@ class SizeSearch:
             self._z = calibrator.find(self._z or None)
         self._worst = calibrator.search.worst(self._z, FINALISTS)
         if not confirms:
-            return thresholds.at(self._z), None
+            return calibrator.search.thresholds.at(self._z), None
         self._calibrators[size] = calibrator
         calibration = calibrator.confirmed(self._z, self.recipe)
         return calibration.protocol, calibration

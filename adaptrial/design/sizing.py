@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, get_args
 import numpy as np
 from pydantic import Field
 
+from adaptrial.base.arrays import some
 from adaptrial.base.docstrings import parameters_from
 from adaptrial.base.document import Printed, Table
 from adaptrial.base.errors import InputError, ProtocolError
@@ -17,15 +18,18 @@ from adaptrial.base.spec import Probability, inside, parse, pick
 from adaptrial.decisions import GroupSequential
 from adaptrial.decisions.rules.predictive import normal_scores
 from adaptrial.design.calibration import Calibration, calibrate
+from adaptrial.design.endpoint_scenarios import has_design_prior
 from adaptrial.design.null_space import is_alternative
 from adaptrial.design.powers import Powers, in_prose
 from adaptrial.design.round_sizes import RoundSizes
 from adaptrial.design.size_search import OFFSET, Candidate, SizeSearch, agrees
 from adaptrial.design.study import SimulationRunner, Study, read_alpha, read_between, read_effort
-from adaptrial.design.theory.power import PowerCurve, Theory, size_from_theory
+from adaptrial.design.theory.power import PowerCurve, Theory, size_from_theory, why_no_theory
 from adaptrial.design.thresholds import Shape, last_posterior_threshold
 from adaptrial.design.time_trends import read_drift
 from adaptrial.protocol import Protocol, Scenario
+from adaptrial.protocol.hypotheses import claim_endpoints
+from adaptrial.simulation.characteristics.metrics import estimated_probability
 from adaptrial.simulation.result import recipe_of
 from adaptrial.simulation.runner import Scenarios, choose_scenarios
 from adaptrial.simulation.workers import ScenarioRun
@@ -75,7 +79,8 @@ def size(
 
     The looks, burn-ins and openings of arms keep their proportions of the trial. Power is the
     probability that some truly superior arm is declared so. Under a scenario with a design `prior`
-    it is the assurance: the probability that any arm is declared superior.
+    it is the assurance: the probability that any arm is declared superior. Superiority needs every
+    co-primary endpoint, but none that only a testing order tests.
 
     Parameters
     ----------
@@ -155,11 +160,9 @@ def _from_theory_alone(
     recipe: Recipe, sizes: RoundSizes, name: str, theory: Theory | None
 ) -> "Sizing":
     if theory is None or theory.omitted:
-        why = "posterior thresholds are not supported by the theory"
+        why = why_no_theory(recipe.protocol) or "the theory finds no size with this power"
         if theory:
             why = f"the theory does not allow for {listing(theory.omitted, 'or')}"
-        elif recipe.protocol.decisions.has_frequentist_rule:
-            why = "the theory finds no size with this power"
         raise InputError(f"trials: {why}. Leave this out, to find the size by simulation.")
     protocol = sizes.design(theory.size)
     row = SizeEvaluation(protocol.schedule.extent, math.nan, theory.power, math.nan, math.nan)
@@ -293,7 +296,7 @@ class Sizing(Study):
 
     @property
     def measure(self) -> str:
-        return "assurance" if self.protocol.scenarios[self.scenario].prior else "power"
+        return "assurance" if has_design_prior(self.protocol.scenarios[self.scenario]) else "power"
 
     def findings(self) -> dict[str, Any]:
         calibration = self.calibration and self.calibration.findings()
@@ -326,6 +329,7 @@ class Sizing(Study):
             f"{need}{found}",
             f"It has {counted(len(schedule.looks), 'look')}, at {looks}. {self._how_found()}",
             self._powers.about_the_reported_test() if self._powers else "",
+            self._about_the_hypotheses(),
             self._about_the_error(),
         ]
         return [sentence for sentence in said if sentence]
@@ -360,6 +364,18 @@ class Sizing(Study):
         return bool(
             theory and len(self._evaluations) == 1 and agrees(theory, last.power, last.mcse)
         )
+
+    def _about_the_hypotheses(self) -> str:
+        protocol = self.protocol
+        if protocol.analysis.graph is None:
+            return ""
+        labels = listing(map(protocol.label_of, claim_endpoints(protocol)))
+        said = f"That {self.measure} is for {labels}, and not for the rest of the testing order."
+        if self._powers is None:
+            return said
+        records = self._powers.run.records
+        every = estimated_probability(~some((records.rejected_at == 0) & ~records.is_true_null))
+        return f"{said} Every false null in it is rejected with probability {in_prose(every)}."
 
     def _about_the_error(self) -> str:
         rule = self.protocol.decisions.superiority

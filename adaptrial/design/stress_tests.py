@@ -1,6 +1,8 @@
 """`stress`: where a design breaks."""
 
 import math
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -8,17 +10,27 @@ from adaptrial.base.docstrings import parameters_from
 from adaptrial.base.document import Table
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import counted, listing, probability, with_error
+from adaptrial.design.endpoint_scenarios import with_fields
+from adaptrial.design.joint_nulls import all_nulls, null_spaces, possible
 from adaptrial.design.null_space import (
-    ALL_EQUAL,
     NullScenario,
     NullSpace,
     is_alternative,
-    without_non_binding_futility,
+    non_binding_rules,
+    without_non_binding_rules,
 )
 from adaptrial.design.sensitivity_scenarios import DRIFT, SensitivityScenario, sensitivity_scenarios
-from adaptrial.design.study import SimulationRunner, Study, power_of, read_alpha, read_effort
+from adaptrial.design.study import (
+    SimulationRunner,
+    Study,
+    power_of,
+    read_alpha,
+    read_effort,
+    type_i_errors,
+)
 from adaptrial.design.time_trends import TimeTrends, read_drift
-from adaptrial.protocol import Protocol, Scenario
+from adaptrial.protocol import Protocol, Scenario, visits
+from adaptrial.protocol.scenarios.joint_truth import truth_of
 from adaptrial.simulation.characteristics.metrics import Metric, estimated_probability
 from adaptrial.simulation.result import recipe_of
 from adaptrial.simulation.runner import Scenarios, choose_scenarios, simulate
@@ -60,6 +72,9 @@ def stress(
     non-adherence, a wrong prior and a wrong distribution. The design breaks where its error is
     above `alpha`, or it loses over ten points of power, by 2.5 Monte Carlo standard errors.
 
+    Several endpoints add other correlations and a misleading surrogate. The null then has the other
+    endpoints at their least favorable, and the error counts the hypotheses of a testing order too.
+
     Parameters
     ----------
     scenarios : str, sequence of str, Scenario or mapping of str to Scenario, optional
@@ -100,29 +115,28 @@ def stress(
         effort = read_effort(trials, FEWER_TRIALS if is_costly else TRIALS)
         options = runner.options(alpha=alpha, trials=effort)
         recipe = recipe_of("stress", protocol, {name: given[name]}, **options)
-        null = _null(null_space).replace(
-            drift=given[name].drift, drift_shape=given[name].drift_shape
-        )
+        spaces = null_spaces(null_space.protocol, with_true_claims=True)
+        null = _null(spaces[0], given[name])
         pair = null, given[name]
         planned = SensitivityScenario("As planned", "", protocol, lambda scenario: scenario)
-        rows = [
-            _measure(runner, each, pair, effort)
-            for each in (planned, *sensitivity_scenarios(null_space, [null, null_space.base]))
-        ]
-        rows.insert(1, _other_nulls(runner, null_space, effort, is_costly))
+        cases = planned, *sensitivity_scenarios(null_space, [null, null_space.base])
+        rows = [_measure(runner, c, pair, effort) for c in cases if c.null or c.applied_to(null)]
+        rows.insert(1, _other_nulls(runner, spaces, effort, is_costly))
     limit = alpha or SLACK * rows[0].error
     judged = tuple(_judged(row, rows[0], limit, alpha is None) for row in rows)
     return Stress(recipe.protocol, recipe, name, limit, judged)
 
 
-def _null(null_space: NullSpace) -> Scenario:
-    edge = null_space.boundary(null_space.center)
-    if edge is None:
-        raise ProtocolError(
-            "scenarios", "with this control, no truth lies on the margin. Give another."
-        )
-    patterns = dict(null_space.patterns(null_space.center, edge))
-    return null_space.at(null_space.center, patterns[ALL_EQUAL])
+def _null(null_space: NullSpace, stated: Scenario) -> Scenario:
+    """With the scenario's own drift, on each endpoint whose means still leave room for it."""
+    protocol, null = null_space.protocol, null_space.central_null()
+    for name in protocol.endpoint_names:
+        own = visits.completed(protocol, stated).for_endpoint(name)
+        changed = with_fields(null, name, drift=own.drift, drift_shape=own.drift_shape)
+        with suppress(ProtocolError):
+            truth_of(protocol, changed, name)
+            null = changed
+    return possible(protocol, null, null_space.endpoint)
 
 
 def _measure(
@@ -132,10 +146,10 @@ def _measure(
     effort: int,
 ) -> StressRow:
     """The error is with non-binding futility off, and the power with it on."""
-    null, other = case.change(pair[0]), case.applied_to(pair[1])
-    strict = without_non_binding_futility(case.protocol)
+    null, other = case.null or case.change(pair[0]), case.applied_to(pair[1])
+    strict = without_non_binding_rules(case.protocol)
     under_null = runner.run(strict, {"null": null}, effort, case.name)["null"]
-    error = estimated_probability(under_null.false_superiority)
+    error = estimated_probability(type_i_errors(under_null))
     power, size = Metric(math.nan, math.nan), math.nan
     if other and is_alternative(case.protocol, pair[1]):
         records = runner.run(case.protocol, {"other": other}, effort, case.name)["other"]
@@ -145,23 +159,23 @@ def _measure(
 
 
 def _other_nulls(
-    runner: SimulationRunner, null_space: NullSpace, effort: int, is_costly: bool
+    runner: SimulationRunner, spaces: list[NullSpace], effort: int, is_costly: bool
 ) -> StressRow:
     """The worst is measured again, as the largest of many estimates is too large."""
-    strict = without_non_binding_futility(null_space.protocol)
-    nulls, errors = null_space.nulls(None, is_costly), dict[str, float]()
+    strict = without_non_binding_rules(spaces[0].protocol)
+    nulls, errors = all_nulls(spaces, None, is_costly), dict[str, float]()
 
     def errors_of(some: dict[str, NullScenario]) -> dict[str, float]:
         scenarios = {name: null.scenario for name, null in some.items()}
         records = runner.run(strict, scenarios, effort // 4, "screening").items()
-        errors.update({name: float(each.false_superiority.mean()) for name, each in records})
+        errors.update({name: float(type_i_errors(each).mean()) for name, each in records})
         return errors
 
-    trends = TimeTrends(null_space, dict(nulls), read_drift(None, strict))
+    trends = TimeTrends(dict(nulls), read_drift(None, strict))
     nulls |= trends.screened(errors_of(nulls), errors_of)
     worst = max(errors, key=errors.__getitem__)
     again = runner.run(strict, {worst: nulls[worst].scenario}, effort, "worst")[worst]
-    error = estimated_probability(again.false_superiority)
+    error = estimated_probability(type_i_errors(again))
     return StressRow(
         "Other nulls", f"the worst of {len(nulls)}: {worst}", *error, math.nan, math.nan, math.nan
     )
@@ -256,14 +270,24 @@ class Stress(Study):
         return [
             conclusion if self.breaks else reassurance,
             f"Each figure is from {counted(self.recipe.given['trials'], 'trial')}, with its Monte "
-            "Carlo standard error in parentheses. The error is with any non-binding futility off. "
+            "Carlo standard error in parentheses. The error is with any non-binding "
+            f"{non_binding_rules(self.protocol)} off. "
             + (
                 f'Power is under "{self.scenario}", where that can take the stress.'
                 if has_power
                 else "No scenario has a superior arm, so power was not measured."
             ),
             *trends,
+            *self._about_the_endpoints(),
         ]
+
+    def _about_the_endpoints(self) -> Iterator[str]:
+        if self.protocol.endpoints:
+            yield (
+                "The null is that of the claim's first endpoint, with the others at their least "
+                "favorable, unless a stress names another. The error counts any testing order's "
+                "hypotheses too."
+            )
 
     def shown(self) -> Table:
         rows = [

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 import numpy as np
 from pydantic import Field
 
-from adaptrial.base.arrays import some
+from adaptrial.base.arrays import Mask, some
 from adaptrial.base.display import Result, as_json, versions
 from adaptrial.base.document import Heading, Printed, Table
 from adaptrial.base.recipe import Recipe
 from adaptrial.base.spec import Number, PositiveCount, Probability, inside, parse
+from adaptrial.design.endpoint_scenarios import has_design_prior
 from adaptrial.engine.sampling.setup import SimulationSetup
 from adaptrial.models.inference import read_method
 from adaptrial.protocol import Protocol, Scenario
@@ -113,7 +114,14 @@ def read_effort(trials: int | None, usual: int) -> int:
 def power_of(records: TrialRecords, scenario: Scenario) -> Metric:
     """Under a design prior it is the assurance, for which any claim counts."""
     return estimated_probability(
-        some(records.superior & (records.deserving | bool(scenario.prior)))
+        some(records.superior & (records.deserving | has_design_prior(scenario)))
+    )
+
+
+def type_i_errors(records: TrialRecords) -> Mask:
+    """The trials with a false claim, or with a true null of the testing order rejected."""
+    return records.false_superiority | ((records.rejected_at > 0) & records.is_true_null).any(
+        axis=1
     )
 
 

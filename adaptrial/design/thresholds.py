@@ -2,14 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
 from adaptrial.base.arrays import Floats
 from adaptrial.base.errors import ProtocolError
-from adaptrial.decisions import Inferiority, Superiority
+from adaptrial.decisions import AnyOf, Inferiority, Superiority
+from adaptrial.decisions.rule import DecisionRule
 from adaptrial.decisions.rules.predictive import normal_scores
 from adaptrial.decisions.rules.superiority import FrequentistRule
 from adaptrial.protocol import Protocol
@@ -23,54 +23,62 @@ ELASTICITY = 0.9  # over several looks, the error grows as about this power of a
 
 @dataclass(frozen=True)
 class Thresholds:
-    """Each look's is the normal probability of z times its weight. A look that is off stays off."""
+    """Each look's is the normal probability of z times its weight. A look that is off stays off.
+
+    Each part of a combined rule has z at its laxest look, as each must control the error by itself.
+    But the parts of `any` share the error, so they keep their proportions.
+    """
 
     protocol: Protocol
     shape: str
 
     @property
     def rule(self) -> Superiority:
-        rule = self.protocol.decisions.rule(Superiority)
+        """The only one or, of several, that on the primary endpoint."""
+        rule = self.protocol.decisions.leading(Superiority)
         if rule is None or isinstance(rule, FrequentistRule):
             problem = (
                 "calibration moves a posterior probability. Give one to start from, such as 0.99."
             )
             raise ProtocolError("decisions.superiority", problem)
-        if not self.protocol.decisions.has_plain_superiority:
-            problem = "calibration is supported only for one rule on the primary endpoint."
-            raise ProtocolError("decisions.superiority", f"{problem} Set the thresholds yourself.")
         return rule
 
-    @cached_property
-    def _own(self) -> Floats:
-        return np.array(self.protocol.thresholds(self.rule), dtype=float)
+    def _stated(self, rule: DecisionRule) -> Floats:
+        return np.array(self.protocol.thresholds(rule), dtype=float)
 
-    @cached_property
-    def weights(self) -> Floats:
-        looks = np.array(self.protocol.schedule.looks)
+    def _scores(self, rule: Superiority) -> Floats:
+        looks, own = np.array(self.protocol.schedule.looks), self._stated(rule)
         shapes = {"constant": 1.0, "obrien_fleming": looks**-0.5}
-        scores = shapes.get(self.shape, np.maximum(normal_scores(self._own), 0.01)) + 0 * self._own
-        return scores / np.nanmin(scores)
+        return shapes.get(self.shape, np.maximum(normal_scores(own), 0.01)) + 0 * own
+
+    def _weights(self, rule: Superiority) -> Floats:
+        decisions = self.protocol.decisions
+        peers = decisions.parts(Superiority) if isinstance(decisions.superiority, AnyOf) else [rule]
+        return self._scores(rule) / np.nanmin([self._scores(each) for each in peers])
+
+    def _tails(self, rule: Superiority, z: float) -> Floats:
+        from scipy.special import ndtr
+
+        tails = np.clip(ndtr(-z * self._weights(rule)), LEAST_TAIL, 0.5)
+        return np.array([float(f"{tail:.3g}") for tail in tails])
 
     def guess(self, alpha: float) -> float:
         comparisons = len(self.protocol.arms) - self.protocol.against_control
-        effective_looks = np.nansum(self.weights**-8) ** 0.6
+        effective_looks = max(np.nansum(self._weights(self.rule) ** -8), 1) ** 0.6
         return float(normal_scores(np.array(1 - alpha / (comparisons * effective_looks))))
 
     def at(self, z: float) -> Protocol:
         """Among all arms, dropping the last rival is a claim too, so inferiority moves along."""
-        from scipy.special import ndtr
-
-        protocol, tails = self.protocol, np.clip(ndtr(-z * self.weights), LEAST_TAIL, 0.5)
-        tails = np.array([float(f"{tail:.3g}") for tail in tails])
-        decisions = protocol.decisions.replace(
-            superiority=self.rule.replace(probability=_listed(1 - tails))
+        protocol, tails = self.protocol, self._tails(self.rule, z)
+        decisions = protocol.decisions.with_each(
+            Superiority, lambda rule: rule.replace(probability=_listed(1 - self._tails(rule, z)))
         )
 
         def moved_along(inferiority: Inferiority) -> Inferiority:
-            own = np.array(protocol.thresholds(inferiority), dtype=float)
             highest = np.minimum(tails, 0.5 / len(protocol.arms))
-            lows = np.minimum(own / (1 - self._own), 1) * highest
+            lows = (
+                np.minimum(self._stated(inferiority) / (1 - self._stated(self.rule)), 1) * highest
+            )
             lows = np.minimum([float(f"{low:.3g}") for low in lows], tails)
             return inferiority.replace(probability=_listed(lows))
 
@@ -79,9 +87,18 @@ class Thresholds:
         return protocol.replace(decisions=decisions)
 
 
+def with_testing_order_at(protocol: Protocol, alpha: float | None) -> Protocol:
+    """With None, it has the level of the spending test or of the confidence intervals."""
+    if (graph := protocol.analysis.graph) is None:
+        return protocol
+    return protocol.replace(
+        analysis=protocol.analysis.replace(testing_order=graph.replace(alpha=alpha))
+    )
+
+
 def last_posterior_threshold(protocol: Protocol) -> float:
     """For superiority, at the last look that has one. NaN if a test decides, or no such rule."""
-    rule = protocol.decisions.rule(Superiority)
+    rule = protocol.decisions.leading(Superiority)
     is_posterior = rule is not None and not isinstance(rule, FrequentistRule)
     return last_threshold(protocol, rule) if rule and is_posterior else math.nan
 

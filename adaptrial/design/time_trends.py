@@ -1,5 +1,6 @@
 """The nulls with a time trend, against which a design that adapts its allocation is calibrated."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -32,7 +33,6 @@ def read_drift(drift: float | None, protocol: Protocol) -> float:
 class TimeTrends:
     """A linear drift of so many standard deviations, up and down, in each of the steady nulls."""
 
-    null_space: NullSpace
     steady: Mapping[str, NullScenario]
     sds: float
 
@@ -50,7 +50,8 @@ class TimeTrends:
 
     def __getitem__(self, name: str) -> NullScenario:
         null, sign = self._origins[name]
-        return self.null_space.drifting(null, sign * self.sds)
+        assert null.space is not None
+        return null.space.drifting(null, sign * self.sds)
 
     def screened(
         self,
@@ -65,15 +66,14 @@ class TimeTrends:
         if not self._origins:
             return {}
         nulls = {name: null for name, null in self.steady.items() if null.benefits}
-        patterns = {null.pattern for null in nulls.values()}
-        whole = [n for n in nulls.values() if self._patterns_at(n.level) == patterns]
-        levels = [null.level for null in whole or nulls.values()]
-        central = min(levels, key=lambda level: abs(level - self.null_space.center))
+        central = {
+            space: self._central(space) for space in {n.space for n in nulls.values()} if space
+        }
         worst = [nulls[name] for name in sorted(nulls, key=lambda name: -steady_errors[name])]
         found = {
             name: self[name]
             for name, (null, _) in self._origins.items()
-            if null.level == central or null in worst[:FIRST_NULLS]
+            if (null.space and null.level == central[null.space]) or null in worst[:FIRST_NULLS]
         }
         errors = errors_of(found)
         kinds = {name: (null.pattern, sign) for name, (null, sign) in self._origins.items()}
@@ -83,5 +83,12 @@ class TimeTrends:
         errors_of(more)
         return found | more
 
-    def _patterns_at(self, level: float) -> set[str]:
-        return {null.pattern for null in self.steady.values() if null.level == level}
+    def _central(self, space: NullSpace) -> float:
+        """The level nearest the first scenario's, of those that have all its patterns."""
+        patterns = defaultdict[float, set[str]](set)
+        for null in self.steady.values():
+            if null.space is space:
+                patterns[null.level].add(null.pattern)
+        every = set.union(*patterns.values())
+        whole = [level for level, own in patterns.items() if own == every]
+        return min(whole or patterns, key=lambda level: abs(level - space.center))

@@ -11,7 +11,7 @@ from adaptrial.protocol.rescaling import rescaled
 
 
 def with_field(protocol: Protocol, field: str, value: Any) -> Protocol:
-    """`field` is "size", or a path such as "allocation.floor" or "arms.placebo.share"."""
+    """`field` is "size", or a path: "allocation.floor", "arms.drug.cap", "endpoints.pain.delay"."""
     if field == "size":
         if not isinstance(value, int) or isinstance(value, bool) or value < 1:
             raise ProtocolError(field, f"must be a whole number above 0 (got {value!r}).")
@@ -21,12 +21,12 @@ def with_field(protocol: Protocol, field: str, value: Any) -> Protocol:
     whole = protocol.to_table(defaults=False)
     table: Any = whole
     *path, last = field.split(".")
-    if path[:1] == ["arms"]:
-        arms = {arm["name"]: arm for arm in whole["arms"]}
-        name = next((n for n in arms if field.startswith(f"arms.{n}.")), None)
+    if path[:1] in (["arms"], ["endpoints"]):
+        kind, named = path[0], {each["name"]: each for each in whole.get(path[0]) or ()}
+        name = next((n for n in named if field.startswith(f"{kind}.{n}.")), None)
         if name is None:
-            raise ProtocolError(field, f"no such arm. {suggestion(path[-1], arms)}")
-        table, (*path, last) = arms[name], field.removeprefix(f"arms.{name}.").split(".")
+            raise ProtocolError(field, f"no such {kind[:-1]}. {suggestion(path[-1], named)}")
+        table, (*path, last) = named[name], field.removeprefix(f"{kind}.{name}.").split(".")
     for key in path:
         table = table.setdefault(key, {})
         if not isinstance(table, dict):

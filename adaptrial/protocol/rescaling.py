@@ -6,7 +6,7 @@ from adaptrial.protocol.protocol import Protocol
 
 
 def rescaled(protocol: Protocol, size: int, unit: int = 1) -> Protocol:
-    """Its looks, burn-ins and openings keep their fractions of the trial. Lags and times stay.
+    """Its looks, burn-ins, openings and planned events keep their fractions. Lags and times stay.
 
     Looks and the allocation's burn-in are rounded to multiples of `unit`.
     """
@@ -26,7 +26,12 @@ def rescaled(protocol: Protocol, size: int, unit: int = 1) -> Protocol:
     resize = resize and resize.replace(
         max_participants=scaled(resize.max_participants), max_events=scaled(resize.max_events)
     )
+    endpoints = [
+        each.replace(test=each.test.replace(events=scaled(each.test.events))) if each.test else each
+        for each in protocol.endpoints or ()
+    ]
     return protocol.replace(
+        endpoints=endpoints,
         schedule=schedule.replace(looks=looks, max_participants=most, resize=resize),
         allocation=protocol.allocation.replace(burn_in=scaled(protocol.allocation.burn_in, unit)),
         arms=[

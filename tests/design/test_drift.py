@@ -59,7 +59,7 @@ def test_each_family_drifts_by_a_fifth_of_a_standard_deviation(name):
     scenario = at.Scenario(family.scenario().truth, **fields)
     design = family.protocol(decisions=at.Decisions(superiority=0.99), scenarios={"s": scenario})
     space, outcome = NullSpace(design), design.outcome
-    trends = TimeTrends(space, space.nulls(None, is_costly=True), 0.2)
+    trends = TimeTrends(space.nulls(None, is_costly=True), 0.2)
     for null in map(trends.__getitem__, trends._origins):
         deserving = truly_superior(design, design.truths(null.scenario))
         assert deserving.sum() == ("better" in null.pattern)

@@ -127,6 +127,7 @@ def test_normal_theory_is_near_simulation(name, lowest, highest):
 
 
 READY = sorted(path.stem for path in (ROOT / "protocols").glob("*.toml"))
+READY = [name for name in READY if not at.ready_protocol(name).endpoints]  # test_ready_endpoints.py
 
 
 @pytest.mark.parametrize("name", [n for n in READY if at.ready_protocol(n).claims_superiority])

@@ -14,6 +14,7 @@ from adaptrial.models.outcome.measure import Variance
 from adaptrial.models.truth.scenario import Truth
 from adaptrial.protocol import Protocol, Scenario
 from adaptrial.protocol.scenarios.accrual import Accrual
+from adaptrial.protocol.scenarios.joint_truth import truth_of
 
 LONGEST = 1e6  # times the accrual period, beyond which no look is sought
 
@@ -26,9 +27,14 @@ class Expectation:
     scenario: Scenario
     rule: GroupSequential
 
+    @property
+    def view(self) -> Protocol:
+        """Of the endpoint that the rule reads. It is assessed when the primary one is."""
+        return self.protocol.for_endpoint(self.rule.reads_endpoint)
+
     @cached_property
     def truth(self) -> Truth:
-        return self.protocol.truth(self.scenario)
+        return truth_of(self.protocol, self.scenario, self.rule.reads_endpoint)
 
     @cached_property
     def shares(self) -> Floats:
@@ -92,21 +98,21 @@ class Expectation:
     @cached_property
     def _score_moments(self) -> list[ScoreMoments]:
         """With a mean above 0 for a benefit beyond the margin."""
-        builder, found = scenario_builder(self.protocol), []
+        builder, found = scenario_builder(self.view), []
         probabilities = self.truth.covariate_distribution.points[1]
         moment = self._moments[-1] if self._counts_events else math.inf
-        is_adjusted = bool(self.protocol.adjustment) and self.rule.statistic != "classical"
+        is_adjusted = bool(self.view.adjustment) and self.rule.statistic != "classical"
         for arm in self.arms.tolist():
             contrast = self._contrast(arm, moment)
             contributions = builder.contributions(self.truth, contrast)
             moments = contributions.moments(contrast.shares, probabilities, is_adjusted)
-            direction = self.protocol.outcome.direction_on(contrast.scale)
+            direction = self.view.outcome.direction_on(contrast.scale)
             found.append(moments._replace(mean=direction * moments.mean))
         return found
 
     @cached_property
     def _scale(self) -> str:
-        protocol, margin = self.protocol, self.rule.benefit(self.protocol.outcome)
+        protocol, margin = self.view, self.rule.benefit(self.view.outcome)
         if self.rule.statistic == "classical":
             return protocol.outcome.scales[0]
         return margin.scale if margin.size else protocol.scale
@@ -114,11 +120,11 @@ class Expectation:
     @property
     def _estimates_variance(self) -> bool:
         """Whether it is a t test, which costs z² / 2 participants (Guenther 1981)."""
-        measure = self.protocol.outcome.measure(self._scale)
+        measure = self.view.outcome.measure(self._scale)
         return measure.variance is Variance.FREE and not (measure.known_sd or measure.is_fitted)
 
     def _contrast(self, arm: int, moment: float) -> PlannedContrast:
-        protocol, schedule = self.protocol, self.protocol.schedule
+        protocol, schedule = self.view, self.protocol.schedule
         arms = [arm, int(protocol.is_control.argmax())]
         null = protocol.outcome.direction_on(self._scale) * self.rule.benefit(protocol.outcome).size
 

@@ -9,12 +9,19 @@ from typing import NamedTuple
 import numpy as np
 
 from adaptrial.base.arrays import Floats, Mask
-from adaptrial.decisions import GroupSequential
+from adaptrial.decisions import ExpectedSuccess, GroupSequential, Superiority
 from adaptrial.design.round_sizes import RoundSizes
+from adaptrial.design.theory.co_primary import (
+    CoPrimaryPaths,
+    has_joint_theory,
+    has_known_correlation,
+)
 from adaptrial.design.theory.information import Expectation
 from adaptrial.design.theory.several_arms import JointPaths
 from adaptrial.models.frequentist.armitage import Recursion, upper_quantile
 from adaptrial.protocol import Protocol, Scenario
+from adaptrial.protocol.primary_path import claims_by_multiple_test
+from adaptrial.protocol.scenarios.joint_truth import truth_of
 from adaptrial.simulation.characteristics.claims import truly_superior
 
 MOST_STEPS, WIDEST = 12, math.log(1e4)  # of the iteration; of a change in size, as a log
@@ -29,14 +36,22 @@ class Theory(NamedTuple):
     omitted: tuple[str, ...]  # what the design or scenario has, and the theory does not
 
 
+def why_no_theory(protocol: Protocol) -> str | None:
+    if not isinstance(protocol.decisions.superiority, GroupSequential):
+        return "posterior thresholds are not supported by the theory"
+    if protocol.decisions.rule(Superiority) is None:
+        return "a test of another endpoint than the primary one is not supported by the theory"
+    return None
+
+
 def size_from_theory(sizes: RoundSizes, scenario: Scenario, target: float) -> Theory | None:
-    """None if the design spends no alpha, or if no size is found.
+    """None if there is no theory for the design, or if no size is found.
 
     The information fractions, and a survival trial's follow-up, can move with the size. So it is
     solved for again at each round size, until that repeats.
     """
     protocol = sizes.protocol
-    if not isinstance(protocol.decisions.superiority, GroupSequential):
+    if why_no_theory(protocol):
         return None
     size, tried = sizes.at_least(protocol.schedule.extent), dict[int, Theory]()
     while size not in tried and len(tried) < MOST_STEPS:
@@ -58,16 +73,20 @@ class PowerCurve:
     """With the information fractions of one design, as its size is multiplied by a factor."""
 
     expected: Expectation
+    co_primary: tuple[Expectation, ...] = ()
 
     @classmethod
     def of(cls, protocol: Protocol, scenario: Scenario) -> "PowerCurve":
-        rule = protocol.decisions.superiority
-        assert isinstance(rule, GroupSequential)
-        return cls(Expectation(protocol, scenario, rule))
+        names = protocol.primary_endpoints[: None if has_joint_theory(protocol, scenario) else 1]
+        first, *others = (Expectation(protocol, scenario, protocol.tests[name]) for name in names)
+        return cls(first, tuple(others))
 
     def power(self, factor: float) -> float:
         """That some truly superior arm is declared so, with any spending of beta followed."""
         drifts, (upper, lower) = self._drifts(factor), self._bounds
+        if self.co_primary:
+            return self._co_primary_paths.power(drifts, upper, lower)
+        upper, lower = upper[0], lower[0]
         if len(drifts) > 1:
             stops = self.expected.protocol.decisions.on_superiority == "stop"
             return self._paths.power(drifts, upper, lower, self._deserving, stops)
@@ -85,15 +104,31 @@ class PowerCurve:
             return None
         return math.exp(brentq(excess, -WIDEST, WIDEST, xtol=1e-7))
 
+    @property
+    def _endpoints(self) -> tuple[Expectation, ...]:
+        return self.expected, *self.co_primary
+
     def _drifts(self, factor: float) -> Floats:
-        critical = float(upper_quantile(self.expected.rule.plan.level))
-        return self.expected.drifts(factor, critical).clip(-30, 30)
+        """For each arm or, of one arm, for each co-primary endpoint."""
+        each = [
+            own.drifts(factor, float(upper_quantile(own.rule.plan.level)))
+            for own in self._endpoints
+        ]
+        return np.concatenate(each).clip(-30, 30)
 
     @cached_property
     def _bounds(self) -> tuple[Floats, Floats]:
-        expected = self.expected
-        bounds = expected.rule.plan.bounds(expected.fractions, True, information=self._fractions)
-        return bounds.efficacy, np.maximum(bounds.futility, bounds.binding)
+        """Each as (endpoints, looks)."""
+        each = [
+            own.rule.plan.bounds(own.fractions, True, information=self._fractions)
+            for own in self._endpoints
+        ]
+        lower = [np.maximum(bounds.futility, bounds.binding) for bounds in each]
+        return np.array([bounds.efficacy for bounds in each]), np.array(lower)
+
+    @cached_property
+    def _co_primary_paths(self) -> CoPrimaryPaths:
+        return CoPrimaryPaths.of(self._endpoints)
 
     @property
     def _fractions(self) -> Floats:
@@ -111,32 +146,47 @@ class PowerCurve:
         return found[expected.arms]
 
 
-def omissions(protocol: Protocol, scenario: Scenario) -> Iterator[str]:
+def omissions(protocol: Protocol, scenario: Scenario) -> list[str]:
     """With any of these, the theory is only where a search by simulation starts."""
-    decisions, covariates = protocol.decisions, scenario.covariates or {}
-    drops_by_posterior = any(rule.reads_posterior for rule in decisions.rules)
-    frees_places = len(decisions.rules) > 1 and len(protocol.arms) > 2
-    unadjusted = {name for name, each in covariates.items() if each.effect} - set(
-        protocol.adjustment.names
+    decisions, is_joint = protocol.decisions, has_joint_theory(protocol, scenario)
+    drops_by_posterior = any(
+        rule.reads_posterior and not isinstance(rule, ExpectedSuccess) for rule in decisions.rules
     )
+    frees_places = len(decisions.criteria) > 1 and len(protocol.arms) > 2
     features = {
         "response-adaptive randomization": protocol.allocation.adaptive,
         "a burn-in": protocol.allocation.burn_in and not protocol.allocation.adaptive,
-        "treatment selection": getattr(decisions, "select", None),
-        "superiority on other endpoints": not decisions.has_plain_superiority,
+        "treatment selection": decisions.select,
+        "the other co-primary endpoints": not (decisions.has_plain_superiority or is_joint),
+        "the correlation of the tests": is_joint and not has_known_correlation(protocol, scenario),
+        "alpha that is passed on": protocol.analysis.graph and claims_by_multiple_test(protocol),
         "sample size re-estimation": protocol.schedule.resize,
         "stopping enrollment for expected success": decisions.expected_success,
         "arms that open late": protocol.is_platform,
         "rules that drop arms": drops_by_posterior or frees_places or decisions.predictive,
         "a control that may be replaced": decisions.on_superiority == "replace_control",
-        "a design prior": scenario.prior,
         "non-adherence": scenario.adherence is not None,
+    }
+    found = [name for name, is_present in features.items() if is_present]
+    for endpoint in protocol.primary_endpoints:
+        found += _omitted_of_endpoint(protocol, scenario, endpoint)
+    return list(dict.fromkeys(found))
+
+
+def _omitted_of_endpoint(protocol: Protocol, whole: Scenario, endpoint: str) -> Iterator[str]:
+    view, scenario = protocol.for_endpoint(endpoint), whole.for_endpoint(endpoint)
+    covariates, has_interim = scenario.covariates or {}, len(protocol.schedule.looks) > 1
+    effects = {name for name, each in covariates.items() if each.effect}
+    features = {
+        "a design prior": scenario.prior,
         "outcomes of your own": scenario.generator or scenario.resample or scenario.sequence,
         "a truth that changes": scenario.changes or scenario.drift,
-        "a hazard ratio that changes between looks": len(protocol.schedule.looks) > 1
-        and not protocol.truth(scenario).is_proportional,
+        "a hazard ratio that changes between looks": has_interim
+        and not truth_of(protocol, whole, endpoint).is_proportional,
+        "what earlier visits add": view.outcome.visit_names
+        and (has_interim or whole.dropout or scenario.dropout),
         "interactions": any(each.interaction for each in covariates.values()),
-        "covariates that the test leaves out": unadjusted
-        and (protocol.adjustment or protocol.allocation.strata),
+        "covariates that the test leaves out": effects - set(view.adjustment.names)
+        and (view.adjustment or protocol.allocation.strata),
     }
     return (name for name, is_present in features.items() if is_present)

@@ -22,19 +22,28 @@ def _lattice(dimensions: int) -> Floats:
     return np.concatenate([deviates, -deviates], axis=1)
 
 
+def _roots(fractions: Floats) -> Floats:
+    return np.sqrt(np.maximum(fractions, 1e-12))[:, None, None]
+
+
+def standardized_motions(fractions: Floats, number: int) -> Floats:
+    """Independent z statistics under no drift, as (looks, number, points of the lattice)."""
+    looks = len(fractions)
+    # By principal components, so that the lattice's first dimensions carry the most.
+    variances, vectors = np.linalg.eigh(np.minimum.outer(fractions, fractions))
+    factor = (vectors * np.sqrt(variances.clip(0)))[:, ::-1]
+    motions = np.tensordot(factor, _lattice(looks * number).reshape(looks, number, -1), 1)
+    return motions / _roots(fractions)
+
+
 class JointPaths:
     """The contrasts' z at each look under no drift, by quasi-Monte Carlo integration."""
 
     def __init__(self, fractions: Floats, loadings: Floats) -> None:
         """`fractions` of the information do not fall, and end at 1."""
-        self.roots = np.sqrt(np.maximum(fractions, 1e-12))[:, None, None]
-        arms, looks = len(loadings) + 1, len(fractions)
-        # By principal components, so that the lattice's first dimensions carry the most.
-        variances, vectors = np.linalg.eigh(np.minimum.outer(fractions, fractions))
-        factor = (vectors * np.sqrt(variances.clip(0)))[:, ::-1]
-        motions = np.tensordot(factor, _lattice(looks * arms).reshape(looks, arms, -1), 1)
-        shared = loadings[:, None]
-        self.z = (shared * motions[:, :1] + np.sqrt(1 - shared**2) * motions[:, 1:]) / self.roots
+        self.roots, shared = _roots(fractions), loadings[:, None]
+        motions = standardized_motions(fractions, len(loadings) + 1)
+        self.z = shared * motions[:, :1] + np.sqrt(1 - shared**2) * motions[:, 1:]
 
     def power(
         self, drifts: Floats, upper: Floats, lower: Floats, deserving: Mask, stops: bool

@@ -1,6 +1,7 @@
 """Whether a scenario's hazards are possible where one endpoint includes another's event."""
 
 import math
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -40,8 +41,7 @@ def check(
             problem = f"must be the same for both, {because}, or their hazards would cross."
             raise ProtocolError(_field(composite, "shape"), problem)
         stated = _stated_gaps(truths[composite], truths[component])
-        least = stated + _covariate_gaps(protocol, truths, composite, component)
-        least -= _drift_gap(scenario.for_endpoint(composite), scenario.for_endpoint(component))
+        least = least_gaps(protocol, scenario, truths, composite, component)
         for gaps, when, remedy in (
             (stated, "at all times", "Give it a shorter median, or bring the hazard ratios closer"),
             (least, "for everyone", "Give the two more alike covariate effects and drift"),
@@ -53,6 +53,15 @@ def check(
                     f"times that. {remedy}."
                 )
                 raise ProtocolError(_field(composite, "truth"), problem)
+
+
+def least_gaps(
+    protocol: "Protocol", scenario: Scenario, truths: Mapping[str, Any], *pair: str
+) -> Floats:
+    """By arm, the least that a composite's log hazard exceeds its component's, for anyone."""
+    stated = _stated_gaps(*(truths[name] for name in pair))
+    drift = _drift_gap(*map(scenario.for_endpoint, pair))
+    return stated + _covariate_gaps(protocol, truths, *pair) - drift
 
 
 def _field(endpoint: str, field: str) -> str:
@@ -69,7 +78,7 @@ def _stated_gaps(composite: SurvivalTruth, component: SurvivalTruth) -> Floats:
     return (own - other).min(axis=1)
 
 
-def _covariate_gaps(protocol: "Protocol", truths: ByEndpoint[Any], *pair: str) -> Floats:
+def _covariate_gaps(protocol: "Protocol", truths: Mapping[str, Any], *pair: str) -> Floats:
     """By arm, the least that the covariates add to that."""
     arms, gaps = protocol.arm_names, np.zeros(len(protocol.arms))
     for sign, name in zip((1, -1), pair, strict=True):

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.spec import inside
-from adaptrial.models.by_endpoint import ByEndpoint
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT, ByEndpoint
 from adaptrial.models.truth.scenario import Truth
 from adaptrial.protocol import visits
 from adaptrial.protocol.scenarios import composite_truth
@@ -24,14 +24,17 @@ def truths(protocol: "Protocol", scenario: Scenario) -> ByEndpoint[Truth]:
         if view.outcome.follow_up.accrues and scenario.accrual is None:
             problem = f"is required, as {name} is a time to an event: accrual = 20."
             raise ProtocolError("accrual", problem)
-        found[name] = inside(f"endpoints.{name}", _further_truth, protocol, scenario, name)
+        found[name] = inside(f"endpoints.{name}", truth_of, protocol, scenario, name)
     composite_truth.check_sources(protocol, scenario)
     composite_truth.check(protocol, scenario, found, Copula.of(protocol, scenario))
     MonotoneDropout.of(protocol, scenario)
     return found
 
 
-def _further_truth(protocol: "Protocol", scenario: Scenario, name: str) -> Truth:
+def truth_of(protocol: "Protocol", scenario: Scenario, name: str) -> Truth:
+    """One endpoint's, which is not checked against the others'."""
+    if name == PRIMARY_ENDPOINT:
+        return protocol.truth(scenario)
     model, size = protocol.for_endpoint(name).model, protocol.schedule.size
     own = scenario.for_endpoint(name)
     return own.resolve(model, protocol.covariates, protocol.categories, size)
