@@ -61,7 +61,7 @@ SLOW = {
 }
 
 
-@pytest.mark.parametrize("lost", [0])
+@pytest.mark.parametrize("lost", [0, 0.3])
 @pytest.mark.parametrize("timing", SLOW)
 def test_updates_count_the_responses_and_do_not_wait_for_a_slow_primary(timing, lost):
     outcome, schedule, fields = SLOW[timing]

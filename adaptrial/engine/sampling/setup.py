@@ -84,10 +84,9 @@ class SimulationSetup:
             )
 
         primary = of_endpoint(PRIMARY_ENDPOINT)
-        further = {
-            name: replace(of_endpoint(name), trial_size=primary.size)
-            for name in protocol.further_views
-        }
+        further = {name: of_endpoint(name) for name in protocol.further_views}
+        size = replace(primary, further=further).size
+        further = {name: replace(each, trial_size=size) for name, each in further.items()}
         copula, dropout = Copula.of(protocol, scenario), MonotoneDropout.of(protocol, scenario)
         return replace(primary, further=further, copula=copula, dropout=dropout)
 
@@ -155,10 +154,12 @@ class SimulationSetup:
         averages = ratio(others @ (means * eligible).T, others @ eligible.T)
         return np.exp(averages) if measure.is_log else averages
 
-    @property
+    @cached_property
     def has_own_counts(self) -> bool:
         """Whether a look's counts differ from trial to trial."""
         is_put_off = self.loss is not None and not self.events_allow_for_loss
+        if updating := self.further.get(Scheduler.of(self.protocol).update_endpoint or ""):
+            is_put_off |= updating.loss is not None
         has_own_size = self.protocol.schedule.resize or self.protocol.decisions.expected_success
         return self.accrual is not None or is_put_off or bool(has_own_size)
 
