@@ -79,5 +79,6 @@ def counted(both, only_early, only_final=(0, 0)):
 
 
 # With a Dirichlet(1/2) prior on each arm's four cells, by 4 million draws, the final rates are
-# 0.3077 (SD 0.0659) and 0.4869 (SD 0.0720), and the second is the higher with probability 0.9646.
+# 0.3077 (SD 0.0659) and 0.4869 (SD 0.0720), and the second is the higher with probability 0.9646
+# (Monte Carlo error 0.0001). A sum over every number of events among the pending gives 0.964790.
 EXAMPLE = counted((9, 3, 3, 25), (6, 14)), counted((15, 4, 3, 18), (13, 7))

@@ -9,6 +9,7 @@ import numpy as np
 from adaptrial.base.arrays import some
 from adaptrial.base.errors import FitError, FunctionError, ProtocolError
 from adaptrial.base.spec import inside, pick
+from adaptrial.models.early.beta_mixture import MOST_ARMS, beta_mixture_posterior
 from adaptrial.models.early.evidence import EarlyEvidence
 from adaptrial.models.early.rows import InformedRows
 from adaptrial.models.model import Model
@@ -104,7 +105,7 @@ class Inference:
             assert isinstance(observed, Rows)
             return PlatformPosterior.of(self, observed)
         if isinstance(observed, InformedRows):
-            informed = self.posterior(self._as_fitted(observed))
+            informed = self._informed(observed)
             informed.count = observed.count
             return informed
         if self.model.structure:
@@ -115,6 +116,14 @@ class Inference:
             return exact_posterior(self.model, observed)
         assert isinstance(observed, Rows)
         return self.posteriors(observed)[ARM]
+
+    def _informed(self, rows: InformedRows) -> Posterior:
+        outcome = self.model.outcome
+        evidence = EarlyEvidence(outcome, rows, outcome.covariates or ())
+        is_plain = self.method == "exact" and not self.model.structure and rows.arms <= MOST_ARMS
+        if is_plain and evidence.is_two_by_two and evidence.contributors.any():
+            return beta_mixture_posterior(self.model, evidence)
+        return self.posterior(evidence.equivalent_sample())
 
     def _as_fitted(self, rows: Rows) -> Rows:
         """With any early outcomes of pending participants, as an equivalent sample."""

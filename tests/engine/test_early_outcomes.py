@@ -37,7 +37,7 @@ def test_a_look_reads_them_and_says_how_many(example):
     assert look.arms["posterior_mean"].tolist() == pytest.approx([0.3077, 0.4869], abs=1e-4)
     assert look.arms["n"].tolist() == [40, 40]
     assert look.allocation["B"] == pytest.approx(look.rules["probability"].item(), abs=1e-6)
-    assert look.allocation["B"] == pytest.approx(0.9646, abs=6e-4)
+    assert look.allocation["B"] == pytest.approx(0.9646, abs=3e-4)
     assert look.contrasts["estimate"].item() == pytest.approx(0.4869 - 0.3077, abs=2e-4)
     assert look.details["early_outcomes"]["used"].tolist() == [20, 20]
     assert "uses the early outcomes of 40 of 40 participants" in " ".join(str(look).split())

@@ -32,10 +32,21 @@ def test_a_binary_early_outcome_matches_the_dirichlet_posterior():
     posterior = posterior_of("binary", informed(final, ("binary", early)))
     assert posterior.mean[0] == pytest.approx([0.3077, 0.4869], abs=1e-4)
     assert posterior.variance[0] ** 0.5 == pytest.approx([0.0659, 0.0720], abs=1e-4)
-    # The moments are exact, but a Beta distribution stands in for the shape, and gives 0.9651.
-    assert p_second_leads(posterior) == pytest.approx(0.9646, abs=6e-4)
+    assert p_second_leads(posterior) == pytest.approx(0.9646, abs=3e-4)
+    assert p_second_leads(posterior) == pytest.approx(0.964790, abs=5e-5)
     assert p_second_leads(posterior_of("binary", rows_of(final))) == pytest.approx(0.914315, 1e-6)
     assert posterior.count.tolist() == [[40, 40]]
+
+
+def test_its_covariance_with_the_best_arm_is_that_of_dirichlet_draws():
+    early, final = two_by_two(*EXAMPLE)
+    posterior = posterior_of("binary", informed(final, ("binary", early)))
+    shapes = [[19, 9.5, 3.5], [33, 15.5, 3.5]], [[43, 3.5, 25.5], [29, 4.5, 18.5]]
+    share, high, low = np.random.default_rng(1).beta(*shapes, (200_000, 2, 3)).T
+    rates = share * high + (1 - share) * low
+    products = (rates - rates.mean(axis=1, keepdims=True)) * (rates[0] > rates[1])
+    found = posterior.covariance_with_best(np.ones((1, 2), bool))[0, 0]
+    assert found == pytest.approx(products.mean(axis=1), abs=4 * products.std() / 200_000**0.5)
 
 
 @pytest.mark.parametrize(
@@ -60,8 +71,8 @@ def test_priors_and_completers_who_lack_the_early_outcome(prior, density):
     weights = density(rate) * rate**7 * (1 - rate) ** 8
     mean = np.average(rate, weights=weights)
     sd = np.average((rate - mean) ** 2, weights=weights) ** 0.5
-    assert posterior.mean[0, 0] == pytest.approx(mean, abs=0.05 * sd)
-    assert posterior.variance[0, 0] ** 0.5 == pytest.approx(sd, rel=0.04)
+    assert posterior.mean[0, 0] == pytest.approx(mean, abs=0.02 * sd)
+    assert posterior.variance[0, 0] ** 0.5 == pytest.approx(sd, rel=0.015)
 
 
 @pytest.mark.parametrize("final", FAMILIES)

@@ -126,8 +126,8 @@ def exact_density(early, final, grid):
 
 
 @pytest.mark.parametrize(("completers", "size"), [(30, 80), (80, 120), (80, 240), (300, 500)])
-def test_the_beta_shape_is_near_the_exact_one(completers, size):
-    """Its error is that of a skewness, and so falls as the root of the number of completers."""
+def test_two_betas_are_near_the_exact_mixture(completers, size):
+    """With four moments right, the error falls at least as fast as 1 / completers."""
     effect, grid = np.arange(size) % 2 * 4 / completers**0.5, (np.arange(2000) + 0.5) / 2000
     x, y = correlated(np.random.default_rng(3), (60, size), 0.9)
     x, y = measured("binary", x, effect), pending_after(completers, measured("binary", y, effect))
@@ -136,7 +136,7 @@ def test_the_beta_shape_is_near_the_exact_one(completers, size):
         first, second = (exact_density(x[trial, arm::2], y[trial, arm::2], grid) for arm in (0, 1))
         errors[trial] -= second @ (first.cumsum() - first / 2)
     print(f"the largest error is {np.abs(errors).max():.4f}")
-    assert np.abs(errors).max() < 0.1 / completers**0.5
+    assert np.abs(errors).max() < 0.1 / completers
 
 
 @cache

@@ -8,7 +8,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from adaptrial.base.arrays import Floats, Integers, Mask
-from adaptrial.models.early.links import Prediction, Regression, by_dirichlet, by_regressions
+from adaptrial.models.early.links import (
+    PendingEvents,
+    Prediction,
+    Regression,
+    by_dirichlet,
+    by_regressions,
+)
 from adaptrial.models.early.rows import InformedRows, scores_of
 from adaptrial.models.regression.columns import Standardization
 from adaptrial.models.rows import Rows
@@ -72,14 +78,25 @@ class EarlyEvidence:
         sums += np.tril(sums, -1).mT
         return sums.reshape(-1, groups, rows.arms, size, size).swapaxes(0, 1)
 
+    @property
+    def is_two_by_two(self) -> bool:
+        """Whether one binary early outcome informs a binary final one, with no covariates."""
+        outcomes = [self.outcome, *(each.outcome for each in self.rows.early_endpoints)]
+        are_binary = len(outcomes) == 2 and all(each.is_indicator for each in outcomes)
+        return are_binary and not self.covariates.shape[1]
+
+    @property
+    def pending_events(self) -> PendingEvents:
+        """If it `is_two_by_two`."""
+        is_shared = self.rows.early_endpoints[0].shares_link
+        return PendingEvents.of(self.linked, self.pending[0], is_shared)
+
     @cached_property
     def _prediction(self) -> Prediction:
         """For the linked completers. Where nobody contributes, it is what they are."""
         endpoints, count = self.rows.early_endpoints, self.linked_count
-        outcomes = [self.outcome, *(each.outcome for each in endpoints)]
-        is_two_by_two = len(outcomes) == 2 and all(each.is_indicator for each in outcomes)
-        if is_two_by_two and not self.covariates.shape[1]:
-            found = by_dirichlet(self.linked, self.pending[0], endpoints[0].shares_link)
+        if self.is_two_by_two:
+            found = by_dirichlet(self.pending_events)
         else:
             found = by_regressions(self.linked, self.pending, [e.shares_link for e in endpoints])
             one_df = count - self.alone.df + 1  # the smallest sample that has a variance

@@ -109,22 +109,35 @@ def by_regressions(
     return Prediction((known[..., 0, -1] - alone.total(known)) / everyone, count, variance)
 
 
-def by_dirichlet(completers: Floats, pending: Floats, is_shared: bool) -> Prediction:
+class PendingEvents(NamedTuple):
+    """They are beta-binomial given a binary early outcome, whose values are the first axis."""
+
+    awaited: Floats  # participants
+    rate: Floats  # the mean of their rate's Beta posterior
+    size: Floats  # and the sum of its shapes
+    seen: Floats  # an arm's completers, which like the rest is (trials, arms)
+    events: Floats  # among those
+    everyone: Floats  # with the pending, and the two that a uniform prior is worth
+
+    @classmethod
+    def of(cls, completers: Floats, pending: Floats, is_shared: bool) -> Self:
+        def by_early(gram: Floats, column: int) -> Floats:
+            return (gram[..., 0, column] + np.multiply.outer([-1, 1], gram[..., 1, column])) / 2
+
+        link, seen = _for_link(completers, is_shared), _count(completers)
+        size = by_early(link, 0) + 1
+        rate, everyone = (by_early(link, -1) + 0.5) / size, seen + _count(pending) + 2
+        return cls(by_early(pending, 0), rate, size, seen, completers[..., 0, -1], everyone)
+
+
+def by_dirichlet(pending: PendingEvents) -> Prediction:
     """For one binary early outcome, a binary final one and no covariates.
 
     A Dirichlet(1/2) prior on the four cells makes the final rate uniform, and independent of the
     early outcome's rates given the final one. The sample is that whose Beta posterior has the exact
     mean and variance, so any other prior on the rate can then take the uniform one's place.
     """
-
-    def by_early(gram: Floats, column: int) -> Floats:
-        return (gram[..., 0, column] + np.multiply.outer([-1, 1], gram[..., 1, column])) / 2
-
-    link, awaited = _for_link(completers, is_shared), by_early(pending, 0)
-    size = by_early(link, 0) + 1
-    rate = (by_early(link, -1) + 0.5) / size
-    seen, events = _count(completers), completers[..., 0, -1]
-    everyone = seen + _count(pending) + 2
+    awaited, rate, size, seen, events, everyone = pending
     mean = (events + 1 + (awaited * rate).sum(axis=0)) / everyone
     beta_binomial = awaited * rate * (1 - rate) * (size + awaited) / (size + 1)
     spread, between = mean * (1 - mean), beta_binomial.sum(axis=0) / everyone**2

@@ -49,6 +49,15 @@ class MixturePosterior(Posterior):
         logs = [part.log_p_best(active, active.shape[1]) for part in self.parts]
         return np.logaddexp.reduce(self.log_weights + logs, axis=0)
 
+    def covariance_with_best(self, active: Mask) -> Floats:
+        mean = self.mean
+        each = [
+            part.covariance_with_best(active)
+            + part.p_best(active)[:, :, None] * (part.mean - mean)[:, None]
+            for part in self.parts
+        ]
+        return (np.exp(self.log_weights[..., None]) * each).sum(axis=0)
+
     def p_worst(self, active: Mask) -> Floats:
         return self._average(lambda part: part.p_worst(active))
 
