@@ -22,7 +22,7 @@ from adaptrial.analysis.summaries.provenance import Provenance
 from adaptrial.analysis.summaries.snapshot import Snapshot
 from adaptrial.base.arrays import Floats
 from adaptrial.base.docstrings import parameters_from
-from adaptrial.base.errors import DataError
+from adaptrial.base.errors import DataError, fitting
 from adaptrial.base.recipe import Recipe
 from adaptrial.base.spec import PositiveCount, inside, parse
 from adaptrial.data.cut import AsOf
@@ -154,7 +154,10 @@ def _result(
 ) -> FinalAnalysis:
     protocol, inputs = run.protocol, AnalysisInputs.of(run)  # a ledger's may have been amended
     each = ByEndpoint({name: inputs.for_endpoint(name) for name in estimated_endpoints(protocol)})
-    endpoints = each.map(lambda own: EndpointAnalysis.of(own, methods))
+    endpoints = ByEndpoint[EndpointAnalysis]()
+    for name, evidence in each.items():
+        with fitting(name, among_several=bool(protocol.endpoints)):
+            endpoints[name] = EndpointAnalysis.of(evidence, methods)
     own, design, known = endpoints.primary, inputs.design, inputs.weighting.known
     policy_rows = (
         ()

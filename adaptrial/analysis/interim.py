@@ -8,7 +8,11 @@ from typing import Any, get_args
 import pandas as pd
 
 from adaptrial.analysis.estimation.realized_design import closed_at
-from adaptrial.analysis.predictive_probability import predictive, why_no_predictive_probability
+from adaptrial.analysis.predictive_probability import (
+    predictive,
+    why_no_predictive_probability,
+    why_not_by_primary,
+)
 from adaptrial.analysis.progress import Progress, progress
 from adaptrial.analysis.replay.actual_looks import ActualLooks, as_text, cut_of
 from adaptrial.analysis.replay.overrun import check_no_overrun
@@ -91,7 +95,7 @@ def interim(
     DataError
         If the data cannot be read, or contradict the protocol.
     FitError
-        If NUTS does not converge.
+        If the primary endpoint's model cannot be fitted, or that of one which a decision reads.
 
     References
     ----------
@@ -380,7 +384,8 @@ class Interim(TrialResult):
         pandas.DataFrame
             `at_last_look` is what a `Predictive` rule reads. `p_superior`, with its `mcse`, is the
             probability of superiority at any look, from simulating the rest of the trial with all
-            its rules. Each is NaN where it is not supported.
+            its rules. Each is NaN where it is not supported, as `p_superior` is if a further
+            endpoint can change the trial's course.
 
         References
         ----------
@@ -388,6 +393,12 @@ class Interim(TrialResult):
           trials: conditional or predictive power? *Controlled Clinical Trials*.
         """
         return predictive(self._replay).reset_index(drop=True)
+
+    @property
+    def why_no_p_superior(self) -> str:
+        """Why further endpoints leave `predictive` with no `p_superior`. Empty if they do not."""
+        looks = self._replay.looks
+        return why_not_by_primary(looks[-1].protocol if looks else self.protocol)
 
     def progress(self) -> Progress:
         """The same data with the arms pooled, which is all that an open report shows.

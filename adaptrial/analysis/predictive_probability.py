@@ -21,11 +21,14 @@ from adaptrial.engine.sampling.summed import Sampler
 from adaptrial.engine.scheduler import Scheduler
 from adaptrial.engine.state import Cohort, State
 from adaptrial.engine.step import Step, comparison_of
+from adaptrial.models.by_endpoint import ByEndpoint
 from adaptrial.models.inference import Inference
 from adaptrial.models.outcome import SummedOutcome
+from adaptrial.models.rows import ObservedData
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.features import PREDICTIVE
 from adaptrial.protocol.incompatibilities import obstacle_to
+from adaptrial.protocol.primary_path import influence_on_claim, primary_alone
 
 TITLES = {
     "at_last_look": "Superior at the last look",
@@ -40,9 +43,19 @@ def is_simulated(protocol: Protocol, inference: Inference) -> bool:
     schedule = protocol.schedule
     is_counted = not (schedule.is_uneven or schedule.delay or protocol.has_own_size)
     is_plain = not (protocol.model.structure or protocol.allocation.discounting)
-    is_plain &= not (protocol.combination or protocol.endpoints)
+    is_plain &= not (protocol.combination or why_not_by_primary(protocol))
     is_plain &= not (protocol.decisions.reads_primary_score and protocol.adjustment)
     return is_counted and is_plain and not (inference.reads_rows or protocol.model.has_mixtures)
+
+
+def why_not_by_primary(protocol: Protocol) -> str:
+    """Empty if the rest of the trial can be simulated with its primary endpoint alone."""
+    if not (influence := influence_on_claim(protocol)):
+        return ""
+    return (
+        f"The probability of superiority at any look is not supported, as {influence}. It would "
+        "need the endpoints' joint posterior, and each has its own."
+    )
 
 
 def why_no_predictive_probability(replay: Replay) -> str | None:
@@ -73,7 +86,7 @@ def predictive(replay: Replay) -> pd.DataFrame:
         probabilities = step.prediction.at_last_look(comparison)
         columns["at_last_look"] = np.where(comparison.contenders, probabilities, np.nan)[0]
     if is_simulated(protocol, replay.inference):
-        superior = _continued(replay, step)
+        superior = _continued(replay, _of_primary(step))
         frequency = superior.mean(axis=0)
         columns |= {
             "p_superior": frequency,
@@ -166,6 +179,15 @@ def _later_events(step: Step) -> list[Event]:
         if is_update_to_come if look is None else look >= now.number:
             later.append(Event(max(randomized, now.randomized), max(due, now.randomized), look))
     return sorted(later, key=lambda event: event[:2])
+
+
+def _of_primary(step: Step) -> Step:
+    """As the design would have it without its further endpoints, none of which acts."""
+    if not step.protocol.endpoints:
+        return step
+    sums = ByEndpoint[ObservedData].of(step.protocol.outcome.summed(step.after.observed))
+    after = replace(step.after, endpoints=sums, further_looks=None, hypotheses=None)
+    return replace(step, protocol=primary_alone(step.protocol), after=after)
 
 
 def _continued(replay: Replay, step: Step) -> Floats:

@@ -24,12 +24,16 @@ from adaptrial.analysis.summaries.structures import StructureSummaries, summarie
 from adaptrial.analysis.summaries.trial_history import TrialConduct, mcmc_diagnostics
 from adaptrial.base.display import Result
 from adaptrial.base.document import Printed
+from adaptrial.base.errors import fitting
 from adaptrial.base.prose import counted, listing
 from adaptrial.base.recipe import Recipe
+from adaptrial.base.spec import inside, pick
 from adaptrial.data.parsing.table import Data
 from adaptrial.data.participants import Participants
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.endpoint_columns import column_of
+from adaptrial.protocol.visits import estimated_endpoints
 
 FAR = 6.0  # from the middle, in spans of the central 90%, a covariate looks like a slip
 
@@ -137,7 +141,28 @@ class TrialResult(Result):
     @property
     def why_no_sensitivity(self) -> str:
         """Why `sensitivity` is not supported here. Empty if it is."""
-        return why_no_sensitivity(self._replay)
+        return self.why_no_sensitivity_for(PRIMARY_ENDPOINT)
+
+    def why_no_sensitivity_for(self, endpoint: str) -> str:
+        """Why `sensitivity` is not supported for an endpoint.
+
+        Parameters
+        ----------
+        endpoint : str
+            Its name.
+
+        Returns
+        -------
+        str
+            Empty if it is supported.
+        """
+        return why_no_sensitivity(self._replay.for_endpoint(self._named(endpoint)))
+
+    def _named(self, endpoint: str) -> str:
+        return inside("endpoint", pick, endpoint, estimated_endpoints(self.protocol))
+
+    @abstractmethod
+    def for_endpoint(self, name: str) -> Any: ...
 
     @property
     def versions(self) -> Mapping[str, str]:
@@ -220,8 +245,13 @@ class TrialResult(Result):
             self._replay, self._fitted, data
         )
 
-    def predictive_checks(self) -> pd.DataFrame:
+    def predictive_checks(self, *, endpoint: str = PRIMARY_ENDPOINT) -> pd.DataFrame:
         """Prior and posterior predictive checks, on 2,000 replicated data sets each.
+
+        Parameters
+        ----------
+        endpoint : str, default "outcome"
+            The endpoint whose model is checked.
 
         Returns
         -------
@@ -234,9 +264,14 @@ class TrialResult(Result):
         - Gelman, A., Meng, X.-L. and Stern, H. (1996). Posterior predictive assessment of model
           fitness via realized discrepancies. *Statistica Sinica*.
         """
-        return self._fitted.predictive_checks()
+        name = self._named(endpoint)
+        fitted: FittedModel = self.for_endpoint(name).fitted
+        with fitting(name, among_several=bool(self.protocol.endpoints)):
+            return fitted.predictive_checks()
 
-    def sensitivity(self, effect: float | None = None, *, quick: bool = False) -> Sensitivity:
+    def sensitivity(
+        self, effect: float | None = None, *, endpoint: str = PRIMARY_ENDPOINT, quick: bool = False
+    ) -> Sensitivity:
         """Conduct the latest look again, under a skeptical and an enthusiastic prior.
 
         Parameters
@@ -245,6 +280,9 @@ class TrialResult(Result):
             The effect on which the enthusiastic prior is centered: a ratio or, for a continuous
             outcome, a benefit. By default it is the effect for which the whole trial would have a
             power of 90%.
+        endpoint : str, default "outcome"
+            The endpoint whose priors are changed. The others keep their posteriors, and every rule
+            is applied again.
         quick : bool, default False
             Whether to use the Laplace approximation for those priors, whatever the look used.
 
@@ -252,7 +290,9 @@ class TrialResult(Result):
         -------
         Sensitivity
         """
-        return sensitivity(self._replay, effect, quick)
+        name = self._named(endpoint)
+        with fitting(name, among_several=bool(self.protocol.endpoints)):
+            return sensitivity(self._replay, name, effect, quick)
 
     @property
     def horizon(self) -> float | None:

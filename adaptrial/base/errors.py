@@ -1,6 +1,7 @@
 """The errors that bad input raises. Each says where the problem is and how to mend it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 MOST_SHOWN = 20  # of a protocol's problems
 
@@ -59,6 +60,8 @@ class FitError(RuntimeError):
     ----------
     problem : str
         The diagnostic that failed.
+    endpoint : str or None
+        Whose model it was, if the trial has several.
 
     Examples
     --------
@@ -70,13 +73,25 @@ class FitError(RuntimeError):
     def __init__(self, problem: str) -> None:
         super().__init__(problem)
         self.problem = problem
+        self.endpoint: str | None = None
 
     def __str__(self) -> str:
+        whose = f" of the endpoint {self.endpoint!r}" if self.endpoint else ""
         return (
-            f"The model could not be fitted: {self.problem}. No decision or allocation follows "
-            "from it. Keep the allocation in force, and check the data for slips and the priors "
-            "for conflict with them."
+            f"The model{whose} could not be fitted: {self.problem}. No decision or allocation "
+            "follows from it. Keep the allocation in force, and check the data for slips and the "
+            "priors for conflict with them."
         )
+
+
+@contextmanager
+def fitting(endpoint: str, *, among_several: bool) -> Iterator[None]:
+    """A `FitError` from inside it names the endpoint, if there are others."""
+    try:
+        yield
+    except FitError as error:
+        error.endpoint = error.endpoint or (endpoint if among_several else None)
+        raise
 
 
 class ProtocolError(InputError):

@@ -65,13 +65,22 @@ class Checks:
     effect: Annotated[
         float | None, Option(help="With --checks: the effect that an enthusiast expects.")
     ] = None
+    endpoint: Annotated[
+        str | None, Option(help="With --checks: the endpoint to check, if not the primary one.")
+    ] = None
 
     def added_to(self, result: "TrialResult") -> "Result":
         from adaptrial.api.checked import with_checks
 
-        return (
-            with_checks(result, self.effect) if self.checks or self.effect is not None else result
-        )
+        is_asked = self.checks or self.effect is not None or self.endpoint is not None
+        return with_checks(result, self.effect, self.endpoint) if is_asked else result
+
+    @property
+    def primary_effect(self) -> float | None:
+        """For a report, whose checks are of the primary endpoint."""
+        from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
+
+        return self.effect if self.endpoint in (None, PRIMARY_ENDPOINT) else None
 
 
 @contextmanager

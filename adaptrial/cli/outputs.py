@@ -76,7 +76,7 @@ class Outputs:
 
     def deliver_analysis(self, result: "TrialResult", checks: Checks) -> None:
         show(checks.added_to(result), self.as_json)
-        self.write(result, effect=checks.effect)
+        self.write(result, effect=checks.primary_effect)
 
     def write(self, result: "Result", **options: Any) -> None:
         if not (self.reports or self.bundle):

@@ -71,8 +71,11 @@ class Scheduler:
         name = protocol.allocation_endpoint
         read = protocol.for_endpoint(name)
         return cls(
-            *(schedule, protocol.outcome.follow_up.unit),
-            *(rule.update_every, rule.burn_in, schedule.size),
+            schedule=schedule,
+            outcome_unit=protocol.outcome.follow_up.unit,
+            update_every=rule.update_every,
+            burn_in=rule.burn_in,
+            size=schedule.size,
             update_endpoint=name if rule.update_every and name in protocol.further_views else None,
             update_unit=read.outcome.follow_up.unit,
             update_lag=read.schedule.lag,

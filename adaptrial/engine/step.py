@@ -4,10 +4,12 @@ import zlib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import cast
 
 import numpy as np
 
 from adaptrial.base.arrays import Floats, Integers, Mask, some
+from adaptrial.base.errors import fitting
 from adaptrial.base.spec import FrozenMap
 from adaptrial.decisions.look import Evidence, LookContext, RuleResult, apply_rules
 from adaptrial.decisions.rule import ArmComparison
@@ -26,7 +28,7 @@ from adaptrial.engine.state import State
 from adaptrial.models import Posterior
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT, ByEndpoint
 from adaptrial.models.inference import Inference
-from adaptrial.models.posteriors.posterior import Deferred
+from adaptrial.models.posteriors.posterior import Deferred, Lazy
 from adaptrial.protocol import Protocol
 
 
@@ -47,6 +49,7 @@ class Step:
     information_at_looks: tuple[int, ...] | None = None
     stage: Stage | None = None  # of a combination test
     further_scores: Mapping[str, PrimaryScores] = FrozenMap({})  # of the other endpoints
+    futility_overruled: Mask | None = None  # arms that went on, whatever non-binding rules said
 
     def analysis_of(self, endpoint: str) -> LookAnalysis | None:
         """Of a look's data. Nothing is computed until it is asked for."""
@@ -92,10 +95,12 @@ def take_step(
     scores: Scores | None = None,
     analysis: LookAnalysis | None = None,
     further_scores: Mapping[str, PrimaryScores] = FrozenMap({}),
+    fitted: Mapping[str, Posterior] = FrozenMap({}),
 ) -> Step:
+    """Endpoints that are already `fitted` to these data keep those posteriors."""
     openings = Openings.of(protocol)
     state = openings.after_burn_in(with_early_outcomes(protocol, state))
-    evidence = _evidence(protocol, inferences, state, event)
+    evidence = _evidence(protocol, inferences, state, event, fitted)
     decided, rule_results = state, list[RuleResult]()
     if event.look is not None:
         size_for = partial(
@@ -128,7 +133,15 @@ def take_step(
         allocation = np.where(acts[:, None], allocation, state.allocation)
     after = replace(decided, trial_status=status, allocation=allocation, policy=policy)
     found = posteriors, rule_results, limits_relaxed, scores, analysis
-    return Step(protocol, event, state, after, *found, further_scores=further_scores)
+    return Step(
+        protocol,
+        event,
+        state,
+        after,
+        *found,
+        further_scores=further_scores,
+        futility_overruled=futility_overruled,
+    )
 
 
 def comparison_of(
@@ -142,14 +155,24 @@ def comparison_of(
 
 
 def _evidence(
-    protocol: Protocol, inferences: ByEndpoint[Inference], state: State, event: Event
+    protocol: Protocol,
+    inferences: ByEndpoint[Inference],
+    state: State,
+    event: Event,
+    fitted: Mapping[str, Posterior],
 ) -> ByEndpoint[Evidence]:
-    found, wanted = ByEndpoint[Evidence](), _fitted_at_once(protocol, inferences, event)
+    found, wanted = ByEndpoint[Evidence](), _fitted_at_once(protocol, event.look)
     for name, inference in inferences.items():
-        observed = state.endpoints[name]
         fit = partial(_posterior, protocol, inference, _reading(state, name), event, name)
-        posterior = fit() if name in wanted else Deferred.of(fit, state.allocation.shape)
-        found[name] = Evidence(inference.model.outcome, posterior, observed)
+        if name in fitted:
+            posterior = fitted[name]
+        elif name in wanted:
+            posterior = fit()
+        elif inference.is_real and event.look is not None:  # which may be shown, ready or not
+            posterior = cast(Posterior, Lazy(fit))
+        else:
+            posterior = Deferred.of(fit, state.allocation.shape)
+        found[name] = Evidence(inference.model.outcome, posterior, state.endpoints[name])
     return found
 
 
@@ -158,18 +181,14 @@ def _reading(state: State, endpoint: str) -> State:
     return state if endpoint == PRIMARY_ENDPOINT else state.with_observed(state.endpoints[endpoint])
 
 
-def _fitted_at_once(
-    protocol: Protocol, inferences: ByEndpoint[Inference], event: Event
-) -> Collection[str]:
-    """The other endpoints are fitted only if asked for. A real look reports them all."""
-    if event.look is None:
+def _fitted_at_once(protocol: Protocol, look: int | None) -> Collection[str]:
+    """The endpoints that a look or an update reads. The others are fitted only if asked for."""
+    if look is None:
         return {protocol.allocation_endpoint}
-    if inferences.primary.is_real:
-        return inferences.keys()
     return {
         PRIMARY_ENDPOINT,
         protocol.allocation_endpoint,
-        *protocol.decisions.endpoints_read(event.look),
+        *protocol.decisions.endpoints_read(look),
     }
 
 
@@ -188,7 +207,8 @@ def _posterior(
         state.policy.posterior, protocol, inference if is_look else inference.quick, state
     )
     if is_look or state.policy.reads_posterior(protocol):
-        return fit()
+        with fitting(endpoint, among_several=bool(protocol.endpoints)):
+            return fit()
     return Deferred.of(fit, state.allocation.shape)
 
 
@@ -242,7 +262,7 @@ def _decide(
         refined = {
             name: evidence._replace(posterior=posterior)
             for name, evidence in context.evidence.items()
-            if (posterior := _refined(name, evidence.posterior, results)) is not None
+            if (posterior := _refined(protocol, name, evidence.posterior, results)) is not None
         }
         if not refined:
             return context.evidence, status, results
@@ -252,11 +272,16 @@ def _decide(
         context = replace(context, evidence=evidence, prediction=prediction)
 
 
-def _refined(endpoint: str, posterior: Posterior, results: list[RuleResult]) -> Posterior | None:
+def _refined(
+    protocol: Protocol, endpoint: str, posterior: Posterior, results: list[RuleResult]
+) -> Posterior | None:
     """With more draws where a decision is in doubt. None if none is, or no more can be had."""
     each = (result.within_error(posterior) for result in results if result.endpoint == endpoint)
     in_doubt = [some(arms) for arms in each if arms is not None]
-    return posterior.refined(np.any(in_doubt, axis=0)) if np.any(in_doubt) else None
+    if not np.any(in_doubt):
+        return None
+    with fitting(endpoint, among_several=bool(protocol.endpoints)):
+        return posterior.refined(np.any(in_doubt, axis=0))
 
 
 def _tie_breakers(protocol: Protocol, state: State) -> Floats:

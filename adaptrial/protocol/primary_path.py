@@ -7,6 +7,7 @@ do. This alone says which of those still apply where something else takes part.
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
+from adaptrial.base.prose import listing
 from adaptrial.decisions import AllOf, GroupSequential, Superiority
 from adaptrial.decisions.criteria import Criterion
 from adaptrial.decisions.rule import DecisionRule
@@ -74,6 +75,24 @@ class Influences:
         if self.size and self.resize:
             return "enrollment can both stop for expected success and be extended"
         return None
+
+
+def influence_on_claim(protocol: "Protocol") -> str:
+    """How a further endpoint can change whether an arm is declared superior. Empty if none can."""
+    if not protocol.endpoints:
+        return ""
+    read = {rule.reads_endpoint for rule in protocol.decisions.rules}
+    read |= set(protocol.primary_endpoints)
+    if others := [protocol.label_of(name) for name in protocol.further_views if name in read]:
+        return f"the decisions read {listing(others)}"
+    influences = Influences.of(protocol)
+    if influences.steer:
+        return "the allocation or the selection of arms follows a further endpoint"
+    if PRIMARY_ENDPOINT in informing(protocol) or protocol.outcome.visit_names:
+        return "early outcomes inform the primary endpoint"
+    if isinstance(protocol.decisions.superiority, GroupSequential) and _shares_alpha(protocol):
+        return "the primary endpoint's test shares its alpha with others"
+    return ""
 
 
 def claims_by_multiple_test(protocol: "Protocol") -> bool:

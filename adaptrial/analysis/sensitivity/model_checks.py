@@ -9,7 +9,7 @@ import pandas as pd
 
 from adaptrial.base.arrays import Integers
 from adaptrial.base.document import Table
-from adaptrial.base.errors import InputError
+from adaptrial.base.errors import FitError, InputError
 from adaptrial.base.prose import decimals_for, listing, number, probability
 from adaptrial.engine.step import Step
 from adaptrial.estimators.closed_arms import enrolled_by, on_same_horizon, until_closure
@@ -37,10 +37,11 @@ class FittedModel:
     known: ObservedData
     posterior: Posterior
     rows: Callable[[], Rows]  # those that it saw
+    failure: FitError | None = None  # of an endpoint that no decision reads. It has no posterior
 
     @property
     def run(self) -> Run | None:
-        return self.posterior.run
+        return None if self.failure else self.posterior.run
 
     def inference_data(self) -> Any:
         if self.run is None:
@@ -64,8 +65,10 @@ class FittedModel:
             known = rows if own.reads_rows or seen is self.known else outcome.summed(rows)
             return ContrastFit(own, known, own.posterior(known), arm, versus, scale)
 
-        fit = until_closure(fit_to, protocol.contrasts, closed_at)
-        values = (fit.estimate, *fit.interval(1 - protocol.analysis.level))
+        values = (np.full((len(arm), 1), np.nan),) * 3
+        if not self.failure:
+            fit = until_closure(fit_to, protocol.contrasts, closed_at)
+            values = (fit.estimate, *fit.interval(1 - protocol.analysis.level))
         columns = dict(zip(("estimate", "lower", "upper"), (x[:, 0] for x in values), strict=True))
         return pd.DataFrame({"arm": names[arm], "versus": names[versus], "scale": scale, **columns})
 
@@ -87,7 +90,7 @@ class FittedModel:
         return {"approximation": self.inference.method, "sampling": sampling}
 
     def describe(self) -> Iterator[str]:
-        if self.inference.method == "exact":
+        if self.inference.method == "exact" or self.failure:
             return
         yield f"The posterior is by {METHODS[self.inference.method]}."
         if self.run:
@@ -106,6 +109,8 @@ class FittedModel:
 
     def predictive_checks(self) -> pd.DataFrame:
         model, records = self.inference.model, []
+        if self.failure:
+            raise self.failure
         if model.structure:
             raise InputError(f"predictive_checks: there are none for {model.structure.kind}.")
         for kind, check in predictive_checks(model, self.rows(), self.run):

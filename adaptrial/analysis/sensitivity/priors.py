@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 
 from adaptrial.analysis.replay.trial import Replay
-from adaptrial.analysis.summaries.snapshot import Snapshot
+from adaptrial.analysis.summaries.snapshot import RuleEvaluation, Snapshot
 from adaptrial.base.display import Result, as_json
 from adaptrial.base.document import Printed, Table
 from adaptrial.base.errors import InputError
-from adaptrial.base.prose import probability
+from adaptrial.base.prose import listing, probability
 from adaptrial.base.spec import Positive, inside, parse
+from adaptrial.engine.scheduler import planned_size
 from adaptrial.engine.step import Step, take_step
 from adaptrial.models import NormalPrior
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT, ByEndpoint
@@ -46,6 +47,8 @@ class Sensitivity(Result):
         The contrasts that the priors are on, in words.
     method : str
         How the posteriors under those priors were computed.
+    endpoint : str
+        The endpoint whose priors were changed.
 
     Notes
     -----
@@ -71,6 +74,7 @@ class Sensitivity(Result):
     effect: float
     comparison: str
     method: str
+    endpoint: str
     _looks: dict[str, Snapshot]
 
     @property
@@ -85,7 +89,7 @@ class Sensitivity(Result):
 
     @property
     def arms(self) -> pd.DataFrame:
-        """Each arm's posterior under each prior.
+        """Each arm's posterior on the `endpoint` under each prior.
 
         Returns
         -------
@@ -102,14 +106,33 @@ class Sensitivity(Result):
             (prior, each.arm): each.probability
             for prior, look in self._looks.items()
             for each in look.rule_evaluations
-            if each.rule == "superiority" and each.endpoint == PRIMARY_ENDPOINT
+            if each.rule == "superiority" and each.endpoint == self.endpoint
         }
         p_superior = [read.get((row["prior"], row["arm"]), math.nan) for row in rows]
         return pd.DataFrame(rows).assign(p_superior=p_superior)
 
+    @property
+    def rules(self) -> pd.DataFrame:
+        """Each decision rule's probability under each prior, whichever endpoint it reads.
+
+        Returns
+        -------
+        pandas.DataFrame
+            As `Interim.rules`, with `prior`.
+        """
+        rows = [
+            (prior, *each) for prior, look in self._looks.items() for each in look.rule_evaluations
+        ]
+        return pd.DataFrame(rows, columns=["prior", *RuleEvaluation._fields])
+
+    @property
+    def _scale(self) -> str:
+        return self.protocol.outcomes[self.endpoint].level_scale
+
     def to_dict(self) -> dict[str, Any]:
         priors = {prior: look.to_dict() for prior, look in self._looks.items()}
-        about = {"effect": self.effect, "scale": self.protocol.outcome.level_scale}
+        about = {"effect": self.effect, "scale": self._scale}
+        about |= {"endpoint": self.endpoint} if self.protocol.endpoints else {}
         return as_json(
             {**about, "comparison": self.comparison, "approximation": self.method, "priors": priors}
         )
@@ -138,18 +161,26 @@ class Sensitivity(Result):
         -------
         str
         """
-        scale = self.protocol.outcome.level_scale
+        scale = self._scale
         effect = f"expects a benefit of {self.effect:.3g}"
         if is_ratio(scale):
             effect = f"expects the {in_words(scale)} to be {self.effect:.3g}"
-        which = (
-            f" for {self.protocol.label_of(PRIMARY_ENDPOINT)}" if self.protocol.endpoints else ""
-        )
+        which = f" for {self.protocol.label_of(self.endpoint)}" if self.protocol.endpoints else ""
         return (
             f"Look {self._looks['protocol'].look} was held again under other priors{which}, by "
             f"{METHODS[self.method]}. For {self.comparison}, the skeptic expects no effect, and "
             f"the enthusiast {effect}. Each gives the other's view a probability of 5%."
+            + self._describe_others()
         )
+
+    def _describe_others(self) -> str:
+        read = {
+            each.endpoint for look in self._looks.values() for each in look.rule_evaluations
+        } - {self.endpoint}
+        labels = [self.protocol.label_of(name) for name in self.protocol.roles if name in read]
+        if not labels:
+            return ""
+        return f" The decision also reads {listing(labels)}, whose priors are not changed here."
 
 
 def why_no_sensitivity(replay: Replay) -> str:
@@ -166,8 +197,11 @@ def why_no_sensitivity(replay: Replay) -> str:
     return ""
 
 
-def sensitivity(replay: Replay, effect: float | None, is_quick: bool = False) -> Sensitivity:
+def sensitivity(
+    trial: Replay, endpoint: str, effect: float | None, is_quick: bool = False
+) -> Sensitivity:
     """If it `is_quick`, the other priors get the Laplace approximation, whatever the look had."""
+    replay = trial.for_endpoint(endpoint)
     if problem := why_no_sensitivity(replay):
         raise InputError(f"sensitivity: {problem}")
     protocol, model = replay.looks[-1].protocol, replay.looks[-1].protocol.model
@@ -184,26 +218,50 @@ def sensitivity(replay: Replay, effect: float | None, is_quick: bool = False) ->
     method = (
         "laplace" if is_quick or replay.inference.method == "exact" else replay.inference.method
     )
-    looks = {"protocol": step}
+    looks = {"protocol": trial.looks[-1]}
     for name, mean in (("skeptical", 0.0), ("enthusiastic", direction * size)):
-        other = with_effects(mean, size / ONE_IN_TWENTY)
-        looks[name] = take_step(
-            protocol,
-            ByEndpoint(
-                {PRIMARY_ENDPOINT: Inference(other, method, True), **replay.further_inferences}
-            ),
-            replace(step.before.with_observed(rows), discounted=None),
-            step.event,
-            scores=step.scores,
-            further_scores=step.further_scores,
-        )
+        inference = Inference(with_effects(mean, size / ONE_IN_TWENTY), method, True)
+        looks[name] = _again(trial, endpoint, inference, rows)
     return Sensitivity(
-        protocol,
+        trial.looks[-1].protocol,
         float(unlink(np.array(direction * size), scale)) if is_ratio(scale) else size,
         comparison,
         method,
-        {name: Snapshot.at_look(step) for name, step in looks.items()},
+        endpoint,
+        {name: _snapshot(trial, look, endpoint) for name, look in looks.items()},
     )
+
+
+def _again(trial: Replay, endpoint: str, inference: Inference, rows: Rows) -> Step:
+    """The latest look, with nothing changed but how one endpoint is fitted."""
+    step, state = trial.looks[-1], trial.looks[-1].before
+    inferences = {
+        PRIMARY_ENDPOINT: trial.inference,
+        **trial.further_inferences,
+        endpoint: inference,
+    }
+    state = replace(state, endpoints=ByEndpoint({**state.endpoints, endpoint: rows}))
+    if endpoint == step.protocol.allocation_endpoint:
+        state = replace(state, discounted=None)
+    return take_step(
+        step.protocol,
+        ByEndpoint({name: inferences[name] for name in step.posteriors}),
+        state,
+        step.event,
+        futility_overruled=step.futility_overruled,
+        scores=step.scores,
+        further_scores=step.further_scores,
+        fitted={name: own for name, own in step.posteriors.items() if name != endpoint},
+    )
+
+
+def _snapshot(trial: Replay, look: Step, endpoint: str) -> Snapshot:
+    """With the whole look's rules and decision, and the arms' posteriors on one endpoint."""
+    found = Snapshot.at_look(look)
+    if endpoint == PRIMARY_ENDPOINT:
+        return found
+    own = replace(trial, looks=[look]).for_endpoint(endpoint).looks[-1]
+    return replace(found, arms=Snapshot.at_look(own).arms)
 
 
 def _benefit(effect: float, scale: str, direction: int) -> float:
@@ -224,7 +282,10 @@ def _detectable(replay: Replay, rows: Rows) -> float:
     variance = np.median(
         covariance[arm, arm] + covariance[versus, versus] - 2 * covariance[arm, versus]
     )
-    return NINETY_PERCENT_POWER * math.sqrt(variance * min(_progress(step), 1))
+    progress = _progress(step)
+    if replay.whole is not None:  # the schedule does not count this endpoint
+        progress = rows.count.sum() / planned_size(protocol.schedule)
+    return NINETY_PERCENT_POWER * math.sqrt(variance * min(progress, 1))
 
 
 def _progress(step: Step) -> float:

@@ -1,9 +1,10 @@
 """Every endpoint as an interim analysis sees it: what was observed, and the posteriors."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -19,8 +20,11 @@ from adaptrial.analysis.summaries.endpoint_labels import short_label, title_of
 from adaptrial.analysis.summaries.snapshot import credible_limits
 from adaptrial.base.arrays import ratio
 from adaptrial.base.document import Printed, Table
+from adaptrial.base.errors import FitError, fitting
 from adaptrial.base.prose import counted, decimals_of, interval, number, percent
+from adaptrial.models import Posterior
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
+from adaptrial.models.posteriors.posterior import Lazy
 from adaptrial.models.scales import in_words
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.endpoint_columns import column_of
@@ -43,13 +47,25 @@ def stands_at_look(run: Replay) -> bool:
 
 def fitted_now(run: Replay) -> FittedModel:
     """At the look where the data stand or the trial ended, and otherwise to all the data."""
-    if not stands_at_look(run):
+    if stands_at_look(run):
+        step = run.looks[-1]
+        known, posterior = step.after.observed, step.posterior
+        fitted = FittedModel(run.inference, known, posterior, lambda: run.rows_at(step.event))
+    else:
         known = all_known(run)
-        return FittedModel(run.inference, known, run.inference.posterior(known), lambda: run.rows)
-    step = run.looks[-1]
-    return FittedModel(
-        run.inference, step.after.observed, step.posterior, lambda: run.rows_at(step.event)
-    )
+        posterior = cast(Posterior, Lazy(partial(run.inference.posterior, known)))
+        fitted = FittedModel(run.inference, known, posterior, lambda: run.rows)
+    try:
+        with _fitting(run):
+            return replace(fitted, posterior=Lazy.resolved(posterior))
+    except FitError as error:
+        if run.whole is None:
+            raise
+        return replace(fitted, failure=error)  # one that a decision read would have failed then
+
+
+def _fitting(run: Replay) -> AbstractContextManager[None]:
+    return fitting(run.endpoint, among_several=bool((run.whole or run).protocol.endpoints))
 
 
 @dataclass(frozen=True)
@@ -81,11 +97,14 @@ class EndpointSummary:
         count, totals = rows.count[0], rows.totals()[0]
         pending = np.bincount(rows.arm[0], minlength=arms) - count
         mean = np.where(outcome.averages_outcomes, ratio(totals, count), np.nan)
+        limits = [np.full(arms, np.nan)] * 3
+        if not self.fitted.failure:
+            limits = credible_limits(view, self.fitted.posterior)
         columns = (
             view.arm_names,
             *(each.astype(int).tolist() for each in (count, pending)),
             totals.astype(int).tolist() if outcome.sums_to_events else [None] * arms,
-            *(each.tolist() for each in (mean, *credible_limits(view, self.fitted.posterior))),
+            *(each.tolist() for each in (mean, *limits)),
         )
         return [EndpointArm(*row) for row in zip(*columns, strict=True)]
 
@@ -93,7 +112,8 @@ class EndpointSummary:
     def contrasts(self) -> pd.DataFrame:
         run = self.run
         protocol = run.looks[-1].protocol if stands_at_look(run) else run.protocol
-        return self.fitted.contrasts(protocol, closed_at(run.whole or run))
+        with _fitting(run):  # a closed arm's contrast has a fit of its own
+            return self.fitted.contrasts(protocol, closed_at(run.whole or run))
 
     @property
     def participants(self) -> ParticipantSummary:
@@ -117,6 +137,11 @@ class EndpointSummary:
     def notes(self) -> Iterator[str]:
         """On a further endpoint, apart from what holds for the whole trial."""
         found = [*shared_notes(self.run, self.fitted), *self._left_out()]
+        if failure := self.fitted.failure:
+            found.append(
+                f"Its model could not be fitted: {failure.problem}. So it has no posterior here. "
+                "No decision at this analysis depends on it."
+            )
         found += conflicts(borrowing(self.run.protocol, self.fitted.known))
         if objection := self.run.follow_up_objection:
             found.append(f"Its figures may be biased, as {objection.reason}. {objection.remedy}")

@@ -105,10 +105,14 @@ class StoredDraws(Command[None]):
     def read_by(
         self, inferences: ByEndpoint[Inference], ledger: LedgerView
     ) -> ByEndpoint[Inference]:
-        """Each that is sampled takes these draws in place of new ones."""
+        """Each that is sampled takes these draws in place of new ones.
+
+        There are none of an endpoint that nothing read, and that could not be fitted.
+        """
         rows, found = _rows_of(ledger), ByEndpoint(inferences)
-        for name in (name for name, inference in inferences.items() if inference.is_sampled):
-            found[name] = self._by_endpoint[name].read_by(inferences[name], rows[name])
+        for name, inference in inferences.items():
+            if inference.is_sampled and name in self._by_endpoint:
+                found[name] = self._by_endpoint[name].read_by(inference, rows[name])
         return found
 
     @property

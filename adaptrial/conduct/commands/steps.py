@@ -1,5 +1,6 @@
 """What a look and an update share: the driver, run for one event on all the ledger's data."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from adaptrial.analysis.replay.outcome_order import order_of
 from adaptrial.analysis.replay.recorded import RecordedRows, RecordedSums, rows_by_endpoint
 from adaptrial.analysis.replay.timeline import Timeline
 from adaptrial.base.arrays import Integers
+from adaptrial.base.errors import FitError
 from adaptrial.conduct.audit.dating import Datings
 from adaptrial.conduct.audit.participants import participants_of
 from adaptrial.conduct.audit.times import Times
@@ -37,6 +39,7 @@ from adaptrial.engine.table.allocation_record import AllocationRecord
 from adaptrial.estimators.estimator import Design
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT, ByEndpoint
 from adaptrial.models.inference import Inference
+from adaptrial.models.posteriors.posterior import Lazy
 from adaptrial.models.rows import Rows
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.visits import visit_endpoints
@@ -84,8 +87,11 @@ def sample(ledger: LedgerView, look: int | None) -> StoredDraws | None:
     if not (sampled := [name for name, each in inferences.items() if each.is_sampled]):
         return None
     Inference.of(inferences.primary.model)  # a user's model has to have been passed
-    posteriors = _run(ledger, look, inferences).posteriors
-    return StoredDraws.of({name: posteriors[name] for name in sampled})
+    posteriors, found = _run(ledger, look, inferences).posteriors, {}
+    for name in sampled:
+        with suppress(FitError):  # any that the step reads has been fitted by now
+            found[name] = Lazy.resolved(posteriors[name])
+    return StoredDraws.of(found)
 
 
 def state_after(ledger: LedgerView, state: LedgerState, step: Step) -> LedgerState:

@@ -170,13 +170,28 @@ class FittedPosterior(Posterior):
         return wanted.where_ready(np.array(found), self)
 
 
-class Deferred:
-    """Stands in for a posterior that is seldom asked for, and is fitted only then."""
+class Lazy:
+    """Stands in for a posterior, which is fitted when anything at all is asked of it."""
+
+    def __init__(self, fit: Callable[[], Posterior]) -> None:
+        self._fit = cache(fit)
+
+    @staticmethod
+    def resolved(posterior: "Posterior | Lazy") -> Posterior:
+        return posterior._fit() if isinstance(posterior, Lazy) else posterior
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._fit(), name)
+
+
+class Deferred(Lazy):
+    """One that is seldom asked for, and is taken to be ready without being fitted."""
 
     failed = None
 
     def __init__(self, fit: Callable[[], Posterior], shape: tuple[int, ...]) -> None:
-        self._fit, self.ready = cache(fit), np.ones(shape, bool, order="F")
+        super().__init__(fit)
+        self.ready = np.ones(shape, bool, order="F")
 
     @classmethod
     def of(cls, fit: Callable[[], Posterior], shape: tuple[int, ...]) -> Posterior:
@@ -184,6 +199,3 @@ class Deferred:
 
     def error_at(self, probability: float) -> None:
         return None
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._fit(), name)
