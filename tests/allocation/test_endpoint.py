@@ -54,7 +54,7 @@ SLOW = {
         {"sd": 1, "accrual": 1},
     ),
     "survival": (
-        at.TimeToEvent(better="longer", unit="days"),
+        at.TimeToEvent(better="longer", unit="days", inference="laplace"),
         at.Schedule([2, 30], by="events", max_participants=60),
         {"accrual": 1},
     ),

@@ -121,6 +121,7 @@ def _predictive_probabilities(document: Document, look: Interim) -> None:
     titles = {name: title for name, title in TITLES.items() if frame[name].notna().any()}
     columns = {title: of(name, partial(uncertain, decimals=3)) for name, title in titles.items()}
     note = " ".join(f'"{titles[name]}" is {how}.' for name, how in _HOW.items() if name in titles)
+    note = f"{note} {look.why_no_p_superior}".strip()
     caption = "The predictive probability of success, given the data so far."
     document.table("predictive", caption, frame, {"Arm": of("arm"), **columns}, note=note)
 
