@@ -99,7 +99,7 @@ def _obstacle(protocol: Protocol) -> str | None:
     if len(protocol.arms) != 2 or not is_plain or protocol.model.stated_method:
         return "is for two arms with a binary outcome and Beta priors"
     if protocol.endpoints:
-        return "is for one endpoint"
+        return "is not supported with several endpoints"
     if schedule.lag or schedule.delay or schedule.is_uneven:
         return "needs each outcome at once, with no lag, delay or looks by time"
     if rule.max_step or protocol.restrictions or schedule.resize:

@@ -1,14 +1,14 @@
 """`check_approximation`: a simulation's looks, analyzed again by NUTS."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import count
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
-from adaptrial.base.arrays import Floats
+from adaptrial.base.arrays import Floats, Integers
 from adaptrial.base.display import Result, as_json, versions
 from adaptrial.base.docstrings import parameters_from
 from adaptrial.base.document import Heading, Printed, Table
@@ -16,9 +16,12 @@ from adaptrial.base.errors import InputError
 from adaptrial.base.prose import counted, number
 from adaptrial.base.recipe import Recipe
 from adaptrial.base.spec import PositiveCount, inside, parse
+from adaptrial.decisions.scores import Scores
+from adaptrial.engine.events import Event
 from adaptrial.engine.sampling.setup import SimulationSetup
+from adaptrial.engine.state import State
 from adaptrial.engine.step import Step, take_step
-from adaptrial.models.by_endpoint import ByEndpoint
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT, ByEndpoint
 from adaptrial.models.inference import METHODS, Inference, read_method
 from adaptrial.models.posteriors.contrast_quantiles import ContrastQuantiles
 from adaptrial.protocol import Protocol
@@ -60,6 +63,15 @@ class ComparedLook(NamedTuple):
     overconfidence: float
 
 
+class _Look(NamedTuple):
+    """What a look of one trial starts from."""
+
+    state: State
+    event: Event
+    scores: Scores | None
+    further_scores: Mapping[str, Any]
+
+
 @parameters_from(simulate)
 def check_approximation(
     protocol: Protocol,
@@ -73,7 +85,8 @@ def check_approximation(
     """Compare an approximate posterior with that of NUTS, at looks of simulated trials.
 
     Each look comes from a trial of its own, and is drawn at random from that trial's looks.
-    `simulate` has the same trials with the same seed.
+    `simulate` has the same trials with the same seed. With several endpoints, it compares the
+    primary one's posterior and each that a rule or the allocation reads.
 
     Parameters
     ----------
@@ -106,11 +119,6 @@ def check_approximation(
         raise InputError("approximation: NUTS is the standard here. Name one to set beside it.")
     if structure := protocol.model.structure:
         raise InputError(f"approximation: {structure.kind} is never fitted by NUTS. Check another.")
-    if protocol.endpoints:
-        raise InputError(
-            "approximation: this check is not supported with several endpoints. Check each as the "
-            "[outcome] of a protocol of its own."
-        )
     chosen = choose_scenarios(protocol, scenarios)
     setups = scenario_setups(protocol, chosen, method)
     looks = inside("looks", parse, Annotated[PositiveCount, Field(le=MOST_LOOKS)], looks)
@@ -120,8 +128,8 @@ def check_approximation(
         for (name, setup), numbers in zip(
             setups.items(), np.array_split(range(looks), len(setups)), strict=True
         ):
-            for _, (trial, step) in zip(numbers, _drawn_looks(setup, name, seed), strict=False):
-                compared = _compare(setup, step)
+            for _, (trial, look) in zip(numbers, _drawn_looks(setup, name, seed), strict=False):
+                compared = _compare(setup, look)
                 found += [ComparedLook(name, trial, *compared)] if compared else []
                 unfitted += compared is None
                 advance(1)
@@ -132,7 +140,7 @@ def check_approximation(
     return ApproximationCheck(protocol, method, seed, tuple(found), unfitted, recipe)
 
 
-def _drawn_looks(setup: SimulationSetup, scenario: str, seed: int) -> Iterator[tuple[int, Step]]:
+def _drawn_looks(setup: SimulationSetup, scenario: str, seed: int) -> Iterator[tuple[int, _Look]]:
     size = batch_size(setup)
     for place in count():
         batch = TrialBatch(setup, scenario, seed, place)
@@ -142,42 +150,69 @@ def _drawn_looks(setup: SimulationSetup, scenario: str, seed: int) -> Iterator[t
             own = [step for step in conducted if trial in step.before.trials]
             step = own[rng.integers(len(own))]
             row = np.flatnonzero(step.before.trials == trial)
-            scores = step.scores and step.scores.take(row)
-            yield place * size + trial, replace(step, before=step.before.take(row), scores=scores)
+            yield place * size + trial, _of_rows(step, row)
 
 
-def _compare(setup: SimulationSetup, drawn: Step) -> tuple[Any, ...] | None:
-    """None if either has no posterior."""
-    protocol, state, active = setup.protocol, drawn.before, drawn.before.trial_status.active
-    nuts = Inference(protocol.model, "nuts")
-    approximate, exact = (
-        take_step(protocol, ByEndpoint.of(inference), state, drawn.event, scores=drawn.scores)
-        for inference in (setup.inference, nuts)
+def _of_rows(step: Step, rows: Integers) -> _Look:
+    further = {name: scores.take(rows) for name, scores in step.further_scores.items()}
+    return _Look(
+        step.before.take(rows), step.event, step.scores and step.scores.take(rows), further
     )
-    if not (approximate.posterior.ready & exact.posterior.ready)[active].all():
+
+
+def _compare(setup: SimulationSetup, look: _Look) -> tuple[Any, ...] | None:
+    """None if either has no posterior. Gaps are means over the endpoints that are compared."""
+    protocol, active = setup.protocol, look.state.trial_status.active
+    names = [
+        n for n in protocol.endpoint_names if n in {PRIMARY_ENDPOINT, *protocol.posterior_endpoints}
+    ]
+    own = setup.by_endpoint.map(lambda each: each.inference)
+    nuts = ByEndpoint(
+        {**own, **{n: Inference(protocol.for_endpoint(n).model, "nuts") for n in names}}
+    )
+    approximate, exact = (
+        take_step(
+            protocol,
+            each,
+            look.state,
+            look.event,
+            scores=look.scores,
+            further_scores=look.further_scores,
+        )
+        for each in (own, nuts)
+    )
+    if not all(
+        step.posteriors[n].ready[active].all() for step in (approximate, exact) for n in names
+    ):
         return None
     statuses = (step.after.trial_status.by_field().values() for step in (approximate, exact))
-    differ = any((a != b).any() for a, b in zip(*statuses, strict=True))
-    p_best, p_exact = (step.posterior.p_best(active)[active] for step in (approximate, exact))
-    gap = p_best - p_exact
+    differ = not all(np.array_equal(a, b) for a, b in zip(*statuses, strict=True))
+    p_best, p_exact = (
+        np.array([step.posteriors[name].p_best(active)[active] for name in names])
+        for step in (approximate, exact)
+    )
+    gap, leaders = p_best - p_exact, (p_best + p_exact).argmax(axis=1)
     moved = (approximate.after.allocation - exact.after.allocation)[active]
+    widths = [_widths(own[n], approximate, n) / _widths(nuts[n], exact, n) for n in names]
     return (
-        drawn.event.number,
-        int(state.observed.count[active].min()),
+        look.event.number,
+        int(look.state.observed.count[active].min()),
         differ,
         float(np.abs(gap).mean()),
         np.nan if differ or exact.after.trial_status.reason[0] else float(np.abs(moved).mean()),
-        float(np.nanmean(_widths(setup.inference, approximate) / _widths(nuts, exact))),
-        float(gap[(p_best + p_exact).argmax()]),
+        float(np.nanmean(widths)),
+        float(gap[np.arange(len(names)), leaders].mean()),
     )
 
 
-def _widths(inference: Inference, step: Step) -> Floats:
+def _widths(inference: Inference, step: Step, endpoint: str) -> Floats:
     """Of the contrasts' 95% credible intervals. NaN for an arm that has none yet."""
     arm, versus = np.array(step.protocol.contrasts).T
     scale, tails = inference.model.outcome.level_scale, (0.025, 0.975)
-    wanted = ContrastQuantiles(inference, step.before.observed, arm, versus, scale, tails)
-    low, high = step.posterior.contrast_quantiles(wanted)
+    wanted = ContrastQuantiles(
+        inference, step.before.endpoints[endpoint], arm, versus, scale, tails
+    )
+    low, high = step.posteriors[endpoint].contrast_quantiles(wanted)
     return high - low
 
 

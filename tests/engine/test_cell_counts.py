@@ -115,8 +115,6 @@ def test_a_simulation_names_the_approximation_of_any_endpoint():
 def test_an_approximation_serves_every_endpoint():
     setup = scenario_setups(design([50]), {"s": scenario()}, "laplace")["s"]
     assert {each.inference.method for each in setup.by_endpoint.values()} == {"laplace"}
-    with pytest.raises(at.InputError, match="not supported with several endpoints"):
-        at.check_approximation(design([50]), scenario())
 
 
 def test_a_past_trial_is_not_resampled_for_only_one_of_its_endpoints():
