@@ -123,6 +123,7 @@ def test_a_stop_for_harm_is_said_to_be_one():
     assert "ended for harm at look 1" in summary
     assert "drug was closed for harm, on major bleeding." in summary
     assert "without that verdict" not in summary
+    assert "Closed for harm: drug." in words(at.interim(protocol(), data).report())
 
 
 def test_a_stop_for_expected_success_is_said_to_be_one():

@@ -110,6 +110,9 @@ def _safety(document: Document, look: Interim, safety: Sequence[EndpointResult])
     if harms.empty:
         columns, note = {}, ""
     _table(document, look, "safety", "Each safety endpoint by arm", safety, columns, note)
+    statuses = look.arms["status"]
+    if harmful := listing(statuses.index[statuses == "harmful"]):
+        document.text(f"{harmful}.", lead="Closed for harm:")
     read = {rule.reads_endpoint for rule in protocol.decisions.parts(Harm)}
     if unread := [each.label for each in safety if each.name not in read]:
         document.text(f"No harm rule reads {listing(unread, 'or', most=100)}.")
@@ -137,6 +140,8 @@ def _table(
     informed = look.details.get("early_outcomes", pd.DataFrame(columns=["endpoint"]))["endpoint"]
     if labels := listing(each.label for each in results if each.name in set(informed)):
         about += f" For {labels}, it also uses the early outcomes of those who are pending."
+    if look.contrasts_end_at_closure:
+        about += " A closed arm is compared with the participants who entered before it closed."
     titles = ("Known", "Pending or lost", f"Contrast ({level} CrI)")
     endpoint_results.table(
         document, name, f"{caption}{when}.", results, titles, more, f"{note} {about}"

@@ -132,6 +132,8 @@ def _table(
     titles = ("Analyzed", "Missing", f"Estimate ({percent(result.protocol.analysis.level)} CI)")
     shown = [title for title, cell in columns.items() if cell]
     note = " ".join(_notes(frame, shown))
+    if has["rejected"] and results[0].role == "co-primary":
+        note += " Co-primary endpoints are one hypothesis, so they have one familywise p."
     endpoint_results.table(document, name, caption, results, titles, columns, note)
 
 
