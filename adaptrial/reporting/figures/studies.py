@@ -65,7 +65,12 @@ def _null_errors(axes: Axes, table: pd.DataFrame) -> None:
     rising, falling = (table["pattern"].str.endswith(f"{word} drift") for word in DIRECTIONS)
     for rows, name, color, marker in (
         (table[~(equal | points | rising | falling)], "Partial nulls", ORANGE, "s"),
-        (table[equal], "All at the null", BLUE, "o"),
+        (
+            table[equal],
+            "All arms at the null" if "endpoint" in table else "All at the null",
+            BLUE,
+            "o",
+        ),
         (table[rising], "Rising drift", GREEN, "^"),
         (table[falling], "Falling drift", GRAY, "v"),
     ):

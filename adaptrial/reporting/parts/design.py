@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import date
 from functools import partial
 
+from adaptrial.base.document import Table
 from adaptrial.base.errors import InputError
 from adaptrial.base.prose import counted, listing, percent
 from adaptrial.decisions import GroupSequential, Harm
@@ -20,6 +22,8 @@ from adaptrial.reporting.figures.style import shortened
 from adaptrial.reporting.figures.trial_history import arm_strips
 from adaptrial.reporting.parts import about, characteristics, endpoint_design, plan, priors, regret
 from adaptrial.simulation.evaluation.result import DesignEvaluation
+
+MOST_NUMBERS = 6  # columns of a study's table, each with its Monte Carlo error
 
 
 def write(evaluation: DesignEvaluation, day: date, studies: Sequence[Study] = ()) -> Document:
@@ -76,13 +80,28 @@ def _study(document: Document, study: Study) -> None:
     name = study.name + (f"_{len(document.sections)}" if study.name in document.sections else "")
     document.section(name, study.title)
     document.text(*study.sentences())
-    document.printed(name, study.caption, study.table, study.shown())
+    first, *more = _in_parts(study.shown()) if study.protocol.endpoints else [study.shown()]
+    document.printed(name, study.caption, study.table, first)
+    for part in more:
+        document.printed(f"{name}_continued", "Continued.", study.table, part)
     for key, frame, shown in study.further_tables():
         document.printed(f"{name}_{key}", shown.caption, frame, shown)
     draw, caption = FIGURES[type(study)]
     document.figure(name, caption, partial(draw, study))
     for each in study.substudies:
         _study(document, each)
+
+
+def _in_parts(table: Table) -> list[Table]:
+    """Two tables with the same labels, if its numbers would not fit across a page."""
+    count, labels = len(table.columns), table.labels
+    if count - labels <= MOST_NUMBERS:
+        return [table]
+    middle, parts = (labels + count + 1) // 2, []
+    for own in (slice(labels, middle), slice(middle, count)):
+        columns, *rows = ([*line[:labels], *line[own]] for line in (table.columns, *table.rows))
+        parts.append(replace(table, columns=columns, rows=rows))
+    return parts
 
 
 def _findings(evaluation: DesignEvaluation, is_calibrated: bool) -> Iterator[str]:
