@@ -108,7 +108,7 @@ def _finding(protocol: Protocol, rows: Sequence[HypothesisRow]) -> str:
     rejected: dict[str, list[str]] = {}
     for row in rows:
         if row.rejected:
-            rejected.setdefault(row.arm, []).append(protocol.label_of(row.endpoint))
+            rejected.setdefault(row.arm, []).append(short_label(protocol, row.endpoint))
     if not rejected:
         return "No null hypothesis is rejected."
     each = (f"for {arm} on {listing(labels, most=60)}" for arm, labels in rejected.items())
