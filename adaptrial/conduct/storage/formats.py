@@ -16,7 +16,8 @@ from adaptrial.conduct.storage.codec import JsonObject
 
 FORMAT, EXTENDED_FORMAT = 2, 3
 READABLE = (1, 2, 3)
-EXTENSIONS = ("regime.endpoints", "regime.verdicts.enrollment_stop")  # that call for format 3
+# The fields of a state that call for format 3.
+EXTENSIONS = ("regime.endpoints", "regime.hypotheses", "regime.verdicts.enrollment_stop")
 
 
 class Codes:
