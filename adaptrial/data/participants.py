@@ -112,6 +112,13 @@ class Participants:
             further={},
         )
 
+    @property
+    def followed_endpoint(self) -> str:
+        """The first that is a time to an event, and so keeps a calendar; or else the primary."""
+        each = {PRIMARY_ENDPOINT: self, **self.further}
+        followed = (name for name, own in each.items() if isinstance(own.values, EventTimes))
+        return next(followed, PRIMARY_ENDPOINT)
+
     def take(self, order: Integers) -> Self:
         def taken(column: Floats | None) -> Floats | None:
             return None if column is None else column[order]

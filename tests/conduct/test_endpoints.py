@@ -131,7 +131,7 @@ def test_progression_is_followed_up_and_cannot_come_after_death(tmp_path):
     trial = enrolled(tmp_path, design(PFS, outcome=SURVIVAL))
     trial.record(table(pfs_time=[10, 50], pfs_censored=[1, 0]))
     assert "0 corrections" in trial.record_one("P0", endpoint="pfs", time=30, event=0).done
-    with pytest.raises(at.DataError, match="'pfs_censored'.*give a reason"):
+    with pytest.raises(at.DataError, match=r"'pfs_censored'.*give a reason"):
         trial.record(table(pfs_time=[30, 50], pfs_censored=[1, 1]))
     with pytest.raises(at.DataError, match="pfs that runs past the event of the primary"):
         trial.record_one("P1", time=40, event=1)

@@ -71,9 +71,12 @@ class _RealTrial(Source):
         if self.participants.enrolled is None:
             return None
         event, timeline, cells = self.events[index], self.timeline, len(state.trials)
-        entry = entry_times(self.protocol, self.participants)[: event.randomized]
-        now = timeline.elapsed[event] if timeline.elapsed else timeline.moment(event)
-        return Enrollment(np.tile(entry, (cells, 1)), np.full(cells, now))
+        if timeline.elapsed:
+            entry, now = entry_times(self.protocol, self.participants), timeline.elapsed[event]
+        else:  # only for a time to an event is a moment a time
+            name = self.participants.followed_endpoint
+            entry, now = self.participants.for_endpoint(name).entry, timeline.moment(event, name)
+        return Enrollment(np.tile(entry[: event.randomized], (cells, 1)), np.full(cells, now))
 
     def stage_family(self, index: int, state: State) -> Mask:
         """An arm that got nobody, of the many that it was due, evidently closed before."""
