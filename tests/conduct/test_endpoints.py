@@ -201,7 +201,9 @@ def test_the_last_look_waits_only_for_what_it_decides_on(tmp_path):
     trial.record(data[["participant"]].assign(other=[0, 1] * 5)[:8])
     trial.withdraw("P8", reason="moved")
     assert "Look 2 waits for other for 1 participant" in trial.status().schedule
-    assert trial.look().look is None
+    between = trial.look()
+    assert between.look is None
+    assert "Look 2 waits for other" in " ".join(between.notes)
     assert trial.record_one("P9", other=1).look_due
     assert trial.look().decision == "max"
 

@@ -18,7 +18,7 @@ from adaptrial.data.cut import AsOf
 from adaptrial.data.follow_up import TrialFollowUp
 from adaptrial.data.further_endpoints import waits_alike
 from adaptrial.data.participants import NO_DATES, Dates, Participants
-from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT, ByEndpoint
+from adaptrial.models.by_endpoint import ByEndpoint
 from adaptrial.models.outcome.settings import DAYS
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.endpoint_columns import column_of
@@ -214,12 +214,6 @@ class Datings:
         self.each = ByEndpoint({name: Dating.of(ledger, times, name) for name in protocol.views})
         self.primary = self.each.primary
         self._further = {name: self.each[name] for name in protocol.further_views}
-
-    @property
-    def followed_endpoint(self) -> str:
-        """The first that is a time to an event, and so keeps a calendar."""
-        followed = (name for name, own in self.each.items() if isinstance(own, _EventDating))
-        return next(followed, PRIMARY_ENDPOINT)
 
     def for_table(self) -> dict[str, Dates]:
         return {name: own.for_table() for name, own in self.each.items()}

@@ -66,7 +66,7 @@ class LedgerReplay(Replay):
             own = self.counts_at[event].of_endpoint(endpoint)
             events.append(event._replace(outcomes=getattr(own, unit)))
         order = order_for(self.protocol, self.participants, endpoint)
-        return replace(self.timeline, outcome_order=order, events=events)
+        return replace(self.timeline, outcome_order=order, events=events, times=order.cut_times({}))
 
 
 @dataclass
@@ -267,3 +267,5 @@ class LedgerReplayer:
             )
         if due.look:
             yield f"{due.describe()} Take it with: adaptrial trial look"
+        elif due.is_waiting:
+            yield due.describe()

@@ -55,6 +55,14 @@ class Due(NamedTuple):
             return False
         return scheduler.is_look_due(upcoming.milestone, self.counts)
 
+    @property
+    def is_waiting(self) -> bool:
+        """Whether the last look would be due, but for the outcomes of further endpoints."""
+        upcoming = self.state.next_look
+        if upcoming is None or not self.waits_at(upcoming.look):
+            return False
+        return upcoming.milestone.is_reached(self.counts)
+
     def waits_at(self, look: int | None) -> bool:
         """Whether that look, counted from 1, lacks outcomes of a further endpoint."""
         further = self.state.design.further
@@ -83,7 +91,7 @@ class Due(NamedTuple):
             return f"Look {look} is due, and has been deferred."
         if self.look:
             return f"Look {look} is due."
-        if self.waits_at(look) and milestone.is_reached(self.counts):
+        if self.is_waiting:
             each = (f"{name} for {counted(n, 'participant')}" for name, n in self.awaited.items())
             return (
                 f"Look {look} waits for {listing(each)}. If no more will come, ask for it "
