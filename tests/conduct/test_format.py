@@ -89,12 +89,23 @@ def test_format_2(name, tmp_path):
     assert trial.verify(key=True).ok
 
 
-@pytest.mark.parametrize("name", FORMAT_2)
+@pytest.mark.parametrize("name", [*(f"2_{each}" for each in FORMAT_2), "3_endpoints"])
 def test_an_entrys_types_give_back_the_very_text_that_was_stored(name, tmp_path):
-    for row in rows_of(copy_of(f"format_2_{name}.db", tmp_path)):
+    for row in rows_of(copy_of(f"format_{name}.db", tmp_path)):
         entry = Entry.read(Row(*row))
         command = command_in(entry)
         result = to_json(command.result_in(entry)) if entry.content.result else {}
         content = entry.content._replace(arguments=to_json(command), result=result)
         envelope = {key: json.loads(entry.row.text)[key] for key in ENVELOPE}
         assert json.dumps(envelope | content.to_json(), separators=(",", ":")) == entry.row.text
+
+
+def test_format_3(tmp_path):
+    """It has a graph that rejected at look 1, a time to an event, and an endpoint added later."""
+    trial = copy_of("format_3_endpoints.db", tmp_path)
+    assert trial.verify(key=True).ok
+    assert version_of(trial) == 3
+    assert trial.randomize("next").is_new
+    trial.record_one("next", 1, other=0, bleeding=0)
+    assert trial.look(final=True).hypotheses.rejected_at.dropna().tolist() == [1]
+    assert trial.verify(key=True).ok

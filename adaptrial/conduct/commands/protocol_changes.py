@@ -34,18 +34,16 @@ def check_amendment(ledger: LedgerView, old: Protocol, new: Protocol) -> None:
 
 def changes_rules(old: Protocol, new: Protocol) -> bool:
     """Whether the trial could end otherwise. An added endpoint may come under an earlier rule."""
-    before, after = (
-        (each.schedule, each.decisions, each.decisions.rules, _early_endpoints(each))
-        for each in (old, new)
-    )
-    return before != after
+    return _rules(old) != _rules(new)
 
 
-def _early_endpoints(protocol: Protocol) -> dict[str, list[tuple[str, str | None]]]:
-    return {
-        name: [(each.name, each.link) for each in early]
-        for name, early in informing(protocol).items()
+def _rules(protocol: Protocol) -> tuple[object, ...]:
+    tests = {each.name: each.test for each in protocol.endpoints or () if each.test}
+    early = {
+        name: [(each.name, each.link) for each in endpoints]
+        for name, endpoints in informing(protocol).items()
     }
+    return protocol.schedule, protocol.decisions, protocol.decisions.rules, tests, early
 
 
 def only_describes(old: Protocol, new: Protocol) -> bool:
