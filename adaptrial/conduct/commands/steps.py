@@ -1,7 +1,8 @@
 """What a look and an update share: the driver, run for one event on all the ledger's data."""
 
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -57,9 +58,9 @@ def event_of(ledger: LedgerView, look: int | None) -> Event:
 def timeline_of(
     ledger: LedgerView, participants: Participants, events: list[Event], look: int | None
 ) -> Timeline:
-    """The latest event sees everything that has been recorded, so none has a time of its own."""
+    """The latest event sees all follow-up that has been recorded, so none has a time of its own."""
     order = order_of(ledger.protocol, participants)
-    return Timeline(order, events, look, improvised=False, deviations={}, times={})
+    return Timeline(order, events, look, improvised=False, deviations={}, times=order.cut_times({}))
 
 
 def engine_state(ledger: LedgerView) -> State:
@@ -143,35 +144,43 @@ def _source(ledger: LedgerView, event: Event, inferences: ByEndpoint[Inference])
     else:
         source = RecordedSums(protocol, inference, participants, timeline)
     if event.look is not None:
-        logged, changes = list(view.assignments), list(view.changes)
-        source.weighted = lambda _index, _state, name: _weighted(
-            protocol, name, inferences[name], participants, logged, changes
-        )
+        data = _LookData(protocol, inferences, participants, [*view.assignments], [*view.changes])
+        source.weighted = lambda _index, _state, endpoint: data.weighted(endpoint)
     if event.look is not None and protocol.combination:
         source.in_earlier_stage = stages.in_earlier_stage(ledger)
         source.closed_in_stage = np.isin(protocol.arm_names, ledger.state.closed_in_stage or [])
     return source
 
 
-def _weighted(
-    protocol: Protocol,
-    endpoint: str,
-    inference: Inference,
-    participants: Participants,
-    assignments: list[JsonObject],
-    changes: list[int],
-) -> tuple[ParticipantGroups, Design]:
-    """By the probabilities that were logged. An arm has 0 before an amendment added it."""
-    logged = np.zeros((len(assignments), len(protocol.arms)))
-    for row, result in zip(logged, assignments, strict=True):
-        own = from_json(Randomized, result).probabilities
-        row[: len(own)] = own
-    is_new = batch_starts(np.zeros(len(logged), int), logged)
-    record = AllocationRecord.of_one_trial(logged[is_new], is_new.cumsum() - 1)
-    view, rows = protocol.for_endpoint(endpoint), rows_by_endpoint(protocol, participants, changes)
-    visits = [rows[name] for name in visit_endpoints(endpoint, view.outcome)]
-    groups = table_groups(view, inference, rows[endpoint], record, visits=visits)
-    return groups, single_look_design(view, inference)
+@dataclass(frozen=True)
+class _LookData:
+    """For the estimators. Nothing is computed until it is asked for."""
+
+    protocol: Protocol
+    inferences: ByEndpoint[Inference]
+    participants: Participants
+    assignments: list[JsonObject]
+    changes: list[int]
+
+    def weighted(self, endpoint: str) -> tuple[ParticipantGroups, Design]:
+        view, inference = self.protocol.for_endpoint(endpoint), self.inferences[endpoint]
+        visits = [self._rows[name] for name in visit_endpoints(endpoint, view.outcome)]
+        groups = table_groups(view, inference, self._rows[endpoint], self._record, visits=visits)
+        return groups, single_look_design(view, inference)
+
+    @cached_property
+    def _rows(self) -> ByEndpoint[Rows]:
+        return rows_by_endpoint(self.protocol, self.participants, self.changes)
+
+    @cached_property
+    def _record(self) -> AllocationRecord:
+        """Of the probabilities that were logged. An arm has 0 before an amendment added it."""
+        logged = np.zeros((len(self.assignments), len(self.protocol.arms)))
+        for row, result in zip(logged, self.assignments, strict=True):
+            own = from_json(Randomized, result).probabilities
+            row[: len(own)] = own
+        is_new = batch_starts(np.zeros(len(logged), int), logged)
+        return AllocationRecord.of_one_trial(logged[is_new], is_new.cumsum() - 1)
 
 
 def _in_calendar_time(ledger: LedgerView) -> tuple[Participants, float | None]:
@@ -183,7 +192,7 @@ def _in_calendar_time(ledger: LedgerView) -> tuple[Participants, float | None]:
     if clock is not None:
         entry = (datings.primary.days_enrolled() - clock.start) / clock.days_in_unit
         return participants_of(ledger, {PRIMARY_ENDPOINT: Dates(entry)}), ledger.counts.time
-    name = datings.followed_endpoint
+    name = participants_of(ledger).followed_endpoint
     dates = datings.each[name].for_table()
     participants = participants_of(ledger, {PRIMARY_ENDPOINT: Dates(dates.enrolled), name: dates})
     now = elapsed(ledger.protocol.for_endpoint(name), participants.for_endpoint(name))
