@@ -257,12 +257,12 @@ def test_the_fixed_design_is_matched_on_superiority_and_not_on_harm():
 
 
 def test_an_approximation_is_checked_on_each_endpoint_that_is_read(monkeypatch):
-    """A stand-in for NUTS, which agrees on the primary endpoint and is sure of the other."""
+    """A stand-in for NUTS knows one arm on the second endpoint, so the ratios are 1 and √2."""
     from adaptrial.simulation import approximation
 
     protocol, real = binary(0.975, "primary", looks=[60]), approximation.Inference
     sure = protocol.replace(
-        endpoints=[protocol.endpoints[0].replace(priors={"B": at.Beta(1, 999)})]
+        endpoints=[protocol.endpoints[0].replace(priors={"B": at.Beta(500, 500)})]
     )
 
     def stand_in(model, method):
@@ -272,4 +272,4 @@ def test_an_approximation_is_checked_on_each_endpoint_that_is_read(monkeypatch):
     monkeypatch.setattr(approximation, "Inference", stand_in)
     figures = at.check_approximation(protocol, looks=4, seed=1).figures
     assert figures["p_best_gap"].value > 0.001
-    assert figures["width_ratio"].value > 1.1
+    assert figures["width_ratio"].value == pytest.approx((1 + math.sqrt(2)) / 2, abs=0.05)
