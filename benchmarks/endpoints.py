@@ -1,5 +1,9 @@
-"""Designs with several endpoints. Run it on an idle machine."""
+"""Designs with several endpoints. Run it on an idle machine.
 
+With `--full`, the files of 200,000 rows also have 10 and 30 endpoints, which takes minutes.
+"""
+
+import sys
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -64,9 +68,9 @@ def designs():
         ("Three in a testing order, spending tests", "secondary", SPENDING),
     ):
         yield name, binary(3, role, superiority), 10_000
-        yield "The same, with delays and dropout", binary(3, role, superiority, **IN_TIME), 2500
+        yield "The same, with delays and dropout", binary(3, role, superiority, **IN_TIME), 2000
     for name in READY:
-        yield name, under(at.ready_protocol(name), "null"), 1000
+        yield name, under(at.ready_protocol(name), "null"), 750
     yield "Three visits, by the mixed model", visits(), 1000
     goldilocks = under(at.Protocol.load(HERE / "goldilocks.toml"), "effect")
     yield "Stopping enrollment for expected success", goldilocks, 2000
@@ -83,36 +87,35 @@ def rates():
         print(f"| {name} | {trials / warm(lambda: run().summary()):,.0f} |")  # noqa: B023
 
 
-def tasks(count, folder):
+def tasks(count, sizes, folder):
     """Each one's name, its Python call and its command, for so many endpoints in an order."""
     protocol = binary(count, "secondary", SPENDING, **IN_TIME)
-    protocol.save(design := folder / "design.toml")
-    command = ["simulate", design, "--trials", 500, "--workers", 1]
-    yield "`simulate`, 500 trials", lambda: simulation(protocol, 500).summary(), command
-    for size in (2000, 200_000):
+    protocol.save(design := folder / "design.toml", overwrite=True)
+    command = ["simulate", design, "--trials", 250, "--workers", 1]
+    yield "`simulate`, 250 trials", lambda: simulation(protocol, 250).summary(), command
+    for size in sizes:
         large = binary(count, "secondary", SPENDING, size=size, **IN_TIME | {"accrual": size / 300})
         data = simulation(large, 1).trial_data("null", 0)
-        large.save(files := folder / "trial.toml")
+        large.save(design, overwrite=True)
         data.to_csv(rows := folder / "trial.csv", index=False)
         for task in (at.interim, at.analyze):
             name = task.__name__
-            yield f"`{name}`, {size:,} rows", partial(task, large, data), [name, files, rows]
+            yield f"`{name}`, {size:,} rows", partial(task, large, data), [name, design, rows]
 
 
-def growth(counts=(3, 10, 30)):
-    found = {}
-    with tempfile.TemporaryDirectory() as folder:
-        for count in counts:
-            for name, call, arguments in tasks(count, Path(folder)):
-                found.setdefault(name, []).append((seconds(call), *in_new_process(*arguments)))
-    print("| Task | Python (s) | Command (s) | Peak memory |\n|---|--:|--:|--:|")
-    for name, row in found.items():
-        python, command, memory = zip(*row, strict=True)
-        times = (" / ".join(f"{each:.2f}" for each in column) for column in (python, command))
-        print(f"| {name} | {' | '.join(times)} | {' / '.join(memory)} |")
+def growth(folder, is_full):
+    for _, call, _ in tasks(3, [2000], folder):
+        call()  # so that the rest are warm
+    print("| Task | Endpoints | Python, warm | Command | Peak memory |\n|---|--:|--:|--:|--:|")
+    for count in (3, 10, 30):
+        sizes = [2000, 200_000] if is_full or count == 3 else [2000]
+        for name, call, arguments in tasks(count, sizes, folder):
+            python, (command, memory) = seconds(call), in_new_process(*arguments)
+            print(f"| {name} | {count} | {python:.2f} s | {command:.2f} s | {memory} |", flush=True)
 
 
 if __name__ == "__main__":
     rates()
     print()
-    growth()
+    with tempfile.TemporaryDirectory() as name:
+        growth(Path(name), "--full" in sys.argv)

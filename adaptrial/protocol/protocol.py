@@ -581,7 +581,7 @@ class Protocol(Spec):
         """What the user's files call each column that has a meaning."""
         return columns.names_in_files(self)
 
-    @property
+    @cached_property
     def contrasts(self) -> list[tuple[int, int]]:
         """Each arm against the control or, with no control, the lowest dose or each earlier arm.
 
