@@ -14,6 +14,7 @@ from adaptrial.data.parsing.table import Table
 DATE_ROLES = ("enrolled", "observed", "ended")
 
 _ISO = r"\d{4}-\d\d-\d\d(?:T\d\d|[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:\d\d)?)?"
+_NUMBER = re.compile(r"[+-]?\d+(?:[.,]\d*)?(?:[eE][+-]?\d+)?")
 _CLOCK = re.compile(
     r"(?:(?<=\d)t|(?<=\d):|\s)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
     r"\s*(?:(?P<half>[ap])\.?m\b\.?)?\s*(?P<zone>z\b|utc|gmt)?\s*"
@@ -50,10 +51,16 @@ def are_dates(table: Table, role: str) -> bool:
     if types.is_numeric_dtype(column) or types.is_datetime64_any_dtype(column):
         return not types.is_numeric_dtype(column)
     for spelled in _first_and_all(table, role):
-        is_number = spelled.str.fullmatch(r"[+-]?\d+(?:[.,]\d*)?(?:[eE][+-]?\d+)?")
-        if not np.all(cells.are_missing(spelled, NO_ENTRY) | is_number):
+        others = pd.Index([text for text in spelled.tolist() if not _is_number(text)], object)
+        if not cells.are_missing(others, NO_ENTRY).all():
             return True
     return False
+
+
+def _is_number(text: str) -> bool:
+    """The usual form is told without the pattern, as every time in a long file may differ."""
+    is_usual = text.replace(".", "", 1).isdecimal() and text[0] != "."
+    return is_usual or bool(_NUMBER.fullmatch(text))
 
 
 def _first_and_all(table: Table, role: str) -> Iterator[pd.Index]:
