@@ -117,6 +117,16 @@ def test_a_final_report_has_each_endpoints_estimate_and_test():
     assert "harms and secondary outcomes, are outside" not in words(report)
 
 
+def test_a_rejection_against_a_margin_is_not_left_to_read_as_superiority():
+    bleeding = at.Endpoint("bleeding", LOWER, role="safety", test={"margin": -0.1})
+    plan = protocol(endpoints=[bleeding], analysis={"testing_order": ["outcome", "bleeding"]})
+    report = at.analyze(
+        plan, trial(deaths=(50, 20), bleeds=(5, 5)), methods="concurrent_ipw"
+    ).report()
+    for name in ("testing_order", "harms"):
+        assert "not worse than the control by 0.1" in report.document.tables[name][0].note
+
+
 def test_a_stop_for_harm_is_said_to_be_one():
     data = trial(bleeds=(2, 20))
     summary = at.analyze(protocol(), data, methods="concurrent_ipw").report().summary

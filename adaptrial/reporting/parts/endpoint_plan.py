@@ -1,5 +1,6 @@
 """The part of a design's section that lists its endpoints, and the order of their tests."""
 
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -52,6 +53,7 @@ def hypotheses(document: Document, plan: DecisionPlan) -> None:
         "Levels are one-sided. A hypothesis is tested at its share of α, to which those that are "
         "rejected add theirs."
     )
+    note = " ".join([note, *margins(protocol, protocol.tests)])
     caption = "The testing order: each hypothesis's weight, and where its α goes."
     document.table("testing_order", caption, frame, columns, labels=4, note=note)
     places = {name: place for place, name in enumerate(frame["hypothesis"])}
@@ -67,6 +69,15 @@ def hypotheses(document: Document, plan: DecisionPlan) -> None:
         ]
         caption = "The testing order. An arrow has the share of α that a rejection passes on."
         document.figure("testing_order", caption, partial(graph, nodes, edges))
+
+
+def margins(protocol: Protocol, endpoints: Iterable[str]) -> Iterator[str]:
+    """What a rejection shows on those that are tested against a margin, and not against zero."""
+    for name in endpoints:
+        test, outcome = protocol.tests.get(name), protocol.outcomes[name]
+        if test and test.benefit(outcome).size:
+            shown = test.event(outcome, True)
+            yield f"On {protocol.label_of(name)}, a rejection for an arm shows that {shown}."
 
 
 def _tested(protocol: Protocol, row: Any) -> str:

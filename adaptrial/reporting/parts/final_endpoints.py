@@ -13,6 +13,7 @@ from adaptrial.protocol.boundaries import small_probability
 from adaptrial.reporting.cells import METHODS, VALID, contrast, yes_or_no
 from adaptrial.reporting.document import Document
 from adaptrial.reporting.parts import details, endpoint_results
+from adaptrial.reporting.parts.endpoint_plan import margins
 from adaptrial.reporting.parts.endpoint_results import EndpointResult, of_contrast, with_roles
 
 # For each role, the name of its section and table, and the section's title.
@@ -131,7 +132,9 @@ def _table(
     }
     titles = ("Analyzed", "Missing", f"Estimate ({percent(result.protocol.analysis.level)} CI)")
     shown = [title for title, cell in columns.items() if cell]
-    note = " ".join(_notes(frame, shown))
+    note = " ".join(
+        [*_notes(frame, shown), *margins(result.protocol, (each.name for each in results))]
+    )
     if has["rejected"] and results[0].role == "co-primary":
         note += " Co-primary endpoints are one hypothesis, so they have one familywise p."
     endpoint_results.table(document, name, caption, results, titles, columns, note)
