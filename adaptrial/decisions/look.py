@@ -243,6 +243,7 @@ class _Look:
         assert ranking is not None
         if ranking is not scores:  # the primary endpoint may have no outcomes yet
             trials = (self.reason == 0) & (True if context.reached is None else context.reached)
+            trials = trials & some(ranking.information[-1] > 0)
         among = self.active & ~self.control & trials[:, None]
         kept = rule.kept(due, ranking.z(), among, self.superior, context.draw_tie_breakers())
         if context.futility_overruled is not None:

@@ -73,26 +73,30 @@ class Domain:
         if protocol.tests_scores and not protocol.decisions.closed_test:
             state = state.with_looks({n: own[n].looks for n in (PRIMARY_ENDPOINT, *protocol.tests)})
         test = protocol.multiple_test and LookTest(protocol, protocol.multiple_test, state, own)
-        own = test.with_verdicts() if test else own
-        scores: Scores | None
+        scores: Scores | None = None
         if stage and protocol.decisions.closed_test:
             scores = combined = combination_scores(state, stage, analysis)
             state = replace(state, stages=combined.stages)
-        elif protocol.decisions.reads_primary_score:
-            scores = own.primary
-        else:
+        elif not protocol.decisions.reads_primary_score:
             scores = ClassicalScores.at(protocol, state, event, self.information_at_looks)
-        step = take_step(
-            protocol,
-            source.inferences,
-            state,
-            event,
-            futility_overruled=source.futility_overruled(index),
-            reached=reached,
-            scores=scores,
-            analysis=analysis,
-            further_scores={name: own[name] for name in protocol.further_views},
-        )
+
+        def step_with(own: ByEndpoint[PrimaryScores]) -> Step:
+            reads_own = scores is None and protocol.decisions.reads_primary_score
+            return take_step(
+                protocol,
+                source.inferences,
+                state,
+                event,
+                futility_overruled=source.futility_overruled(index),
+                reached=reached,
+                scores=own.primary if reads_own else scores,
+                analysis=analysis,
+                further_scores={name: own[name] for name in protocol.further_views},
+            )
+
+        step = step_with(test.with_verdicts() if test else own)
+        if test and (again := test.without_closed(step.after.trial_status.superior)):
+            test, step = again, step_with(again.with_verdicts())
         if test:
             hypotheses = test.status_after(step.after.trial_status.superior)
             step = replace(step, after=replace(step.after, hypotheses=hypotheses))

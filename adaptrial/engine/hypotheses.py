@@ -45,6 +45,7 @@ class LookTest:
     test: MultipleTest
     state: State  # with this look's information
     scores: ByEndpoint[PrimaryScores]
+    closed: Mask | None = None  # (trials, hypotheses): of arms that an earlier rule has closed
 
     @property
     def look(self) -> int:
@@ -58,6 +59,20 @@ class LookTest:
         own = {name: self.scores[name].with_verdict(self._verdict(name)) for name in names}
         return ByEndpoint({**self.scores, **own})
 
+    def without_closed(self, superior: Mask) -> "LookTest | None":
+        """The test to make instead, if an arm that it could not declare has passed alpha on."""
+        if len(self.protocol.contrasts) == 1 or not self.test.procedure.graph.transitions.any():
+            return None
+        closed = self._closed(superior)
+        return replace(self, closed=closed) if closed.any() else None
+
+    def _closed(self, superior: Mask) -> Mask:
+        """A rule that comes first, such as that for harm, may have closed an arm that passed."""
+        if not isinstance(self.protocol.decisions.superiority, GroupSequential):
+            return np.zeros_like(self._status.is_open)
+        is_undeclared = self._rejections.rejected & ~superior[:, self.test.arms]
+        return self._by_arm(is_undeclared)[:, self.test.arms] > 0
+
     def status_after(self, superior: Mask) -> HypothesisStatus:
         """`superior` marks the arms that the rules have declared so, at this look or before."""
         test, before = self.test, self._status
@@ -66,13 +81,10 @@ class LookTest:
             rejected, levels = self._tested(before.rejected | is_declared & test.is_claim)
         else:
             rejected, levels = self._rejections
-        if isinstance(self.protocol.decisions.superiority, GroupSequential):
-            # A rule that comes first, such as that for harm, may have closed the arm.
-            is_closed = self._by_arm(rejected & ~is_declared)[:, test.arms] > 0
-            before = replace(before, is_open=before.is_open & ~is_closed)
-            rejected = rejected & ~is_closed
-        rejected_at = before.rejected_at + (rejected & ~before.rejected) * np.int16(self.look + 1)
-        return replace(before, rejected_at=rejected_at, levels=levels)
+        is_open = before.is_open & ~self._closed(superior)
+        is_new = rejected & ~before.rejected & (is_open | is_declared)
+        rejected_at = before.rejected_at + is_new * np.int16(self.look + 1)
+        return replace(before, rejected_at=rejected_at, levels=levels, is_open=is_open)
 
     @cached_property
     def _status(self) -> HypothesisStatus:
@@ -84,6 +96,8 @@ class LookTest:
         claim = self.protocol.decisions.criterion(Superiority)
         if claim and not is_on(claim, self.look):
             is_open = is_open & ~test.is_claim
+        if self.closed is not None:
+            is_open = is_open & ~self.closed
         return replace(earlier, z=z, is_open=is_open)
 
     def _z(self, endpoint: str, earlier: Floats | None) -> Floats:

@@ -114,6 +114,12 @@ def _follows_without_limit(protocol: "Protocol") -> bool:
     return not protocol.schedule.follow_up and any(accrues)
 
 
+def _decides_on_visits(protocol: "Protocol") -> bool:
+    claimed = (rule.reads_endpoint for rule in protocol.decisions.parts(Superiority))
+    read = {*protocol.primary_endpoints, *claimed}
+    return any(each.visit_names for name, each in protocol.outcomes.items() if name in read)
+
+
 def _has_extreme_threshold(protocol: "Protocol") -> bool:
     """At the look where superiority or inferiority is easiest to reach."""
     for rule in (*protocol.decisions.parts(Superiority), *protocol.decisions.parts(Inferiority)):
@@ -215,7 +221,7 @@ EMAX = _option("the emax curve", "outcome.curve", "emax")
 VISITS = Feature(
     "visits (a mixed model for repeated measures)",
     "outcome.visits",
-    lambda p: any(p.outcomes[name].visit_names for name in p.primary_endpoints),
+    _decides_on_visits,
     is_plural=True,
 )
 ANY_VISITS = Feature(

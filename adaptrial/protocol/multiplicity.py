@@ -19,7 +19,7 @@ from adaptrial.decisions.multiplicity.procedures import (
     Simes,
 )
 from adaptrial.decisions.rules.sequential import check_by_look
-from adaptrial.decisions.rules.sequential_futility import SequentialFutility
+from adaptrial.decisions.rules.sequential_futility import BetaSpending, SequentialFutility
 from adaptrial.decisions.sequential.dunnett import Family
 from adaptrial.models.by_endpoint import ByEndpoint
 from adaptrial.protocol import spending
@@ -140,6 +140,13 @@ def _check_own_test(
         raise ProtocolError("events", "is for a time to an event. Remove it.")
     if not isinstance(rule, GroupSequential):
         return
+    spends_beta = any(
+        isinstance(each, BetaSpending) and each.reads_endpoint == endpoint.name
+        for each in protocol.decisions.rules
+    )
+    if spends_beta and endpoint.outcome.follow_up.accrues and not own.events:
+        problem = "is required, as beta spending needs the planned number of events."
+        raise ProtocolError("events", f"{problem} State it, as in test = {{ events = 300 }}.")
     if rule.endpoint == endpoint.name and own != EndpointTest(events=own.events):
         raise ProtocolError("", "takes only events, as the superiority rule is this test.")
     if endpoint.role == "primary" and rule.margin is not None and own.margin is None:
@@ -167,10 +174,16 @@ def _check_graph(protocol: "Protocol", graph: Graph, test: MultipleTest) -> None
         problem = f"differs from the superiority rule's one-sided {test.procedure.alpha:g}."
         raise ProtocolError("alpha", f"{problem} Remove it here.")
     for place, each in enumerate(test.hypotheses):
+        name = f"{each.endpoints[0]!r} for {protocol.arm_names[each.arm]}"
         if test.has_p_value(each) and not weights.greatest_weight(place):
-            name = f"{each.endpoints[0]!r} for {protocol.arm_names[each.arm]}"
             raise ProtocolError(
                 "", f"never gives {name} any alpha. Add a weight, or an edge to it."
+            )
+        if not (test.has_p_value(each) or weights.weights[place]):
+            raise ProtocolError(
+                "",
+                f"makes {name} wait for another hypothesis, which is not supported with a "
+                "posterior threshold. Put it first, give it a weight, or use alpha spending.",
             )
     if graph.test != "bonferroni" and weights.size > MOST_IN_CLOSURE:
         raise ProtocolError(

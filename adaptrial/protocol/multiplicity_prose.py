@@ -18,6 +18,8 @@ def describe(protocol: "Protocol") -> Iterator[str]:
     if test and len(claim) > 1 and not test.claims_by_posterior:
         when = "each at any look" if test.at_any_look else "all at the same look"
         yield f"The co-primary endpoints must pass {when}, so they do not split α."
+        if not test.at_any_look and len(protocol.schedule.looks) > 1:
+            yield "One that passes with all its planned information need not pass again."
     if test and graph:
         yield from _graph(protocol, graph, test)
     for name, own in protocol.tests.items():

@@ -4,11 +4,12 @@ The stage-wise ordering, the parametric bootstrap and the randomization tests ea
 do. This alone says which of those still apply where something else takes part.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Self
 
+from adaptrial.allocation import AllocationRule, Thompson
 from adaptrial.base.prose import listing
-from adaptrial.decisions import AllOf, GroupSequential, Superiority
+from adaptrial.decisions import AllOf, Decisions, GroupSequential, Superiority
 from adaptrial.decisions.criteria import Criterion
 from adaptrial.decisions.rule import DecisionRule
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
@@ -116,27 +117,38 @@ def primary_alone(protocol: "Protocol") -> "Protocol":
     """
     if not protocol.endpoints:
         return protocol
-    decisions = protocol.decisions
-    rules = {name: _on_primary(decisions.criteria[name]) for name in decisions.stated}
-    if rules.get("superiority") is None:  # and so are the rules that project it
-        projecting = (rule.name for rule in decisions.rules if rule.is_predictive)
-        rules |= dict.fromkeys(projecting)
-    schedule = protocol.schedule
+    schedule, analysis = protocol.schedule, protocol.analysis.replace(testing_order=None)
     if not features.SURVIVAL.is_in(protocol):  # whose limit was for a further endpoint
         schedule = schedule.replace(follow_up=None)
+    if not protocol.outcome.visit_names:
+        analysis = analysis.replace(degrees_of_freedom=None, covariates_by_visit=None)
     allocation = protocol.allocation
-    if protocol.allocation_endpoint != PRIMARY_ENDPOINT:
-        allocation = allocation.replace(endpoint=None, tempering=0.0, suspend_below=0.0)
+    if protocol.allocation_endpoint != PRIMARY_ENDPOINT:  # its rule may not suit the primary one
+        options = {each.name: getattr(allocation, each.name) for each in fields(AllocationRule)}
+        allocation = Thompson(**options).replace(endpoint=None, tempering=0.0, suspend_below=0.0)
     return protocol.replace(
         allocation=allocation,
         outcome=protocol.outcome.alone(),
         endpoints=None,
         schedule=schedule,
-        decisions=decisions.replace(**rules),
-        analysis=protocol.analysis.replace(testing_order=None),
+        decisions=_primary_decisions(protocol.decisions),
+        analysis=analysis,
         scenarios={},
         data={},
     )
+
+
+def _primary_decisions(decisions: Decisions) -> Decisions:
+    """Of a spending test on co-primary endpoints, the primary's own stays for its lower bounds."""
+    rules: dict[str, object] = {
+        name: _on_primary(decisions.criteria[name]) for name in decisions.stated
+    }
+    if isinstance(test := decisions.rule(Superiority), GroupSequential):
+        rules["superiority"] = test.replace(co_primary=None)
+    if rules.get("superiority") is None:  # and so are the rules that project it
+        rules |= dict.fromkeys(rule.name for rule in decisions.rules if rule.is_predictive)
+        rules["on_superiority"] = "stop"
+    return decisions.replace(**rules)
 
 
 def _on_primary(criterion: Criterion) -> Criterion | None:

@@ -63,6 +63,7 @@ def after_stop(run: "Replay", stop: Event, given: Sequence[ActualLook], final: b
         improvised=timeline.improvised and is_now,
         deviations={look: note for look, note in timeline.deviations.items() if look <= stop.look},
         times=timeline.times and {event: timeline.times[event] for event in events},
+        elapsed=timeline.elapsed and {event: timeline.elapsed[event] for event in events},
         further={name: {e: own[e] for e in events} for name, own in timeline.further.items()},
     )
     if not final and any(own.unfinished() for own in _awaited(run)):

@@ -63,7 +63,8 @@ class HypothesisStatus(Batch):
 class SequentialSignificance(Significance):
     """A hypothesis is significant at a level once any look so far has crossed its bound there.
 
-    Co-primary endpoints are an intersection-union test: each must cross, at the whole level.
+    Co-primary endpoints are an intersection-union test: each must cross, at the whole level. One
+    whose planned information is complete has no error left to spend, so its crossing then stands.
     """
 
     test: MultipleTest
@@ -75,7 +76,7 @@ class SequentialSignificance(Significance):
         if not (level.any() and (tests := self._tests_of(hypothesis))):
             return np.zeros(len(level), bool)
         misses = [[~each.crosses(look, level) for look in range(len(each.z))] for each in tests]
-        return ~self._joined(np.array(misses))
+        return ~self._joined(tests, np.array(misses))
 
     def p_values(self) -> Floats:
         """A hypothesis that can no longer be rejected has 1, and a posterior claim has 0 or 1."""
@@ -83,7 +84,8 @@ class SequentialSignificance(Significance):
         found = np.where(status.rejected, 0.0, 1.0)
         for place in range(found.shape[1]):
             if tests := self._tests_of(place):
-                found[:, place] = self._joined(np.array([each.repeated_p_values for each in tests]))
+                repeated = np.array([each.repeated_p_values for each in tests])
+                found[:, place] = self._joined(tests, repeated)
         return np.where(status.is_open | status.rejected, found, 1.0)
 
     def _tests_of(self, place: int) -> list[RepeatedTest]:
@@ -92,8 +94,11 @@ class SequentialSignificance(Significance):
             return []
         return [self.tests[name, hypothesis.arm] for name in hypothesis.endpoints]
 
-    def _joined(self, values: Floats) -> Floats:
-        """The worst endpoint at the best look, of (endpoints, looks, trials). Low is good."""
-        if self.test.at_any_look:
+    def _joined(self, tests: Sequence[RepeatedTest], values: Floats) -> Floats:
+        """The worst endpoint at the best look, of (endpoints, looks, trials). 1 is the worst."""
+        if self.test.at_any_look or len(tests) == 1:
             return values.min(axis=1).max(axis=0)
-        return values.max(axis=0).min(axis=0)
+        is_partial = np.array([each.fractions < 1 for each in tests])
+        standing = np.minimum.accumulate(np.maximum(values, is_partial), axis=1)
+        found: Floats = np.minimum(values, standing).max(axis=0).min(axis=0)
+        return found
