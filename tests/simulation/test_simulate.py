@@ -161,3 +161,12 @@ def test_a_single_trial_prints_and_gives_strict_json():
 def test_bad_requests(options, message):
     with pytest.raises(at.InputError, match=message):
         at.simulate(DESIGN, **options)
+
+
+def test_the_mean_outcome_does_not_count_lost_outcomes_as_zero():
+    design = at.Protocol(
+        arms=["A", "B"], outcome=at.Normal(better="higher"), schedule=at.Schedule([100])
+    )
+    scenario = at.Scenario({"A": 4, "B": 8}, sd=1, dropout={"A": 0.1, "B": 0.4})
+    found = at.simulate(design, {"s": scenario}, trials=500, seed=1).to_dict()["scenarios"]["s"]
+    assert_near(found["mean_outcome"], 6)

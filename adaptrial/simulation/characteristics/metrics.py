@@ -63,7 +63,7 @@ class Characteristics:
             strict=False,
         )
         found = cls(
-            _for_trial(records, size)
+            _for_trial(records, size, setup.loss)
             | {name: estimated_probability(made) for name, made in claims if made is not None},
             [_for_arm(records, size, arm) for arm in range(records.size.shape[1])],
             _by_look(records, looks),
@@ -141,8 +141,10 @@ def _with_sum(by_arm: Floats) -> list[Floats]:
     return [by_arm.sum(axis=1), *by_arm.T]
 
 
-def _for_trial(records: TrialRecords, size: Integers) -> dict[str, Metric]:
+def _for_trial(records: TrialRecords, size: Integers, loss: Floats | None) -> dict[str, Metric]:
     total = records.total.sum(axis=1)
+    # Outcomes are lost completely at random, so an arm's known ones stand for all of its own.
+    with_lost = total if loss is None else records.total @ (1 / (1 - loss))
     metrics = {
         f"p_{name}": estimated_probability(records.reason == code)
         for code, name in enumerate(REASONS)
@@ -163,7 +165,7 @@ def _for_trial(records: TrialRecords, size: Integers) -> dict[str, Metric]:
         "sd_size": standard_deviation(size),
         **dict(zip(QUANTILES, quantiles(size, list(QUANTILES.values())), strict=True)),
         "total_outcome": mean(total),
-        "mean_outcome": mean(total / np.maximum(size, 1)),
+        "mean_outcome": mean(with_lost / np.maximum(size, 1)),
         **duration,
         "p_failed_fit": estimated_probability(records.failed),
         "p_undecided_look": estimated_probability(records.undecided),
