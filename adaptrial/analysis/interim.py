@@ -483,9 +483,12 @@ def _explain(run: Replay, now: Snapshot) -> str:
                 f"In follow-up, with {counted(outcomes, noun)}: no decision is taken. Look "
                 f"{len(schedule.looks)} comes when follow-up has ended."
             )
+        due = f"at {run.protocol.counted(schedule.looks[upcoming])}"
+        if upcoming == schedule.last_look and awaited_follow_up(run.protocol, run.participants):
+            due += ", once the follow-up of every endpoint that it reads has ended"
         return (
             f"Between looks, with {counted(outcomes, noun)}: no decision is taken. Look "
-            f"{upcoming + 1} is due at {run.protocol.counted(schedule.looks[upcoming])}."
+            f"{upcoming + 1} is due {due}."
         )
     decision = run.protocol.action(now.decision)
     is_graduate = run.protocol.ends_by_graduation(now.decision)  # perhaps one of several

@@ -79,6 +79,15 @@ def number(value: float, decimals: int) -> str:
     return "–" if math.isnan(value) else f"{value:z,.{decimals}f}"
 
 
+def significant(value: float, digits: int) -> str:
+    """With no exponent for a large number, unless it is vast.
+
+    >>> significant(2114.6, 3), significant(0.25, 3)
+    ('2,115', '0.25')
+    """
+    return number(value, 0) if 10**digits - 0.5 <= abs(value) < 1e9 else f"{value:.{digits}g}"
+
+
 def decimals_of(widths: Iterable[float]) -> int:
     """For a column of intervals: enough for the narrowest."""
     return decimals_for(min((width for width in widths if 0 < width < 1e300), default=0.1)) + 1

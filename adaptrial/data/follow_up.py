@@ -63,7 +63,8 @@ class TrialFollowUp(ABC):
         protocol: Protocol, read: Callable[[], Participants], endpoints: Iterable[str]
     ) -> dict[str, "TrialFollowUp"]:
         """That of those endpoints which could rule out a look. With none, nothing is read."""
-        names = [name for name in endpoints if protocol.outcomes[name].follow_up.accrues]
+        accruing = (name for name in endpoints if protocol.outcomes[name].follow_up.accrues)
+        names = [name for name in accruing if is_acted_on(protocol, name)]
         if not names:
             return {}
         participants = read()
@@ -77,20 +78,26 @@ class TrialFollowUp(ABC):
         """How many have neither completed their follow-up nor withdrawn."""
         return int(is_awaited(self.participants).sum())
 
-    def why_incomplete(self) -> str | None:
+    def incompleteness(self) -> Objection | None:
         """If so much follow-up is missing that any comparison would be biased."""
         return None
+
+    def why_incomplete(self) -> str | None:
+        found = self.incompleteness()
+        return found and f"{found.reason}. {found.remedy}"
 
     def objection(self, assumed: Collection[str]) -> Objection | None:
         """If follow-up may be out of date, unless what the user has `assumed` explains that."""
         return None
 
     def check_complete(self) -> None:
+        """An endpoint that is only reported does not hold up the others."""
         if problem := self.why_incomplete():
             is_primary = self.endpoint == PRIMARY_ENDPOINT
             raise DataError(problem if is_primary else f"{self.endpoint}: {problem}")
         for own in self.further:
-            own.check_complete()
+            if is_acted_on(self.protocol, own.endpoint):
+                own.check_complete()
 
     def as_of(self, as_of: AsOf) -> Participants:
         """The participants as they stood on that date."""
@@ -156,7 +163,7 @@ class TimesAtRisk(TrialFollowUp):
         is_over = (participants.outcome == 1) | (participants.exposure >= FOLLOWED_UP * planned)
         return int((~is_over & ~is_withdrawn(participants)).sum())
 
-    def why_incomplete(self) -> str | None:
+    def incompleteness(self) -> Objection | None:
         """If it is mostly those with an event who have a time, all hazards look high and alike."""
         participants = self.participants
         if not participants.has_outcome.any():
@@ -172,10 +179,10 @@ class TimesAtRisk(TrialFollowUp):
             has_just_opened = where and (participants.outcome[own] == 1).sum() < FEWEST
             most = max(FEWEST, MOST_LACKING * own.sum(), is_censored[own].sum())
             if lacking > most and not has_just_opened:
-                return (
-                    f"{lacking:,} of {own.sum():,} participants{where} have no time. Leaving out "
-                    "those without an event would bias the comparison. Give each their time so "
-                    "far, with event 0."
+                return Objection(
+                    f"{lacking:,} of {own.sum():,} participants{where} have no time",
+                    "Leaving out those without an event would bias the comparison. Give each their "
+                    "time so far, with event 0.",
                 )
         return None
 
@@ -232,6 +239,11 @@ def check_decidable(
     if objection and _read_by_rules(protocol, endpoint).intersection(objection.scales or ()):
         on = "" if endpoint == PRIMARY_ENDPOINT else f" on {endpoint}"
         raise DataError(f"no decision can be made{on}, as {objection.reason}. {objection.remedy}")
+
+
+def is_acted_on(protocol: Protocol, endpoint: str) -> bool:
+    """Whether a rule, a test or the allocation reads it."""
+    return endpoint == protocol.allocation_endpoint or bool(_read_by_rules(protocol, endpoint))
 
 
 def _read_by_rules(protocol: Protocol, endpoint: str) -> set[str]:

@@ -8,15 +8,19 @@ import pandas as pd
 
 from adaptrial.base.arrays import Integers, Mask
 from adaptrial.base.codes import Codebook, identity, participant_identity
-from adaptrial.base.prose import listing
+from adaptrial.base.errors import DataError
+from adaptrial.base.prose import key, listing
 from adaptrial.base.spec import spelled
 from adaptrial.data.columns.identifiers import check_unmapped
 from adaptrial.data.columns.outcomes import read_outcomes
+from adaptrial.data.columns.timing import OutcomeReader
 from adaptrial.data.parsing import cells
 from adaptrial.data.parsing.table import Table, require
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.endpoint_columns import column_of
 from adaptrial.protocol.visits import VISIT, has_visits, visit_columns, visit_endpoints
+
+ON_EVERY_ROW = "is needed on every row of a file that has a row for each visit. Fill it in."
 
 
 def has_row_for_each_visit(table: Table, protocol: Protocol) -> bool:
@@ -31,8 +35,10 @@ def with_visits_as_endpoints(table: Table, protocol: Protocol, *, partial: bool 
     A `partial` table may lack any endpoint or visit.
     """
     views = {name: view for name, view in protocol.views.items() if view.outcome.visit_names}
-    if not (views and len(table.rows)):
+    if not views or (partial and not len(table.rows)):
         return table
+    if not len(table.rows):
+        raise DataError(f"{table.source}: has no participants. Add a row for each.")
     earlier = [own for name, view in views.items() for own in visit_endpoints(name, view.outcome)]
     is_long = has_row_for_each_visit(table, protocol)
     if not (is_long or partial or any(own in table.columns for own in earlier)):
@@ -48,7 +54,7 @@ def with_visits_as_endpoints(table: Table, protocol: Protocol, *, partial: bool 
         for column in [name] if is_long else visit_endpoints(name, view.outcome):
             _blank_out(table, column, codes)
     present = [name for name in views if partial and name in table.columns]
-    return _widened(table, protocol, present or list(views)) if is_long else table
+    return _widened(table, protocol, present or list(views), partial) if is_long else table
 
 
 def _name_last_visit(table: Table, endpoint: str, column: str) -> None:
@@ -71,11 +77,12 @@ def _blank_out(table: Table, column: str, missing: Sequence[str]) -> None:
         table.columns[column] = table.columns[column].astype(object).mask(is_code, "")
 
 
-def _widened(long: Table, protocol: Protocol, endpoints: Sequence[str]) -> Table:
+def _widened(long: Table, protocol: Protocol, endpoints: Sequence[str], partial: bool) -> Table:
     """Participants keep the order, and the number, of their first rows."""
     require(long, protocol, ["participant", *endpoints])
     check_unmapped(long, np.zeros(len(long.rows), int))
     participant, visit = _participants(long), _visits(long, protocol, endpoints)
+    _check_not_parted(long, visit)
     for name in endpoints:
         own = long.with_columns({"outcome": long.columns[name]})
         values = read_outcomes(own, protocol.outcomes[name]).as_given
@@ -88,16 +95,46 @@ def _widened(long: Table, protocol: Protocol, endpoints: Sequence[str]) -> Table
         columns[role] = _one_each(long, role, participant, everywhere, problem)
     for name in endpoints:
         columns.update(_by_visit(long, protocol, name, participant, visit))
+    if "enrolled" in columns and not partial:
+        enrolled = columns["enrolled"].iloc[participant]
+        for name in endpoints:
+            _check_dates(long, protocol.for_endpoint(name), name, enrolled, visit)
     long.raise_problems()
     return replace(long.take(np.unique(participant, return_index=True)[1]), columns=columns)
+
+
+def _check_dates(
+    long: Table, view: Protocol, endpoint: str, enrolled: pd.Series, visit: pd.Index
+) -> None:
+    """While each visit has its own row, so that a message can name that."""
+    if (observed := long.columns.get(column_of(endpoint, "observed"))) is None:
+        return
+    own = {"outcome": long.columns[endpoint], "enrolled": enrolled, "observed": observed}
+    is_read = visit.isin(list(map(spelled, view.outcome.visit_names)))
+    if len(rows := np.flatnonzero(is_read & ~_are_blank(long, endpoint))):
+        OutcomeReader.of(long.with_columns(own).take(rows), view).read()
 
 
 def _participants(long: Table) -> Integers:
     """Each row's, numbered in order of first appearance."""
     codes, texts = cells.texts(long, "participant")
-    problem = "is needed on every row of a file that has a row for each visit. Fill it in."
-    long.complain("participant", np.asarray(texts == "")[codes], problem)
+    long.complain("participant", np.asarray(texts == "")[codes], ON_EVERY_ROW)
     return pd.factorize(texts.map(participant_identity))[0][codes]
+
+
+def _check_not_parted(long: Table, visit: pd.Index) -> None:
+    """A spreadsheet drops leading zeros. Two people, 007 and 7, would have some visit in common."""
+    codes, texts = cells.texts(long, "participant")
+    name = texts.map(participant_identity)
+    rows = pd.DataFrame({"name": name[codes], "bare": name.str.lstrip("0")[codes], "visit": visit})
+    is_twin = rows.groupby("bare")["name"].transform("nunique") > 1
+    is_shared = rows.groupby(["bare", "visit"])["name"].transform("nunique") > 1
+    problem = (
+        "differs from another only by leading zeros, and has none of its visits. Write each "
+        "participant in one way."
+    )
+    is_parted = is_twin & ~rows["bare"].isin(rows["bare"][is_shared])
+    long.complain("participant", is_parted.to_numpy(), problem)
 
 
 def _visits(long: Table, protocol: Protocol, endpoints: Sequence[str]) -> pd.Index:
@@ -105,7 +142,8 @@ def _visits(long: Table, protocol: Protocol, endpoints: Sequence[str]) -> pd.Ind
     names = dict.fromkeys(v for name in endpoints for v in protocol.outcomes[name].visit_names)
     (codes, texts), known = cells.texts(long, VISIT), set(map(spelled, names))
     labels = {identity(code): label for code, label in long.value_labels.get(VISIT, {}).items()}
-    found = texts.map(lambda t: spelled(t if spelled(t) in known else labels.get(identity(t), t)))
+    written = texts.map(lambda t: t if spelled(key(t)) in known else labels.get(identity(t), t))
+    found = written.map(key).map(spelled)
     unused = Codebook(protocol.data.missing_codes(protocol.outcome).get(VISIT, ()))
     is_stray = ~found.isin(known) & np.array([text not in unused for text in texts], bool)
     has_value = np.any([~_are_blank(long, name) for name in endpoints], axis=0)
@@ -113,7 +151,9 @@ def _visits(long: Table, protocol: Protocol, endpoints: Sequence[str]) -> pd.Ind
         f"is not {listing(names, 'or', 24)}. List it in the protocol's visits or, to leave its "
         f'values out, in [data] missing = {{ {VISIT} = ["..."] }}.'
     )
-    long.complain(VISIT, is_stray[codes] & has_value, problem)
+    is_unread, is_empty = is_stray[codes] & has_value, np.asarray(texts == "")[codes]
+    long.complain(VISIT, is_unread & is_empty, ON_EVERY_ROW)
+    long.complain(VISIT, is_unread & ~is_empty, problem)
     return found[codes]
 
 

@@ -141,9 +141,30 @@ def test_what_the_file_cannot_tell_is_refused():
         at.progress(
             design(bleeding(lag=5)), frame.assign(observed=later(frame, 1)), as_of="2024-03-01"
         )
-    lacking = frame.assign(os_time=frame["os_time"].where(frame["os_event"] == 1))
-    with pytest.raises(at.DataError, match=r"^os: \d+ of 120 participants have no time"):
-        at.interim(design(at.Endpoint("os", SURVIVAL)), lacking.replace({"os_event": {0: None}}))
+
+
+def test_times_for_a_subset_hold_up_only_the_rules_that_read_them():
+    frame, os = trial(), at.Endpoint("os", SURVIVAL)
+    frame.loc[frame.index % 3 > 0, ["os_time", "os_event"]] = np.nan
+    with pytest.raises(at.DataError, match=r"^os: 80 of 120 participants have no time"):
+        at.interim(design(os, decisions={"harm": {"probability": 0.99, "endpoint": "os"}}), frame)
+    result, alone = (at.analyze(p, frame, methods="primary") for p in (design(os), design()))
+    pd.testing.assert_frame_equal(result.for_endpoint("outcome").estimates, alone.estimates)
+    assert not result.for_endpoint("os").estimates["valid"].any()
+    assert "80 of 120 participants have no time" in result.for_endpoint("os").notes[0]
+
+
+@pytest.mark.parametrize(("known", "is_noted"), [(0, True), (1, True), (40, False)])
+def test_a_harm_rule_with_nothing_to_read_gives_no_silent_reassurance(known, is_noted):
+    frame = trial().head(40).assign(bleeding=np.where(np.arange(40) < known, 0, np.nan))
+    notes = at.interim(design(bleeding(), decisions={"harm": 0.99}), frame).notes
+    assert any(f"known for only {known} of 40" in note for note in notes) == is_noted
+
+
+def test_a_last_look_that_has_its_count_says_what_it_waits_for():
+    frame = trial().assign(bleeding=np.where(np.arange(120) < 100, 0, np.nan))
+    look = at.interim(design(bleeding(), decisions={"harm": 0.99}), frame)
+    assert "due at 120 outcomes, once the follow-up of every endpoint" in look.explanation
 
 
 def test_stale_censoring_stops_only_the_rules_that_read_it():

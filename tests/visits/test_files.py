@@ -57,8 +57,9 @@ def test_a_faulty_declaration_is_refused(parts, message):
         LONG.assign(visit=LONG["visit"].str.upper(), outcome=LONG["outcome"].fillna(-99)),
         pd.concat([LONG[::3].assign(visit="Screening", outcome=7.0), LONG]),
         WIDE.fillna(-99),
+        LONG.assign(participant=LONG["participant"].astype(str).replace({"8": "07"})),
     ],
-    ids=["wide", "blank", "absent", "repeated", "coded", "unused", "wide and coded"],
+    ids=["wide", "blank", "absent", "repeated", "coded", "unused", "wide and coded", "7 and 07"],
 )
 def test_every_layout_gives_the_same_analysis(data):
     coded = design([40], data={"missing": {"outcome": -99, "visit": "Screening"}})
@@ -72,6 +73,11 @@ def changed(column, row, value):
     return data
 
 
+def dated(fifth):
+    observed = np.where(LONG.index == 4, fifth, "2024-02-13")
+    return changed("outcome", 4, 1.0).assign(enrolled="2024-01-13", observed=observed)
+
+
 @pytest.mark.parametrize(
     ("data", "message"),
     [
@@ -80,6 +86,11 @@ def changed(column, row, value):
         (changed("visit", 3, "v9"), "row 4, column 'visit'.*is not v1, v2 or v3"),
         (changed("outcome", 4, "high"), "row 5, column 'outcome'"),
         (changed("participant", 4, ""), "row 5, column 'participant'"),
+        (changed("participant", 4, "02"), "rows 4, 5 and 6, column 'participant'.*leading zeros"),
+        (changed("visit", 3, ""), "row 4, column 'visit'.*needed on every row"),
+        (dated("2023-12-31"), "row 5, column 'observed'.*before enrollment"),
+        (dated(""), "row 5, column 'observed'.*needed where there is an outcome"),
+        (LONG[:0], "has no participants"),
         (LONG.drop(columns="participant"), "no column 'participant'"),
         (LONG.rename(columns={"visit": "AVISIT"}), "there are no visits"),
         (WIDE.drop(columns="v2"), "no column 'v2'"),
@@ -89,6 +100,12 @@ def changed(column, row, value):
 def test_a_faulty_file_is_refused_by_its_row(data, message):
     with pytest.raises(at.DataError, match=message):
         at.progress(design([40]), data)
+
+
+def test_a_visit_may_have_a_no_break_space():
+    spaced = LONG.assign(visit=LONG["visit"].str.replace("v", "Week\N{NO-BREAK SPACE}"))
+    found = at.progress(design([40], visits=["week_1", "week_2", "week_3"]), spaced).endpoints
+    assert found["outcomes"].tolist() == WIDE[["v3", "v1", "v2"]].count().tolist()
 
 
 def test_a_further_endpoint_has_visits_too():

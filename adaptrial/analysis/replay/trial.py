@@ -161,7 +161,10 @@ class Replay:
 
     @cached_property
     def follow_up_objection(self) -> Objection | None:
-        return TrialFollowUp.of(self.protocol, self.participants).objection(self.assumed)
+        """Incomplete follow-up is refused, unless its endpoint is only reported."""
+        follow_up = TrialFollowUp.of(self.protocol, self.participants)
+        incomplete = None if self.whole is None else follow_up.incompleteness()
+        return incomplete or follow_up.objection(self.assumed)
 
     @cached_property
     def shortfall(self) -> str | None:

@@ -136,7 +136,7 @@ class EndpointSummary:
 
     def notes(self) -> Iterator[str]:
         """On a further endpoint, apart from what holds for the whole trial."""
-        found = [*shared_notes(self.run, self.fitted), *self._left_out()]
+        found = [*shared_notes(self.run, self.fitted), *self._left_out(), *self._scarce()]
         if failure := self.fitted.failure:
             found.append(
                 f"Its model could not be fitted: {failure.problem}. So it has no posterior here. "
@@ -160,6 +160,20 @@ class EndpointSummary:
             f"The look leaves out {later} that came or fell due after it. If they were known by "
             f"then, {remedy}."
         )
+
+    def _scarce(self) -> Iterator[str]:
+        """A rule that has nothing to read is not met, which would pass for reassurance."""
+        whole = self.run.whole
+        if whole is None or not stands_at_look(whole):
+            return
+        event, known = whole.looks[-1].event, sum(arm.n for arm in self.arms)
+        is_read = self.name in self.protocol.decisions.endpoints_read(event.number - 1)
+        if is_read and known < event.outcomes / 2:
+            yield (
+                f"A rule reads it, but it is known for only {known:,} of "
+                f"{counted(event.randomized, 'participant')}. An empty cell counts as pending or "
+                "lost, and never as no event."
+            )
 
     def arm_rows(self) -> Iterator[list[str]]:
         decimals = decimals_of(arm.upper - arm.lower for arm in self.arms)

@@ -101,7 +101,10 @@ def _other_influences(inputs: AnalysisInputs) -> Iterator[str]:
     if reason := others.why_no_bootstrap:
         yield f"The estimates are not corrected for bias, as {reason}."
     elif others.close or others.steer or others.inform:
-        yield "The estimates are not corrected for what further endpoints decide or inform."
+        yield (
+            "Further endpoints could change this trial's course, and the estimates are not "
+            "corrected for any bias from that."
+        )
 
 
 def _off_its_end(run: Replay) -> Iterator[str]:

@@ -9,7 +9,7 @@ import numpy as np
 from adaptrial.analysis.estimation.estimates import NEEDS_EVERY_ARM, NO_OUTCOME, Row
 from adaptrial.analysis.estimation.inputs import AnalysisInputs
 from adaptrial.analysis.replay.trial import Replay
-from adaptrial.base.prose import listing, percent
+from adaptrial.base.prose import listing, percent, significant
 from adaptrial.decisions.selection import selected_arms
 from adaptrial.estimators import BiasCorrected, ConcurrentIpw
 from adaptrial.estimators.bootstrap import InducedBias
@@ -184,11 +184,11 @@ def describe_winner(replay: Replay, primary: Sequence[Row], name: str | None) ->
     if name in superior_arms(replay) and describe_success(replay):  # which has said so
         how = "is the selected arm"
     digits = 3 + max(0, int(np.log10(abs(own.estimate) / (own.upper - own.lower) + 1e-300)))
+    low, high = (significant(x, digits) for x in (own.simultaneous_lower, own.simultaneous_upper))
     its = "Allowing for its having been picked by the data, its"
     if protocol.against_control and len(others) == 1:
         its = "By simultaneous confidence intervals for both arms, its"
     return (
         f"{name} {how}. {its} "
-        f"{protocol.outcome.named_quantity} during the trial is between "
-        f"{own.simultaneous_lower:.{digits}g} and {own.simultaneous_upper:.{digits}g}{shown}"
+        f"{protocol.outcome.named_quantity} during the trial is between {low} and {high}{shown}"
     )

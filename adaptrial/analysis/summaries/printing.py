@@ -20,6 +20,7 @@ from adaptrial.base.prose import (
     percent,
     probability,
 )
+from adaptrial.estimators.intervals.boundary import Kind
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.models.scales import is_ratio
 
@@ -124,6 +125,8 @@ def _further(endpoints: Sequence["EndpointAnalysis"]) -> Iterator[Printed]:
             yield _margin_tests(tested, f"Test of {each.label} against the margin")
     yield " ".join(_about_further([row for own in shown.values() for row in own]))
     for each, own in shown.items():
+        if each.adjusted_for and own[0].method == "primary":
+            yield f"For {each.label}: adjusted for {listing(each.adjusted_for, most=100)}."
         remarks = dict.fromkeys(row.note for row in own if row.note not in (None, NO_OUTCOME))
         yield from (f"Note on {each.label}: {note}" for note in each.notes)
         yield from (f"For {each.label}: {note}." for note in remarks)
@@ -151,18 +154,22 @@ def _further_table(shown: Mapping["EndpointAnalysis", Sequence[Row]]) -> Table:
 
 
 def _about_further(rows: Sequence[Row]) -> Iterator[str]:
-    yield "Observed is events/N, or else an arm's value (N)."
+    yield "Observed is those with an event/N, or else an arm's events or value (N)."
     if rows[0].method != "primary":
         yield f"The method is {rows[0].method}."
     if kinds := listing(dict.fromkeys(row.interval for row in rows if row.interval), "or"):
-        yield f"The intervals are {kinds}. These p-values do not allow for the several endpoints."
+        looks = "" if kinds == Kind.FIXED_SAMPLE else " allow for the looks too, but"
+        yield (
+            f"The intervals are {kinds}. The p-values, which are two-sided,{looks} do not allow "
+            "for the several endpoints."
+        )
 
 
 def _further_lines(
     endpoint: "EndpointAnalysis", rows: Sequence[Row], is_adjusted: bool
 ) -> Iterator[list[str]]:
     decimals = decimals_of(row.upper - row.lower for row in rows)
-    observed = {each.arm: _observed(each) for each in endpoint.observed_rows if not each.versus}
+    observed = _observed(endpoint)
     for row in rows:
         yield [
             _target(row),
@@ -174,10 +181,18 @@ def _further_lines(
         ]
 
 
-def _observed(arm: Observed) -> str:
-    if not math.isnan(arm.events):
+def _observed(endpoint: "EndpointAnalysis") -> dict[str, str]:
+    """By arm. Counts are no fraction, as one participant may have several events."""
+    decimals = decimals_of(row.upper - row.lower for row in endpoint.rows if not row.versus) - 1
+
+    def shown(arm: Observed) -> str:
+        if math.isnan(arm.events):
+            return f"{number(arm.value, decimals)} ({arm.outcomes:,.0f})"
+        if "exposure" in endpoint.protocol.outcome.columns:
+            return f"{counted(int(arm.events), 'event')} ({arm.outcomes:,.0f})"
         return f"{arm.events:,.0f}/{arm.outcomes:,.0f}"
-    return f"{'–' if math.isnan(arm.value) else format(arm.value, '.3g')} ({arm.outcomes:,.0f})"
+
+    return {each.arm: shown(each) for each in endpoint.observed_rows if not each.versus}
 
 
 def _margin_tests(rows: Sequence[Row], title: str = "Test against the margin") -> Table:
@@ -218,6 +233,8 @@ def ending(result: "FinalAnalysis") -> str:
         return f"The data hold {total}."
     if (stop := result.conduct.enrollment_stop) is not None:
         stopped = f"Enrollment stopped for expected success at look {stop}, with {total}"
+        if result.conduct.has_overrun_enrollment_stop:
+            stopped = f"Look {stop} found expected success, and enrollment overran to {total}"
         if result.decision == "max":
             return f"{stopped}, but the final analysis did not confirm it."
         reason = result.protocol.in_words(result.decision)

@@ -90,6 +90,12 @@ class TrialConduct:
         return stop.event.number if stop else None
 
     @property
+    def has_overrun_enrollment_stop(self) -> bool:
+        """Whether the data hold participants from after that look."""
+        stop = self._replay.enrollment_stop
+        return stop is not None and len(self._replay.participants) > stop.event.randomized
+
+    @property
     def is_allocation_logged(self) -> bool:
         """Whether the data contain every arm's allocation probability."""
         return self._replay.participants.full_log is not None
