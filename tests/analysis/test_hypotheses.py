@@ -70,6 +70,13 @@ def test_the_example_of_maurer_and_bretz_decides_and_is_reported():
     assert "rejected for B on outcome and second; for C on outcome" in " ".join(str(found).split())
 
 
+@pytest.mark.parametrize("rule", [SPENDING, 0.99])
+def test_non_inferiority_is_not_reported_as_a_benefit(rule):
+    plan = design(looks=1, order=ORDER, second={"test": {"margin": -1}}, superiority=rule)
+    printed = " ".join(str(at.interim(plan, data_with(outcome=[4], second=[0]))).split())
+    assert "rejected for B on outcome and second (non-inferiority margin -1)." in printed
+
+
 @pytest.mark.parametrize(("rule", "bound"), [(SPENDING, 0.00010351), (0.99, 0.011321)])
 def test_a_secondary_endpoint_does_not_get_all_of_alpha_after_an_early_stop(rule, bound):
     """Pocock's function has spent 0.025 log(1 + (e − 1) / 3) by the first of three looks."""

@@ -11,6 +11,7 @@ from adaptrial.analysis.replay.trial import Replay
 from adaptrial.analysis.summaries.details import Detail
 from adaptrial.analysis.summaries.endpoint_labels import short_label
 from adaptrial.base.prose import listing, number
+from adaptrial.decisions import Superiority
 from adaptrial.decisions.multiplicity.hypotheses import MultipleTest
 from adaptrial.decisions.multiplicity.repeated_tests import RepeatedTest
 from adaptrial.engine.hypotheses import significance_of
@@ -92,7 +93,7 @@ def _columns(protocol: Protocol) -> Columns:
         return small_probability(value or 1e-300)
 
     return {
-        "Endpoint": lambda row: short_label(protocol, row.endpoint),
+        "Endpoint": lambda row: _claim(protocol, row.endpoint),
         "Arm": lambda row: row.arm,
         "Weight": lambda row: number(row.initial_weight, 3),
         "α": lambda row: small_probability(row.alpha),
@@ -104,11 +105,22 @@ def _columns(protocol: Protocol) -> Columns:
     }
 
 
+def _claim(protocol: Protocol, endpoint: str) -> str:
+    """With any margin, or non-inferiority would be read as a benefit."""
+    label, parts = short_label(protocol, endpoint), protocol.decisions.parts(Superiority)
+    rule = protocol.tests.get(endpoint) or next(
+        (part for part in parts if part.reads_endpoint == endpoint), None
+    )
+    if rule is None or not (size := rule.benefit(protocol.outcomes[endpoint]).size):
+        return label
+    return f"{label} ({'non-inferiority ' * (size < 0)}margin {rule.margin:g})"
+
+
 def _finding(protocol: Protocol, rows: Sequence[HypothesisRow]) -> str:
     rejected: dict[str, list[str]] = {}
     for row in rows:
         if row.rejected:
-            rejected.setdefault(row.arm, []).append(short_label(protocol, row.endpoint))
+            rejected.setdefault(row.arm, []).append(_claim(protocol, row.endpoint))
     if not rejected:
         return "No null hypothesis is rejected."
     each = (f"for {arm} on {listing(labels, most=60)}" for arm, labels in rejected.items())
