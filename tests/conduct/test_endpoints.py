@@ -143,11 +143,22 @@ def test_progression_is_followed_up_and_cannot_come_after_death(tmp_path):
     assert exported(trial, "time", "pfs_time", "pfs_event")[:2] == [[35, 30, 0], [None, 50, 1]]
 
 
-def test_a_look_is_refused_while_only_events_of_an_endpoint_have_a_time(tmp_path):
+def with_times_of_events_alone(folder, **rules):
     relapse = at.Endpoint("relapse", at.TimeToEvent(better="longer", inference="laplace"))
-    trial = started(tmp_path, design(relapse, outcome=BINARY.replace(unit="days")))
+    trial = started(folder, design(relapse, outcome=BINARY.replace(unit="days"), **rules))
     enroll(trial, 20, outcome=[0.5, 0.5])
     trial.record(table(relapse_time=[0.0] * 3, relapse_event=1))
+    return trial
+
+
+def test_lacking_times_of_an_endpoint_that_is_only_reported_are_noted(tmp_path):
+    trial = with_times_of_events_alone(tmp_path)
+    assert "biased, as 17 of 20 participants have no time" in " ".join(trial.look().notes)
+    assert trial.verify().ok
+
+
+def test_a_look_is_refused_while_only_events_of_an_endpoint_have_a_time(tmp_path):
+    trial = with_times_of_events_alone(tmp_path, harm={"probability": 0.99, "endpoint": "relapse"})
     with pytest.raises(at.DataError, match="relapse: 17 of 20 participants have no time"):
         trial.look()
     assert trial.status().looks_held == 0
