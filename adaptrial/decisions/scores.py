@@ -12,6 +12,7 @@ class Verdict(NamedTuple):
 
     met: Mask
     level: Floats  # one-sided, at which each is tested
+    stands: Mask  # on this co-primary endpoint, the arm need not pass again
 
 
 class Scores(ABC):

@@ -126,11 +126,13 @@ class LookTest:
         """One of several co-primary endpoints may pass by itself, which decides nothing."""
         rejected, levels = self._rejections
         met, level = self._by_arm(rejected) > 0, self._by_arm(levels)
+        stands = np.zeros_like(met)
         for each in self.test.hypotheses:
             if each.is_claim and len(each.endpoints) > 1:
                 own = self._data.tests[endpoint, each.arm]
                 met[:, each.arm] |= own.crosses(self.look, level[:, each.arm])
-        return Verdict(met, level)
+                stands[:, each.arm] = self._data.stands(own, level[:, each.arm])
+        return Verdict(met, level, stands)
 
     def _by_arm(self, values: Floats | Mask) -> Floats:
         """Those of the claims, as (trials, arms)."""

@@ -6,7 +6,7 @@ from scipy import stats
 
 import adaptrial as at
 from adaptrial.protocol.primary_path import primary_alone
-from tests.analysis.test_hypotheses import KNOWN, SPENDING, STEP, data_with, design
+from tests.analysis.test_hypotheses import KNOWN, ORDER, SPENDING, STEP, data_with, design
 from tests.helpers import protocol, with_control
 
 TIMED = at.Normal(better="higher", unit="weeks")
@@ -27,6 +27,22 @@ def test_a_co_primary_endpoint_that_is_complete_at_an_interim_keeps_its_verdict(
     )
 
 
+@pytest.mark.parametrize(("z", "decision"), [(2.0, "continue"), (1.9, "futility")])
+def test_a_prediction_counts_on_a_co_primary_endpoint_that_has_passed_for_good(z, decision):
+    """Its bound was 1.96, and not the 2.20 that was planned for the last look."""
+    second = {"role": "primary", "lag": 0, "test": {"spending": "pocock"}}
+    plan = design(looks=2, second=second, superiority=SPENDING, predictive=0.05)
+    plan = plan.replace(schedule=at.Schedule([2 * STEP, 4 * STEP], lag=2 * STEP))
+    data = data_with(outcome=[2, 2], second=[0, z])
+    data.loc[2 * STEP :, "outcome"] = np.nan
+    assert at.interim(plan, data).decision == decision
+
+
+def test_the_description_says_that_superiority_waits_for_alpha():
+    first, second = (design(order=order, superiority=SPENDING) for order in (ORDER, ORDER[::-1]))
+    assert ["has no α until" in each.describe() for each in (first, second)] == [False, True]
+
+
 @pytest.mark.parametrize(("safety", "rejected"), [(0, True), (-5, False)])
 def test_an_arm_that_is_closed_as_harmful_passes_no_alpha_on(safety, rejected):
     """Holm's test: C has p = 0.018, which needs the share of B."""
@@ -41,7 +57,7 @@ def test_an_arm_that_is_closed_as_harmful_passes_no_alpha_on(safety, rejected):
 
 def test_a_posterior_threshold_cannot_come_second_in_a_testing_order():
     with pytest.raises(at.ProtocolError, match="makes 'outcome' for B wait for another"):
-        design(order=["second", "outcome"], superiority=0.99)
+        design(order=ORDER[::-1], superiority=0.99)
 
 
 @pytest.mark.parametrize(("role", "named"), [("primary", None), ("secondary", "pfs")])

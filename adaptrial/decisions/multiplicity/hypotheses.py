@@ -88,6 +88,11 @@ class SequentialSignificance(Significance):
                 found[:, place] = self._joined(tests, repeated)
         return np.where(status.is_open | status.rejected, found, 1.0)
 
+    def stands(self, test: RepeatedTest, level: Floats) -> Mask:
+        """(trials,): whether one co-primary endpoint has a crossing that counts at later looks."""
+        levels = level * (self.test.at_any_look | test.is_complete)
+        return np.any([test.crosses(look, own) for look, own in enumerate(levels)], axis=0)
+
     def _tests_of(self, place: int) -> list[RepeatedTest]:
         hypothesis = self.test.hypotheses[place]
         if not self.test.has_p_value(hypothesis):
@@ -98,7 +103,7 @@ class SequentialSignificance(Significance):
         """The worst endpoint at the best look, of (endpoints, looks, trials). 1 is the worst."""
         if self.test.at_any_look or len(tests) == 1:
             return values.min(axis=1).max(axis=0)
-        is_partial = np.array([each.fractions < 1 for each in tests])
+        is_partial = np.array([~each.is_complete for each in tests])
         standing = np.minimum.accumulate(np.maximum(values, is_partial), axis=1)
         found: Floats = np.minimum(values, standing).max(axis=0).min(axis=0)
         return found

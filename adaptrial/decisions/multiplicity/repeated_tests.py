@@ -26,6 +26,11 @@ class RepeatedTest:
     fractions: Floats
     information: Floats
 
+    @property
+    def is_complete(self) -> Mask:
+        """Whether each look had all the planned information."""
+        return self.fractions >= 1
+
     def crosses(self, look: int, level: Floats) -> Mask:
         """(trials,): whether z is above the bound of this look, at each trial's level."""
         found = np.zeros(len(level), bool)

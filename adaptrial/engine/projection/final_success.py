@@ -83,4 +83,7 @@ class FinalSuccess(Prediction):
             active=comparison.active & ~is_unready,
             scores=self.scores.get(rule.reads_endpoint),
         )
-        return np.where(is_unready, np.nan, predictive(self.protocol, state, self.event, own, rule))
+        found = predictive(self.protocol, state, self.event, own, rule)
+        if own.scores and own.scores.verdict:
+            found = np.where(own.scores.verdict.stands, 1.0, found)
+        return np.where(is_unready, np.nan, found)
