@@ -60,7 +60,7 @@ def _graph(protocol: "Protocol", graph: Graph, test: MultipleTest) -> Iterator[s
             "Each arm begins with an equal share of α, and what is not passed on within an arm "
             "goes to the others."
         )
-    if protocol.decisions.superiority and not test.procedure.graph.weights[test.is_claim].all():
+    if protocol.decisions.superiority and not test.procedure.graph.weights[test.is_claim].any():
         yield "The superiority rule has no α until another hypothesis has passed it some."
     if graph.test != "bonferroni":
         yield f"Each intersection of hypotheses has a {test.procedure.name} test."
