@@ -31,7 +31,7 @@ from adaptrial.estimators import choose_methods
 from adaptrial.models.by_endpoint import ByEndpoint
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.assumptions import Assumed, read_assumptions
-from adaptrial.protocol.visits import estimated_endpoints
+from adaptrial.protocol.endpoints.visits import estimated_endpoints
 
 DRAWS = 4999  # of a randomization test, by default
 

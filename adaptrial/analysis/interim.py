@@ -54,7 +54,7 @@ from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.models.outcome.settings import Method
 from adaptrial.protocol import Protocol, error_rates
 from adaptrial.protocol.assumptions import Assumed, read_assumptions
-from adaptrial.protocol.early_outcomes import informing
+from adaptrial.protocol.endpoints.early_outcomes import informing
 
 
 @parameters_from(progress)

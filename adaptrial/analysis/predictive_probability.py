@@ -26,9 +26,9 @@ from adaptrial.models.inference import Inference
 from adaptrial.models.outcome import SummedOutcome
 from adaptrial.models.rows import ObservedData
 from adaptrial.protocol import Protocol
+from adaptrial.protocol.endpoints.primary_path import influence_on_claim, primary_alone
 from adaptrial.protocol.features import PREDICTIVE
 from adaptrial.protocol.incompatibilities import obstacle_to
-from adaptrial.protocol.primary_path import influence_on_claim, primary_alone
 
 TITLES = {
     "at_last_look": "Superior at the last look",

@@ -32,8 +32,8 @@ from adaptrial.data.parsing.table import Data
 from adaptrial.data.participants import Participants
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.protocol import Protocol
-from adaptrial.protocol.endpoint_columns import column_of
-from adaptrial.protocol.visits import estimated_endpoints
+from adaptrial.protocol.endpoints.columns import column_of
+from adaptrial.protocol.endpoints.visits import estimated_endpoints
 
 FAR = 6.0  # from the middle, in spans of the central 90%, a covariate looks like a slip
 

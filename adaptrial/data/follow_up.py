@@ -20,7 +20,7 @@ from adaptrial.estimators.estimator import Objection
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.assumptions import how_to_state
-from adaptrial.protocol.endpoint_columns import column_of
+from adaptrial.protocol.endpoints.columns import column_of
 
 ROUNDING = 5e-7  # of a date, in days
 FEWEST, MOST_LACKING = 10, 0.2

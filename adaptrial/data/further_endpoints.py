@@ -18,8 +18,8 @@ from adaptrial.data.participants import Participants
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.columns import known_codes
-from adaptrial.protocol.composites import inclusions
-from adaptrial.protocol.endpoint_columns import column_of, columns_of
+from adaptrial.protocol.endpoints.columns import column_of, columns_of
+from adaptrial.protocol.endpoints.composites import inclusions
 
 
 def read_further(

@@ -37,7 +37,7 @@ from adaptrial.data.visits import with_visits_as_endpoints
 from adaptrial.models.outcome.coding import YES_OR_NO
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.columns import is_covariate
-from adaptrial.protocol.visits import own_columns
+from adaptrial.protocol.endpoints.visits import own_columns
 
 
 def read_participants(protocol: Protocol, data: Data) -> Participants:

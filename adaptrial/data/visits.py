@@ -17,8 +17,8 @@ from adaptrial.data.columns.timing import OutcomeReader
 from adaptrial.data.parsing import cells
 from adaptrial.data.parsing.table import Table, require
 from adaptrial.protocol import Protocol
-from adaptrial.protocol.endpoint_columns import column_of
-from adaptrial.protocol.visits import VISIT, has_visits, visit_columns, visit_endpoints
+from adaptrial.protocol.endpoints.columns import column_of
+from adaptrial.protocol.endpoints.visits import VISIT, has_visits, visit_columns, visit_endpoints
 
 ON_EVERY_ROW = "is needed on every row of a file that has a row for each visit. Fill it in."
 

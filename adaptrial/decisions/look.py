@@ -88,7 +88,7 @@ class LookContext:
     first_control: Mask | None  # (arms,); None to compare all arms with each other
     draw_tie_breakers: Callable[[], Floats]  # (trials, arms); the largest lot wins a tie
     prediction: Prediction
-    futility_overruled: Mask | None = None  # arms kept despite a rule that is not binding
+    overruled_arms: Mask | None = None  # arms kept despite a rule that is not binding
     reached: Mask | None = None  # (trials,), if follow-up ended in some before the look was due
     scores: Scores | None = None  # of the primary endpoint, for a group-sequential test
     further_scores: Mapping[str, Scores] = FrozenMap({})  # of the others
@@ -226,7 +226,7 @@ class _Look:
 
     def overruled(self, kind: type[DecisionRule]) -> Mask | None:
         """The arms that go on whatever this rule says. None in a simulation, or if it binds."""
-        kept = self.context.futility_overruled
+        kept = self.context.overruled_arms
         if kept is None or not any(rule.name == kind.name for rule in self.rules.loose_rules):
             return None
         return kept
@@ -246,8 +246,8 @@ class _Look:
             trials = trials & some(ranking.information[-1] > 0)
         among = self.active & ~self.control & trials[:, None]
         kept = rule.kept(due, ranking.z(), among, self.superior, context.draw_tie_breakers())
-        if context.futility_overruled is not None:
-            kept = kept | context.futility_overruled
+        if context.overruled_arms is not None:
+            kept = kept | context.overruled_arms
         self.close(among & ~kept, ArmStatus.DESELECTED)
 
     def act_on_superiority(self, trials: Mask) -> Mask:

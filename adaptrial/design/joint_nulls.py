@@ -22,7 +22,8 @@ from adaptrial.decisions.rule import MarginRule
 from adaptrial.design.endpoint_scenarios import with_correlation
 from adaptrial.design.null_space import ALL_EQUAL, APART, FAR_APART, NullScenario, NullSpace
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
-from adaptrial.protocol import Protocol, Scenario, composites
+from adaptrial.protocol import Protocol, Scenario
+from adaptrial.protocol.endpoints import composites
 from adaptrial.protocol.scenarios.composite_truth import least_gaps
 from adaptrial.protocol.scenarios.joint_truth import truth_of
 

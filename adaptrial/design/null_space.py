@@ -20,7 +20,8 @@ from adaptrial.models import Outcome
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.models.outcome.scenarios import ScenarioBuilder
 from adaptrial.models.truth.scenario import Truth
-from adaptrial.protocol import Protocol, Scenario, visits
+from adaptrial.protocol import Protocol, Scenario
+from adaptrial.protocol.endpoints import visits
 from adaptrial.protocol.scenarios.joint_truth import truth_of
 from adaptrial.simulation.characteristics.claims import (
     contrast_modifiers,

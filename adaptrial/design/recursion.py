@@ -21,7 +21,7 @@ from adaptrial.engine.estimation.known_cohorts import KnownCohorts
 from adaptrial.engine.estimation.look_analysis import SummedAnalysis
 from adaptrial.engine.events import Event
 from adaptrial.engine.scheduler import Scheduler
-from adaptrial.engine.scores import PrimaryScores
+from adaptrial.engine.scores import EndpointScores
 from adaptrial.engine.state import Cohort, LookInformation, State
 from adaptrial.engine.step import take_step
 from adaptrial.models.by_endpoint import ByEndpoint
@@ -147,7 +147,7 @@ def _scores(protocol: Protocol, inference: Inference, state: State, event: Event
     looks = protocol.schedule.looks
     earlier = LookInformation.of_counts(looks[: event.look], looks[-1], ~state.trial_status.control)
     analysis = SummedAnalysis(protocol, inference, cohorts)
-    return PrimaryScores.at(protocol, replace(state, looks=earlier), event, analysis, None)
+    return EndpointScores.at(protocol, replace(state, looks=earlier), event, analysis, None)
 
 
 def _spread(shape: tuple[int, ...], where: tuple[Integers, ...], values: Floats) -> Floats:

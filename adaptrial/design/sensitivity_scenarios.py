@@ -21,7 +21,8 @@ from adaptrial.design.joint_nulls import (
 )
 from adaptrial.design.null_space import APART, NullSpace
 from adaptrial.models.outcome.scenarios import Misspecification
-from adaptrial.protocol import Protocol, Scenario, composites, visits
+from adaptrial.protocol import Protocol, Scenario
+from adaptrial.protocol.endpoints import composites, visits
 from adaptrial.protocol.scenarios.joint_truth import truth_of
 
 DRIFT = 2 * time_trends.DRIFT  # standard deviations of an outcome

@@ -28,7 +28,7 @@ from adaptrial.design.theory.power import PowerCurve, Theory, size_from_theory, 
 from adaptrial.design.thresholds import Shape, last_posterior_threshold
 from adaptrial.design.time_trends import read_drift
 from adaptrial.protocol import Protocol, Scenario
-from adaptrial.protocol.hypotheses import claim_endpoints
+from adaptrial.protocol.multiplicity.hypotheses import claim_endpoints
 from adaptrial.simulation.characteristics.metrics import estimated_probability
 from adaptrial.simulation.result import recipe_of
 from adaptrial.simulation.runner import Scenarios, choose_scenarios

@@ -29,7 +29,8 @@ from adaptrial.design.study import (
     type_i_errors,
 )
 from adaptrial.design.time_trends import TimeTrends, read_drift
-from adaptrial.protocol import Protocol, Scenario, visits
+from adaptrial.protocol import Protocol, Scenario
+from adaptrial.protocol.endpoints import visits
 from adaptrial.protocol.scenarios.joint_truth import truth_of
 from adaptrial.simulation.characteristics.metrics import Metric, estimated_probability
 from adaptrial.simulation.result import recipe_of

@@ -12,7 +12,7 @@ from adaptrial.engine.early_outcomes import with_early_outcomes
 from adaptrial.engine.estimation.look_analysis import LookAnalysis
 from adaptrial.engine.hypotheses import LookTest
 from adaptrial.engine.projection.information import needs_enrollment
-from adaptrial.engine.scores import PrimaryScores
+from adaptrial.engine.scores import EndpointScores
 from adaptrial.engine.source import Source
 from adaptrial.engine.stages import combination_scores, stage_at
 from adaptrial.engine.state import Cohort, State
@@ -80,14 +80,14 @@ class Domain:
         elif not protocol.decisions.reads_primary_score:
             scores = ClassicalScores.at(protocol, state, event, self.information_at_looks)
 
-        def step_with(own: ByEndpoint[PrimaryScores]) -> Step:
+        def step_with(own: ByEndpoint[EndpointScores]) -> Step:
             reads_own = scores is None and protocol.decisions.reads_primary_score
             return take_step(
                 protocol,
                 source.inferences,
                 state,
                 event,
-                futility_overruled=source.futility_overruled(index),
+                overruled_arms=source.overruled_arms(index),
                 reached=reached,
                 scores=own.primary if reads_own else scores,
                 analysis=analysis,
@@ -104,13 +104,13 @@ class Domain:
 
     def _endpoint_scores(
         self, index: int, state: State, analysis: LookAnalysis, reached: Mask | None
-    ) -> ByEndpoint[PrimaryScores]:
+    ) -> ByEndpoint[EndpointScores]:
         """None is computed until it is read."""
         protocol, source = self.protocol, self.source
         if not (protocol.endpoints or protocol.tests_scores):
             return ByEndpoint()
         found = ByEndpoint.of(
-            PrimaryScores.at(protocol, state, source.events[index], analysis, reached)
+            EndpointScores.at(protocol, state, source.events[index], analysis, reached)
         )
         for name in protocol.further_views:
             own = source.analysis(protocol, index, state, name)

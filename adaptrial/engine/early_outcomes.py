@@ -7,7 +7,7 @@ from adaptrial.models.by_endpoint import ByEndpoint
 from adaptrial.models.early.rows import EarlyEndpoint, InformedRows
 from adaptrial.models.rows import ObservedData, Rows
 from adaptrial.protocol import Protocol
-from adaptrial.protocol.early_outcomes import informing
+from adaptrial.protocol.endpoints.early_outcomes import informing
 
 
 def informed(protocol: Protocol, observed: ByEndpoint[ObservedData]) -> dict[str, InformedRows]:

@@ -16,7 +16,7 @@ from adaptrial.decisions.multiplicity.hypotheses import (
 from adaptrial.decisions.multiplicity.procedures import Rejections
 from adaptrial.decisions.multiplicity.repeated_tests import RepeatedTest
 from adaptrial.decisions.scores import Verdict
-from adaptrial.engine.scores import PrimaryScores
+from adaptrial.engine.scores import EndpointScores
 from adaptrial.engine.state import State
 from adaptrial.models.by_endpoint import ByEndpoint
 from adaptrial.protocol import Protocol
@@ -44,14 +44,14 @@ class LookTest:
     protocol: Protocol
     test: MultipleTest
     state: State  # with this look's information
-    scores: ByEndpoint[PrimaryScores]
+    scores: ByEndpoint[EndpointScores]
     closed: Mask | None = None  # (trials, hypotheses): of arms that an earlier rule has closed
 
     @property
     def look(self) -> int:
         return self.scores.primary.look
 
-    def with_verdicts(self) -> ByEndpoint[PrimaryScores]:
+    def with_verdicts(self) -> ByEndpoint[EndpointScores]:
         """The scores, for the rules."""
         if not isinstance(self.protocol.decisions.superiority, GroupSequential):
             return self.scores

@@ -21,7 +21,7 @@ from adaptrial.protocol.spending import stated_test
 
 
 @dataclass(frozen=True)
-class PrimaryScores(Scores):
+class EndpointScores(Scores):
     """Of one endpoint, whose view `protocol` is."""
 
     protocol: Protocol
@@ -42,7 +42,7 @@ class PrimaryScores(Scores):
         event: Event,
         analysis: LookAnalysis,
         reached: Mask | None,
-    ) -> "PrimaryScores":
+    ) -> "EndpointScores":
         """Of the primary endpoint. `reached` marks the trials that had the look, if not all did."""
         assert event.look is not None
         status = Openings.of(protocol).after_burn_in(state).trial_status
@@ -61,7 +61,7 @@ class PrimaryScores(Scores):
 
         return cls(protocol, analysis, tested, event.look, is_last, state.looks, fractions_of, size)
 
-    def of_further(self, name: str, state: State, analysis: LookAnalysis) -> "PrimaryScores":
+    def of_further(self, name: str, state: State, analysis: LookAnalysis) -> "EndpointScores":
         """Of another endpoint at the same look, from its own `analysis`.
 
         It spends by its share of the outcomes or events that are planned for it. Where no number is
@@ -76,7 +76,7 @@ class PrimaryScores(Scores):
             return _share(analysis.tally.since_opening(pairs), to_come)
 
         view, earlier = self.protocol.for_endpoint(name), state.looks_of(name)
-        return PrimaryScores(
+        return EndpointScores(
             view, analysis, self.tested, self.look, self.is_last, earlier, fractions_of
         )
 

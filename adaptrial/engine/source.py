@@ -103,7 +103,7 @@ class Source(ABC):
         """The count by which a group-sequential test spends, for all the running trials."""
         return look.outcomes
 
-    def futility_overruled(self, index: int) -> Mask | None:
+    def overruled_arms(self, index: int) -> Mask | None:
         """The arms for which non-binding futility is overruled at this event."""
         return None
 

@@ -22,7 +22,7 @@ from adaptrial.engine.late_arms import Openings
 from adaptrial.engine.next_allocation import allocate
 from adaptrial.engine.projection.final_success import FinalSuccess
 from adaptrial.engine.projection.reestimation import reestimated_size
-from adaptrial.engine.scores import PrimaryScores
+from adaptrial.engine.scores import EndpointScores
 from adaptrial.engine.stages import Stage
 from adaptrial.engine.state import State
 from adaptrial.models import Posterior
@@ -48,8 +48,8 @@ class Step:
     # The driver adds these at a look. The first has the outcomes or events of each so far.
     information_at_looks: tuple[int, ...] | None = None
     stage: Stage | None = None  # of a combination test
-    further_scores: Mapping[str, PrimaryScores] = FrozenMap({})  # of the other endpoints
-    futility_overruled: Mask | None = None  # arms that went on, whatever non-binding rules said
+    further_scores: Mapping[str, EndpointScores] = FrozenMap({})  # of the other endpoints
+    overruled_arms: Mask | None = None  # arms that went on, whatever non-binding rules said
 
     def analysis_of(self, endpoint: str) -> LookAnalysis | None:
         """Of a look's data. Nothing is computed until it is asked for."""
@@ -71,7 +71,7 @@ class Step:
     def overruled(self, kept: Mask) -> tuple[TrialStatus, list[RuleResult]]:
         """A look's verdict, had these arms gone on whatever its non-binding rules said."""
         look = self.before, self.event, self._evidence, self.scores, self.further_scores
-        context = replace(_context(self.protocol, *look), futility_overruled=kept)
+        context = replace(_context(self.protocol, *look), overruled_arms=kept)
         return apply_rules(self.protocol.decisions, context, self.before.trial_status)
 
     @property
@@ -90,11 +90,11 @@ def take_step(
     state: State,
     event: Event,
     *,
-    futility_overruled: Mask | None = None,
+    overruled_arms: Mask | None = None,
     reached: Mask | None = None,
     scores: Scores | None = None,
     analysis: LookAnalysis | None = None,
-    further_scores: Mapping[str, PrimaryScores] = FrozenMap({}),
+    further_scores: Mapping[str, EndpointScores] = FrozenMap({}),
     fitted: Mapping[str, Posterior] = FrozenMap({}),
 ) -> Step:
     """Endpoints that are already `fitted` to these data keep those posteriors."""
@@ -110,7 +110,7 @@ def take_step(
         resized = state if size is state.size else replace(state, size=size)
         context = replace(
             _context(protocol, resized, event, evidence, scores, further_scores),
-            futility_overruled=futility_overruled,
+            overruled_arms=overruled_arms,
             reached=reached,
         )
         evidence, status, rule_results = _decide(protocol, context, state.trial_status)
@@ -140,7 +140,7 @@ def take_step(
         after,
         *found,
         further_scores=further_scores,
-        futility_overruled=futility_overruled,
+        overruled_arms=overruled_arms,
     )
 
 

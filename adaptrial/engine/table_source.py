@@ -28,7 +28,7 @@ from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT, ByEndpoint
 from adaptrial.models.inference import Inference
 from adaptrial.models.rows import ObservedData, Rows
 from adaptrial.protocol import Protocol
-from adaptrial.protocol.visits import visit_endpoints
+from adaptrial.protocol.endpoints.visits import visit_endpoints
 
 
 class Entrants(NamedTuple):

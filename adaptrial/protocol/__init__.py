@@ -4,8 +4,8 @@ from adaptrial.protocol.about import About
 from adaptrial.protocol.analysis import Analysis
 from adaptrial.protocol.arm import Arm
 from adaptrial.protocol.data_map import DataMap
-from adaptrial.protocol.endpoint import Endpoint
-from adaptrial.protocol.endpoint_testing import EndpointTest
+from adaptrial.protocol.endpoints.endpoint import Endpoint
+from adaptrial.protocol.endpoints.testing import EndpointTest
 from adaptrial.protocol.protocol import Protocol
 from adaptrial.protocol.scenarios.accrual import Accrual
 from adaptrial.protocol.scenarios.scenario import Scenario

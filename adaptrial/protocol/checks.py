@@ -5,16 +5,10 @@ from typing import TYPE_CHECKING
 from adaptrial.base.errors import Problems, ProtocolError
 from adaptrial.decisions import Resize, Superiority
 from adaptrial.decisions.checks import check as check_rules
-from adaptrial.protocol import (
-    allocating,
-    combination,
-    composites,
-    endpoint_views,
-    incompatibilities,
-    limits,
-    multiplicity,
-    visits,
-)
+from adaptrial.protocol import allocating, combination, incompatibilities, limits
+from adaptrial.protocol.endpoints import composites, visits
+from adaptrial.protocol.endpoints import views as endpoint_views
+from adaptrial.protocol.multiplicity import checks as multiplicity_checks
 
 if TYPE_CHECKING:
     from adaptrial.protocol.protocol import Protocol
@@ -52,7 +46,7 @@ def check(protocol: "Protocol") -> None:
     has_endpoints = problems.passes("", endpoint_views.check, protocol)
     has_endpoints &= problems.passes("", composites.check, protocol)
     if is_compatible and can_allocate and can_decide and has_endpoints:
-        problems.passes("", multiplicity.check, protocol)
+        problems.passes("", multiplicity_checks.check, protocol)
     if is_compatible and has_model and has_endpoints:
         problems.passes("", lambda: protocol.column_names)
         for name, scenario in protocol.scenarios.items():

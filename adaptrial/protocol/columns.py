@@ -8,8 +8,9 @@ from adaptrial.base.prose import key
 from adaptrial.base.spec import FrozenMap, inside
 from adaptrial.models.outcome.coding import YES_OR_NO
 from adaptrial.models.terms import PeriodEffects
-from adaptrial.protocol import endpoint_columns, visits
 from adaptrial.protocol.data_map import COUNT_ROLES, propensity_column, roles
+from adaptrial.protocol.endpoints import columns as endpoint_columns
+from adaptrial.protocol.endpoints import visits
 
 if TYPE_CHECKING:
     from adaptrial.protocol.protocol import Protocol

@@ -23,7 +23,7 @@ from adaptrial.models.outcome.family import SpecialMethod
 from adaptrial.models.priors import Prior
 from adaptrial.models.terms import PeriodEffects
 from adaptrial.protocol.combination import divides_by_participant
-from adaptrial.protocol.visits import declared
+from adaptrial.protocol.endpoints.visits import declared
 
 if TYPE_CHECKING:
     from adaptrial.protocol.protocol import Protocol

@@ -6,16 +6,11 @@ from typing import TYPE_CHECKING
 from adaptrial.allocation import Minimization
 from adaptrial.base.prose import counted, listing
 from adaptrial.estimators import BiasCorrected, ConcurrentIpw
-from adaptrial.protocol import (
-    early_outcomes,
-    endpoint_prose,
-    error_rates,
-    features,
-    limits,
-    multiplicity_prose,
-    visits,
-)
+from adaptrial.protocol import error_rates, features, limits
 from adaptrial.protocol.combination import selects_by_stages
+from adaptrial.protocol.endpoints import early_outcomes, visits
+from adaptrial.protocol.endpoints import prose as endpoint_prose
+from adaptrial.protocol.multiplicity import prose as multiplicity_prose
 
 if TYPE_CHECKING:
     from adaptrial.protocol.protocol import Protocol

@@ -31,10 +31,9 @@ from adaptrial.base.spec import (
 )
 from adaptrial.decisions import Decisions, GroupSequential, Superiority
 from adaptrial.decisions.combination import CombinationPlan
-from adaptrial.decisions.criteria import Combined, Criterion
 from adaptrial.decisions.multiplicity.hypotheses import MultipleTest
 from adaptrial.decisions.prose import RuleProse
-from adaptrial.decisions.rule import DecisionRule, MarginRule
+from adaptrial.decisions.rule import DecisionRule
 from adaptrial.decisions.status import REASONS
 from adaptrial.models import Outcome, Stage
 from adaptrial.models.adjustment import Adjustment
@@ -49,26 +48,27 @@ from adaptrial.protocol import (
     checks,
     columns,
     combination,
-    endpoint_views,
     modeling,
-    multiplicity,
     prose,
     restrictions,
     spending,
     structures,
-    visits,
 )
 from adaptrial.protocol.about import About
 from adaptrial.protocol.analysis import Analysis
 from adaptrial.protocol.arm import Arm, check_arms, read_arms
 from adaptrial.protocol.boundaries import Boundary, planned_boundaries
 from adaptrial.protocol.data_map import DataMap
-from adaptrial.protocol.endpoint import Endpoint, read_endpoints, read_outcome
-from adaptrial.protocol.primary_path import Influences
+from adaptrial.protocol.endpoints import visits
+from adaptrial.protocol.endpoints.endpoint import Endpoint, read_endpoints, read_outcome
+from adaptrial.protocol.endpoints.primary_path import Influences
+from adaptrial.protocol.endpoints.views import view_of
+from adaptrial.protocol.multiplicity import planning
 from adaptrial.protocol.scenarios import joint_truth
 from adaptrial.protocol.scenarios.scenario import Scenario
 from adaptrial.protocol.schedule import Schedule
-from adaptrial.protocol.storage import migration, toml_file
+from adaptrial.protocol.storage import toml_file
+from adaptrial.protocol.storage.canonical import canonical_form
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -274,35 +274,7 @@ class Protocol(Spec):
         -------
         dict
         """
-        design = self.to_table()
-        del design["scenarios"], design["data"], design["about"]
-        design["outcome"].pop("prior", None)
-        for each in (design["outcome"], *design.get("endpoints", ())):
-            each.pop("label", None)
-        for each in design.get("endpoints", ()):
-            view = self.for_endpoint(each["name"])
-            each.pop("prior", None)
-            each["scale"] = view.scale
-            each["priors"] = [prior.to_table() for prior in view.priors]
-        for arm, prior in zip(design["arms"], self.priors, strict=True):
-            arm["prior"] = prior.to_table()
-        if not self.schedule.is_open_ended:
-            design["schedule"]["max_participants"] = self.schedule.size
-        design["analysis"]["scale"] = self.scale
-        design["decisions"]["compare"] = "control" if self.against_control else "best"
-        for name, criterion in self.decisions.stated.items():
-            design["decisions"][name] = self._canonical_criterion(criterion)
-        return migration.with_stable_options(design)
-
-    def _canonical_criterion(self, criterion: Criterion) -> dict[str, Any]:
-        if isinstance(criterion, Combined):
-            return {criterion.key: list(map(self._canonical_criterion, criterion.parts))}
-        fields = criterion.to_table()
-        if criterion.reads_posterior:
-            fields["probability"] = self.thresholds(criterion)
-            if isinstance(criterion, MarginRule):
-                fields["scale"] = criterion.on
-        return fields
+        return canonical_form(self)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -424,8 +396,8 @@ class Protocol(Spec):
 
     @cached_property
     def further_views(self) -> Mapping[str, "Protocol"]:
-        """See `endpoint_views`."""
-        return {each.name: endpoint_views.view_of(self, each) for each in self.endpoints or ()}
+        """See `endpoints.views`."""
+        return {each.name: view_of(self, each) for each in self.endpoints or ()}
 
     @property
     def views(self) -> ByEndpoint["Protocol"]:
@@ -453,7 +425,7 @@ class Protocol(Spec):
     @cached_property
     def tests(self) -> ByEndpoint[GroupSequential]:
         """Of each endpoint that a spending test or the testing order reads."""
-        return multiplicity.tests_of(self)
+        return planning.tests_of(self)
 
     @cached_property
     def tests_scores(self) -> bool:
@@ -463,7 +435,7 @@ class Protocol(Spec):
     @cached_property
     def multiple_test(self) -> MultipleTest | None:
         """That of its testing order, or of co-primary endpoints under alpha spending."""
-        return multiplicity.multiple_test_of(self)
+        return planning.multiple_test_of(self)
 
     @property
     def is_per_participant(self) -> bool:

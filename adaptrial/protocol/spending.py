@@ -11,8 +11,8 @@ from adaptrial.decisions import Decisions, GroupSequential
 from adaptrial.decisions.sequential.dunnett import MOST_LOOKS, Family
 from adaptrial.models.outcome.links import IDENTITY
 from adaptrial.protocol import combination
-from adaptrial.protocol.endpoint_testing import EndpointTest
-from adaptrial.protocol.hypotheses import has_joint_spending, initial_share
+from adaptrial.protocol.endpoints.testing import EndpointTest
+from adaptrial.protocol.multiplicity.hypotheses import has_joint_spending, initial_share
 
 if TYPE_CHECKING:
     from adaptrial.protocol.protocol import Protocol

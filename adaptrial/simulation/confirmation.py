@@ -16,7 +16,7 @@ from adaptrial.decisions import GroupSequential, Superiority
 from adaptrial.engine.estimation.confirmation import confirmed_claims
 from adaptrial.engine.sampling.setup import SimulationSetup
 from adaptrial.protocol import Analysis, Protocol
-from adaptrial.protocol.primary_path import claims_by_multiple_test
+from adaptrial.protocol.endpoints.primary_path import claims_by_multiple_test
 from adaptrial.simulation.batch import TrialBatch, batch_size
 from adaptrial.simulation.characteristics.metrics import Metric, mean, proportion
 

@@ -14,7 +14,7 @@ from adaptrial.models import Outcome
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.models.rows import Rows
 from adaptrial.protocol.data_map import propensity_column
-from adaptrial.protocol.endpoint_columns import column_of
+from adaptrial.protocol.endpoints.columns import column_of
 from adaptrial.simulation.batch import Purpose, TrialBatch
 from adaptrial.simulation.structures import output_of
 

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import adaptrial as at
-from adaptrial.protocol.primary_path import primary_alone
+from adaptrial.protocol.endpoints.primary_path import primary_alone
 from tests.analysis.test_hypotheses import KNOWN, ORDER, SPENDING, STEP, data_with, design
 from tests.helpers import protocol, with_control
 

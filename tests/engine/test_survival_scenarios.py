@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import integrate, stats
 
 import adaptrial as at
-from adaptrial.protocol.primary_path import primary_alone
+from adaptrial.protocol.endpoints.primary_path import primary_alone
 from tests.sampled import assert_distributed, assert_share, design, participants
 
 SURVIVAL = at.TimeToEvent(better="longer", unit="months")

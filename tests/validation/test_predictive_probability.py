@@ -141,7 +141,7 @@ def predictions_and_successes(case, effect, rng):
     )
     setup = SimulationSetup.of(design, scenario_of(case, design.arm_names, effect))
     source, arm = sampler_for(setup, TRIALS, rng), design.arm_names.index("B")
-    source.futility_overruled = lambda index: np.True_
+    source.overruled_arms = lambda index: np.True_
     steps = [period.step for period in run(design, source)]
     (reading,) = steps[case.look - 1].rule_results
     predicted = np.where(reading.judged, reading.probabilities, np.nan)

@@ -12,7 +12,7 @@ from adaptrial.base.arrays import Floats, Integers, Mask
 from adaptrial.engine.estimation.cohort_builder import CohortAllocation
 from adaptrial.engine.estimation.participant_groups import ParticipantGroups, batch_starts, changes
 from adaptrial.estimators.estimator import Propensities
-from adaptrial.protocol.visits import visit_endpoints
+from adaptrial.protocol.endpoints.visits import visit_endpoints
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from adaptrial.decisions.status import Reason
 from adaptrial.engine.driver import Period, run
 from adaptrial.engine.source import Source
 from adaptrial.estimators.estimator import Design
-from adaptrial.protocol.primary_path import Influences, primary_alone
+from adaptrial.protocol.endpoints.primary_path import Influences, primary_alone
 
 MOST_ASSIGNMENTS = 2_000_000_000  # draws × participants, which take a few minutes
 FILTER_COST = 10  # of an assignment under minimization, given the other arms'

@@ -32,7 +32,7 @@ class _Sums(RecordedSums):
         self.trials, self.rng, self.conditional = trials, rng, conditional
         return self
 
-    def futility_overruled(self, index: int) -> None:
+    def overruled_arms(self, index: int) -> None:
         return None
 
     def _arms(self, rows: Integers, state: State) -> Integers:
@@ -49,7 +49,7 @@ class _Rows(RecordedRows):
         self.assigner, self.conditional = Assigner(self.protocol, self, rng), conditional
         return self
 
-    def futility_overruled(self, index: int) -> None:
+    def overruled_arms(self, index: int) -> None:
         return None
 
     def advance(self, index: int, state: State) -> tuple[Integers | int, Floats | float]:

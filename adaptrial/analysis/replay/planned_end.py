@@ -10,7 +10,7 @@ from adaptrial.data.follow_up import TrialFollowUp
 from adaptrial.data.participants import Participants
 from adaptrial.engine.scheduler import NEAR_LOOK, Scheduler
 from adaptrial.protocol import Protocol
-from adaptrial.protocol.multiplicity import decisive_endpoints
+from adaptrial.protocol.multiplicity.planning import decisive_endpoints
 
 FEWEST_PENDING = 5  # so many at the end may have been lost, by chance
 MOST_OVERRUN = 1.25

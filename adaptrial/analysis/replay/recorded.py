@@ -88,7 +88,7 @@ class _RealTrial(Source):
         is_closed = is_absent & (len(arms) * state.allocation > EVIDENTLY_DUE)
         return state.trial_status.active & ~is_closed | self.closed_in_stage
 
-    def futility_overruled(self, index: int) -> Mask | None:
+    def overruled_arms(self, index: int) -> Mask | None:
         """An arm that still got participants halfway to the next look was evidently not closed.
 
         Earlier ones may have been randomized before the verdict was known.

@@ -248,7 +248,7 @@ def _again(trial: Replay, endpoint: str, inference: Inference, rows: Rows) -> St
         ByEndpoint({name: inferences[name] for name in step.posteriors}),
         state,
         step.event,
-        futility_overruled=step.futility_overruled,
+        overruled_arms=step.overruled_arms,
         scores=step.scores,
         further_scores=step.further_scores,
         fitted={name: own for name, own in step.posteriors.items() if name != endpoint},

@@ -21,7 +21,7 @@ from adaptrial.estimators.intervals.boundary import ONE_LOOK, Boundary
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.models.scales import relink
 from adaptrial.protocol import Protocol
-from adaptrial.protocol.primary_path import claims_by_multiple_test
+from adaptrial.protocol.endpoints.primary_path import claims_by_multiple_test
 
 DOUBTED = "does not confirm it"
 

@@ -15,7 +15,7 @@ from adaptrial.models.early.evidence import FEWEST_COMPLETERS, EarlyEvidence
 from adaptrial.models.early.rows import InformedRows
 from adaptrial.models.rows import ObservedData
 from adaptrial.protocol import Protocol
-from adaptrial.protocol.early_outcomes import informing
+from adaptrial.protocol.endpoints.early_outcomes import informing
 
 TITLES = ["Arm", "Known", "Pending or lost", "Of those, used", "Effective sample size"]
 

@@ -4,8 +4,9 @@ import pandas as pd
 
 from adaptrial.analysis.summaries.endpoint_labels import short_label
 from adaptrial.base.prose import listing
-from adaptrial.protocol import Protocol, visits
-from adaptrial.protocol.endpoint_prose import describe_wait
+from adaptrial.protocol import Protocol
+from adaptrial.protocol.endpoints import visits
+from adaptrial.protocol.endpoints.prose import describe_wait
 
 _HYPOTHESIS_COLUMNS = ["hypothesis", "endpoints", "arm", "weight", "alpha", "passes"]
 

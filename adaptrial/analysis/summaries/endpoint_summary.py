@@ -27,7 +27,7 @@ from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.models.posteriors.posterior import Lazy
 from adaptrial.models.scales import in_words
 from adaptrial.protocol import Protocol
-from adaptrial.protocol.endpoint_columns import column_of
+from adaptrial.protocol.endpoints.columns import column_of
 
 
 class EndpointArm(NamedTuple):

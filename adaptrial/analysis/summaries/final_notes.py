@@ -15,7 +15,7 @@ from adaptrial.base.prose import counted, listing
 from adaptrial.engine.estimation.design import has_own_bias
 from adaptrial.estimators import BiasCorrected, ConcurrentIpw
 from adaptrial.estimators.estimator import Objection
-from adaptrial.protocol.primary_path import Influences
+from adaptrial.protocol.endpoints.primary_path import Influences
 
 
 def of_trial(inputs: AnalysisInputs) -> Iterator[str]:

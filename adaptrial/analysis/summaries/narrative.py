@@ -16,7 +16,7 @@ from adaptrial.estimators.bootstrap import InducedBias
 from adaptrial.estimators.intervals.boundary import Kind
 from adaptrial.models import Posterior
 from adaptrial.models.scales import is_ratio
-from adaptrial.protocol import visits
+from adaptrial.protocol.endpoints import visits
 from adaptrial.protocol.prose import describe_combined_inference
 
 ALLOWANCES = {

@@ -21,7 +21,7 @@ from adaptrial.data.participants import NO_DATES, Dates, Participants
 from adaptrial.models.by_endpoint import ByEndpoint
 from adaptrial.models.outcome.settings import DAYS
 from adaptrial.protocol import Protocol
-from adaptrial.protocol.endpoint_columns import column_of
+from adaptrial.protocol.endpoints.columns import column_of
 
 Columns = dict[str, Sequence[Value]]
 _SHARED = ("enrolled", "enrolled_as_given", "randomized_at")

@@ -16,7 +16,7 @@ from adaptrial.conduct.storage.records import LedgerState, Participant, Value
 from adaptrial.data.parsing.spelling import as_in_file
 from adaptrial.models import Outcome
 from adaptrial.protocol.data_map import propensity_column
-from adaptrial.protocol.endpoint_columns import column_of
+from adaptrial.protocol.endpoints.columns import column_of
 
 TRAIL_COLUMNS = [
     "entry",

@@ -33,7 +33,7 @@ from adaptrial.decisions.status import REASONS, STATUSES, ArmStatus, TrialStatus
 from adaptrial.engine.scheduler import Milestone, Scheduler
 from adaptrial.models.outcome.settings import DAYS
 from adaptrial.protocol import Protocol
-from adaptrial.protocol.multiplicity import decisive_endpoints
+from adaptrial.protocol.multiplicity.planning import decisive_endpoints
 
 
 def read_status(stored: StoredStatus) -> TrialStatus:

@@ -104,7 +104,7 @@ class Overrule(Command[None]):
             raise UnblindingRefusal("only an arm that the latest look closed can be kept.")
         return now.with_reopened(kept, earlier)
 
-    def _only_declines_futility(self, entry: Entry, replayer: "LedgerReplayer") -> bool:
+    def _only_declines_loose_rules(self, entry: Entry, replayer: "LedgerReplayer") -> bool:
         """The plan allows for that, if the rule is not binding."""
         before, after = (read_status(s.status) for s in (replayer.ledger.state, entry.state))
         changed = before.arms != after.arms
@@ -143,7 +143,7 @@ class Overrule(Command[None]):
             parts.append(f"{listing(self.close)} was closed")
         if step := self._declining_harm(entry, replayer):
             replayer.steps[-1], replayer.is_redesigned = step, True
-        elif self._only_declines_futility(entry, replayer):
+        elif self._only_declines_loose_rules(entry, replayer):
             replayer.is_redesigned = True
         elif self.stop or self._undoes_look:
             replayer.is_off_plan = True

@@ -8,7 +8,7 @@ from adaptrial.base.prose import key, listing
 from adaptrial.conduct.storage.view import LedgerView
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.protocol import Protocol
-from adaptrial.protocol.early_outcomes import informing
+from adaptrial.protocol.endpoints.early_outcomes import informing
 
 
 def check_amendment(ledger: LedgerView, old: Protocol, new: Protocol) -> None:

@@ -43,7 +43,7 @@ from adaptrial.models.inference import Inference
 from adaptrial.models.posteriors.posterior import Lazy
 from adaptrial.models.rows import Rows
 from adaptrial.protocol import Protocol
-from adaptrial.protocol.visits import visit_endpoints
+from adaptrial.protocol.endpoints.visits import visit_endpoints
 
 
 def event_of(ledger: LedgerView, look: int | None) -> Event:

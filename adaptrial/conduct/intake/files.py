@@ -32,8 +32,8 @@ from adaptrial.data.reading import read_arms, read_withdrawn
 from adaptrial.data.visits import has_row_for_each_visit, with_visits_as_endpoints
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT, ByEndpoint
 from adaptrial.protocol import Protocol
-from adaptrial.protocol.endpoint_columns import column_of
-from adaptrial.protocol.visits import own_columns
+from adaptrial.protocol.endpoints.columns import column_of
+from adaptrial.protocol.endpoints.visits import own_columns
 
 
 class Changes(NamedTuple):

@@ -21,8 +21,8 @@ from adaptrial.data.parsing.spelling import respell
 from adaptrial.data.parsing.table import Table
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT, ByEndpoint
 from adaptrial.protocol import Protocol
-from adaptrial.protocol.composites import inclusions
-from adaptrial.protocol.endpoint_columns import column_of
+from adaptrial.protocol.endpoints.columns import column_of
+from adaptrial.protocol.endpoints.composites import inclusions
 
 MANY_BLANKS = 10
 Columns = dict[str, list[Value]]  # by role

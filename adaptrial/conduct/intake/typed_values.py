@@ -12,8 +12,8 @@ from adaptrial.data.parsing.spelling import typed_outcome
 from adaptrial.data.parsing.table import Table
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.protocol import Protocol
-from adaptrial.protocol.endpoint_columns import column_of
-from adaptrial.protocol.visits import visit_columns
+from adaptrial.protocol.endpoints.columns import column_of
+from adaptrial.protocol.endpoints.visits import visit_columns
 
 
 def one_row(

@@ -15,7 +15,7 @@ from adaptrial.data.parsing.table import Table
 from adaptrial.models.outcome.coding import YES_OR_NO
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.columns import is_covariate, known_codes, mapped_codes
-from adaptrial.protocol.endpoint_columns import column_of
+from adaptrial.protocol.endpoints.columns import column_of
 
 UNKNOWN = "NA"  # stands for a missing outcome where an empty cell has a meaning
 

@@ -12,7 +12,7 @@ from adaptrial.design.theory.information import Expectation
 from adaptrial.design.theory.several_arms import standardized_motions
 from adaptrial.models import Outcome
 from adaptrial.protocol import Protocol, Scenario
-from adaptrial.protocol.hypotheses import has_joint_spending
+from adaptrial.protocol.multiplicity.hypotheses import has_joint_spending
 from adaptrial.protocol.scenarios.correlation import Copula
 
 

@@ -20,7 +20,7 @@ from adaptrial.design.theory.information import Expectation
 from adaptrial.design.theory.several_arms import JointPaths
 from adaptrial.models.frequentist.armitage import Recursion, upper_quantile
 from adaptrial.protocol import Protocol, Scenario
-from adaptrial.protocol.primary_path import claims_by_multiple_test
+from adaptrial.protocol.endpoints.primary_path import claims_by_multiple_test
 from adaptrial.protocol.scenarios.joint_truth import truth_of
 from adaptrial.simulation.characteristics.claims import truly_superior
 

@@ -24,7 +24,7 @@ from adaptrial.models.regression.columns import Standardization
 from adaptrial.models.rows import ObservedData, Rows
 from adaptrial.models.truth.scenario import Truth
 from adaptrial.protocol import Protocol
-from adaptrial.protocol.primary_path import primary_alone
+from adaptrial.protocol.endpoints.primary_path import primary_alone
 from adaptrial.protocol.rescaling import rescaled
 from adaptrial.protocol.scenarios.accrual import Accrual
 

@@ -23,7 +23,7 @@ from adaptrial.estimators.intervals.skewness import RunningCubes
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.models.statistics import Statistics
 from adaptrial.protocol import Protocol, Schedule
-from adaptrial.protocol.visits import visit_endpoints
+from adaptrial.protocol.endpoints.visits import visit_endpoints
 
 
 class History(ABC):

@@ -10,7 +10,7 @@ from adaptrial.estimators.intervals.boundary import Boundary
 from adaptrial.estimators.intervals.repeated import by_cell
 from adaptrial.estimators.intervals.size_adjusted import Choices, SizeAdjusted, WorstChoice
 from adaptrial.protocol import Protocol
-from adaptrial.protocol.primary_path import Influences
+from adaptrial.protocol.endpoints.primary_path import Influences
 
 STEP = 0.02  # of the maximum size, within which trials share a boundary
 

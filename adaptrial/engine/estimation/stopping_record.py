@@ -23,7 +23,7 @@ from adaptrial.estimators.intervals.repeated import MOST_LOOKS
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.models.scales import unlink
 from adaptrial.protocol import Protocol
-from adaptrial.protocol.primary_path import Influences
+from adaptrial.protocol.endpoints.primary_path import Influences
 
 LEAST_SHARE = 1e-3
 

@@ -12,7 +12,7 @@ from adaptrial.models.by_endpoint import ByEndpoint
 from adaptrial.models.rows import Variable
 from adaptrial.models.truth.illness_death import Hazards, composite_times
 from adaptrial.models.truth.survival import censored_at
-from adaptrial.protocol.composites import inclusions
+from adaptrial.protocol.endpoints.composites import inclusions
 
 
 class JointSampler:

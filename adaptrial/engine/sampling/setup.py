@@ -17,7 +17,8 @@ from adaptrial.models.priors import Prior
 from adaptrial.models.truth.covariates import CovariateDistribution
 from adaptrial.models.truth.design_prior import drawn_truth
 from adaptrial.models.truth.scenario import Truth
-from adaptrial.protocol import Protocol, Scenario, visits
+from adaptrial.protocol import Protocol, Scenario
+from adaptrial.protocol.endpoints import visits
 from adaptrial.protocol.scenarios.accrual import Accrual
 from adaptrial.protocol.scenarios.correlation import Copula
 from adaptrial.protocol.scenarios.dropout import MonotoneDropout

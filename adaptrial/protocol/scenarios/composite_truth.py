@@ -11,7 +11,7 @@ from adaptrial.base.errors import ProtocolError
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT, ByEndpoint
 from adaptrial.models.truth.covariates import Covariate
 from adaptrial.models.truth.survival import SurvivalTruth
-from adaptrial.protocol import composites
+from adaptrial.protocol.endpoints import composites
 from adaptrial.protocol.scenarios.correlation import Copula
 from adaptrial.protocol.scenarios.scenario import Scenario
 

@@ -11,7 +11,7 @@ from adaptrial.base.arrays import Floats
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import listing, suggestion
 from adaptrial.base.spec import Frozen, Name, Number, inside, parse
-from adaptrial.protocol import composites
+from adaptrial.protocol.endpoints import composites
 
 if TYPE_CHECKING:
     from adaptrial.protocol.protocol import Protocol

@@ -6,7 +6,7 @@ from adaptrial.base.errors import ProtocolError
 from adaptrial.base.spec import inside
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT, ByEndpoint
 from adaptrial.models.truth.scenario import Truth
-from adaptrial.protocol import visits
+from adaptrial.protocol.endpoints import visits
 from adaptrial.protocol.scenarios import composite_truth
 from adaptrial.protocol.scenarios.correlation import Copula
 from adaptrial.protocol.scenarios.dropout import MonotoneDropout

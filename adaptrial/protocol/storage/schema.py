@@ -29,7 +29,7 @@ from adaptrial.decisions.rule import DecisionRule
 from adaptrial.models import OUTCOMES, Outcome
 from adaptrial.models.priors import Prior
 from adaptrial.protocol.arm import Arm
-from adaptrial.protocol.endpoint import Endpoint
+from adaptrial.protocol.endpoints.endpoint import Endpoint
 from adaptrial.protocol.protocol import Protocol
 from adaptrial.protocol.storage.migration import FORMAT
 

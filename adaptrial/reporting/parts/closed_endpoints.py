@@ -9,7 +9,7 @@ from adaptrial.analysis import Interim
 from adaptrial.base.prose import beside, listing, percent, threshold
 from adaptrial.decisions import Harm
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
-from adaptrial.protocol.visits import visit_endpoints
+from adaptrial.protocol.endpoints.visits import visit_endpoints
 from adaptrial.reporting.document import Cell, Document
 from adaptrial.reporting.parts import details, endpoint_results
 from adaptrial.reporting.parts.endpoint_results import EndpointResult, with_roles

@@ -16,7 +16,7 @@ from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT, ByEndpoint
 from adaptrial.models.scales import relink
 from adaptrial.models.terms import DoseResponse
 from adaptrial.protocol import Protocol
-from adaptrial.protocol.visits import estimated_endpoints
+from adaptrial.protocol.endpoints.visits import estimated_endpoints
 from adaptrial.simulation.characteristics.claims import has_unstated_contrast
 from adaptrial.simulation.characteristics.estimator_inputs import EstimatorInputs
 from adaptrial.simulation.characteristics.metrics import Metric

@@ -9,7 +9,8 @@ import pandas as pd
 
 from adaptrial.base.arrays import Floats
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
-from adaptrial.protocol import Protocol, Scenario, visits
+from adaptrial.protocol import Protocol, Scenario
+from adaptrial.protocol.endpoints import visits
 from adaptrial.protocol.scenarios.correlation import Copula
 from adaptrial.simulation.evaluation.priors import induced_priors, prior_sizes
 from adaptrial.simulation.result import Simulation

@@ -11,7 +11,8 @@ from adaptrial.decisions import BestArm, Decisions, Equivalence, GroupSequential
 from adaptrial.decisions.rule import DecisionRule
 from adaptrial.engine.sampling.setup import SimulationSetup
 from adaptrial.models import Outcome
-from adaptrial.protocol import Protocol, Scenario, visits
+from adaptrial.protocol import Protocol, Scenario
+from adaptrial.protocol.endpoints import visits
 from adaptrial.simulation.batch import TrialBatch, batch_size
 from adaptrial.simulation.characteristics.claims import truly_superior
 

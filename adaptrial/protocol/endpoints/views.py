@@ -13,7 +13,7 @@ from adaptrial.base.spec import FrozenMap, declared_fields
 from adaptrial.decisions import Decisions
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.protocol import features, incompatibilities
-from adaptrial.protocol.endpoint import Endpoint
+from adaptrial.protocol.endpoints.endpoint import Endpoint
 from adaptrial.protocol.schedule import Schedule
 
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ from adaptrial.decisions.criteria import Criterion
 from adaptrial.decisions.rule import DecisionRule
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.protocol import features
-from adaptrial.protocol.early_outcomes import informing
+from adaptrial.protocol.endpoints.early_outcomes import informing
 
 if TYPE_CHECKING:
     from adaptrial.protocol.protocol import Protocol

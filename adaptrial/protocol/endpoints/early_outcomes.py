@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 from adaptrial.base.prose import listing
 from adaptrial.models.early.evidence import FEWEST_COMPLETERS
 from adaptrial.protocol import features
-from adaptrial.protocol.endpoint import Endpoint
+from adaptrial.protocol.endpoints.endpoint import Endpoint
+from adaptrial.protocol.endpoints.visits import Visit
 from adaptrial.protocol.incompatibilities import obstacle_to
-from adaptrial.protocol.visits import Visit
 
 if TYPE_CHECKING:
     from adaptrial.protocol.protocol import Protocol

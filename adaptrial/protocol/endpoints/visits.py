@@ -12,7 +12,7 @@ from adaptrial.base.spec import FrozenMap, inside, spec
 from adaptrial.estimators import ConcurrentIpw
 from adaptrial.models import Outcome
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
-from adaptrial.protocol.endpoint import Endpoint
+from adaptrial.protocol.endpoints.endpoint import Endpoint
 from adaptrial.protocol.schedule import Schedule
 
 if TYPE_CHECKING:

@@ -29,7 +29,7 @@ from adaptrial.models import OUTCOMES, Outcome
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.models.priors import Prior, read_prior
 from adaptrial.models.scales import Scale
-from adaptrial.protocol.endpoint_testing import EndpointTest
+from adaptrial.protocol.endpoints.testing import EndpointTest
 from adaptrial.protocol.schedule import MOST_PARTICIPANTS
 
 MOST_ENDPOINTS = 100

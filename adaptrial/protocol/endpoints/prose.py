@@ -8,8 +8,9 @@ from adaptrial.decisions import Superiority
 from adaptrial.decisions.criteria import needs
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.models.scales import in_words
-from adaptrial.protocol import composites, model_prose, visits
-from adaptrial.protocol.endpoint import Endpoint
+from adaptrial.protocol import model_prose
+from adaptrial.protocol.endpoints import composites, visits
+from adaptrial.protocol.endpoints.endpoint import Endpoint
 
 if TYPE_CHECKING:
     from adaptrial.protocol.protocol import Protocol

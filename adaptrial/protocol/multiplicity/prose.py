@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from adaptrial.base.prose import listing
 from adaptrial.decisions import Graph, GroupSequential
 from adaptrial.decisions.multiplicity.hypotheses import MultipleTest
-from adaptrial.protocol.hypotheses import claim_endpoints
+from adaptrial.protocol.multiplicity.hypotheses import claim_endpoints
 from adaptrial.protocol.spending import stated_test
 
 if TYPE_CHECKING:
