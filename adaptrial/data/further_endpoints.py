@@ -163,5 +163,4 @@ def _dated_with_primary(protocol: Protocol, participants: Participants, name: st
 
 
 def waits_alike(protocol: Protocol, view: Protocol) -> bool:
-    own, usual = view.schedule, protocol.schedule
-    return (own.lag, own.delay or 0) == (usual.lag, usual.delay or 0)
+    return view.schedule.wait == protocol.schedule.wait

@@ -179,7 +179,16 @@ class Decisions(Spec):
 
     def is_plain(self, cls: type[DecisionRule]) -> bool:
         """Whether `rule` is all there is of this kind."""
-        return [rule.reads_endpoint for rule in self.parts(cls)] in ([], [PRIMARY_ENDPOINT])
+        return self.read_by(cls) in ([], [PRIMARY_ENDPOINT])
+
+    def read_by(self, cls: type[DecisionRule]) -> list[str]:
+        """The endpoint of each of its `parts`."""
+        return [rule.reads_endpoint for rule in self.parts(cls)]
+
+    @property
+    def read_by_any(self) -> set[str]:
+        """The endpoints of all its `rules`, at whichever looks those are on."""
+        return {rule.reads_endpoint for rule in self.rules}
 
     def endpoints_read(self, look: int) -> set[str]:
         """By the rules that are on at this look."""
@@ -204,7 +213,7 @@ class Decisions(Spec):
     @property
     def drops_imply_superiority(self) -> bool:
         """Whether an arm whose rivals are all dropped has beaten them on all that a claim needs."""
-        claim = [rule.reads_endpoint for rule in self.parts(Superiority)]
+        claim = self.read_by(Superiority)
         claim = claim or [name for name, role in self.roles.items() if role == "primary"]
         drops = *self.parts(Inferiority), *self.parts(Worst), *self.parts(Target)
         return len(claim) == 1 and all(rule.reads_endpoint in claim for rule in drops)

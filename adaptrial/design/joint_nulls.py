@@ -210,7 +210,7 @@ def _falsifying(claim: Criterion) -> list[Rules]:
 
 def surrogates(protocol: Protocol) -> dict[str, str]:
     """The early endpoints and visits that nothing tests, each with the endpoint that it informs."""
-    tested = {rule.reads_endpoint for rule in protocol.decisions.parts(Superiority)}
+    tested = set(protocol.decisions.read_by(Superiority))
     early = (
         each for each in protocol.endpoints or () if each.name not in tested | {*protocol.tests}
     )

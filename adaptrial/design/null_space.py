@@ -80,7 +80,7 @@ def least_favorable(protocol: Protocol) -> list[Protocol]:
 def is_alternative(protocol: Protocol, scenario: Scenario) -> bool:
     if truly_superior(protocol, protocol.truths(scenario)).any():
         return True
-    claimed = [rule.reads_endpoint for rule in protocol.decisions.parts(Superiority)]
+    claimed = protocol.decisions.read_by(Superiority)
     stated = visits.completed(protocol, scenario)
     return any(stated_for(stated, name).prior for name in claimed or [PRIMARY_ENDPOINT])
 

@@ -67,7 +67,7 @@ class EndpointScores(Scores):
         It spends by its share of the outcomes or events that are planned for it. Where no number is
         planned, it spends as the primary endpoint does.
         """
-        planned = planned_count(self.protocol, name)
+        planned = _planned_count(self.protocol, name)
 
         def fractions_of(pairs: list[Pair]) -> Floats:
             if planned is None:
@@ -164,9 +164,8 @@ def _share(count: Floats, to_come: Floats) -> Floats:
     return count / np.maximum(count + to_come, 1e-300)
 
 
-def planned_count(protocol: Protocol, endpoint: str) -> int | None:
+def _planned_count(protocol: Protocol, endpoint: str) -> int | None:
     """The outcomes or events that are planned for a further endpoint, if any number is."""
     schedule, test = protocol.as_planned.schedule, stated_test(protocol, endpoint)
-    if protocol.for_endpoint(endpoint).outcome.follow_up.accrues:
-        return test.events if test else None
-    return None if schedule.is_open_ended else schedule.size
+    follow_up = protocol.for_endpoint(endpoint).outcome.follow_up
+    return follow_up.planned_count(schedule, test.events if test else None)

@@ -154,6 +154,10 @@ class State(Batch):
         """With other outcomes of the primary endpoint."""
         return replace(self, endpoints=ByEndpoint({**self.endpoints, PRIMARY_ENDPOINT: observed}))
 
+    def for_endpoint(self, name: str) -> Self:
+        """With this endpoint's outcomes in the place of the primary's."""
+        return self if name == PRIMARY_ENDPOINT else self.with_observed(self.endpoints[name])
+
     def including(self, cohorts: Iterable[Cohort]) -> Statistics:
         """What is known, plus these cohorts' outcomes."""
         assert isinstance(self.observed, Statistics)

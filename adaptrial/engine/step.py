@@ -51,12 +51,6 @@ class Step:
     further_scores: Mapping[str, EndpointScores] = FrozenMap({})  # of the other endpoints
     overruled_arms: Mask | None = None  # arms that went on, whatever non-binding rules said
 
-    def analysis_of(self, endpoint: str) -> LookAnalysis | None:
-        """Of a look's data. Nothing is computed until it is asked for."""
-        if endpoint == PRIMARY_ENDPOINT or self.analysis is None:
-            return self.analysis
-        return self.further_scores[endpoint].analysis
-
     @property
     def posterior(self) -> Posterior:
         """That of the primary endpoint."""
@@ -127,7 +121,7 @@ def take_step(
     status = openings.opened(status, state.randomized, acts & status.is_enrolling)
     read = protocol.allocation_endpoint
     allocation, limits_relaxed, policy = allocate(
-        protocol, inferences[read], _reading(state, read), posteriors[read], status
+        protocol, inferences[read], state.for_endpoint(read), posteriors[read], status
     )
     if protocol.allocation.max_step or (read != PRIMARY_ENDPOINT and not acts.all()):
         allocation = np.where(acts[:, None], allocation, state.allocation)
@@ -163,7 +157,7 @@ def _evidence(
 ) -> ByEndpoint[Evidence]:
     found, wanted = ByEndpoint[Evidence](), _fitted_at_once(protocol, event.look)
     for name, inference in inferences.items():
-        fit = partial(_posterior, protocol, inference, _reading(state, name), event, name)
+        fit = partial(_posterior, protocol, inference, state.for_endpoint(name), event, name)
         if name in fitted:
             posterior = fitted[name]
         elif name in wanted:
@@ -174,11 +168,6 @@ def _evidence(
             posterior = Deferred.of(fit, state.allocation.shape)
         found[name] = Evidence(inference.model.outcome, posterior, state.endpoints[name])
     return found
-
-
-def _reading(state: State, endpoint: str) -> State:
-    """With this endpoint's outcomes in the place of the primary's."""
-    return state if endpoint == PRIMARY_ENDPOINT else state.with_observed(state.endpoints[endpoint])
 
 
 def _fitted_at_once(protocol: Protocol, look: int | None) -> Collection[str]:

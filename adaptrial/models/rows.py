@@ -106,9 +106,6 @@ class Rows(Batch):
         parts = {n: getattr(self, n) * kept for n in ("outcome", "exposure", "weight", "size")}
         return replace(self, **parts)
 
-    def without_covariates(self) -> Self:
-        return replace(self, covariates=self.covariates[:, :0], variables=())
-
     def with_periods(self, period: Integers) -> Self:
         """With one more covariate: each row's period of entry, counted from 0."""
         names = tuple(str(number + 1) for number in range(period.max(initial=0) + 1))

@@ -61,11 +61,10 @@ def divides_by_participant(protocol: "Protocol") -> bool:
 
     Those outcomes are then no longer independent of the choice, and so cannot be in a later stage.
     """
-    decisions, schedule = protocol.decisions, protocol.schedule
-    is_pending = schedule.lag or schedule.delay or protocol.outcome.follow_up.accrues
+    decisions, is_pending = protocol.decisions, protocol.wait != 0
     if not (is_pending and len(protocol.arms) > 2 and decides_by_combination(protocol)):
         return False
-    read = {rule.reads_endpoint for rule in decisions.rules}
+    read = decisions.read_by_any
     if decisions.selection:
         read.add(decisions.selection.reads_endpoint)
     is_informed = "early" in protocol.roles.values() and any(

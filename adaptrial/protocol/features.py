@@ -98,25 +98,19 @@ def _lacks_final_test(protocol: "Protocol") -> bool:
 
 def _awaits_nothing(protocol: "Protocol") -> bool:
     """Whether all that superiority reads is known as soon as a participant is randomized."""
-    if protocol.schedule.lag or protocol.schedule.delay:
-        return False
-    read = {rule.reads_endpoint for rule in protocol.decisions.parts(Superiority)}
-    if any(each.lag or each.delay for each in protocol.endpoints or () if each.name in read):
-        return False
-    return not any(
-        protocol.outcomes[name].follow_up.accrues for name in read & {*protocol.outcomes}
-    )
+    read = protocol.decisions.read_by(Superiority)
+    waits = (view.wait for name, view in protocol.views.items() if name in read)
+    return not protocol.schedule.wait and all(wait == 0 for wait in waits)
 
 
 def _follows_without_limit(protocol: "Protocol") -> bool:
-    read = {PRIMARY_ENDPOINT, *(r.reads_endpoint for r in protocol.decisions.parts(Superiority))}
-    accrues = (each.follow_up.accrues for name, each in protocol.outcomes.items() if name in read)
-    return not protocol.schedule.follow_up and any(accrues)
+    read = {PRIMARY_ENDPOINT, *protocol.decisions.read_by(Superiority)}
+    outcomes = (each for name, each in protocol.outcomes.items() if name in read)
+    return not all(each.follow_up.has_end(protocol.schedule) for each in outcomes)
 
 
 def _decides_on_visits(protocol: "Protocol") -> bool:
-    claimed = (rule.reads_endpoint for rule in protocol.decisions.parts(Superiority))
-    read = {*protocol.primary_endpoints, *claimed}
+    read = {*protocol.primary_endpoints, *protocol.decisions.read_by(Superiority)}
     return any(each.visit_names for name, each in protocol.outcomes.items() if name in read)
 
 

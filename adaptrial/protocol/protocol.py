@@ -323,8 +323,7 @@ class Protocol(Spec):
 
     @property
     def rule_prose(self) -> RuleProse:
-        labels = {name: self.label_of(name) for name in self.endpoint_names}
-        return RuleProse(self.decisions, self.outcomes, labels, self.against_control)
+        return RuleProse(self.decisions, self.outcomes, self.labels, self.against_control)
 
     def in_words(self, decision: str) -> str:
         """A status or a reason, as a reader should see it under this protocol's margin."""
@@ -421,6 +420,15 @@ class Protocol(Spec):
         """What reports call an endpoint."""
         usual = "the primary endpoint" if endpoint == PRIMARY_ENDPOINT else endpoint
         return self.for_endpoint(endpoint).outcome.label or usual
+
+    @property
+    def labels(self) -> Mapping[str, str]:
+        return {name: self.label_of(name) for name in self.endpoint_names}
+
+    @property
+    def wait(self) -> float | None:
+        """For its outcome: the delay or the lag, or None if that is a time to an event."""
+        return self.outcome.follow_up.wait(self.schedule)
 
     @cached_property
     def tests(self) -> ByEndpoint[GroupSequential]:

@@ -190,6 +190,11 @@ class Schedule(Spec):
         return "participants" if self.by == "randomized" else self.by
 
     @property
+    def wait(self) -> float:
+        """For an assessment: the delay or else the lag, of which a trial has only one."""
+        return self.delay or self.lag
+
+    @property
     def ends_follow_up(self) -> bool:
         """Whether the last look waits for everyone's outcomes."""
         is_of_all = bool(self.resize) or self.looks[-1] >= self.size

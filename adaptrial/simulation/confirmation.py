@@ -40,7 +40,7 @@ class Confirmation:
     @classmethod
     def measured(cls, setup: SimulationSetup, name: str, seed: int, trials: int) -> "Confirmation":
         size, parts = min(batch_size(setup), trials), []
-        claimed = [rule.reads_endpoint for rule in setup.protocol.decisions.parts(Superiority)]
+        claimed = setup.protocol.decisions.read_by(Superiority)
         for number, first in enumerate(range(0, trials, size)):
             records, inputs = TrialBatch(setup, name, seed, number, size).followed()
             wanted = slice(min(size, trials - first))
@@ -95,8 +95,8 @@ def always_agrees(protocol: Protocol) -> bool:
     if claims_by_multiple_test(protocol):
         return True
     is_usual = (plan.primary, plan.multiplicity) == (Analysis().primary, Analysis().multiplicity)
-    views = (protocol.for_endpoint(r.reads_endpoint) for r in protocol.decisions.parts(Superiority))
-    has_overrun = any(view.schedule.lag or view.schedule.delay for view in views)
+    views = map(protocol.for_endpoint, protocol.decisions.read_by(Superiority))
+    has_overrun = any(view.schedule.wait for view in views)
     is_at_level = math.isclose(rule.one_sided_alpha, (1 - plan.level) / 2)
     has_same_data = protocol.decisions.closed_test or not (has_overrun or protocol.has_own_size)
     return is_usual and is_at_level and bool(has_same_data)

@@ -157,7 +157,7 @@ def _hypotheses(simulation: "Simulation", scenario: str) -> Table:
 def _further_endpoints(protocol: Protocol, found: Characteristics) -> Table:
     rows = []
     for name, view in protocol.further_views.items():
-        has_events = view.outcome.follow_up.accrues or view.outcome.is_indicator
+        has_events = view.outcome.is_indicator
         for arm, metrics in zip(protocol.arm_names, found.arms, strict=True):
             total, mean = (
                 _cell("mean", metrics[f"{kind}_{name}"]) for kind in ("total", "mean_of")

@@ -19,28 +19,20 @@ MAY_ASK_IF_FOLLOW_UP_ACCRUES = {
     "analysis/replay/endpoint_cuts.py",
     "analysis/replay/outcome_order.py",
     "conduct/audit/dating.py",
-    "conduct/commands/participants.py",
     "data/columns/timing.py",
     "data/follow_up.py",
     "data/participants.py",
-    "design/theory/co_primary.py",
     "design/theory/information.py",
     "engine/estimation/further_endpoints.py",
     "engine/estimation/realized_schedule.py",
     "engine/projection/information.py",
     "engine/sampling/calendar_time.py",
-    "engine/sampling/setup.py",
-    "engine/scores.py",
     "models/pymc/user.py",
     "protocol/combination.py",
     "protocol/endpoints/endpoint.py",
-    "protocol/endpoints/prose.py",
-    "protocol/endpoints/views.py",
     "protocol/features.py",
     "protocol/multiplicity/checks.py",
-    "protocol/scenarios/dropout.py",
     "protocol/scenarios/joint_truth.py",
-    "simulation/printing.py",
 }
 
 
@@ -93,7 +85,7 @@ def test_no_other_module_names_a_family(sources):
 
 def test_few_modules_ask_which_kind_of_follow_up_there_is(sources):
     asking = {name for name, source in sources.items() if ".accrues" in source}
-    assert asking <= MAY_ASK_IF_FOLLOW_UP_ACCRUES
+    assert asking == MAY_ASK_IF_FOLLOW_UP_ACCRUES
 
 
 def test_no_two_families_give_a_scenario_field_two_meanings():

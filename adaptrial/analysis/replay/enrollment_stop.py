@@ -19,6 +19,7 @@ from adaptrial.data.follow_up import TrialFollowUp
 from adaptrial.engine.events import Event
 from adaptrial.engine.scheduler import Scheduler
 from adaptrial.protocol import Protocol
+from adaptrial.protocol.multiplicity.planning import decisive_endpoints
 
 if TYPE_CHECKING:
     from adaptrial.analysis.replay.trial import Replay
@@ -84,5 +85,5 @@ def _awaited(run: "Replay") -> list[TrialFollowUp]:
     """The follow-up of the primary endpoint, and of every other that the last look decides on."""
     protocol = run.protocol
     primary = TrialFollowUp.of(protocol, run.participants)
-    read = protocol.decisions.endpoints_read(protocol.schedule.last_look)
+    read = decisive_endpoints(protocol)
     return [primary, *(own for own in primary.further if own.endpoint in read)]

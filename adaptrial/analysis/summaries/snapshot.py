@@ -136,11 +136,7 @@ class Snapshot:
 
     def causes(self, protocol: Protocol) -> list[str]:
         """A sentence for each rule that is met."""
-        labels = (
-            {name: protocol.label_of(name) for name in protocol.endpoint_names}
-            if protocol.endpoints
-            else {}
-        )
+        labels = protocol.labels if protocol.endpoints else {}
         return [
             *(test.sentence(labels.get(test.endpoint)) for test in self.tests if test.acts),
             *(each.sentence() for each in self._other_evaluations if each.met and each.passed),

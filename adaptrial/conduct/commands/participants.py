@@ -127,7 +127,7 @@ def _with_further(
 
 def times_awaited(ledger: LedgerView, protocol: "Protocol") -> TimesAwaited | None:
     """Counted afresh. None unless the primary endpoint is a time to an event."""
-    if not (protocol.outcome.follow_up.accrues and (planned := protocol.schedule.follow_up)):
+    if not (planned := protocol.outcome.follow_up.time_limit(protocol.schedule)):
         return None
     participants = ledger.in_memory().participants.values()
     return TimesAwaited(planned, sum(_is_unfinished(each, planned) for each in participants))

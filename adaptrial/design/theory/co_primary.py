@@ -20,11 +20,9 @@ def has_joint_theory(protocol: Protocol, scenario: Scenario) -> bool:
     """Whether its co-primary endpoints are all assessed on the same participants at each look."""
     if not has_joint_spending(protocol) or len(protocol.contrasts) > 1:
         return False
-    views = [protocol.for_endpoint(name) for name in protocol.primary_endpoints]
-    waits = {(view.schedule.delay or 0, view.schedule.lag) for view in views}
+    waits = {protocol.for_endpoint(name).wait for name in protocol.primary_endpoints}
     has_own_losses = any(scenario.for_endpoint(n).dropout for n in protocol.primary_endpoints[1:])
-    accrues = any(view.outcome.follow_up.accrues for view in views)
-    return len(waits) == 1 and not (accrues or has_own_losses)
+    return len(waits) == 1 and not (None in waits or has_own_losses)
 
 
 def correlation_of(protocol: Protocol, scenario: Scenario) -> Floats:

@@ -36,7 +36,7 @@ def design_of(
 
 def has_own_bias(protocol: Protocol) -> bool:
     """Whether it adapts to the primary endpoint, in a way that the bootstrap can repeat."""
-    has_rule = any(rule.reads_endpoint == PRIMARY_ENDPOINT for rule in protocol.decisions.rules)
+    has_rule = PRIMARY_ENDPOINT in protocol.decisions.read_by_any
     is_followed = protocol.allocation.adaptive and protocol.allocation_endpoint == PRIMARY_ENDPOINT
     return protocol.can_bootstrap and (is_followed or has_rule)
 

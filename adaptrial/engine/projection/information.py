@@ -38,7 +38,7 @@ class Counts(NamedTuple):
 def needs_enrollment(protocol: Protocol) -> bool:
     """Whether the projection depends on the times at which participants enter."""
     by, decisions = protocol.schedule.by, protocol.decisions
-    read = {PRIMARY_ENDPOINT, *(rule.reads_endpoint for rule in decisions.parts(Superiority))}
+    read = {PRIMARY_ENDPOINT, *decisions.read_by(Superiority)}
     if by == "events":
         return bool(decisions.expected_success or len(read) > 1 or not _shares_evenly(protocol))
     return by == "time" or any(protocol.outcomes[name].follow_up.accrues for name in read)

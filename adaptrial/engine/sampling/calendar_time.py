@@ -63,8 +63,8 @@ class CalendarSampler(RowSampler):
         has_entered, moment = np.arange(self.setup.size) < self.entered[trials, None], self.moment
         ends = [
             (values.known_at(trials) * has_entered).max(axis=1)
-            for values in self.table.endpoints.values()
-            if self.schedule.follow_up or not isinstance(values, EventTimes)
+            for name, values in self.table.endpoints.items()
+            if self.setup.protocol.for_endpoint(name).outcome.follow_up.has_end(self.schedule)
         ]
         return np.maximum.reduce([moment[trials], *ends])
 

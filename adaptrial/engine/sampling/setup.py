@@ -114,11 +114,11 @@ class SimulationSetup:
         schedule = self.protocol.schedule
         if not schedule.ends_follow_up:
             return []
-        awaits_events = schedule.follow_up or self.protocol.outcome.follow_up.accrues
+        awaits_events = not self.protocol.outcome.follow_up.has_end(schedule)
         return [
             name
             for name, each in self.further.items()
-            if awaits_events or not each.protocol.outcome.follow_up.accrues
+            if awaits_events or each.protocol.outcome.follow_up.has_end(schedule)
         ]
 
     @property

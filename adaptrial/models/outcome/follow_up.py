@@ -66,6 +66,26 @@ class FollowUp(ABC):
         """Whether follow-up goes on adding information once the count `by` has been reached."""
 
     @abstractmethod
+    def wait(self, schedule: "Schedule") -> float | None:
+        """Until the assessment, in time or in participants. None if there is no such moment."""
+
+    @abstractmethod
+    def describe_wait(self, schedule: "Schedule", time_unit: str | None) -> str:
+        """When the outcome is known: "known at once"."""
+
+    @abstractmethod
+    def time_limit(self, schedule: "Schedule") -> float | None:
+        """The planned time at which a participant is censored, if there is one."""
+
+    @abstractmethod
+    def has_end(self, schedule: "Schedule") -> bool:
+        """Whether everyone's follow-up ends at a planned time, so that a look can wait for it."""
+
+    @abstractmethod
+    def planned_count(self, schedule: "Schedule", events: int | None) -> int | None:
+        """A further endpoint's outcomes or events by the end, if any number is planned."""
+
+    @abstractmethod
     def describe(self, schedule: "Schedule") -> Iterator[str]:
         """How follow-up ends."""
 
@@ -123,10 +143,29 @@ class FixedFollowUp(FollowUp):
     def outlasts(self, by: str) -> bool:
         return False
 
+    def wait(self, schedule: "Schedule") -> float:
+        return schedule.wait
+
+    def describe_wait(self, schedule: "Schedule", time_unit: str | None) -> str:
+        if schedule.delay:
+            return f"known {schedule.delay:g} {time_unit} after randomization"
+        if schedule.lag:
+            return f"known once {schedule.lag:,} more have been randomized"
+        return "known at once"
+
+    def time_limit(self, schedule: "Schedule") -> None:
+        return None
+
+    def has_end(self, schedule: "Schedule") -> bool:
+        return True
+
+    def planned_count(self, schedule: "Schedule", events: int | None) -> int | None:
+        return None if schedule.is_open_ended else schedule.size
+
     def describe(self, schedule: "Schedule") -> Iterator[str]:
         if schedule.ignore_missing:
             yield "Projections to the last look suppose that it has everyone's outcome."
-        if (schedule.lag or schedule.delay) and schedule.by == "randomized":
+        if schedule.wait and schedule.by == "randomized":
             yield "The last look waits for all outcomes."
 
     def counted(self, rows: Rows) -> Floats:
@@ -185,6 +224,21 @@ class EventFollowUp(FollowUp):
 
     def outlasts(self, by: str) -> bool:
         return by != "events"
+
+    def wait(self, schedule: "Schedule") -> None:
+        return None
+
+    def describe_wait(self, schedule: "Schedule", time_unit: str | None) -> str:
+        return "followed from randomization"
+
+    def time_limit(self, schedule: "Schedule") -> float | None:
+        return schedule.follow_up
+
+    def has_end(self, schedule: "Schedule") -> bool:
+        return bool(schedule.follow_up)
+
+    def planned_count(self, schedule: "Schedule", events: int | None) -> int | None:
+        return events
 
     def describe(self, schedule: "Schedule") -> Iterator[str]:
         if schedule.follow_up:

@@ -32,8 +32,7 @@ def _takes_visits(protocol: "Protocol", name: str) -> bool:
 
 
 def _wait(protocol: "Protocol", name: str) -> float:
-    schedule = protocol.for_endpoint(name).schedule
-    return schedule.delay or schedule.lag
+    return protocol.for_endpoint(name).schedule.wait
 
 
 def labels(protocol: "Protocol", early: Sequence[Endpoint]) -> str:

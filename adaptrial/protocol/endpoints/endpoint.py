@@ -30,7 +30,7 @@ from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.models.priors import Prior, read_prior
 from adaptrial.models.scales import Scale
 from adaptrial.protocol.endpoints.testing import EndpointTest
-from adaptrial.protocol.schedule import MOST_PARTICIPANTS
+from adaptrial.protocol.schedule import MOST_PARTICIPANTS, Schedule
 
 MOST_ENDPOINTS = 100
 Role = Literal["primary", "secondary", "safety", "early"]
@@ -124,6 +124,31 @@ class Endpoint(Spec):
     def final(self) -> str | None:
         """The endpoint that it informs, if it is an early one."""
         return (self.informs or PRIMARY_ENDPOINT) if self.role == "early" else None
+
+    def own_schedule(self, schedule: Schedule) -> Schedule:
+        """The trial's, with its own wait for an outcome."""
+        if self.delay is None and self.lag is None and not self.outcome.follow_up.accrues:
+            return schedule
+        return schedule.with_unchecked(delay=self.delay or None, lag=self.lag or 0)
+
+    def check_timing(self, primary: Outcome, schedule: Schedule) -> None:
+        if self.outcome.unit not in (None, primary.unit):
+            problem = (
+                "all of a trial's times have one unit, which is that of [outcome]. State it there."
+            )
+            raise ProtocolError("unit", problem)
+        if self.delay and primary.unit is None:
+            raise ProtocolError(
+                "delay", 'needs a unit. State it in [outcome], as in unit = "days".'
+            )
+        if self.delay and schedule.lag:
+            raise ProtocolError(
+                "delay", "is a time, but the schedule has a lag. Use one of the two."
+            )
+        if self.lag and (schedule.delay or schedule.is_uneven or primary.follow_up.accrues):
+            raise ProtocolError(
+                "lag", "counts participants, but this trial runs in time. Use delay."
+            )
 
     def to_table(self, *, defaults: bool = True) -> dict[str, Any]:
         own = Spec.to_table(self, defaults=defaults)

@@ -82,8 +82,7 @@ def influence_on_claim(protocol: "Protocol") -> str:
     """How a further endpoint can change whether an arm is declared superior. Empty if none can."""
     if not protocol.endpoints:
         return ""
-    read = {rule.reads_endpoint for rule in protocol.decisions.rules}
-    read |= set(protocol.primary_endpoints)
+    read = protocol.decisions.read_by_any | set(protocol.primary_endpoints)
     if others := [protocol.label_of(name) for name in protocol.further_views if name in read]:
         return f"the decisions read {listing(others)}"
     influences = Influences.of(protocol)

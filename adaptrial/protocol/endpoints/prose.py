@@ -64,14 +64,7 @@ def _describe_further(protocol: "Protocol", endpoint: Endpoint) -> Iterator[str]
 
 
 def describe_wait(view: "Protocol") -> str:
-    schedule = view.schedule
-    if view.outcome.follow_up.accrues:
-        return "followed from randomization"
-    if schedule.delay:
-        return f"known {schedule.delay:g} {view.outcome.unit} after randomization"
-    if schedule.lag:
-        return f"known once {schedule.lag:,} more have been randomized"
-    return "known at once"
+    return view.outcome.follow_up.describe_wait(view.schedule, view.outcome.unit)
 
 
 def describe_allocation(protocol: "Protocol") -> Iterator[str]:
@@ -86,7 +79,7 @@ def describe_allocation(protocol: "Protocol") -> Iterator[str]:
 def notes(protocol: "Protocol") -> Iterator[str]:
     for name, view in protocol.further_views.items():
         yield from (f"For {protocol.label_of(name)}: {note}" for note in view.outcome.notes())
-    read = {rule.reads_endpoint for rule in protocol.decisions.rules}
+    read = protocol.decisions.read_by_any
     unread = [
         name for name, role in protocol.roles.items() if role == "safety" and name not in read
     ]

@@ -14,7 +14,6 @@ from adaptrial.decisions import Decisions
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.protocol import features, incompatibilities
 from adaptrial.protocol.endpoints.endpoint import Endpoint
-from adaptrial.protocol.schedule import Schedule
 
 if TYPE_CHECKING:
     from adaptrial.protocol.protocol import Protocol
@@ -27,7 +26,7 @@ def view_of(protocol: "Protocol", endpoint: Endpoint) -> "Protocol":
         "outcome": outcome.with_unchecked(unit=outcome.unit or protocol.outcome.unit),
         "endpoints": None,
         "arms": tuple(arm.with_unchecked(prior=priors.get(arm.name)) for arm in protocol.arms),
-        "schedule": _schedule(protocol.schedule, endpoint),
+        "schedule": endpoint.own_schedule(protocol.schedule),
         "decisions": Decisions(
             compare=protocol.decisions.compare, controls=protocol.decisions.controls
         ),
@@ -46,13 +45,6 @@ def view_of(protocol: "Protocol", endpoint: Endpoint) -> "Protocol":
     return view.with_unchecked(**fields | changes)
 
 
-def _schedule(schedule: Schedule, endpoint: Endpoint) -> Schedule:
-    """With the endpoint's own wait for an outcome."""
-    if endpoint.delay is None and endpoint.lag is None and not endpoint.outcome.follow_up.accrues:
-        return schedule
-    return schedule.with_unchecked(delay=endpoint.delay or None, lag=endpoint.lag or 0)
-
-
 def check(protocol: "Protocol") -> None:
     if incompatibilities.obstacle_to(features.SEVERAL_ENDPOINTS, protocol):
         return  # which is reported, and leaves no view a model
@@ -69,7 +61,7 @@ def _check(protocol: "Protocol", endpoint: Endpoint) -> None:
     if (endpoint.informs or PRIMARY_ENDPOINT) not in final:
         hint = suggestion(endpoint.informs or "", final)
         raise ProtocolError("informs", f"must name an endpoint that is not early. {hint}")
-    _check_timing(protocol, endpoint)
+    endpoint.check_timing(protocol.outcome, protocol.schedule)
     view = protocol.for_endpoint(endpoint.name)
     for field in ("curve", "pymc_model"):
         if getattr(view.outcome, field):
@@ -81,20 +73,3 @@ def _check(protocol: "Protocol", endpoint: Endpoint) -> None:
         _ = view.model
     except ProtocolError as error:
         raise ProtocolError(error.field.removeprefix("outcome."), error.problem) from None
-
-
-def _check_timing(protocol: "Protocol", endpoint: Endpoint) -> None:
-    unit, schedule = protocol.outcome.unit, protocol.schedule
-    if endpoint.outcome.unit not in (None, unit):
-        problem = (
-            "all of a trial's times have one unit, which is that of [outcome]. State it there."
-        )
-        raise ProtocolError("unit", problem)
-    if endpoint.delay and unit is None:
-        raise ProtocolError("delay", 'needs a unit. State it in [outcome], as in unit = "days".')
-    if endpoint.delay and schedule.lag:
-        raise ProtocolError("delay", "is a time, but the schedule has a lag. Use one of the two.")
-    if endpoint.lag and (
-        schedule.delay or schedule.is_uneven or protocol.outcome.follow_up.accrues
-    ):
-        raise ProtocolError("lag", "counts participants, but this trial runs in time. Use delay.")

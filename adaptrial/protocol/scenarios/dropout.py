@@ -33,7 +33,7 @@ class MonotoneDropout:
         stated = scenario.arm_values("dropout", protocol.model)
         if stated is None or not protocol.endpoints:
             return None
-        waits = protocol.views.map(_wait)
+        waits = protocol.views.map(lambda view: view.wait)
         if protocol.schedule.lag and None in waits.values():
             problem = (
                 "is not supported where a lag counts participants and another endpoint is a time "
@@ -57,7 +57,3 @@ class MonotoneDropout:
         if (wait := self.waits[endpoint]) is None:
             return censored_at(leaves, values, exposure)
         return np.where(leaves <= wait, np.nan, values), exposure
-
-
-def _wait(view: "Protocol") -> float | None:
-    return None if view.outcome.follow_up.accrues else view.schedule.delay or view.schedule.lag

@@ -113,7 +113,7 @@ def _safety(document: Document, look: Interim, safety: Sequence[EndpointResult])
     statuses = look.arms["status"]
     if harmful := listing(statuses.index[statuses == "harmful"]):
         document.text(f"{harmful}.", lead="Closed for harm:")
-    read = {rule.reads_endpoint for rule in protocol.decisions.parts(Harm)}
+    read = set(protocol.decisions.read_by(Harm))
     if unread := [each.label for each in safety if each.name not in read]:
         document.text(f"No harm rule reads {listing(unread, 'or', most=100)}.")
     if len(unread) < len(safety) and harms.empty:
