@@ -2,7 +2,7 @@
 
 from adaptrial.analysis.endpoint_analysis import EndpointAnalysis
 from adaptrial.analysis.final_result import FinalAnalysis
-from adaptrial.analysis.interim import Interim
+from adaptrial.analysis.interim_result import Interim
 from adaptrial.analysis.progress import Progress
 from adaptrial.analysis.sensitivity.priors import Sensitivity
 from adaptrial.analysis.summaries.decision_plan import DecisionPlan

@@ -12,7 +12,7 @@ from statsmodels.stats.multitest import multipletests
 
 import adaptrial as at
 from adaptrial.analysis.estimation.inputs import AnalysisInputs
-from adaptrial.analysis.replay.trial import replay
+from adaptrial.analysis.replay.from_file import replay
 from adaptrial.api import ecmo
 from adaptrial.data.reading import read_participants
 from tests.helpers import case, counts, one_trial, protocol, real_data, row, with_control

@@ -11,7 +11,7 @@ from scipy import stats
 
 import adaptrial as at
 from adaptrial.analysis.progress import Pooled
-from adaptrial.analysis.replay.trial import replay
+from adaptrial.analysis.replay.from_file import replay
 from adaptrial.data.reading import read_participants
 from adaptrial.simulation.batch import TrialBatch, scenario_setups
 from adaptrial.simulation.trial_data import trial_data_of

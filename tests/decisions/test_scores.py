@@ -9,7 +9,7 @@ from scipy import stats
 
 import adaptrial as at
 from adaptrial.analysis.estimation.inputs import AnalysisInputs, final_replay
-from adaptrial.analysis.replay.trial import replay
+from adaptrial.analysis.replay.from_file import replay
 from adaptrial.data.reading import read_participants
 from adaptrial.estimators import ConcurrentIpw
 from adaptrial.simulation.batch import TrialBatch, scenario_setups

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate, special, stats
 
-from adaptrial.analysis.replay.trial import replay
+from adaptrial.analysis.replay.from_file import replay
 from adaptrial.data.reading import read_participants
 from adaptrial.models.regression import autodiff
 from adaptrial.models.regression.density import Density

@@ -11,10 +11,11 @@ from adaptrial.analysis.estimation.realized_design import realized_design, seed_
 from adaptrial.analysis.estimation.weighting import Weighting
 from adaptrial.analysis.replay.actual_looks import ActualLooks
 from adaptrial.analysis.replay.enrollment_stop import lacks_only_lost_outcomes
+from adaptrial.analysis.replay.from_file import as_resized, replay
 from adaptrial.analysis.replay.overrun import check_no_overrun
 from adaptrial.analysis.replay.planned_end import incomplete_follow_up, is_nearly_full
 from adaptrial.analysis.replay.protocol_deviations import implausible_arms
-from adaptrial.analysis.replay.trial import Replay, as_resized, replay
+from adaptrial.analysis.replay.trial import Replay
 from adaptrial.base.arrays import Floats
 from adaptrial.data.participants import Participants
 from adaptrial.engine.estimation.combination_inference import CombinedStages
