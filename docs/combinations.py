@@ -25,6 +25,7 @@ SHOWN = {
     "Dose curve": f.DOSE_CURVE,
     "SMART": f.SMART,
     "Several endpoints": f.SEVERAL_ENDPOINTS,
+    "Testing order": f.TESTING_ORDER,
 }
 MARKS = {None: "✓", Kind.UNSUPPORTED: "no", Kind.MEANINGLESS: "×"}
 INTRODUCTION = """\

@@ -192,7 +192,20 @@ def _endpoints(case):
     assert read["probability"] == pytest.approx(expected, abs=tolerance)
 
 
+def _testing_order(case):
+    """The arms share alpha, and an arm's second hypothesis is rejected just when its first is."""
+    table, order = case.replayed.hypotheses, designs.testing_order(case.features)
+    first, *later = (table[table.endpoint == name].set_index("arm") for name in order)
+    assert list(first.index) == list(case.protocol.arm_names[1:])
+    assert first.initial_weight.to_numpy() == pytest.approx(1 / len(first))
+    assert first.rejected.equals(case.replayed.arms.status[first.index] == "superior")
+    for each in later:
+        assert (each.p_value < 1e-4).all()
+        assert each.rejected.equals(first.rejected)
+
+
 ACTS = {
+    "testing_order": _testing_order,
     "endpoints": _endpoints,
     "count": _count,
     "ordinal": _ordinal,

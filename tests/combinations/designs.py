@@ -13,7 +13,7 @@ FEATURES = (
 # An endpoint has one type.
 PAIRS = [pair for pair in combinations(FEATURES, 2) if not set(pair) <= set(FAMILIES)]
 # The manual's matrix has these too.
-FURTHER = ("resize", "dose_curve", "smart", "endpoints")
+FURTHER = ("resize", "dose_curve", "smart", "endpoints", "testing_order")
 FURTHER_PAIRS = [pair for pair in combinations((*FEATURES, *FURTHER), 2) if pair[1] in FURTHER]
 
 SIZE, BLOCK, BURN_IN, OPENING, DELAY, ACCRUAL = 240, 12, 48, 50, 0.5, 20
@@ -32,6 +32,7 @@ TRUTHS = {
     "survival": [{"median": 2}, *({"hazard_ratio": ratio} for ratio in (1.2, 0.75, 0.75))],
 }
 BLEEDING = [0.1, 0.2, 0.1, 0.1]
+AT_HOME = [0.1, 0.9, 0.9, 0.9]  # so plain a benefit that only the testing order holds it back
 
 
 def family_of(features):
@@ -59,7 +60,21 @@ def stages(features):
 
 def endpoints(features):
     bleeding = at.Endpoint("bleeding", at.Binary(better="lower"), role="safety")
-    return [bleeding] if "endpoints" in features else None
+    found = [bleeding] if "endpoints" in features else []
+    if "at_home" in testing_order(features):
+        found.append(at.Endpoint("at_home", at.Binary(better="higher")))
+    return found or None
+
+
+def testing_order(features):
+    """Personalized allocation takes no further endpoint."""
+    if "testing_order" not in features:
+        return []
+    return ["outcome"] if "personalized" in features else ["outcome", "at_home"]
+
+
+def analysis(features):
+    return {"testing_order": testing_order(features) or None}
 
 
 def outcome(features):
@@ -115,7 +130,7 @@ def decisions(features):
 
 
 def design(features):
-    parts = arms, stages, endpoints, outcome, allocation, schedule, decisions
+    parts = arms, stages, endpoints, outcome, allocation, schedule, decisions, analysis
     return at.Protocol(**{part.__name__: part(features) for part in parts})
 
 
@@ -128,6 +143,7 @@ def scenario(features):
     if {"survival", "delay", "by_time"} & set(features):
         fields["accrual"] = ACCRUAL
     names = [arm.name for arm in arms(features)]
-    if "endpoints" in features:
-        fields["endpoints"] = {"bleeding": {"truth": dict(zip(names, BLEEDING, strict=False))}}
+    for each in endpoints(features) or ():
+        truth = dict(zip(names, BLEEDING if each.role == "safety" else AT_HOME, strict=False))
+        fields.setdefault("endpoints", {})[each.name] = {"truth": truth}
     return at.Scenario(dict(zip(names, TRUTHS[family], strict=False)), **fields)

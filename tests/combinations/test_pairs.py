@@ -27,6 +27,7 @@ NAMED = {
     "dose_curve": f.DOSE_CURVE,
     "smart": f.SMART,
     "endpoints": f.SEVERAL_ENDPOINTS,
+    "testing_order": f.TESTING_ORDER,
 }
 REFUSED = [pair for pair in designs.PAIRS + designs.FURTHER_PAIRS if kind_of(*map(NAMED.get, pair))]
 ACCEPTED = [pair for pair in designs.PAIRS if pair not in REFUSED]
