@@ -15,6 +15,7 @@ from adaptrial.data.columns.identifiers import check_unmapped
 from adaptrial.data.columns.outcomes import read_outcomes
 from adaptrial.data.columns.timing import OutcomeReader
 from adaptrial.data.parsing import cells
+from adaptrial.data.parsing.dates import are_dates, local_times
 from adaptrial.data.parsing.table import Table, require
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.endpoints.columns import column_of
@@ -100,6 +101,9 @@ def _widened(long: Table, protocol: Protocol, endpoints: Sequence[str], partial:
         for name in endpoints:
             _check_dates(long, protocol.for_endpoint(name), name, enrolled, visit)
     long.raise_problems()
+    for name in endpoints:
+        _check_order(long, name, protocol.outcomes[name].visit_names, participant, visit)
+    long.raise_problems()
     return replace(long.take(np.unique(participant, return_index=True)[1]), columns=columns)
 
 
@@ -113,6 +117,25 @@ def _check_dates(
     is_read = visit.isin(list(map(spelled, view.outcome.visit_names)))
     if len(rows := np.flatnonzero(is_read & ~_are_blank(long, endpoint))):
         OutcomeReader.of(long.with_columns(own).take(rows), view).read()
+
+
+def _check_order(
+    long: Table, endpoint: str, visits: Sequence[str], participant: Integers, visit: pd.Index
+) -> None:
+    """Dates are compared by the day, as only some may have a time."""
+    role, place = column_of(endpoint, "observed"), pd.Index(map(spelled, visits)).get_indexer(visit)
+    rows = np.flatnonzero((place >= 0) & ~_are_blank(long, endpoint))
+    if role not in long.columns or not len(rows):
+        return
+    own, cell = long.take(rows), (participant[rows], place[rows])
+    times, days = local_times(own, role)[0], np.full((participant.max() + 1, len(visits)), np.nan)
+    days[cell] = np.floor(times) if are_dates(own, role) else times
+    latest_so_far = np.fmax.accumulate(days, axis=1)
+    earliest_to_come = np.fmin.accumulate(days[:, ::-1], axis=1)[:, ::-1]
+    problem = (
+        "puts a participant's later visit before an earlier one. Correct the dates, or the visits."
+    )
+    own.complain(role, (latest_so_far > earliest_to_come)[cell], problem)
 
 
 def _participants(long: Table) -> Integers:

@@ -90,6 +90,8 @@ def dated(fifth):
         (changed("visit", 3, ""), "row 4, column 'visit'.*needed on every row"),
         (dated("2023-12-31"), "row 5, column 'observed'.*before enrollment"),
         (dated(""), "row 5, column 'observed'.*needed where there is an outcome"),
+        (dated("2024-02-12"), "rows 4 and 5, column 'observed'.*later visit before an earlier"),
+        (dated("2024-02-12").drop(columns="enrolled")[::-1], "later visit before an earlier"),
         (LONG[:0], "has no participants"),
         (LONG.drop(columns="participant"), "no column 'participant'"),
         (LONG.rename(columns={"visit": "AVISIT"}), "there are no visits"),
@@ -100,6 +102,10 @@ def dated(fifth):
 def test_a_faulty_file_is_refused_by_its_row(data, message):
     with pytest.raises(at.DataError, match=message):
         at.progress(design([40]), data)
+
+
+def test_two_visits_may_share_a_day_of_which_only_one_has_the_time():
+    assert len(at.progress(design([40]), dated("2024-02-13 09:30")).endpoints) == len(VISITS)
 
 
 def test_a_visit_may_have_a_no_break_space():
