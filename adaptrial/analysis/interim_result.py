@@ -13,6 +13,7 @@ from adaptrial.analysis.predictive_probability import (
     why_not_by_primary,
 )
 from adaptrial.analysis.progress import Progress
+from adaptrial.analysis.replay.actual_looks import with_dates
 from adaptrial.analysis.result import TrialResult
 from adaptrial.analysis.sensitivity.borrowing import borrowing_table
 from adaptrial.analysis.summaries.closed_test import combination_details
@@ -317,8 +318,9 @@ class Interim(TrialResult):
         if about := " ".join(self.about_fit()):
             elements.append(about)
         elements += (text for each in self._endpoints[1:] for text in each.about_fit())
-        again = f" To keep these looks as held, pass --looks {self.cuts} to later calls."
-        return [*elements, self.provenance.describe() + again * bool(self.cuts)]
+        cuts = with_dates(self.cuts, self._replay.participants)
+        again = f" To keep these looks as held, pass --looks {cuts} to later calls." if cuts else ""
+        return [*elements, self.provenance.describe() + again]
 
     def _closings(self) -> Iterator[list[str]]:
         for index, name in enumerate(self.protocol.arm_names):

@@ -126,7 +126,9 @@ def test_as_of_cuts_every_endpoint_and_its_look_can_be_replayed():
     totals = look.endpoints.groupby("endpoint")[["n", "events"]].sum()
     assert totals.loc["bleeding", "n"] == (frame["bleeding_observed"] <= day).sum()
     assert totals.loc["os", "events"] == censored(frame, day)[0].sum()
-    assert any(f"--looks {look.cuts}" in note for note in look.notes)
+    assert any("--looks 40/40@2024-02-12 " in note for note in look.notes)
+    assert look.cuts == "40/40@19765"  # as bundles have it
+    assert at.interim(protocol, frame, looks="40/40@2024-02-12").cuts.startswith(look.cuts)
     for name in ("bleeding", "os"):
         now = look._replay.looks[0].posteriors[name].mean
         then = replayed(protocol, frame, look.cuts).looks[0].posteriors[name].mean
@@ -306,3 +308,22 @@ def test_a_simulated_trial_replays_to_the_same_decisions(timing, updates, dropou
         assert (found.after.trial_status.arms == simulated.after.trial_status.arms).all()
         assert found.after.trial_status.reason == simulated.after.trial_status.reason
     assert run.log_gap.max() < 1e-8
+
+
+@pytest.mark.parametrize(
+    ("hours", "shown"),
+    [(0, "2024-08-04"), (6, "2024-08-04T06:00Z"), (9.5, "2024-08-04T09:29:59.971200Z")],
+)
+def test_a_cut_is_printed_as_a_date_that_gives_the_same_look(hours, shown):
+    """Times of events are kept to a millionth of a day."""
+    frame = trial()[["arm", "enrolled"]].assign(event=np.arange(120) < 15)
+    frame["enrolled"] += pd.Timedelta(hours=hours)
+    frame["ended"] = frame["enrolled"] + pd.Timedelta(days=97)
+    schedule = at.Schedule([15, 50], by="events", max_participants=200)
+    protocol = design(outcome=SURVIVAL.replace(unit="months"), schedule=schedule)
+    look = at.interim(protocol, frame)
+    assert f"--looks 15/120@{shown} " in " ".join(str(look).split())
+    again = at.interim(protocol, frame, looks=f"15/120@{shown}")
+    assert again.cuts == look.cuts
+    with pytest.raises(at.InputError, match="no dates of enrollment"):
+        at.interim(protocol, frame[["arm", "event"]].assign(time=3), looks=f"15/120@{shown}")

@@ -5,9 +5,14 @@ from collections.abc import Iterable, Sequence
 from datetime import date
 from typing import NamedTuple
 
+import numpy as np
+
 from adaptrial.base.errors import InputError
 from adaptrial.data.cut import read_moment
+from adaptrial.data.participants import Participants
 from adaptrial.engine.events import Event
+
+LAST_DAY = 100_000  # since 1970; a later time is no date
 
 When = int | str | date
 ActualLooks = Sequence[When] | When | None
@@ -28,11 +33,20 @@ def as_text(looks: ActualLooks) -> str:
     return ",".join(map(str, given))  # type: ignore[arg-type]
 
 
-def read_looks(looks: ActualLooks) -> list[ActualLook]:
-    return [_read(when.strip()) for when in as_text(looks).split(",") if when.strip()]
+def read_looks(looks: ActualLooks, participants: Participants) -> list[ActualLook]:
+    texts = filter(None, map(str.strip, as_text(looks).split(",")))
+    return [_read(text, participants) for text in texts]
 
 
-def _read(text: str) -> ActualLook:
+def _read(text: str, participants: Participants) -> ActualLook:
+    if cut := re.fullmatch(r"(\d{1,12})/(\d{1,12})@(\d{4}-\d\d-\d\d.*)", text):
+        if not participants.has_dates:
+            raise InputError(
+                f"looks: {text!r} has a date, but the data have no dates of enrollment. Add them, "
+                "or give the cut's time as a number."
+            )
+        days = read_moment(cut[3], "looks").start
+        return ActualLook(int(cut[1]), int(cut[2]), time=days / (participants.days_in_unit or 1))
     if counts := re.fullmatch(
         r"(\d{1,12})(?:\.0)?(?:/(\d{1,12})(?:@(-?\d+\.?\d*(?:e[+-]?\d+)?))?)?", text
     ):
@@ -50,3 +64,16 @@ def _read(text: str) -> ActualLook:
 def cut_of(event: Event, time: float | None) -> str:
     """How to give this look exactly: its outcomes, those randomized by then, and its time."""
     return f"{event.outcomes}/{event.randomized}" + ("" if time is None else f"@{time:.15g}")
+
+
+def with_dates(cuts: str, participants: Participants) -> str:
+    """The same cuts for a reader, with each time as a date in UTC if the data have dates."""
+
+    def dated(time: re.Match[str]) -> str:
+        days = float(time[1]) * (participants.days_in_unit or 1)
+        if not abs(days) < LAST_DAY:
+            return time[0]
+        moment = np.datetime64(10 * round(days * 8_640_000_000), "us")  # as exact as the number
+        return f"@{np.datetime_as_string(moment, 'auto', 'UTC')}"
+
+    return re.sub(r"@([^,]+)", dated, cuts) if participants.has_dates else cuts

@@ -51,7 +51,7 @@ def replay(
 
     The new allocation may merely have come into use late, so the planned cut is tried first.
     """
-    method, given = read_method(approximation), read_looks(actual)
+    method, given = read_method(approximation), read_looks(actual, participants)
     inferences = ByEndpoint.of(Inference.of(protocol.model, method, is_real=True))
     inferences.update(further_inferences(protocol, participants, method, is_real=True))
 

@@ -6,7 +6,13 @@ where the planned 100 say to stop, and later data cannot tell that from a stop t
 
 import numpy as np
 
-from adaptrial.analysis.replay.actual_looks import ActualLooks, as_text, cut_of, read_looks
+from adaptrial.analysis.replay.actual_looks import (
+    ActualLooks,
+    as_text,
+    cut_of,
+    read_looks,
+    with_dates,
+)
 from adaptrial.analysis.replay.trial import Replay
 from adaptrial.base.errors import DataError
 from adaptrial.base.prose import counted
@@ -18,7 +24,7 @@ from adaptrial.engine.step import Step
 def check_no_overrun(run: Replay, looks: ActualLooks) -> None:
     """The verdicts of the `looks` that the user gave stand, whatever came after them."""
     noun = run.protocol.outcome.follow_up.noun
-    for step in run.looks[len(read_looks(looks)) :]:
+    for step in run.looks[len(read_looks(looks, run.participants)) :]:
         if step.event.look in (run.timeline.current, run.protocol.schedule.last_look):
             continue
         conflict = _past_stop(run, step) if step is run.ended else _past_closure(run, step)
@@ -67,7 +73,8 @@ def _as_replayed(run: Replay, last: Step, given: ActualLooks) -> str:
     """The looks up to this one, spelled as `looks` takes them."""
     count, schedule = last.event.number, run.protocol.schedule
     if schedule.by == "time":
-        own = as_text(given).split(",") if read_looks(given) else []
+        own = as_text(given).split(",") if read_looks(given, run.participants) else []
         return ",".join([*own, *map(str, schedule.looks[len(own) : count])])
     events = [step.event for step in run.looks[:count]]
-    return ",".join(cut_of(event, run.timeline.time_of(event)) for event in events)
+    cuts = ",".join(cut_of(event, run.timeline.time_of(event)) for event in events)
+    return with_dates(cuts, run.participants)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import get_args
 
-from adaptrial.analysis.replay.actual_looks import cut_of
+from adaptrial.analysis.replay.actual_looks import cut_of, with_dates
 from adaptrial.analysis.replay.from_file import replay
 from adaptrial.analysis.replay.planned_end import awaited_follow_up, is_nearly_full
 from adaptrial.analysis.replay.trial import Replay
@@ -29,8 +29,9 @@ def off_schedule(run: Replay) -> Iterator[str]:
     now = run.looks[-1] if run.looks else None
     if not (now and run.timeline.improvised and now.event.look == run.timeline.current):
         return
+    cuts = with_dates(cuts_of(run, run.looks), run.participants)
     yield (
-        f"If you act on this look, pass --looks {cuts_of(run, run.looks)} from now on, to analyze "
+        f"If you act on this look, pass --looks {cuts} from now on, to analyze "
         "too. Without that, a later call may take it again, or replay it with other data."
     )
     schedule = run.protocol.schedule
@@ -53,9 +54,10 @@ def off_schedule(run: Replay) -> Iterator[str]:
             then.reason != trial_status.reason or then.is_enrolling != trial_status.is_enrolling
         )
         if differs or (then.arms != trial_status.arms).any():
+            cuts = with_dates(as_planned.lstrip(","), run.participants)
             yield (
                 f"At exactly {planned:,} the verdict was another. If the look was taken there, "
-                f"that one stands: pass --looks {as_planned.lstrip(',')}."
+                f"that one stands: pass --looks {cuts}."
             )
 
 
