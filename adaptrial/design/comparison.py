@@ -290,7 +290,9 @@ class Comparison(Study):
         return self._runs
 
     def is_about(self, protocol: Protocol) -> bool:
-        return any(each.fingerprint == protocol.fingerprint for each in self.designs.values())
+        """Under any name, as `compare` may have given it another."""
+        named = (each.replace(name=protocol.name) for each in self.designs.values())
+        return any(each.fingerprint == protocol.fingerprint for each in named)
 
     def findings(self) -> dict[str, Any]:
         return {"designs": {name: each.fingerprint for name, each in self.designs.items()}}

@@ -149,3 +149,12 @@ def test_a_resampled_null_cannot_lie_on_a_margin():
     design = DESIGN.replace(decisions={"superiority": {"probability": 0.99, "margin": -0.1}})
     with pytest.raises(at.InputError, match="do not lie on this protocol's margin"):
         at.resampled(design, counts(A=(3, 10), B=(5, 10)), null=True)
+
+
+@pytest.mark.end_to_end
+def test_a_comparison_is_about_a_design_that_it_names_otherwise():
+    other = DESIGN.replace(schedule=at.Schedule([30]))
+    study = at.compare({"ours": DESIGN, "small": other}, trials=100, seed=1)
+    report = at.simulate(DESIGN, trials=100, seed=1).report(studies=[study])
+    assert set(report.tables["comparison"]["design"]) == {"ours", "small"}
+    assert not study.is_about(DESIGN.replace(schedule=at.Schedule([31])))
