@@ -40,3 +40,8 @@ def test_docstrings(path):
     module = importlib.import_module(".".join(path.relative_to(ROOT).with_suffix("").parts))
     failed, attempted = doctest.testmod(module)
     assert attempted > failed == 0
+
+
+def test_familywise_has_one_spelling():
+    paths = [*PAGES, *(ROOT / "protocols").glob("*.toml"), *(ROOT / "adaptrial").rglob("*.py")]
+    assert not [path.name for path in paths if "family-wise" in path.read_text("utf-8").lower()]

@@ -27,7 +27,7 @@ from adaptrial.cli.user_model import ModelFile, load
 app = typer.Typer(rich_markup_mode=None)
 
 Workers = Annotated[int | None, Option(help="By default all cores.")]
-Alpha = Annotated[float, Option(help="The one-sided, family-wise type I error to hold.")]
+Alpha = Annotated[float, Option(help="The one-sided, familywise type I error to hold.")]
 Shape = Annotated[
     str, Option(help="Of the threshold over looks: protocol, constant or obrien_fleming.")
 ]

@@ -61,7 +61,7 @@ def calibrate(
     approximation: str | None = None,
     progress: bool = True,
 ) -> "Calibration":
-    """Find the superiority thresholds that control the one-sided family-wise type I error.
+    """Find the superiority thresholds that control the one-sided familywise type I error.
 
     The error is that of the least favorable of many null scenarios: global and partial nulls, over
     a grid of the control's mean, with non-binding rules off. Under response-adaptive
@@ -73,7 +73,7 @@ def calibrate(
     Parameters
     ----------
     alpha : float, default 0.025
-        The one-sided family-wise type I error to control.
+        The one-sided familywise type I error to control.
     shape : "protocol", "constant" or "obrien_fleming", default "protocol"
         How the threshold runs over the looks. "protocol" keeps the proportions of its thresholds'
         normal scores.
@@ -230,7 +230,7 @@ class Calibrator:
             followed = search.measure(z, counts, "with futility", is_strict=False)
         rows = [
             {
-                "pattern": nulls[name].pattern,
+                "pattern": nulls[name].labeled_pattern,
                 "nuisance": nulls[name].nuisance,
                 "trials": found[name].trials,
                 "error": found[name].error,
@@ -491,7 +491,7 @@ class Calibration(Study):
             f"an error of {probability(self.error)}, and no {percent(CONFIDENCE)} upper limit is "
             f"above {probability(self.upper)}.",
             f"The threshold was searched for under {counted(len(table), 'null')}{span}, and "
-            f"confirmed on new trials.{again} The error is one-sided and family-wise. Monte Carlo "
+            f"confirmed on new trials.{again} The error is one-sided and familywise. Monte Carlo "
             "standard errors are in parentheses.",
         ]
         if powers:

@@ -5,7 +5,7 @@ arms are then made far better on whatever else is read, so that it neither block
 closes an arm first.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -114,7 +114,11 @@ class JointNullSpace(NullSpace):
             for other in self._others:
                 scenario = self._placed(other, scenario, null.pattern)
             scenario = possible(self.protocol, self._correlated(scenario), self.endpoint)
-            yield null._replace(pattern=f"{null.pattern} {self._words}", scenario=scenario)
+            yield null._replace(pattern=f"{null.pattern} {self._words()}", scenario=scenario)
+
+    def with_labels(self, pattern: str) -> str:
+        labeled = self._words(lambda name: self.protocol.outcomes[name].label or name)
+        return pattern.replace(self._words(), labeled)
 
     def patterns(self, level: float, edge: float) -> Iterator[tuple[str, list[float]]]:
         if self.endpoint in self.better:
@@ -150,16 +154,15 @@ class JointNullSpace(NullSpace):
         own = pattern if is_claimed and pattern in patterns else ALL_EQUAL
         return other.moved(scenario, level, patterns[own])
 
-    @cached_property
-    def _words(self) -> str:
+    def _words(self, called: Callable[[str], str] = str) -> str:
         protocol, groups = self.protocol, dict[str, list[str]]()
         margins = (f" (margin {rule.margin:g})" for rule in self.rules if rule.margin)
         for name, errors in self.better.items():
             arms = [arm for arm, error in zip(protocol.arm_names, errors, strict=True) if error]
             who = f"{listing(arms)} " if len(arms) < len(errors) - 1 else ""
             far = "far " if FAR_APART in errors else ""
-            groups.setdefault(f"{who}{far}better", []).append(name)
-        parts = [f"on {self.endpoint}{''.join(margins)}"]
+            groups.setdefault(f"{who}{far}better", []).append(called(name))
+        parts = [f"on {called(self.endpoint)}{''.join(margins)}"]
         parts += [f"{how} on {listing(names, most=100)}" for how, names in groups.items()]
         if self.correlation is not None:
             parts.append(f"correlation {self.correlation:g}")

@@ -49,6 +49,11 @@ class NullScenario(NamedTuple):
         return f"{self.nuisance:.4g}, {self.pattern}"
 
     @property
+    def labeled_pattern(self) -> str:
+        """For a reader. A label is no part of the design, so it stays out of the `name`."""
+        return self.space.with_labels(self.pattern) if self.space else self.pattern
+
+    @property
     def endpoint(self) -> str:
         """That whose `nuisance` it states."""
         return self.space.endpoint if self.space else PRIMARY_ENDPOINT
@@ -278,6 +283,10 @@ class NullSpace:
         """With all arms at the null, and the first scenario's control."""
         self.required_boundary(self.center)
         return next(self.nulls_at(self.center)).scenario
+
+    def with_labels(self, pattern: str) -> str:
+        """One of its patterns, with the labels of any endpoints that it names."""
+        return pattern
 
     def nulls_at(self, level: float) -> Iterator[NullScenario]:
         """The first has all arms at the null. There are none if no truth lies on the margin."""

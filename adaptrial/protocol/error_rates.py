@@ -33,7 +33,7 @@ class ErrorRates(NamedTuple):
 
 
 def error_rates(protocol: "Protocol") -> ErrorRates:
-    """Family-wise, at the least favorable null, with the looks as planned and no arm dropped."""
+    """Familywise, at the least favorable null, with the looks as planned and no arm dropped."""
     claims = protocol.claims_superiority and not protocol.decisions.has_frequentist_rule
     equivalence = protocol.decisions.rule(Equivalence)
     if not (claims or protocol.decisions.equivalence):
@@ -92,7 +92,7 @@ def _scope(protocol: "Protocol") -> str:
         comparisons = int(_compared(protocol).sum())
         if comparisons == 1:
             return "one-sided"
-        return f"one-sided and family-wise, over {counted(comparisons, 'comparison')}"
+        return f"one-sided and familywise, over {counted(comparisons, 'comparison')}"
     if protocol.superiority_margin:
         return "if the best arm leads by just the margin; up to twice that if the margin is slight"
     if len(protocol.arms) == 2:

@@ -141,17 +141,17 @@ def scenario(simulation: "Simulation", name: str, found: Characteristics) -> Ite
 
 
 def _hypotheses(simulation: "Simulation", scenario: str) -> Table:
-    truths = {0.0: "false", 1.0: "true"}
+    truths = {0.0: "power (false null)", 1.0: "type I error (true null)"}
     rows = [
         [
             simulation.protocol.outcomes[row.endpoint].label or row.endpoint,
             row.arm,
-            truths.get(row.p_true_null, "varies"),
+            truths.get(row.p_true_null, "mixed (true null in some trials)"),
             _cell("p_rejected", Metric(row.p_rejected, row.mcse)),
         ]
         for row in simulation.hypothesis_rows(scenario)
     ]
-    return Table(["Hypothesis on", "Arm", "Null", "Rejected"], rows, labels=3)
+    return Table(["Hypothesis on", "Arm", "Metric", "Pr(rejection)"], rows, labels=3)
 
 
 def _further_endpoints(protocol: Protocol, found: Characteristics) -> Table:
@@ -162,8 +162,11 @@ def _further_endpoints(protocol: Protocol, found: Characteristics) -> Table:
             total, mean = (
                 _cell("mean", metrics[f"{kind}_{name}"]) for kind in ("total", "mean_of")
             )
-            rows.append([protocol.label_of(name), arm, total if has_events else "", mean])
-    return Table(["Endpoint", "Arm", "Events", "For each participant"], rows, labels=2)
+            cells = [total, mean, ""] if has_events else ["", "", mean]
+            rows.append([protocol.label_of(name), arm, *cells])
+    titles = ["Endpoint", "Arm", "Expected events", "Proportion with an event", "Mean outcome"]
+    kept = [k for k in range(len(titles)) if any(row[k] for row in rows)]
+    return Table([titles[k] for k in kept], [[row[k] for k in kept] for row in rows], labels=2)
 
 
 def estimates(

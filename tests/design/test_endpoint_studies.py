@@ -274,3 +274,14 @@ def test_an_approximation_is_checked_on_each_endpoint_that_is_read(monkeypatch):
     figures = at.check_approximation(protocol, looks=4, seed=1).figures
     assert figures["p_best_gap"].value > 0.001
     assert figures["width_ratio"].value > 1.1  # it would be 1 on the primary endpoint alone
+
+
+def test_labels_name_the_nulls_and_change_no_number():
+    plain = design(0.9)
+    labeled = plain.replace(
+        outcome=SCORE.replace(label="pain"),
+        endpoints=[at.Endpoint("second", SCORE.replace(label="sleep"), role="primary")],
+    )
+    first, second = (at.calibrate(p, 0.2, trials=1000, seed=1).table for p in (plain, labeled))
+    assert "all at the null on sleep; far better on pain" in set(second["pattern"])
+    assert first.drop(columns="pattern").equals(second.drop(columns="pattern"))

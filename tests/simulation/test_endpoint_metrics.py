@@ -130,3 +130,14 @@ def test_a_posterior_that_nothing_reads_is_not_fitted(monkeypatch):
     scenario = at.Scenario(**rates, endpoints=dict.fromkeys("xy", rates))
     at.simulate(design, {"s": scenario}, trials=1, seed=1)
     assert (fitted.count("x"), fitted.count("y")) == (1, 0)
+
+
+def test_the_printed_tables_say_what_their_numbers_are():
+    rules = {
+        "superiority": {"spending": "pocock"},
+        "analysis": {"testing_order": ["outcome", "other"]},
+    }
+    text = " ".join(str(simulated("secondary", 0.5, 0, trials=100, **rules)).split())
+    assert "outcome B power (false null)" in text
+    assert "other B type I error (true null)" in text
+    assert "Endpoint Arm Mean outcome" in text
