@@ -159,7 +159,8 @@ class FinalAnalysis(TrialResult):
             and `note` why a number is missing. The simultaneous limits and `adjusted_p_value` allow
             for multiplicity, and `mcse` is an estimate's Monte Carlo standard error. `interval` is
             the kind of interval, such as "stage-wise". `margin_p_value` and
-            `adjusted_margin_p_value` are one-sided, for the superiority rule's margin.
+            `adjusted_margin_p_value` are one-sided, for the margin of the superiority rule or of
+            the endpoint's own `test`.
         """
         return pd.DataFrame(self.rows, columns=list(Row._fields))
 

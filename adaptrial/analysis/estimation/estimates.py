@@ -42,7 +42,7 @@ class Row(NamedTuple):
     note: str | None  # why a figure is missing, or not as usual
     mcse: float = 0.0  # the Monte Carlo standard error of an estimate that rests on simulation
     interval: str | None = None  # its kind, such as "stage-wise"
-    # One-sided, for the hypothesis that the benefit is at most the superiority rule's margin.
+    # One-sided, for the hypothesis that the benefit is at most the margin of the rule or test.
     margin_p_value: float | None = None
     adjusted_margin_p_value: float | None = None
     endpoint: str = PRIMARY_ENDPOINT

@@ -82,7 +82,7 @@ class AnalysisInputs:
 
     @property
     def hypothesis(self) -> Hypothesis:
-        """That of the superiority rule on this endpoint."""
+        """That of the superiority rule on this endpoint, or of its own test."""
         return Hypothesis.of(self.record.protocol, self.replay.endpoint)
 
     @property

@@ -38,9 +38,9 @@ class Hypothesis:
 
     @classmethod
     def of(cls, protocol: Protocol, endpoint: str = PRIMARY_ENDPOINT) -> "Hypothesis":
-        """That of the superiority rule on this endpoint: that an arm leads by just its margin."""
+        """That an arm leads by just the margin of this endpoint's superiority rule, or its test."""
         rules = (r for r in protocol.decisions.parts(Superiority) if r.reads_endpoint == endpoint)
-        rule, outcome = next(rules, None), protocol.outcomes[endpoint]
+        rule, outcome = next(rules, protocol.tests.get(endpoint)), protocol.outcomes[endpoint]
         if rule is None or not (size := rule.benefit(outcome).size):
             return cls.of_no_difference(protocol.for_endpoint(endpoint))
         direction = outcome.direction_on(rule.on)
