@@ -11,6 +11,7 @@ import pandas as pd
 from adaptrial.analysis.estimation.diagnostics import Diagnostics
 from adaptrial.analysis.estimation.estimates import Row, estimate_rows
 from adaptrial.analysis.estimation.inputs import AnalysisInputs
+from adaptrial.analysis.estimation.nominal import Nominal, allow_for_looks, nominal_rows
 from adaptrial.analysis.result import shared_notes
 from adaptrial.analysis.sensitivity.borrowing import borrowing, conflicts
 from adaptrial.analysis.sensitivity.model_checks import FittedModel
@@ -138,6 +139,39 @@ class EndpointAnalysis:
         pandas.DataFrame
         """
         return pd.DataFrame(self.rows, columns=list(Row._fields))
+
+    @property
+    def leading_contrasts(self) -> list[Row]:
+        """By the primary method or else by the first, on the endpoint's scale if it has that."""
+
+        def rank(row: Row) -> tuple[bool, bool]:
+            return row.method != "primary", row.scale != self.protocol.scale
+
+        rows = sorted((row for row in self.rows if row.versus), key=rank)
+        return [row for row in rows if (row.method, row.scale) == (rows[0].method, rows[0].scale)]
+
+    @property
+    def nominal(self) -> pd.DataFrame:
+        """Its contrasts' nominal confidence intervals and p-values, as of a single analysis.
+
+        They allow neither for the interim analyses nor for multiplicity, so they support no claim
+        of benefit. They serve to flag a harm, which a wider interval can hide.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For each `arm` and `versus`, the `scale`, `lower`, `upper`, `level` and two-sided
+            `p_value`. The method is the primary one, or else the first that was asked for.
+        """
+        return pd.DataFrame(self.nominal_rows, columns=list(Nominal._fields))
+
+    @cached_property
+    def nominal_rows(self) -> tuple[Nominal, ...]:
+        return nominal_rows(self._evidence, self.leading_contrasts)
+
+    @property
+    def shows_nominal(self) -> bool:
+        return self.role == "safety" and allow_for_looks(self.leading_contrasts)
 
     @property
     def observed(self) -> pd.DataFrame:
@@ -274,6 +308,7 @@ class EndpointAnalysis:
             "diagnostics": self.diagnostics.to_dict(),
             "details": {name: frame.to_dict("records") for name, frame in self.details.items()},
             "horizon": self.horizon,
+            "nominal": [row._asdict() for row in self.nominal_rows],
         }
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from pypdf import PdfReader
+from scipy import stats
 from statsmodels.duration.survfunc import SurvfuncRight
 
 import adaptrial as at
@@ -254,3 +255,59 @@ def test_labels_stay_text_and_fit_their_figures():
     )
     for text in (html.unescape(page), pdf, word):
         assert all("".join(label.split()) in "".join(text.split()) for label in labels)
+
+
+def test_a_harm_has_its_nominal_interval_and_p_value_too():
+    """The p-value is that of the N − 1 chi-squared test."""
+    data = trial(600, bleeds=(0, 0))
+    data.loc[[*range(1, 600, 38), *range(0, 600, 86)], "bleeding"] = 1  # 16 against 7
+    plan = protocol(schedule=at.Schedule([200, 400, 600]), decisions={"superiority": 0.9999})
+    result = at.analyze(plan, data, methods="primary")
+    own = result.for_endpoint("bleeding")
+    nominal, repeated = own.nominal.iloc[0], own.estimates.dropna(subset="versus").iloc[0]
+    pearson = stats.chi2_contingency([[16, 284], [7, 293]], correction=False).statistic
+    assert nominal.p_value == pytest.approx(stats.chi2.sf(pearson * 599 / 600, 1), rel=0.01)
+    assert repeated.p_value > 2 * nominal.p_value
+    single = at.analyze(plan.replace(schedule=at.Schedule([600])), data, methods="primary")
+    fixed = single.for_endpoint("bleeding").estimates.dropna(subset="versus").iloc[0]
+    assert (nominal.lower, nominal.upper) == pytest.approx((fixed.lower, fixed.upper))
+    assert "nominal" not in str(single).partition("Endpoint")[2].partition("Observed is")[0]
+    report = result.report()
+    assert report.tables["harms_nominal"]["nominal_p_value"].iloc[0] == nominal.p_value
+    for text in (" ".join(str(result).split()), words(report)):
+        assert f"{nominal.lower:.4f} to {nominal.upper:.4f} {nominal.p_value:.4f}" in text
+        assert "do not allow for the looks" in text
+
+
+@pytest.mark.parametrize("role", ["safety", "primary"])
+def test_the_margin_of_an_endpoints_own_test_has_its_p_value(role):
+    kidney = at.Endpoint("kidney", at.Normal(better="higher"), role=role, test={"margin": -3})
+    order = {"testing_order": ["outcome", "kidney"]} if role == "safety" else {}
+    plan = protocol(
+        endpoints=[kidney],
+        schedule=at.Schedule([200]),
+        decisions={"superiority": {"spending": "pocock"}},
+        analysis=order,
+    )
+    data = trial().assign(kidney=np.random.default_rng(2).normal(60, 15, 200))
+    estimates = at.analyze(plan, data, methods="primary").for_endpoint("kidney").estimates
+    row = estimates.dropna(subset="versus").iloc[0]
+    drug, placebo = data["kidney"][1::2], data["kidney"][::2]
+    expected = stats.ttest_ind(drug + 3, placebo, equal_var=False, alternative="greater").pvalue
+    assert [row.margin_p_value, row.adjusted_margin_p_value] == pytest.approx([expected] * 2, 0.02)
+
+
+def test_an_ordinal_endpoint_is_counted_by_level():
+    levels = ["none", "mild", "severe"]
+    plan = protocol(
+        endpoints=[at.Endpoint("rash", at.Ordinal(better="lower", levels=levels))], analysis={}
+    )
+    data = trial().assign(rash=["none"] * 120 + ["mild", "severe"] * 20 + [None] * 40)
+    closed = at.interim(plan, data, approximation="laplace")
+    final = at.analyze(plan, data, methods="concurrent_ipw", approximation="laplace")
+    for result in (closed, final):
+        assert rows_of(result.report(), "levels_rash") == [
+            ["none", "60 (75.0%)", "60 (75.0%)"],
+            ["mild", "20 (25.0%)", "0 (0.0%)"],
+            ["severe", "0 (0.0%)", "20 (25.0%)"],
+        ]

@@ -123,6 +123,27 @@ class ParticipantSummary:
         return pd.DataFrame({"arm": names, **{name: each[0] for name, each in columns.items()}})
 
     @property
+    def levels(self) -> pd.DataFrame:
+        """The same outcomes, counted by level.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For each `level` and `arm`, the number `n` and its `share` of the arm's outcomes. It is
+            empty unless the endpoint is ordinal.
+        """
+        protocol, rows, found = self._replay.protocol, self._rows(), list[tuple[object, ...]]()
+        names = protocol.arm_names[: rows.arms]
+        for score, level in protocol.outcome.labels.items():
+            by_arm = zip(
+                names, rows.total(1.0 * (rows.outcome == score))[0], rows.count[0], strict=True
+            )
+            found += [
+                (level, arm, int(n), n / total if total else np.nan) for arm, n, total in by_arm
+            ]
+        return pd.DataFrame(found, columns=["level", "arm", "n", "share"])
+
+    @property
     def baseline(self) -> pd.DataFrame:
         """Baseline characteristics by arm.
 

@@ -28,6 +28,10 @@ if TYPE_CHECKING:
     from adaptrial.analysis.endpoint_analysis import EndpointAnalysis
     from adaptrial.analysis.final_result import FinalAnalysis
 
+NOMINAL = (
+    "A nominal interval and p-value are those of a single analysis, and do not allow for the "
+    "looks. They are shown for safety endpoints, as a wider interval can hide a harm."
+)
 MOST_ROWS = 40  # of the other methods' estimates
 COMPARED = {
     "risk_ratio": "risks",
@@ -116,7 +120,7 @@ def _primary(result: "EndpointAnalysis", rows: Sequence[Row]) -> Iterator[Printe
 
 def _further(endpoints: Sequence["EndpointAnalysis"]) -> Iterator[Printed]:
     """One table of all their contrasts, by the primary method or else by the first."""
-    shown = {each: rows for each in endpoints if (rows := leading_contrasts(each))}
+    shown = {each: rows for each in endpoints if (rows := each.leading_contrasts)}
     if not shown:
         return
     yield _further_table(shown)
@@ -124,22 +128,14 @@ def _further(endpoints: Sequence["EndpointAnalysis"]) -> Iterator[Printed]:
         if tested := [row for row in own if row.margin_p_value is not None]:
             yield _margin_tests(tested, f"Test of {each.label} against the margin")
     yield " ".join(_about_further([row for own in shown.values() for row in own]))
+    if any(each.shows_nominal for each in shown):
+        yield NOMINAL
     for each, own in shown.items():
         if each.adjusted_for and own[0].method == "primary":
             yield f"For {each.label}: adjusted for {listing(each.adjusted_for, most=100)}."
         remarks = dict.fromkeys(row.note for row in own if row.note not in (None, NO_OUTCOME))
         yield from (f"Note on {each.label}: {note}" for note in each.notes)
         yield from (f"For {each.label}: {note}." for note in remarks)
-
-
-def leading_contrasts(endpoint: "EndpointAnalysis") -> list[Row]:
-    """By the primary method or else by the first, on the endpoint's scale if it has that."""
-
-    def rank(row: Row) -> tuple[bool, bool]:
-        return row.method != "primary", row.scale != endpoint.protocol.scale
-
-    rows = sorted((row for row in endpoint.rows if row.versus), key=rank)
-    return [row for row in rows if (row.method, row.scale) == (rows[0].method, rows[0].scale)]
 
 
 def _further_table(shown: Mapping["EndpointAnalysis", Sequence[Row]]) -> Table:
@@ -170,7 +166,7 @@ def _further_lines(
 ) -> Iterator[list[str]]:
     decimals = decimals_of(row.upper - row.lower for row in rows)
     observed = _observed(endpoint)
-    for row in rows:
+    for place, row in enumerate(rows):
         yield [
             _target(row),
             f"{observed[row.arm]} vs {observed[str(row.versus)]}",
@@ -179,6 +175,10 @@ def _further_lines(
             *map(_p, [row.p_value, row.adjusted_p_value] if is_adjusted else [row.p_value]),
             "yes" if row.valid else "no",
         ]
+        if endpoint.shows_nominal:
+            own = endpoint.nominal_rows[place]
+            cells = ["nominal", "", "", interval(own.lower, own.upper, decimals), _p(own.p_value)]
+            yield [*cells, "", ""] if is_adjusted else [*cells, ""]
 
 
 def _observed(endpoint: "EndpointAnalysis") -> dict[str, str]:

@@ -60,7 +60,7 @@ def write(document: Document, look: Interim, results: Sequence[EndpointResult]) 
     plotted = with_roles(results, "primary", "co-primary", "safety", "secondary", "early")
     caption = "Each endpoint's posterior contrasts, with their credible intervals."
     endpoint_results.figure(document, caption, plotted)
-    endpoint_results.survival(document, efficacy)
+    endpoint_results.distributions(document, efficacy)
     for each in results:
         if each.view.outcome.visit_names:
             _visits(document, look, each)
@@ -119,7 +119,7 @@ def _safety(document: Document, look: Interim, safety: Sequence[EndpointResult])
     if len(unread) < len(safety) and harms.empty:
         when = "at this look" if look.look else "between looks"
         document.text(f"No harm rule was applied to these endpoints {when}.")
-    endpoint_results.survival(document, safety)
+    endpoint_results.distributions(document, safety)
 
 
 def _table(

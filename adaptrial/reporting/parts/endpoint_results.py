@@ -200,6 +200,17 @@ def _panel(result: EndpointResult) -> Forest | None:
     )
 
 
-def survival(document: Document, results: Sequence[EndpointResult]) -> None:
+def distributions(document: Document, results: Sequence[EndpointResult]) -> None:
+    """Kaplan–Meier curves, or the counts by level, of those that have them."""
     for each in results:
         participants.survival(document, each.participants, each.trial, each.name)
+        if not (levels := each.participants.levels).empty:
+            document.crosstab(
+                f"levels_{each.name}",
+                f"{capital(each.label)}: n (%) at each level, among those with an outcome.",
+                levels,
+                "Level",
+                row=of("level"),
+                column=of("arm"),
+                cell=lambda row: "–" if pd.isna(row.share) else f"{row.n:,} ({row.share:.1%})",
+            )

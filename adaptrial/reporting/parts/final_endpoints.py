@@ -6,13 +6,14 @@ from typing import Any
 import pandas as pd
 
 from adaptrial.analysis import EndpointAnalysis, FinalAnalysis
-from adaptrial.analysis.summaries.printing import leading_contrasts
+from adaptrial.analysis.summaries.printing import NOMINAL
 from adaptrial.base.prose import capital, listing, percent, uncertain
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.protocol.boundaries import small_probability
-from adaptrial.reporting.cells import METHODS, VALID, contrast, yes_or_no
+from adaptrial.reporting.cells import METHODS, VALID, contrast, of, yes_or_no
 from adaptrial.reporting.document import Document
 from adaptrial.reporting.parts import details, endpoint_results
+from adaptrial.reporting.parts.contrasts import pairs
 from adaptrial.reporting.parts.endpoint_plan import margins
 from adaptrial.reporting.parts.endpoint_results import EndpointResult, of_contrast, with_roles
 
@@ -47,7 +48,7 @@ def results_of(result: FinalAnalysis) -> list[EndpointResult]:
 
 def _contrasts(result: FinalAnalysis, endpoint: EndpointAnalysis) -> pd.DataFrame:
     """With the confirmatory test of each that has one."""
-    frame = pd.DataFrame(leading_contrasts(endpoint), columns=endpoint.estimates.columns)
+    frame = pd.DataFrame(endpoint.leading_contrasts, columns=endpoint.estimates.columns)
     tests = result.hypotheses.rename(columns={"adjusted_p_value": "familywise_p_value"})
     tests = tests[tests["endpoint"] == endpoint.name].set_index("arm")
     tested = {name: frame["arm"].map(tests[name]) for name in ("familywise_p_value", "rejected")}
@@ -91,6 +92,8 @@ def _endpoints(
     results: Sequence[EndpointResult],
 ) -> None:
     _table(document, result, name, f"{subject}, by arm.", results)
+    if harms := [each for each in results if result.for_endpoint(each.name).shows_nominal]:
+        _nominal(document, result, harms)
     for each in results:
         own = result.for_endpoint(each.name)
         is_primary_method = (each.contrasts["method"] == "primary").any()
@@ -99,7 +102,7 @@ def _endpoints(
         document.bullets(
             notes if is_primary_method else (f"{capital(each.label)}: {n}" for n in notes)
         )
-        endpoint_results.survival(document, [each])
+        endpoint_results.distributions(document, [each])
         details.tables(document, own.protocol, own.detail_tables, f"_{each.name}")
 
 
@@ -138,6 +141,33 @@ def _table(
     if has["rejected"] and results[0].role == "co-primary":
         note += " Co-primary endpoints are one hypothesis, so they have one familywise p."
     endpoint_results.table(document, name, caption, results, titles, columns, note)
+
+
+def _nominal(document: Document, result: FinalAnalysis, harms: Sequence[EndpointResult]) -> None:
+    """In a table of its own, as that of the harms has no room for more columns."""
+    frames, level = [], percent(result.protocol.analysis.level)
+    for each in harms:
+        nominal = result.for_endpoint(each.name).nominal[["lower", "upper", "p_value"]]
+        own = each.contrasts[["arm", "versus", "scale", "estimate", *nominal]]
+        frames.append(own.join(nominal.add_prefix("nominal_")).assign(endpoint=each.name))
+    formatters = {each.name: each.formatter for each in harms}
+    headings = {each.name: f"{capital(each.label)}: {each.measure}" for each in harms}
+    columns = {
+        "Contrast": contrast,
+        f"{level} CI, allowing for the looks": lambda row: formatters[row.endpoint].interval(row),
+        "p": of("p_value", uncertain),
+        f"Nominal {level} CI": lambda row: formatters[row.endpoint].interval(row, "nominal_"),
+        "Nominal p": of("nominal_p_value", uncertain),
+    }
+    document.table(
+        "harms_nominal",
+        "The safety endpoints, with and without allowing for the interim analyses.",
+        pd.concat(frames, ignore_index=True),
+        columns,
+        group=of("endpoint", headings.get),
+        shown=pd.concat(pairs(frame, result.selected) for frame in frames),
+        note=NOMINAL,
+    )
 
 
 def _small(value: float) -> str:
