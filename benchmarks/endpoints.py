@@ -3,12 +3,13 @@
 With `--full`, the files of 200,000 rows also have 10 and 30 endpoints, which takes minutes.
 """
 
+import statistics
 import sys
 import tempfile
 from functools import partial
 from pathlib import Path
 
-from run import HERE, in_new_process, seconds, warm
+from run import HERE, REPEATS, in_new_process, peer_rate, rounded, seconds, warm
 
 import adaptrial as at
 
@@ -72,8 +73,6 @@ def designs():
     for name in READY:
         yield name, under(at.ready_protocol(name), "null"), 750
     yield "Three visits, by the mixed model", visits(), 1000
-    goldilocks = under(at.Protocol.load(HERE / "goldilocks.toml"), "effect")
-    yield "Stopping enrollment for expected success", goldilocks, 2000
 
 
 def simulation(protocol, trials):
@@ -85,6 +84,19 @@ def rates():
     for name, protocol, trials in designs():
         run = partial(simulation, protocol, trials)
         print(f"| {name} | {trials / warm(lambda: run().summary()):,.0f} |")  # noqa: B023
+
+
+def beside_goldilocks(trials=10_000, theirs=40):
+    protocol = under(at.Protocol.load(HERE / "goldilocks.toml"), "effect")
+    simulation(protocol, 500)
+    ours, peer = [], []
+    for _ in range(REPEATS):
+        ours.append(trials / seconds(lambda: simulation(protocol, trials).summary()))
+        peer.append(peer_rate("goldilocks", "effect", theirs))
+    rate = statistics.median(ours)
+    cells = [rate, statistics.median(peer), rate / statistics.median(peer)] if all(peer) else [rate]
+    print("| Design | Trials/s, one core | goldilocks | Ratio |\n|---|--:|--:|--:|")
+    print(f"| Stopping enrollment for expected success | {' | '.join(map(rounded, cells))} |")
 
 
 def tasks(count, sizes, folder):
@@ -116,6 +128,8 @@ def growth(folder, is_full):
 
 if __name__ == "__main__":
     rates()
+    print()
+    beside_goldilocks()
     print()
     with tempfile.TemporaryDirectory() as name:
         growth(Path(name), "--full" in sys.argv)
