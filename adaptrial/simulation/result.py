@@ -431,6 +431,7 @@ class Simulation(Result):
         -------
         pandas.DataFrame
             A row for each participant, with their arm, outcome and allocation probabilities.
+            With several endpoints, `withdrawn` marks any who were lost to follow-up on one.
         """
         from adaptrial.simulation.trial_data import trial_data_of
 

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from adaptrial.base.arrays import Floats, Integers
+from adaptrial.base.arrays import Floats, Integers, Mask
 from adaptrial.data.parsing.spelling import as_in_file
 from adaptrial.engine.driver import Period, run
+from adaptrial.engine.table.endpoint_values import EventTimes
 from adaptrial.engine.table_source import TableSource
 from adaptrial.models import Outcome
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
@@ -69,12 +70,28 @@ def _from_rows(batch: TrialBatch, trial: int) -> Drawn:
             known_at = source.table.endpoints[name].known_at(which)[0, :size]
             own["observed"] = np.where(rows.weight[0] == 0, np.nan, known_at)
         columns |= {column_of(name, role): values for role, values in own.items()}
+    if protocol.endpoints and (is_lost := _lost(source, which, protocol.schedule.follow_up)).any():
+        columns["withdrawn"] = is_lost.astype(int)
     rows = source.final(which)
     for (name, levels), values in zip(rows.variables, rows.covariates[0], strict=True):
         columns[name] = np.array(levels, dtype=object)[values.astype(int)] if levels else values
     record = source.allocation
     columns |= output_of(batch.setup).data_columns(rows, record, trial)
     return rows.arm[0], columns, record.probabilities(trial, slice(size), 0)
+
+
+def _lost(source: TableSource, trial: Integers, follow_up: float | None) -> Mask:
+    """Those who were lost to follow-up on any endpoint, by the end of one trial.
+
+    Their censored times would otherwise look out of date.
+    """
+    is_lost = np.zeros(source.table.size, bool)
+    for values in source.table.endpoints.values():
+        is_lost |= np.isnan(values.value[trial][0])
+        if isinstance(values, EventTimes):
+            is_short = ~values.is_counted(trial) & (values.exposure[trial] < (follow_up or np.inf))
+            is_lost |= (is_short & (values.known_at(trial) <= source.moment[trial]))[0]
+    return is_lost[: source.entered[trial][0]]
 
 
 def _outcome_columns(outcome: Outcome, rows: Rows) -> dict[str, Any]:
