@@ -49,8 +49,7 @@ class AllocationRule(Spec, ABC):
     Parameters
     ----------
     endpoint : str, optional
-        The endpoint whose outcomes an adaptive rule reads. By default the primary one, whose
-        outcomes still time the updates.
+        The endpoint whose outcomes an adaptive rule reads. By default the primary one.
     tempering : float, default 1.0
         The power to which the weights are raised. Below 1, the allocation is nearer to equal.
     suspend_below : float, default 0.0

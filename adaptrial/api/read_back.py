@@ -9,8 +9,8 @@ from adaptrial.protocol import Protocol
 from adaptrial.protocol.boundaries import (
     as_table,
     boundary_columns,
-    boundary_note,
     planned_boundaries,
+    planned_note,
 )
 from adaptrial.protocol.error_rates import error_rates
 
@@ -40,7 +40,7 @@ class ReadBack(Result):
             Heading(protocol.name),
             *protocol.describe().split("\n\n"),
             *(
-                [as_table(rows, boundary_columns(rows), boundary_note(protocol, rows))]
+                [as_table(rows, boundary_columns(rows), planned_note(protocol, rows))]
                 if rows
                 else []
             ),

@@ -8,11 +8,12 @@ import numpy as np
 
 from adaptrial.base.arrays import Floats
 from adaptrial.base.document import Table
-from adaptrial.base.prose import decimals_for, number, probability
-from adaptrial.decisions import GroupSequential
+from adaptrial.base.prose import decimals_for, listing, number, probability
+from adaptrial.decisions import GroupSequential, Superiority
 from adaptrial.decisions.sequential.plan import SequentialPlan
 from adaptrial.decisions.sequential.solver import Bounds
 from adaptrial.models.adjustment import Adjustment
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.models.frequentist.armitage import FARTHEST, is_capped, upper_tail
 
 if TYPE_CHECKING:
@@ -117,6 +118,19 @@ def boundary_note(protocol: "Protocol", rows: Sequence[Any]) -> str:
         "Information is a fraction of the planned maximum. Each bound is given as z, which is "
         f"positive for benefit, and as a nominal one-sided p-value. The error spent is {spent}."
         f"{harm}{_test_named(protocol, rule)}{cap}"
+    )
+
+
+def planned_note(protocol: "Protocol", rows: Sequence[Boundary]) -> str:
+    """Under a design's table, which has only the primary endpoint's information fractions."""
+    note, read = boundary_note(protocol, rows), protocol.decisions.read_by(Superiority)
+    further = [protocol.label_of(name) for name in read if name != PRIMARY_ENDPOINT]
+    if not further:
+        return note
+    return (
+        f"{note} These are the bounds at the planned information of "
+        f"{protocol.label_of(PRIMARY_ENDPOINT)}. For {listing(further, most=20)} they can differ, "
+        "as each endpoint spends by its own outcomes or events."
     )
 
 

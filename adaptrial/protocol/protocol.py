@@ -64,11 +64,13 @@ from adaptrial.protocol.endpoints.endpoint import Endpoint, read_endpoints, read
 from adaptrial.protocol.endpoints.primary_path import Influences
 from adaptrial.protocol.endpoints.views import view_of
 from adaptrial.protocol.multiplicity import planning
+from adaptrial.protocol.multiplicity.hypotheses import has_joint_spending
 from adaptrial.protocol.scenarios import joint_truth
 from adaptrial.protocol.scenarios.scenario import Scenario
 from adaptrial.protocol.schedule import Schedule
 from adaptrial.protocol.storage import toml_file
 from adaptrial.protocol.storage.canonical import canonical_form
+from adaptrial.protocol.storage.short_form import short_form
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -268,13 +270,14 @@ class Protocol(Spec):
 
         A field that is None is left out, and a field that is added later must default to None. So a
         new feature cannot change the fingerprint of a protocol that does not use it. An option that
-        keeps the default of an earlier format is left out too.
+        keeps the default of an earlier format is left out too, as is a field for several endpoints
+        that only repeats its default.
 
         Returns
         -------
         dict
         """
-        return canonical_form(self)
+        return canonical_form(short_form(self))
 
     @cached_property
     def fingerprint(self) -> str:
@@ -307,7 +310,10 @@ class Protocol(Spec):
         return list(prose.notes(self))
 
     def boundaries(self) -> "pd.DataFrame":
-        """The bounds of its group-sequential test, at the planned information.
+        """The bounds of its group-sequential test, at the primary endpoint's planned information.
+
+        With co-primary endpoints they are those of `outcome`, as a last column, `endpoint`, says.
+        A test of a further endpoint has bounds that follow its own information.
 
         Returns
         -------
@@ -319,7 +325,8 @@ class Protocol(Spec):
         """
         import pandas as pd
 
-        return pd.DataFrame(planned_boundaries(self), columns=list(Boundary._fields))
+        table = pd.DataFrame(planned_boundaries(self), columns=list(Boundary._fields))
+        return table.assign(endpoint=PRIMARY_ENDPOINT) if has_joint_spending(self) else table
 
     @property
     def rule_prose(self) -> RuleProse:

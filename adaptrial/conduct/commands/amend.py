@@ -24,6 +24,7 @@ from adaptrial.decisions.status import TrialStatus
 from adaptrial.engine.late_arms import Openings
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.allocating import initial_status
+from adaptrial.protocol.storage.canonical import canonical_form
 
 if TYPE_CHECKING:
     from adaptrial.conduct.audit.replayer import LedgerReplayer
@@ -82,7 +83,7 @@ class Amend(Command[None]):
         before, after = replayer.ledger.state, entry.state
         old, new = replayer.ledger.protocol.as_planned, read_protocol(self.protocol, replayer.model)
         parts = [f"the protocol became version {after.design.version}"]
-        parts += changed_fields(old.canonical(), new.canonical())
+        parts += changed_fields(canonical_form(old), canonical_form(new))
         if added := after.design.arms[len(before.design.arms) :]:
             parts.append(f"{listing(added)} was added")
         if self.close:

@@ -9,6 +9,7 @@ from adaptrial.conduct.storage.view import LedgerView
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.endpoints.early_outcomes import informing
+from adaptrial.protocol.storage.canonical import canonical_form
 
 
 def check_amendment(ledger: LedgerView, old: Protocol, new: Protocol) -> None:
@@ -51,7 +52,8 @@ def only_describes(old: Protocol, new: Protocol) -> bool:
 
     Unless that changes the rules, it changes how nobody is assigned.
     """
-    before, after = old.canonical(), new.canonical()
+    # Not their short forms, as an added endpoint can change what goes without saying.
+    before, after = canonical_form(old), canonical_form(new)
     kept = [each for each in after.pop("endpoints", None) or () if each["name"] in old.views]
     if kept != (before.pop("endpoints", None) or []):
         return False

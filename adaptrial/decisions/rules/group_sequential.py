@@ -243,7 +243,7 @@ class GroupSequential(SequentialRule, FrequentistRule):
                 each = f", over {family.comparisons} arms by Dunnett's method"
         return (
             f"the bound that spends {error} by {self.efficacy.describe(self.sides or 1)}{each} "
-            f"(as planned, {self.describe_planned()})"
+            f"({self.describe_as_planned()})"
         )
 
     def check(self, outcome: Outcome, looks: int) -> None:

@@ -17,6 +17,7 @@ from adaptrial.decisions.sequential.reading import SequentialReading, as_probabi
 from adaptrial.decisions.sequential.solver import Side
 from adaptrial.decisions.sequential.spending import Spending
 from adaptrial.models import Outcome
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.models.frequentist.armitage import is_capped
 
 if TYPE_CHECKING:
@@ -69,6 +70,12 @@ class SequentialRule(ABC):
 
     @abstractmethod
     def describe_bound(self) -> str: ...
+
+    def describe_as_planned(self) -> str:
+        """Of bounds that follow the information, which is planned only for the primary endpoint."""
+        if self.test.reads_endpoint == PRIMARY_ENDPOINT:
+            return f"as planned, {self.describe_planned()}"
+        return f"set by its own information; at the primary endpoint's, {self.describe_planned()}"
 
     def describe_planned(self) -> str:
         looks = range(len(self.test.plan.fractions))

@@ -18,6 +18,7 @@ from adaptrial.decisions.rules.sequential import Gamma, Looks, SequentialRule
 from adaptrial.decisions.sequential.plan import FutilityPlan
 from adaptrial.decisions.sequential.spending import Function, Spending
 from adaptrial.models import Outcome
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 
 
 @spec
@@ -136,7 +137,7 @@ class BetaSpending(SequentialFutility):
     def describe_bound(self) -> str:
         return (
             f"the bound that spends a β of {self.beta:g} by {self.plan(0).describe()} "
-            f"(as planned, {self.describe_planned()})"
+            f"({self.describe_as_planned()})"
         )
 
     def check(self, outcome: Outcome, looks: int) -> None:
@@ -206,6 +207,8 @@ class FutilityBound(SequentialFutility):
 
     def describe_bound(self) -> str:
         name = "the triangle's lower side" if self.z == "triangular" else "its futility bound"
+        if self.z == "triangular" and self.reads_endpoint != PRIMARY_ENDPOINT:
+            return f"{name} ({self.describe_as_planned()})"
         return f"{name} ({self.describe_planned()})"
 
     def check(self, outcome: Outcome, looks: int) -> None:

@@ -29,9 +29,17 @@ if TYPE_CHECKING:
 def alpha_of(protocol: "Protocol") -> float:
     """The one-sided familywise error."""
     rule, graph = protocol.decisions.superiority, protocol.analysis.graph
+    if graph and graph.alpha and not isinstance(rule, GroupSequential):
+        return graph.alpha
+    return usual_alpha(protocol)
+
+
+def usual_alpha(protocol: "Protocol") -> float:
+    """That of a testing order which states none."""
+    rule = protocol.decisions.superiority
     if isinstance(rule, GroupSequential):
         return rule.one_sided_alpha
-    return (graph and graph.alpha) or round((1 - protocol.analysis.level) / 2, 12)
+    return round((1 - protocol.analysis.level) / 2, 12)
 
 
 def tests_of(protocol: "Protocol") -> ByEndpoint[GroupSequential]:
@@ -40,7 +48,7 @@ def tests_of(protocol: "Protocol") -> ByEndpoint[GroupSequential]:
     found |= {rule.reads_endpoint: rule for rule in parts if isinstance(rule, GroupSequential)}
     if protocol.analysis.graph is None:
         return found
-    decided, usual = claim_endpoints(protocol) if parts else (), _usual_test(protocol)
+    decided, usual = claim_endpoints(protocol) if parts else (), usual_test(protocol)
     counts, family = spending.planned_counts(protocol), Family(len(protocol.contrasts))
     named = (name for each in hypotheses_of(protocol)[0] for name in each.endpoints)
     for name in dict.fromkeys(name for name in named if name not in decided):
@@ -48,7 +56,7 @@ def tests_of(protocol: "Protocol") -> ByEndpoint[GroupSequential]:
     return found
 
 
-def _usual_test(protocol: "Protocol") -> GroupSequential:
+def usual_test(protocol: "Protocol") -> GroupSequential:
     """That of an endpoint in the testing order which states none of its own."""
     rule, last = protocol.decisions.superiority, protocol.schedule.last_look
     if isinstance(rule, GroupSequential):

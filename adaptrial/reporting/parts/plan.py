@@ -20,7 +20,7 @@ from adaptrial.decisions.rule import DecisionRule
 from adaptrial.decisions.rules.sequential import SequentialRule
 from adaptrial.models.frequentist.armitage import upper_quantile
 from adaptrial.protocol import Protocol
-from adaptrial.protocol.boundaries import boundary_columns, boundary_note
+from adaptrial.protocol.boundaries import boundary_columns, planned_note
 from adaptrial.reporting.cells import of, of_primary, whole, yes_or_no
 from adaptrial.reporting.document import Document
 from adaptrial.reporting.figures import design as figures
@@ -140,7 +140,7 @@ def _boundaries(document: Document, protocol: Protocol) -> None:
             frame,
             boundary_columns(list(frame.itertuples())),
             shown=some_looks(frame),
-            note=boundary_note(protocol, list(frame.itertuples())),
+            note=planned_note(protocol, list(frame.itertuples())),
         )
 
 
