@@ -11,7 +11,6 @@ from adaptrial.analysis.replay.looks_by_time import elapsed
 from adaptrial.analysis.replay.sources import Ledger, recipe_of
 from adaptrial.analysis.replay.trial import LedgerRecord
 from adaptrial.analysis.summaries.descriptive import baseline
-from adaptrial.analysis.summaries.endpoint_labels import short_label, title_of
 from adaptrial.analysis.summaries.provenance import Provenance
 from adaptrial.base.arrays import Floats, Integers
 from adaptrial.base.display import Result, as_json
@@ -27,6 +26,7 @@ from adaptrial.data.participants import Participants
 from adaptrial.data.reading import read_participants
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.protocol import Protocol, Schedule
+from adaptrial.protocol.endpoints.labels import short_label, title_of
 
 
 @dataclass(frozen=True)

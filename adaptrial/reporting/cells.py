@@ -166,3 +166,8 @@ def outcome_title(protocol: Protocol) -> str:
 def favors(protocol: Protocol, scale: str) -> str:
     side = "higher" if protocol.outcome.direction_on(scale) > 0 else "lower"
     return f"A {side} value favors the arm that is named first."
+
+
+def name_for(name: str, endpoint: str) -> str:
+    """That of one endpoint's table or figure. The primary endpoint's has no suffix."""
+    return name if endpoint == PRIMARY_ENDPOINT else f"{name}_{endpoint}"

@@ -9,6 +9,7 @@ from adaptrial.base.prose import counted, decimals_for, number
 from adaptrial.models.inference import METHODS
 from adaptrial.models.scales import in_words, is_ratio
 from adaptrial.protocol import Protocol
+from adaptrial.protocol.endpoints.labels import short_label
 from adaptrial.simulation.characteristics.accuracy import Estimand
 from adaptrial.simulation.characteristics.metrics import Characteristics, Metric, ending_metrics
 from adaptrial.simulation.confirmation import REPORTED_METRICS, UNKNOWN
@@ -144,7 +145,7 @@ def _hypotheses(simulation: "Simulation", scenario: str) -> Table:
     truths = {0.0: "power (false null)", 1.0: "type I error (true null)"}
     rows = [
         [
-            simulation.protocol.outcomes[row.endpoint].label or row.endpoint,
+            short_label(simulation.protocol, row.endpoint),
             row.arm,
             truths.get(row.p_true_null, "mixed (true null in some trials)"),
             _cell("p_rejected", Metric(row.p_rejected, row.mcse)),

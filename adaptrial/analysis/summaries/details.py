@@ -1,6 +1,6 @@
 """The further tables that a design's structure adds to an analysis."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -50,3 +50,8 @@ def spelled(frame: pd.DataFrame, columns: Sequence[str] = ESTIMATE_COLUMNS) -> l
 def doubt(frame: pd.DataFrame) -> str:
     fails = (frame["lower"].notna() & ~frame["valid"].astype(bool)).any()
     return " These intervals are not valid, for this design and these data." if fails else ""
+
+
+def stacked(frames: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """Each endpoint's rows in turn, with its name in a first column."""
+    return pd.concat(frames, names=["endpoint"]).reset_index(level=0).reset_index(drop=True)

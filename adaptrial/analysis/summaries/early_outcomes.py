@@ -6,7 +6,7 @@ from dataclasses import replace
 import pandas as pd
 
 from adaptrial.analysis.replay.trial import Replay
-from adaptrial.analysis.summaries.details import Detail
+from adaptrial.analysis.summaries.details import Detail, stacked
 from adaptrial.base.document import Table
 from adaptrial.base.prose import counted
 from adaptrial.engine.early_outcomes import informed
@@ -49,7 +49,7 @@ def early_details(protocol: Protocol, known: Mapping[str, ObservedData]) -> Iter
             f"The posterior of {protocol.label_of(name)} uses the early outcomes of {used:,} of "
             f"{counted(pending, 'participant')} whose outcome is pending or lost."
         )
-    frame = pd.concat(frames, names=["endpoint"]).reset_index(level=0).reset_index(drop=True)
+    frame = stacked(frames)
     if (frame["pending"].astype(bool) & ~frame["used"].astype(bool)).any():
         findings.append(
             f"An arm's are used once {FEWEST_COMPLETERS} or more have both outcomes, and their "

@@ -2,10 +2,10 @@
 
 import pandas as pd
 
-from adaptrial.analysis.summaries.endpoint_labels import short_label
 from adaptrial.base.prose import listing
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.endpoints import visits
+from adaptrial.protocol.endpoints.labels import short_label
 from adaptrial.protocol.endpoints.prose import describe_wait
 
 _HYPOTHESIS_COLUMNS = ["hypothesis", "endpoints", "arm", "weight", "alpha", "passes"]

@@ -15,8 +15,8 @@ from adaptrial.analysis.result import shared_notes
 from adaptrial.analysis.sensitivity.borrowing import borrowing, conflicts
 from adaptrial.analysis.sensitivity.model_checks import FittedModel
 from adaptrial.analysis.summaries.descriptive import ParticipantSummary
+from adaptrial.analysis.summaries.details import stacked
 from adaptrial.analysis.summaries.early_outcomes import all_known
-from adaptrial.analysis.summaries.endpoint_labels import short_label, title_of
 from adaptrial.analysis.summaries.snapshot import credible_limits
 from adaptrial.base.arrays import ratio
 from adaptrial.base.document import Printed, Table
@@ -28,6 +28,7 @@ from adaptrial.models.posteriors.posterior import Lazy
 from adaptrial.models.scales import in_words
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.endpoints.columns import column_of
+from adaptrial.protocol.endpoints.labels import short_label, title_of
 
 
 class EndpointArm(NamedTuple):
@@ -218,8 +219,7 @@ def arms_frame(summaries: Sequence[EndpointSummary]) -> pd.DataFrame:
 
 
 def contrasts_frame(summaries: Sequence[EndpointSummary]) -> pd.DataFrame:
-    frames = {each.name: each.contrasts for each in summaries}
-    return pd.concat(frames, names=["endpoint"]).reset_index(level=0).reset_index(drop=True)
+    return stacked({each.name: each.contrasts for each in summaries})
 
 
 def endpoint_tables(summaries: Sequence[EndpointSummary]) -> Iterator[Printed]:

@@ -9,7 +9,6 @@ import pandas as pd
 
 from adaptrial.analysis.replay.trial import Replay
 from adaptrial.analysis.summaries.details import Detail
-from adaptrial.analysis.summaries.endpoint_labels import short_label
 from adaptrial.base.prose import listing, number
 from adaptrial.decisions import Superiority
 from adaptrial.decisions.multiplicity.hypotheses import MultipleTest
@@ -17,6 +16,7 @@ from adaptrial.decisions.multiplicity.repeated_tests import RepeatedTest
 from adaptrial.engine.hypotheses import significance_of
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.boundaries import Columns, as_table, small_probability, with_nominal_p
+from adaptrial.protocol.endpoints.labels import short_label
 
 
 class HypothesisRow(NamedTuple):

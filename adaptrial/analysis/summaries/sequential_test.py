@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from adaptrial.analysis.summaries.endpoint_labels import short_label
 from adaptrial.base.prose import number
 from adaptrial.decisions.look import RuleResult
 from adaptrial.decisions.sequential.reading import SequentialReading
@@ -20,6 +19,7 @@ from adaptrial.protocol.boundaries import (
     small_probability,
     with_nominal_p,
 )
+from adaptrial.protocol.endpoints.labels import short_label
 
 INFINITE_Z = 1e6  # stands for infinity, as after a closed test's rejection that was overruled
 

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adaptrial.analysis.summaries.endpoint_labels import short_label
 from adaptrial.analysis.summaries.sequential_test import ArmTest, arm_test_columns, arm_tests
 from adaptrial.base.arrays import Floats, Mask
 from adaptrial.base.document import Table
@@ -28,6 +27,7 @@ from adaptrial.engine.step import Step
 from adaptrial.models import Posterior
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.boundaries import as_table, boundary_note
+from adaptrial.protocol.endpoints.labels import short_label
 
 # No open arm's P(best) is exactly 0 or 1, though a float may round it so.
 _SMALLEST, _LARGEST = 1e-300, 1 - 1e-16

@@ -68,14 +68,14 @@ class CellSampler(SummedSource):
     def observed(self, index: int, state: State, entered: list[Cohort]) -> ByEndpoint[ObservedData]:
         found = super().observed(index, state, entered)
         for name, source in self.further.items():
-            own = _as_primary(state, name)
+            own = state.for_endpoint(name)
             found[name] = source.observed(index, own, source.enroll(index, own)).primary
         return found
 
     def followed_up(self, state: State) -> ByEndpoint[ObservedData]:
         found = super().followed_up(state)
         for name, source in self.further.items():
-            found[name] = source.followed_up(_as_primary(state, name)).primary
+            found[name] = source.followed_up(state.for_endpoint(name)).primary
         return found
 
     def analysis(
@@ -83,12 +83,8 @@ class CellSampler(SummedSource):
     ) -> LookAnalysis:
         if endpoint == PRIMARY_ENDPOINT:
             return super().analysis(protocol, index, state)
-        view, own = protocol.for_endpoint(endpoint), _as_primary(state, endpoint)
+        view, own = protocol.for_endpoint(endpoint), state.for_endpoint(endpoint)
         return self.further[endpoint].analysis(view, index, own)
-
-
-def _as_primary(state: State, endpoint: str) -> State:
-    return state.with_observed(state.endpoints[endpoint])
 
 
 class CellRowSampler(RowSampler):

@@ -8,7 +8,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from adaptrial.analysis.summaries.endpoint_labels import title_of
 from adaptrial.base.prose import capital
 from adaptrial.design import Calibration, Comparison, Exact, Sizing, Stress
 from adaptrial.design.calibration import BETWEEN_POINTS
@@ -16,6 +15,7 @@ from adaptrial.design.null_space import ALL_EQUAL, scenario_builder
 from adaptrial.design.study import Study
 from adaptrial.design.time_trends import DIRECTIONS
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
+from adaptrial.protocol.endpoints.labels import title_of
 from adaptrial.reporting.cells import outcome_title
 from adaptrial.reporting.figures.style import (
     BLUE,

@@ -6,7 +6,6 @@ import pandas as pd
 
 from adaptrial.base.prose import capital, counted, percent
 from adaptrial.decisions import GroupSequential, Superiority
-from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.models.scales import is_ratio
 from adaptrial.protocol import Protocol
 from adaptrial.reporting.cells import (
@@ -14,6 +13,7 @@ from adaptrial.reporting.cells import (
     SIMULATED,
     contrast,
     endpoint_measure,
+    name_for,
     of,
     of_primary,
     outcome_title,
@@ -296,7 +296,7 @@ def _accuracy(document: Document, protocol: Protocol, endpoint: str, frame: pd.D
     if len(pairs) > MOST_CONTRASTS:
         note += f"Each scenario shows the {MOST_CONTRASTS} contrasts with the lowest coverage."
     document.table(
-        "estimates" if endpoint == PRIMARY_ENDPOINT else f"estimates_{endpoint}",
+        name_for("estimates", endpoint),
         f"Estimates of the {endpoint_measure(protocol, endpoint)}, and their "
         f"{percent(protocol.analysis.level)} intervals.",
         frame,

@@ -8,8 +8,8 @@ import pandas as pd
 from adaptrial.analysis import Interim
 from adaptrial.base.prose import beside, listing, percent, threshold
 from adaptrial.decisions import Harm
-from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.protocol.endpoints.visits import visit_endpoints
+from adaptrial.reporting.cells import name_for
 from adaptrial.reporting.document import Cell, Document
 from adaptrial.reporting.parts import details, endpoint_results
 from adaptrial.reporting.parts.endpoint_results import EndpointResult, with_roles
@@ -76,7 +76,7 @@ def _visits(document: Document, look: Interim, result: EndpointResult) -> None:
     means = pd.concat(by_visit).rename(columns={"posterior_mean": "estimate"})
     label = look.protocol.label_of(result.name)
     caption = f"Each arm's posterior mean and credible interval at each visit, for {label}."
-    name = "visit_means" if result.name == PRIMARY_ENDPOINT else f"visit_means_{result.name}"
+    name = name_for("visit_means", result.name)
     if means["estimate"].notna().any():
         details.means_by_visit(document, result.view, name, caption, means)
 

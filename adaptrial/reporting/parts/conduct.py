@@ -6,13 +6,13 @@ from typing import Any
 
 import pandas as pd
 
-from adaptrial.analysis.summaries.endpoint_labels import short_label
 from adaptrial.analysis.summaries.sequential_test import arm_test_columns
 from adaptrial.analysis.summaries.trial_history import TrialConduct
 from adaptrial.base.prose import beside, capital, threshold
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.boundaries import boundary_note
+from adaptrial.protocol.endpoints.labels import short_label
 from adaptrial.reporting.cells import (
     allocation_probability,
     contrast,

@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from adaptrial.analysis.summaries.endpoint_labels import short_label, timed_label, title_of
 from adaptrial.base.prose import capital, with_error
 from adaptrial.protocol.endpoints import visits
 from adaptrial.protocol.endpoints.composites import inclusions
+from adaptrial.protocol.endpoints.labels import short_label, timed_label, title_of
 from adaptrial.reporting.cells import SIMULATED, of, simulated_metric
 from adaptrial.reporting.document import Document
 from adaptrial.simulation.evaluation.result import DesignEvaluation

@@ -5,9 +5,9 @@ from functools import partial
 from typing import Any
 
 from adaptrial.analysis.summaries.decision_plan import DecisionPlan
-from adaptrial.analysis.summaries.endpoint_labels import role_of, short_label, timed_label
 from adaptrial.base.prose import capital, listing
 from adaptrial.protocol import Protocol
+from adaptrial.protocol.endpoints.labels import role_of, short_label, timed_label
 from adaptrial.reporting.cells import of, scale_name
 from adaptrial.reporting.document import Document
 from adaptrial.reporting.figures.hypotheses import graph

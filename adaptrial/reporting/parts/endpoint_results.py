@@ -8,10 +8,10 @@ from typing import Any
 import pandas as pd
 
 from adaptrial.analysis.summaries.descriptive import ParticipantSummary
-from adaptrial.analysis.summaries.endpoint_labels import role_of, timed_label, title_of
 from adaptrial.base.prose import capital, counted, decimals_for, listing, number
 from adaptrial.models.scales import is_ratio
 from adaptrial.protocol import Protocol
+from adaptrial.protocol.endpoints.labels import role_of, timed_label, title_of
 from adaptrial.reporting.cells import (
     EstimateFormatter,
     contrast,

@@ -4,8 +4,8 @@ from datetime import date
 from functools import partial
 
 from adaptrial.analysis import Progress
-from adaptrial.analysis.summaries.endpoint_labels import role_of, timed_label
 from adaptrial.base.prose import capital
+from adaptrial.protocol.endpoints.labels import role_of, timed_label
 from adaptrial.reporting.cells import of, of_primary, percentage, whole, yes_or_no
 from adaptrial.reporting.document import Document
 from adaptrial.reporting.figures import trial_history as figures

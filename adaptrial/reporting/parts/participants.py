@@ -12,7 +12,7 @@ from adaptrial.analysis.summaries.descriptive import ParticipantSummary
 from adaptrial.base.prose import capital, decimals_for, listing, number
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.protocol import Protocol
-from adaptrial.reporting.cells import of, of_primary, percentage, whole
+from adaptrial.reporting.cells import name_for, of, of_primary, percentage, whole
 from adaptrial.reporting.document import Document
 from adaptrial.reporting.figures import trial_history as figures
 from adaptrial.reporting.parts.characteristics import cut_short
@@ -121,7 +121,7 @@ def survival(
 ) -> None:
     if (curves := summary.kaplan_meier()).empty:
         return
-    name = "survival" if endpoint == PRIMARY_ENDPOINT else f"survival_{endpoint}"
+    name = name_for("survival", endpoint)
     label = protocol.label_of(endpoint) if of_primary(protocol) else ""
     of_what, share = (f" of {label}", f"For {label}, the share") if label else ("", "The share")
     unit = protocol.outcome.unit

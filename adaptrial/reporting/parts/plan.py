@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from adaptrial.analysis.summaries.decision_plan import DecisionPlan
-from adaptrial.analysis.summaries.endpoint_labels import short_label
 from adaptrial.base.prose import (
     capital,
     counted,
@@ -21,6 +20,7 @@ from adaptrial.decisions.rules.sequential import SequentialRule
 from adaptrial.models.frequentist.armitage import upper_quantile
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.boundaries import boundary_columns, planned_note
+from adaptrial.protocol.endpoints.labels import short_label
 from adaptrial.reporting.cells import of, of_primary, whole, yes_or_no
 from adaptrial.reporting.document import Document
 from adaptrial.reporting.figures import design as figures

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from adaptrial.analysis.summaries.endpoint_labels import title_of
 from adaptrial.base.prose import capital, decimals_for, listing, number, probability
 from adaptrial.models.scales import is_ratio
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.endpoints import visits
+from adaptrial.protocol.endpoints.labels import title_of
 from adaptrial.reporting.cells import measure, of, scale_name, significant
 from adaptrial.reporting.document import Cell, Document
 from adaptrial.reporting.figures import design as figures

@@ -1,7 +1,7 @@
 """What tables call an endpoint."""
 
-from adaptrial.protocol import Protocol
 from adaptrial.protocol.endpoints.visits import estimated_endpoints
+from adaptrial.protocol.protocol import Protocol
 
 
 def short_label(protocol: Protocol, endpoint: str) -> str:
