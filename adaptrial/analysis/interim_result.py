@@ -190,7 +190,8 @@ class Interim(TrialResult):
             With `arm`, its `information_fraction`, `z` and nominal one-sided `p_value`; the
             `efficacy_bound` and `futility_bound` on z, and as the nominal p-values `efficacy_p` and
             `futility_p`; the cumulative `alpha_spent`; the bound that was `crossed`, if any;
-            the `endpoint`; and whether the crossing `acts`, as one co-primary endpoint's need not.
+            the `endpoint`; whether the crossing `acts`, as one co-primary endpoint's need not; and
+            the level `alpha` that a testing order gives the efficacy bound, or else NaN.
             It is empty under other rules.
         """
         return pd.DataFrame(self._now.tests, columns=list(ArmTest._fields))

@@ -199,8 +199,9 @@ class TrialResult(Result):
         pandas.DataFrame
             A row for each `endpoint` and `arm`, with its `initial_weight` and its level `alpha`,
             now or at rejection; the nominal `p_value` and its bound `efficacy_p`, of the look
-            `tested_at`; the `adjusted_p_value`; and whether it is `rejected`, with the look
-            `rejected_at`. Levels and p-values are one-sided. It is empty with no such test.
+            `tested_at`; the `adjusted_p_value`, now or at rejection; and whether it is `rejected`,
+            with the look `rejected_at`. Levels and p-values are one-sided. It is empty with no
+            such test.
         """
         return self.details.get("hypotheses", hypothesis_frame([]))
 

@@ -45,14 +45,23 @@ def planned_boundaries(protocol: "Protocol") -> list[Boundary]:
     rule = protocol.decisions.superiority
     if not isinstance(rule, GroupSequential):
         return []
-    plan, bounds = rule.plan, rule.plan.planned
+    return boundary_rows(protocol, rule.plan, rule.plan.planned, np.array(rule.plan.fractions))
+
+
+def boundary_rows(
+    protocol: "Protocol", plan: SequentialPlan, bounds: Bounds, fractions: Floats
+) -> list[Boundary]:
+    """The beta that is spent is known only for the plan's own bounds."""
+    is_planned = tuple(fractions) == plan.fractions and np.allclose(
+        bounds.efficacy, plan.planned.efficacy
+    )
     columns = (
-        protocol.schedule.looks,
-        np.round(plan.fractions, 8).tolist(),
+        protocol.schedule.looks[: len(fractions)],
+        np.round(fractions, 8).tolist(),
         *zip(*map(with_nominal_p, bounds.efficacy), strict=True),
-        alpha_spent(protocol, plan, bounds, np.array(plan.fractions)).tolist(),
+        alpha_spent(protocol, plan, bounds, fractions).tolist(),
         *zip(*map(with_nominal_p, bounds.futility), strict=True),
-        plan.beta_spent.tolist(),
+        plan.beta_spent.tolist() if is_planned else [math.nan] * len(fractions),
     )
     return [Boundary(look, *row) for look, row in enumerate(zip(*columns, strict=True), start=1)]
 
@@ -99,19 +108,20 @@ def boundary_columns(rows: Sequence[Boundary]) -> Columns:
         "Information": lambda row: number(row.information_fraction, 3),
         **bound_columns(rows),
     }
-    if math.isfinite(rows[-1].beta_spent):
+    if any(math.isfinite(row.beta_spent) for row in rows):
         columns["β spent"] = lambda row: small_probability(row.beta_spent)
     return columns
 
 
-def boundary_note(protocol: "Protocol", rows: Sequence[Any]) -> str:
+def boundary_note(protocol: "Protocol", rows: Sequence[Any], level: str = "that look's α") -> str:
+    """`level` is that of the bounds under a testing order, in words."""
     rule = protocol.decisions.superiority
     if not isinstance(rule, GroupSequential):  # it was amended away
         return ""
     over = ["all arms"] * (rule.plan.family.comparisons > 1) + ["both sides"] * (rule.sides == 2)
     spent = f"cumulative, over {' and '.join(over)}" if over else "cumulative"
     if protocol.analysis.testing_order:
-        spent = "cumulative, for one hypothesis at the level that the testing order gives it"
+        spent = f"cumulative, for one hypothesis at {level}"
     harm = " The bound for harm is minus that for efficacy." if rule.sides == 2 else ""
     cap = f" {CAPPED}" if any(is_capped(row.efficacy_bound) for row in rows) else ""
     return (
@@ -123,7 +133,8 @@ def boundary_note(protocol: "Protocol", rows: Sequence[Any]) -> str:
 
 def planned_note(protocol: "Protocol", rows: Sequence[Boundary]) -> str:
     """Under a design's table, which has only the primary endpoint's information fractions."""
-    note, read = boundary_note(protocol, rows), protocol.decisions.read_by(Superiority)
+    note = boundary_note(protocol, rows, planned_level(protocol))
+    read = protocol.decisions.read_by(Superiority)
     further = [protocol.label_of(name) for name in read if name != PRIMARY_ENDPOINT]
     if not further:
         return note
@@ -132,6 +143,12 @@ def planned_note(protocol: "Protocol", rows: Sequence[Boundary]) -> str:
         f"{protocol.label_of(PRIMARY_ENDPOINT)}. For {listing(further, most=20)} they can differ, "
         "as each endpoint spends by its own outcomes or events."
     )
+
+
+def planned_level(protocol: "Protocol") -> str:
+    """That of the superiority rule's planned bounds, in words. It is blank under other rules."""
+    rule = protocol.decisions.superiority
+    return f"a one-sided α of {rule.plan.level:.4g}" if isinstance(rule, GroupSequential) else ""
 
 
 def _test_named(protocol: "Protocol", rule: GroupSequential) -> str:

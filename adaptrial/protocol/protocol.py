@@ -64,7 +64,7 @@ from adaptrial.protocol.endpoints.endpoint import Endpoint, read_endpoints, read
 from adaptrial.protocol.endpoints.primary_path import Influences
 from adaptrial.protocol.endpoints.views import view_of
 from adaptrial.protocol.multiplicity import planning
-from adaptrial.protocol.multiplicity.hypotheses import has_joint_spending
+from adaptrial.protocol.multiplicity.boundaries import endpoint_boundaries, first_level
 from adaptrial.protocol.scenarios import joint_truth
 from adaptrial.protocol.scenarios.scenario import Scenario
 from adaptrial.protocol.schedule import Schedule
@@ -309,11 +309,25 @@ class Protocol(Spec):
         """
         return list(prose.notes(self))
 
-    def boundaries(self) -> "pd.DataFrame":
-        """The bounds of its group-sequential test, at the primary endpoint's planned information.
+    def boundaries(
+        self,
+        endpoint: str | None = None,
+        *,
+        alpha: float | None = None,
+        information: Sequence[float] | None = None,
+    ) -> "pd.DataFrame":
+        """The planned bounds of a group-sequential test.
 
-        With co-primary endpoints they are those of `outcome`, as a last column, `endpoint`, says.
-        A test of a further endpoint has bounds that follow its own information.
+        Parameters
+        ----------
+        endpoint : str, optional
+            A co-primary endpoint, or one in the testing order. By default the superiority rule's.
+        alpha : float, optional
+            One hypothesis's one-sided level under a testing order. By default the least initial
+            level that the endpoint has on any arm or, with none, an arm's equal share of alpha.
+        information : sequence of float, optional
+            Its information fraction at each look up to its last test. By default it grows in step
+            with the primary endpoint's, and reaches any `events` that are planned at its last test.
 
         Returns
         -------
@@ -321,12 +335,24 @@ class Protocol(Spec):
             A row for each `look`, with its `planned` count and `information_fraction`; the
             `efficacy_bound` and `futility_bound` on z, and as the nominal one-sided p-values
             `efficacy_p` and `futility_p`; and the cumulative `alpha_spent` and `beta_spent`. A
-            bound that a look does not have is NaN. The table is empty under other rules.
+            bound that a look does not have is NaN. Co-primary tests add the `endpoint`, and a
+            testing order that and `alpha`. Under other rules, the default table is empty.
         """
         import pandas as pd
 
-        table = pd.DataFrame(planned_boundaries(self), columns=list(Boundary._fields))
-        return table.assign(endpoint=PRIMARY_ENDPOINT) if has_joint_spending(self) else table
+        rule = self.decisions.superiority
+        is_default = endpoint is None and alpha is None and information is None
+        if is_default and not (self.multiple_test and isinstance(rule, GroupSequential)):
+            return pd.DataFrame(planned_boundaries(self), columns=list(Boundary._fields))
+        if endpoint is None:
+            endpoint = (
+                rule.reads_endpoint if isinstance(rule, GroupSequential) else PRIMARY_ENDPOINT
+            )
+        if alpha is None and self.analysis.testing_order:
+            alpha = first_level(self, endpoint)
+        table = pd.DataFrame(endpoint_boundaries(self, endpoint, alpha, information))
+        table = table.assign(endpoint=endpoint) if self.multiple_test else table
+        return table if alpha is None else table.assign(alpha=alpha)
 
     @property
     def rule_prose(self) -> RuleProse:

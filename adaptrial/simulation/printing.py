@@ -9,8 +9,9 @@ from adaptrial.base.prose import counted, decimals_for, number
 from adaptrial.models.inference import METHODS
 from adaptrial.models.scales import in_words, is_ratio
 from adaptrial.protocol import Protocol
-from adaptrial.protocol.endpoints.labels import short_label
+from adaptrial.protocol.endpoints.labels import hypothesis_label
 from adaptrial.simulation.characteristics.accuracy import Estimand
+from adaptrial.simulation.characteristics.hypotheses import JOINT_NULL
 from adaptrial.simulation.characteristics.metrics import Characteristics, Metric, ending_metrics
 from adaptrial.simulation.confirmation import REPORTED_METRICS, UNKNOWN
 from adaptrial.simulation.structures import output_of
@@ -145,14 +146,15 @@ def _hypotheses(simulation: "Simulation", scenario: str) -> Table:
     truths = {0.0: "power (false null)", 1.0: "type I error (true null)"}
     rows = [
         [
-            short_label(simulation.protocol, row.endpoint),
+            hypothesis_label(simulation.protocol, row.endpoints),
             row.arm,
             truths.get(row.p_true_null, "mixed (true null in some trials)"),
             _cell("p_rejected", Metric(row.p_rejected, row.mcse)),
         ]
         for row in simulation.hypothesis_rows(scenario)
     ]
-    return Table(["Hypothesis on", "Arm", "Metric", "Pr(rejection)"], rows, labels=3)
+    note = JOINT_NULL if len(simulation.protocol.primary_endpoints) > 1 else ""
+    return Table(["Hypothesis on", "Arm", "Metric", "Pr(rejection)"], rows, labels=3, note=note)
 
 
 def _further_endpoints(protocol: Protocol, found: Characteristics) -> Table:

@@ -284,8 +284,10 @@ class Simulation(Result):
         Returns
         -------
         pandas.DataFrame
-            With `scenario`, `endpoint`, `arm`, `p_rejected` and its `mcse`, and `p_true_null`,
-            which is 0 or 1 unless the truth is drawn. Co-primary endpoints are rejected together.
+            With `scenario`, `endpoint`, `arm`, `p_rejected` and its `mcse`, `p_true_null`, which
+            is 0 or 1 unless the truth is drawn, and the tuple `endpoints`. Co-primary endpoints
+            have one row, such as "outcome and function", for their joint null hypothesis. That is
+            true if the null hypothesis of any one of them is.
         """
         rows = [(name, *row) for name in self.scenarios for row in self.hypothesis_rows(name)]
         return _frame(rows, columns=["scenario", *HypothesisPower._fields])
@@ -295,8 +297,9 @@ class Simulation(Result):
         for place, hypothesis in enumerate(test.hypotheses if test else ()):
             arm, share = self.protocol.arm_names[hypothesis.arm], float(is_null[:, place].mean())
             metrics = self._characteristics[scenario].arms[hypothesis.arm]
-            for name in hypothesis.endpoints:
-                yield HypothesisPower(name, arm, *metrics[f"p_rejected_{name}"], share)
+            names = hypothesis.endpoints
+            power = metrics[f"p_rejected_{names[0]}"]
+            yield HypothesisPower(" and ".join(names), arm, *power, share, names)
 
     def estimates(self) -> "pd.DataFrame":
         """Each estimator's bias, root mean squared error, coverage and interval width.

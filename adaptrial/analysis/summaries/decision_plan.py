@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from adaptrial.analysis.summaries.endpoint_plan import planned_endpoints, planned_hypotheses
-from adaptrial.decisions import Harm, Superiority
+from adaptrial.decisions import GroupSequential, Harm, Superiority
 from adaptrial.decisions.criteria import Combined, Criterion
 from adaptrial.decisions.rule import DecisionRule
 from adaptrial.engine.scheduler import Scheduler
@@ -118,7 +118,7 @@ class DecisionPlan:
         -------
         pandas.DataFrame
             With `look`, its planned `count`, and a column for each rule, which is NaN where it is
-            off.
+            off. Under a testing order, whose levels change, efficacy bounds are all as planned.
         """
         counts = self.protocol.schedule.looks
         by_rule = {
@@ -139,12 +139,13 @@ class DecisionPlan:
 
     def _thresholds(self, name: str, rule: DecisionRule) -> list[float | None]:
         last, thresholds = self.protocol.schedule.last_look, self.protocol.thresholds(rule)
+        follows_level = self.protocol.analysis.testing_order and isinstance(rule, GroupSequential)
         for step in self._looks:
             look, own = step.event.look or 0, step.protocol.decisions.named_rules.get(name)
             used = (  # arms with different information have different bounds: this is the first's
                 float(each.threshold[each.judged][0])
                 for each in step.rule_results
-                if each.rule == own and each.judged.any()
+                if each.rule == own and each.judged.any() and not follows_level
             )
             thresholds[look] = next(used, own.threshold(look) if own else None)
         return [*thresholds[:last], None if rule.is_predictive else thresholds[last]]

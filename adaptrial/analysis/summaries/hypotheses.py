@@ -9,6 +9,7 @@ import pandas as pd
 
 from adaptrial.analysis.replay.trial import Replay
 from adaptrial.analysis.summaries.details import Detail
+from adaptrial.base.arrays import Floats
 from adaptrial.base.prose import listing, number
 from adaptrial.decisions import Superiority
 from adaptrial.decisions.multiplicity.hypotheses import MultipleTest
@@ -29,7 +30,7 @@ class HypothesisRow(NamedTuple):
     tested_at: int | None  # the look of the next two
     p_value: float  # nominal
     efficacy_p: float  # the nominal p-value at the bound, for that level
-    adjusted_p_value: float
+    adjusted_p_value: float  # now, or when it was rejected
     rejected: bool
     rejected_at: int | None
 
@@ -41,18 +42,27 @@ def hypothesis_rows(run: Replay) -> Iterator[HypothesisRow]:
     protocol = run.looks[-1].protocol
     data = significance_of(protocol, run.looks[-1].after, status)
     test, procedure = data.test, data.test.procedure
-    adjusted = procedure.adjusted(data.p_values())[0]
+    adjusted = {look: _adjusted(run, look) for look in set(status.rejected_at[0].tolist())}
     for place, hypothesis in enumerate(test.hypotheses):
         rejected_at, level = int(status.rejected_at[0, place]), float(status.levels[0, place])
         for name in hypothesis.endpoints:
             found: tuple[float, int | None, float, float, float]
             if test.has_p_value(hypothesis):
                 nominal = _nominal(data.tests[name, hypothesis.arm], level, rejected_at)
-                found = round(level, 15), *nominal, float(adjusted[place])
+                found = round(level, 15), *nominal, float(adjusted[rejected_at][place])
             else:
                 found = math.nan, None, math.nan, math.nan, math.nan
             arm, weight = protocol.arm_names[hypothesis.arm], float(procedure.graph.weights[place])
             yield HypothesisRow(name, arm, weight, *found, rejected_at > 0, rejected_at or None)
+
+
+def _adjusted(run: Replay, look: int) -> Floats:
+    """Each hypothesis's adjusted p-value as that look left it. 0 stands for the latest."""
+    step = next((each for each in run.looks if each.event.number == look), run.looks[-1])
+    assert step.after.hypotheses is not None
+    data = significance_of(step.protocol, step.after, step.after.hypotheses)
+    found: Floats = data.test.procedure.adjusted(data.p_values())[0]
+    return found
 
 
 def _nominal(test: RepeatedTest, level: float, rejected_at: int) -> tuple[int | None, float, float]:
@@ -83,7 +93,7 @@ def hypothesis_details(run: Replay) -> Iterator[Detail]:
         f"Confirmatory tests at look {step.event.number}, with a familywise one-sided α of "
         f"{test.procedure.alpha:g}."
     )
-    table = as_table(rows, _columns(protocol), " ".join(_notes(test)))
+    table = as_table(rows, _columns(protocol), " ".join(_notes(test, rows)))
     finding = _finding(protocol, rows)
     yield Detail("hypotheses", caption, hypothesis_frame(rows), table, finding, is_headline=True)
 
@@ -127,12 +137,15 @@ def _finding(protocol: Protocol, rows: Sequence[HypothesisRow]) -> str:
     return f"The null hypothesis is rejected {'; '.join(each)}."
 
 
-def _notes(test: MultipleTest) -> Iterator[str]:
+def _notes(test: MultipleTest, rows: Sequence[HypothesisRow]) -> Iterator[str]:
     yield (
         "Weight is the initial share of α, and α the level now or at rejection. The nominal "
         "one-sided p-value is from that look's data, with no later outcomes, and stands beside its "
-        "bound. The adjusted p-value allows for all looks and hypotheses."
+        "bound. The adjusted p-value allows for all hypotheses, and for all looks up to now or to "
+        "its rejection."
     )
+    if any(row.adjusted_p_value < row.p_value * (1 - 1e-6) for row in rows):
+        yield "Where it is below the nominal one, it rests on an earlier look with a smaller p."
     if any(len(each.endpoints) > 1 for each in test.hypotheses):
         yield "Co-primary endpoints are one hypothesis, and share a weight."
     if test.claims_by_posterior:

@@ -39,6 +39,7 @@ class ArmTest(NamedTuple):
     crossed: str | None  # "efficacy", "futility" or "harm"
     endpoint: str
     acts: bool  # which a crossing does not while a co-primary endpoint falls short
+    alpha: float  # the hypothesis's level at this look, under a testing order
 
     def sentence(self, label: str | None = None) -> str:
         """Of the bound that was crossed. `label` names its endpoint, where there are several."""
@@ -81,6 +82,9 @@ def _arm_test(
     futility = (last.bounds if first.verdict else bounds).futility
     passed = [reading.side for reading, each in results.items() if each.passed[0, arm]]
     acting = [reading.side for reading, each in results.items() if each.met[0, arm]]
+    level = np.nan
+    if first.verdict and protocol.analysis.testing_order:
+        level = round(float(first.verdict.level[0, arm]), 15)
     return ArmTest(
         protocol.arm_names[arm],
         float(fractions[-1, 0, arm]),
@@ -91,17 +95,20 @@ def _arm_test(
         next(iter(acting or passed), None),
         endpoint,
         bool(acting),
+        level,
     )
 
 
 def arm_test_columns(protocol: Protocol, rows: Sequence[ArmTest]) -> Columns:
     is_named = any(row.endpoint != PRIMARY_ENDPOINT for row in rows)
+    has_level = any(np.isfinite(row.alpha) for row in rows)
     return {
         **({"Endpoint": lambda row: short_label(protocol, row.endpoint)} if is_named else {}),
         "Arm": lambda row: row.arm,
         "Information": lambda row: number(row.information_fraction, 3),
         "z": lambda row: number(row.z * np.inf if abs(row.z) == INFINITE_Z else row.z, 4),
         "p": lambda row: small_probability(max(row.p_value, 1e-300)),
+        **({"α": lambda row: small_probability(row.alpha)} if has_level else {}),
         **bound_columns(rows),
         "Crossed": lambda row: row.crossed if isinstance(row.crossed, str) else "no",
     }

@@ -1,5 +1,8 @@
 """What tables call an endpoint."""
 
+from collections.abc import Sequence
+
+from adaptrial.base.prose import listing
 from adaptrial.protocol.endpoints.visits import estimated_endpoints
 from adaptrial.protocol.protocol import Protocol
 
@@ -7,6 +10,12 @@ from adaptrial.protocol.protocol import Protocol
 def short_label(protocol: Protocol, endpoint: str) -> str:
     """For a table's cell."""
     return protocol.outcomes[endpoint].label or endpoint
+
+
+def hypothesis_label(protocol: Protocol, endpoints: Sequence[str]) -> str:
+    """Co-primary endpoints have one hypothesis."""
+    labels = listing((short_label(protocol, name) for name in endpoints), most=100)
+    return f"{labels} (joint)" if len(endpoints) > 1 else labels
 
 
 def timed_label(protocol: Protocol, endpoint: str) -> str:

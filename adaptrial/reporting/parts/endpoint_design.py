@@ -8,9 +8,10 @@ import pandas as pd
 from adaptrial.base.prose import capital, with_error
 from adaptrial.protocol.endpoints import visits
 from adaptrial.protocol.endpoints.composites import inclusions
-from adaptrial.protocol.endpoints.labels import short_label, timed_label, title_of
+from adaptrial.protocol.endpoints.labels import hypothesis_label, timed_label, title_of
 from adaptrial.reporting.cells import SIMULATED, of, simulated_metric
 from adaptrial.reporting.document import Document
+from adaptrial.simulation.characteristics.hypotheses import JOINT_NULL
 from adaptrial.simulation.evaluation.result import DesignEvaluation
 
 
@@ -100,7 +101,7 @@ def hypotheses(document: Document, evaluation: DesignEvaluation) -> None:
 
     def hypothesis(row: Any) -> str:
         arm = f", for {row.arm}" if len(protocol.contrasts) > 1 else ""
-        return capital(short_label(protocol, row.endpoint)) + arm
+        return capital(hypothesis_label(protocol, row.endpoints)) + arm
 
     def cell(row: Any) -> str:
         mark = {0: "", 1: "† "}.get(row.p_true_null, "‡ ")
@@ -112,7 +113,7 @@ def hypotheses(document: Document, evaluation: DesignEvaluation) -> None:
     if not frame["p_true_null"].isin([0, 1]).all():
         notes.append("Where ‡ marks it, the truth is drawn, and is a null in some trials.")
     if len(protocol.primary_endpoints) > 1:
-        notes.append("Co-primary endpoints are rejected together.")
+        notes.append(JOINT_NULL)
     caption = "The probability of rejecting each null hypothesis, by scenario."
     note = " ".join([*notes, SIMULATED])
     document.crosstab(

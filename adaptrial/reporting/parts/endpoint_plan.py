@@ -4,10 +4,16 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
+import pandas as pd
+
 from adaptrial.analysis.summaries.decision_plan import DecisionPlan
 from adaptrial.base.prose import capital, listing
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
+from adaptrial.models.frequentist.armitage import is_capped
 from adaptrial.protocol import Protocol
-from adaptrial.protocol.endpoints.labels import role_of, short_label, timed_label
+from adaptrial.protocol.boundaries import CAPPED, boundary_columns
+from adaptrial.protocol.endpoints.labels import hypothesis_label, role_of, short_label, timed_label
+from adaptrial.protocol.multiplicity.boundaries import planned_levels
 from adaptrial.reporting.cells import of, scale_name
 from adaptrial.reporting.document import Document
 from adaptrial.reporting.figures.hypotheses import graph
@@ -71,6 +77,48 @@ def hypotheses(document: Document, plan: DecisionPlan) -> None:
         document.figure("testing_order", caption, partial(graph, nodes, edges))
 
 
+def boundaries(document: Document, protocol: Protocol) -> None:
+    """Of every endpoint in a multiple test, at its initial level and at its greatest."""
+    if not protocol.multiple_test:
+        return
+    is_ordered = bool(protocol.analysis.testing_order)
+    frames = [
+        protocol.boundaries(name, alpha=level if is_ordered else None).assign(
+            alpha=level, when=when
+        )
+        for name in protocol.tests
+        for level, when in planned_levels(protocol, name).items()
+    ]
+    if not frames:
+        return
+    frame = pd.concat(frames).dropna(subset=["efficacy_bound", "futility_bound"], how="all")
+
+    def heading(row: Any) -> str:
+        label, when = capital(short_label(protocol, row.endpoint)), f", {row.when}" * is_ordered
+        return f"{label} at a one-sided α of {row.alpha:.4g}{when}"
+
+    spent = "for one hypothesis" if is_ordered else "over all arms"
+    note = (
+        f"The error spent is cumulative, {spent}. The table supposes that each "
+        "endpoint's information grows in step with that of "
+        f"{protocol.label_of(PRIMARY_ENDPOINT)}, up to any events that are planned for its last "
+        "test. A look spends by the endpoint's own outcomes or events, so its bounds can differ."
+    )
+    if any(map(is_capped, frame["efficacy_bound"])):
+        note += f" {CAPPED}"
+    columns = boundary_columns(list(frame.itertuples()))
+    del columns["Planned at"]  # which counts the primary endpoint
+    document.table(
+        "endpoint_boundaries",
+        "Each tested endpoint's bounds, as planned.",
+        frame.drop(columns="when"),
+        columns,
+        group=heading,
+        shown=frame,
+        note=note,
+    )
+
+
 def margins(protocol: Protocol, endpoints: Iterable[str]) -> Iterator[str]:
     """What a rejection shows on those that are tested against a margin, and not against zero."""
     for name in endpoints:
@@ -81,7 +129,7 @@ def margins(protocol: Protocol, endpoints: Iterable[str]) -> Iterator[str]:
 
 
 def _tested(protocol: Protocol, row: Any) -> str:
-    return capital(" with ".join(short_label(protocol, name) for name in row.endpoints))
+    return capital(hypothesis_label(protocol, row.endpoints))
 
 
 def _share(share: float) -> str:

@@ -74,7 +74,10 @@ def write(result: FinalAnalysis, day: date, effect: float | None) -> Document:
     conduct.deviations(document, course)
     about.state(document, stated, "deviations")
     estimates.write(document, result)
-    participants.survival(document, result.participants, protocol)
+    if results := final_endpoints.results_of(result):
+        endpoint_results.distributions(document, results[:1])
+    else:
+        participants.survival(document, result.participants, protocol)
     details.write(document, result)
     final_endpoints.write_co_primaries(document, result)
     details.hypotheses(document, result)

@@ -26,7 +26,8 @@ _SECTIONS = {
 _FAMILYWISE = "Familywise p, one-sided"
 _TESTED = (
     "The familywise p is adjusted for all looks and hypotheses. It, and not the interval, decides "
-    "whether a hypothesis is rejected, and it reads no outcome that came after the looks."
+    "whether a hypothesis is rejected. It reads no outcome that came after the looks, or after the "
+    "look that rejected it."
 )
 
 

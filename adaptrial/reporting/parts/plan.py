@@ -19,7 +19,7 @@ from adaptrial.decisions.rule import DecisionRule
 from adaptrial.decisions.rules.sequential import SequentialRule
 from adaptrial.models.frequentist.armitage import upper_quantile
 from adaptrial.protocol import Protocol
-from adaptrial.protocol.boundaries import boundary_columns, planned_note
+from adaptrial.protocol.boundaries import boundary_columns, planned_level, planned_note
 from adaptrial.protocol.endpoints.labels import short_label
 from adaptrial.reporting.cells import of, of_primary, whole, yes_or_no
 from adaptrial.reporting.document import Document
@@ -91,6 +91,7 @@ def design(document: Document, plan: DecisionPlan) -> None:
         for name, rule in protocol.decisions.named_rules.items()
     }
     caption = "The looks. A diamond marks a rule that is in force, with its threshold."
+    caption += _at_level(protocol)
     lanes = thresholds | _selections(protocol)
     draw = partial(
         figures.looks, protocol.schedule.looks, lanes, plan.adapts_from, unit_of(protocol)
@@ -101,6 +102,14 @@ def design(document: Document, plan: DecisionPlan) -> None:
         _thresholds(document, plan, thresholds)
     _boundaries(document, protocol)
     endpoint_plan.hypotheses(document, plan)
+    endpoint_plan.boundaries(document, protocol)
+
+
+def _at_level(protocol: Protocol) -> str:
+    """A sentence to add, where a look's own bounds may be at another level."""
+    if not (protocol.analysis.testing_order and (level := planned_level(protocol))):
+        return ""
+    return f" Superiority's bounds are as planned, at {level}. A look uses the α that it has."
 
 
 def _title(protocol: Protocol, name: str, rule: DecisionRule) -> str:
@@ -206,5 +215,5 @@ def _thresholds(
         frame,
         {"Look": of("look"), unit_of(protocol): of("count", whole), **cells},
         shown=some_looks(frame),
-        note=note,
+        note=(note + _at_level(protocol)).strip(),
     )

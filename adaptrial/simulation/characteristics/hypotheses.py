@@ -15,13 +15,19 @@ from adaptrial.simulation.characteristics.claims import (
     truly_superior,
 )
 
+JOINT_NULL = (
+    "Co-primary endpoints have one joint null hypothesis, which is true if that of any one of them "
+    "is, whatever the effect on the others."
+)
+
 
 class HypothesisPower(NamedTuple):
-    endpoint: str
+    endpoint: str  # co-primary ones are joined by "and"
     arm: str
     p_rejected: float
     mcse: float
     p_true_null: float
+    endpoints: tuple[str, ...]
 
 
 def false_hypotheses(protocol: Protocol, truths: ByEndpoint[Truth]) -> Mask:
