@@ -55,7 +55,8 @@ class Analyzing:
         list[str] | None,
         Option(
             help="State what the data cannot show: positivity, enrollment_order, "
-            "current_censoring, censored_at_last_assessment or baseline_covariates."
+            "current_censoring, censored_at_last_assessment, events_not_favored or "
+            "baseline_covariates."
         ),
     ] = None
     approximation: Approximation = None

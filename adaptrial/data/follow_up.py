@@ -11,6 +11,7 @@ from adaptrial.base.arrays import Mask
 from adaptrial.base.errors import DataError, InputError
 from adaptrial.data.censoring import Censoring, is_withdrawn
 from adaptrial.data.cut import AsOf, Moment, read_moment
+from adaptrial.data.events_only import are_only_events
 from adaptrial.data.participants import Participants
 from adaptrial.decisions import Target
 from adaptrial.decisions.rule import MarginRule
@@ -21,6 +22,7 @@ from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.assumptions import how_to_state
 from adaptrial.protocol.endpoints.columns import column_of
+from adaptrial.protocol.endpoints.early_outcomes import informing
 
 ROUNDING = 5e-7  # of a date, in days
 FEWEST, MOST_LACKING = 10, 0.2
@@ -87,7 +89,7 @@ class TrialFollowUp(ABC):
         return found and f"{found.reason}. {found.remedy}"
 
     def objection(self, assumed: Collection[str]) -> Objection | None:
-        """If follow-up may be out of date, unless what the user has `assumed` explains that."""
+        """If the records may mislead, unless what the user has `assumed` explains that."""
         return None
 
     def check_complete(self) -> None:
@@ -116,6 +118,12 @@ class TrialFollowUp(ABC):
         further = {own.endpoint: own.as_of(as_of) for own in self.further}
         return replace(self._cut(moment, entered), cut_at=moment.start, further=further)
 
+    def _groups(self) -> dict[str, Mask]:
+        """The trial and each arm, by the words that say which."""
+        arm, names = self.participants.arm, self.protocol.arm_names
+        arms = {f" on {name}": arm == index for index, name in enumerate(names)}
+        return {"": np.ones(len(arm), bool), **arms}
+
     @abstractmethod
     def _lacking_dates(self) -> str | None:
         """The columns that a data cut needs, unless the data have them."""
@@ -125,6 +133,27 @@ class TrialFollowUp(ABC):
 
 
 class Assessments(TrialFollowUp):
+    def objection(self, assumed: Collection[str]) -> Objection | None:
+        """If the records are evidently the events, in the trial or on an arm."""
+        family, participants = self.protocol.outcome, self.participants
+        if not family.sums_to_events or "events_not_favored" in assumed:
+            return None
+        is_lacking, is_primary = is_awaited(participants), self.endpoint == PRIMARY_ENDPOINT
+        for where, own in self._groups().items():
+            outcome, lacking = participants.outcome[own], is_lacking[own]
+            if are_only_events(
+                outcome, lacking, is_binary=family.is_indicator, is_primary=is_primary
+            ):
+                return Objection(
+                    "events seem to have been recorded ahead of the other outcomes: "
+                    f"{lacking.sum():,} of {own.sum():,} participants{where} have no record, and "
+                    f"{(outcome > 0).sum():,} of the other {np.isfinite(outcome).sum():,} have an "
+                    "event",
+                    "Record 0 for each who was assessed and had none, and mark those who were lost "
+                    f"as withdrawn. {how_to_state('events_not_favored')}",
+                )
+        return None
+
     def pending(self) -> int:
         """Outcomes that are missing for the latest rows, or for most, are pending and not lost."""
         missing = is_awaited(self.participants)
@@ -169,12 +198,7 @@ class TimesAtRisk(TrialFollowUp):
         if not participants.has_outcome.any():
             return None
         is_lacking, is_censored = is_awaited(participants), participants.outcome == 0
-        groups = {"": np.ones(len(participants), bool)}
-        groups |= {
-            f" on {name}": participants.arm == arm
-            for arm, name in enumerate(self.protocol.arm_names)
-        }
-        for where, own in groups.items():
+        for where, own in self._groups().items():
             lacking = is_lacking[own].sum()
             has_just_opened = where and (participants.outcome[own] == 1).sum() < FEWEST
             most = max(FEWEST, MOST_LACKING * own.sum(), is_censored[own].sum())
@@ -236,9 +260,31 @@ def check_decidable(
     protocol: Protocol, objection: Objection | None, endpoint: str = PRIMARY_ENDPOINT
 ) -> None:
     """Before a look, whose decision has no mark of validity to lose."""
-    if objection and _read_by_rules(protocol, endpoint).intersection(objection.scales or ()):
+    if objection is None:
+        return
+    if objection.scales is None:
+        is_at_stake = any(is_acted_on(protocol, name) for name in _served(protocol, endpoint))
+    else:
+        is_at_stake = bool(_read_by_rules(protocol, endpoint).intersection(objection.scales))
+    if is_at_stake:
         on = "" if endpoint == PRIMARY_ENDPOINT else f" on {endpoint}"
         raise DataError(f"no decision can be made{on}, as {objection.reason}. {objection.remedy}")
+
+
+def allocation_would_mislead(protocol: Protocol, read: Callable[[], Participants]) -> bool:
+    """Whether it would follow an endpoint whose records are its events."""
+    return any(
+        TrialFollowUp.of(protocol, read(), name).objection(protocol.data.assume or ())
+        for name, family in protocol.outcomes.items()
+        if family.sums_to_events and not family.follow_up.accrues
+        if protocol.allocation_endpoint in _served(protocol, name)
+    )
+
+
+def _served(protocol: Protocol, endpoint: str) -> list[str]:
+    """Itself, and any whose posterior it informs as an early outcome."""
+    early = informing(protocol).items()
+    return [endpoint, *(name for name, own in early if any(e.name == endpoint for e in own))]
 
 
 def is_acted_on(protocol: Protocol, endpoint: str) -> bool:

@@ -44,7 +44,11 @@ def with_shared_dates(table: Table, protocol: Protocol, participants: Participan
     """Of participants who are in order of enrollment."""
     undated = [n for n in participants.further if column_of(n, "observed") not in table.columns]
     dated = {name: _dated_with_primary(protocol, participants, name) for name in undated}
-    return replace(participants, further={**participants.further, **dated})
+    further = {
+        name: dated[name] if name in dated else replace(own, states_observed=True)
+        for name, own in participants.further.items()
+    }
+    return replace(participants, further=further)
 
 
 def table_for(table: Table, protocol: Protocol, endpoint: str) -> Table:

@@ -45,6 +45,7 @@ class Participants:
     labels: Mapping[str, tuple[str, ...] | None]  # each covariate's categories, as spelled
     has_exposure: bool
     has_observed: bool  # the data date each outcome
+    states_observed: bool = False  # a further endpoint has a column for that, and not just a delay
     ended: Floats | None = None
     days_in_unit: float | None = None
     has_dates: bool = False  # and not plain numbers, in `enrolled`
@@ -105,6 +106,7 @@ class Participants:
             table=replace(self.table, endpoints=own.table.endpoints, entry=own.table.entry),
             has_exposure=own.has_exposure,
             has_observed=own.has_observed,
+            states_observed=own.states_observed,
             ended=own.ended,
             days_in_unit=own.days_in_unit,
             are_ends_unsure=own.are_ends_unsure,

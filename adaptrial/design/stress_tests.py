@@ -10,6 +10,7 @@ from adaptrial.base.docstrings import parameters_from
 from adaptrial.base.document import Table
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import counted, listing, probability, with_error
+from adaptrial.decisions import GroupSequential
 from adaptrial.design.endpoint_scenarios import with_fields
 from adaptrial.design.joint_nulls import all_nulls, null_spaces, possible
 from adaptrial.design.null_space import (
@@ -82,8 +83,8 @@ def stress(
         Power is in the first of these in which an arm is superior, and the null has that scenario's
         control. By default the protocol's own.
     alpha : float, optional
-        The type I error that must not be exceeded. By default a quarter more than it is without
-        stress.
+        The type I error that must not be exceeded. By default a quarter more than a spending
+        test's alpha, or else than the error without stress.
     trials : int, optional
         The number of simulated trials for each scenario. By default it depends on their cost.
 
@@ -123,9 +124,16 @@ def stress(
         cases = planned, *sensitivity_scenarios(null_space, [null, null_space.base])
         rows = [_measure(runner, c, pair, effort) for c in cases if c.null or c.applied_to(null)]
         rows.insert(1, _other_nulls(runner, spaces, effort, is_costly))
-    limit = alpha or SLACK * rows[0].error
-    judged = tuple(_judged(row, rows[0], limit, alpha is None) for row in rows)
+    stated = _stated_alpha(protocol)
+    limit = alpha or SLACK * (stated or rows[0].error)
+    judged = tuple(_judged(row, rows[0], limit, not (alpha or stated)) for row in rows)
     return Stress(recipe.protocol, recipe, name, limit, judged)
+
+
+def _stated_alpha(protocol: Protocol) -> float | None:
+    """A spending test's, which is familywise."""
+    rule = protocol.decisions.superiority
+    return rule.one_sided_alpha if isinstance(rule, GroupSequential) else None
 
 
 def _null(null_space: NullSpace, stated: Scenario) -> Scenario:
@@ -258,8 +266,8 @@ class Stress(Study):
         if not has_power:
             keeps = ""
         reassurance = (
-            f"The design does not clearly break under any of {len(self._rows) - 1} stresses: its "
-            f"type I error stays near or below {probability(self.limit)}{keeps}."
+            f"The design does not clearly break under any of {len(self._rows) - 1} stresses: no "
+            f"type I error is clearly above {probability(self.limit)}{keeps}."
         )
         trends = []
         if calibrated := read_drift(None, self.protocol):
@@ -269,7 +277,7 @@ class Stress(Study):
                 "calibrated design may break under them."
             )
         return [
-            conclusion if self.breaks else reassurance,
+            " ".join([conclusion if self.breaks else reassurance, *self._undecided()]),
             f"Each figure is from {counted(self.recipe.given['trials'], 'trial')}, with its Monte "
             "Carlo standard error in parentheses. The error is with any non-binding "
             f"{non_binding_rules(self.protocol)} off. "
@@ -281,6 +289,26 @@ class Stress(Study):
             *trends,
             *self._about_the_endpoints(),
         ]
+
+    def _undecided(self) -> Iterator[str]:
+        """On estimates that are beyond a limit, but not clearly."""
+        rows, least = self._rows, self._rows[0].power - POWER_LOSS
+        above = [row for row in rows if row.error > self.limit and "error" not in row.breaks]
+        weak = [row for row in rows if row.power < least and "power" not in row.breaks]
+        if above:
+            yield (
+                f"The estimated error is above {probability(self.limit)} in "
+                f"{counted(len(above), 'row')}, up to {probability(max(r.error for r in above))}, "
+                "but that may be Monte Carlo error."
+            )
+        if weak:
+            stresses = listing(row.stress.lower() for row in weak)
+            yield (
+                f"The estimated loss of power is over {100 * POWER_LOSS:g} points, but not "
+                f"clearly, with: {stresses}."
+            )
+        if above or weak:
+            yield "More trials may tell."
 
     def _about_the_endpoints(self) -> Iterator[str]:
         if self.protocol.endpoints:

@@ -8,7 +8,7 @@ import numpy as np
 
 from adaptrial.base.arrays import Floats
 from adaptrial.base.errors import ProtocolError
-from adaptrial.decisions import AnyOf, Inferiority, Superiority
+from adaptrial.decisions import AnyOf, GroupSequential, Inferiority, Superiority
 from adaptrial.decisions.rule import DecisionRule
 from adaptrial.decisions.rules.predictive import normal_scores
 from adaptrial.decisions.rules.superiority import FrequentistRule
@@ -40,6 +40,13 @@ class Thresholds:
             problem = (
                 "calibration moves a posterior probability. Give one to start from, such as 0.99."
             )
+            if isinstance(rule, GroupSequential):
+                problem = (
+                    "is a spending test, which needs no calibration: its bounds follow from its "
+                    "alpha. To check its type I error, simulate a null scenario (adaptrial "
+                    "simulate), or many (adaptrial stress). To calibrate a posterior probability "
+                    "in its place, give one to start from, such as 0.99."
+                )
             raise ProtocolError("decisions.superiority", problem)
         return rule
 

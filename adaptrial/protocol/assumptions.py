@@ -17,6 +17,7 @@ ASSUMPTIONS = {
     "censored_at_last_assessment": (
         "events are found only at assessments, and censoring is at the last assessment"
     ),
+    "events_not_favored": "an outcome is as likely to have been recorded with an event as without",
     "baseline_covariates": "every covariate was known before randomization",
 }
 

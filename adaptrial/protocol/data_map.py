@@ -118,7 +118,8 @@ class DataMap(Spec):
         Baseline characteristics for a report to describe, besides the covariates.
     assume : sequence of str, optional
         What is true of the data although they cannot show it: "positivity", "enrollment_order",
-        "current_censoring", "censored_at_last_assessment" or "baseline_covariates".
+        "current_censoring", "censored_at_last_assessment", "events_not_favored" or
+        "baseline_covariates".
     endpoints : mapping of str to table, optional
         The `columns`, `outcomes` and `missing` of each further endpoint, by its name.
 

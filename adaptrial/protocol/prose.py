@@ -123,6 +123,7 @@ def notes(protocol: "Protocol") -> Iterator[str]:
     yield from protocol.outcome.notes()
     yield from endpoint_prose.notes(protocol)
     yield from early_outcomes.notes(protocol)
+    yield from multiplicity_prose.notes(protocol)
     yield from rule.notes(protocol.arm_names)
     yield from protocol.rule_prose.notes()
     if rule.adaptive and features.CLASSICAL_TEST.is_in(protocol):

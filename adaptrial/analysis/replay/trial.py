@@ -141,6 +141,7 @@ class Replay:
     def follow_up_objection(self) -> Objection | None:
         """Incomplete follow-up is refused, unless its endpoint is only reported."""
         follow_up = TrialFollowUp.of(self.protocol, self.participants)
+        follow_up = replace(follow_up, endpoint=self.endpoint)
         incomplete = None if self.whole is None else follow_up.incompleteness()
         return incomplete or follow_up.objection(self.assumed)
 

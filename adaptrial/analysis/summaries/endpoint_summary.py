@@ -145,7 +145,8 @@ class EndpointSummary:
             )
         found += conflicts(borrowing(self.run.protocol, self.fitted.known))
         if objection := self.run.follow_up_objection:
-            found.append(f"Its figures may be biased, as {objection.reason}. {objection.remedy}")
+            verdict = "may be" if objection.scales else "are not valid, and may be"
+            found.append(f"Its figures {verdict} biased, as {objection.reason}. {objection.remedy}")
         return (f"For {self.protocol.label_of(self.name)}: {note}" for note in found)
 
     def _left_out(self) -> Iterator[str]:
@@ -155,7 +156,8 @@ class EndpointSummary:
             return
         later = counted(order.outcomes - run.looks[-1].event.outcomes, noun)
         remedy = "give the look's date (--looks)"
-        if "observed" in run.protocol.outcome.follow_up.roles:
+        is_assessed = "observed" in run.protocol.outcome.follow_up.roles
+        if is_assessed and not run.participants.states_observed:
             remedy += f", and theirs in a column {column_of(self.name, 'observed')!r}"
         yield (
             f"The look leaves out {later} that came or fell due after it. If they were known by "

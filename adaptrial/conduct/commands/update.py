@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, Self
 
 from adaptrial.base.errors import LedgerError
 from adaptrial.conduct.audit.participants import participants_of
@@ -14,7 +14,7 @@ from adaptrial.conduct.storage.codec import OPTIONAL
 from adaptrial.conduct.storage.entries import Change, Entry
 from adaptrial.conduct.storage.records import LedgerState
 from adaptrial.conduct.storage.view import LedgerView
-from adaptrial.data.follow_up import TrialFollowUp
+from adaptrial.data.follow_up import TrialFollowUp, allocation_would_mislead
 
 if TYPE_CHECKING:
     from adaptrial.conduct.audit.replayer import LedgerReplayer
@@ -27,9 +27,26 @@ class Updated(NamedTuple):
 
 @dataclass(frozen=True)
 class Update(Command[Updated]):
+    # The writer's judgment, which is stored so that updates made without it still verify.
+    only_events: Annotated[Literal[True] | None, OPTIONAL] = None
+
     kind = "update"
     sets_allocation = True
     result_type = Updated
+
+    @classmethod
+    def of(cls, ledger: LedgerView) -> Self:
+        misleads = allocation_would_mislead(ledger.protocol, lambda: participants_of(ledger))
+        return cls(True if misleads else None)
+
+    def why_skipped(self, ledger: LedgerView) -> str | None:
+        if self.only_events:
+            return "events seem to have been recorded ahead of the other outcomes"
+        name = ledger.protocol.allocation_endpoint
+        follow_up = TrialFollowUp.to_check(
+            ledger.protocol, lambda: participants_of(ledger), endpoints=[name]
+        ).get(name)
+        return follow_up.why_incomplete() if follow_up else None
 
     def prerequisite(self, ledger: LedgerView) -> StoredDraws | None:
         return steps.sample(ledger, None)
@@ -38,7 +55,7 @@ class Update(Command[Updated]):
         counts, state = ledger.counts, ledger.state
         if not Due.of(ledger).update(or_owed=True):
             raise LedgerError("no update is due.")
-        if why := why_skipped(ledger):
+        if why := self.why_skipped(ledger):
             following = ledger_state.next_update(ledger.protocol, ledger.counts)
             assert following is not None
             state = state._replace(next_update=following._replace(is_owed=True))
@@ -54,11 +71,3 @@ class Update(Command[Updated]):
     def details(self, entry: Entry, state: LedgerState) -> Iterator[str]:
         if why := self.result_in(entry).skipped:
             yield f"skipped: {why}"
-
-
-def why_skipped(ledger: LedgerView) -> str | None:
-    name = ledger.protocol.allocation_endpoint
-    follow_up = TrialFollowUp.to_check(
-        ledger.protocol, lambda: participants_of(ledger), endpoints=[name]
-    ).get(name)
-    return follow_up.why_incomplete() if follow_up else None

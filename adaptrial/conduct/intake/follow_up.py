@@ -19,10 +19,11 @@ def check_before_look(writer: Writer, *, decides: bool) -> None:
         check_baseline(protocol, read(), protocol.data.assume or ())
     each = TrialFollowUp.to_check(protocol, read, protocol.endpoint_names)
     try:
-        for name, follow_up in each.items():
+        for follow_up in each.values():
             follow_up.check_complete()
-            if decides:
-                check_decidable(protocol, follow_up.objection(protocol.data.assume or ()), name)
+        for name in protocol.endpoint_names if decides else ():
+            follow_up = TrialFollowUp.of(protocol, read(), name)
+            check_decidable(protocol, follow_up.objection(protocol.data.assume or ()), name)
     except InputError as error:
         writer.disclose_refusal("look", error)
         raise

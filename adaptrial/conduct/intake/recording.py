@@ -56,8 +56,8 @@ def summary(entered: Entered, ledger: LedgerView, *, is_typed: bool) -> str:
     if withdrawals:
         done += f" Newly withdrawn: {withdrawals:,}."
     if records and "skipped" in ledger.last.content.result:  # whose reason has counts by arm
-        done += (
-            " The allocation was not updated, as too many participants have no time. Give "
-            "each their time so far, with event 0."
-        )
+        why = "too many participants have no time. Give each their time so far, with event 0"
+        if "only_events" in ledger.last.content.arguments:
+            why = "the records are mainly the events. Record 0 for each participant who had none"
+        done += f" The allocation was not updated, as {why}."
     return done

@@ -16,8 +16,13 @@ from adaptrial.conduct.storage.codec import JsonObject
 
 FORMAT, EXTENDED_FORMAT = 2, 3
 READABLE = (1, 2, 3)
-# The fields of a state that call for format 3.
-EXTENSIONS = ("regime.endpoints", "regime.hypotheses", "regime.verdicts.enrollment_stop")
+# The fields, of an entry that sets the state, that call for format 3.
+EXTENSIONS = (
+    "regime.endpoints",
+    "regime.hypotheses",
+    "regime.verdicts.enrollment_stop",
+    "given.only_events",
+)
 
 
 class Codes:

@@ -64,10 +64,11 @@ class Writer:
             raise LedgerError(f"{ledger.name}: {error}") from None
         due = Due.of(ledger)
         if due.update(or_owed=ledger.last.kind == "record"):
-            from adaptrial.conduct.commands.update import Update, why_skipped
+            from adaptrial.conduct.commands.update import Update
 
-            if due.update() or not why_skipped(ledger):
-                self.add(Update())
+            update = Update.of(ledger)
+            if due.update() or not update.why_skipped(ledger):
+                self.add(update)
 
 
 @contextmanager

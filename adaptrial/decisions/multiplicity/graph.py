@@ -102,6 +102,16 @@ class Graph(Spec):
         ends = (end for shares in edges.values() for end in shares)
         return tuple(self.order or dict.fromkeys([*(self.weights or ()), *edges, *ends]))
 
+    @property
+    def total_weight(self) -> float:
+        """The share of alpha that the hypotheses begin with, and can never exceed.
+
+        Returns
+        -------
+        float
+        """
+        return sum(self.weights.values()) if self.weights else 1.0
+
     def weighted(self, names: Sequence[str]) -> WeightedGraph:
         """With its hypotheses in this order."""
         stated, edges = self.weights or {}, self.edges or {}

@@ -28,6 +28,12 @@ def check(protocol: "Protocol") -> None:
         if component not in others:
             hint = suggestion(component, others) if others else "Add it to [[endpoints]]."
             raise ProtocolError(field, f"must name another time to an event. {hint}")
+        if outcome.better != (better := outcomes[component].better):
+            raise ProtocolError(
+                field,
+                f'counts the event of {component}, for which better = "{better}", but here '
+                f'better = "{outcome.better}". Give both the same, or remove this.',
+            )
         if innermost := outcomes[component].component:
             problem = f"is not supported, as {component} includes {innermost} in turn. Remove one."
             raise ProtocolError(field, problem)

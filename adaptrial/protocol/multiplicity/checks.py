@@ -6,7 +6,7 @@ from adaptrial.base.errors import Problems, ProtocolError
 from adaptrial.base.prose import counted
 from adaptrial.base.spec import inside
 from adaptrial.decisions import GroupSequential
-from adaptrial.decisions.multiplicity.graph import Graph
+from adaptrial.decisions.multiplicity.graph import ROUNDING, Graph
 from adaptrial.decisions.multiplicity.hypotheses import MultipleTest
 from adaptrial.decisions.multiplicity.procedures import (
     MOST_IN_CLOSURE,
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from adaptrial.protocol.protocol import Protocol
 
 ORDER = "analysis.testing_order"
+USUAL_ALPHA, MOST_AS_LEVELS = 0.05, 0.25
 
 
 def check(protocol: "Protocol") -> None:
@@ -113,6 +114,7 @@ def _check_graph(protocol: "Protocol", graph: Graph, test: MultipleTest) -> None
     if graph.alpha not in (None, test.procedure.alpha):
         problem = f"differs from the superiority rule's one-sided {test.procedure.alpha:g}."
         raise ProtocolError("alpha", f"{problem} Remove it here.")
+    _check_weights(graph, test.procedure.alpha)
     for place, each in enumerate(test.hypotheses):
         name = f"{each.endpoints[0]!r} for {protocol.arm_names[each.arm]}"
         if test.has_p_value(each) and not weights.greatest_weight(place):
@@ -141,6 +143,19 @@ def _check_graph(protocol: "Protocol", graph: Graph, test: MultipleTest) -> None
         )
     if isinstance(test.procedure, Simes):
         _check_simes(protocol, test)
+
+
+def _check_weights(graph: Graph, alpha: float) -> None:
+    """Weights that add up to no more than a two-sided alpha were surely meant as levels."""
+    total = graph.total_weight
+    if total <= min(max(2 * alpha, USUAL_ALPHA), MOST_AS_LEVELS) + ROUNDING:
+        shares = ", ".join(f"{n} = {w / total:.10g}" for n, w in (graph.weights or {}).items())
+        raise ProtocolError(
+            "weights",
+            f"add up to {total:.10g}, so they look like significance levels, and would leave "
+            f"{100 * (1 - total):.4g}% of alpha unused. They are shares of the one-sided alpha of "
+            f"{alpha:g}. Divide each by their sum: {shares}.",
+        )
 
 
 def _check_simes(protocol: "Protocol", test: MultipleTest) -> None:

@@ -34,6 +34,15 @@ def describe(protocol: "Protocol") -> Iterator[str]:
         yield f"No confirmatory claim is made for {labels}, which no testing order includes."
 
 
+def notes(protocol: "Protocol") -> Iterator[str]:
+    graph = protocol.analysis.graph
+    if graph and (total := round(graph.total_weight, 2)) < 0.99:  # thirds may be typed as 0.33
+        yield (
+            f"The testing order's weights add up to {total:g}, so {1 - total:.0%} of α is never "
+            "used. They are shares of α: make them add up to 1, unless the rest is spent elsewhere."
+        )
+
+
 def _graph(protocol: "Protocol", graph: Graph, test: MultipleTest) -> Iterator[str]:
     def label(name: str) -> str:
         if name not in protocol.endpoint_names:
