@@ -117,9 +117,12 @@ def test_bounds_that_a_design_does_not_have_are_refused(order, arguments, messag
         design(order=order, superiority=SPENDING).boundaries(**arguments)
 
 
-def test_a_primary_ordinal_outcome_has_its_levels():
+def test_a_primary_ordinal_outcome_has_its_levels_and_its_observed_mean():
     outcome = at.Ordinal(better="lower", levels=["none", "mild", "severe"])
     plan = protocol(outcome=outcome, schedule=at.Schedule([200]), decisions={}, analysis={})
     data = trial().assign(outcome=["none"] * 120 + ["mild", "severe"] * 40)
     final = at.analyze(plan, data, methods="concurrent_ipw", approximation="laplace")
     assert rows_of(final.report(), "levels_outcome")[1] == ["mild", "40 (40.0%)", "0 (0.0%)"]
+    look = at.interim(plan, data, approximation="laplace")
+    assert look.endpoints["observed_mean"][:2].tolist() == pytest.approx([1.4, 1.8])
+    assert "drug 100 0 1.8" in " ".join(str(look).split())

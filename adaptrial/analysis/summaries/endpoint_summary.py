@@ -97,7 +97,8 @@ class EndpointSummary:
         outcome, arms = view.outcome, len(view.arms)
         count, totals = rows.count[0], rows.totals()[0]
         pending = np.bincount(rows.arm[0], minlength=arms) - count
-        mean = np.where(outcome.averages_outcomes, ratio(totals, count), np.nan)
+        is_mean = outcome.averages_outcomes or bool(outcome.labels)  # a mean level is of scores
+        mean = np.where(is_mean, ratio(totals, count), np.nan)
         limits = [np.full(arms, np.nan)] * 3
         if not self.fitted.failure:
             limits = credible_limits(view, self.fitted.posterior)
