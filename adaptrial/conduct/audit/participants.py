@@ -94,6 +94,12 @@ def described(protocol: Protocol) -> list[str]:
     return [name for name in protocol.data.baseline or () if name not in protocol.covariates]
 
 
+def described_columns(ledger: LedgerView) -> dict[str, CovariateColumn]:
+    """Those of them that anyone has."""
+    columns = {name: baseline_column(ledger, name) for name in described(ledger.protocol)}
+    return {name: each for name, each in columns.items() if not np.isnan(each.values).all()}
+
+
 def baseline_column(ledger: LedgerView, name: str) -> CovariateColumn:
     protocol, values = ledger.protocol, recorded_values(ledger, name)
     if name not in protocol.categorical and not any(isinstance(value, str) for value in values):

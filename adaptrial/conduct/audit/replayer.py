@@ -19,8 +19,7 @@ from adaptrial.base.prose import counted
 from adaptrial.conduct.audit.dating import Datings
 from adaptrial.conduct.audit.disclosure import Disclosures
 from adaptrial.conduct.audit.participants import (
-    baseline_column,
-    described,
+    described_columns,
     participants_of,
     recorded_values,
 )
@@ -185,12 +184,11 @@ class LedgerReplayer:
             raise LedgerError("nobody has been randomized yet.")
         found = participants_of(ledger, dating.for_table())
         every_arm = record.probabilities(0, slice(None), 0)
-        baseline = {name: baseline_column(ledger, name) for name in described(ledger.protocol)}
         found = replace(
             found,
             log=Log(every_arm[np.arange(len(found)), found.arm], every_arm, 0.0),
             later_log=None if record.later_stages is None else record.later_stages[0],
-            described={n: each for n, each in baseline.items() if not np.isnan(each.values).all()},
+            described=described_columns(ledger),
         )
         late = set(self.entered_late)
         rows = [row for row, identity in enumerate(ledger.participants) if identity in late]

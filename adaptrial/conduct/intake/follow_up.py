@@ -1,8 +1,9 @@
 """Whether what has been recorded is fit for a look."""
 
-from functools import cache
+from dataclasses import replace
 
 from adaptrial.base.errors import InputError
+from adaptrial.conduct.audit.participants import described_columns, participants_of
 from adaptrial.conduct.audit.replayer import LedgerReplayer
 from adaptrial.conduct.storage.writer import Writer
 from adaptrial.data.follow_up import TrialFollowUp, check_decidable
@@ -14,16 +15,24 @@ def check_before_look(writer: Writer, *, decides: bool) -> None:
     ledger, protocol = writer.ledger, writer.ledger.protocol
     if not ledger.counts.randomized:
         return
-    read = cache(lambda: LedgerReplayer.of(list(ledger.chain()), ledger.model).participants())
+    assumed = protocol.data.assume or ()
     if decides and protocol.covariates:  # which may be recorded or corrected after randomization
-        check_baseline(protocol, read(), protocol.data.assume or ())
-    each = TrialFollowUp.to_check(protocol, read, protocol.endpoint_names)
+        described = replace(participants_of(ledger), described=described_columns(ledger))
+        check_baseline(protocol, described, assumed)
+    # Only times to an event need their dates, for which the whole ledger must be replayed.
+    dated = TrialFollowUp.to_check(
+        protocol,
+        lambda: LedgerReplayer.of(list(ledger.chain()), ledger.model).participants(),
+        protocol.endpoint_names,
+    )
     try:
-        for follow_up in each.values():
+        for follow_up in dated.values():
             follow_up.check_complete()
-        for name in protocol.endpoint_names if decides else ():
-            follow_up = TrialFollowUp.of(protocol, read(), name)
-            check_decidable(protocol, follow_up.objection(protocol.data.assume or ()), name)
+        if decides:
+            undated = participants_of(ledger)
+            for name in protocol.endpoint_names:
+                follow_up = dated.get(name) or TrialFollowUp.of(protocol, undated, name)
+                check_decidable(protocol, follow_up.objection(assumed), name)
     except InputError as error:
         writer.disclose_refusal("look", error)
         raise
