@@ -123,8 +123,8 @@ class Domain:
         observed = source.observed(index, state, cohorts)
         state = replace(state, randomized=randomized, endpoints=observed)
         if discounting := self.protocol.allocation.discounting:
-            known = with_early_outcomes(self.protocol, state).endpoints
-            read = state.with_observed(known[self.protocol.allocation_endpoint])
+            known = with_early_outcomes(self.protocol, state)
+            read = known.for_endpoint(self.protocol.allocation_endpoint)
             state = replace(state, discounted=source.discounted(discounting, index, read))
         is_look = source.events[index].look is not None
         if is_look and (self.protocol.projects_to_last_look or source.inference.is_real):

@@ -70,9 +70,10 @@ class Step:
 
     @property
     def _evidence(self) -> ByEndpoint[Evidence]:
+        outcomes = self.protocol.outcomes
         return ByEndpoint(
             {
-                name: Evidence(self.protocol.outcomes[name], posterior, self.after.endpoints[name])
+                name: Evidence(outcomes[name], posterior, self.after.endpoints[name])
                 for name, posterior in self.posteriors.items()
             }
         )
