@@ -1,35 +1,28 @@
 """The commands of a running trial."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 import adaptrial as at
 from adaptrial.base.errors import InputError
-from adaptrial.base.prose import key as key_of
 from adaptrial.cli.groups import Without, command
+from adaptrial.cli.ledger_options import Ledger, Reason, Unfitted, app, named_values
 from adaptrial.cli.options import (
     AsJson,
     Checks,
     Final,
-    KeyFile,
-    Operator,
     ProtocolFile,
     Unlogged,
     show,
 )
 from adaptrial.cli.outputs import Outputs, Unbundled
-from adaptrial.cli.user_model import ModelFile, function_in, load
+from adaptrial.cli.user_model import load
 
-app = typer.Typer(
-    no_args_is_help=True, rich_markup_mode=None, help="Run a real trial, in a ledger."
-)
-
-Reason = Annotated[str, Option(help="Why. The ledger keeps it.", show_default=False)]
 LastHead = Annotated[
     str | None, Option(help="The head on the last receipt, which shows if entries were lost.")
 ]
@@ -38,38 +31,6 @@ Lost = Annotated[
     Option(help="A participant whose assignment was lost. May be repeated."),
 ]
 Close = Annotated[list[str] | None, Option(help="An arm to close. May be repeated.")]
-
-
-@dataclass(frozen=True)
-class Ledger:
-    """A ledger, and the options that open it."""
-
-    path: Annotated[Path, Argument(metavar="LEDGER", help="The trial's file.")]
-    key: KeyFile = None
-    operator: Operator = None
-    model: ModelFile = None
-
-    def open(self, *, unlogged: bool = False) -> "at.Trial":
-        from adaptrial.conduct import Trial  # `at.Trial` would load the models first
-
-        function = None
-        if self.model:
-            function = function_in(self.model, Trial(self.path, key=self.key).protocol)
-        return Trial(
-            self.path, key=self.key, operator=self.operator, model=function, unlogged=unlogged
-        )
-
-
-Unfitted = Annotated[Ledger, Without("model")]  # for a command that computes no posterior
-
-
-def _named(pairs: list[str] | None, option: str) -> dict[str, Any]:
-    if any("=" not in pair for pair in pairs or ()):
-        raise InputError(f"{option}: write a name and a value, as in {option} age=61.")
-    named = dict(pair.split("=", 1) for pair in pairs or ())
-    if len(set(map(key_of, named))) < len(pairs or ()):
-        raise InputError(f"{option}: a name is given twice. Give each once.")
-    return named
 
 
 @command(app)
@@ -106,7 +67,7 @@ def randomize(
     if any("," in name for name in names):
         raise InputError("PARTICIPANT: put spaces between participants, and no commas.")
     if len(names) == 1:
-        show(trial.randomize(names[0], _named(covariate, "--covariate")), as_json)
+        show(trial.randomize(names[0], named_values(covariate, "--covariate")), as_json)
     else:
         show(Assignments(tuple(trial.randomize_all(source or names))), as_json)
 
@@ -146,7 +107,7 @@ def record(
     if data and not (participant or value):
         show(trial.record(data, reason=reason), as_json)
     elif participant and value and not data:
-        values = _named(value, "--value")
+        values = named_values(value, "--value")
         for name in values.keys() & {"participant", "endpoint", "reason"}:
             raise InputError(f"--value: {name} has an option of its own. Use --{name}.")
         show(trial.record_one(participant, endpoint=endpoint, reason=reason, **values), as_json)

@@ -3,7 +3,6 @@
 import getpass
 import warnings
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from datetime import date
 from os import PathLike
@@ -14,18 +13,17 @@ from adaptrial.base.errors import InputError
 from adaptrial.base.files import drafted
 from adaptrial.base.prose import listing
 from adaptrial.base.recipe import Recipe
-from adaptrial.conduct.commands.command import Command
 from adaptrial.conduct.commands.due import Due
 from adaptrial.conduct.intake.assigning import Assigned, assign, assign_later_stage
 from adaptrial.conduct.intake.new_participants import covariates_of, name_of
-from adaptrial.conduct.reader import Reader, Where
+from adaptrial.conduct.ledger_user import LedgerUser, receipt_of
+from adaptrial.conduct.reader import Where
 from adaptrial.conduct.receipts import Assignment, Receipt
 from adaptrial.conduct.storage import store
 from adaptrial.conduct.storage.failures import has_foreign_journal
 from adaptrial.conduct.storage.keys import key_beside
 from adaptrial.conduct.storage.records import Values
 from adaptrial.conduct.storage.view import LedgerView, StoredView
-from adaptrial.conduct.storage.writer import Writer, writing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,7 +37,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, init=False)
-class Trial(Reader):
+class Trial(LedgerUser):
     """A running trial's ledger: its protocol, and every assignment, outcome and decision.
 
     Each command opens the file anew, so processes and threads may use it at once. A command that is
@@ -69,9 +67,6 @@ class Trial(Reader):
     True
     """
 
-    operator: str
-    unlogged: bool
-
     def __init__(
         self,
         path: Where,
@@ -82,9 +77,8 @@ class Trial(Reader):
         unlogged: bool = False,
     ) -> None:
         operator = name_of(_system_user() if operator is None else operator, "operator")
-        super().__init__(Path(path), Path(key) if key else key_beside(Path(path)), model)
-        object.__setattr__(self, "operator", operator)
-        object.__setattr__(self, "unlogged", unlogged)
+        key = Path(key) if key else key_beside(Path(path))
+        super().__init__(Path(path), key, model, operator, unlogged)
 
     @classmethod
     def start(
@@ -121,10 +115,6 @@ class Trial(Reader):
         trial = cls(path, key=key, operator=operator, model=named.function if named else None)
         create_files(trial.path, trial.key, protocol, trial.operator)
         return trial
-
-    def receipt(self, done: str) -> Receipt:
-        with self._reading() as ledger:
-            return _receipt(ledger, done)
 
     def randomize(
         self, participant: str, covariates: Mapping[str, Any] | None = None
@@ -263,7 +253,7 @@ class Trial(Reader):
 
         with self._writing() as writer:
             recorded = record(writer, table(writer.ledger.protocol), reason)
-        return _receipt(writer.ledger, summary(recorded, writer.ledger, is_typed=is_typed))
+        return receipt_of(writer.ledger, summary(recorded, writer.ledger, is_typed=is_typed))
 
     def withdraw(self, participant: str, *, reason: str) -> Receipt:
         """Record that a participant has withdrawn, so that their outcomes are no longer awaited.
@@ -372,7 +362,7 @@ class Trial(Reader):
         changes = zip(after.design.arms, before.status.arms, after.status.arms, strict=True)
         reopened = listing(arm for arm, old, new in changes if new == "active" != old)
         done = "The decision is recorded, and in force."
-        return _receipt(writer.ledger, f"{done} Open again: {reopened}." if reopened else done)
+        return receipt_of(writer.ledger, f"{done} Open again: {reopened}." if reopened else done)
 
     def amend(
         self, protocol: "Protocol | None" = None, *, reason: str, close: Iterable[str] = ()
@@ -430,7 +420,7 @@ class Trial(Reader):
         last = first if last is None else last
         with self._writing(mending="clock") as writer:
             writer.add(Redate.requested(writer.ledger, first, last, time, reason))
-        return _receipt(writer.ledger, f"Entries redated: {last - first + 1:,}.")
+        return receipt_of(writer.ledger, f"Entries redated: {last - first + 1:,}.")
 
     def backup(self, path: Where) -> Receipt:
         """Write a checked copy, even while others use the ledger. It is logged.
@@ -511,7 +501,7 @@ class Trial(Reader):
             absent = [name for name in names if not writer.ledger.named(name)]
             command, loss = requested(writer.ledger, writer.key, reason, head, absent)
             writer.add(command)
-        return _receipt(writer.ledger, f"This copy is now the ledger, with fresh draws. {loss}")
+        return receipt_of(writer.ledger, f"This copy is now the ledger, with fresh draws. {loss}")
 
     def export(self) -> "tuple[pd.DataFrame, pd.DataFrame]":
         """Export the data and the audit trail. They unblind, so this is logged.
@@ -550,27 +540,6 @@ class Trial(Reader):
         self._log_unblinding("roll")
         return super().participant_data(protocol, as_of)
 
-    def _log_unblinding(self, action: str) -> list[str]:
-        """Only a copy is read without an entry. What must then be said of it is returned."""
-        from adaptrial.analysis.replay.protocol_deviations import UNLOGGED
-        from adaptrial.conduct.audit.disclosure import notes_on_copy
-        from adaptrial.conduct.commands.access import Unblind
-
-        with self._reading() as ledger:
-            notes = notes_on_copy(ledger, self.key, unlogged=self.unlogged)
-        if notes is not None:
-            return [UNLOGGED, *notes]
-        self._add(Unblind(action), "")
-        return []
-
-    def _add(self, command: Command[None], done: str) -> Receipt:
-        with self._writing() as writer:
-            writer.add(command)
-        return _receipt(writer.ledger, done)
-
-    def _writing(self, *, mending: str | None = None) -> AbstractContextManager[Writer]:
-        return writing(self.path, self.key, self.operator, self.model, mending=mending)
-
 
 def _system_user() -> str:
     try:
@@ -581,11 +550,6 @@ def _system_user() -> str:
 
 def _listed(names: Iterable[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
-
-
-def _receipt(ledger: LedgerView, done: str) -> Receipt:
-    due = Due.of(ledger)
-    return Receipt(done, due.describe(), due.look, ledger.last.hash)
 
 
 def _assignments(ledger: LedgerView, assigned: list[Assigned]) -> list[Assignment]:

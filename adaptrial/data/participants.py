@@ -1,7 +1,7 @@
 """One real trial's participant table, with what its file or ledger tells beyond that."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from adaptrial.base.arrays import Floats, Integers, Mask
+from adaptrial.base.disposition import Disposition, Screening
 from adaptrial.base.errors import DataError
 from adaptrial.data.columns.covariates import CovariateColumn
 from adaptrial.data.columns.propensities import Log
@@ -54,6 +55,8 @@ class Participants:
     later_log: Floats | None = None  # (participants, later stages): those of the later treatments
     described: Mapping[str, CovariateColumn] = field(default_factory=dict)  # for reports alone
     withdrawn: Mask | None = None  # or lost to follow-up; None if the data do not say
+    dispositions: Sequence[Disposition] | None = None  # None if the data tell of none
+    screening: Screening | None = None
     file_hash: str | None = None
     clipped: tuple[int, ...] = ()  # the rows whose scores lay outside the range
     batches: tuple[int, ...] | None = None  # where each ends, if the file held counts
@@ -135,6 +138,7 @@ class Participants:
             later_log=taken(self.later_log),
             described={name: each._replace(values=each.values[order]) for name, each in described},
             withdrawn=taken(self.withdrawn),
+            dispositions=self.dispositions and [self.dispositions[row] for row in order.tolist()],
             further={name: own.take(order) for name, own in self.further.items()},
         )
 

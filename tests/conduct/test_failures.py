@@ -92,7 +92,7 @@ def test_every_reader_of_a_stale_ledger_is_told(tmp_path, run):
         (lambda content: b"", "is empty"),
         (lambda content: bytes(100) + content[100:], "its first bytes are lost"),
         (lambda content: content[:9000], "altered or damaged"),
-        (lambda content: content[:63] + b"\4" + content[64:], "has format 4"),
+        (lambda content: content[:63] + b"\5" + content[64:], "has format 5"),
         (lambda content: content[:68] + bytes(4) + content[72:], "a database, but not a ledger"),
     ],
 )

@@ -4,25 +4,39 @@ No entry is ever rewritten. An older file takes the current format with its next
 trial keeps the rule for the identity of codes that it began with: its participants, its blocks and
 the data of its looks were told apart by that rule.
 
-Format 3 only adds fields. A file takes it with the first entry that has one, so that a version
-which would overlook the field declines the file. Its trial still goes by the rules of its start.
+Formats 3 and 4 only add fields and kinds of entry. A file takes one with the first entry that needs
+it, so that a version which would overlook the addition declines the file. Its trial still goes by
+the rules of its start.
 """
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from adaptrial.base import codes
 from adaptrial.base.prose import key
 from adaptrial.conduct.storage.codec import JsonObject
 
-FORMAT, EXTENDED_FORMAT = 2, 3
-READABLE = (1, 2, 3)
-# The fields, of an entry that sets the state, that call for format 3.
-EXTENSIONS = (
-    "regime.endpoints",
-    "regime.hypotheses",
-    "regime.verdicts.enrollment_stop",
-    "given.only_events",
-)
+FORMAT = 2
+READABLE = (1, 2, 3, 4)
+
+
+class Additions(NamedTuple):
+    fields: tuple[str, ...] = ()  # as paths in an entry's JSON
+    kinds: tuple[str, ...] = ()  # of entry
+
+
+# What calls for each later format.
+ADDITIONS = {
+    3: Additions(
+        fields=(
+            "regime.endpoints",
+            "regime.hypotheses",
+            "regime.verdicts.enrollment_stop",
+            "given.only_events",
+        )
+    ),
+    4: Additions(),
+}
 
 
 class Codes:

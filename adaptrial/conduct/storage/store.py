@@ -13,7 +13,7 @@ from adaptrial.base.files import drafted, sqlite_uri
 from adaptrial.base.restricted_draw import MOST_FACTORS
 from adaptrial.conduct.storage import failures
 from adaptrial.conduct.storage.entries import Row
-from adaptrial.conduct.storage.formats import EXTENDED_FORMAT, EXTENSIONS, FORMAT, READABLE
+from adaptrial.conduct.storage.formats import ADDITIONS, FORMAT, READABLE, Additions
 
 APPLICATION = 0x41645472
 PATIENCE = 120.0  # seconds to wait for another process
@@ -22,7 +22,6 @@ PATIENCE = 120.0  # seconds to wait for another process
 PARTICIPANT, STRATUM = "json_extract(body, '$.person.id')", "json_extract(body, '$.block.stratum')"
 SETS_STATE = "json_type(body, '$.regime') IS NOT NULL"
 IS_VERSION = f"{SETS_STATE} AND json_extract(body, '$.regime.protocol') = number"
-IS_EXTENDED = " OR ".join(f"json_type(body, '$.{field}') IS NOT NULL" for field in EXTENSIONS)
 # One for each factor of minimization. Each is made when an entry first has that many.
 MARGINS = [f"json_extract(body, '$.margins[{factor}].level')" for factor in range(MOST_FACTORS)]
 MARGIN_INDEXES = [
@@ -40,6 +39,13 @@ SCHEMA = (
     "CREATE TRIGGER no_delete BEFORE DELETE ON entries BEGIN SELECT RAISE(ABORT, "
     "'append only'); END",
 )
+
+
+def _has_any(additions: Additions) -> str:
+    """As a condition on an entry."""
+    kinds = ", ".join(f"'{kind}'" for kind in additions.kinds)
+    fields = (f"json_type(body, '$.{field}') IS NOT NULL" for field in additions.fields)
+    return " OR ".join([f"json_extract(body, '$.kind') IN ({kinds})", *fields])
 
 
 class Store:
@@ -84,8 +90,10 @@ class Store:
 
         An older version then declines the file, and does not take it for an altered one.
         """
-        is_extended = self.latest(f"{SETS_STATE} AND number > ? AND ({IS_EXTENDED})", after)
-        needed = EXTENDED_FORMAT if is_extended else FORMAT
+        needed = max(self.pragma("user_version"), FORMAT)
+        for later, additions in ADDITIONS.items():
+            if later > needed and self.latest(f"number > ? AND ({_has_any(additions)})", after):
+                needed = later
         if self.pragma("user_version") < needed:
             self.connection.execute(f"PRAGMA user_version = {needed}")
 

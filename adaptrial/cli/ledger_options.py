@@ -1,0 +1,53 @@
+"""The group `adaptrial trial`, and the options that its commands share."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import adaptrial as at
+from adaptrial.base.errors import InputError
+from adaptrial.base.prose import key as key_of
+from adaptrial.cli.groups import Without
+from adaptrial.cli.options import KeyFile, Operator
+from adaptrial.cli.user_model import ModelFile, function_in
+
+app = typer.Typer(
+    no_args_is_help=True, rich_markup_mode=None, help="Run a real trial, in a ledger."
+)
+
+Reason = Annotated[str, Option(help="Why. The ledger keeps it.", show_default=False)]
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """A ledger, and the options that open it."""
+
+    path: Annotated[Path, Argument(metavar="LEDGER", help="The trial's file.")]
+    key: KeyFile = None
+    operator: Operator = None
+    model: ModelFile = None
+
+    def open(self, *, unlogged: bool = False) -> "at.Trial":
+        from adaptrial.conduct import Trial  # `at.Trial` would load the models first
+
+        function = None
+        if self.model:
+            function = function_in(self.model, Trial(self.path, key=self.key).protocol)
+        return Trial(
+            self.path, key=self.key, operator=self.operator, model=function, unlogged=unlogged
+        )
+
+
+Unfitted = Annotated[Ledger, Without("model")]  # for a command that computes no posterior
+
+
+def named_values(pairs: list[str] | None, option: str) -> dict[str, Any]:
+    if any("=" not in pair for pair in pairs or ()):
+        raise InputError(f"{option}: write a name and a value, as in {option} age=61.")
+    named = dict(pair.split("=", 1) for pair in pairs or ())
+    if len(set(map(key_of, named))) < len(pairs or ()):
+        raise InputError(f"{option}: a name is given twice. Give each once.")
+    return named
