@@ -51,7 +51,10 @@ class Pooled:
         for name, column in participants.described.items():
             if _tells_the_arm(column.values, participants.arm):
                 problem = f"{name} follows the arm, so it would unblind. Take it out of the list."
-                raise ProtocolError("data.baseline", problem)
+                is_subgroup = name in protocol.analysis.subgroup_columns
+                raise ProtocolError(
+                    "analysis.subgroups" if is_subgroup else "data.baseline", problem
+                )
         time = None
         if schedule.by == "time":
             time = ledger_record.elapsed if ledger_record else elapsed(protocol, participants)

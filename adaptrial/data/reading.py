@@ -53,7 +53,7 @@ def read_participants(protocol: Protocol, data: Data) -> Participants:
     log = read_log(table, protocol.arm_names, arm)
     has_outcome = ~np.isnan(outcomes.as_given)
     covariates = _covariates(table, protocol, has_outcome)
-    others = [n for n in protocol.data.baseline or () if n in table.columns and n not in covariates]
+    others = [name for name in protocol.described if name in table.columns]
     described = {name: read_covariate(table, name) for name in others}
     paths = read_paths(table, protocol.model.structure, has_outcome)
     check_identifiers(table)

@@ -11,6 +11,7 @@ from adaptrial.protocol.scenarios.accrual import Accrual
 from adaptrial.protocol.scenarios.scenario import Scenario
 from adaptrial.protocol.scenarios.varying_truths import Change
 from adaptrial.protocol.schedule import Schedule
+from adaptrial.protocol.subgroups import Subgroup
 
 __all__ = [
     "About",
@@ -24,4 +25,5 @@ __all__ = [
     "Protocol",
     "Scenario",
     "Schedule",
+    "Subgroup",
 ]

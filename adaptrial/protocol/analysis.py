@@ -15,6 +15,8 @@ from adaptrial.estimators.intervals.boundary import ONE_LOOK, Boundary
 from adaptrial.estimators.intervals.multiplicity import Bonferroni, Sidak
 from adaptrial.models import Outcome
 from adaptrial.models.scales import Scale, in_words
+from adaptrial.protocol.landmarks import read_landmarks
+from adaptrial.protocol.subgroups import Subgroup, read_subgroups
 
 Multiplicity = Literal["sidak", "bonferroni", "none"]
 DegreesOfFreedom = Literal["kenward_roger", "satterthwaite"]
@@ -50,6 +52,12 @@ class Analysis(Spec):
     covariates_by_visit : bool, optional
         Gives the covariates and strata an effect of their own at each visit of the mixed model. By
         default each has one effect.
+    subgroups : sequence of str or Subgroup, optional
+        The baseline columns within whose levels each contrast is also estimated, with a test of
+        interaction for each.
+    landmarks : sequence of float, optional
+        The times at which Kaplan–Meier rates are reported, in the outcome's unit. By default up to
+        three round times that follow-up has reached.
 
     Notes
     -----
@@ -89,6 +97,12 @@ class Analysis(Spec):
 
     degrees_of_freedom: Annotated[DegreesOfFreedom, one_of(DegreesOfFreedom)] | None = None
     covariates_by_visit: Flag | None = None
+    subgroups: Annotated[Sequence[Subgroup], PlainValidator(read_subgroups)] | None = None
+    landmarks: Annotated[Sequence[float], PlainValidator(read_landmarks)] | None = None
+
+    @property
+    def subgroup_columns(self) -> list[str]:
+        return [each.column for each in self.subgroups or ()]
 
     @property
     def uses_kenward_roger(self) -> bool:

@@ -28,7 +28,8 @@ def names_in_files(protocol: "Protocol") -> Mapping[str, str]:
     mapped = {key(name) for role, name in (data.columns or {}).items() if role in taken}
     if twice := [name for name in data.baseline or () if key(name) in mapped]:
         raise ProtocolError("data.baseline", f"{twice[0]!r} is no baseline column. Remove it.")
-    others = [*covariates, *(data.baseline or ())]
+    inside("analysis.subgroups", _check_subgroups, protocol, {*map(key, taken), *mapped})
+    others = [*covariates, *protocol.described]
     structure = protocol.model.structure
     if later := [*_later_columns(protocol), *structure.later_propensity_columns]:
         logs = map(propensity_column, protocol.arm_names)
@@ -44,6 +45,16 @@ def names_in_files(protocol: "Protocol") -> Mapping[str, str]:
     return FrozenMap(names | endpoint_columns.further_names(protocol, names))
 
 
+def _check_subgroups(protocol: "Protocol", taken: set[str]) -> None:
+    others = {key(name): name for name in (*protocol.covariates, *(protocol.data.baseline or ()))}
+    taken = taken | {"withdrawn", *map(key, _later_columns(protocol))}
+    for name in protocol.analysis.subgroup_columns:
+        if key(name) in taken or name.startswith("propensity_"):
+            raise ProtocolError("", f"{name!r} is no baseline column. Remove it.")
+        if (spelled := others.get(key(name), name)) != name:
+            raise ProtocolError("", f"{name!r} is spelled {spelled!r} elsewhere. Write that.")
+
+
 def how_to_map(protocol: "Protocol", column: str) -> str:
     """The lines of a protocol that give the file's name for a column."""
     for name, view in protocol.further_views.items():
@@ -55,7 +66,7 @@ def how_to_map(protocol: "Protocol", column: str) -> str:
 
 def is_covariate(protocol: "Protocol", name: str) -> bool:
     """Or another of the user's own columns, which may be named `withdrawn` or `ended`."""
-    own = (*protocol.covariates, *(protocol.data.baseline or ()), *_later_columns(protocol))
+    own = (*protocol.covariates, *protocol.described, *_later_columns(protocol))
     return name in map(key, own)
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from adaptrial.allocation import Minimization
 from adaptrial.base.prose import counted, listing
 from adaptrial.estimators import BiasCorrected, ConcurrentIpw
-from adaptrial.protocol import error_rates, features, limits
+from adaptrial.protocol import error_rates, features, landmarks, limits, subgroups
 from adaptrial.protocol.combination import selects_by_stages
 from adaptrial.protocol.endpoints import early_outcomes, visits
 from adaptrial.protocol.endpoints import prose as endpoint_prose
@@ -38,6 +38,8 @@ def paragraphs(protocol: "Protocol") -> list[str]:
             *describe_combined_inference(protocol),
             *_covariates(protocol),
             *visits.describe(protocol),
+            *subgroups.describe(protocol.analysis.subgroups),
+            *landmarks.describe(protocol),
         ],
     ]
     return [" ".join(filter(None, sentences)) for sentences in parts]

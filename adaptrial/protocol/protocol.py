@@ -561,6 +561,12 @@ class Protocol(Spec):
         return tuple(dict.fromkeys([*own, *self.predictors, *strata, *further]))
 
     @property
+    def described(self) -> Sequence[str]:
+        """The baseline columns that are no covariates. The data need not have them."""
+        listed = dict.fromkeys([*(self.data.baseline or ()), *self.analysis.subgroup_columns])
+        return tuple(name for name in listed if name not in self.covariates)
+
+    @property
     def categorical(self) -> Sequence[str]:
         """The covariates that are categories even if they are numbered."""
         listed = (name for outcome in self.outcomes.values() for name in outcome.categorical or ())

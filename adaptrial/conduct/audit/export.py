@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from adaptrial.base.errors import DataError
-from adaptrial.conduct.audit.participants import described, recorded_values, with_endpoint
+from adaptrial.conduct.audit.participants import recorded_values, with_endpoint
 from adaptrial.conduct.audit.replayer import LedgerReplayer
 from adaptrial.conduct.commands.dispatch import command_in
 from adaptrial.conduct.commands.wording import by_arm
@@ -40,7 +40,7 @@ def data_file(replayer: LedgerReplayer) -> pd.DataFrame:
         "participant": [participant.name for participant in participants],
         "arm": [participant.arm for participant in participants],
     }
-    others = (*protocol.covariates, *described(protocol), *later)
+    others = (*protocol.covariates, *protocol.described, *later)
     parts = [
         pd.DataFrame(columns),
         *(_written_outcomes(participants, *each) for each in protocol.outcomes.items()),

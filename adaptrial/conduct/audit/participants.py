@@ -89,14 +89,9 @@ def date_roles(protocol: Protocol) -> list[str]:
     return ["enrolled"] if is_covariate(protocol, later) else ["enrolled", later]
 
 
-def described(protocol: Protocol) -> list[str]:
-    """The baseline columns that are no covariates."""
-    return [name for name in protocol.data.baseline or () if name not in protocol.covariates]
-
-
 def described_columns(ledger: LedgerView) -> dict[str, CovariateColumn]:
-    """Those of them that anyone has."""
-    columns = {name: baseline_column(ledger, name) for name in described(ledger.protocol)}
+    """The baseline columns that are no covariates, and that anyone has."""
+    columns = {name: baseline_column(ledger, name) for name in ledger.protocol.described}
     return {name: each for name, each in columns.items() if not np.isnan(each.values).all()}
 
 

@@ -1,6 +1,7 @@
 """Which changes to a protocol an amendment may make, and those that one made, in words."""
 
 from collections.abc import Iterator
+from itertools import product
 from typing import Any
 
 from adaptrial.base.errors import LedgerError
@@ -48,12 +49,14 @@ def _rules(protocol: Protocol) -> tuple[object, ...]:
 
 
 def only_describes(old: Protocol, new: Protocol) -> bool:
-    """Whether it only adds endpoints, or lists categories such as a new site.
+    """Whether it only adds endpoints, changes summaries, or lists categories such as a new site.
 
     Unless that changes the rules, it changes how nobody is assigned.
     """
     # Not their short forms, as an added endpoint can change what goes without saying.
     before, after = canonical_form(old), canonical_form(new)
+    for each, summary in product((before, after), ("subgroups", "landmarks")):
+        each["analysis"].pop(summary, None)
     kept = [each for each in after.pop("endpoints", None) or () if each["name"] in old.views]
     if kept != (before.pop("endpoints", None) or []):
         return False

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from adaptrial.conduct.audit.participants import date_roles, described, with_endpoint
+from adaptrial.conduct.audit.participants import date_roles, with_endpoint
 from adaptrial.conduct.commands.participants import LOST, is_lost
 from adaptrial.conduct.commands.record import Record, corrections
 from adaptrial.conduct.intake.date_columns import read_dates
@@ -241,7 +241,7 @@ def _check_steps(table: Table, protocol: Protocol, participants: list[Participan
 def _baseline(table: Table, ledger: LedgerView) -> dict[str, list[Value]]:
     """The covariates, and the columns that only describe."""
     protocol, columns = ledger.protocol, {}
-    for name in (*protocol.covariates, *described(protocol)):
+    for name in (*protocol.covariates, *protocol.described):
         if name not in table.columns:
             continue
         if name in protocol.covariates:

@@ -16,7 +16,8 @@ def check_before_look(writer: Writer, *, decides: bool) -> None:
     if not ledger.counts.randomized:
         return
     assumed = protocol.data.assume or ()
-    if decides and protocol.covariates:  # which may be recorded or corrected after randomization
+    # Baseline columns may be recorded or corrected after randomization.
+    if decides and (protocol.covariates or protocol.analysis.subgroups):
         described = replace(participants_of(ledger), described=described_columns(ledger))
         check_baseline(protocol, described, assumed)
     # Only times to an event need their dates, for which the whole ledger must be replayed.

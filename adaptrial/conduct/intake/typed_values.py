@@ -7,7 +7,7 @@ import pandas as pd
 
 from adaptrial.base.errors import DataError
 from adaptrial.base.prose import key, suggestion
-from adaptrial.conduct.audit.participants import date_roles, described
+from adaptrial.conduct.audit.participants import date_roles
 from adaptrial.data.parsing.spelling import typed_outcome
 from adaptrial.data.parsing.table import Table
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
@@ -62,7 +62,7 @@ def _spellings(protocol: Protocol, endpoint: str) -> dict[str, str]:
     columns = [column_of(name, role) for name, own in roles.items() for role in own]
     if endpoint != PRIMARY_ENDPOINT:  # so that no plain name goes to the primary endpoint
         columns = [column for column in columns if column not in roles[PRIMARY_ENDPOINT]]
-    columns += ["enrolled", *protocol.covariates, *described(protocol)]
+    columns += ["enrolled", *protocol.covariates, *protocol.described]
     found = {column: column for column in columns}
     found |= {visit: name for visit, name in _last_visits(protocol).items() if name in found}
     found |= {role: column_of(endpoint, role) for role in roles[endpoint]}

@@ -20,7 +20,7 @@ def settle_placeholders(table: Table, protocol: Protocol) -> None:
     missing = protocol.data.missing_codes(protocol.outcome)
     unlisted = [
         name
-        for name in dict.fromkeys([*protocol.covariates, *(protocol.data.baseline or ())])
+        for name in (*protocol.covariates, *protocol.described)
         if name in _of_text(table) and not protocol.categories.get(name)
     ]
     unsettled = [name for name in unlisted if "" not in missing.get(name, ())]

@@ -69,6 +69,7 @@ def _baseline_lists(protocol: "Protocol") -> Iterator[tuple[str, Sequence[str] |
     yield "analysis.covariates", protocol.analysis.covariates
     yield "allocation.strata", protocol.allocation.strata
     yield "data.baseline", protocol.data.baseline
+    yield "analysis.subgroups", protocol.analysis.subgroup_columns
 
 
 def further_names(protocol: "Protocol", others: Mapping[str, str]) -> dict[str, str]:

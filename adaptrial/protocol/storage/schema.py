@@ -32,6 +32,7 @@ from adaptrial.protocol.arm import Arm
 from adaptrial.protocol.endpoints.endpoint import Endpoint
 from adaptrial.protocol.protocol import Protocol
 from adaptrial.protocol.storage.migration import FORMAT
+from adaptrial.protocol.subgroups import Subgroup
 
 Schema = dict[str, Any]
 
@@ -132,7 +133,7 @@ def _reference(kind: type, named: Schema) -> Schema:
         }
     if kind is Endpoint:
         return {"anyOf": [_endpoint(family, named) for family in OUTCOMES]}
-    each: list[Schema] = [{"type": "string"}] if kind is Arm else []
+    each: list[Schema] = [{"type": "string"}] if kind in (Arm, Subgroup) else []
     for cls in _CHOICES.get(kind, (kind,)):
         if cls.__name__ not in named:
             named[cls.__name__] = _table(cls, named)
