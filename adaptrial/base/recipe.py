@@ -10,6 +10,11 @@ from typing import Any, Protocol, runtime_checkable
 _OPTIONS = {"methods": "method", "estimators": "method", "scenarios": "scenario"}
 
 
+def sources_of(data: Any) -> list[Any]:
+    """Data are one source or a list of them."""
+    return list(data) if isinstance(data, list | tuple) else [data]
+
+
 @dataclass(frozen=True, eq=False)
 class Recipe:
     """`at.<function>(protocol, data, **options)`. An option that is None or False is left out."""

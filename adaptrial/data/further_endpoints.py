@@ -60,6 +60,7 @@ def table_for(table: Table, protocol: Protocol, endpoint: str) -> Table:
         table,
         columns={role: table.columns[name] for role, name in own.items() if name in table.columns},
         value_labels={role: labels[name] for role, name in own.items() if name in labels},
+        origins={role: table.origins[name] for role, name in own.items() if name in table.origins},
         map_heading=f"[data.endpoints.{endpoint}]",
     )
 

@@ -23,6 +23,7 @@ from adaptrial.base.spec import (
 )
 from adaptrial.models import Outcome
 from adaptrial.protocol.assumptions import read_assumptions
+from adaptrial.protocol.where import Where, read_codes
 
 Spellings = Mapping[str, tuple[str, ...]]
 
@@ -45,14 +46,6 @@ def propensity_column(arm: str) -> str:
     return f"propensity_{arm}"
 
 
-def _spelled(value: Any) -> tuple[str, ...]:
-    values = value if isinstance(value, list | tuple) else [value]
-    if not values or not all(isinstance(each, str | int | float) for each in values):
-        raise refusal("what the file has, or a list of such", value)
-    texts = (f"{each:.15g}" if isinstance(each, float) else str(each) for each in values)
-    return tuple(parse(Name, text) if text.strip() else "" for text in texts)
-
-
 def _encoding(value: Any) -> str:
     try:
         "a".encode(parse(Name, value))
@@ -64,11 +57,11 @@ def _encoding(value: Any) -> str:
 def _spellings(value: Any) -> Spellings:
     if not isinstance(value, Mapping):
         raise refusal("a table from this protocol's names to the file's", value)
-    return FrozenMap({parse(Name, str(k)): inside(str(k), _spelled, v) for k, v in value.items()})
+    return FrozenMap({parse(Name, str(k)): inside(str(k), read_codes, v) for k, v in value.items()})
 
 
 def _missing(value: Any) -> Spellings | tuple[str, ...]:
-    return _spellings(value) if isinstance(value, Mapping) else _spelled(value)
+    return _spellings(value) if isinstance(value, Mapping) else read_codes(value)
 
 
 @spec
@@ -84,12 +77,16 @@ class EndpointMap(Spec):
         The file's code or codes for each of its values.
     missing : sequence or mapping, optional
         The codes for an outcome that is not known, or such codes by column.
+    where : mapping, optional
+        The value or values of some columns in its records, such as `{"PARAMCD": "PFS"}`. A
+        participant who has no such record has a missing outcome.
     """
 
     _: KW_ONLY
     columns: Annotated[Mapping[Name, Name], Frozen] | None = None
     outcomes: Annotated[Any, PlainValidator(_spellings)] | None = None
     missing: Annotated[Any, PlainValidator(_missing)] | None = None
+    where: Where | None = None
 
     def check(self, outcome: Outcome) -> None:
         _check_outcome_map(self, outcome, outcome_roles(outcome))
@@ -121,7 +118,14 @@ class DataMap(Spec):
         "current_censoring", "censored_at_last_assessment", "events_not_favored" or
         "baseline_covariates".
     endpoints : mapping of str to table, optional
-        The `columns`, `outcomes` and `missing` of each further endpoint, by its name.
+        The `columns`, `outcomes`, `missing` and `where` of each further endpoint, by its name.
+    where : mapping, optional
+        The value or values that some columns must have, such as `{"PARAMCD": "OS", "ITTFL": "Y"}`.
+        A column that describes the participant selects participants. Any other selects the
+        outcome's records, and a participant who has no such record has a missing outcome.
+    baseline_where : mapping, optional
+        The same for the records from which a baseline column is read, if it was measured again
+        later.
 
     Examples
     --------
@@ -146,12 +150,18 @@ class DataMap(Spec):
     endpoints: (
         Annotated[Mapping[Name, Annotated[EndpointMap, table(EndpointMap)]], Frozen] | None
     ) = None
+    where: Where | None = None
+    baseline_where: Where | None = None
 
     def for_endpoint(self, name: str) -> Self:
         """With a further endpoint's columns and codes in place of all others."""
         own = (self.endpoints or {}).get(name) or EndpointMap()
         return self.with_unchecked(
-            columns=own.columns, outcomes=own.outcomes, missing=own.missing, endpoints=None
+            columns=own.columns,
+            outcomes=own.outcomes,
+            missing=own.missing,
+            where=own.where,
+            endpoints=None,
         )
 
     def column_names(

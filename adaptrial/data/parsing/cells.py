@@ -29,7 +29,11 @@ LARGEST = 1e100  # of a number, or of 1 over a time or an exposure
 
 def texts(table: Table, role: str) -> tuple[Integers, pd.Index]:
     """Each cell's place among the column's distinct values, and those values as text."""
-    codes, values = pd.factorize(table.columns[role], use_na_sentinel=False)
+    return distinct(table.columns[role])
+
+
+def distinct(column: pd.Series) -> tuple[Integers, pd.Index]:
+    codes, values = pd.factorize(column, use_na_sentinel=False)
     spelled = [v.strip() if isinstance(v, str) else _text(v) for v in values.tolist()]
     return codes, pd.Index(spelled, dtype=object)
 
@@ -71,7 +75,8 @@ def numbers(table: Table, role: str, expects: str, words: Mapping[str, float] = 
     column = table.columns[role]
     if pd.api.types.is_numeric_dtype(column):
         return column.to_numpy(dtype=float, na_value=np.nan)
-    if table.separator not in (None, ",") or (table.separator and role in WHOLE_ROLES):
+    separator = table.separator_of(role)
+    if separator not in (None, ",") or (separator and role in WHOLE_ROLES):
         _check_points(table, role)
     with suppress(ValueError, TypeError):  # the usual column needs none of what follows
         codes, cells = pd.factorize(column.to_numpy(dtype=object))
@@ -100,9 +105,9 @@ def _check_points(table: Table, role: str) -> None:
     grouped = np.asarray(spelled.str.fullmatch(r"[+-]?[1-9]\d{0,2}\.\d{3}"))
     if not grouped.any() or spelled.str.contains(",").any():
         return
-    others = [texts(table, own)[1] for own in table.columns]
+    others = [texts(table, own)[1] for own in table.beside(role)]
     point, comma = (any(t.str.fullmatch(_DECIMAL[mark]).any() for t in others) for mark in ".,")
-    if not point and (comma or table.separator == ";" or role in WHOLE_ROLES):
+    if not point and (comma or table.separator_of(role) == ";" or role in WHOLE_ROLES):
         problem = "this point may mark thousands. Write 1234 for a thousand, or else 1.2340."
         table.complain(role, grouped[codes], problem)
 

@@ -203,7 +203,7 @@ def _midnights(
 
 def _orders_shown(table: Table, role: str) -> tuple[bool, bool]:
     """Whether some date in the file must have its day first, and whether some its month."""
-    dated = [own for own in table.columns if own in (role, *DATE_ROLES)]
+    dated = [own for own in table.beside(role) if own in (role, *DATE_ROLES)]
     first, second = np.hstack(
         [_day_and_month(_split(cells.texts(table, own)[1])[0]) for own in dated]
     )

@@ -47,6 +47,8 @@ def respell(table: Table, protocol: Protocol) -> None:
         table.complain("censored", flag < 0, f"must be {expects}.")
         name = table.columns["censored"].name
         table.columns["event"] = pd.Series(np.where(np.isnan(flag), np.nan, flag == 0), name=name)
+        if "censored" in table.origins:
+            table.origins["event"] = table.origins["censored"]
 
 
 def _are_empty(table: Table, role: str) -> Mask:

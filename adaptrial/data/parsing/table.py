@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -34,7 +34,23 @@ SITES = ("siteid", "site", "center", "centre", "redcap_data_access_group")
 _TELLTALES = (*IDENTIFIERS, PARAMETER, *VISITS, *SITES)
 _STAND_INS = {"outcome": ("n",), "event": ("censored",), "time": ("ended",)}
 
-Data: TypeAlias = pd.DataFrame | str | PathLike[str]
+Source: TypeAlias = pd.DataFrame | str | PathLike[str]
+Data: TypeAlias = Source | Sequence[Source]
+
+
+class Origin(NamedTuple):
+    """Where each cell of a joined column was read."""
+
+    files: Sequence["Table"]
+    file: Integers  # a place in `files`
+    row: Integers  # in that file; 0 if it has no record of the participant
+
+    def take(self, rows: Integers) -> "Origin":
+        return Origin(self.files, self.file[rows], self.row[rows])
+
+    @property
+    def read_from(self) -> set[int]:
+        return set(self.file.tolist())
 
 
 @dataclass
@@ -52,6 +68,9 @@ class Table:
     value_labels: dict[str, Mapping[object, str]] = field(default_factory=dict)  # SPSS's or Stata's
     telltales: dict[str, pd.Series] = field(default_factory=dict)
     map_heading: str = "[data]"  # of the protocol's table that maps the outcome's codes
+    origins: dict[str, Origin] = field(default_factory=dict)  # of the columns that were joined
+    names_participants: bool = False  # in its complaints
+    left_out: frozenset[str] = frozenset()  # the identities of those who are not in the trial
 
     def with_columns(self, columns: dict[str, pd.Series]) -> "Table":
         """Its problems stay this table's."""
@@ -62,18 +81,55 @@ class Table:
             {name: column.iloc[rows] for name, column in each.items()}
             for each in (self.columns, self.telltales)
         )
-        return replace(self, columns=columns, telltales=telltales, rows=self.rows[rows])
+        origins = {role: origin.take(rows) for role, origin in self.origins.items()}
+        return replace(
+            self, columns=columns, telltales=telltales, rows=self.rows[rows], origins=origins
+        )
+
+    def rows_of(self, role: str) -> Integers:
+        """In the file that has this column."""
+        return self.origins[role].row if role in self.origins else self.rows
+
+    def separator_of(self, role: str) -> str | None:
+        """Of several, the one that leaves most doubt about the decimal mark."""
+        if (origin := self.origins.get(role)) is None:
+            return self.separator
+        found = {origin.files[place].separator for place in origin.read_from}
+        return next((each for each in ";\t| ," if each in found), None)
+
+    def beside(self, role: str) -> list[str]:
+        """The columns from its own file, which alone can show how that writes numbers and dates."""
+        if role not in self.origins:
+            return list(self.columns)
+        own, origins = self.origins[role].read_from, self.origins
+        return [r for r in self.columns if r not in origins or origins[r].read_from == own]
 
     def complain(self, role: str, bad: Mask, problem: str) -> None:
         """Record a problem with some cells of a column, if there are any."""
         if bad.any():
-            column, rows = self.columns[role], pd.unique(self.rows[bad])
+            column = self.columns[role]
             texts = [_shown(value) for value in column[bad].iloc[:1000].unique()]
             values = listing(map(repr, texts), most=4)
             self.problems.append(
-                f"{'row' if len(rows) == 1 else 'rows'} {listing(rows.tolist(), most=6)}, column "
-                f"{str(column.name)!r} ({values}): {problem}{self._cause(texts)}"
+                f"{self.place(role, bad)}, column {str(column.name)!r} ({values}): "
+                f"{problem}{self._cause(texts)}"
             )
+
+    def place(self, role: str, cells: Mask) -> str:
+        """Such as "adtte.xpt, rows 3 and 5 (participants P003 and P005)"."""
+        if (origin := self.origins.get(role)) is None:
+            places = [_rows(self.rows[cells])]
+        else:
+            places = [
+                (f"{origin.files[place].source}, " if len(origin.files) > 1 else "")
+                + _rows(origin.row[cells & (origin.file == place)])
+                for place in np.unique(origin.file[cells])
+            ]
+        if role == "participant" or not (self.names_participants and "participant" in self.columns):
+            return "; ".join(places)
+        names = [_shown(name) for name in self.columns["participant"][cells].unique()]
+        noun = "participant" if len(names) == 1 else "participants"
+        return f"{'; '.join(places)} ({noun} {listing(names, most=6)})"
 
     def _cause(self, texts: Sequence[str]) -> str:
         if UNCALCULATED in texts:
@@ -93,6 +149,13 @@ class Table:
             raise DataError(f"{self.source}: {len(problems)} problems.{lines}")
 
 
+def _rows(numbers: Integers) -> str:
+    rows = pd.unique(numbers[numbers > 0]).tolist()
+    if not rows:
+        return "no row"
+    return f"{'row' if len(rows) == 1 else 'rows'} {listing(rows, most=6)}"
+
+
 def _shown(value: object) -> str:
     return str(value).removesuffix(".0" if isinstance(value, float) else "")[:40]
 
@@ -102,6 +165,13 @@ def read_table(data: Data, protocol: Protocol, required: Sequence[str]) -> Table
 
     The header is the row that names the most of `required`; `require` insists on them.
     """
+    return read_source(data, protocol, required)[0]
+
+
+def read_source(
+    data: Data, protocol: Protocol, required: Sequence[str], more: Sequence[str] = ()
+) -> tuple[Table, Sheet]:
+    """That table, and the same rows under the file's own names, with any of `more` columns."""
     names, data_map = protocol.column_names, protocol.data
     if isinstance(data, pd.DataFrame):
         try:
@@ -114,7 +184,8 @@ def read_table(data: Data, protocol: Protocol, required: Sequence[str]) -> Table
         groups = [
             [names[r] for r in (role, *_STAND_INS.get(role, ())) if r in names] for role in required
         ]
-        wanted = Wanted(groups, [*names.values(), *_TELLTALES], data_map.sheet, data_map.encoding)
+        every = [*names.values(), *_TELLTALES, *more]
+        wanted = Wanted(groups, every, data_map.sheet, data_map.encoding)
         sheet = read_sheet(Path(data), content, wanted)
         table = Table(
             str(data),
@@ -140,7 +211,9 @@ def read_table(data: Data, protocol: Protocol, required: Sequence[str]) -> Table
     for name in set(_TELLTALES).intersection(header).difference(in_use):
         table.telltales[name] = frame.iloc[:, header.index(name)]
     is_heading = heading_rows(table.columns, len(table.rows), protocol)
-    return table.take(np.flatnonzero(~is_heading)) if is_heading.any() else table
+    if not is_heading.any():
+        return table, sheet
+    return table.take(np.flatnonzero(~is_heading)), replace(sheet, frame=frame[~is_heading])
 
 
 def require(table: Table, protocol: Protocol, roles: Iterable[str]) -> None:
