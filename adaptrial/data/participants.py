@@ -12,6 +12,7 @@ from adaptrial.base.arrays import Floats, Integers, Mask
 from adaptrial.base.disposition import Disposition, Screening
 from adaptrial.base.errors import DataError
 from adaptrial.data.columns.covariates import CovariateColumn
+from adaptrial.data.columns.flags import Flags
 from adaptrial.data.columns.propensities import Log
 from adaptrial.engine.table.endpoint_values import EndpointValues, EventTimes, Measurements
 from adaptrial.engine.table.participant_table import ParticipantTable
@@ -54,6 +55,7 @@ class Participants:
     log: Log | None = None  # the allocation probabilities that the data state
     later_log: Floats | None = None  # (participants, later stages): those of the later treatments
     described: Mapping[str, CovariateColumn] = field(default_factory=dict)  # for reports alone
+    flags: Flags = field(default_factory=dict)  # the columns that define analysis sets
     withdrawn: Mask | None = None  # or lost to follow-up; None if the data do not say
     dispositions: Sequence[Disposition] | None = None  # None if the data tell of none
     screening: Screening | None = None
@@ -137,6 +139,7 @@ class Participants:
             log=self.log and self.log.take(order),
             later_log=taken(self.later_log),
             described={name: each._replace(values=each.values[order]) for name, each in described},
+            flags={name: values[order] for name, values in self.flags.items()},
             withdrawn=taken(self.withdrawn),
             dispositions=self.dispositions and [self.dispositions[row] for row in order.tolist()],
             further={name: own.take(order) for name, own in self.further.items()},

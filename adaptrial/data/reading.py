@@ -17,6 +17,7 @@ from adaptrial.data.columns.covariates import (
     read_covariate,
     read_planned,
 )
+from adaptrial.data.columns.flags import read_flags
 from adaptrial.data.columns.identifiers import check_identifiers, check_unmapped
 from adaptrial.data.columns.outcomes import Outcomes, check_blanks
 from adaptrial.data.columns.paths import read_paths
@@ -55,6 +56,7 @@ def read_participants(protocol: Protocol, data: Data) -> Participants:
     covariates = _covariates(table, protocol, has_outcome)
     others = [name for name in protocol.described if name in table.columns]
     described = {name: read_covariate(table, name) for name in others}
+    flags = read_flags(table, protocol)
     paths = read_paths(table, protocol.model.structure, has_outcome)
     check_identifiers(table)
     check_unmapped(table, arm)
@@ -66,6 +68,7 @@ def read_participants(protocol: Protocol, data: Data) -> Participants:
         file_hash=table.file_hash,
         batches=None if batches is None else tuple(batches.tolist()),
         described=described,
+        flags=flags,
         withdrawn=withdrawn,
         further={
             name: _participants(table, protocol.for_endpoint(name), arm, *found, {}, {})

@@ -1,8 +1,8 @@
 """The prespecified analysis."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, PlainValidator
 
@@ -15,6 +15,7 @@ from adaptrial.estimators.intervals.boundary import ONE_LOOK, Boundary
 from adaptrial.estimators.intervals.multiplicity import Bonferroni, Sidak
 from adaptrial.models import Outcome
 from adaptrial.models.scales import Scale, in_words
+from adaptrial.protocol.analysis_sets import read_sets
 from adaptrial.protocol.landmarks import read_landmarks
 from adaptrial.protocol.subgroups import Subgroup, read_subgroups
 
@@ -58,6 +59,11 @@ class Analysis(Spec):
     landmarks : sequence of float, optional
         The times at which Kaplan–Meier rates are reported, in the outcome's unit. By default up to
         three round times that follow-up has reached.
+    sets : mapping of str to table, optional
+        Analysis sets, each with the value or values that its members have in some columns, such as
+        `{"per_protocol": {"PPROTFL": "Y"}}`. They replace the default definitions of
+        "intention_to_treat", "modified_intention_to_treat", "per_protocol" and "safety", or add
+        other sets. The primary analysis and the rules still read everyone who was randomized.
 
     Notes
     -----
@@ -99,6 +105,11 @@ class Analysis(Spec):
     covariates_by_visit: Flag | None = None
     subgroups: Annotated[Sequence[Subgroup], PlainValidator(read_subgroups)] | None = None
     landmarks: Annotated[Sequence[float], PlainValidator(read_landmarks)] | None = None
+    sets: Annotated[Mapping[str, Mapping[str, Any]], PlainValidator(read_sets)] | None = None
+
+    @property
+    def set_columns(self) -> list[str]:
+        return list(dict.fromkeys(name for own in (self.sets or {}).values() for name in own))
 
     @property
     def subgroup_columns(self) -> list[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from adaptrial.base.disposition import Disposition
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import key
 from adaptrial.base.spec import FrozenMap, inside
@@ -39,6 +40,7 @@ def names_in_files(protocol: "Protocol") -> Mapping[str, str]:
             raise ProtocolError("stages", problem)
         others += later
     others += visits.own_columns(protocol, [*taken, *others])
+    others += inside("analysis.sets", _set_columns, protocol, {*map(key, taken), *mapped})
     endpoint_columns.check_not_at_top(protocol)
     endpoint_columns.check_not_baseline(protocol)
     names = inside("data", data.column_names, outcome, protocol.arm_names, others)
@@ -53,6 +55,21 @@ def _check_subgroups(protocol: "Protocol", taken: set[str]) -> None:
             raise ProtocolError("", f"{name!r} is no baseline column. Remove it.")
         if (spelled := others.get(key(name), name)) != name:
             raise ProtocolError("", f"{name!r} is spelled {spelled!r} elsewhere. Write that.")
+
+
+def _set_columns(protocol: "Protocol", taken: set[str]) -> list[str]:
+    """Those that are no baseline columns as well."""
+    baseline = (*protocol.covariates, *protocol.described)
+    spellings = {key(name): name for name in baseline}
+    reserved = *COUNT_ROLES, *Disposition._fields, "withdrawn", *_later_columns(protocol)
+    reserved += *protocol.outcome.follow_up.optional_roles, *visits.own_columns(protocol)
+    taken = {*taken, *map(key, reserved)} - spellings.keys()
+    for name in protocol.analysis.set_columns:
+        if key(name) in taken or name.startswith("propensity_"):
+            raise ProtocolError("", f"{name!r} has a meaning of its own. Use a column of flags.")
+        if (spelled := spellings.setdefault(key(name), name)) != name:
+            raise ProtocolError("", f"{name!r} is spelled {spelled!r} elsewhere. Write that.")
+    return [name for name in protocol.analysis.set_columns if name not in baseline]
 
 
 def how_to_map(protocol: "Protocol", column: str) -> str:

@@ -40,7 +40,7 @@ def data_file(replayer: LedgerReplayer) -> pd.DataFrame:
         "participant": [participant.name for participant in participants],
         "arm": [participant.arm for participant in participants],
     }
-    others = (*protocol.covariates, *protocol.described, *later)
+    others = (*protocol.covariates, *protocol.described, *protocol.analysis.set_columns, *later)
     parts = [
         pd.DataFrame(columns),
         *(_written_outcomes(participants, *each) for each in protocol.outcomes.items()),

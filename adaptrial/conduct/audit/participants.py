@@ -10,6 +10,7 @@ from adaptrial.base.prose import key
 from adaptrial.conduct.storage.records import Participant, Value
 from adaptrial.conduct.storage.view import LedgerView
 from adaptrial.data.columns.covariates import CovariateColumn
+from adaptrial.data.columns.flags import Flags
 from adaptrial.data.participants import NO_DATES, Dates, Participants
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.protocol import Protocol
@@ -93,6 +94,14 @@ def described_columns(ledger: LedgerView) -> dict[str, CovariateColumn]:
     """The baseline columns that are no covariates, and that anyone has."""
     columns = {name: baseline_column(ledger, name) for name in ledger.protocol.described}
     return {name: each for name, each in columns.items() if not np.isnan(each.values).all()}
+
+
+def flags_of(ledger: LedgerView) -> Flags:
+    def text(value: Value) -> str:
+        return f"{value:.15g}" if isinstance(value, float) else str("" if value is None else value)
+
+    columns = ledger.protocol.analysis.set_columns
+    return {n: np.array(list(map(text, recorded_values(ledger, n))), object) for n in columns}
 
 
 def baseline_column(ledger: LedgerView, name: str) -> CovariateColumn:

@@ -20,6 +20,7 @@ from adaptrial.conduct.audit.dating import Datings
 from adaptrial.conduct.audit.disclosure import Disclosures
 from adaptrial.conduct.audit.participants import (
     described_columns,
+    flags_of,
     participants_of,
     recorded_values,
 )
@@ -189,6 +190,7 @@ class LedgerReplayer:
             log=Log(every_arm[np.arange(len(found)), found.arm], every_arm, 0.0),
             later_log=None if record.later_stages is None else record.later_stages[0],
             described=described_columns(ledger),
+            flags=flags_of(ledger),
         )
         late = set(self.entered_late)
         rows = [row for row, identity in enumerate(ledger.participants) if identity in late]

@@ -55,7 +55,7 @@ def only_describes(old: Protocol, new: Protocol) -> bool:
     """
     # Not their short forms, as an added endpoint can change what goes without saying.
     before, after = canonical_form(old), canonical_form(new)
-    for each, summary in product((before, after), ("subgroups", "landmarks")):
+    for each, summary in product((before, after), ("subgroups", "landmarks", "sets")):
         each["analysis"].pop(summary, None)
     kept = [each for each in after.pop("endpoints", None) or () if each["name"] in old.views]
     if kept != (before.pop("endpoints", None) or []):

@@ -23,6 +23,7 @@ from adaptrial.conduct.intake.outcome_columns import (
 from adaptrial.conduct.storage.records import Participant, Value, Values
 from adaptrial.conduct.storage.view import LedgerView, StoredView
 from adaptrial.data.columns.covariates import read_covariate, read_planned
+from adaptrial.data.columns.flags import read_flags
 from adaptrial.data.columns.outcomes import outcome_columns
 from adaptrial.data.columns.paths import read_step
 from adaptrial.data.parsing import cells
@@ -62,7 +63,8 @@ def table_of_outcomes(protocol: Protocol, data: Data) -> Table:
     each = protocol.outcomes.items()
     columns = (column_of(name, role) for name, family in each for role in family.columns)
     table = read_table(data, protocol, ("participant", *columns))
-    if not (endpoints_in(table, protocol) or table.columns.keys() & own_columns(protocol)):
+    others = {*own_columns(protocol), *protocol.analysis.set_columns}
+    if not (endpoints_in(table, protocol) or table.columns.keys() & others):
         require(table, protocol, ["participant", *outcome_columns(table, protocol)])
     return table
 
@@ -239,8 +241,10 @@ def _check_steps(table: Table, protocol: Protocol, participants: list[Participan
 
 
 def _baseline(table: Table, ledger: LedgerView) -> dict[str, list[Value]]:
-    """The covariates, and the columns that only describe."""
-    protocol, columns = ledger.protocol, {}
+    """The covariates, and the columns that only describe or define analysis sets."""
+    protocol = ledger.protocol
+    flags = read_flags(table, protocol).items()
+    columns: Columns = {name: [text or None for text in texts] for name, texts in flags}
     for name in (*protocol.covariates, *protocol.described):
         if name not in table.columns:
             continue

@@ -63,6 +63,7 @@ def _spellings(protocol: Protocol, endpoint: str) -> dict[str, str]:
     if endpoint != PRIMARY_ENDPOINT:  # so that no plain name goes to the primary endpoint
         columns = [column for column in columns if column not in roles[PRIMARY_ENDPOINT]]
     columns += ["enrolled", *protocol.covariates, *protocol.described]
+    columns += protocol.analysis.set_columns
     found = {column: column for column in columns}
     found |= {visit: name for visit, name in _last_visits(protocol).items() if name in found}
     found |= {role: column_of(endpoint, role) for role in roles[endpoint]}

@@ -1,0 +1,1 @@
+"""Who is analyzed, and what else befell them: analysis sets, the flow, and adverse events."""
