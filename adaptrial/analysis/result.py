@@ -327,6 +327,7 @@ def shared_notes(replay: Replay, fitted: FittedModel) -> Iterator[str]:
     participants, outcome = replay.participants, replay.protocol.outcome
     if replay.whole is None:
         yield from stated(replay)
+        yield from participants.notes
     if participants.clipped:
         clipped = participants.clipped
         rows = f"{'row' if len(clipped) == 1 else 'rows'} {listing(clipped, most=8)}"

@@ -116,7 +116,8 @@ class TrialFollowUp(ABC):
         if not entered:
             raise DataError(f"as_of: nobody had been enrolled by {as_of}. Give a later date.")
         further = {own.endpoint: own.as_of(as_of) for own in self.further}
-        return replace(self._cut(moment, entered), cut_at=moment.start, further=further)
+        cut = replace(self._cut(moment, entered), cut_at=moment.start, further=further)
+        return cut.with_dispositions_before(moment.before) if moment.is_date else cut
 
     def _groups(self) -> dict[str, Mask]:
         """The trial and each arm, by the words that say which."""

@@ -59,6 +59,7 @@ class Participants:
     withdrawn: Mask | None = None  # or lost to follow-up; None if the data do not say
     dispositions: Sequence[Disposition] | None = None  # None if the data tell of none
     screening: Screening | None = None
+    notes: tuple[str, ...] = ()  # on how the data were read
     file_hash: str | None = None
     clipped: tuple[int, ...] = ()  # the rows whose scores lay outside the range
     batches: tuple[int, ...] | None = None  # where each ends, if the file held counts
@@ -144,6 +145,17 @@ class Participants:
             dispositions=self.dispositions and [self.dispositions[row] for row in order.tolist()],
             further={name: own.take(order) for name, own in self.further.items()},
         )
+
+    def with_dispositions_before(self, day: float) -> Self:
+        """Without what is dated on that day or later. Those who left later are still followed."""
+        found = replace(self, screening=self.screening and self.screening.before(day))
+        if self.dispositions is None:
+            return found
+        then = [each.before(day) for each in self.dispositions]
+        pairs = zip(self.dispositions, then, strict=True)
+        left_later = np.array([now.has_left and not own.has_left for now, own in pairs], bool)
+        withdrawn = None if self.withdrawn is None else self.withdrawn & ~left_later
+        return replace(found, dispositions=then, withdrawn=withdrawn)
 
     def with_values(self, values: EndpointValues) -> Self:
         """With another column for the primary endpoint."""

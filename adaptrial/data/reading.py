@@ -10,6 +10,7 @@ from adaptrial.base.arrays import Integers, Mask
 from adaptrial.base.codes import Codebook
 from adaptrial.base.errors import DataError
 from adaptrial.base.prose import suggestion
+from adaptrial.base.recipe import sources_of
 from adaptrial.data.columns.covariates import (
     MOST_COLUMNS,
     CovariateColumn,
@@ -23,6 +24,11 @@ from adaptrial.data.columns.outcomes import Outcomes, check_blanks
 from adaptrial.data.columns.paths import read_paths
 from adaptrial.data.columns.propensities import read_log
 from adaptrial.data.columns.timing import OutcomeReader, Timing, is_timed
+from adaptrial.data.disposition.columns import read_dispositions, set_aside_unrelated
+from adaptrial.data.disposition.consent import withhold
+from adaptrial.data.disposition.event_files import maps_events, split_events
+from adaptrial.data.disposition.event_rows import EventRows
+from adaptrial.data.disposition.gathering import with_dispositions
 from adaptrial.data.further_endpoints import (
     check_counts,
     needed_columns,
@@ -35,18 +41,23 @@ from adaptrial.data.parsing.spelling import respell
 from adaptrial.data.parsing.table import Data, Table, read_table, require
 from adaptrial.data.participants import UNSURE_ENDS, Dates, Participants
 from adaptrial.data.visits import with_visits_as_endpoints
-from adaptrial.models.outcome.coding import YES_OR_NO
 from adaptrial.protocol import Protocol
-from adaptrial.protocol.columns import is_covariate
+from adaptrial.protocol.columns import disposition_columns, is_covariate
 from adaptrial.protocol.endpoints.visits import own_columns
 
 
 def read_participants(protocol: Protocol, data: Data) -> Participants:
-    table, batches = _table(protocol, data)
+    sources, events = sources_of(data), list[EventRows]()
+    if len(sources) > 1 or maps_events(protocol):
+        sources, events = split_events(protocol, sources)
+    if not sources and events:
+        raise DataError(f"{events[0].table.source}: add the file with a row for each participant.")
+    table, batches, notes = _table(protocol, sources[0] if len(sources) == 1 else sources)
     as_written = table.with_columns(dict(table.columns))
     respell(table, protocol)
-    withdrawn = read_withdrawn(table, protocol)
-    excused = False if withdrawn is None else withdrawn
+    stated = read_dispositions(table, protocol)
+    withhold(table, protocol, stated.forbids_data_use)
+    excused = False if stated.has_left is None else stated.has_left
     check_blanks(as_written, protocol, excused)
     arm = read_arms(table, protocol.arm_names)
     outcomes, timing = OutcomeReader.of(table, protocol).read()
@@ -69,12 +80,14 @@ def read_participants(protocol: Protocol, data: Data) -> Participants:
         batches=None if batches is None else tuple(batches.tolist()),
         described=described,
         flags=flags,
-        withdrawn=withdrawn,
+        withdrawn=stated.has_left,
+        notes=notes,
         further={
             name: _participants(table, protocol.for_endpoint(name), arm, *found, {}, {})
             for name, found in further.items()
         },
     )
+    participants = with_dispositions(participants, protocol, table, stated, events)
     if timing.enrolled is not None:
         participants = participants.take(np.argsort(timing.enrolled, kind="stable"))
     return with_shared_dates(table, protocol, participants)
@@ -108,13 +121,17 @@ def _participants(
     )
 
 
-def _table(protocol: Protocol, data: Data) -> tuple[Table, Integers | None]:
-    """With a row for each participant and every column that is needed; and where batches end."""
+def _table(protocol: Protocol, data: Data) -> tuple[Table, Integers | None, tuple[str, ...]]:
+    """With a row for each participant and every needed column; where batches end; and notes."""
     family, mapped, batches = protocol.outcome, protocol.data.columns or {}, None
     table = read_table(data, protocol, ("arm", *family.columns, *protocol.covariates))
+    notes = set_aside_unrelated(table, protocol)
     table = with_visits_as_endpoints(table, protocol)
     if has_counts(table, family, "n" in mapped):
         check_counts(table, protocol)
+        if "outcome" not in table.columns:  # beside counts of events, these are counts too
+            for role in disposition_columns(protocol):
+                table.columns.pop(role, None)
         table, batches = spread_out(table)
     needed = ["arm", *OutcomeReader.of(table, protocol).needed_columns(), *protocol.covariates]
     optional = {*own_columns(protocol), *([] if batches is None else ["participant"])}
@@ -125,7 +142,7 @@ def _table(protocol: Protocol, data: Data) -> tuple[Table, Integers | None]:
     require(table, protocol, [*needed, *needed_columns(table, protocol)])
     if not len(table.rows):
         raise DataError(f"{table.source}: has no participants. Add a row for each.")
-    return table, batches
+    return table, batches, notes
 
 
 def read_arms(table: Table, names: Sequence[str], stated: Mask | bool = True) -> Integers:
@@ -139,16 +156,6 @@ def read_arms(table: Table, names: Sequence[str], stated: Mask | bool = True) ->
             "arm", unknown, f"is not an arm of the protocol. {hint} Or map it in [data] arms."
         )
     return arm
-
-
-def read_withdrawn(table: Table, protocol: Protocol) -> Mask | None:
-    """Who has withdrawn or is lost to follow-up. An empty cell means no."""
-    if "withdrawn" not in table.columns or is_covariate(protocol, "withdrawn"):
-        return None
-    expects = "yes or 1 for a participant who is lost to follow-up, and no or 0 for any other"
-    flag = cells.numbers(table, "withdrawn", expects, YES_OR_NO)
-    table.complain("withdrawn", ~np.isnan(flag) & (flag != 0) & (flag != 1), f"must be {expects}.")
-    return flag == 1
 
 
 def _covariates(table: Table, protocol: Protocol, has_outcome: Mask) -> dict[str, CovariateColumn]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from adaptrial.base.disposition import Disposition
+from adaptrial.base.disposition import DISPOSITION_COLUMNS, Disposition
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import key
 from adaptrial.base.spec import FrozenMap, inside
@@ -44,7 +44,19 @@ def names_in_files(protocol: "Protocol") -> Mapping[str, str]:
     endpoint_columns.check_not_at_top(protocol)
     endpoint_columns.check_not_baseline(protocol)
     names = inside("data", data.column_names, outcome, protocol.arm_names, others)
-    return FrozenMap(names | endpoint_columns.further_names(protocol, names))
+    names |= endpoint_columns.further_names(protocol, names)
+    in_use = set(map(key, (*names, *names.values())))
+    return FrozenMap(names | {role: role for role in DISPOSITION_COLUMNS if role not in in_use})
+
+
+def disposition_columns(protocol: "Protocol") -> list[str]:
+    """Those whose names the protocol has not given to an endpoint or a column of the user's."""
+    taken = {*map(key, (*protocol.endpoint_names, *protocol.analysis.set_columns))}
+    return [
+        role
+        for role in DISPOSITION_COLUMNS
+        if role in protocol.column_names and role not in taken and not is_covariate(protocol, role)
+    ]
 
 
 def _check_subgroups(protocol: "Protocol", taken: set[str]) -> None:

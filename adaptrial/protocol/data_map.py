@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import PlainValidator
 
+from adaptrial.base.disposition import DISPOSITION_COLUMNS
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import key, suggestion
 from adaptrial.base.spec import (
@@ -23,6 +24,7 @@ from adaptrial.base.spec import (
 )
 from adaptrial.models import Outcome
 from adaptrial.protocol.assumptions import read_assumptions
+from adaptrial.protocol.event_maps import EventMap, event_map
 from adaptrial.protocol.where import Where, read_codes
 
 Spellings = Mapping[str, tuple[str, ...]]
@@ -126,6 +128,12 @@ class DataMap(Spec):
     baseline_where : mapping, optional
         The same for the records from which a baseline column is read, if it was measured again
         later.
+    adverse_events : table, optional
+        The `columns`, `where` and `severities` of a file with a row for each adverse event.
+    deviations : table, optional
+        The `columns` and `where` of a file with a row for each protocol deviation.
+    screening : table, optional
+        The `columns` and `where` of a file that counts those who were screened and excluded.
 
     Examples
     --------
@@ -152,6 +160,9 @@ class DataMap(Spec):
     ) = None
     where: Where | None = None
     baseline_where: Where | None = None
+    adverse_events: Annotated[EventMap, event_map("adverse_events")] | None = None
+    deviations: Annotated[EventMap, event_map("deviations")] | None = None
+    screening: Annotated[EventMap, event_map("screening")] | None = None
 
     def for_endpoint(self, name: str) -> Self:
         """With a further endpoint's columns and codes in place of all others."""
@@ -170,6 +181,7 @@ class DataMap(Spec):
         """The file's name for every column that has a meaning."""
         known = [*roles(outcome), *COUNT_ROLES, *map(propensity_column, arms), *covariates]
         optional = ["withdrawn", *outcome.follow_up.optional_roles]
+        optional += [role for role in DISPOSITION_COLUMNS if role in (self.columns or ())]
         known += [role for role in optional if role not in map(key, covariates)]
         _check_outcome_map(self, outcome, known)
         check_names("arms", self.arms or {}, arms, "arm")

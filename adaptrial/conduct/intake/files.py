@@ -26,10 +26,11 @@ from adaptrial.data.columns.covariates import read_covariate, read_planned
 from adaptrial.data.columns.flags import read_flags
 from adaptrial.data.columns.outcomes import outcome_columns
 from adaptrial.data.columns.paths import read_step
+from adaptrial.data.disposition.columns import read_withdrawn
 from adaptrial.data.parsing import cells
 from adaptrial.data.parsing.spelling import respell
 from adaptrial.data.parsing.table import Data, Table, read_table, require
-from adaptrial.data.reading import read_arms, read_withdrawn
+from adaptrial.data.reading import read_arms
 from adaptrial.data.visits import has_row_for_each_visit, with_visits_as_endpoints
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT, ByEndpoint
 from adaptrial.protocol import Protocol
@@ -82,7 +83,7 @@ def read_changes(
     respell(table, protocol)
     names, baseline = _names(table, ledger), _baseline(table, ledger)
     participants = _participants_named(ledger, names)
-    has_left = read_withdrawn(table, protocol)
+    has_left = (read_withdrawn(table, protocol) or (None,))[0]
     excused = np.array([bool(each and each.withdrawn) for each in participants], bool)
     excused |= False if has_left is None else has_left
     columns = read_endpoints(as_written, table, ledger, participants, excused)

@@ -173,33 +173,13 @@ def read_source(
 ) -> tuple[Table, Sheet]:
     """That table, and the same rows under the file's own names, with any of `more` columns."""
     names, data_map = protocol.column_names, protocol.data
-    if isinstance(data, pd.DataFrame):
-        try:
-            check_size(len(data), 1)
-        except DataError as error:
-            raise DataError(f"the data: {error}") from None
-        table, sheet = Table("the data", {}, np.arange(1, len(data) + 1)), Sheet(data)
-    elif isinstance(data, str | PathLike):
-        content = read_bytes(Path(data), LARGEST_FILE)
-        groups = [
-            [names[r] for r in (role, *_STAND_INS.get(role, ())) if r in names] for role in required
-        ]
-        every = [*names.values(), *_TELLTALES, *more]
-        wanted = Wanted(groups, every, data_map.sheet, data_map.encoding)
-        sheet = read_sheet(Path(data), content, wanted)
-        table = Table(
-            str(data),
-            {},
-            sheet.frame.index.to_numpy(),
-            hashlib.sha256(content).hexdigest(),
-            sheet.problems,
-            separator=sheet.separator,
-            is_encoding_assumed=sheet.is_encoding_assumed,
-        )
-    else:
-        raise DataError(f"the data must be a path or a DataFrame (got {type(data).__name__}).")
+    groups = [
+        [names[r] for r in (role, *_STAND_INS.get(role, ())) if r in names] for role in required
+    ]
+    every = [*names.values(), *_TELLTALES, *more]
+    table, sheet = open_source(data, Wanted(groups, every, data_map.sheet, data_map.encoding))
     frame = sheet.frame
-    header, table.header = [key(name) for name in frame.columns], list(map(str, frame.columns))
+    header = [key(name) for name in frame.columns]
     for role, name in names.items():
         if header.count(key(name)) > 1:
             table.problems.append(f"there are two columns named {name!r}. Remove or rename one.")
@@ -214,6 +194,32 @@ def read_source(
     if not is_heading.any():
         return table, sheet
     return table.take(np.flatnonzero(~is_heading)), replace(sheet, frame=frame[~is_heading])
+
+
+def open_source(data: Data, wanted: Wanted) -> tuple[Table, Sheet]:
+    """A table that has no columns as yet, and the rows under the file's own names."""
+    if isinstance(data, pd.DataFrame):
+        try:
+            check_size(len(data), 1)
+        except DataError as error:
+            raise DataError(f"the data: {error}") from None
+        table, sheet = Table("the data", {}, np.arange(1, len(data) + 1)), Sheet(data)
+    elif isinstance(data, str | PathLike):
+        content = read_bytes(Path(data), LARGEST_FILE)
+        sheet = read_sheet(Path(data), content, wanted)
+        table = Table(
+            str(data),
+            {},
+            sheet.frame.index.to_numpy(),
+            hashlib.sha256(content).hexdigest(),
+            sheet.problems,
+            separator=sheet.separator,
+            is_encoding_assumed=sheet.is_encoding_assumed,
+        )
+    else:
+        raise DataError(f"the data must be a path or a DataFrame (got {type(data).__name__}).")
+    table.header = list(map(str, sheet.frame.columns))
+    return table, sheet
 
 
 def require(table: Table, protocol: Protocol, roles: Iterable[str]) -> None:

@@ -1,0 +1,1 @@
+"""What happens to participants apart from their outcomes, as files tell it."""

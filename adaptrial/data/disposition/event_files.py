@@ -1,0 +1,159 @@
+"""Which of a trial's files have adverse events, protocol deviations or screening counts."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from adaptrial.base.errors import DataError
+from adaptrial.base.prose import key, suggestion
+from adaptrial.data.disposition.event_rows import EventRows, read_rows
+from adaptrial.data.formats.common import Sheet, Wanted
+from adaptrial.data.parsing import cells
+from adaptrial.data.parsing.table import Source, Table, open_source
+from adaptrial.data.parsing.where import matching
+from adaptrial.protocol import Protocol
+from adaptrial.protocol.endpoints.columns import column_of
+from adaptrial.protocol.event_maps import EVENT_COLUMNS, EventMap
+
+# The first column of each kind tells such a file from any other.
+REQUIRED = {
+    "adverse_events": ("term", "participant"),
+    "deviations": ("deviation", "major", "participant"),
+    "screening": ("excluded", "reason"),
+}
+# A REDCap export has every instrument's rows in one file.
+_OF_REDCAP = ("redcap_event_name", "redcap_repeat_instrument", "event name", "repeat instrument")
+
+
+def map_of(protocol: Protocol, kind: str) -> EventMap:
+    return getattr(protocol.data, kind) or EventMap()
+
+
+def maps_events(protocol: Protocol) -> bool:
+    return any(getattr(protocol.data, kind) for kind in EVENT_COLUMNS)
+
+
+def spellings(protocol: Protocol, kind: str) -> dict[str, list[str]]:
+    """The names by which each column is sought, in order. An export has this package's own."""
+    mapped = map_of(protocol, kind).columns or {}
+    usual = {"participant": [protocol.column_names["participant"]]}
+    return {
+        role: [mapped[role]] if role in mapped else [*usual.get(role, ()), role, *standard]
+        for role, standard in EVENT_COLUMNS[kind].items()
+    }
+
+
+def event_columns(protocol: Protocol) -> list[str]:
+    """Every name that such a file's reader looks for."""
+    own = (
+        name for kind in REQUIRED for each in spellings(protocol, kind).values() for name in each
+    )
+    conditions = (name for kind in REQUIRED for name in map_of(protocol, kind).where or ())
+    return [*own, *conditions, *_OF_REDCAP]
+
+
+def split_events(
+    protocol: Protocol, sources: Sequence[Source]
+) -> tuple[list[Source], list[EventRows]]:
+    """The sources that tell of the participants themselves, and the events of the others."""
+    others, found = list[Source](), list[EventRows]()
+    for source in sources:
+        kinds, is_shared = list[str](), False
+        if opened := _opened(protocol, source):
+            header = set(map(key, opened[1].frame.columns))
+            is_shared = not header.isdisjoint(_OF_REDCAP)
+            kinds = list(_kinds(protocol, header, is_shared))
+            found += [_read(protocol, kind, *opened, is_shared) for kind in kinds]
+        if is_shared or not kinds:
+            others.append(source)
+    for kind in REQUIRED:
+        if len(twice := [each.table.source for each in found if each.kind == kind]) > 1:
+            what = kind.replace("_", " ")
+            raise DataError(f"{twice[1]}: has {what}, as {twice[0]} does. Put them in one file.")
+    return others, found
+
+
+def _opened(protocol: Protocol, source: Source) -> tuple[Table, Sheet] | None:
+    """None if it cannot be read, which the reader of the participants will explain."""
+    names, each = protocol.column_names, [spellings(protocol, kind) for kind in REQUIRED]
+    telling = [n for own, roles in zip(each, REQUIRED.values(), strict=True) for n in own[roles[0]]]
+    groups = [each[0]["participant"], telling, [names["arm"]], _outcome_columns(protocol)]
+    every = [*event_columns(protocol), *_outcome_columns(protocol)]
+    for sheet in dict.fromkeys([protocol.data.sheet, None]):
+        with suppress(DataError):
+            return open_source(source, Wanted(groups, every, sheet, protocol.data.encoding))
+    return None
+
+
+def _outcome_columns(protocol: Protocol) -> list[str]:
+    each = protocol.outcomes.items()
+    roles = (column_of(name, role) for name, family in each for role in family.columns)
+    return [protocol.column_names[role] for role in roles]
+
+
+def _kinds(protocol: Protocol, header: Collection[str], is_shared: bool) -> Iterator[str]:
+    """Beside outcomes, a word such as "term" may mean something else, so more has to agree."""
+    in_use = set(map(key, protocol.column_names.values()))
+    has_outcomes = any(key(name) in header for name in _outcome_columns(protocol))
+    names_participants = "participant" in _names_in(protocol, "deviations", header)
+    for kind, (telling, *_) in REQUIRED.items():
+        found = _names_in(protocol, kind, header)
+        if telling not in found or found[telling] in in_use:
+            continue
+        is_named = telling in (map_of(protocol, kind).columns or ()) or found[telling] != telling
+        if kind == "screening":
+            is_evident = not has_outcomes and "reason" in found and not names_participants
+        else:
+            is_evident = not is_shared and (not has_outcomes or len(found) > 4)
+        if is_named or is_evident:
+            yield kind
+
+
+def _names_in(protocol: Protocol, kind: str, header: Collection[str]) -> dict[str, str]:
+    each = spellings(protocol, kind).items()
+    found = {role: [key(name) for name in names if key(name) in header] for role, names in each}
+    return {role: names[0] for role, names in found.items() if names}
+
+
+def _read(protocol: Protocol, kind: str, whole: Table, sheet: Sheet, is_shared: bool) -> EventRows:
+    given, frame = map_of(protocol, kind), sheet.frame
+    table = replace(whole, columns={}, problems=[*whole.problems], names_participants=True)
+    header, sought = list(map(key, frame.columns)), spellings(protocol, kind)
+
+    def column(name: str) -> pd.Series:
+        if header.count(key(name)) > 1:
+            table.problems.append(f"there are two columns named {name!r}. Remove or rename one.")
+        return frame.iloc[:, header.index(key(name))]
+
+    for role, names in sought.items():
+        # ADaM files often have an empty AETOXGR beside AESEV.
+        if present := [column(name) for name in names if key(name) in header]:
+            table.columns[role] = next(filter(_has_entries, present), present[0])
+        elif role in (*REQUIRED[kind], *(given.columns or ())):
+            remedy = (
+                f'Name the right one in the protocol: [data.{kind}] columns = {{ {role} = "..."'
+            )
+            _note_absent(table, names[0], f"{remedy} }}.")
+    is_read = np.ones(len(frame), bool)
+    for name, values in (given.where or {}).items():
+        if key(name) in header:
+            own = column(name)
+            is_read &= matching(own, values, sheet.value_labels.get(str(own.name), {}))
+        else:
+            _note_absent(table, name, f"Correct [data.{kind}] where.")
+    table.raise_problems()
+    if is_shared:
+        codes, spelled = cells.texts(table, REQUIRED[kind][0])
+        is_read &= ~cells.are_missing(spelled)[codes]
+    return read_rows(kind, table.take(np.flatnonzero(is_read)), given)
+
+
+def _has_entries(column: pd.Series) -> bool:
+    return not cells.are_missing(cells.distinct(column)[1]).all()
+
+
+def _note_absent(table: Table, name: str, remedy: str) -> None:
+    table.problems.append(f"there is no column {name!r}. {suggestion(name, table.header)} {remedy}")
