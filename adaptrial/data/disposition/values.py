@@ -59,7 +59,9 @@ def read_dated_answers(table: Table, role: str) -> tuple[Mask, Floats]:
         if are_dates(own, role):
             days = read_days(own, role)
         else:
-            table.complain(role, is_other, "must be a date such as 2024-03-31, or else yes or no.")
+            when = " for someone who is lost to follow-up" if role == "withdrawn" else ""
+            problem = f"must be a date such as 2024-03-31 or yes{when}, or else no."
+            table.complain(role, is_other, problem)
     return (answers == 1) | is_other, days
 
 
