@@ -5,9 +5,11 @@ from adaptrial.analysis.final_result import FinalAnalysis
 from adaptrial.analysis.interim_result import Interim
 from adaptrial.analysis.progress import Progress
 from adaptrial.analysis.sensitivity.priors import Sensitivity
+from adaptrial.analysis.subgroups.result import SubgroupAnalysis
 from adaptrial.analysis.summaries.decision_plan import DecisionPlan
 from adaptrial.analysis.summaries.descriptive import ParticipantSummary
 from adaptrial.analysis.summaries.trial_history import TrialConduct
+from adaptrial.analysis.survival.result import SurvivalSummary
 
 __all__ = [
     "DecisionPlan",
@@ -17,5 +19,7 @@ __all__ = [
     "ParticipantSummary",
     "Progress",
     "Sensitivity",
+    "SubgroupAnalysis",
+    "SurvivalSummary",
     "TrialConduct",
 ]

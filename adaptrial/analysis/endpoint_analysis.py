@@ -12,6 +12,7 @@ from adaptrial.analysis.estimation.diagnostics import Diagnostics
 from adaptrial.analysis.estimation.estimates import Row, estimate_rows
 from adaptrial.analysis.estimation.inputs import AnalysisInputs
 from adaptrial.analysis.estimation.nominal import Nominal, allow_for_looks, nominal_rows
+from adaptrial.analysis.estimation.weighted_data import WeightedData
 from adaptrial.analysis.result import shared_notes
 from adaptrial.analysis.sensitivity.borrowing import borrowing, conflicts
 from adaptrial.analysis.sensitivity.model_checks import FittedModel
@@ -21,6 +22,7 @@ from adaptrial.analysis.summaries.adjustment import adjusted_for, adjustment_det
 from adaptrial.analysis.summaries.descriptive import ParticipantSummary
 from adaptrial.analysis.summaries.details import Detail
 from adaptrial.analysis.summaries.observed import Observed, observed_rows
+from adaptrial.analysis.summaries.planned import PlannedSummaries
 from adaptrial.analysis.summaries.visits import visit_details
 from adaptrial.base.arrays import Mask
 from adaptrial.base.errors import InputError
@@ -33,7 +35,7 @@ from adaptrial.protocol import Protocol
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class EndpointAnalysis:
+class EndpointAnalysis(PlannedSummaries):
     """One endpoint's part of a final analysis. `FinalAnalysis.for_endpoint` returns it.
 
     A further endpoint has the same estimators as the primary one, with its own scale, covariates
@@ -125,6 +127,13 @@ class EndpointAnalysis:
     def protocol(self) -> Protocol:
         """The trial's as this endpoint sees it: its `outcome` and `scale` are the endpoint's."""
         return self._evidence.replay.protocol
+
+    @property
+    def _view(self) -> Protocol:
+        return self.protocol
+
+    def _weigh(self) -> WeightedData:
+        return WeightedData(self._evidence.replay, self._evidence.groups, self._evidence.design)
 
     @property
     def has_outcomes(self) -> bool:
@@ -309,6 +318,7 @@ class EndpointAnalysis:
             "details": {name: frame.to_dict("records") for name, frame in self.details.items()},
             "horizon": self.horizon,
             "nominal": [row._asdict() for row in self.nominal_rows],
+            **self.planned_to_dict(),
         }
 
 

@@ -15,13 +15,16 @@ from adaptrial.analysis.replay.trial import Replay
 from adaptrial.analysis.sensitivity.borrowing import Borrowing
 from adaptrial.analysis.sensitivity.model_checks import FittedModel, fit_warnings
 from adaptrial.analysis.sensitivity.priors import Sensitivity, sensitivity, why_no_sensitivity
+from adaptrial.analysis.subgroups.result import SubgroupAnalysis
 from adaptrial.analysis.summaries.descriptive import ParticipantSummary
 from adaptrial.analysis.summaries.details import Detail
 from adaptrial.analysis.summaries.hypotheses import hypothesis_details, hypothesis_frame
 from adaptrial.analysis.summaries.narrative import describe_success, superior_arms
+from adaptrial.analysis.summaries.planned import PlannedSummaries, planned_elements
 from adaptrial.analysis.summaries.provenance import Provenance
 from adaptrial.analysis.summaries.structures import StructureSummaries, summaries_of
 from adaptrial.analysis.summaries.trial_history import TrialConduct, mcmc_diagnostics
+from adaptrial.analysis.survival.result import SurvivalSummary
 from adaptrial.base.display import Result
 from adaptrial.base.document import Printed
 from adaptrial.base.errors import fitting
@@ -114,6 +117,32 @@ class TrialResult(Result):
         ParticipantSummary
         """
         return ParticipantSummary(self._replay, self._fitted.rows)
+
+    @property
+    def subgroups(self) -> SubgroupAnalysis | None:
+        """The primary endpoint's contrasts within the prespecified subgroups.
+
+        Returns
+        -------
+        SubgroupAnalysis or None
+            None if the protocol names none. `for_endpoint` has those of any other endpoint.
+        """
+        return self.planned_summaries[PRIMARY_ENDPOINT].subgroups
+
+    @property
+    def survival(self) -> SurvivalSummary | None:
+        """The primary endpoint's Kaplan–Meier quartiles and landmark rates.
+
+        Returns
+        -------
+        SurvivalSummary or None
+            None unless it is a time to an event. `for_endpoint` has those of any other endpoint.
+        """
+        return self.planned_summaries[PRIMARY_ENDPOINT].survival
+
+    @property
+    def planned_summaries(self) -> dict[str, PlannedSummaries]:
+        return {name: self.for_endpoint(name) for name in estimated_endpoints(self.protocol)}
 
     @property
     def analysis_notes(self) -> list[str]:
@@ -227,6 +256,7 @@ class TrialResult(Result):
     def detail_elements(self) -> Iterator[Printed]:
         for each in self.detail_tables:
             yield from (f"{each.caption} {each.finding}", each.table)
+        yield from planned_elements(self.protocol, self.planned_summaries)
 
     def for_newcomers(self, data: Data) -> pd.DataFrame:
         """The personalized allocation probabilities of participants who are yet to enter.
@@ -317,6 +347,7 @@ class TrialResult(Result):
             "borrowing": [each._asdict() for each in self.borrowing],
             **self._fitted.to_dict(),
             "details": {each.name: each.frame.to_dict("records") for each in self.detail_tables},
+            **self.planned_summaries[PRIMARY_ENDPOINT].planned_to_dict(),
             "horizon": self.horizon,
             "clipped_rows": self._replay.participants.clipped,
             **self.provenance.to_dict(),

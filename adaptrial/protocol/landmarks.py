@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import listing
 from adaptrial.base.spec import Positive
+from adaptrial.models import Outcome
 from adaptrial.protocol.subgroups import read_rising
 
 if TYPE_CHECKING:
@@ -16,9 +17,12 @@ def read_landmarks(value: Any) -> tuple[float, ...]:
     return read_rising(value, Positive)
 
 
+def has_curves(outcome: Outcome) -> bool:
+    return "time" in outcome.columns
+
+
 def check(protocol: "Protocol") -> None:
-    has_curves = any("time" in outcome.columns for outcome in protocol.outcomes.values())
-    if protocol.analysis.landmarks and not has_curves:
+    if protocol.analysis.landmarks and not any(map(has_curves, protocol.outcomes.values())):
         raise ProtocolError("", "need an endpoint that is a time to an event. Remove them.")
 
 

@@ -14,6 +14,7 @@ from adaptrial.base.arrays import Floats, Integers
 from adaptrial.base.spec import Number, inside, parse
 from adaptrial.data.columns.covariates import CovariateColumn
 from adaptrial.decisions.status import STATUSES
+from adaptrial.models.frequentist.kaplan_meier import KaplanMeier
 from adaptrial.models.rows import Rows
 
 MOST_STAGES = 5
@@ -256,8 +257,6 @@ def _described(column: CovariateColumn, own: np.ndarray, size: int) -> Iterator[
 
 def _kaplan_meier(rows: Rows, names: Sequence[str], times: Floats | None) -> pd.DataFrame:
     """Each arm's unweighted curve, at `times` or else at its own steps. NaN past its follow-up."""
-    from scipy.stats import CensoredData, ecdf
-
     frames = []
     for arm, name in enumerate(names):
         own = (rows.arm[0] == arm) & (rows.weight[0] > 0)
@@ -266,12 +265,12 @@ def _kaplan_meier(rows: Rows, names: Sequence[str], times: Floats | None) -> pd.
             continue
         at = np.unique(np.r_[0, time[event], time.max()]) if times is None else times
         at = at[np.unique(np.linspace(0, len(at) - 1, MOST_STEPS).astype(int))]
-        survival = ecdf(CensoredData.right_censored(time, ~event)).sf.evaluate(at)
+        curve = KaplanMeier(time, event)
         columns = {
             "arm": name,
             "time": at,
-            "at_risk": len(time) - np.searchsorted(np.sort(time), at),
-            "survival": np.where((at <= time.max()) | (survival == 0), survival, np.nan),
+            "at_risk": curve.at_risk(at),
+            "survival": curve.survival(at),
         }
         frames.append(pd.DataFrame(columns))
     nothing = pd.DataFrame(columns=_CURVE_COLUMNS)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from adaptrial.analysis.estimation.realized_design import closed_at
+from adaptrial.analysis.estimation.weighted_data import WeightedData
 from adaptrial.analysis.replay.trial import Replay
 from adaptrial.analysis.result import shared_notes
 from adaptrial.analysis.sensitivity.borrowing import borrowing, conflicts
@@ -17,6 +18,7 @@ from adaptrial.analysis.sensitivity.model_checks import FittedModel
 from adaptrial.analysis.summaries.descriptive import ParticipantSummary
 from adaptrial.analysis.summaries.details import stacked
 from adaptrial.analysis.summaries.early_outcomes import all_known
+from adaptrial.analysis.summaries.planned import PlannedSummaries
 from adaptrial.analysis.summaries.snapshot import credible_limits
 from adaptrial.base.arrays import ratio
 from adaptrial.base.document import Printed, Table
@@ -70,7 +72,7 @@ def _fitting(run: Replay) -> AbstractContextManager[None]:
 
 
 @dataclass(frozen=True)
-class EndpointSummary:
+class EndpointSummary(PlannedSummaries):
     protocol: Protocol  # the trial's
     name: str
     run: Replay  # of this endpoint
@@ -83,6 +85,13 @@ class EndpointSummary:
             cls(run.protocol, PRIMARY_ENDPOINT, run, primary),
             *(cls(run.protocol, name, own, fitted_now(own)) for name, own in further.items()),
         )
+
+    @property
+    def _view(self) -> Protocol:
+        return self.run.protocol
+
+    def _weigh(self) -> WeightedData:
+        return WeightedData.at_look(self.run, is_cut=stands_at_look(self.run))
 
     @property
     def about(self) -> dict[str, str]:
@@ -134,6 +143,7 @@ class EndpointSummary:
             "contrasts": self.contrasts.to_dict("records"),
             "horizon": self.horizon,
             **self.fitted.to_dict(),
+            **(self.planned_to_dict() if self.run.whole else {}),
         }
 
     def notes(self) -> Iterator[str]:

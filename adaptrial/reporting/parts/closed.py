@@ -29,6 +29,8 @@ from adaptrial.reporting.parts import (
     diagnostics,
     participants,
     plan,
+    subgroups,
+    survival_summaries,
 )
 from adaptrial.reporting.parts.characteristics import cut_short
 
@@ -59,6 +61,8 @@ def write(look: Interim, day: date, effect: float | None) -> Document:
     closed_endpoints.write(document, look, endpoints)
     details.hypotheses(document, look)
     _posteriors(document, look)
+    survival_summaries.write(document, look)
+    subgroups.write(document, look)
     details.write(document, look)
     document.section("course", "The trial so far")
     conduct.looks(document, course)

@@ -37,6 +37,8 @@ from adaptrial.reporting.parts import (
     final_endpoints,
     participants,
     plan,
+    subgroups,
+    survival_summaries,
 )
 
 WRITTEN = (
@@ -78,6 +80,8 @@ def write(result: FinalAnalysis, day: date, effect: float | None) -> Document:
         endpoint_results.distributions(document, results[:1])
     else:
         participants.survival(document, result.participants, protocol)
+    survival_summaries.write(document, result)
+    subgroups.write(document, result)
     details.write(document, result)
     final_endpoints.write_co_primaries(document, result)
     details.hypotheses(document, result)

@@ -1,0 +1,1 @@
+"""Prespecified subgroups: their levels, estimates and tests of interaction."""

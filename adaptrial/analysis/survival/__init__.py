@@ -1,0 +1,1 @@
+"""Kaplan–Meier summaries of a time to an event."""

@@ -1,0 +1,57 @@
+"""A test that independent groups of participants share one contrast.
+
+With z(θ) the deviate of a group's own test that its contrast is θ, the statistic is
+
+    Q = min over θ of Σ z(θ)²,
+
+on one fewer degree of freedom than there are groups. If each z is Wald's, that is Cochran's Q. A
+score test needs no finite estimate, so a group in which one arm has no events still counts.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from adaptrial.base.arrays import Floats, Integers, Mask
+from adaptrial.estimators.estimator import Fit
+from adaptrial.models.scales import WIDEST_LOG_RATIO, relink, unlink
+
+POINTS, ROUNDS = 17, 5  # of a grid, which each round draws in around its best point
+
+
+class Heterogeneity(NamedTuple):
+    """For each contrast of one trial. With no degree of freedom, there is no test."""
+
+    statistic: Floats
+    df: Integers
+    p_value: Floats
+    is_included: Mask  # (groups, contrasts): the group says something of the contrast
+
+
+def heterogeneity(fits: Sequence[Fit], scale: str) -> Heterogeneity:
+    from scipy.special import chdtrc
+
+    # Each z falls with θ, so the minimum lies among the values at which one of them is near 0.
+    limits = np.array([relink(fit.limit(np.array([[[1.0]], [[-1.0]]])), scale) for fit in fits])
+    is_included = np.isfinite(limits).any(axis=1)
+    ends = np.nan_to_num(limits, posinf=WIDEST_LOG_RATIO, neginf=-WIDEST_LOG_RATIO)
+    low = ends.min(axis=(0, 1), where=is_included[:, None], initial=np.inf)
+    high = ends.max(axis=(0, 1), where=is_included[:, None], initial=-np.inf)
+    df = np.maximum(is_included.sum(axis=0) - 1, 0)
+    least = _minimum(fits, scale, is_included, *np.where(df > 0, [low, high], 0.0))
+    statistic = np.where(df > 0, least, np.nan)[:, 0]
+    return Heterogeneity(statistic, df[:, 0], chdtrc(df[:, 0], statistic), is_included[..., 0])
+
+
+def _minimum(
+    fits: Sequence[Fit], scale: str, is_included: Mask, low: Floats, high: Floats
+) -> Floats:
+    """Of Σ z² from `low` to `high`, which are on the scale's linked axis."""
+    for _ in range(ROUNDS):
+        grid, step = np.linspace(low, high, POINTS + 2)[1:-1], (high - low) / (POINTS + 1)
+        squares = np.array([fit.deviate(unlink(grid, scale)) ** 2 for fit in fits])
+        sums = squares.sum(axis=0, where=is_included[:, None])
+        best = np.take_along_axis(grid, sums.argmin(axis=0)[None], axis=0)[0]
+        low, high = best - step, best + step
+    return sums.min(axis=0)
