@@ -10,6 +10,7 @@ from adaptrial.analysis.final import analyze as _analyze
 from adaptrial.analysis.interim import interim as _interim
 from adaptrial.analysis.progress import progress as _progress
 from adaptrial.base.files import is_ledger
+from adaptrial.base.recipe import sources_of
 from adaptrial.conduct import Trial
 from adaptrial.conduct.reader import Reader
 
@@ -19,6 +20,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 def _opening_ledgers(function: Function, *, unblinds: bool) -> Function:
     @wraps(function)
     def call(protocol: Any, data: Any, **options: Any) -> Any:
+        if len(sources := sources_of(data)) == 1:
+            data = sources[0]
         if isinstance(data, str | PathLike) and is_ledger(Path(data)):
             data = Trial(data)
         if isinstance(data, Trial) and not unblinds:  # a `Trial` logs whatever it hands over

@@ -24,6 +24,7 @@ from adaptrial.base.errors import DataError, InputError
 from adaptrial.base.files import is_ledger
 from adaptrial.base.prose import counted, listing
 from adaptrial.base.recipe import Recipe
+from adaptrial.base.spec import FrozenMap
 from adaptrial.conduct.reader import Reader
 from adaptrial.data.export import to_csv
 from adaptrial.protocol import Protocol
@@ -80,10 +81,8 @@ def reproduce(
     manifest, members = bundle.unpack(Path(path))
     try:
         altered = list(_altered(manifest["files"], members))
-        if any(
-            each.where in (bundle.PROTOCOL, bundle.RESULTS, manifest["data"]) and each.now is None
-            for each in altered
-        ):
+        needed = (bundle.PROTOCOL, bundle.RESULTS, *bundle.listed(manifest, "data"))
+        if any(each.where in needed and each.now is None for each in altered):
             return Reproduction(0, tuple(altered), ("anything else, as a file is missing",))
         stored = json.loads(members[bundle.RESULTS])
         with tempfile.TemporaryDirectory() as folder:
@@ -93,7 +92,7 @@ def reproduce(
                 if not (made_by := _other_version(manifest)):
                     raise
                 reason = str(error).replace(str(Path(folder) / "_")[:-1], "")
-                refused = Difference(manifest["data"], "read", "refused")
+                refused = Difference(", ".join(bundle.listed(manifest, "data")), "read", "refused")
                 why = f"any number, as this version refuses the data: {reason.rstrip('.')}"
                 return Reproduction(0, (*altered, refused), (why,), made_by)
             report = Report.of(
@@ -123,18 +122,21 @@ def _altered(hashes: Mapping[str, str], members: Mapping[str, bytes]) -> Iterato
 def _computed(
     manifest: Any, members: Mapping[str, bytes], stored: Any, folder: Path, model: Any
 ) -> Result:
-    data = []
+    data: list[Any] = []
     if manifest["function"] == "progress":
         protocol = Protocol.from_toml(members[bundle.PROTOCOL].decode())
         return _pooled(protocol, manifest, members, stored["result"])
-    if manifest["data"]:
-        file = folder / Path(manifest["data"]).name
-        file.write_bytes(members[manifest["data"]])
+    for name in bundle.listed(manifest, "data"):
+        file = folder / Path(name).name
+        file.write_bytes(members[name])
         data.append(Reader(file, folder / "no key" / "here", model) if is_ledger(file) else file)
+    if len(data) > 1:
+        data = [data]
     # 0.1.0 took text that was not Unicode for Windows-1252, and had no field to say so.
     encoding = "cp1252" if _other_version(manifest) == "0.1.0" else None
     result = _called(_as_made(manifest, manifest), members, model, *data, encoding=encoding)
-    return _without_file(result) if manifest["from_frame"] else result
+    frames = bundle.listed(manifest, "from_frame")
+    return _without_files(result, frames) if frames else result
 
 
 def _as_made(call: Any, manifest: Any) -> Any:
@@ -160,8 +162,12 @@ def _called(
     return getattr(at, call["function"])(given, *data, **call["options"])
 
 
-def _without_file(result: Any) -> Result:
-    return replace(result, provenance=replace(result.provenance, file_hash=None))
+def _without_files(result: Any, frames: list[str]) -> Result:
+    """Those that were written for the bundle, in place of DataFrames."""
+    each = result.provenance.file_hashes.items()
+    hashes = FrozenMap({name: None if name in frames else own for name, own in each})
+    provenance = replace(result.provenance, file_hash=None, file_hashes=hashes)
+    return replace(result, provenance=provenance)
 
 
 def _pooled(
@@ -171,8 +177,13 @@ def _pooled(
     hashes = stored["data"]["hash"], stored["data"]["file_sha256"], stored["head"]
     return Progress(
         Pooled.from_dict(json.loads(members[POOLED])),
-        Provenance(protocol, *hashes, versions()),
-        Recipe("progress", protocol, manifest["options"], Path(manifest["data_name"])),
+        Provenance(protocol, *hashes, versions(), FrozenMap(stored["data"].get("files", {}))),
+        Recipe(
+            "progress",
+            protocol,
+            manifest["options"],
+            tuple(map(Path, bundle.listed(manifest, "data_name"))),
+        ),
     )
 
 

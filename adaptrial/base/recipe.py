@@ -1,7 +1,7 @@
 """How a result was asked for, so that it can be computed again."""
 
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
@@ -15,6 +15,24 @@ def sources_of(data: Any) -> list[Any]:
     return list(data) if isinstance(data, list | tuple) else [data]
 
 
+def named_sources(sources: Sequence[Any]) -> dict[str, Any]:
+    """In order of their names. Those are distinct, and have no folder: that is in no result.
+
+    >>> list(named_sources(["b/x.csv", "a/x.csv", "adsl.xpt"]))
+    ['2_x.csv', 'adsl.xpt', 'x.csv']
+    """
+    found: dict[str, Any] = {}
+    for number, source in enumerate(sources, start=1):
+        if hasattr(source, "columns"):
+            name = "data.csv" if len(sources) == 1 else f"data_{number}.csv"
+        else:
+            name = Path(getattr(source, "path", source)).name
+        while name.casefold() in map(str.casefold, found):
+            name = f"{number}_{name}"
+        found[name] = source
+    return {name: found[name] for name in sorted(found)}
+
+
 @dataclass(frozen=True, eq=False)
 class Recipe:
     """`at.<function>(protocol, data, **options)`. An option that is None or False is left out."""
@@ -22,7 +40,7 @@ class Recipe:
     function: str
     protocol: Any
     given: Mapping[str, Any]  # plain data
-    data: Any = None  # a Path, a DataFrame, or a ledger with a `path`
+    data: Any = None  # a Path or a DataFrame, a tuple of those, or a ledger with a `path`
     others: tuple[Any, ...] = ()  # protocols, which then go in a list with the first
 
     @property
@@ -36,19 +54,14 @@ class Recipe:
         return {"protocol.toml": self.protocol, **others}
 
     @property
-    def data_name(self) -> str | None:
-        """Without its folder, which is no part of a result."""
-        if self.data is None:
-            return None
-        if hasattr(self.data, "columns"):
-            return "data.csv"
-        return Path(getattr(self.data, "path", self.data)).name
+    def sources(self) -> dict[str, Any]:
+        """The data, by the names of their files."""
+        return {} if self.data is None else named_sources(sources_of(self.data))
 
     def command(self, *more: str) -> str:
         """The same on the command line."""
         words = ["adaptrial", self.function.replace("_", "-"), *self.protocols]
-        if name := self.data_name:
-            words.append(f"./{name}" if name.startswith("-") else name)
+        words += [f"./{name}" if name.startswith("-") else name for name in self.sources]
         for option, value in self.options.items():
             words += _spelled(option, value)
         if self.protocol.user_function:

@@ -17,7 +17,7 @@ from adaptrial.cli.options import (
     Approximation,
     AsOf,
     Checks,
-    DataFile,
+    DataFiles,
     Final,
     KeyFile,
     Operator,
@@ -65,14 +65,15 @@ class Analyzing:
     operator: Operator = None
     unlogged: Unlogged = False
 
-    def source(self, path: Path) -> "at.Trial | Path":
-        """A ledger, opened as these options say, or else the path."""
-        if is_ledger(path):
+    def source(self, paths: list[Path]) -> "at.Trial | list[Path]":
+        """A ledger, opened as these options say, or else the paths."""
+        path = paths[0]
+        if len(paths) == 1 and is_ledger(path):
             return at.Trial(path, key=self.key, operator=self.operator, unlogged=self.unlogged)
-        if self.key or self.operator or self.unlogged:
+        if (self.key or self.operator or self.unlogged) and not is_ledger(path):
             problem = "is no ledger, so leave out --key, --operator and --unlogged."
             raise InputError(f"{path}: {problem}")
-        return path
+        return paths
 
     def keywords(self) -> _Keywords:
         return _Keywords(
@@ -162,7 +163,7 @@ def check(
 def interim(
     *,
     protocol: ProtocolFile,
-    data: DataFile,
+    data: DataFiles,
     newcomers: Annotated[
         tuple[Path, Path] | None,
         Option(
@@ -176,7 +177,7 @@ def interim(
     """Take a look: the decision and the next allocation. Its report is the closed one."""
     design, source = load(protocol, options.model), options.source(data)
     covariates, written = newcomers or (None, None)
-    outputs.check([protocol, data, covariates], [written])
+    outputs.check([protocol, *data, covariates], [written])
     with naming(protocol):
         result = at.interim(design, source, **options.keywords())
     if covariates and written:
@@ -188,13 +189,13 @@ def interim(
 def progress(
     *,
     protocol: ProtocolFile,
-    data: DataFile,
+    data: DataFiles,
     as_of: AsOf = None,
     model: ModelFile = None,
     outputs: Outputs,
 ) -> None:
     """Show enrollment and completeness, without unblinding. Its report is the open one."""
-    outputs.check([protocol, data])
+    outputs.check([protocol, *data])
     outputs.deliver(at.progress(load(protocol, model), data, as_of=as_of))
 
 
@@ -202,7 +203,7 @@ def progress(
 def analyze(
     *,
     protocol: ProtocolFile,
-    data: DataFile,
+    data: DataFiles,
     method: Annotated[list[str] | None, Option(help="Only these estimators, or: all.")] = None,
     randomization_test: Annotated[
         bool, Option("--randomization-test", help="Also test by drawing the assignments again.")
@@ -220,7 +221,7 @@ def analyze(
 ) -> None:
     """Estimate the effects, corrected for adaptation."""
     design, source = load(protocol, options.model), options.source(data)
-    outputs.check([protocol, data], [tipping_points])
+    outputs.check([protocol, *data], [tipping_points])
     with naming(protocol):
         result = at.analyze(
             design,

@@ -19,7 +19,9 @@ if TYPE_CHECKING:
     from adaptrial.base.display import Result
 
 ProtocolFile = Annotated[Path, Argument(metavar="PROTOCOL", help="The protocol's TOML file.")]
-DataFile = Annotated[Path, Argument(metavar="DATA", help="A file of participants, or a ledger.")]
+DataFiles = Annotated[
+    list[Path], Argument(metavar="DATA...", help="Files to join by participant, or one ledger.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 AsOf = Annotated[str | None, Option(help="Cut the data as they stood on this date: 2024-03-31.")]
 Final = Annotated[bool, Option("--final", help="Follow-up is over: hold the last look.")]

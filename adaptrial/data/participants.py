@@ -61,6 +61,7 @@ class Participants:
     screening: Screening | None = None
     notes: tuple[str, ...] = ()  # on how the data were read
     file_hash: str | None = None
+    file_hashes: Mapping[str, str | None] = field(default_factory=dict)  # of several, by name
     clipped: tuple[int, ...] = ()  # the rows whose scores lay outside the range
     batches: tuple[int, ...] | None = None  # where each ends, if the file held counts
     cut_at: float | None = None  # the day or the time as of which the data stand, if one was given

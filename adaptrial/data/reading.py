@@ -24,7 +24,7 @@ from adaptrial.data.columns.outcomes import Outcomes, check_blanks
 from adaptrial.data.columns.paths import read_paths
 from adaptrial.data.columns.propensities import read_log
 from adaptrial.data.columns.timing import OutcomeReader, Timing, is_timed
-from adaptrial.data.disposition.columns import read_dispositions, set_aside_unrelated
+from adaptrial.data.disposition.columns import read_dispositions
 from adaptrial.data.disposition.consent import withhold
 from adaptrial.data.disposition.event_files import maps_events, split_events
 from adaptrial.data.disposition.event_rows import EventRows
@@ -33,12 +33,14 @@ from adaptrial.data.further_endpoints import (
     check_counts,
     needed_columns,
     read_further,
+    table_for,
     with_shared_dates,
 )
+from adaptrial.data.joining.reader import check_sources, file_hashes, read_data
 from adaptrial.data.parsing import cells
 from adaptrial.data.parsing.counts import has_counts, spread_out
 from adaptrial.data.parsing.spelling import respell
-from adaptrial.data.parsing.table import Data, Table, read_table, require
+from adaptrial.data.parsing.table import Data, Table, require
 from adaptrial.data.participants import UNSURE_ENDS, Dates, Participants
 from adaptrial.data.visits import with_visits_as_endpoints
 from adaptrial.protocol import Protocol
@@ -48,11 +50,13 @@ from adaptrial.protocol.endpoints.visits import own_columns
 
 def read_participants(protocol: Protocol, data: Data) -> Participants:
     sources, events = sources_of(data), list[EventRows]()
+    check_sources(sources)
+    hashes = file_hashes(sources) if len(sources) > 1 else {}
     if len(sources) > 1 or maps_events(protocol):
         sources, events = split_events(protocol, sources)
     if not sources and events:
         raise DataError(f"{events[0].table.source}: add the file with a row for each participant.")
-    table, batches, notes = _table(protocol, sources[0] if len(sources) == 1 else sources)
+    table, batches = _table(protocol, sources)
     as_written = table.with_columns(dict(table.columns))
     respell(table, protocol)
     stated = read_dispositions(table, protocol)
@@ -76,14 +80,17 @@ def read_participants(protocol: Protocol, data: Data) -> Participants:
         _participants(table, protocol, arm, outcomes, timing, covariates, paths.steps),
         log=log,
         later_log=paths.log,
-        file_hash=table.file_hash,
+        file_hash=None if hashes else table.file_hash,
+        file_hashes=hashes,
         batches=None if batches is None else tuple(batches.tolist()),
         described=described,
         flags=flags,
         withdrawn=stated.has_left,
-        notes=notes,
+        notes=tuple(table.notes),
         further={
-            name: _participants(table, protocol.for_endpoint(name), arm, *found, {}, {})
+            name: _participants(
+                table_for(table, protocol, name), protocol.for_endpoint(name), arm, *found, {}, {}
+            )
             for name, found in further.items()
         },
     )
@@ -106,6 +113,7 @@ def _participants(
     if protocol.schedule.by == "time" and timing.are_ends_unsure:
         raise DataError(f"{table.source}: the looks are set by time. {UNSURE_ENDS}")
     values, unit = protocol.outcome.counted_as(outcomes.as_given), timing.days_in_unit or 1
+    outcome_rows = table.rows_of("outcome")
     dates = Dates(
         enrolled=None if timing.enrolled is None else timing.enrolled / unit,
         observed=timing.observed,
@@ -115,17 +123,16 @@ def _participants(
     return replace(
         Participants.of(protocol, arm, values, outcomes.exposure, covariates, steps, dates),
         rows=table.rows,
-        clipped=tuple(pd.unique(table.rows[np.abs(values - outcomes.as_given) > 0]).tolist()),
+        clipped=tuple(pd.unique(outcome_rows[np.abs(values - outcomes.as_given) > 0]).tolist()),
         has_dates=timing.has_dates,
         are_ends_unsure=timing.are_ends_unsure,
     )
 
 
-def _table(protocol: Protocol, data: Data) -> tuple[Table, Integers | None, tuple[str, ...]]:
-    """With a row for each participant and every needed column; where batches end; and notes."""
+def _table(protocol: Protocol, data: Data) -> tuple[Table, Integers | None]:
+    """With a row for each participant and every column that is needed; and where batches end."""
     family, mapped, batches = protocol.outcome, protocol.data.columns or {}, None
-    table = read_table(data, protocol, ("arm", *family.columns, *protocol.covariates))
-    notes = set_aside_unrelated(table, protocol)
+    table = read_data(data, protocol, ("arm", *family.columns, *protocol.covariates))
     table = with_visits_as_endpoints(table, protocol)
     if has_counts(table, family, "n" in mapped):
         check_counts(table, protocol)
@@ -142,7 +149,7 @@ def _table(protocol: Protocol, data: Data) -> tuple[Table, Integers | None, tupl
     require(table, protocol, [*needed, *needed_columns(table, protocol)])
     if not len(table.rows):
         raise DataError(f"{table.source}: has no participants. Add a row for each.")
-    return table, batches, notes
+    return table, batches
 
 
 def read_arms(table: Table, names: Sequence[str], stated: Mask | bool = True) -> Integers:

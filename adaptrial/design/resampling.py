@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from adaptrial.base.errors import DataError, InputError
+from adaptrial.base.recipe import sources_of
 from adaptrial.design.null_space import scenario_builder
 from adaptrial.protocol import Arm, Protocol, Scenario, Schedule
 
@@ -58,14 +59,17 @@ def resampled(protocol: Protocol, data: "Data", *, null: bool = False, **fields:
         raise InputError(f"null: {problem}")
     model_fields = ("covariates", "categorical", "slope_prior", "periods", "pymc_model", "curve")
     plain = outcome.replace(**dict.fromkeys(model_fields), plateau=None)
+    is_joined = protocol.data.where or len(sources_of(data)) > 1
     columns = {
         role: name
         for role, name in (protocol.data.columns or {}).items()
         if role in ("arm", "censored", "n", "events", *outcome.columns)
+        or (role == "participant" and is_joined)
     }
     spelled = protocol.data.replace(
         columns=columns,
         baseline=None,
+        baseline_where=None,
         endpoints=None,
         missing={
             role: codes

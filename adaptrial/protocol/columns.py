@@ -99,6 +99,31 @@ def is_covariate(protocol: "Protocol", name: str) -> bool:
     return name in map(key, own)
 
 
+def endpoint_roles(protocol: "Protocol", endpoint: str) -> list[str]:
+    """Its columns, and those of its earlier visits."""
+    outcome = protocol.outcomes[endpoint]
+    names = (endpoint, *visits.visit_endpoints(endpoint, outcome))
+    each = (endpoint_columns.columns_of(name, protocol.outcomes[name]) for name in names)
+    found = [role for own in each for role in own.values()]
+    found += visits.visit_columns(endpoint, outcome)[-1:]
+    return [role for role in dict.fromkeys(found) if role in protocol.column_names]
+
+
+def baseline_roles(protocol: "Protocol") -> list[str]:
+    """The columns that `[data] baseline_where` serves."""
+    return ["enrolled", *protocol.covariates, *protocol.described]
+
+
+def owners_of(protocol: "Protocol", covariate: str) -> list[str]:
+    """The endpoints from whose parameter it is read, if it is a column such as ADaM's BASE.
+
+    Under a name of its own, it is that of the first endpoint to adjust for it.
+    """
+    names = visits.estimated_endpoints(protocol)
+    found = [name for name in names if covariate in protocol.for_endpoint(name).adjustment.names]
+    return found if key(protocol.column_names[covariate]) == key(covariate) else found[:1]
+
+
 def _later_columns(protocol: "Protocol") -> list[str]:
     return [variable.name for variable in protocol.model.structure.later_variables]
 

@@ -24,7 +24,7 @@ from adaptrial.reporting.parts.provenance import software
 if TYPE_CHECKING:
     from adaptrial.reporting.report import Report
 
-FORMAT = 1
+FORMAT, OF_ONE_FILE = 2, 1  # a bundle has the earliest format that can describe its data
 MANIFEST = "manifest.json"
 PROTOCOL = "protocol.toml"
 RESULTS = "results.json"
@@ -56,7 +56,7 @@ def pack(report: "Report") -> bytes:
         **{f"tables/{name}.csv": to_csv(frame).encode() for name, frame in report.tables.items()},
     }
     manifest = {
-        "format": FORMAT,
+        "format": FORMAT if len(recipe.sources) > 1 else OF_ONE_FILE,
         "function": recipe.function,
         "options": recipe.options,
         "protocols": list(recipe.protocols),
@@ -68,15 +68,29 @@ def pack(report: "Report") -> bytes:
             }
             for n, each in enumerate((study.recipe for study in report.options.studies), start=1)
         ],
-        "data": next(iter(data), None),
-        "data_name": recipe.data_name,
-        "from_frame": isinstance(recipe.data, pd.DataFrame),
+        **_about_data(recipe, list(data)),
         "date": str(report.options.date),
         "effect": report.options.effect,
         "system": system(),
         "files": {name: hashlib.sha256(content).hexdigest() for name, content in members.items()},
     }
     return zipped({MANIFEST: encoded(manifest), **members})
+
+
+def _about_data(recipe: Recipe, members: list[str]) -> dict[str, Any]:
+    sources = recipe.sources
+    frames = [name for name, each in sources.items() if isinstance(each, pd.DataFrame)]
+    if len(sources) > 1:
+        return {"data": members, "data_name": list(sources), "from_frame": frames}
+    name, member = (next(iter(each), None) for each in (sources, members))
+    return {"data": member, "data_name": name, "from_frame": bool(frames)}
+
+
+def listed(manifest: dict[str, Any], field: str) -> list[str]:
+    """Its "data", "data_name" or "from_frame", as format 2 has them."""
+    if manifest["format"] != OF_ONE_FILE:
+        return list(manifest[field])
+    return [manifest["data_name" if field == "from_frame" else field]] if manifest[field] else []
 
 
 def _protocols(report: "Report", recipe: Recipe) -> dict[str, bytes]:
@@ -113,6 +127,6 @@ def unpack(path: Path) -> tuple[dict[str, Any], dict[str, bytes]]:
         raise
     except Exception:  # zip, its codecs and JSON each have errors of their own
         raise InputError(f"{path}: is not a bundle. Give the .zip that --bundle wrote.") from None
-    if version != FORMAT:
+    if version not in (OF_ONE_FILE, FORMAT):
         raise InputError(f"{path}: has format {other_format(version, FORMAT)}")
     return manifest, members

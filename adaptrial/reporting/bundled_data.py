@@ -5,6 +5,8 @@ import json
 import tempfile
 from pathlib import Path
 
+import pandas as pd
+
 from adaptrial.analysis.summaries.provenance import Provenance
 from adaptrial.base.display import as_json
 from adaptrial.base.errors import InputError
@@ -22,22 +24,39 @@ def encoded(content: object) -> bytes:
     return json.dumps(as_json(content), indent=1, allow_nan=False, default=str).encode()
 
 
-def data_file(recipe: Recipe, provenance: Provenance) -> bytes:
-    """The file that was read, a ledger as it stood, or a DataFrame as CSV."""
-    source = recipe.data
-    if isinstance(source, Path):
-        content = read_bytes(source, LARGEST_FILE)
-        if hashlib.sha256(content).hexdigest() != provenance.file_hash:
-            raise InputError(f"{source}: has changed since it was analyzed. Analyze it again.")
-        return content
+def data_files(recipe: Recipe, provenance: Provenance) -> dict[str, bytes]:
+    """By name: each file that was read, a ledger as it stood, or each DataFrame as CSV."""
+    sources = recipe.sources
     with tempfile.TemporaryDirectory() as folder:
-        file = Path(folder, "data.csv")
-        if isinstance(source, Reader):
-            assert provenance.head is not None
-            copy_until(source, provenance.head, file)
-            return file.read_bytes()
-        file.write_bytes(to_csv(source).encode())
-        if len({read_participants(recipe.protocol, each).hash for each in (file, source)}) > 1:
-            problem = "the DataFrame does not read back the same from CSV."
-            raise InputError(f"bundle: {problem} Save it as a file, and analyze that.")
-        return file.read_bytes()
+        files = {
+            name: _as_file(each, Path(folder, name), provenance) for name, each in sources.items()
+        }
+        if any(isinstance(each, pd.DataFrame) for each in sources.values()):
+            _check_reads_back(recipe, list(files.values()))
+        contents = {name: _content(file, sources[name]) for name, file in files.items()}
+    for name, source in sources.items():
+        analyzed = provenance.file_hashes.get(name, provenance.file_hash)
+        if isinstance(source, Path) and hashlib.sha256(contents[name]).hexdigest() != analyzed:
+            raise InputError(f"{source}: has changed since it was analyzed. Analyze it again.")
+    return contents
+
+
+def _as_file(source: Path | Reader | pd.DataFrame, copy: Path, provenance: Provenance) -> Path:
+    if isinstance(source, Path):
+        return source
+    if isinstance(source, Reader):
+        assert provenance.head is not None
+        copy_until(source, provenance.head, copy)
+    else:
+        copy.write_bytes(to_csv(source).encode())
+    return copy
+
+
+def _content(file: Path, source: object) -> bytes:
+    return read_bytes(file, LARGEST_FILE) if file is source else file.read_bytes()
+
+
+def _check_reads_back(recipe: Recipe, files: list[Path]) -> None:
+    if len({read_participants(recipe.protocol, each).hash for each in (files, recipe.data)}) > 1:
+        problem = "the DataFrame does not read back the same from CSV."
+        raise InputError(f"bundle: {problem} Save it as a file, and analyze that.")

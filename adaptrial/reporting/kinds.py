@@ -15,7 +15,7 @@ from adaptrial.base.errors import InputError
 from adaptrial.base.recipe import Recipe, Reproducible
 from adaptrial.design.study import Study, evaluation_with
 from adaptrial.protocol import Protocol
-from adaptrial.reporting.bundled_data import POOLED, data_file, encoded
+from adaptrial.reporting.bundled_data import POOLED, data_files, encoded
 from adaptrial.reporting.document import Document
 from adaptrial.reporting.figures import curves
 from adaptrial.reporting.figures.studies import FIGURES
@@ -121,8 +121,8 @@ class _Open(ReportKind[Progress]):
 
 class _Unblinded(ReportKind[Analyzed]):
     def bundled_data(self) -> dict[str, bytes]:
-        recipe = self.result.recipe
-        return {f"data/{recipe.data_name}": data_file(recipe, self.result.provenance)}
+        files = data_files(self.result.recipe, self.result.provenance)
+        return {f"data/{name}": content for name, content in files.items()}
 
 
 class _Closed(_Unblinded[Interim]):

@@ -14,7 +14,7 @@ from adaptrial.base.document import Heading
 from adaptrial.base.errors import InputError
 from adaptrial.base.files import check_output, write_bytes
 from adaptrial.base.prose import suggestion
-from adaptrial.base.recipe import Reproducible
+from adaptrial.base.recipe import Reproducible, sources_of
 from adaptrial.base.terminal import as_text
 from adaptrial.reporting.document import Document
 from adaptrial.reporting.options import ReportOptions, read_date
@@ -215,4 +215,4 @@ class Report:
 def _inputs(result: Result) -> list[Path]:
     """The files that its report must not overwrite."""
     data = result.recipe.data if isinstance(result, Reproducible) else None
-    return [data] if isinstance(data, Path) else []
+    return [each for each in sources_of(data) if isinstance(each, Path)]

@@ -9,11 +9,11 @@ import pandas as pd
 
 from adaptrial.analysis.replay.trial import LedgerRecord, Replay
 from adaptrial.base.errors import InputError
-from adaptrial.base.prose import key
-from adaptrial.base.recipe import Recipe
+from adaptrial.base.recipe import Recipe, sources_of
 from adaptrial.base.spec import inside
 from adaptrial.data.cut import AsOf
 from adaptrial.data.follow_up import TrialFollowUp
+from adaptrial.data.joining.reader import meaningful_part
 from adaptrial.data.parsing.table import Data
 from adaptrial.data.participants import Participants
 from adaptrial.data.post_baseline import check_baseline
@@ -41,11 +41,15 @@ def recipe_of(
     function: str, protocol: Protocol, data: Data | Ledger, *, as_of: AsOf, **options: object
 ) -> Recipe:
     """It keeps a copy of a DataFrame's meaningful columns, and of no others."""
-    if isinstance(data, pd.DataFrame):
-        wanted = set(map(key, protocol.column_names.values()))
-        data = data.loc[:, [key(name) in wanted for name in data.columns]].copy()
-    elif not isinstance(data, Ledger):
-        data = Path(data).absolute()
+    if not isinstance(data, Ledger):
+        sources = sources_of(data)
+        kept = tuple(
+            meaningful_part(each, protocol, is_alone=len(sources) == 1)
+            if isinstance(each, pd.DataFrame)
+            else Path(each).absolute()
+            for each in sources
+        )
+        data = kept[0] if len(kept) == 1 else kept
     return Recipe(
         function, protocol, {**options, "as_of": None if as_of is None else str(as_of)}, data
     )

@@ -18,6 +18,7 @@ class Provenance:
     file_hash: str | None
     head: str | None  # of the ledger
     versions: Mapping[str, str]
+    file_hashes: Mapping[str, str | None] = FrozenMap({})  # of several, by name
 
     @classmethod
     def of(
@@ -30,10 +31,13 @@ class Provenance:
             participants.file_hash,
             head,
             FrozenMap(versions()),
+            FrozenMap(participants.file_hashes),
         )
 
     def to_dict(self) -> dict[str, Any]:
-        data = {"hash": self.data_hash, "file_sha256": self.file_hash}
+        data: dict[str, Any] = {"hash": self.data_hash, "file_sha256": self.file_hash}
+        if self.file_hashes:
+            data["files"] = dict(self.file_hashes)
         return {
             "protocol": self.protocol.name,
             "fingerprint": self.protocol.fingerprint,

@@ -8,6 +8,7 @@ from adaptrial.base.codes import identity, participant_identity
 from adaptrial.base.prose import listing
 from adaptrial.data.parsing import cells
 from adaptrial.data.parsing.table import IDENTIFIERS, PARAMETER, SITES, VISITS, Table
+from adaptrial.protocol.where import spelled_where
 
 MOSTLY = 0.9  # of the identifiers that repeat
 
@@ -28,7 +29,8 @@ def check_unmapped(table: Table, arm: Integers) -> None:
     if len(parameters := _values(others, PARAMETER)) > 1:
         table.problems.append(
             f"column {others.columns[PARAMETER].name!r} has several parameters "
-            f"({listing(parameters, most=6)}). Keep only the rows of the outcome's."
+            f"({listing(parameters, most=6)}). Keep only the rows of the outcome's, "
+            f"{_choose(others, PARAMETER, parameters[0])}"
         )
         return
     name = next((name for name in IDENTIFIERS if name in others.columns), None)
@@ -66,9 +68,17 @@ def _repeated(codes: Integers, spelled: pd.Index) -> tuple[Integers, Mask]:
 def _remedy(table: Table) -> str:
     others = table.with_columns(table.telltales)
     for name in (PARAMETER, *VISITS):
-        if len(_values(others, name)) > 1:
-            return f"Keep one row for each: they differ in {others.columns[name].name!r}."
+        if len(values := _values(others, name)) > 1:
+            return (
+                f"Keep one row for each: they differ in {others.columns[name].name!r}. Choose from "
+                f"{listing(map(repr, values), 'or')}, "
+                f"{_choose(others, name, values[0 if name == PARAMETER else -1])}"
+            )
     return "Keep one row for each."
+
+
+def _choose(table: Table, role: str, value: str) -> str:
+    return f"as in [data] where = {spelled_where({str(table.columns[role].name): [value]})}."
 
 
 def _values(table: Table, role: str) -> list[str]:

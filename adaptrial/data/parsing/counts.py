@@ -50,7 +50,7 @@ def spread_out(table: Table) -> tuple[Table, Integers]:
         own, of = events.astype(int)[row], sizes[row]
         columns["outcome"] = pd.Series((place + 1) * own // of - place * own // of, name="events")
     ends = np.cumsum(np.bincount(batch, sizes)).astype(int)
-    return replace(table, columns=columns, rows=table.rows[row], telltales={}), np.unique(ends)
+    return replace(table.take(row), columns=columns, telltales={}), np.unique(ends)
 
 
 def _whole(table: Table, role: str) -> Floats:

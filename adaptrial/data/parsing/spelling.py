@@ -10,6 +10,7 @@ from adaptrial.base.codes import Codebook, identity, is_missing
 from adaptrial.base.errors import DataError
 from adaptrial.base.prose import key, listing
 from adaptrial.data.columns.placeholders import settle_placeholders
+from adaptrial.data.joining.writing import record_frames
 from adaptrial.data.parsing import cells
 from adaptrial.data.parsing.table import Table
 from adaptrial.models.outcome.coding import YES_OR_NO
@@ -122,7 +123,10 @@ def typed_outcome(value: object, protocol: Protocol) -> object:
 
 
 def as_in_file(frame: pd.DataFrame, protocol: Protocol) -> pd.DataFrame:
-    """A frame in the protocol's names, spelled so that its `[data]` reads it back."""
+    """A frame in the protocol's names, spelled so that its `[data]` reads it back.
+
+    If the endpoints differ in their `where`, each participant has a row for each.
+    """
     frame = frame.copy()
     _encode(frame, "arm", mapped_codes(protocol, "arm"))
     for name, view in protocol.views.items():
@@ -137,7 +141,11 @@ def as_in_file(frame: pd.DataFrame, protocol: Protocol) -> pd.DataFrame:
         _encode(frame, column, mapped_codes(view, role))
         if is_blank_mapped(view):
             frame[column] = frame[column].astype(object).fillna(UNKNOWN)
-    return _without_copies(frame.rename(columns=dict(protocol.column_names)))
+    parts = list(map(_without_copies, record_frames(frame, protocol)))
+    if len(parts) == 1:
+        return parts[0]
+    records = pd.concat([part.reset_index(drop=True).astype(object) for part in parts])
+    return records.sort_index(kind="stable").reset_index(drop=True)
 
 
 def _encode(frame: pd.DataFrame, column: str, spellings: Mapping[str, Sequence[str]]) -> None:

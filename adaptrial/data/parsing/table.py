@@ -71,6 +71,8 @@ class Table:
     origins: dict[str, Origin] = field(default_factory=dict)  # of the columns that were joined
     names_participants: bool = False  # in its complaints
     left_out: frozenset[str] = frozenset()  # the identities of those who are not in the trial
+    may_be_screened: frozenset[str] = frozenset()  # of those whom only a ledger can place
+    notes: list[str] = field(default_factory=list)  # on how it was read
 
     def with_columns(self, columns: dict[str, pd.Series]) -> "Table":
         """Its problems stay this table's."""

@@ -42,7 +42,10 @@ def check_not_at_top(protocol: "Protocol") -> None:
 
 
 def check_not_baseline(protocol: "Protocol") -> None:
-    """No covariate, stratum or baseline column may be an endpoint, or be read from its columns."""
+    """No covariate, stratum or baseline column may be an endpoint, or be read from its columns.
+
+    Under a name of its own, it may be read from their baseline records.
+    """
     outcomes = {key(name): name for name in protocol.further_views}
     for name, view in protocol.views.items():
         mapped = view.data.columns or {}
@@ -54,12 +57,18 @@ def check_not_baseline(protocol: "Protocol") -> None:
     for field, names in _baseline_lists(protocol):
         for name in names or ():
             in_file = (protocol.data.columns or {}).get(name, name)
-            if endpoint := outcomes.get(key(in_file)):
+            if (endpoint := outcomes.get(key(in_file))) and not _is_at_baseline(protocol, name):
                 problem = (
                     f"{in_file!r} belongs to {protocol.label_of(endpoint)}, which follows "
                     "randomization. List baseline columns only."
                 )
                 raise ProtocolError(field, problem)
+
+
+def _is_at_baseline(protocol: "Protocol", name: str) -> bool:
+    data = protocol.data
+    own = (*protocol.covariates, *protocol.described, "enrolled")
+    return bool(data.baseline_where) and name in own and name in (data.columns or ())
 
 
 def _baseline_lists(protocol: "Protocol") -> Iterator[tuple[str, Sequence[str] | None]]:
@@ -91,7 +100,11 @@ def further_names(protocol: "Protocol", others: Mapping[str, str]) -> dict[str, 
             _check_free(name, column, {**others, **found}, is_mapped=role in mapped)
             found[column] = mapped.get(role, column)
     of_primary = outcome_roles(protocol.outcome)
-    shared = {key(name): role for role, name in others.items() if role not in of_primary}
+    shared = {
+        key(name): role
+        for role, name in others.items()
+        if not (role in of_primary or _is_at_baseline(protocol, role))
+    }
     for name, view in views.items():
         for role, column in columns_of(name, view.outcome).items():
             if other := shared.get(key(found[column])):

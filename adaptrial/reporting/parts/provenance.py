@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from adaptrial.base.display import Result, version_of, versions
+from adaptrial.base.prose import listing
 from adaptrial.base.recipe import Recipe
 from adaptrial.reporting.cells import of
 from adaptrial.reporting.document import Document
@@ -44,9 +45,11 @@ def write(
         document.code("adaptrial reproduce bundle.zip")
         return
     inputs = "the protocol and its scenarios as they were here, in protocol.toml"
-    if recipe.data_name:
+    if recipe.sources:
         data = "ledger at the head above" if "Ledger head" in set(frame["item"]) else "same data"
-        inputs = f"the protocol in protocol.toml, and the {data} in {recipe.data_name}"
+        inputs = (
+            f"the protocol in protocol.toml, and the {data} in {listing(recipe.sources, most=100)}"
+        )
     document.text(
         f"With {inputs}, this command makes the report again, as PDF. The ending .html or .docx "
         "gives the other formats."
@@ -61,6 +64,7 @@ def _items(result: dict[str, Any]) -> Iterator[tuple[str, str]]:
         "Protocol fingerprint": result.get("fingerprint"),
         "Data, as understood": data.get("hash"),
         "Data file": data.get("file_sha256"),
+        **{f"Data file {name}": own for name, own in data.get("files", {}).items()},
         "Ledger head": result.get("head"),
         "Seed of the simulations": result.get("seed"),
         "Seed of NUTS": sampling.get("seed"),
