@@ -21,12 +21,12 @@ POINTS, ROUNDS = 17, 5  # of a grid, which each round draws in around its best p
 
 
 class Heterogeneity(NamedTuple):
-    """For each contrast of one trial. With no degree of freedom, there is no test."""
+    """Arrays are (contrasts, trials). With no degree of freedom, there is no test."""
 
     statistic: Floats
     df: Integers
     p_value: Floats
-    is_included: Mask  # (groups, contrasts): the group says something of the contrast
+    is_included: Mask  # with a first axis of groups: it has a finite confidence limit
 
 
 def heterogeneity(fits: Sequence[Fit], scale: str) -> Heterogeneity:
@@ -40,8 +40,8 @@ def heterogeneity(fits: Sequence[Fit], scale: str) -> Heterogeneity:
     high = ends.max(axis=(0, 1), where=is_included[:, None], initial=-np.inf)
     df = np.maximum(is_included.sum(axis=0) - 1, 0)
     least = _minimum(fits, scale, is_included, *np.where(df > 0, [low, high], 0.0))
-    statistic = np.where(df > 0, least, np.nan)[:, 0]
-    return Heterogeneity(statistic, df[:, 0], chdtrc(df[:, 0], statistic), is_included[..., 0])
+    statistic = np.where(df > 0, least, np.nan)
+    return Heterogeneity(statistic, df, chdtrc(df, statistic), is_included)
 
 
 def _minimum(

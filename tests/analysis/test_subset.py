@@ -49,10 +49,10 @@ def test_under_fixed_allocation_it_is_the_analysis_of_the_members_as_a_trial(nam
 
 @pytest.mark.end_to_end
 @pytest.mark.parametrize("name", ["logistic", "adjusted_survival"])
-def test_a_covariate_can_be_left_out(name):
+def test_a_covariate_that_all_members_share_drops_out(name):
     protocol, data, inputs = fixed_trial(name)
-    members = np.arange(len(data)) % 3 > 0
-    estimator = subset_estimator(inputs.groups, inputs.design, members, without=["sex"])
+    members = (data["sex"] == data["sex"].mode()[0]).to_numpy()
+    estimator = subset_estimator(inputs.groups, inputs.design, members)
     own = alone(protocol, data[members])
     own = own.replace(outcome=own.outcome.replace(covariates=["age"]))
     expected = figures_of_trial(own, data[members])

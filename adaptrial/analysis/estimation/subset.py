@@ -4,7 +4,6 @@ They keep their own allocation probabilities, and the trial keeps its course: no
 All else is theirs alone: the response rates, the variances, and the fit to any covariates.
 """
 
-from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -18,23 +17,17 @@ from adaptrial.estimators.intervals.boundary import ONE_LOOK
 from adaptrial.models.rows import Rows
 
 
-def subset_estimator(
-    groups: ParticipantGroups, design: Design, members: Mask, without: Collection[str] = ()
-) -> ConcurrentIpw:
-    """On the protocol's scale, as of a single analysis, and not adjusted for those `without`."""
+def subset_estimator(groups: ParticipantGroups, design: Design, members: Mask) -> ConcurrentIpw:
+    """On the protocol's scale, as of a single analysis."""
     own = replace(subset_design(groups, design, members), boundary=ONE_LOOK, stages=None)
-    sample = subset_groups(groups, members, without).cohorts
+    sample = subset_groups(groups, members).cohorts
     return ConcurrentIpw.of(sample, own, own.outcome.measure(groups.protocol.scale))
 
 
-def subset_groups(
-    groups: ParticipantGroups, members: Mask, without: Collection[str] = ()
-) -> ParticipantGroups:
+def subset_groups(groups: ParticipantGroups, members: Mask) -> ParticipantGroups:
     """`members` marks at least one of the one trial's participants."""
 
     def taken(rows: Rows) -> Rows:
-        is_used = np.array([variable.name not in without for variable in rows.variables], bool)
-        rows = replace(rows, covariates=np.where(is_used[:, None], rows.covariates, 0.0))
         return rows.changed(lambda part: np.ascontiguousarray(part[..., members]))
 
     # How many members had entered by each number randomized, and one more for a pending outcome.

@@ -1,7 +1,7 @@
 """The primary analysis within the levels of one factor, and its test of interaction."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,9 @@ from adaptrial.analysis.estimation.subset import subset_estimator
 from adaptrial.analysis.estimation.weighted_data import WeightedData
 from adaptrial.base.arrays import Mask
 from adaptrial.base.prose import listing
+from adaptrial.engine.estimation.participant_groups import ParticipantGroups
 from adaptrial.estimators import ConcurrentIpw
+from adaptrial.estimators.estimator import Design
 from adaptrial.estimators.heterogeneity import heterogeneity
 
 EVERYONE, MISSING = "(all)", "(missing)"
@@ -51,7 +53,13 @@ class Interaction(NamedTuple):
 class Level:
     """Some participants, and their contrasts in the protocol's order."""
 
-    def __init__(self, data: WeightedData, members: Mask, why_not: str | None = None) -> None:
+    def __init__(
+        self,
+        data: WeightedData,
+        members: Mask,
+        why_not: str | None = None,
+        estimate: Callable[[ParticipantGroups, Design, Mask], ConcurrentIpw] = subset_estimator,
+    ) -> None:
         self.data, self.members = data, members
         protocol, names = data.protocol, data.protocol.arm_names
         targets = [(names[arm], names[versus]) for arm, versus in protocol.contrasts]
@@ -60,7 +68,7 @@ class Level:
         if why := why_not or (None if has_outcomes else NO_OUTCOMES):
             self.rows = [absent("", *each, protocol.scale, math.nan, why) for each in targets]
         else:
-            self.estimator = subset_estimator(data.groups, data.design, members)
+            self.estimator = estimate(data.groups, data.design, members)
             self.rows = list(rows_of(protocol, "", self.estimator, protocol.scale, targets))
 
     def effects(self, factor: str, name: str) -> Iterator[Effect]:
@@ -83,10 +91,10 @@ def interactions(factor: str, levels: Mapping[str, Level]) -> Iterator[Interacti
     scale = first[0].scale
     tests = heterogeneity([each.inference(scale) for each in estimators.values()], scale)
     for index, row in enumerate(first):
-        included = np.compress(tests.is_included[:, index], list(estimators)).tolist()
+        included = np.compress(tests.is_included[:, index, 0], list(estimators)).tolist()
         left_out = [n for n, level in levels.items() if n not in included and level.members.any()]
-        df, own = int(tests.df[index]), [levels[name].rows[index] for name in included]
-        test = float(tests.statistic[index]), df, float(tests.p_value[index])
+        df, own = int(tests.df[index, 0]), [levels[name].rows[index] for name in included]
+        test = float(tests.statistic[index, 0]), df, float(tests.p_value[index, 0])
         valid = df > 0 and all(each.valid for each in own)
         note = _note(own, left_out)
         yield Interaction(factor, row.arm, str(row.versus), scale, *test, valid, note)

@@ -7,17 +7,22 @@ import numpy as np
 import pandas as pd
 
 from adaptrial.analysis.estimation.inputs import AnalysisInputs
+from adaptrial.analysis.estimation.subset import subset_estimator
+from adaptrial.analysis.estimation.weighted_data import WeightedData
 from adaptrial.analysis.replay.trial import Replay
 from adaptrial.analysis.sensitivity.model_checks import FittedModel
-from adaptrial.analysis.summaries.details import ESTIMATE_COLUMNS, Detail, doubt, spelled, weighted
+from adaptrial.analysis.subgroups.effects import Level
+from adaptrial.analysis.subgroups.levels import categories
+from adaptrial.analysis.summaries.details import ESTIMATE_COLUMNS, Detail, doubt, spelled
 from adaptrial.base.arrays import Floats, Mask
 from adaptrial.base.document import Table
 from adaptrial.base.prose import number, percent, probability
 from adaptrial.data.columns.covariates import read_for_assignment
 from adaptrial.data.parsing.table import Data
 from adaptrial.data.participants import stacked
-from adaptrial.estimators.cohorts import Cohorts
-from adaptrial.estimators.policy import as_arm
+from adaptrial.engine.estimation.participant_groups import ParticipantGroups
+from adaptrial.estimators import ConcurrentIpw
+from adaptrial.estimators.estimator import Design
 from adaptrial.models.rows import Rows, Variable
 from adaptrial.models.scales import in_words
 from adaptrial.models.structured.cara.model import CaraModel
@@ -27,12 +32,12 @@ def subgroups(run: Replay) -> dict[str, Mask]:
     """Each category of each covariate, and each number's two halves."""
     found = dict[str, Mask]()
     for name in run.protocol.outcome.covariates or ():
-        values, levels, labels = run.participants.covariates[name]
-        if levels is None:
+        column = run.participants.covariates[name]
+        if column.levels is None:
+            values = column.values
             cut = float(f"{np.median(values):.4g}")
             found |= {f"{name} ≤ {cut:g}": values <= cut, f"{name} > {cut:g}": values > cut}
-        for place, level in enumerate(labels or levels or ()):
-            found[f"{name}: {level}"] = values == place
+        found |= {f"{name}: {level}": members for level, members in categories(column).items()}
     return {name: members for name, members in found.items() if members.any()}
 
 
@@ -98,12 +103,10 @@ def at_look(model: CaraModel, run: Replay, fitted: FittedModel) -> Detail:
 def effects(model: CaraModel, inputs: AnalysisInputs) -> Detail:
     """The primary analysis within each subgroup."""
     run, protocol, rows = inputs.replay, inputs.replay.protocol, []
+    data = WeightedData(run, inputs.groups, inputs.design)
     eligible = model.eligible(run.rows.covariates, run.rows.variables)[0]
     for name, members in subgroups(run).items():
-        cohorts = inputs.groups.among(members[None]).cohorts(
-            protocol.outcome.measure(protocol.scale)
-        )
-        found = weighted(inputs, _within(cohorts, members), protocol.contrasts, protocol.scale)
+        found = Level(data, members, estimate=_unadjusted).rows
         for (arm, versus), row in zip(protocol.contrasts, found, strict=True):
             pair = protocol.arm_names[arm], protocol.arm_names[versus]
             size = int((members & eligible[arm] & eligible[versus]).sum())
@@ -125,12 +128,9 @@ def effects(model: CaraModel, inputs: AnalysisInputs) -> Detail:
     )
 
 
-def _within(cohorts: Cohorts, members: Mask) -> Cohorts:
-    """With every arm closed to all but the members. Each participant is a cohort."""
-    arms = [as_arm(cohorts, members[:, None] * own) for own in np.eye(len(cohorts.arms))]
-    return replace(
-        cohorts.with_arms(arms),
-        exposure=cohorts.exposure,
-        fitted=cohorts.fitted,
-        refit=cohorts.refit and (lambda pair: _within(cohorts.for_pair(pair), members)),
+def _unadjusted(groups: ParticipantGroups, design: Design, members: Mask) -> ConcurrentIpw:
+    """Its intervals allow for any time at which the trial could have been analyzed."""
+    own = subset_estimator(groups, design, members)
+    return ConcurrentIpw(
+        own.cohorts.unadjusted(), replace(own.design, boundary=design.boundary.in_general())
     )

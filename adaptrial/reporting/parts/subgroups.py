@@ -12,7 +12,7 @@ from adaptrial.analysis.result import TrialResult
 from adaptrial.analysis.subgroups import printing
 from adaptrial.analysis.subgroups.effects import MISSING, Effect
 from adaptrial.base.prose import capital, interval, listing, number
-from adaptrial.models.scales import in_words, is_ratio
+from adaptrial.models.scales import is_ratio
 from adaptrial.protocol import Protocol
 from adaptrial.reporting.cells import endpoint_measure, favors, name_for, scale_name
 from adaptrial.reporting.document import Document
@@ -65,9 +65,9 @@ def _endpoint(document: Document, trial: Protocol, name: str, subgroups: Subgrou
         note = " ".join(printing.remarks(subgroups, pair))
         document.printed(own, caption, pd.DataFrame(rows), table, note)
         _figures(document, own, caption, view, rows, printing.headings(subgroups, pair))
-    note = f"The scale is the {in_words(view.scale)}."
+    note = ""
     if len(pairs) > MOST_CONTRASTS:
-        note += f" Only the first {MOST_CONTRASTS} contrasts have tables of their levels."
+        note = f"Only the first {MOST_CONTRASTS} contrasts have tables of their levels."
     table = printing.interaction_table(subgroups.interaction_rows)
     caption = f"Tests of interaction, for the {measure}."
     document.printed(name_for("interactions", name), caption, subgroups.interactions, table, note)
