@@ -1,6 +1,5 @@
 """What can be done with a ledger without writing to it."""
 
-import math
 import warnings
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
@@ -20,6 +19,7 @@ from adaptrial.conduct.storage import store
 from adaptrial.conduct.storage.entries import Entry
 from adaptrial.conduct.storage.keys import Key, is_absent
 from adaptrial.conduct.storage.staleness import check_whole, mismatch
+from adaptrial.conduct.storage.stretches import end_of
 from adaptrial.conduct.storage.view import StoredView
 
 if TYPE_CHECKING:
@@ -113,7 +113,7 @@ class Reader:
         """For `interim` and `analyze`, which must be given a version of the ledger's protocol."""
         self._check_version(protocol)
         with self._named():
-            return self._replayer(protocol, math.inf, as_of).replay(approximation)
+            return self._replayer(protocol, None, as_of).replay(approximation)
 
     def participant_data(
         self, protocol: "Protocol", as_of: "AsOf"
@@ -123,7 +123,7 @@ class Reader:
         for note in self.status().notes:
             warnings.warn(note, stacklevel=2)
         with self._named():
-            replayer = self._replayer(protocol, math.inf, as_of, repeats_looks=False)
+            replayer = self._replayer(protocol, None, as_of, repeats_looks=False)
             return replayer.ledger.protocol, replayer.participants(), replayer.ledger_record()
 
     def _check_version(self, protocol: "Protocol") -> None:
@@ -137,26 +137,28 @@ class Reader:
             )
 
     def _replayer(
-        self, protocol: "Protocol", upto: float, as_of: "AsOf", repeats_looks: bool = True
+        self, protocol: "Protocol", upto: int | None, as_of: "AsOf", repeats_looks: bool = True
     ) -> "LedgerReplayer":
         from adaptrial.conduct.audit.replayer import LedgerReplayer
         from adaptrial.data.cut import read_moment
 
-        entries = [entry for entry in self._entries() if entry.number <= upto]
-        named, times = protocol.user_function, Times.of(map(dated, entries))
-        replayer = LedgerReplayer(
-            times, self.model or (named.function if named else None), repeats_looks
-        )
-        if as_of is None:
-            return replayer.follow(entries)
-        moment = read_moment(as_of, "as_of")
-        if not moment.is_date:
+        moment = None if as_of is None else read_moment(as_of, "as_of")
+        if moment and not moment.is_date:
             raise InputError("as_of: a ledger is cut at a date. Write it as 2024-03-31.")
-        count = max(bisect_left(times.each, moment.before * 86400, key=datetime.timestamp), 1)
-        replayer.follow(entries[:count]).add_late(entries[count:], as_of, moment.before)
+        with self._reading() as ledger:
+            history, later = ledger.history(upto=upto), []
+            times = Times.of(dated(*history))
+            if moment:
+                count = bisect_left(times.each, moment.before * 86400, key=datetime.timestamp) or 1
+                history, later = ledger.history(upto=count), ledger.history(count, upto)
+        named = protocol.user_function
+        model = self.model or (named.function if named else None)
+        replayer = LedgerReplayer(times, model, repeats_looks).follow(history)
+        if moment:
+            replayer.add_late(later, as_of, moment.before)
         # A bundle contains the entries up to the head, and must have all that the result rests on.
-        if replayer.entered_late or times.is_corrected:
-            replayer.head = entries[-1].hash
+        if later and (replayer.entered_late or times.is_corrected):
+            replayer.head = end_of(later[-1]).hash
         return replayer
 
     def _entries(self) -> list[Entry]:

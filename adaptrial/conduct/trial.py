@@ -23,6 +23,7 @@ from adaptrial.conduct.storage import store
 from adaptrial.conduct.storage.failures import has_foreign_journal
 from adaptrial.conduct.storage.keys import key_beside
 from adaptrial.conduct.storage.records import Values
+from adaptrial.conduct.storage.stretches import packed
 from adaptrial.conduct.storage.view import LedgerView, StoredView
 
 if TYPE_CHECKING:
@@ -518,7 +519,7 @@ class Trial(LedgerUser):
 
         notes, entries = self._log_unblinding("export"), self._entries()
         with self._blamed():
-            replayer = LedgerReplayer.of(entries, self.model)
+            replayer = LedgerReplayer.of(list(packed(entries)), self.model)
             tables = data_file(replayer), audit_trail(entries)
         for note in (*notes, *replayer.times.notes()):
             warnings.warn(note, stacklevel=2)

@@ -12,6 +12,13 @@ UNLIKELY = 1e-3  # of a run of events
 NEARLY_ALL = 0.9  # of the records
 
 
+def could_be_only_events(records: int, zeros: int, awaited: int, *, is_primary: bool) -> bool:
+    """False if these counts rule out `are_only_events`, whatever the order of the participants."""
+    if records == zeros or awaited < max(FEWEST_LACKING, MOST_LACKING * (records - 1)):
+        return False
+    return not is_primary or not zeros or awaited > records
+
+
 def are_only_events(
     outcome: Floats, is_awaited: Mask, *, is_binary: bool, is_primary: bool
 ) -> bool:

@@ -26,12 +26,19 @@ from adaptrial.conduct.audit.participants import (
 )
 from adaptrial.conduct.audit.times import Times, dated
 from adaptrial.conduct.commands import steps
-from adaptrial.conduct.commands.dispatch import command_in
+from adaptrial.conduct.commands.dispatch import ROUTINE, command_in, command_type
 from adaptrial.conduct.commands.due import Due
 from adaptrial.conduct.commands.randomize import Randomized
-from adaptrial.conduct.storage.codec import from_json
+from adaptrial.conduct.storage.codec import JsonObject, from_json
 from adaptrial.conduct.storage.entries import Entry, legible
 from adaptrial.conduct.storage.records import Counts
+from adaptrial.conduct.storage.stretches import (
+    Part,
+    Stretch,
+    assignments_in,
+    end_of,
+    participants_in,
+)
 from adaptrial.conduct.storage.view import InMemoryView, OwnFunction
 from adaptrial.data.columns.propensities import Log
 from adaptrial.data.cut import AsOf
@@ -97,27 +104,42 @@ class LedgerReplayer:
     entered_late: list[str] = field(default_factory=list)  # who has data from after that date
 
     @classmethod
-    def of(cls, entries: Sequence[Entry], model: OwnFunction) -> "LedgerReplayer":
+    def of(cls, history: Sequence[Part], model: OwnFunction) -> "LedgerReplayer":
         """For the data alone: no look is taken again."""
-        return cls(Times.of(map(dated, entries)), model, repeats_looks=False).follow(entries)
+        return cls(Times.of(dated(*history)), model, repeats_looks=False).follow(history)
 
-    def follow(self, entries: Iterable[Entry]) -> "LedgerReplayer":
+    def follow(self, history: Iterable[Part]) -> "LedgerReplayer":
+        """Its routine entries have to be in stretches."""
         self.ledger, self.disclosures = InMemoryView(model=self.model), Disclosures(self.times)
-        for entry in entries:
-            command, state = command_in(entry), entry.content.state
-            self.ledger.now, self.head = entry.content.counts.now, entry.hash
-            if command.outdates_look:
-                self.current_look = None
-            command.replay(entry, self)
-            self.ledger.add(entry)
-            if state and entry.kind != "recover":  # which leaves the allocation as it was
-                self.allocations.append(state.allocation)
+        for part in history:
+            self.ledger.now, self.head = end_of(part).content.counts.now, end_of(part).hash
+            if isinstance(part, Stretch):
+                self._follow_stretch(part)
+            else:
+                self._follow_entry(part)
         return self
 
-    def add_assignment(self, probabilities: list[float]) -> None:
-        self.period.append(len(self.allocations) - 1)
+    def _follow_stretch(self, stretch: Stretch) -> None:
+        if any(command_type(kind).outdates_look for kind in stretch.kinds):
+            self.current_look = None
+        self.add_assignments(stretch.assignments)
+        self.corrections += stretch.corrections
+        self.ledger.extend(stretch)
+
+    def _follow_entry(self, entry: Entry) -> None:
+        command, state = command_in(entry), entry.content.state
+        assert entry.kind not in ROUTINE
+        if command.outdates_look:
+            self.current_look = None
+        command.replay(entry, self)
+        self.ledger.add(entry)
+        if state and entry.kind != "recover":  # which leaves the allocation as it was
+            self.allocations.append(state.allocation)
+
+    def add_assignments(self, results: Sequence[JsonObject]) -> None:
+        self.period += [len(self.allocations) - 1] * len(results)
         if self.ledger.state.design.is_covariate_adjusted:
-            self.probabilities.append(probabilities)
+            self.probabilities += [from_json(Randomized, each).probabilities for each in results]
 
     def add_event(self, event: Event) -> None:
         self.events.append(event)
@@ -134,12 +156,11 @@ class LedgerReplayer:
         randomized = counted(self.ledger.counts.randomized, "participant")
         self.remarks.append(f"On {day}, with {randomized}, {what} ({legible(reason)}).")
 
-    def add_late(self, later: Sequence[Entry], as_of: AsOf, before: float) -> None:
+    def add_late(self, later: Sequence[Part], as_of: AsOf, before: float) -> None:
         """From the entries after a date, take what their stated dates put before it."""
         ledger, self.as_of = self.ledger, as_of
-        dating, by_number = self.dating(), {entry.number: entry for entry in later}
-        latest = {p.identity: p for entry in later if (p := entry.content.participant)}
-        for identity, now in latest.items():
+        dating, assignments = self.dating(), assignments_in(later)
+        for identity, now in participants_in(later).items():
             then = ledger.participants.get(identity)
             if (participant := dating.as_dated(then, now, before)) is None or participant == then:
                 continue
@@ -147,19 +168,19 @@ class LedgerReplayer:
             self.current_look = None
             self.entered_late.append(identity)
             if then is None:
-                self._add_late_assignment(by_number[participant.assignment_entry])
+                self._add_late_assignment(now.name, assignments[now.assignment_entry])
 
-    def _add_late_assignment(self, entry: Entry) -> None:
+    def _add_late_assignment(self, name: str, result: JsonObject) -> None:
         design = self.ledger.state.design
-        probabilities = from_json(Randomized, entry.content.result).probabilities
+        probabilities = from_json(Randomized, result).probabilities
         if len(probabilities) > len(design.arms):
             raise LedgerError(
-                f"as_of: participant {entry.participant.name!r} enrolled by then, but was "
+                f"as_of: participant {name!r} enrolled by then, but was "
                 "randomized after a later amendment added an arm. Give a later date."
             )
         if not design.is_covariate_adjusted and probabilities != self.allocations[-1]:
             self.allocations.append(probabilities)
-        self.add_assignment(probabilities)
+        self.add_assignments([result])
 
     def dating(self) -> Datings:
         return Datings(self.ledger, self.times)

@@ -4,13 +4,15 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, NamedTuple
+from itertools import repeat
+from typing import TYPE_CHECKING
 
 from adaptrial.base.prose import listing
 from adaptrial.conduct.intake.dates import as_moment
 from adaptrial.conduct.storage import entries
 from adaptrial.conduct.storage.codec import from_json
 from adaptrial.conduct.storage.entries import Entry
+from adaptrial.conduct.storage.stretches import Part, Stretch
 
 if TYPE_CHECKING:
     from adaptrial.conduct.storage.view import StoredView
@@ -37,20 +39,25 @@ def clock_problem(ledger: "StoredView") -> str | None:
     )
 
 
-class Dated(NamedTuple):
-    """All that an entry says about time."""
-
-    time: str
-    correction: tuple[slice, datetime] | None  # of this span of earlier entries
+# All that an entry says about time: its own, and any true time of a span of earlier entries.
+Dated = tuple[str, tuple[slice, datetime] | None]
 
 
-def dated(entry: Entry) -> Dated:
+def dated(*history: Part) -> Iterator[Dated]:
+    for part in history:
+        if isinstance(part, Stretch):
+            yield from zip(part.times, repeat(None))
+        else:
+            yield part.time, _correction(part)
+
+
+def _correction(entry: Entry) -> tuple[slice, datetime] | None:
     if entry.kind != "redate":
-        return Dated(entry.time, None)
+        return None
     from adaptrial.conduct.commands.redate import Redate
 
     redate = from_json(Redate, entry.content.arguments)
-    return Dated(entry.time, (slice(redate.first - 1, redate.last), as_moment(redate.time)))
+    return slice(redate.first - 1, redate.last), as_moment(redate.time)
 
 
 @dataclass(frozen=True)
@@ -66,14 +73,16 @@ class Times:
         """An entry that is out of order takes a neighbor's time, and moves no other."""
         entered = list(chain)
         stated = corrected_times(entered)
+        is_redated = any(correction for _, correction in entered)
+        if stated == sorted(stated):
+            return cls(stated, [], is_redated)
         each: list[datetime] = []
         for index in _trusted(stated):
             each += [stated[index]] * (index + 1 - len(each))
         each += each[-1:] * (len(stated) - len(each))
         pairs = enumerate(zip(stated, each, strict=True), start=1)
         out_of_order = [number for number, (own, used) in pairs if abs(own - used) > SLACK]
-        is_corrected = each != stated or any(one.correction for one in entered)
-        return cls(each, out_of_order, is_corrected)
+        return cls(each, out_of_order, is_corrected=True)
 
     def text(self, number: int) -> str:
         return self.each[number - 1].isoformat(timespec="microseconds")

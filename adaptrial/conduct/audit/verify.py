@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from adaptrial.base.errors import MALFORMED, FunctionError, InputError
+from adaptrial.conduct.audit.summary_check import SummaryCheck
 from adaptrial.conduct.audit.times import Times
 from adaptrial.conduct.commands import dispatch, randomness
 from adaptrial.conduct.commands.recover import Recover
@@ -76,11 +77,12 @@ class _Checker:
         self.lost_at: int | None = None  # the recovery that names the head as lost
 
     def run(self, file: store.Store) -> None:
-        seen_head = self.head is None
+        seen_head, summaries = self.head is None, SummaryCheck(file)
         for number, row in enumerate(file.rows(), start=1):
             try:
                 body = self._sealed_body(number, row)
                 self._add(Entry.of(row, body, self._content(body)))
+                summaries.follow(self.ledger)
             except FunctionError:  # which says nothing against the ledger
                 raise
             except MALFORMED as error:  # our own refusals are among these
@@ -89,6 +91,8 @@ class _Checker:
                 raise _Differs(number, f"it cannot follow those before it: {why}") from None
             seen_head = seen_head or row.hash.startswith(self.head or "")
         self._check_end(file, seen_head)
+        if summaries.problem:
+            raise _Differs(None, summaries.problem)
 
     def _add(self, entry: Entry) -> None:
         self.ledger.add(entry)

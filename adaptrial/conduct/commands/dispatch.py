@@ -32,6 +32,8 @@ KINDS = {
     "recover": ("recover", "Recover"),
     "redate": ("redate", "Redate"),
 }
+# Each alters one participant, sets no state and has no `replay`, so it is read in a stretch.
+ROUTINE = frozenset(("randomize", "advance", "record", "withdraw"))
 
 
 @cache

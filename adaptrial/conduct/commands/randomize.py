@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from typing import Annotated, NamedTuple
 
 from adaptrial.base.errors import LedgerError
 from adaptrial.conduct.commands.command import Command, Draw
@@ -14,9 +14,6 @@ from adaptrial.conduct.storage.codec import OPTIONAL, Stored
 from adaptrial.conduct.storage.entries import Change, Entry
 from adaptrial.conduct.storage.records import LedgerState, Participant, Values
 from adaptrial.conduct.storage.view import LedgerView
-
-if TYPE_CHECKING:
-    from adaptrial.conduct.audit.replayer import LedgerReplayer
 
 
 class Randomized(NamedTuple):
@@ -85,9 +82,6 @@ class Randomize(Command[Randomized]):
         check_given(self.participant, values, plan.strata, why)
         levels = [ledger.category(name, values[name]) for name in plan.strata]
         return draw_restricted(ledger, levels, probabilities, draw_for)
-
-    def replay(self, entry: Entry, replayer: "LedgerReplayer") -> None:
-        replayer.add_assignment(self.result_in(entry).probabilities)
 
     def details(self, entry: Entry, state: LedgerState) -> Iterator[str]:
         result, arms = self.result_in(entry), state.design.arms

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from typing import Annotated, NamedTuple
 
 from adaptrial.base.errors import LedgerError
 from adaptrial.conduct.commands.command import Command, Draw
@@ -12,9 +12,6 @@ from adaptrial.conduct.storage.codec import OPTIONAL, Stored
 from adaptrial.conduct.storage.entries import Change, Entry
 from adaptrial.conduct.storage.records import EndpointRecord, LedgerState, Participant, Values
 from adaptrial.conduct.storage.view import LedgerView
-
-if TYPE_CHECKING:
-    from adaptrial.conduct.audit.replayer import LedgerReplayer
 
 
 class Recorded(NamedTuple):
@@ -79,10 +76,6 @@ class Record(Command[Recorded]):
             entry = (entry or ledger.last.number + 1) if has_outcome(values) else None
             found[name] = EndpointRecord(values, entry)
         return found
-
-    def replay(self, entry: Entry, replayer: "LedgerReplayer") -> None:
-        if self.result_in(entry).is_correction:
-            replayer.corrections += 1
 
     def action(self, entry: Entry) -> str:
         return "correct" if self.result_in(entry).is_correction else self.kind

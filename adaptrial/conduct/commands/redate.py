@@ -43,7 +43,7 @@ class Redate(Command[None]):
                 f"time: {to_the_minute(moment)} (UTC) is still to come. Give the true time."
             )
         if first > 1:
-            before = corrected_times(map(dated, ledger.chain()))[first - 2]
+            before = corrected_times(dated(*ledger.history()))[first - 2]
             if moment.date() < before.date():
                 raise InputError(
                     f"time: is before that of entry {first - 1:,}, {to_the_minute(before)}. Give a "

@@ -20,6 +20,7 @@ from adaptrial.conduct.commands import ledger_state, sequential_tests, stages
 from adaptrial.conduct.commands.draws import StoredDraws, usual_inferences
 from adaptrial.conduct.commands.due import trial_counts, update_counts
 from adaptrial.conduct.commands.randomize import Randomized
+from adaptrial.conduct.commands.running_sums import RunningSums, SummedUpdate
 from adaptrial.conduct.storage.codec import JsonObject, from_json
 from adaptrial.conduct.storage.records import LedgerState
 from adaptrial.conduct.storage.view import InMemoryView, LedgerView
@@ -130,6 +131,8 @@ def _run(ledger: LedgerView, look: int | None, inferences: ByEndpoint[Inference]
 
 
 def _source(ledger: LedgerView, event: Event, inferences: ByEndpoint[Inference]) -> Source:
+    if event.look is None and (sums := RunningSums.for_update(ledger)):
+        return SummedUpdate(sums, event, inferences)
     protocol, view, inference = ledger.protocol, ledger.in_memory(), inferences.primary
     if event.look is not None and needs_enrollment(protocol):
         participants, now = _in_calendar_time(ledger)

@@ -10,6 +10,7 @@ from adaptrial.conduct.commands import ledger_state, steps
 from adaptrial.conduct.commands.command import Command, Draw
 from adaptrial.conduct.commands.draws import StoredDraws
 from adaptrial.conduct.commands.due import Due
+from adaptrial.conduct.commands.running_sums import RunningSums
 from adaptrial.conduct.storage.codec import OPTIONAL
 from adaptrial.conduct.storage.entries import Change, Entry
 from adaptrial.conduct.storage.records import LedgerState
@@ -36,6 +37,8 @@ class Update(Command[Updated]):
 
     @classmethod
     def of(cls, ledger: LedgerView) -> Self:
+        if (sums := RunningSums.for_update(ledger)) and not sums.could_be_only_events():
+            return cls()
         misleads = allocation_would_mislead(ledger.protocol, lambda: participants_of(ledger))
         return cls(True if misleads else None)
 

@@ -28,7 +28,7 @@ class _EntryDays:
 
     @cached_property
     def _times(self) -> Times:
-        return Times.of(map(dated, self.ledger.chain()))
+        return Times.of(dated(*self.ledger.history()))
 
     def of(self, number: int) -> Iterator[float]:
         yield dates.as_days(self.ledger.entry(number).time)

@@ -18,7 +18,7 @@ def as_text(days: float) -> str:
 
 def as_moment(text: str) -> datetime:
     moment = datetime.fromisoformat(text)
-    return moment.replace(tzinfo=moment.tzinfo or UTC)
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 def as_days(text: str) -> float:

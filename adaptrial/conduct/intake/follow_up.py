@@ -23,7 +23,7 @@ def check_before_look(writer: Writer, *, decides: bool) -> None:
     # Only times to an event need their dates, for which the whole ledger must be replayed.
     dated = TrialFollowUp.to_check(
         protocol,
-        lambda: LedgerReplayer.of(list(ledger.chain()), ledger.model).participants(),
+        lambda: LedgerReplayer.of(ledger.history(), ledger.model).participants(),
         protocol.endpoint_names,
     )
     try:

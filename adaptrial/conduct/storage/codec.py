@@ -9,7 +9,7 @@ store a record among the fields of another.
 """
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from types import NoneType, UnionType
 from typing import Annotated, Any, NamedTuple, TypeVar, Union, get_args, get_origin
@@ -38,6 +38,21 @@ def to_json(record: object) -> JsonObject:
 def from_json(record_type: type[Record], stored: JsonObject) -> Record:
     """Raises `KeyError` if a field is missing. A surplus key is ignored."""
     return _codec(record_type).decode(stored)
+
+
+def to_columns(record_type: type[Record], records: Sequence[Record]) -> list[Any]:
+    """Named tuples that have nothing inline, as a list for each field, which is quicker to read."""
+    columns: list[Any] = list(zip(*records, strict=True))
+    for position, encode, _ in _codec(record_type).nested if records else ():
+        columns[position] = [None if each is None else encode(each) for each in columns[position]]
+    return columns
+
+
+def from_columns(record_type: type[Record], columns: list[Any]) -> list[Record]:
+    columns = list(columns)
+    for position, _, decode in _codec(record_type).nested if columns else ():
+        columns[position] = [None if each is None else decode(each) for each in columns[position]]
+    return list(map(record_type, *columns)) if columns else []
 
 
 class _Codec:

@@ -141,6 +141,12 @@ class Entry(NamedTuple):
         return self.content.kind
 
     @property
+    def is_assignment(self) -> bool:
+        """Whether it added a participant."""
+        participant = self.content.participant
+        return participant is not None and participant.assignment_entry == self.number
+
+    @property
     def participant(self) -> Participant:
         """Of an entry that is about one."""
         assert self.content.participant is not None

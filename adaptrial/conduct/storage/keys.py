@@ -68,8 +68,8 @@ class Key:
     def commitment(self) -> str:
         return hashlib.sha256(b"adaptrial key|" + self.secret).hexdigest()
 
-    def sign(self, entry_hash: str) -> str:
-        return self._hmac(f"entry|{entry_hash}").hex()
+    def sign(self, digest: str, of: str = "entry") -> str:
+        return self._hmac(f"{of}|{digest}").hex()
 
     def uniform(self, purpose: str, trial: str, sequence: int) -> float:
         """From 0 up to 1. It depends on no participant and no earlier draw."""

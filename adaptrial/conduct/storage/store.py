@@ -1,4 +1,4 @@
-"""The ledger's file: one SQLite table that only grows."""
+"""The ledger's file: one SQLite table that only grows, and any summaries of it."""
 
 import hashlib
 import os
@@ -14,6 +14,7 @@ from adaptrial.base.restricted_draw import MOST_FACTORS
 from adaptrial.conduct.storage import failures
 from adaptrial.conduct.storage.entries import Row
 from adaptrial.conduct.storage.formats import ADDITIONS, FORMAT, READABLE, Additions
+from adaptrial.conduct.storage.summaries import Summary
 
 APPLICATION = 0x41645472
 PATIENCE = 120.0  # seconds to wait for another process
@@ -39,6 +40,13 @@ SCHEMA = (
     "CREATE TRIGGER no_delete BEFORE DELETE ON entries BEGIN SELECT RAISE(ABORT, "
     "'append only'); END",
 )
+# Made with the first summary, which calls for this format.
+SUMMARIES_FORMAT = 4
+SUMMARIES = (
+    "CREATE TABLE summaries (name TEXT NOT NULL, number INTEGER NOT NULL, head TEXT NOT NULL, "
+    "version TEXT NOT NULL, body TEXT NOT NULL, mac TEXT NOT NULL)",
+    "CREATE UNIQUE INDEX summary_names ON summaries (name)",
+)
 
 
 def _has_any(additions: Additions) -> str:
@@ -51,18 +59,36 @@ def _has_any(additions: Additions) -> str:
 class Store:
     def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
         self.path, self.connection = path, connection
+        self.is_writing = False
 
     def latest(self, condition: str = "1", *values: Any) -> Row | None:
         query = f"SELECT * FROM entries WHERE {condition} ORDER BY number DESC LIMIT 1"
         row = self.connection.execute(query, values).fetchone()
         return row and Row(*row)
 
-    def rows(self, condition: str = "1") -> Iterator[Row]:
-        rows = self.connection.execute(f"SELECT * FROM entries WHERE {condition} ORDER BY number")
-        return (Row(*row) for row in rows)
+    def rows(self, condition: str = "1", *values: Any) -> Iterator[Row]:
+        query = f"SELECT * FROM entries WHERE {condition} ORDER BY number"
+        return (Row(*row) for row in self.connection.execute(query, values))
 
     def append(self, row: Row) -> None:
         self.connection.execute("INSERT INTO entries VALUES (?, ?, ?, ?)", row)
+
+    def summaries(self, condition: str = "1", *values: Any) -> Iterator[Summary]:
+        if self._has_summaries():
+            rows = self.connection.execute(f"SELECT * FROM summaries WHERE {condition}", values)
+            yield from (Summary(*row) for row in rows)
+
+    def keep(self, summary: Summary) -> None:
+        """In the place of any of that name."""
+        if not self._has_summaries():
+            for statement in SUMMARIES:
+                self.connection.execute(statement)
+            self._raise_format(SUMMARIES_FORMAT)
+        self.connection.execute("REPLACE INTO summaries VALUES (?, ?, ?, ?, ?, ?)", summary)
+
+    def _has_summaries(self) -> bool:
+        query = "SELECT 1 FROM sqlite_master WHERE name = 'summaries'"
+        return self.connection.execute(query).fetchone() is not None
 
     def index_margins(self, factors: int) -> None:
         for statement in MARGIN_INDEXES[:factors]:
@@ -71,7 +97,7 @@ class Store:
     def fault(self) -> str | None:
         """In the file's own structure, such as an index that would hide an entry."""
         stored = {sql for (sql,) in self.connection.execute("SELECT sql FROM sqlite_master")}
-        if not set(SCHEMA[:1]) <= stored <= {*SCHEMA, *MARGIN_INDEXES}:
+        if not set(SCHEMA[:1]) <= stored <= {*SCHEMA, *MARGIN_INDEXES, *SUMMARIES}:
             return "its tables, indexes or triggers are not those of a ledger"
         (result,) = self.connection.execute("PRAGMA integrity_check(1)").fetchone()
         return None if result == "ok" else result
@@ -94,6 +120,9 @@ class Store:
         for later, additions in ADDITIONS.items():
             if later > needed and self.latest(f"number > ? AND ({_has_any(additions)})", after):
                 needed = later
+        self._raise_format(needed)
+
+    def _raise_format(self, needed: int) -> None:
         if self.pragma("user_version") < needed:
             self.connection.execute(f"PRAGMA user_version = {needed}")
 
@@ -104,6 +133,7 @@ class Store:
         Either kind has its lock from the start. A writer keeps it until the file is closed.
         """
         self.connection.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
+        self.is_writing = writes
         with self.connection:
             self.pragma("locking_mode = EXCLUSIVE" if writes else "schema_version")
             yield

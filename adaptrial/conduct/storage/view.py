@@ -4,16 +4,19 @@ An entry follows from its command and from this alone. A writer looks entries up
 indexes, and `verify` keeps them in memory, so both run the same code.
 """
 
+import math
 import time
 from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from adaptrial.base.errors import LedgerError
 from adaptrial.conduct.audit.times import Dated, dated
 from adaptrial.conduct.commands.dispatch import command_in
+from adaptrial.conduct.storage import stretches
 from adaptrial.conduct.storage.codec import JsonObject
 from adaptrial.conduct.storage.entries import NO_HASH, Entry, Row
 from adaptrial.conduct.storage.failures import Damaged
@@ -21,6 +24,8 @@ from adaptrial.conduct.storage.formats import Codes, codes_of
 from adaptrial.conduct.storage.keys import Key
 from adaptrial.conduct.storage.records import Block, Counts, LedgerState, Margin, Participant
 from adaptrial.conduct.storage.store import MARGINS, PARTICIPANT, SETS_STATE, STRATUM, Store
+from adaptrial.conduct.storage.stretches import Part, Stretch, end_of, packed
+from adaptrial.conduct.storage.summaries import SPAN, Summary, span_name
 
 if TYPE_CHECKING:
     from adaptrial.protocol import Protocol
@@ -83,6 +88,14 @@ class LedgerView(ABC):
     @abstractmethod
     def in_memory(self) -> "InMemoryView": ...
 
+    def with_only(self, participants: Iterable[Participant]) -> "InMemoryView":
+        """These, under the protocol in force. It knows nothing of the trial's course."""
+        view, number = InMemoryView(model=self.model), self.state.design.protocol_entry
+        view.last, view.state, view.protocols = self.last, self.state, {number: self.entry(number)}
+        for participant in participants:
+            view.put(participant)
+        return view
+
     def add(self, entry: Entry) -> None:
         self.last = entry
         self.state = entry.content.state or self.state
@@ -97,7 +110,7 @@ def read_protocol(text: str, model: OwnFunction) -> "Protocol":
 
 
 class InMemoryView(LedgerView):
-    def __init__(self, entries: Iterable[Entry] = (), model: OwnFunction = None) -> None:
+    def __init__(self, history: Iterable[Part] = (), model: OwnFunction = None) -> None:
         self.model, self.is_empty = model, True
         self.participants: dict[str, Participant] = {}  # by identity, in order of randomization
         self.protocols: dict[int, Entry] = {}
@@ -111,15 +124,29 @@ class InMemoryView(LedgerView):
         self._rows: dict[str, int] = {}
         self._changed: list[str] = []  # the identity of each participant who was added or altered
         self._columns: dict[str, tuple[array[float], int]] = {}  # each as of so many changes
-        for entry in entries:
-            self.add(entry)
+        for part in history:
+            if isinstance(part, Stretch):
+                self.extend(part)
+            else:
+                self.add(part)
+
+    def extend(self, stretch: Stretch) -> None:
+        """The same as to add each of its entries."""
+        self.dated += dated(stretch)
+        for participant in stretch.participants:
+            self.put(participant)
+        self.assignments += stretch.assignments
+        self.blocks |= {block.stratum: block for block in stretch.blocks}
+        for factor, margins in enumerate(stretch.margins):
+            self.margins |= {(factor, margin.level): margin for margin in margins}
+        self.last = stretch.last
 
     def add(self, entry: Entry) -> None:
         content = entry.content
-        self.dated.append(dated(entry))
+        self.dated += dated(entry)
         if content.participant:
             self.put(content.participant)
-        if entry.kind == "randomize":
+        if entry.is_assignment:
             self.assignments.append(content.result)
         if entry.kind == "look":
             self.latest_look_entry = entry.number
@@ -171,11 +198,13 @@ class InMemoryView(LedgerView):
 
 
 class StoredView(LedgerView):
-    """Each entry that it reads is checked, so nothing is ever decided from an altered one."""
+    """It checks each entry and summary that it reads, so nothing is decided from an altered one."""
 
     def __init__(self, store: Store, name: str, key: Key | None, model: OwnFunction) -> None:
         self.store, self.name, self.key, self.model = store, name, key, model
         self._memory: InMemoryView | None = None
+        self._spans: dict[int, list[Part]] = {}  # those that were read, by their last entry
+        self._unsummarized: list[Entry] = []  # added through this view, to the span under way
         self.now = time.time() / 86400
         self.last = self._checked(store.latest())
         self.state = self._checked(store.latest(SETS_STATE)).state
@@ -198,8 +227,9 @@ class StoredView(LedgerView):
     def entry(self, number: int) -> Entry:
         return self._checked(self.store.latest("number = ?", number))
 
-    def participant(self, identity: str) -> Participant | None:
-        row = self.store.latest(f"{PARTICIPANT} = ?", identity)
+    def participant(self, identity: str, upto: float = math.inf) -> Participant | None:
+        """As the entries up to that number left them."""
+        row = self.store.latest(f"{PARTICIPANT} = ? AND number <= ?", identity, upto)
         return self._checked(row).participant if row else None
 
     def block(self, stratum: str) -> Block | None:
@@ -212,16 +242,60 @@ class StoredView(LedgerView):
         return margins[factor] if margins else None
 
     def chain(self) -> Iterator[Entry]:
-        previous = NO_HASH
-        for row in self.store.rows():
+        """Every entry in full. `history` is far quicker."""
+        return self._entries(0, self.last.number)
+
+    def _entries(self, after: int, upto: int) -> Iterator[Entry]:
+        previous = self.entry(after).hash if after else NO_HASH
+        for row in self.store.rows("number > ? AND number <= ?", after, upto):
             entry = self._checked(row)
             if entry.previous != previous:
                 raise self._damage()
             yield entry
             previous = row.hash
+        if upto > after and previous != self.entry(upto).hash:
+            raise self._damage()
+
+    def history(self, after: int = 0, upto: int | None = None) -> list[Part]:
+        """The entries between those numbers, with the routine ones in stretches."""
+        parts: list[Part] = []
+        upto = self.last.number if upto is None else upto
+        while after < upto:
+            end = min(after - after % SPAN + SPAN, upto)
+            parts += self._span(end) if end - after == SPAN else packed(self._entries(after, end))
+            after = end
+        if any(end_of(one).hash != following.previous for one, following in pairwise(parts)):
+            raise self._damage()
+        return parts
+
+    def _span(self, end: int) -> list[Part]:
+        if end not in self._spans:
+            if summary := self.summary(span_name(end)):
+                self._spans[end] = stretches.from_text(summary.text, self.entry)
+            else:
+                self._spans[end] = self._summarized(list(self._entries(end - SPAN, end)))
+        return self._spans[end]
+
+    def _summarized(self, span: list[Entry]) -> list[Part]:
+        parts, last = list(packed(span)), span[-1]
+        self.keep(span_name(last.number), last, stretches.to_text(parts))
+        return parts
+
+    def summary(self, name: str) -> Summary | None:
+        """None unless there is one that can be trusted."""
+        found = next(self.store.summaries("name = ?", name), None)
+        if not (found and self.key and found.is_of_this_version and found.is_signed_by(self.key)):
+            return None
+        last = self.store.latest("number = ?", found.number)
+        return found if last and last.hash == found.head else None
+
+    def keep(self, name: str, last: Entry, text: str) -> None:
+        """A summary of the entries up to `last`. Only a writer stores it."""
+        if self.key and self.store.is_writing:
+            self.store.keep(Summary.signed(name, last, text, self.key))
 
     def in_memory(self) -> InMemoryView:
-        self._memory = self._memory or InMemoryView(self.chain(), self.model)
+        self._memory = self._memory or InMemoryView(self.history(), self.model)
         return self._memory
 
     def add(self, entry: Entry) -> None:
@@ -230,3 +304,7 @@ class StoredView(LedgerView):
         super().add(entry)
         if self._memory:
             self._memory.add(entry)
+        self._unsummarized.append(entry)
+        if entry.number % SPAN == 0:
+            added, self._unsummarized = self._unsummarized, []
+            self._summarized([*self._entries(entry.number - SPAN, added[0].number - 1), *added])
