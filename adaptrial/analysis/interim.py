@@ -50,7 +50,8 @@ def interim(
     ----------
     looks : sequence or str, optional
         The counts or dates at which looks were really conducted, if they were off schedule. Data
-        that run past a stop or an arm's closure are refused, unless this gives that look.
+        that run past a stop or an arm's closure are refused, unless this gives that look. After
+        "..", a look may give the number randomized or the date when it took effect: "100..120".
     final : bool, default False
         States that follow-up is over, so that the last look is conducted although outcomes are
         missing.
@@ -124,6 +125,7 @@ def interim_of(run: Replay, recipe: Recipe) -> Interim:
         *protocol_deviations(run),
         *interim_notes.off_schedule(run),
         *interim_notes.of_trial(run, now),
+        *interim_notes.decision_delay(run),
         *conflicts(borrowed),
         *shared_notes(run, fitted),
         *interim_notes.stale(run),

@@ -1,6 +1,8 @@
 """At a real look: each arm's probability of being declared superior before the trial ends."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,11 +13,13 @@ from adaptrial.base.arrays import Floats, per_trial
 from adaptrial.base.document import Table
 from adaptrial.base.errors import InputError
 from adaptrial.base.prose import uncertain
+from adaptrial.engine.decision_delay import after_lag, with_pipelines
 from adaptrial.engine.driver import run
 from adaptrial.engine.estimation.known_cohorts import KnownCohorts
 from adaptrial.engine.estimation.look_analysis import TableAnalysis
 from adaptrial.engine.events import Event
 from adaptrial.engine.projection.information import NO_TIMES, expected_retention, needs_enrollment
+from adaptrial.engine.sampling.cohort_plan import PlannedCohort
 from adaptrial.engine.sampling.setup import SimulationSetup
 from adaptrial.engine.sampling.summed import Sampler
 from adaptrial.engine.scheduler import Scheduler
@@ -41,7 +45,8 @@ TRIALS, WORK = 20_000, 4_000_000  # at most; trials × arms × events at most
 def is_simulated(protocol: Protocol, inference: Inference) -> bool:
     """Whether the rest of the trial can be drawn as sums."""
     schedule = protocol.schedule
-    is_counted = not (schedule.is_uneven or schedule.delay or protocol.has_own_size)
+    is_timed = schedule.delay or schedule.decision_delay
+    is_counted = not (schedule.is_uneven or is_timed or protocol.has_own_size)
     is_plain = not (protocol.model.structure or protocol.allocation.discounting)
     is_plain &= not (protocol.combination or why_not_by_primary(protocol))
     is_plain &= not (protocol.decisions.reads_primary_score and protocol.adjustment)
@@ -118,6 +123,9 @@ class _Continuation(Sampler):
         state, self.retained = step.after, expected_retention(step.protocol, step.after)
         pending = np.maximum(np.rint(self.retained * state.randomized) - state.observed.count, 0)
         self.pending = [(state.allocation[0], pending[0])]
+        # So many still enter under the allocation from before the look.
+        self.undecided = after_lag(step.protocol, step.event) - step.event.randomized
+        self.earlier_allocation = per_trial(step.before.allocation[0], trials)
         if step.protocol.decisions.reads_primary_score:
             known, self.pending = _by_allocation(step, pending[0])
             self.known = KnownCohorts(tuple(_repeated(cohort, trials) for cohort in known))
@@ -129,6 +137,14 @@ class _Continuation(Sampler):
             late = self.outcome.draw(self.rng, due, self.setup.truth)
             cohorts.append(Cohort(state.trials, probabilities, 0 * due, late, 0))
         return cohorts
+
+    def _entering(self, index: int, state: State) -> Iterator[tuple[PlannedCohort, Floats]]:
+        for cohort, allocation in super()._entering(index, state):
+            if (early := min(cohort.size, self.undecided)) > 0:
+                self.undecided -= early
+                yield cohort._replace(size=early), self.earlier_allocation
+            if (late := cohort.size - max(early, 0)) > 0:
+                yield cohort._replace(size=late), allocation
 
     def retention(self, index: int, state: State) -> Floats:
         return self.retained.repeat(len(state.trials))
@@ -174,11 +190,12 @@ def _later_events(step: Step) -> list[Event]:
     retained, later = expected_retention(protocol, step.after).item(), []
     scheduler = Scheduler.of(protocol)
     for event in scheduler.planned_events():
-        randomized, due, look, _ = scheduler.allowing_for_loss(event, retained)
+        randomized, due, look, *_ = scheduler.allowing_for_loss(event, retained)
         is_update_to_come = now.randomized <= due < schedule.size - schedule.lag
         if is_update_to_come if look is None else look >= now.number:
             later.append(Event(max(randomized, now.randomized), max(due, now.randomized), look))
-    return sorted(later, key=lambda event: event[:2])
+    later.sort(key=lambda event: event[:2])
+    return with_pipelines([now, *later], partial(after_lag, protocol))[1:]
 
 
 def _of_primary(step: Step) -> Step:

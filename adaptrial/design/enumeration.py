@@ -102,6 +102,8 @@ def _obstacle(protocol: Protocol) -> str | None:
         return "is not supported with several endpoints"
     if schedule.lag or schedule.delay or schedule.is_uneven:
         return "needs each outcome at once, with no lag, delay or looks by time"
+    if schedule.has_decision_delay:
+        return "is not supported with a delay between a data cut and its decision"
     if rule.max_step or protocol.restrictions or schedule.resize:
         return "cannot follow max_step, blocks, minimization or re-estimation"
     if protocol.combination or protocol.analysis.testing_order:

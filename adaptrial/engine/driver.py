@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from adaptrial.base.arrays import Mask
+from adaptrial.base.arrays import Floats, Mask
 from adaptrial.decisions.scores import Scores
 from adaptrial.engine.classical_scores import ClassicalScores
 from adaptrial.engine.early_outcomes import with_early_outcomes
 from adaptrial.engine.estimation.look_analysis import LookAnalysis
 from adaptrial.engine.hypotheses import LookTest
 from adaptrial.engine.projection.information import needs_enrollment
+from adaptrial.engine.projection.pipeline import expected_pipeline
 from adaptrial.engine.scores import EndpointScores
 from adaptrial.engine.source import Source
 from adaptrial.engine.stages import combination_scores, stage_at
@@ -23,12 +24,13 @@ from adaptrial.protocol import Protocol
 
 @dataclass(frozen=True)
 class Period:
-    """From one event to the next: who entered, and the step that followed."""
+    """From one event's taking effect to the next's: who entered, and the step that ended it."""
 
     cohorts: list[Cohort]
     step: Step
     # The cells that this step ended, with every outcome, as at the end of follow-up.
     ended: State | None
+    randomized: Floats  # on each arm by its end. The step has only those of its data cut
 
 
 @dataclass
@@ -51,18 +53,23 @@ class Domain:
     def decide(self, index: int, cohorts: list[Cohort]) -> Period:
         """Take the step of event `index`, once these cohorts have entered."""
         source, event = self.source, self.source.events[index]
-        state = self._with_data(index, cohorts)
+        randomized = sum((cohort.count for cohort in cohorts), self.state.randomized)
+        pipeline = source.pipeline(index, self.state, cohorts)
+        at_cut = randomized if pipeline is None else randomized - pipeline
+        state = self._with_data(index, cohorts, at_cut)
         if event.look is None:
             reached = source.reached(state)
             step = take_step(self.protocol, source.inferences, state, event, reached=reached)
         else:
             step = self._look(index, state)
-        self.state, reason = step.after, step.after.trial_status.reason
+        after = step.after if pipeline is None else replace(step.after, randomized=randomized)
+        self.state, reason = after, after.trial_status.reason
         if not reason.any():
-            return Period(cohorts, step, None)
-        ended = step.after if reason.all() else step.after.take(np.flatnonzero(reason))
-        self.state = step.after.take(np.flatnonzero(reason == 0))
-        return Period(cohorts, step, replace(ended, endpoints=source.followed_up(ended)))
+            return Period(cohorts, step, None, randomized)
+        ended = after if reason.all() else after.take(np.flatnonzero(reason))
+        self.state = after.take(np.flatnonzero(reason == 0))
+        ended = replace(ended, endpoints=source.followed_up(ended))
+        return Period(cohorts, step, ended, randomized)
 
     def _look(self, index: int, state: State) -> Step:
         protocol, source, event = self.protocol, self.source, self.source.events[index]
@@ -117,9 +124,8 @@ class Domain:
             found[name] = found.primary.of_further(name, state, own)
         return found
 
-    def _with_data(self, index: int, cohorts: list[Cohort]) -> State:
+    def _with_data(self, index: int, cohorts: list[Cohort], randomized: Floats) -> State:
         source, state = self.source, self.state
-        randomized = sum((cohort.count for cohort in cohorts), state.randomized)
         observed = source.observed(index, state, cohorts)
         state = replace(state, randomized=randomized, endpoints=observed)
         if discounting := self.protocol.allocation.discounting:
@@ -131,6 +137,7 @@ class Domain:
             state = replace(state, retention=source.retention(index, state))
             if needs_enrollment(self.protocol):
                 state = replace(state, enrollment=source.enrollment(index, state))
+            state = replace(state, pipeline=expected_pipeline(self.protocol, state))
         return state
 
 

@@ -39,7 +39,11 @@ class Source(ABC):
 
     @abstractmethod
     def enroll(self, index: int, state: State) -> list[Cohort]:
-        """The cohorts that enter between the previous event and event `index`."""
+        """The cohorts that enter after the previous event took effect, until event `index` does."""
+
+    @abstractmethod
+    def pipeline(self, index: int, state: State, entered: list[Cohort]) -> Floats | None:
+        """How many each arm has got since the event's data cut. None if no trial has any."""
 
     @abstractmethod
     def observed(self, index: int, state: State, entered: list[Cohort]) -> ByEndpoint[ObservedData]:
@@ -80,7 +84,7 @@ class Source(ABC):
         return analysis.as_stage(earlier)
 
     def entered_by_look(self, state: State) -> dict[int, Integers]:
-        """How many each running trial had randomized at each look so far."""
+        """How many each running trial had randomized at each look's cut so far."""
         raise NotImplementedError("only a table tells the participants apart")
 
     def stage_family(self, index: int, state: State) -> Mask:
@@ -126,9 +130,21 @@ class SummedSource(Source):
     _discount: RunningDiscount | None = None
     known: KnownCohorts | None = None
     _stage: KnownCohorts | None = None  # since the latest look of a combination test
+    _pipeline: Sequence[Cohort] = ()  # of the latest event
 
     def keep_cohorts(self) -> None:
         self.known = self.known or KnownCohorts()
+
+    def pipeline(self, index: int, state: State, entered: list[Cohort]) -> Floats | None:
+        """Cohorts come in order of entry, and none spans a cut."""
+        if not (left := self.events[index].pipeline):
+            return None
+        latest, found = [*self._pipeline, *entered], list[Cohort]()
+        while left > 0:
+            found.append(latest.pop().of(state.trials))
+            left -= int(found[-1].count[0].sum())
+        self._pipeline = found[::-1]
+        return sum((cohort.count for cohort in found), 0 * state.randomized)
 
     def analysis(
         self, protocol: Protocol, index: int, state: State, endpoint: str = PRIMARY_ENDPOINT

@@ -111,6 +111,7 @@ class State(Batch):
     further_looks: dict[str, LookInformation] | None = None  # of other endpoints that are tested
     hypotheses: HypothesisStatus | None = None  # of a multiple test, once it has had a look
     stages: Stages | None = None  # of a combination test that decides
+    pipeline: Floats | None = None  # expected on each arm, between a look's cut and its decision
 
     @classmethod
     def start(cls, protocol: Protocol, trials: int, populations: int = 1) -> Self:
@@ -139,6 +140,11 @@ class State(Batch):
     def observed(self) -> ObservedData:
         """The outcomes of the primary endpoint."""
         return self.endpoints.primary
+
+    @property
+    def by_decision(self) -> Floats:
+        """How many each arm is expected to have, when the latest look takes effect."""
+        return self.randomized if self.pipeline is None else self.randomized + self.pipeline
 
     def looks_of(self, endpoint: str) -> LookInformation | None:
         if endpoint == PRIMARY_ENDPOINT:

@@ -78,20 +78,36 @@ class TableSource(Source):
 
     @abstractmethod
     def advance(self, index: int, state: State) -> tuple[Integers | int, Floats | float]:
-        """Fill in the table up to the event. Returns how many have entered, and the moment."""
+        """Fill in the table until the event takes effect.
+
+        Returns how many have entered, and the moment.
+        """
+
+    def at_cut(self, index: int, trials: Integers) -> tuple[Integers, Floats]:
+        """The same two, of the data that the event reads."""
+        return self.entered[trials] - self.events[index].pipeline, self.moment[trials]
 
     def enroll(self, index: int, state: State) -> list[Cohort]:
-        trials, arms = state.trials, self.table.arms[self.domain]
+        trials = state.trials
         before = self.entered[trials]
         self.entered[trials], self.moment[trials] = self.advance(index, state)
         if (look := self.events[index].look) is not None:
             self._entered_by_look[look] = self.entered.copy()
+            self._entered_by_look[look][trials] = self.at_cut(index, trials)[0]
         self.newest = newest = self._entrants(state, before, self.entered[trials])
         self.record_allocation(index, state)
-        groups = newest.arm + arms * np.arange(len(trials))[:, None]
-        groups = groups.ravel() if newest.is_new is None else groups[newest.is_new]
-        count = np.bincount(groups, minlength=len(trials) * arms).reshape(-1, arms)
-        return [Cohort(trials, state.allocation, np.asfortranarray(count, float))]
+        return [Cohort(trials, state.allocation, self._by_arm(newest))]
+
+    def pipeline(self, index: int, state: State, entered: list[Cohort]) -> Floats | None:
+        then, now = self.at_cut(index, state.trials)[0], self.entered[state.trials]
+        return self._by_arm(self._entrants(state, then, now)) if (then < now).any() else None
+
+    def _by_arm(self, entrants: Entrants) -> Floats:
+        cells, arms = len(entrants.arm), self.table.arms[self.domain]
+        groups = entrants.arm + arms * np.arange(cells)[:, None]
+        groups = groups.ravel() if entrants.is_new is None else groups[entrants.is_new]
+        count = np.bincount(groups, minlength=cells * arms).reshape(-1, arms)
+        return np.asfortranarray(count, float)
 
     def _entrants(self, state: State, before: Integers, after: Integers) -> Entrants:
         new = slice(before.min(), after.max())
@@ -121,8 +137,8 @@ class TableSource(Source):
             record.period[state.trials[cell], new.start + place] = index
 
     def observed(self, index: int, state: State, entered: list[Cohort]) -> ByEndpoint[ObservedData]:
-        trials = state.trials
-        cut = self.table.as_of(self.moment[trials], self.entered[trials], trials)
+        randomized, moment = self.at_cut(index, state.trials)
+        cut = self.table.as_of(moment, randomized, state.trials)
         return ByEndpoint(
             {name: self.known_in(cut, name, state.population) for name in self.inferences}
         )

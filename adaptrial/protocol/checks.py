@@ -63,7 +63,8 @@ def _check_categorical(protocol: "Protocol") -> None:
 
 def _check_unit(protocol: "Protocol") -> None:
     schedule = protocol.schedule
-    if (schedule.delay or schedule.by == "time") and protocol.outcome.unit is None:
+    is_timed = schedule.delay or schedule.decision_delay or schedule.by == "time"
+    if is_timed and protocol.outcome.unit is None:
         raise ProtocolError("", 'is needed for times. State it, as in unit = "months".')
 
 

@@ -123,8 +123,8 @@ def _starting_weights(protocol: "Protocol") -> Floats:
 def _fractions(protocol: "Protocol", arms: int) -> tuple[float, ...]:
     """Those of an arm that is kept to the end, with as many others as may be.
 
-    Outcomes come in order of enrollment, so those that are pending at a selection have the
-    allocation from before it.
+    Outcomes come in order of enrollment, so those that are pending at a selection, or in its
+    pipeline, have the allocation from before it.
     """
     schedule, select = protocol.schedule, protocol.decisions.selection
     counts = np.array([schedule.counts(look)[0] for look in range(len(schedule.looks))], float)
@@ -138,9 +138,8 @@ def _fractions(protocol: "Protocol", arms: int) -> tuple[float, ...]:
     )
     for look, places in zip(select.looks, select.places, strict=True) if select else ():
         if places is not None and places < arms and look < len(counts):
-            change = (
-                counts[look] if schedule.is_uneven else max(schedule.counts(look)[1], counts[look])
-            )
+            decided = schedule.counts(look)[1] + (schedule.decision_lag or 0)
+            change = counts[look] if schedule.is_uneven else max(decided, counts[look])
             earlier, rate = rate, _information_rate(protocol, places)
             information += (rate - earlier) * np.maximum(counts - change, 0)
     information = np.maximum(information, 1e-9 * np.arange(1, len(counts) + 1))

@@ -100,7 +100,8 @@ def _awaits_nothing(protocol: "Protocol") -> bool:
     """Whether all that superiority reads is known as soon as a participant is randomized."""
     read = protocol.decisions.read_by(Superiority)
     waits = (view.wait for name, view in protocol.views.items() if name in read)
-    return not protocol.schedule.wait and all(wait == 0 for wait in waits)
+    has_pending = protocol.schedule.wait or protocol.schedule.has_decision_delay
+    return not has_pending and all(wait == 0 for wait in waits)
 
 
 def _follows_without_limit(protocol: "Protocol") -> bool:

@@ -100,6 +100,11 @@ class Schedule(Spec):
     ignore_missing : bool, optional
         If true, re-estimation and predictive probabilities suppose that the last look has every
         outcome. By default they allow for the missing ones.
+    decision_lag : int, optional
+        How many more participants are randomized, as before, between an interim analysis's data
+        cut and the moment at which its decisions take effect.
+    decision_delay : float, optional
+        The time from that cut to that moment, in the outcome's `unit`, in place of `decision_lag`.
 
     Examples
     --------
@@ -118,9 +123,13 @@ class Schedule(Spec):
     start: Annotated[date, PlainValidator(_day)] | None = None
     resize: Annotated[Resize, table(Resize)] | None = None
     ignore_missing: Flag | None = None
+    decision_lag: Annotated[Whole, Field(le=MOST_PARTICIPANTS)] | None = None
+    decision_delay: Positive | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "ignore_missing", self.ignore_missing or None)
+        object.__setattr__(self, "decision_lag", self.decision_lag or None)
+        self._check_decision_delay()
         last = self.looks[-1]
         reach = last + (self.lag if self.by == "outcomes" else 0)
         if self.delay and self.lag:
@@ -146,6 +155,19 @@ class Schedule(Spec):
                 f"Remove it, or make the last look {self.size:,}. If the looks count events, add "
                 'by = "events".',
             )
+
+    def _check_decision_delay(self) -> None:
+        field = "decision_delay" if self.decision_delay else "decision_lag"
+        if self.decision_delay and self.decision_lag:
+            raise ProtocolError(field, "is a decision_lag in calendar time. Keep one of the two.")
+        if self.has_decision_delay and not self.last_look:
+            problem = "follows an interim analysis, and there is none. Add one, or remove this."
+            raise ProtocolError(field, problem)
+
+    @property
+    def has_decision_delay(self) -> bool:
+        """Whether an interim analysis takes effect only some time after its data cut."""
+        return bool(self.decision_delay or self.decision_lag)
 
     @property
     def size(self) -> int:
@@ -243,9 +265,22 @@ class Schedule(Spec):
             text += f" An outcome is known after {self.lag:,} more have been randomized."
         if self.delay:
             text += f" An outcome is known {self.delay:g} {time} after randomization."
+        if self.has_decision_delay:
+            text += f" {self.describe_decision_delay(time)}"
         if self.resize:
             text += f" {self.resize.describe()}"
         return " ".join([text, *follow_up.describe(self)])
+
+    def describe_decision_delay(self, time: str | None) -> str:
+        """In words, with the outcome's unit of `time`."""
+        if self.decision_lag:
+            when = f"once {self.decision_lag:,} more have been randomized since"
+        else:
+            when = f"{self.decision_delay:g} {time} after"
+        return (
+            f"An interim analysis takes effect {when} its data cut. Until then, enrollment goes on "
+            "under the allocation in force."
+        )
 
     def _as_regular(self) -> _Regular | None:
         if len(self.looks) < 5:

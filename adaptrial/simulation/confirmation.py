@@ -96,7 +96,7 @@ def always_agrees(protocol: Protocol) -> bool:
         return True
     is_usual = (plan.primary, plan.multiplicity) == (Analysis().primary, Analysis().multiplicity)
     views = map(protocol.for_endpoint, protocol.decisions.read_by(Superiority))
-    has_overrun = any(view.schedule.wait for view in views)
+    has_overrun = protocol.schedule.has_decision_delay or any(view.schedule.wait for view in views)
     is_at_level = math.isclose(rule.one_sided_alpha, (1 - plan.level) / 2)
     has_same_data = protocol.decisions.closed_test or not (has_overrun or protocol.has_own_size)
     return is_usual and is_at_level and bool(has_same_data)

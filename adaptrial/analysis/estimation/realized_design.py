@@ -49,7 +49,7 @@ def events_so_far(replay: Replay) -> list[Event]:
     """Those that took place and then, if there are later participants, the present."""
     events, present = _conducted(replay), replay.timeline.outcome_order.present()
     protocol = replay.protocol
-    if events and information(protocol, events[-1]) == information(protocol, present):
+    if events and information(protocol, events[-1].with_overrun) == information(protocol, present):
         return events
     return [*events, present]
 
@@ -184,14 +184,15 @@ def _varies(replay: Replay) -> bool:
 
 def _ended_as_planned(replay: Replay) -> bool:
     total = len(replay.participants)
-    return replay.ended is not None and replay.ended.event.randomized >= (1 - NEAR_LOOK) * total
+    ended = replay.ended
+    return ended is not None and ended.event.in_effect_from >= (1 - NEAR_LOOK) * total
 
 
 def _is_overrun(replay: Replay) -> bool:
     """Whether so few entered after the stop that they may have been on their way already."""
     if replay.ended is None:
         return False
-    then, planned = replay.ended.event.randomized, planned_size(replay.protocol.schedule)
+    then, planned = replay.ended.event.in_effect_from, planned_size(replay.protocol.schedule)
     return len(replay.participants) <= max(MOST_OVERRUN * then, then + NEAR_LOOK * planned)
 
 

@@ -135,7 +135,7 @@ class Weighting:
         is_new = changes(replay.period)
         # A ledger logs updates during the burn-in too, although they change nothing.
         burn_in = np.arange(len(is_new))[1 : replay.protocol.allocation.burn_in]
-        is_new[burn_in] &= np.isin(burn_in, [step.event.randomized for step in replay.looks])
+        is_new[burn_in] &= np.isin(burn_in, [step.event.in_effect_from for step in replay.looks])
         return batch_starts(np.cumsum(is_new), replay.participants.full_log)
 
     @cached_property

@@ -33,7 +33,7 @@ def stretches_of(protocol: Protocol, steps: Sequence[Step]) -> list[Stretch]:
     found, start, earlier = list[Stretch](), 0, steps[0].before.allocation
     for step in steps:
         allocation, open_arms = step.before.allocation, step.before.trial_status.open
-        rows = slice(start, step.event.randomized)
+        rows = slice(start, step.event.in_effect_from)
         own = next((each for each in protocol.restrictions if each.is_used(start)), None)
         if own and rows.stop > start:
             last = found[-1] if found and found[-1].restriction is own else None

@@ -54,7 +54,7 @@ class _Rows(RecordedRows):
 
     def advance(self, index: int, state: State) -> tuple[Integers | int, Floats | float]:
         entered = self.entered[state.trials]
-        new = slice(entered[0], self.events[index].randomized)
+        new = slice(entered[0], self.events[index].in_effect_from)
         if new.stop > new.start and self.conditional:
             probabilities = self.assigner.probabilities(state, entered, new)
             self.arm[state.trials, new] = self.conditional(state, np.r_[new], probabilities)
@@ -75,7 +75,8 @@ class Rerandomized:
         reads_rows = (
             self.replay.inference.quick.reads_rows or protocol.decisions.reads_primary_score
         )
-        return reads_rows or bool(protocol.restrictions or protocol.endpoints)
+        is_delayed = any(event.pipeline for event in self.events)
+        return reads_rows or is_delayed or bool(protocol.restrictions or protocol.endpoints)
 
     def real(self) -> Source:
         return self._source(RecordedRows if self.by_row else RecordedSums)

@@ -1,4 +1,7 @@
-"""Looks that the user says were held: by count, by exact cut, or by date."""
+"""Looks that the user says were held: by count, by exact cut, or by date.
+
+After `..`, a look may also say when its decisions took effect.
+"""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -18,6 +21,15 @@ When = int | str | date
 ActualLooks = Sequence[When] | When | None
 
 
+class Effect(NamedTuple):
+    """When a look took effect: by the counts then, or by its date."""
+
+    text: str
+    randomized: int | None = None
+    outcomes: int | None = None
+    before_day: float | None = None
+
+
 class ActualLook(NamedTuple):
     """`number` is in the schedule's units or, with `randomized`, in outcomes."""
 
@@ -25,6 +37,7 @@ class ActualLook(NamedTuple):
     randomized: int | None = None
     before_day: float | None = None
     time: float | None = None  # up to which times to an event were followed
+    effect: Effect | None = None
 
 
 def as_text(looks: ActualLooks) -> str:
@@ -39,6 +52,26 @@ def read_looks(looks: ActualLooks, participants: Participants) -> list[ActualLoo
 
 
 def _read(text: str, participants: Participants) -> ActualLook:
+    cut, has_effect, effect = map(str.strip, text.partition(".."))
+    found = _read_cut(cut, participants)
+    return found._replace(effect=_read_effect(effect, text)) if has_effect else found
+
+
+def _read_effect(text: str, look: str) -> Effect:
+    if counts := re.fullmatch(r"(?:(\d{1,12})/)?(\d{1,12})", text):
+        outcomes, randomized = int(counts[1]) if counts[1] else None, int(counts[2])
+        if (outcomes or 0) <= randomized:
+            return Effect(text, randomized, outcomes)
+    try:
+        return Effect(text, before_day=read_moment(text, "looks").before)
+    except InputError:
+        raise InputError(
+            f"looks: {look!r} does not say when it took effect. After '..', give the number "
+            "randomized by then, outcomes/randomized, or a date such as 2024-04-20."
+        ) from None
+
+
+def _read_cut(text: str, participants: Participants) -> ActualLook:
     if cut := re.fullmatch(r"(\d{1,12})/(\d{1,12})@(\d{4}-\d\d-\d\d.*)", text):
         if not participants.has_dates:
             raise InputError(
@@ -76,4 +109,4 @@ def with_dates(cuts: str, participants: Participants) -> str:
         moment = np.datetime64(10 * round(days * 8_640_000_000), "us")  # as exact as the number
         return f"@{np.datetime_as_string(moment, 'auto', 'UTC')}"
 
-    return re.sub(r"@([^,]+)", dated, cuts) if participants.has_dates else cuts
+    return re.sub(r"@(.+?)(?=,|\.\.|$)", dated, cuts) if participants.has_dates else cuts

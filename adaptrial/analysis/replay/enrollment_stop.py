@@ -39,9 +39,13 @@ def stands_still(protocol: Protocol, order: OutcomeOrder, look: int) -> bool:
 
 
 def known_at_entry(protocol: Protocol, order: OutcomeOrder, randomized: int) -> int | None:
-    """The outcomes or events by the time that so many had entered, if enrollment may stop then."""
+    """The outcomes or events by the time that so many had entered, if the next entry says nothing.
+
+    That is so where enrollment may stop then, or goes on whatever the look finds.
+    """
     enrolled = order.participants.enrolled
-    if not protocol.decisions.expected_success or enrolled is None or order.observed is None:
+    is_cut_at_entry = protocol.decisions.expected_success or protocol.schedule.has_decision_delay
+    if not is_cut_at_entry or enrolled is None or order.observed is None:
         return None
     return order.outcomes_until(np.nextafter(enrolled[:randomized].max(initial=-np.inf), np.inf))
 

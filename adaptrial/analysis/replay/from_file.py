@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from adaptrial.analysis.replay.actual_looks import ActualLooks, as_text, read_looks
+from adaptrial.analysis.replay.decision_times import with_decision_times
 from adaptrial.analysis.replay.endpoint_cuts import with_endpoint_cuts
 from adaptrial.analysis.replay.enrollment_stop import after_stop
 from adaptrial.analysis.replay.looks_by_time import timeline_by_time
@@ -57,12 +58,14 @@ def replay(
 
     def follow(timeline: Timeline) -> Replay:
         timeline = with_endpoint_cuts(protocol, participants, timeline, given)
+        timeline = with_decision_times(protocol, participants, timeline, given)
         found = _follow(protocol, inferences, participants, timeline)
         if (stop := found.enrollment_stop) is None:
             return found
         timeline = after_stop(found, stop.event, given, final)
         found = _follow(protocol, inferences, participants, timeline)
-        return replace(found, is_off_plan=len(participants) > MOST_OVERRUN * stop.event.randomized)
+        most = MOST_OVERRUN * stop.event.in_effect_from
+        return replace(found, is_off_plan=len(participants) > most)
 
     if protocol.schedule.by == "time":
         return _with_weights(follow(timeline_by_time(protocol, participants, given, final)))
@@ -129,13 +132,15 @@ def _follow(
     driven = [
         i for i, e in enumerate(events) if in_turn or e.look is not None or i == len(events) - 1
     ]
+    if protocol.schedule.has_decision_delay:  # a look forecasts its pipeline by the last of them
+        driven = sorted({*driven, *(i - 1 for i in driven if i and events[i].look is not None)})
     source = recorded(protocol, inferences, participants, timeline, driven)
     state, done = State.start(protocol, 1), 0
     looks, allocations = list[Step](), [state.allocation]
     cuts: dict[int, Replay] = {}  # of the latest look that was weighted, for all its endpoints
 
     def so_far(events_done: int, state: State, looks: list[Step]) -> Replay:
-        starts = [event.randomized for event in events[:events_done]]
+        starts = [event.in_effect_from for event in events[:events_done]]
         in_force = np.searchsorted(starts, np.arange(len(participants)), side="right")
         by_period = np.concatenate(allocations[: events_done + 1])
         record = AllocationRecord.of_one_trial(by_period, in_force)

@@ -42,8 +42,10 @@ class ScheduleMatcher:
         self.actual_looks = actual_looks = actual_looks or self._batch_ends()
         self.given = self._given_events(actual_looks)
         # Probabilities that depend on covariates change with every row, and so show no look.
+        # After a decision delay, a change shows the decision and not the cut.
         depends_on_covariates = protocol.model.structure.allocation_covariates
-        self.changes = {} if depends_on_covariates else self._logged_changes()
+        shows_no_cut = depends_on_covariates or self.schedule.has_decision_delay
+        self.changes = {} if shows_no_cut else self._logged_changes()
 
     def timeline(self, recut: Collection[int] = ()) -> Timeline:
         """The looks in `recut` saw every outcome up to where the log changed."""
@@ -196,7 +198,7 @@ class ScheduleMatcher:
         flexible = not self.rule.update_every
         if reached <= self.last and self.outcome_order.randomized < self.schedule.size:
             flexible &= not stands_still(self.protocol, self.outcome_order, max(reached - 1, 0))
-        if looks:
+        if looks and not self._is_delayed(reached - 1):
             event, look = looks[-1], reached - 1
             is_given = reached <= len(self.given)
             no_news = is_given and event.outcomes == self.outcome_order.outcomes
@@ -210,6 +212,10 @@ class ScheduleMatcher:
         if is_free and self.scheduler.may_come_early(reached, self._progress(reached)):
             return [*looks, self.outcome_order.present(reached)], True
         return looks, False
+
+    def _is_delayed(self, look: int) -> bool:
+        """Later data are then no sign that it was late: they came while it was being decided."""
+        return self.schedule.has_decision_delay and len(self.given) <= look < self.last
 
     def _is_improvised(self, looks: list[Event], settled: list[Event]) -> bool:
         """Whether a later replay, with more data, would cut the current look otherwise."""

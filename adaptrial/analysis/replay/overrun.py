@@ -9,7 +9,6 @@ import numpy as np
 from adaptrial.analysis.replay.actual_looks import (
     ActualLooks,
     as_text,
-    cut_of,
     read_looks,
     with_dates,
 )
@@ -20,6 +19,10 @@ from adaptrial.decisions.status import REASONS, STATUSES
 from adaptrial.engine.scheduler import NEAR_LOOK
 from adaptrial.engine.step import Step
 
+LATER_DECISION = (
+    " If it took effect later than planned, add '..' and the number randomized by then."
+)
+
 
 def check_no_overrun(run: Replay, looks: ActualLooks) -> None:
     """The verdicts of the `looks` that the user gave stand, whatever came after them."""
@@ -28,7 +31,8 @@ def check_no_overrun(run: Replay, looks: ActualLooks) -> None:
         if step.event.look in (run.timeline.current, run.protocol.schedule.last_look):
             continue
         conflict = _past_stop(run, step) if step is run.ended else _past_closure(run, step)
-        if step is run.enrollment_stop and (later := len(run.participants) - step.event.randomized):
+        later = len(run.participants) - step.event.in_effect_from
+        if step is run.enrollment_stop and later:
             conflict = f"stops enrollment, but the data have {counted(later, 'participant')} more"
         if conflict:
             raise DataError(
@@ -38,14 +42,15 @@ def check_no_overrun(run: Replay, looks: ActualLooks) -> None:
                 "were held (--looks, or looks= in Python), as the earlier calls printed them. If "
                 "they were held as replayed and the trial overran the verdict, pass --looks "
                 f"{_as_replayed(run, step, looks)}. Check too that the rows are in order of "
-                "enrollment."
+                f"enrollment.{LATER_DECISION if run.protocol.schedule.has_decision_delay else ''}"
             )
 
 
 def _past_stop(run: Replay, step: Step) -> str | None:
     reason = run.protocol.in_words(REASONS[step.after.trial_status.reason[0]])
-    participants = len(run.participants) - step.event.randomized
-    events = run.timeline.outcome_order.followed_after(step.event)
+    participants = len(run.participants) - step.event.in_effect_from
+    known = run.timeline.counts_at_decision.get(step.event.look, step.event.outcomes)
+    events = run.timeline.outcome_order.followed_after(step.event._replace(outcomes=known))
     if participants:
         later = counted(participants, "participant")
     elif events > NEAR_LOOK * step.event.outcomes:
@@ -58,7 +63,7 @@ def _past_stop(run: Replay, step: Step) -> str | None:
 def _past_closure(run: Replay, step: Step) -> str | None:
     """A few may have been randomized before the verdict was known."""
     before, after = step.before.trial_status, step.after.trial_status
-    later = run.participants.arm[step.event.randomized :]
+    later = run.participants.arm[step.event.in_effect_from :]
     in_transit = int(NEAR_LOOK * step.event.randomized)
     for arm in np.flatnonzero(before.open[0] & ~after.open[0]):
         if (later[in_transit:] == arm).any():
@@ -75,6 +80,5 @@ def _as_replayed(run: Replay, last: Step, given: ActualLooks) -> str:
     if schedule.by == "time":
         own = as_text(given).split(",") if read_looks(given, run.participants) else []
         return ",".join([*own, *map(str, schedule.looks[len(own) : count])])
-    events = [step.event for step in run.looks[:count]]
-    cuts = ",".join(cut_of(event, run.timeline.time_of(event)) for event in events)
+    cuts = ",".join(run.timeline.as_given(step.event) for step in run.looks[:count])
     return with_dates(cuts, run.participants)

@@ -61,7 +61,7 @@ def _enrollment_stopped(replay: Replay) -> Iterator[str]:
     if (stop := replay.enrollment_stop) and replay.timeline.current != stop.event.look:
         yield (
             f"Enrollment stopped for expected success at look {stop.event.number}, as the protocol "
-            f"plans, with {counted(stop.event.randomized, 'participant')}."
+            f"plans, with {counted(stop.event.in_effect_from, 'participant')}."
         )
 
 
@@ -89,14 +89,14 @@ def has_partial_log(replay: Replay) -> bool:
 
 def _overrun(replay: Replay) -> Iterator[str]:
     total, planned = len(replay.participants), replay.protocol.schedule.size
-    if replay.ended and (extra := total - replay.ended.event.randomized):
+    if replay.ended and (extra := total - replay.ended.event.in_effect_from):
         yield (
             "The data contradict the protocol: it ended the trial at look "
             f"{replay.ended.event.number} ({decision_of(replay.state)}), but they hold "
             f"{counted(extra, 'participant')} from after that."
         )
         yield "If that look was held at another time than planned, give the looks (--looks)."
-    elif (stop := replay.enrollment_stop) and (extra := total - stop.event.randomized):
+    elif (stop := replay.enrollment_stop) and (extra := total - stop.event.in_effect_from):
         yield (
             f"The data contradict the protocol: it stopped enrollment at look {stop.event.number}, "
             f"but they hold {counted(extra, 'participant')} from after that."
@@ -146,7 +146,8 @@ def _selection_overruled(replay: Replay) -> Iterator[str]:
             continue
         if (due := rule.due(scores.previous_look, step.event.look)) is None:
             continue
-        later = np.bincount(replay.participants.arm[step.event.randomized :], minlength=len(names))
+        since = replay.participants.arm[step.event.in_effect_from :]
+        later = np.bincount(since, minlength=len(names))
         among = status.active & ~status.control
         ranking = step.further_scores.get(rule.reads_endpoint, scores)
         # A tie goes to the arm that went on, as any lot would have done.
@@ -217,7 +218,7 @@ def _later_differ(replay: Replay) -> Iterator[str]:
     if replay.allocation.later_stages is None:
         return
     participants, later = replay.participants, replay.allocation.later_stages[0]
-    within = slice(replay.ended.event.randomized if replay.ended else None)
+    within = slice(replay.ended.event.in_effect_from if replay.ended else None)
     logged = later if participants.later_log is None else participants.later_log
     odd = some((np.abs(logged - later) > LATER_ROUNDING) | (later < IMPOSSIBLE))[within]
     if odd.any():

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from adaptrial.analysis.replay.looks_by_time import entry_times
+from adaptrial.analysis.replay.looks_by_time import Calendar, entry_times
 from adaptrial.analysis.replay.outcome_order import order_for
 from adaptrial.analysis.replay.timeline import Timeline
 from adaptrial.base.arrays import Floats, Integers, Mask
@@ -17,6 +17,7 @@ from adaptrial.engine.estimation.look_analysis import LookAnalysis, TableAnalysi
 from adaptrial.engine.estimation.participant_groups import ParticipantGroups
 from adaptrial.engine.events import Event
 from adaptrial.engine.projection.information import retention_of
+from adaptrial.engine.scheduler import NEAR_LOOK
 from adaptrial.engine.source import Source, SummedSource
 from adaptrial.engine.state import Cohort, Enrollment, State
 from adaptrial.engine.table.participant_table import DataCut, ParticipantTable
@@ -46,13 +47,18 @@ class _RealTrial(Source):
         self.protocol, self.participants, self.timeline = protocol, participants, timeline
 
     @cached_property
-    def _last_count(self) -> Integers:
-        """For each arm, in the looks' units: when it last got a participant."""
+    def _last_row(self) -> Integers:
+        """Of each arm."""
         last = np.full(len(self.protocol.arms), -1)
         np.maximum.at(last, self.participants.arm, np.arange(len(self.participants)))
+        return last
+
+    @cached_property
+    def _last_count(self) -> Integers:
+        """For each arm, in the looks' units: when it last got a participant."""
         if self.protocol.schedule.by != "events":
-            return last
-        return np.searchsorted(self.timeline.outcome_order.entered, last, "right")
+            return self._last_row
+        return np.searchsorted(self.timeline.outcome_order.entered, self._last_row, "right")
 
     @abstractmethod
     def seen_at(
@@ -73,16 +79,18 @@ class _RealTrial(Source):
         event, timeline, cells = self.events[index], self.timeline, len(state.trials)
         if timeline.elapsed:
             entry, now = entry_times(self.protocol, self.participants), timeline.elapsed[event]
-        else:  # only for a time to an event is a moment a time
-            name = self.participants.followed_endpoint
+        elif self.protocol.outcomes[name := self.participants.followed_endpoint].follow_up.accrues:
             entry, now = self.participants.for_endpoint(name).entry, timeline.moment(event, name)
+        else:  # whose moments are no times
+            entry = self.participants.entry / Calendar(self.protocol, self.participants).length
+            now = entry[event.randomized - 1]
         return Enrollment(np.tile(entry[: event.randomized], (cells, 1)), np.full(cells, now))
 
     def stage_family(self, index: int, state: State) -> Mask:
         """An arm that got nobody, of the many that it was due, evidently closed before."""
         looks = [event for event in self.events[:index] if event.look is not None]
         arms = self.participants.arm[
-            looks[-1].randomized if looks else 0 : self.events[index].randomized
+            looks[-1].in_effect_from if looks else 0 : self.events[index].randomized
         ]
         is_absent = np.bincount(arms, minlength=len(self.protocol.arms)) == 0
         is_closed = is_absent & (len(arms) * state.allocation > EVIDENTLY_DUE)
@@ -96,7 +104,10 @@ class _RealTrial(Source):
         event, schedule = self.events[index], self.protocol.schedule
         gap = np.diff(schedule.looks[event.look or 0 :][:2]).sum()
         count = event.outcomes if schedule.by == "events" else event.randomized
-        return (self._last_count >= count + (gap / 2 if gap else np.inf))[None]
+        went_on = self._last_count >= count + (gap / 2 if gap else np.inf)
+        if event.pipeline:
+            went_on &= self._last_row >= (1 + NEAR_LOOK) * event.in_effect_from
+        return went_on[None]
 
 
 class RecordedSums(_RealTrial, SummedSource):
@@ -168,7 +179,7 @@ class RecordedRows(_RealTrial, TableSource):
         if further is None:
             further = further_inferences(protocol, participants, is_real=inference.is_real)
         if changes is None:
-            changes = [event.randomized for event in timeline.events]
+            changes = [event.in_effect_from for event in timeline.events]
         table = table_of(protocol, participants, timeline.outcome_order.ranks, changes)
         super().__init__(
             ByEndpoint({PRIMARY_ENDPOINT: inference, **further}), timeline.events, table
@@ -176,8 +187,8 @@ class RecordedRows(_RealTrial, TableSource):
         self.follow(protocol, participants, timeline)
 
     def advance(self, index: int, state: State) -> tuple[Integers | int, Floats | float]:
-        self.fill_probabilities(state, self.events[index].randomized)
-        return self.events[index].randomized, self.timeline.moment(self.events[index])
+        self.fill_probabilities(state, self.events[index].in_effect_from)
+        return self.events[index].in_effect_from, self.timeline.moment(self.events[index])
 
     def observed(self, index: int, state: State, entered: list[Cohort]) -> ByEndpoint[ObservedData]:
         """Each endpoint's column has a measure of time of its own."""
@@ -240,9 +251,9 @@ def recorded(
         inferences.primary,
         {name: inferences[name] for name in participants.further},
     )
-    if not (inference.reads_rows or further):
+    if not (inference.reads_rows or further or any(event.pipeline for event in some.events)):
         return RecordedSums(protocol, inference, participants, some)
-    changes = [event.randomized for event in timeline.events]
+    changes = [event.in_effect_from for event in timeline.events]
     return RecordedRows(protocol, inference, participants, some, changes, further)
 
 

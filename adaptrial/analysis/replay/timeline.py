@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from adaptrial.analysis.replay.actual_looks import ActualLook
+from adaptrial.analysis.replay.actual_looks import ActualLook, cut_of
 from adaptrial.base.errors import DataError
 from adaptrial.data.participants import Participants
 from adaptrial.engine.events import Event
@@ -30,6 +30,15 @@ class Timeline:
     further: Mapping[str, Mapping[Event, float]] = field(default_factory=dict)
     # The times given for looks that need none for the primary endpoint.
     stated_times: Mapping[Event, float] = field(default_factory=dict)
+    # By look, where decisions are delayed: when the user said that each took effect, as they
+    # spelled it, and the outcomes or events by the time that it did.
+    stated_effects: Mapping[int | None, str] = field(default_factory=dict)
+    counts_at_decision: Mapping[int | None, int] = field(default_factory=dict)
+
+    def as_given(self, look: Event) -> str:
+        """How to give this look, for a later replay to place it alike."""
+        effect = self.stated_effects.get(look.look)
+        return cut_of(look, self.time_of(look)) + (f"..{effect}" if effect else "")
 
     def time_of(self, event: Event) -> float | None:
         """What has to be given beside a look's counts, for a later replay to cut it alike."""

@@ -210,7 +210,7 @@ class Replay:
             return None
         if self.whole is not None:
             return self.whole.log_gap
-        within = slice(self.ended.event.randomized if self.ended else None)
+        within = slice(self.ended.event.in_effect_from if self.ended else None)
         if log.every_arm is None:
             return np.abs(log.assigned - self.assigned)[within]
         return np.abs(log.every_arm[within] - self.allocation_probabilities(within)).max(axis=1)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import get_args
 
-from adaptrial.analysis.replay.actual_looks import cut_of, with_dates
+from adaptrial.analysis.replay.actual_looks import with_dates
 from adaptrial.analysis.replay.from_file import replay
 from adaptrial.analysis.replay.planned_end import awaited_follow_up, is_nearly_full
 from adaptrial.analysis.replay.trial import Replay
@@ -21,7 +21,7 @@ def cuts_of(run: Replay, looks: list[Step]) -> str:
     looks = [] if run.ledger_record or run.protocol.schedule.by == "time" else looks
     if stop := run.enrollment_stop:  # the last look then has no cut, as it sees everything
         looks = [step for step in looks if step.event.number <= stop.event.number]
-    return ",".join(cut_of(step.event, run.timeline.time_of(step.event)) for step in looks)
+    return ",".join(run.timeline.as_given(step.event) for step in looks)
 
 
 def off_schedule(run: Replay) -> Iterator[str]:
@@ -108,6 +108,16 @@ def of_trial(run: Replay, now: Snapshot) -> Iterator[str]:
     suspended = [a.arm for a in now.arms if a.status == "active" and a.allocation == 0]
     if suspended and now.decision == "continue" and not protocol.allocation.excludes:
         yield f"Allocation to {listing(suspended)} is suspended until the next update."
+
+
+def decision_delay(run: Replay) -> Iterator[str]:
+    protocol, look = run.protocol, run.looks[-1].event if run.looks else None
+    if run.ledger_record or look is None or look.look != run.timeline.current:
+        return
+    if protocol.schedule.has_decision_delay and look.look != protocol.schedule.last_look:
+        yield protocol.schedule.describe_decision_delay(protocol.outcome.unit)
+    if look.pipeline:
+        yield f"The look leaves out {counted(look.pipeline, 'participant')} from after its cut."
 
 
 def stale(run: Replay) -> Iterator[str]:

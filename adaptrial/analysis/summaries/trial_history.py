@@ -93,7 +93,7 @@ class TrialConduct:
     def has_overrun_enrollment_stop(self) -> bool:
         """Whether the data hold participants from after that look."""
         stop = self._replay.enrollment_stop
-        return stop is not None and len(self._replay.participants) > stop.event.randomized
+        return stop is not None and len(self._replay.participants) > stop.event.in_effect_from
 
     @property
     def is_allocation_logged(self) -> bool:

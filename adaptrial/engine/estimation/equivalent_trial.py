@@ -90,12 +90,13 @@ class EquivalentTrial:
             stop, last = schedule.looks[-1], schedule.events[-1]
             events = schedule.events[: schedule.events.index(stop) + 1]
             stopped = replace(schedule, events=events, stopping=Stopping.BY_PROTOCOL)
-            at_stop = information(protocol, stop) / max(information(protocol, last), 1)
+            at_stop = information(protocol, stop.with_overrun) / max(information(protocol, last), 1)
             return replace(cls.of(protocol, stopped, rows), at_stop=at_stop)
         protocol = primary_alone(protocol)
         # Updates that count another endpoint may come before any outcome of this one.
         events = [e for e in schedule.all_events() if e.outcomes or e.look is not None]
         trial = cls(_without_covariates(protocol), events, schedule.accrual)
+        trial = trial._with_pipeline(schedule)
         if rows is None:
             return trial
         trial = trial._with_losses(schedule, rows)._with_overrun(schedule.events[-1], rows)
@@ -115,7 +116,30 @@ class EquivalentTrial:
             accrual=self.accrual,
             loss=self.loss,
             events_allow_for_loss=True,
+        ).with_decision_lag()
+
+    def _with_pipeline(self, schedule: RealizedSchedule) -> Self:
+        """Unless it runs in time, its decisions lag by as many as this trial's did on average."""
+        plan = self.protocol.as_planned.schedule
+        if self.accrual and plan.decision_delay:
+            return self
+        interim = [look for look in schedule.looks if look.look != plan.last_look]
+        if uncapped := [look.pipeline for look in interim if look.in_effect_from < plan.size]:
+            return self._with_decision_lag(sum(uncapped) / len(uncapped))
+        return self._with_decision_lag(
+            max([plan.decision_lag or 0, *(e.pipeline for e in interim)])
         )
+
+    def _with_decision_lag(self, lag: float) -> Self:
+        schedule = self.protocol.schedule
+        if not (lag or schedule.has_decision_delay):
+            return self
+        schedule = schedule.with_unchecked(decision_lag=max(round(lag), 1), decision_delay=None)
+        return replace(self, protocol=self.protocol.with_unchecked(schedule=schedule))
+
+    def _with_scaled_lag(self, factor: float) -> Self:
+        lag = self.protocol.schedule.decision_lag
+        return self._with_decision_lag(factor * lag) if lag else self
 
     def _with_losses(self, schedule: RealizedSchedule, rows: Rows) -> Self:
         on_arm = (rows.arm == np.arange(rows.arms)[:, None]) & (rows.size > 0)
@@ -137,16 +161,17 @@ class EquivalentTrial:
 
     def _with_overrun(self, last: Event, rows: Rows) -> Self:
         """Outcomes that are pending at a stop dilute its bias, but only those that are analyzed."""
-        own = next((event for event in self.events if event[::2] == last[::2]), last)
-        if self.accrual or own.outcomes == own.randomized:
+        alike = (e for e in self.events if (e.randomized, e.look) == (last.randomized, last.look))
+        own = next(alike, last)
+        if self.accrual or not (pending := last.in_effect_from - own.outcomes):
             return self
         followed = np.flatnonzero(rows.weight[0]).max(initial=-1) + 1
-        analyzed = np.clip((followed - own.outcomes) / (own.randomized - own.outcomes), 0, 1)
+        analyzed = np.clip((followed - own.outcomes) / pending, 0, 1)
         events = [
             Event(due + round(analyzed * (randomized - due)), due, look)
-            for randomized, due, look, _ in self.events
+            for randomized, due, look, *_ in self.events
         ]
-        return replace(self, events=_rising(events))
+        return replace(self, events=_rising(events))._with_scaled_lag(analyzed)
 
     def _enlarged(self, efficiency: Efficiency) -> Self:
         factor = efficiency.to_rules
@@ -155,10 +180,10 @@ class EquivalentTrial:
         protocol = rescaled(self.protocol, round(factor * self.protocol.schedule.extent))
         events = [
             Event(round(factor * randomized), round(factor * outcomes), look)
-            for randomized, outcomes, look, _ in self.events
+            for randomized, outcomes, look, *_ in self.events
         ]
         accrual = self.accrual and Accrual([factor * rate for rate in self.accrual.rates])
-        return type(self)(protocol, events, accrual, self.loss, efficiency)
+        return type(self)(protocol, events, accrual, self.loss, efficiency)._with_scaled_lag(factor)
 
 
 def _without_covariates(protocol: Protocol) -> Protocol:

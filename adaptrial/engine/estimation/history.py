@@ -76,8 +76,8 @@ class _SummedHistory(History):
             entered = reduce(add, each)
             self.probabilities[rows, now], self.count[rows, now] = state.allocation, entered.count
             self.mean[rows, now], self.squares[rows, now] = entered.moments()
-            self.size[rows, now] = (state.randomized - self.randomized[rows]).sum(axis=1)
-            self.randomized[rows] = state.randomized
+            self.size[rows, now] = (period.randomized - self.randomized[rows]).sum(axis=1)
+            self.randomized[rows] = period.randomized
         self.index += 1
         if self.index < self.size.shape[1]:
             known = state.observed

@@ -99,7 +99,7 @@ class RepeatedBoundaries:
         self, trial: RealizedSchedule, pace: Pace, missed: int, counts_futility: bool
     ) -> Boundary:
         protocol, stopping = trial.protocol, trial.stopping
-        any_time = AnyTime(planned_size(self.protocol.schedule), trial.events[-1].randomized)
+        any_time = AnyTime(planned_size(self.protocol.schedule), trial.events[-1].in_effect_from)
         if stopping in (Stopping.UNPLANNED, Stopping.OFF_PLAN) or protocol.combination:
             return any_time
         if suspends(protocol) and Scheduler.of(protocol).update_endpoint:  # at no planned count

@@ -26,13 +26,17 @@ class Stretch(NamedTuple):
         return (self.stop - self.start) * self.allocation
 
 
-def under_current_allocation(protocol: Protocol, state: State) -> Stretch:
-    """Everyone who is still to come."""
+def under_current_allocation(protocol: Protocol, state: State) -> list[Stretch]:
+    """Everyone who is still to come: any before this look takes effect, and last the rest."""
     schedule = protocol.as_planned.schedule
     size = schedule.size if state.size is None or schedule.is_uneven else state.size[:, None]
     randomized = state.randomized.sum(axis=1, keepdims=True)
-    size = size * state.trial_status.is_enrolling[:, None]
-    return Stretch(randomized, np.maximum(size, randomized), state.allocation)
+    size, found = size * state.trial_status.is_enrolling[:, None], []
+    if state.pipeline is not None:
+        count = state.pipeline.sum(axis=1, keepdims=True)
+        shares = state.pipeline / np.maximum(count, 1e-300)
+        found.append(Stretch(randomized, randomized := randomized + count, shares))
+    return [*found, Stretch(randomized, np.maximum(size, randomized), state.allocation)]
 
 
 def stretches(protocol: Protocol, state: State, at_looks: Floats) -> list[Stretch]:
@@ -41,13 +45,15 @@ def stretches(protocol: Protocol, state: State, at_looks: Floats) -> list[Stretc
     `at_looks` has the numbers randomized at the interim analyses to come, as (cells, looks).
     Nobody knows when a vacancy will arise, so an arm that waits for one takes no share.
     """
-    rest, openings = under_current_allocation(protocol, state), Openings.of(protocol)
-    status, start, found = openings.opened(state.trial_status, rest.start), rest.start, []
+    (*found, rest), openings = under_current_allocation(protocol, state), Openings.of(protocol)
+    now, start = state.randomized.sum(axis=1, keepdims=True), rest.start
+    status = openings.opened(state.trial_status, now)
     for planned in sorted({arm.opens_at for arm in protocol.arms if isinstance(arm.opens_at, int)}):
         opening = at_looks.min(axis=1, keepdims=True, initial=np.inf, where=at_looks >= planned)
+        opening = opening + (rest.start - now)  # each look is taken to have a pipeline like this
         if protocol.allocation.update_every:
             opening = np.minimum(opening, planned)
-        opening = np.where(rest.start >= planned, start, np.clip(opening, start, rest.stop))
+        opening = np.where(now >= planned, start, np.clip(opening, start, rest.stop))
         found.append(Stretch(start, opening, _allocation(protocol, state, status)))
         status, start = openings.opened(status, np.full(start.shape, planned)), opening
     return [*found, Stretch(start, rest.stop, _allocation(protocol, state, status))]

@@ -64,14 +64,14 @@ class Prospects:
     def _growth(self, size: Floats | Integers | int) -> Floats:
         """The information of the stage to come, over that so far."""
         protocol, state, size = self.protocol, self.state, np.reshape(size, (-1, 1))
-        randomized, events = state.randomized.sum(axis=1, keepdims=True), self._events
+        randomized, events = state.by_decision.sum(axis=1, keepdims=True), self._events
         if events is None:
             seen, retention = state.observed.count, expected_retention(protocol, state)[:, None]
-            pending = np.maximum(retention * state.randomized - seen, 0)
+            pending = np.maximum(retention * state.by_decision - seen, 0)
             later = pending + retention * np.maximum(size - randomized, 0) * self._allocation
         else:  # those who have had no event, and those to come, share the events that are left
             seen, entrants = events, np.maximum(protocol.schedule.size - randomized, 0)
-            at_risk = state.randomized - seen + entrants * self._allocation
+            at_risk = state.by_decision - seen + entrants * self._allocation
             left = np.maximum(size - seen.sum(axis=1, keepdims=True), 0)
             later = left * ratio(at_risk, at_risk.sum(axis=1, keepdims=True))
         return np.nan_to_num(ratio(self._information(later), self._information(seen)))

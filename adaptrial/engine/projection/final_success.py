@@ -48,7 +48,7 @@ class FinalSuccess(Prediction):
     def has_room(self) -> Mask:
         schedule, state = self.protocol.as_planned.schedule, self.state
         size = schedule.size if state.size is None or schedule.is_uneven else state.size
-        return np.less(state.randomized.sum(axis=1), size)
+        return np.less(state.by_decision.sum(axis=1).round(6), size)
 
     def at_last_look(self, comparison: ArmComparison) -> Floats:
         return self._bounds(self.state, comparison).upper

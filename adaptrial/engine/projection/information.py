@@ -39,6 +39,8 @@ def needs_enrollment(protocol: Protocol) -> bool:
     """Whether the projection depends on the times at which participants enter."""
     by, decisions = protocol.schedule.by, protocol.decisions
     read = {PRIMARY_ENDPOINT, *decisions.read_by(Superiority)}
+    if protocol.schedule.decision_delay and protocol.projects_to_last_look:
+        return True
     if by == "events":
         return bool(decisions.expected_success or len(read) > 1 or not _shares_evenly(protocol))
     return by == "time" or any(protocol.outcomes[name].follow_up.accrues for name in read)
@@ -159,7 +161,7 @@ def _outcomes(
     pending *= np.minimum(room / np.maximum(pending.sum(axis=1, keepdims=True), 1e-9), 1)
     room -= pending.sum(axis=1, keepdims=True)
     last_place = state.randomized.sum(axis=1, keepdims=True) + room / retention
-    later, unused = [under_current_allocation(protocol, state)], np.zeros_like(seen)
+    later, unused = under_current_allocation(protocol, state), np.zeros_like(seen)
     if protocol.is_platform:
         assert isinstance(state.observed, Rows)
         if waits is None:
@@ -234,12 +236,13 @@ def _waits(
         waits = accrual.wait_for(_randomized_at_looks(protocol, state, look, retention))
         return np.maximum(np.c_[waits, _wait_for_last_look(protocol, accrual)], 0)
     forecast = forecast or _forecast(protocol, state)
-    rest, grid = under_current_allocation(protocol, state), accrual.duration * WAITS
+    later, grid = under_current_allocation(protocol, state), accrual.duration * WAITS
     events = np.empty_like(grid)
     for index in range(len(WAITS)):
         wait = grid[:, index, None]
         of_randomized = forecast.rows.outcome + forecast.of_randomized(wait)
-        events[:, index] = of_randomized.sum(axis=1) + forecast.of_entrants(rest, wait).sum(axis=1)
+        of_entrants = sum(forecast.of_entrants(stretch, wait).sum(axis=1) for stretch in later)
+        events[:, index] = of_randomized.sum(axis=1) + of_entrants
     return np.array([np.interp(planned, *curve) for curve in zip(events, grid, strict=True)])
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from adaptrial.base.arrays import Floats, Integers, Mask, plain
 from adaptrial.engine.events import Event
+from adaptrial.engine.sampling.delayed_decisions import DelayedDecisions
 from adaptrial.engine.sampling.individual import RowSampler
 from adaptrial.engine.sampling.setup import SimulationSetup
 from adaptrial.engine.scheduler import Milestone, Scheduler
@@ -27,6 +28,8 @@ class CalendarSampler(RowSampler):
         super().__init__(setup, trials, rng)
         self.has_reached = np.ones(trials, bool)
         self.drawn_under, self.drawn_to = np.zeros((trials, len(setup.protocol.arms))), 0
+        is_delayed = self.schedule.has_decision_delay
+        self.delayed = DelayedDecisions(self.schedule, self.table) if is_delayed else None
 
     def _timed_values(self, shape: tuple[int, int]) -> tuple[Floats, ByEndpoint[EndpointValues]]:
         (trials, size), accrual = shape, self.setup.accrual
@@ -47,6 +50,23 @@ class CalendarSampler(RowSampler):
         return self.entry, self.setup.by_endpoint.map(column)
 
     def advance(self, index: int, state: State) -> tuple[Integers | int, Floats | float]:
+        if self.delayed is None:
+            return self._next_cut(index, state)
+        trials = state.trials
+        now = self.entered[trials], self.moment[trials]
+        if state.size is not None and self.schedule.decision_delay:
+            self.delayed.resume(trials, now)
+        entered, moment = self._next_cut(index, state)
+        due = np.full(len(trials), entered), np.full(len(trials), moment)
+        now, self.has_reached[trials] = self.delayed.advance(
+            self.events[index], trials, due, self.has_reached[trials], now
+        )
+        return now
+
+    def at_cut(self, index: int, trials: Integers) -> tuple[Integers, Floats]:
+        return self.delayed.cut(trials) if self.delayed else super().at_cut(index, trials)
+
+    def _next_cut(self, index: int, state: State) -> tuple[Integers | int, Floats | float]:
         """A trial whose enrollment has stopped stands still, until its final analysis."""
         entered, moment = self._as_scheduled(index, state)
         is_enrolling, trials = state.trial_status.is_enrolling, state.trials
@@ -150,10 +170,10 @@ class CalendarSampler(RowSampler):
         return round((counts[reached] if reached.any() else counts).mean())
 
     def enrollment(self, index: int, state: State) -> Enrollment:
-        entered = self.entered[state.trials, None]
+        entered, moment = self.at_cut(index, state.trials)
         entry = self.entry[state.trials, : entered.max()]
-        has_entered = np.arange(entry.shape[1]) < entered
-        return Enrollment(np.where(has_entered, entry, np.nan), self.moment[state.trials])
+        has_entered = np.arange(entry.shape[1]) < entered[:, None]
+        return Enrollment(np.where(has_entered, entry, np.nan), moment)
 
     def reached(self, state: State) -> Mask | None:
         return self.has_reached[state.trials]
@@ -163,6 +183,7 @@ class CalendarSampler(RowSampler):
 
     def _fill(self, state: State, stop: int) -> None:
         trials, longest = state.trials, self.schedule.follow_up or np.inf
+        stop = self.setup.size if self.delayed else stop  # for any pipeline
         is_same = (self.drawn_under[trials] == state.allocation).all()
         is_same &= not state.policy.has_adapted
         rule = self.setup.protocol.allocation

@@ -29,18 +29,17 @@ class PlannedCohort(NamedTuple):
     truth: Truth
 
 
-Plan = list[list[PlannedCohort]]  # those that enter before each event
+Plan = list[list[PlannedCohort]]  # those that enter before each event takes effect
 
 
 def plans(setup: "SimulationSetup") -> ByEndpoint[Plan]:
     """All endpoints have the same cohorts, but see their outcomes at their own times."""
     setups, randomized = setup.by_endpoint, np.array([each.randomized for each in setup.events])
+    ends = np.array([each.in_effect_from for each in setup.events])
     known = {name: _outcomes_known(setup, name) for name in setups}
-    cuts = reduce(np.union1d, [randomized, *known.values(), *map(_changes, setups.values())])
-    cuts = np.r_[setup.already, cuts[(cuts > setup.already) & (cuts <= randomized[-1])]]
-    return ByEndpoint(
-        {name: _plan(each, cuts, randomized, known[name]) for name, each in setups.items()}
-    )
+    cuts = reduce(np.union1d, [randomized, ends, *known.values(), *map(_changes, setups.values())])
+    cuts = np.r_[setup.already, cuts[(cuts > setup.already) & (cuts <= ends[-1])]]
+    return ByEndpoint({name: _plan(each, cuts, ends, known[name]) for name, each in setups.items()})
 
 
 def pattern_rates(setup: "SimulationSetup") -> list[list[list[Floats]]]:

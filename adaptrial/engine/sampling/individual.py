@@ -78,7 +78,7 @@ class RowSampler(TableSource):
 
     def advance(self, index: int, state: State) -> tuple[Integers | int, Floats | float]:
         event, trials = self.events[index], index_of(state.trials, self.trials)
-        new = slice(self.entered[state.trials[0]], event.randomized)
+        new = slice(self.entered[state.trials[0]], event.in_effect_from)
         self.arm[trials, new], drawn = self._draw(state, new)
         for name, values in self.table.endpoints.items():
             values.value[trials, new], values.exposure[trials, new] = drawn[name]

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from adaptrial.base.arrays import Floats, ratio
 from adaptrial.base.errors import ProtocolError
+from adaptrial.engine.decision_delay import after_lag, with_pipelines
 from adaptrial.engine.events import Event
 from adaptrial.engine.sampling import cohort_plan
 from adaptrial.engine.scheduler import Scheduler
@@ -68,7 +69,8 @@ class SimulationSetup:
         events = Scheduler.of(protocol).planned_events(has_losses=loss is not None)
         accrual = scenario.accrual if isinstance(scenario.accrual, Accrual) else None
         has_delays = any(view.schedule.delay for view in protocol.views.values())
-        if accrual is None and (has_delays or protocol.schedule.by == "time"):
+        is_timed = has_delays or protocol.schedule.decision_delay or protocol.schedule.by == "time"
+        if accrual is None and is_timed:
             problem = "is required, as the participants who enter in a unit of time: accrual = 20."
             raise ProtocolError("accrual", problem)
         truths = protocol.truths(scenario)
@@ -89,7 +91,15 @@ class SimulationSetup:
         size = replace(primary, further=further).size
         further = {name: replace(each, trial_size=size) for name, each in further.items()}
         copula, dropout = Copula.of(protocol, scenario), MonotoneDropout.of(protocol, scenario)
-        return replace(primary, further=further, copula=copula, dropout=dropout)
+        return replace(primary, further=further, copula=copula, dropout=dropout).with_decision_lag()
+
+    def with_decision_lag(self) -> "SimulationSetup":
+        """With each look's pipeline in its events, if all trials have the same."""
+        if self.has_own_counts or not self.protocol.schedule.decision_lag:
+            return self
+        events = with_pipelines(self.events, partial(after_lag, self.protocol))
+        further = {name: replace(each, events=events) for name, each in self.further.items()}
+        return replace(self, events=events, further=further)
 
     @property
     def by_endpoint(self) -> ByEndpoint["SimulationSetup"]:
@@ -174,7 +184,9 @@ class SimulationSetup:
         is_special = (
             self.generator or self.adherence is not None or (self.priors and self.truth.skew)
         )
-        return bool(self._reads_rows or self.has_own_counts or is_special)
+        # A running discount ages a cohort by its period's end, which a cut may precede.
+        forgets = self.protocol.allocation.discounting and self.protocol.schedule.decision_lag
+        return bool(self._reads_rows or self.has_own_counts or is_special or forgets)
 
     @property
     def _reads_rows(self) -> bool:
@@ -229,7 +241,7 @@ class SimulationSetup:
             return self.trial_size
         if self.has_own_counts:
             return self.protocol.schedule.greatest_size
-        return self.events[-1].randomized
+        return self.events[-1].in_effect_from
 
     def shift(self, places: Floats) -> Floats:
         last = self.protocol.schedule.size - 1

@@ -1,6 +1,6 @@
 """Drawing cohorts from a scenario."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import cast
 
@@ -10,6 +10,7 @@ from adaptrial.base.arrays import Floats
 from adaptrial.base.variates import multinomial
 from adaptrial.engine.sampling.calendar_time import CalendarSampler
 from adaptrial.engine.sampling.cells import CellSampler
+from adaptrial.engine.sampling.cohort_plan import PlannedCohort
 from adaptrial.engine.sampling.endpoint_updates import EndpointUpdateSampler
 from adaptrial.engine.sampling.individual import RowSampler
 from adaptrial.engine.sampling.setup import SimulationSetup
@@ -37,16 +38,18 @@ class Sampler(SummedSource):
 
     def enroll(self, index: int, state: State) -> list[Cohort]:
         cohorts = []
-        for size, known_at, truth in self.setup.cohorts[index]:
-            count = multinomial(self.rng, size, state.allocation)
+        for (size, known_at, truth), allocation in self._entering(index, state):
+            count = multinomial(self.rng, size, allocation)
             statistics = self.outcome.draw(self.rng, self._retained(count), truth.of(state.trials))
             cubes = None
             if self.known is not None and self._expansion:
                 cubes = self._expansion.cubes(state.trials, statistics)
-            cohorts.append(
-                Cohort(state.trials, state.allocation, count, statistics, known_at, cubes)
-            )
+            cohorts.append(Cohort(state.trials, allocation, count, statistics, known_at, cubes))
         return cohorts
+
+    def _entering(self, index: int, state: State) -> Iterator[tuple[PlannedCohort, Floats]]:
+        """Each cohort, with its allocation probabilities."""
+        return ((cohort, state.allocation) for cohort in self.setup.cohorts[index])
 
     @cached_property
     def _expansion(self) -> Expansion | None:

@@ -40,7 +40,7 @@ class EstimatorInputs:
         self.history = History.following(protocol, source)
         self.counts_events = Scheduler.of(protocol).outcome_unit == "events"
         shape, arms = (source.trials, len(source.events)), len(protocol.arms)
-        self.randomized, self.outcomes = np.zeros((2, *shape), np.int32)
+        self.randomized, self.pipeline, self.outcomes = np.zeros((3, *shape), np.int32)
         self.took_place, self.was_open = np.zeros(shape, bool), np.zeros((*shape, arms), bool)
         self.status = np.zeros((source.trials, arms), np.int8)
         self.reestimated_size = np.zeros(source.trials, int)  # 0 if there was no re-estimation
@@ -55,6 +55,7 @@ class EstimatorInputs:
         state = period.step.before
         now, self.index = (state.trials, self.index), self.index + 1
         self.randomized[now] = state.randomized.sum(axis=1)
+        self.pipeline[now] = period.randomized.sum(axis=1) - self.randomized[now]
         self.was_open[now] = state.allocation > 0
         counted = state.observed.totals() if self.counts_events else state.observed.count
         self.outcomes[now] = counted.sum(axis=1)
@@ -101,7 +102,8 @@ class EstimatorInputs:
             int(self.rng.integers(2**63)),
             BOOTSTRAP_REPLICATES,
         )
-        size = np.diff(np.maximum.accumulate(self.randomized[trials], axis=1), axis=1, prepend=0)
+        ends = np.maximum.accumulate(self.randomized[trials] + self.pipeline[trials], axis=1)
+        size = np.diff(ends, axis=1, prepend=0)
         is_closed = has_closed(self.protocol.model, self.status[trials])
         closed_at = closing_times(is_closed, self.was_open[trials], size)
         design = design_of(self.source.inference, schedules, bootstrap, closed_at)
@@ -118,7 +120,8 @@ class EstimatorInputs:
     def _schedules(self, trials: slice) -> list[RealizedSchedule]:
         """Trials that went alike share theirs."""
         spans = self._enrollment_spans
-        columns = self.randomized, self.outcomes, self.took_place, self.reestimated_size, spans
+        counts = self.randomized, self.pipeline, self.outcomes
+        columns = *counts, self.took_place, self.reestimated_size, spans
         keys = np.column_stack([column[trials] for column in columns])
         distinct, schedules = dict[bytes, RealizedSchedule](), []
         for trial, key in zip(range(self.source.trials)[trials], map(bytes, keys), strict=True):
@@ -133,11 +136,12 @@ class EstimatorInputs:
 
     def _schedule(self, trial: int, span: float) -> RealizedSchedule:
         randomized, outcomes = self.randomized[trial].tolist(), self.outcomes[trial].tolist()
+        pipeline, planned = self.pipeline[trial].tolist(), self.source.events
         events = [
-            Event(randomized[index], outcomes[index], self.source.events[index].look)
+            Event(randomized[index], outcomes[index], planned[index].look, pipeline=pipeline[index])
             for index in np.flatnonzero(self.took_place[trial]).tolist()
         ]
         size = int(self.reestimated_size[trial])
         protocol = self.protocol.resized(size) if size else self.protocol
-        rate = enrollment_rate(events[-1].randomized, span)
+        rate = enrollment_rate(events[-1].in_effect_from, span)
         return RealizedSchedule(protocol, events, Stopping.BY_PROTOCOL, rate)

@@ -61,16 +61,16 @@ class Regret:
         self.curve: list[tuple[Floats, Floats]] = []
 
     def add(self, period: Period, records: TrialRecords) -> None:
-        state, is_marked = period.step.before, self.index in self.marks
-        trials = index_of(state.trials, len(self.lost))
+        randomized, is_marked = period.randomized, self.index in self.marks
+        trials = index_of(period.step.before.trials, len(self.lost))
         if self.varies:
             self._add(trials, self._offer(period, trials))
         if is_marked or period.ended is not None:
-            self.size[trials] = state.randomized.sum(axis=1)
+            self.size[trials] = randomized.sum(axis=1)
             if not self.varies:
                 gaps = self.gaps[0] if self.setup.truth.mean.ndim == 1 else self.gaps[trials]
-                self.lost[trials] = (state.randomized * gaps).sum(axis=1)
-                self.on_best[trials] = (state.randomized * (gaps == 0)).sum(axis=1)
+                self.lost[trials] = (randomized * gaps).sum(axis=1)
+                self.on_best[trials] = (randomized * (gaps == 0)).sum(axis=1)
         if period.ended is not None:
             done = period.ended.trials
             self.simple[done] = self._simple(period.step, done, records.selected[done])
@@ -210,7 +210,7 @@ def regret_metrics(sums: RunningMoments) -> dict[str, Metric]:
 def regret_curve(setup: SimulationSetup, sums: RunningMoments) -> dict[str, Floats]:
     """With a 95% band for Monte Carlo error, and Lai and Robbins's bound."""
     (mean, variance), marks = sums.mean(KEY, "curve"), marked_events(setup)
-    size = np.array([setup.events[mark].randomized for mark in marks], float)
+    size = np.array([setup.events[mark].in_effect_from for mark in marks], float)
     if setup.has_own_counts:  # the mean over the trials that were still taking participants
         size = sums.mean(KEY, "randomized")[0]
         size, mean, variance = (x[~np.isnan(size)] for x in (size, mean, variance))

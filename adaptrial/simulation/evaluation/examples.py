@@ -35,7 +35,7 @@ def _allocations(simulation: Simulation, name: str) -> Sequence[tuple[object, ..
         if state.trials[0] >= count:
             break
         for row, trial in enumerate(state.trials[state.trials < count].tolist()):
-            first, last = entered[trial] + 1, int(state.randomized[row].sum())
+            first, last = entered[trial] + 1, int(period.randomized[row].sum())
             superior = tuple(compress(arms, records.superior[trial]))
             end = int(records.look[trial]), REASONS[records.reason[trial]], superior
             if first <= last:

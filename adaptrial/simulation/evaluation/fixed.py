@@ -27,7 +27,9 @@ def fixed_design(protocol: Protocol, threshold: float | None = None) -> Protocol
     if rule is None and protocol.claims_superiority:
         rule = Superiority(threshold or 0.99)
     size = schedule.looks[-1] if schedule.is_uneven else schedule.size
-    one_look = schedule.replace(looks=[size], lag=0, resize=None)
+    one_look = schedule.replace(
+        looks=[size], lag=0, resize=None, decision_lag=None, decision_delay=None
+    )
     if schedule.lag and visits.has_visits(protocol):  # whose times then count participants too
         one_look = one_look.replace(lag=schedule.lag, max_participants=size)
     allocation = Fixed(personalized=protocol.allocation.personalized)
