@@ -11,11 +11,11 @@ from adaptrial.base.codes import Codebook
 from adaptrial.base.errors import DataError
 from adaptrial.base.prose import suggestion
 from adaptrial.base.recipe import sources_of
+from adaptrial.data.columns.baseline import check_allowed, read_described
 from adaptrial.data.columns.covariates import (
     MOST_COLUMNS,
     CovariateColumn,
     check_complete,
-    read_covariate,
     read_planned,
 )
 from adaptrial.data.columns.flags import read_flags
@@ -68,9 +68,10 @@ def read_participants(protocol: Protocol, data: Data) -> Participants:
     further = read_further(table, protocol, outcomes, excused)
     log = read_log(table, protocol.arm_names, arm)
     has_outcome = ~np.isnan(outcomes.as_given)
+    check_allowed(table, protocol)
     covariates = _covariates(table, protocol, has_outcome)
     others = [name for name in protocol.described if name in table.columns]
-    described = {name: read_covariate(table, name) for name in others}
+    described = {name: read_described(table, protocol, name) for name in others}
     flags = read_flags(table, protocol)
     paths = read_paths(table, protocol.model.structure, has_outcome)
     check_identifiers(table)

@@ -30,6 +30,7 @@ def names_in_files(protocol: "Protocol") -> Mapping[str, str]:
     if twice := [name for name in data.baseline or () if key(name) in mapped]:
         raise ProtocolError("data.baseline", f"{twice[0]!r} is no baseline column. Remove it.")
     inside("analysis.subgroups", _check_subgroups, protocol, {*map(key, taken), *mapped})
+    _check_spelled_as_covariates(protocol)
     others = [*covariates, *protocol.described]
     structure = protocol.model.structure
     if later := [*_later_columns(protocol), *structure.later_propensity_columns]:
@@ -57,6 +58,15 @@ def disposition_columns(protocol: "Protocol") -> list[str]:
         for role in DISPOSITION_COLUMNS
         if role in protocol.column_names and role not in taken and not is_covariate(protocol, role)
     ]
+
+
+def _check_spelled_as_covariates(protocol: "Protocol") -> None:
+    """Or the allowed values would be those of another column."""
+    covariates = {key(name): name for name in protocol.covariates}
+    for name in protocol.data.allowed_values:
+        if (spelled := covariates.get(key(name), name)) != name:
+            problem = f"{name!r} is spelled {spelled!r} elsewhere. Write that."
+            raise ProtocolError("data.baseline", problem)
 
 
 def _check_subgroups(protocol: "Protocol", taken: set[str]) -> None:
@@ -114,6 +124,11 @@ def baseline_roles(protocol: "Protocol") -> list[str]:
     return ["enrolled", *protocol.covariates, *protocol.described]
 
 
+def kept_for_allocation(protocol: "Protocol") -> list[str]:
+    """The baseline values on which assignments depended. Everyone's analysis rests on them."""
+    return [*(protocol.allocation.strata or ()), *protocol.model.structure.allocation_covariates]
+
+
 def owners_of(protocol: "Protocol", covariate: str) -> list[str]:
     """The endpoints from whose parameter it is read, if it is a column such as ADaM's BASE.
 
@@ -146,5 +161,5 @@ def known_codes(protocol: "Protocol", role: str) -> list[str]:
         if variable.name == role:
             return list(variable.levels or ())
     if is_covariate(protocol, key(role)):
-        return list(protocol.categories.get(role) or ())
+        return list(protocol.categories.get(role) or protocol.data.categories_of(role))
     return list(YES_OR_NO) if role in ("censored", "withdrawn") else []

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import PlainValidator
 
+from adaptrial.base.allowed_values import AllowedValues
 from adaptrial.base.disposition import DISPOSITION_COLUMNS
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import key, suggestion
@@ -14,7 +15,6 @@ from adaptrial.base.spec import (
     Frozen,
     FrozenMap,
     Name,
-    Names,
     Spec,
     inside,
     parse,
@@ -24,6 +24,7 @@ from adaptrial.base.spec import (
 )
 from adaptrial.models import Outcome
 from adaptrial.protocol.assumptions import read_assumptions
+from adaptrial.protocol.baseline import Baseline, allowed_values, read_baseline
 from adaptrial.protocol.event_maps import EventMap, event_map
 from adaptrial.protocol.where import Where, read_codes
 
@@ -113,8 +114,9 @@ class DataMap(Spec):
         Which sheet of a workbook to read.
     encoding : str, optional
         That of files which are not Unicode, such as "cp1252".
-    baseline : sequence of str, optional
-        Baseline characteristics for a report to describe, besides the covariates.
+    baseline : sequence of str or mapping, optional
+        Baseline characteristics for a report to describe, besides the covariates. A mapping gives
+        the allowed values of each, or of a covariate: a list of categories, or a `min` and a `max`.
     assume : sequence of str, optional
         What is true of the data although they cannot show it: "positivity", "enrollment_order",
         "current_censoring", "censored_at_last_assessment", "events_not_favored" or
@@ -153,7 +155,7 @@ class DataMap(Spec):
     missing: Annotated[Any, PlainValidator(_missing)] | None = None
     sheet: Name | None = None
     encoding: Annotated[str, PlainValidator(_encoding)] | None = None
-    baseline: Names | None = None
+    baseline: Annotated[Baseline, PlainValidator(read_baseline)] | None = None
     assume: Annotated[Sequence[str], PlainValidator(read_assumptions)] | None = None
     endpoints: (
         Annotated[Mapping[Name, Annotated[EndpointMap, table(EndpointMap)]], Frozen] | None
@@ -163,6 +165,14 @@ class DataMap(Spec):
     adverse_events: Annotated[EventMap, event_map("adverse_events")] | None = None
     deviations: Annotated[EventMap, event_map("deviations")] | None = None
     screening: Annotated[EventMap, event_map("screening")] | None = None
+
+    @property
+    def allowed_values(self) -> dict[str, AllowedValues]:
+        return allowed_values(self.baseline)
+
+    def categories_of(self, column: str) -> Sequence[str]:
+        """Those that `baseline` allows, if it lists any."""
+        return self.allowed_values.get(column, AllowedValues()).categories or ()
 
     def for_endpoint(self, name: str) -> Self:
         """With a further endpoint's columns and codes in place of all others."""

@@ -6,7 +6,15 @@ from typing import TYPE_CHECKING
 from adaptrial.allocation import Minimization
 from adaptrial.base.prose import counted, listing
 from adaptrial.estimators import BiasCorrected, ConcurrentIpw
-from adaptrial.protocol import analysis_sets, error_rates, features, landmarks, limits, subgroups
+from adaptrial.protocol import (
+    analysis_sets,
+    baseline,
+    error_rates,
+    features,
+    landmarks,
+    limits,
+    subgroups,
+)
 from adaptrial.protocol.combination import selects_by_stages
 from adaptrial.protocol.endpoints import early_outcomes, visits
 from adaptrial.protocol.endpoints import prose as endpoint_prose
@@ -38,6 +46,7 @@ def paragraphs(protocol: "Protocol") -> list[str]:
             *describe_combined_inference(protocol),
             *_covariates(protocol),
             *visits.describe(protocol),
+            *baseline.describe(protocol.data.baseline),
             *analysis_sets.describe(protocol.analysis.sets),
             *subgroups.describe(protocol.analysis.subgroups),
             *landmarks.describe(protocol),

@@ -22,6 +22,7 @@ def settle_placeholders(table: Table, protocol: Protocol) -> None:
         name
         for name in (*protocol.covariates, *protocol.described)
         if name in _of_text(table) and not protocol.categories.get(name)
+        if name in protocol.covariates or not protocol.data.categories_of(name)
     ]
     unsettled = [name for name in unlisted if "" not in missing.get(name, ())]
     places = [name for name in unsettled if has_category_na(name, is_stratum=name in strata)]

@@ -31,7 +31,7 @@ from adaptrial.data.disposition.values import (
 from adaptrial.data.parsing import cells
 from adaptrial.data.parsing.table import Table
 from adaptrial.protocol import Protocol
-from adaptrial.protocol.columns import disposition_columns, is_covariate
+from adaptrial.protocol.columns import disposition_columns, endpoint_roles, is_covariate
 
 # Files of earlier releases may have columns of these names that mean something else.
 EVERYDAY_WORDS = ("received", "discontinued", "lost")
@@ -119,7 +119,9 @@ def set_aside_unrelated(table: Table, protocol: Protocol) -> tuple[str, ...]:
         if role in present and role not in mapped and REASON_COLUMNS.get(role) not in present
     ]
     fitting = [role for role in unsure if _fits(table, protocol, role)]
-    is_ours = len(unsure) < len(present) or ("received" in fitting)
+    is_ours = (
+        len(unsure) < len(present) or "received" in fitting or not _has_outcomes(table, protocol)
+    )
     doubtful = (
         [] if is_ours else [r for r in fitting if read_dated_answers(_silent(table), r)[0].any()]
     )
@@ -136,6 +138,11 @@ def set_aside_unrelated(table: Table, protocol: Protocol) -> tuple[str, ...]:
     )
 
 
+def _has_outcomes(table: Table, protocol: Protocol) -> bool:
+    roles = (role for name in protocol.endpoint_names for role in endpoint_roles(protocol, name))
+    return not table.columns.keys().isdisjoint((*roles, "n"))
+
+
 def _present(table: Table, protocol: Protocol) -> list[str]:
     return [role for role in disposition_columns(protocol) if role in table.columns]
 
@@ -150,7 +157,7 @@ def _fits(table: Table, protocol: Protocol, role: str) -> bool:
     codes, spelled = cells.texts(table, role)
     is_entry = ~cells.are_missing(spelled)[codes]
     if role == "received":
-        book = Codebook(_treatments(protocol))
+        book = Codebook(treatments(protocol))
         is_read = np.array([text in book for text in spelled], bool)[codes]
         return bool(2 * is_read.sum() > is_entry.sum())
     is_undated = np.isnan(read_dated_answers(_silent(table), role)[1])
@@ -159,7 +166,7 @@ def _fits(table: Table, protocol: Protocol, role: str) -> bool:
     return not is_count and bool(2 * is_stray.sum() <= is_entry.sum())
 
 
-def _treatments(protocol: Protocol) -> dict[str, str]:
+def treatments(protocol: Protocol) -> dict[str, str]:
     """What each spelling of a treatment received stands for. An arm may be named "none"."""
     arms = {name: name for name in protocol.arm_names}
     codes = {code: name for name, own in (protocol.data.arms or {}).items() for code in own}
@@ -171,11 +178,11 @@ def _treatments(protocol: Protocol) -> dict[str, str]:
 def _read_received(table: Table, protocol: Protocol) -> list[str | None]:
     if "received" not in table.columns:
         return [None] * len(table.rows)
-    treatments, (codes, spelled) = _treatments(protocol), cells.texts(table, "received")
-    book = Codebook(treatments)
-    found = [treatments.get(book.find(text) or "") for text in spelled]
+    known, (codes, spelled) = treatments(protocol), cells.texts(table, "received")
+    book = Codebook(known)
+    found = [known.get(book.find(text) or "") for text in spelled]
     is_stray = np.array([each is None for each in found], bool) & ~cells.are_missing(spelled)
-    choices = listing(dict.fromkeys(treatments.values()), "or", 20)
+    choices = listing(dict.fromkeys(known.values()), "or", 20)
     table.complain("received", is_stray[codes], f"must be {choices}. Or map it in [data] arms.")
     return [found[code] for code in codes.tolist()]
 

@@ -7,6 +7,7 @@ from adaptrial.data.parsing.spelling import UNKNOWN
 from adaptrial.data.parsing.table import Table
 from adaptrial.data.participants import Participants
 from adaptrial.protocol import Protocol
+from adaptrial.protocol.columns import kept_for_allocation
 from adaptrial.protocol.data_map import outcome_roles
 from adaptrial.protocol.endpoints.columns import column_of
 
@@ -14,12 +15,6 @@ AFTER_CONSENT = (
     "an outcome is dated after consent was withdrawn. Correct a date, or else remove the outcome "
     "or censor it at the withdrawal."
 )
-
-
-def kept_for_allocation(protocol: Protocol) -> list[str]:
-    """The baseline values on which assignments depended. Everyone's analysis rests on them."""
-    strata = protocol.allocation.strata or ()
-    return [*strata, *protocol.model.structure.allocation_covariates]
 
 
 def withhold(table: Table, protocol: Protocol, rows: Mask) -> None:
@@ -36,14 +31,9 @@ def withhold(table: Table, protocol: Protocol, rows: Mask) -> None:
             table.columns[role] = table.columns[role].astype(object).mask(rows, UNKNOWN)
 
 
-def last_day(consent: Floats) -> Floats:
-    """The end of the day of withdrawal, in the time zone where that comes last."""
-    return np.floor(consent) + 1.5
-
-
 def is_after(day: Floats, consent: Floats) -> Mask:
-    """Plain dates are compared as they are."""
-    return np.where(day % 1 == 0, day > consent, day >= last_day(consent))
+    """A moment is not, while it is still the day of the withdrawal in some time zone."""
+    return np.where(day % 1 == 0, day > consent, day >= np.floor(consent) + 1.5)
 
 
 def end_of(enrolled: Floats, time: Floats, days_in_unit: float) -> Floats:

@@ -8,8 +8,9 @@ import numpy as np
 
 from adaptrial.base.arrays import Floats, Integers, Mask
 from adaptrial.base.codes import participant_identity
-from adaptrial.base.disposition import Disposition, Exclusion, Screening
+from adaptrial.base.disposition import Disposition, Exclusion, Occurrence, Screening
 from adaptrial.base.errors import DataError
+from adaptrial.data.censoring import is_withdrawn
 from adaptrial.data.disposition.columns import DispositionColumns
 from adaptrial.data.disposition.consent import check_outcome_dates
 from adaptrial.data.disposition.event_rows import EventRows
@@ -40,9 +41,14 @@ def with_dispositions(
         if rows.kind == "screening":
             screening = Screening.of(cast(list[Exclusion], rows.events))
         else:
-            each = _with_events(each or [Disposition()] * len(participants), table, rows, enrolled)
+            each = _with_events(each or _only_withdrawn(participants), table, rows, enrolled)
         rows.table.raise_problems()
     return replace(participants, dispositions=each, screening=screening)
+
+
+def _only_withdrawn(participants: Participants) -> list[Disposition]:
+    kinds = Disposition(), Disposition(withdrawn=Occurrence())
+    return [kinds[has_left] for has_left in is_withdrawn(participants).tolist()]
 
 
 def _with_events(
