@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from adaptrial.base.codes import participant_identity
 from adaptrial.conduct.audit.participants import date_roles, with_endpoint
 from adaptrial.conduct.commands.participants import LOST, is_lost
 from adaptrial.conduct.commands.record import Record, corrections
@@ -27,6 +28,7 @@ from adaptrial.data.columns.flags import read_flags
 from adaptrial.data.columns.outcomes import outcome_columns
 from adaptrial.data.columns.paths import read_step
 from adaptrial.data.disposition.columns import read_withdrawn
+from adaptrial.data.joining.reader import read_data
 from adaptrial.data.parsing import cells
 from adaptrial.data.parsing.spelling import respell
 from adaptrial.data.parsing.table import Data, Table, read_table, require
@@ -63,7 +65,7 @@ def table_of_outcomes(protocol: Protocol, data: Data) -> Table:
     """With the columns of one endpoint at least."""
     each = protocol.outcomes.items()
     columns = (column_of(name, role) for name, family in each for role in family.columns)
-    table = read_table(data, protocol, ("participant", *columns))
+    table = read_data(data, protocol, ("participant", *columns), partial=True)
     others = {*own_columns(protocol), *protocol.analysis.set_columns}
     if not (endpoints_in(table, protocol) or table.columns.keys() & others):
         require(table, protocol, ["participant", *outcome_columns(table, protocol)])
@@ -75,6 +77,7 @@ def read_changes(
 ) -> Changes:
     """Of whichever endpoints it has. `disclose` is told whose arms are about to be checked."""
     protocol = ledger.protocol
+    table = _without_screened(table, ledger)
     is_by_visit = has_row_for_each_visit(table, protocol)
     table = with_visits_as_endpoints(table, protocol, partial=True)
     present = endpoints_in(table, protocol)
@@ -94,6 +97,8 @@ def read_changes(
     _check_steps(table, protocol, participants)
     table.raise_problems()
     rows = columns.map(lambda own: _by_row(own, len(names), keeps_blanks=not is_by_visit))
+    for name, own in rows.items():
+        _drop_absent(table, name, own)
     known = [each for each in participants if each]
     changes = _changes(table, ledger, known, rows, reason)
     table.raise_problems()
@@ -107,6 +112,26 @@ def read_changes(
         ],
         present,
     )
+
+
+def _without_screened(table: Table, ledger: LedgerView) -> Table:
+    """An export may have records of people who were screened, and never randomized."""
+    if not table.may_be_screened:
+        return table
+    codes, spelled = cells.texts(table, "participant")
+    is_kept = [
+        participant_identity(name) not in table.may_be_screened or ledger.named(name) is not None
+        for name in spelled[codes]
+    ]
+    return table.take(np.flatnonzero(is_kept))
+
+
+def _drop_absent(table: Table, endpoint: str, rows: list[Values]) -> None:
+    """An empty cell may erase a recorded value. The lack of a row in a joined file does not."""
+    for role in list(rows[0]) if rows and table.origins else ():
+        if origin := table.origins.get(column_of(endpoint, role)):
+            for row in np.flatnonzero(origin.row == 0).tolist():
+                rows[row].pop(role, None)
 
 
 def _participants_named(ledger: LedgerView, names: list[str]) -> list[Participant | None]:
