@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
+from adaptrial.analysis.disposition.membership import analysis_sets
+from adaptrial.analysis.disposition.set_estimates import SetEstimate, set_estimates
 from adaptrial.analysis.endpoint_analysis import EndpointAnalysis
 from adaptrial.analysis.estimation.diagnostics import Diagnostics
 from adaptrial.analysis.estimation.estimates import Row
@@ -176,6 +179,32 @@ class FinalAnalysis(TrialResult):
         """
         return pd.DataFrame(self.observed_rows, columns=list(Observed._fields))
 
+    @property
+    def sets(self) -> pd.DataFrame:
+        """The primary analysis, repeated in each analysis set.
+
+        It has the primary method and that method's allowance for the looks, but no correction for
+        bias. So a set that has everyone gives the primary interval and p-value, beside the
+        uncorrected estimate. The safety set is analyzed by the treatment received.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For each `set`, `endpoint`, `arm` and `versus`: the arm's `participants`, `outcomes` and
+            `events`, the same with the prefix `versus_`, and the estimate as in `estimates`. A set
+            that leaves anyone out, or moves anyone, is `supportive`, and is never marked `valid`.
+
+        References
+        ----------
+        - ICH (1998). *E9: Statistical Principles for Clinical Trials*, section 5.2.
+        """
+        return pd.DataFrame(self.set_rows, columns=list(SetEstimate._fields))
+
+    @cached_property
+    def set_rows(self) -> tuple[SetEstimate, ...]:
+        sets = analysis_sets(self._replay.protocol, self._replay.participants)
+        return set_estimates(sets.values(), map(self._evidence.for_endpoint, self._endpoints))
+
     def estimates_at_decision(self) -> pd.DataFrame:
         """The estimates from only the data of the look that ended the trial, without overrunning.
 
@@ -259,6 +288,7 @@ class FinalAnalysis(TrialResult):
             {
                 "estimates": [row._asdict() for row in self.rows],
                 "observed": [row._asdict() for row in self.observed_rows],
+                **({"sets": self.sets.to_dict("records")} if self.has_dispositions else {}),
                 "primary": self.primary,
                 "adjusted_for": self.adjusted_for,
                 "endpoints": {each.name: each.summary() for each in self.endpoints},

@@ -312,6 +312,7 @@ class Interim(TrialResult):
             elements += self._now.rule_tables(self.protocol)
             elements += filter(None, [error_rates.describe(self.protocol)])
         elements += self.detail_elements()
+        elements += self.disposition_elements()
         if self.borrowing:
             elements.append(borrowing_table(self.borrowing))
         if closings := list(self._closings()):

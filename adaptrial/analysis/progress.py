@@ -7,6 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from adaptrial.analysis.disposition import printing
+from adaptrial.analysis.disposition.summary import (
+    DispositionSummary,
+    DispositionTables,
+    has_dispositions,
+)
 from adaptrial.analysis.replay.looks_by_time import elapsed
 from adaptrial.analysis.replay.sources import Ledger, recipe_of
 from adaptrial.analysis.replay.trial import LedgerRecord
@@ -42,6 +48,7 @@ class Pooled:
     days_enrolled: Floats | None
     columns: Mapping[str, CovariateColumn]
     further: Mapping[str, int] = field(default_factory=dict)  # the outcomes of further endpoints
+    disposition: DispositionSummary | None = None
 
     @classmethod
     def of(
@@ -68,14 +75,19 @@ class Pooled:
             None if days is None else np.sort(np.floor(days + 1e-6)),
             {n: c._replace(values=np.sort(c.values)) for n, c in participants.baseline.items()},
             {name: int(own.has_outcome.sum()) for name, own in participants.further.items()},
+            DispositionSummary.of(protocol, participants, is_pooled=True)
+            if has_dispositions(protocol, participants)
+            else None,
         )
 
     def to_dict(self) -> dict[str, Any]:
         days = None if self.days_enrolled is None else self.days_enrolled.tolist()
         columns = {name: [c.values.tolist(), *c[1:]] for name, c in self.columns.items()}
+        optional = {"further": self.further, "disposition": self.disposition}
         return as_json(
             {
-                **{name: value for name, value in vars(self).items() if name != "further" or value},
+                **{name: value for name, value in vars(self).items() if optional.get(name, True)},
+                **({"disposition": self.disposition._asdict()} if self.disposition else {}),
                 "days_enrolled": days,
                 "columns": columns,
                 "schedule": self.schedule.to_table(),
@@ -90,7 +102,10 @@ class Pooled:
             for name, (values, *names) in fields["columns"].items()
         }
         schedule = Schedule(**fields["schedule"])
-        return cls(**{**fields, "schedule": schedule, "days_enrolled": days, "columns": columns})
+        read = {"schedule": schedule, "days_enrolled": days, "columns": columns}
+        if "disposition" in fields:
+            read["disposition"] = DispositionSummary(**fields["disposition"])
+        return cls(**{**fields, **read})
 
 
 def progress(protocol: Protocol, data: Data | Ledger, *, as_of: AsOf = None) -> "Progress":
@@ -146,7 +161,7 @@ def _tells_the_arm(values: Floats, arm: Integers) -> bool:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Progress(Result):
+class Progress(Result, DispositionTables):
     """Enrollment and data completeness, in which nothing depends on who got which arm.
 
     `progress` and `Interim.progress` return it. Its report is the open report.
@@ -197,6 +212,10 @@ class Progress(Result):
         Protocol
         """
         return self.provenance.protocol
+
+    @property
+    def disposition(self) -> DispositionSummary:
+        return self.pooled.disposition or DispositionSummary()
 
     @property
     def count(self) -> float:
@@ -319,6 +338,7 @@ class Progress(Result):
                 **{name: getattr(self.pooled, name) for name in counts},
                 **({"endpoints": by_endpoint} if self.protocol.endpoints else {}),
                 "baseline": self.baseline.drop(columns="group").to_dict("records"),
+                **(self.disposition.to_dict() if self.pooled.disposition else {}),
                 **self.provenance.to_dict(),
             }
         )
@@ -335,4 +355,4 @@ class Progress(Result):
                 for row in self.endpoints.to_dict("records")
             ]
             elements.append(Table(["Endpoint", "Recorded", "Pending or lost"], rows))
-        return [*elements, self.provenance.describe()]
+        return [*elements, *printing.elements(self.disposition), self.provenance.describe()]

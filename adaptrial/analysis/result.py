@@ -9,6 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from adaptrial.analysis.disposition import printing as disposition_printing
+from adaptrial.analysis.disposition.summary import (
+    DispositionSummary,
+    DispositionTables,
+    has_dispositions,
+)
 from adaptrial.analysis.estimation.assumptions import assumed, stated
 from adaptrial.analysis.replay.protocol_deviations import protocol_deviations
 from adaptrial.analysis.replay.trial import Replay
@@ -42,7 +48,7 @@ FAR = 6.0  # from the middle, in spans of the central 90%, a covariate looks lik
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class TrialResult(Result):
+class TrialResult(Result, DispositionTables):
     """A result about one trial's data.
 
     Attributes
@@ -143,6 +149,19 @@ class TrialResult(Result):
     @property
     def planned_summaries(self) -> dict[str, PlannedSummaries]:
         return {name: self.for_endpoint(name) for name in estimated_endpoints(self.protocol)}
+
+    @cached_property
+    def disposition(self) -> DispositionSummary:
+        return DispositionSummary.of(self._replay.protocol, self._replay.participants)
+
+    @property
+    def has_dispositions(self) -> bool:
+        """Whether the data tell of screening, treatment or events, or the protocol names sets."""
+        return has_dispositions(self._replay.protocol, self._replay.participants)
+
+    def disposition_elements(self) -> Iterator[Printed]:
+        if self.has_dispositions:
+            yield from disposition_printing.elements(self.disposition)
 
     @property
     def analysis_notes(self) -> list[str]:
@@ -348,6 +367,7 @@ class TrialResult(Result):
             **self._fitted.to_dict(),
             "details": {each.name: each.frame.to_dict("records") for each in self.detail_tables},
             **self.planned_summaries[PRIMARY_ENDPOINT].planned_to_dict(),
+            **(self.disposition.to_dict() if self.has_dispositions else {}),
             "horizon": self.horizon,
             "clipped_rows": self._replay.participants.clipped,
             **self.provenance.to_dict(),

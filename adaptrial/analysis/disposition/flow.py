@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,7 +41,7 @@ LABELS = {
         "followed": "Still followed, or completed",
         "lost": "Lost to follow-up",
         "withdrew_consent": "Withdrew consent, with data kept",
-        "forbids_data_use": "Withdrew consent, and use of data",
+        "forbids_data_use": "Withdrew consent, barring data use",
         "withdrawn": "Withdrawn, with no kind stated",
     },
     "outcome": {
@@ -65,6 +65,12 @@ class FlowCount(NamedTuple):
 
 def labels_of(partition: str) -> Mapping[str, str]:
     return LABELS[SET if partition.startswith(SET) else partition]
+
+
+def count_of(flow: Iterable[Sequence[Any]], partition: str, category: str, arm: str | None) -> int:
+    """Whatever the reason."""
+    rows = map(FlowCount._make, flow)
+    return sum(row.n for row in rows if (*row[:2], row.arm) == (partition, category, arm))
 
 
 def flow_by_arm(

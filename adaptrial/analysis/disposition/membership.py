@@ -1,6 +1,6 @@
 """Who is in each analysis set, and why the others are not."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from adaptrial.protocol.analysis_sets import (
     PER_PROTOCOL,
     SAFETY,
     STANDARD_SETS,
+    definition,
     in_words,
     title_of,
 )
@@ -50,13 +51,18 @@ def dispositions_of(participants: Participants) -> Sequence[Disposition]:
 
 def treatment_received(protocol: Protocol, participants: Participants) -> Integers:
     """An arm, `UNTREATED` or `UNRECORDED`. If an arm is named "none", that word means the arm."""
-    arms = {name: place for place, name in enumerate(protocol.arm_names)}
-    places = {None: UNRECORDED, NO_TREATMENT: UNTREATED, **arms}
+    places: dict[str | None, int] = {None: UNRECORDED, NO_TREATMENT: UNTREATED}
+    places |= {name: place for place, name in enumerate(protocol.arm_names)}
     return np.array([places[each.received] for each in dispositions_of(participants)])
 
 
-def analysis_sets(protocol: Protocol, participants: Participants) -> dict[str, AnalysisSet]:
-    """The standard ones first. One that needs a column which the data lack is left out."""
+def analysis_sets(
+    protocol: Protocol, participants: Participants, *, by_default: bool = False
+) -> dict[str, AnalysisSet]:
+    """The standard ones first. One that needs a column which the data lack is left out.
+
+    `by_default` sets aside the protocol's own definitions.
+    """
     received, randomized = treatment_received(protocol, participants), participants.arm
     treated = np.where(received < 0, randomized, received)
     each = dispositions_of(participants)
@@ -67,8 +73,8 @@ def analysis_sets(protocol: Protocol, participants: Participants) -> dict[str, A
         _OTHER_TREATMENT: treated != randomized,
         _DEVIATION: np.array([any(one.is_major for one in own.deviations) for own in each]),
     }
-    found = {}
-    for name, conditions in _definitions(protocol, participants).items():
+    found, named = {}, None if by_default else protocol.analysis.sets
+    for name, conditions in _conditions(named or {}, participants).items():
         if _lacking(participants, conditions):
             continue
         # Whatever the flags say, these data may not be used, and the untreated have no arm.
@@ -82,11 +88,14 @@ def analysis_sets(protocol: Protocol, participants: Participants) -> dict[str, A
     return found
 
 
-def _definitions(protocol: Protocol, participants: Participants) -> dict[str, Conditions]:
+def _conditions(
+    named: Mapping[str, Conditions], participants: Participants
+) -> dict[str, Conditions]:
     """Without dispositions, the other standard sets would only repeat the first."""
-    named = protocol.analysis.sets or {}
     usual = STANDARD_SETS if participants.dispositions else [INTENTION_TO_TREAT]
-    standard = {name: {} for name in STANDARD_SETS if name in usual or name in named}
+    standard: dict[str, Conditions] = {
+        name: {} for name in STANDARD_SETS if name in usual or name in named
+    }
     return {**standard, **named}
 
 
@@ -109,6 +118,20 @@ def _set(name: str, reasons: dict[str, Mask], arm: Integers) -> AnalysisSet:
     for reason, applies in reasons.items():
         exclusions[reason], members = members & applies, members & ~applies
     return AnalysisSet(name, exclusions, members, arm)
+
+
+def definitions(protocol: Protocol, participants: Participants, names: Iterable[str]) -> list[str]:
+    """Of these sets, with what holds for them all if it concerns anyone."""
+    named, each = protocol.analysis.sets or {}, participants.dispositions or ()
+    found = [definition(name, named.get(name)) for name in names]
+    if any(own.received is None for own in each):
+        found.append("A treatment that is not recorded is taken to be the allocated one.")
+    if any(own.forbids_data_use for own in each):
+        found.append(
+            "Those who barred the use of their data count only among the randomized, with a "
+            "missing outcome."
+        )
+    return found
 
 
 def definition_notes(protocol: Protocol, participants: Participants) -> Iterator[str]:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from adaptrial.analysis.disposition.printing import set_elements
 from adaptrial.analysis.estimation.estimates import NEEDS_EVERY_ARM, NO_OUTCOME, Row
 from adaptrial.analysis.sensitivity.borrowing import borrowing_table
 from adaptrial.analysis.summaries.observed import Observed
@@ -71,6 +72,9 @@ def elements(result: "FinalAnalysis") -> Iterator[Printed]:
     if not asked:
         yield from _further(result.endpoints)
     yield from result.detail_elements()
+    yield from result.disposition_elements()
+    if result.has_dispositions:
+        yield from set_elements(result.set_rows)
     if result.policy_rows:
         yield from _estimates(result.policy_rows, "Value of")
     if test := result.randomization_test:

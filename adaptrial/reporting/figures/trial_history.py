@@ -8,17 +8,14 @@ import pandas as pd
 from matplotlib import dates
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
 
 from adaptrial.reporting.figures.style import (
     BLUE,
     COLORS,
     DASHES,
-    GRAY,
     LIGHT,
     MOST_ARMS,
     TINT,
-    WIDTH,
     canvas,
     counts,
     height_of,
@@ -67,41 +64,6 @@ def _fill_rows(axes: Axes, frame: pd.DataFrame, arms: Sequence[str], top: float)
         axes.fill_between(x, floor, y, color=BLUE, linewidth=0)
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
-
-
-@styled
-def flow(total: str, rows: Sequence[Sequence[str]]) -> Figure:
-    """From one box for everyone, a chain of three boxes for each arm."""
-    lefts, widths, letters = (0.45, 3.25, 5.1), (2.55, 1.6, 1.35), (38, 23, 19)
-    texts = [
-        [
-            "\n".join(label(line, n) for line in text.split("\n"))
-            for text, n in zip(row, letters, strict=True)
-        ]
-        for row in rows
-    ]
-    heights = [max(map(height_of, row)) + 0.1 for row in texts]
-    height = 0.5 + sum(heights) + 0.07 * len(rows)
-    figure = Figure((WIDTH, height))
-    axes = figure.add_axes((0, 0, 1, 1), xlim=(0, WIDTH), ylim=(height, 0))
-    axes.set_axis_off()
-    _box(axes, total, 0.05, 0.05, 2.95, 0.3)
-    y = 0.47
-    for row, size in zip(texts, heights, strict=True):
-        middle, start = y + size / 2, 0.2
-        axes.plot([start, start], [0.35, middle], color=GRAY, linewidth=0.8)
-        for text, left, width in zip(row, lefts, widths, strict=True):
-            axes.plot([start, left - 0.03], [middle, middle], color=GRAY, linewidth=0.8)
-            axes.plot(left - 0.035, middle, ">", color=GRAY, markersize=3.5)
-            _box(axes, text, left, y, width, size)
-            start = left + width
-        y += size + 0.07
-    return figure
-
-
-def _box(axes: Axes, text: str, left: float, top: float, width: float, height: float) -> None:
-    axes.add_patch(Rectangle((left, top), width, height, fc=TINT, ec=GRAY, linewidth=0.6))
-    axes.text(left + 0.07, top + height / 2, text, va="center")
 
 
 @styled

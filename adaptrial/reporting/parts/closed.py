@@ -27,6 +27,8 @@ from adaptrial.reporting.parts import (
     contrasts,
     details,
     diagnostics,
+    disposition,
+    flow_diagram,
     participants,
     plan,
     subgroups,
@@ -64,12 +66,18 @@ def write(look: Interim, day: date, effect: float | None) -> Document:
     survival_summaries.write(document, look)
     subgroups.write(document, look)
     details.write(document, look)
+    disposition.adverse_events(document, look, protocol)
+    if look.has_dispositions:
+        document.section("participants", "Participants")
+        flow_diagram.write(document, look)
+        disposition.flow(document, look)
     document.section("course", "The trial so far")
     conduct.looks(document, course)
     conduct.history(document, course)
     conduct.allocations(document, course)
     document.section("deviations", "Amendments and deviations")
     conduct.deviations(document, course)
+    disposition.deviations(document, look)
     document.section("diagnostics", "Diagnostics")
     participants.by_arm(document, look)
     if look.participants.characteristics:

@@ -6,7 +6,6 @@ It lists the items that the extension adds, changes or explains further, by thei
 import pandas as pd
 
 from adaptrial.base.prose import listing
-from adaptrial.protocol import About
 from adaptrial.reporting.cells import of
 from adaptrial.reporting.document import Document
 
@@ -35,13 +34,13 @@ ITEMS = {
     ),
     "12a": ("Statistical methods", "section design", ""),
     "12b": ("Estimation and inference under adaptation", "section estimates", ""),
-    "13a": ("Participant flow", "figure flow, table flow", "screening"),
+    "13a": ("Participant flow", "figure flow, table disposition, table flow", "screening"),
     "14a": ("Dates of recruitment and follow-up", "", ""),
     "14b": ("Why the trial ended", "table looks, section deviations", ""),
     "14c": ("Adaptation decisions", "table looks, table tests, table readings", ""),
     "15a": ("Baseline data", "table baseline", ""),
     "15b": ("Similarity of the population between stages", "table baseline_by_stage", ""),
-    "16": ("Numbers analyzed", "table flow", ""),
+    "16": ("Numbers analyzed", "table flow, table sets", ""),
     "17a": (
         "Effects and their precision",
         "table primary, table means, table estimates, table co_primary, table hypotheses, "
@@ -55,7 +54,7 @@ ITEMS = {
 }
 
 
-def write(document: Document, about: About) -> None:
+def write(document: Document) -> None:
     dates = document.tables["flow"][1]["first_enrolled"].notna().any()
     elsewhere = {
         "1b": "The opening summary",
@@ -65,7 +64,7 @@ def write(document: Document, about: About) -> None:
     rows = []
     for item, (subject, places, fields) in ITEMS.items():
         found = filter(None, map(document.where, places.split(", ") if places else ()))
-        lacking = [name for name in fields.split() if getattr(about, name) is None]
+        lacking = [name for name in fields.split() if name in document.missing]
         where = elsewhere.get(item) or listing(found) or "Not in this report"
         rows.append((item, subject, where, listing(lacking)))
     document.section("consort", "Index to the CONSORT extension for adaptive designs")
@@ -77,6 +76,8 @@ def write(document: Document, about: About) -> None:
         "Still to be written": of("missing") if frame["missing"].any() else None,
     }
     others = {"harms": "section harms", "secondary outcomes": "section secondary"}
+    if events := document.where("section adverse_events"):
+        others["harms"] = "section adverse_events"
     outside = [
         "eligibility",
         *(item for item, place in others.items() if not document.where(place)),
@@ -85,7 +86,9 @@ def write(document: Document, about: About) -> None:
         "Numbers are those of Dimairo et al., BMJ 2020;369:m115. CONSORT's other items, such as "
         f"{listing(outside)}, are outside this report."
     )
-    if harms := document.where(others["harms"]):
+    if harms := document.where("section harms"):
         note += f" {harms} has the harms that the protocol declares as endpoints."
+    if events:
+        note += f" {events} has the adverse events."
     caption = "Where to find each item that the extension adds, changes or explains."
     document.table("consort", caption, frame, columns, labels=4, note=note)

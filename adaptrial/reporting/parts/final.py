@@ -26,15 +26,18 @@ from adaptrial.reporting.cells import (
 from adaptrial.reporting.document import Document
 from adaptrial.reporting.parts import (
     about,
+    analysis_sets,
     closed,
     conduct,
     consort,
     contrasts,
     details,
     diagnostics,
+    disposition,
     endpoint_results,
     estimates,
     final_endpoints,
+    flow_diagram,
     participants,
     plan,
     subgroups,
@@ -57,14 +60,20 @@ def write(result: FinalAnalysis, day: date, effect: float | None) -> Document:
     kind = "Analysis of an unfinished trial" if is_running else "Final report"
     document = Document(protocol.name, kind, day, closed.MARKING * is_running)
     document.summary = " ".join(_summary(result, is_running))
-    about.list_missing(document, stated, [*about.PLAN, *WRITTEN])
+    is_screened = result.has_dispositions and "screening" in set(result.flow["partition"])
+    about.list_missing(document, stated, [*about.PLAN, *(WRITTEN[1:] if is_screened else WRITTEN)])
     about.objective(document, protocol, stated)
     plan.design(document, course.plan)
     about.state(document, stated, "confidentiality")
     conduct.unblindings(document, course)
     document.section("participants", "Participants")
-    about.state(document, stated, "screening")
-    participants.flow_diagram(document, result)
+    if stated.screening or not is_screened:
+        about.state(document, stated, "screening")
+    if result.has_dispositions:
+        flow_diagram.write(document, result)
+        disposition.flow(document, result)
+    else:
+        participants.flow_diagram(document, result)
     participants.by_arm(document, result)
     participants.baseline(document, result)
     document.section("course", "Looks, decisions and allocation")
@@ -74,6 +83,7 @@ def write(result: FinalAnalysis, day: date, effect: float | None) -> Document:
     conduct.allocations(document, course)
     document.section("deviations", "Amendments and deviations")
     conduct.deviations(document, course)
+    disposition.deviations(document, result)
     about.state(document, stated, "deviations")
     estimates.write(document, result)
     if results := final_endpoints.results_of(result):
@@ -86,10 +96,12 @@ def write(result: FinalAnalysis, day: date, effect: float | None) -> Document:
     final_endpoints.write_co_primaries(document, result)
     details.hypotheses(document, result)
     final_endpoints.write(document, result)
+    analysis_sets.write(document, result)
+    disposition.adverse_events(document, result, protocol)
     _diagnostics(document, result, effect)
     document.section("limits", "Limits and other information")
     about.state(document, stated, *WRITTEN[2:])
-    consort.write(document, stated)
+    consort.write(document)
     return document
 
 

@@ -9,6 +9,7 @@ from adaptrial.analysis import EndpointAnalysis, FinalAnalysis
 from adaptrial.analysis.summaries.printing import NOMINAL
 from adaptrial.base.prose import capital, listing, percent, uncertain
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
+from adaptrial.protocol.analysis_sets import SAFETY
 from adaptrial.protocol.boundaries import small_probability
 from adaptrial.reporting.cells import METHODS, VALID, contrast, of, yes_or_no
 from adaptrial.reporting.document import Document
@@ -77,6 +78,8 @@ def write(document: Document, result: FinalAnalysis) -> None:
                     "Participants are counted in the arm to which they were randomized, whatever "
                     "treatment they had. An interval that includes no effect does not show safety."
                 )
+                if result.has_dispositions and SAFETY in set(result.sets["set"]):
+                    document.text("The section on analysis sets gives them as treated too.")
             _endpoints(document, result, name, f"The {role} endpoints", own)
     if any(each.contrasts["estimate"].notna().any() for each in results):
         document.section("forest", "All endpoints")

@@ -9,7 +9,7 @@ from adaptrial.protocol.endpoints.labels import role_of, timed_label
 from adaptrial.reporting.cells import of, of_primary, percentage, whole, yes_or_no
 from adaptrial.reporting.document import Document
 from adaptrial.reporting.figures import trial_history as figures
-from adaptrial.reporting.parts import about, participants, plan
+from adaptrial.reporting.parts import about, disposition, participants, plan
 
 STATED = ("objective", "confidentiality")
 
@@ -27,6 +27,11 @@ def write(progress: Progress, day: date) -> Document:
     if progress.pooled.columns:
         caption = "Baseline characteristics of all participants."
         participants.describe(document, "baseline", caption, progress.baseline)
+    if progress.pooled.disposition:
+        document.section("disposition", "Disposition of participants")
+        disposition.flow(document, progress)
+        disposition.deviations(document, progress)
+        disposition.adverse_events(document, progress, protocol)
     return document
 
 

@@ -15,6 +15,7 @@ from adaptrial.protocol import Protocol
 from adaptrial.reporting.cells import name_for, of, of_primary, percentage, whole
 from adaptrial.reporting.document import Document
 from adaptrial.reporting.figures import trial_history as figures
+from adaptrial.reporting.figures.flow import flow
 from adaptrial.reporting.parts.characteristics import cut_short
 
 MOST_BOXES = 12
@@ -37,7 +38,7 @@ def flow_diagram(document: Document, result: TrialResult) -> None:
     caption = "The flow of participants. All are analyzed in the arm to which they were randomized."
     if of_what := of_primary(result.protocol):
         caption += f" The counts are those{of_what}."
-    draw = partial(figures.flow, f"Randomized: {result.participants.randomized:,}", rows)
+    draw = partial(flow, f"Randomized: {result.participants.randomized:,}", rows)
     document.figure("flow", caption + cut_short(result.protocol, MOST_BOXES), draw)
 
 

@@ -1,0 +1,117 @@
+"""The primary analysis in each analysis set."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from adaptrial.analysis.disposition.membership import AnalysisSet
+from adaptrial.analysis.estimation.estimates import (
+    NEEDS_EVERY_ARM,
+    NO_OUTCOME,
+    Row,
+    absent,
+    rows_of,
+)
+from adaptrial.analysis.estimation.inputs import AnalysisInputs
+from adaptrial.analysis.estimation.subset import subset_design, subset_groups
+from adaptrial.base.arrays import Integers, Mask, ratio
+from adaptrial.base.errors import FitError
+from adaptrial.engine.estimation.participant_groups import ParticipantGroups
+from adaptrial.estimators import BiasCorrected, ConcurrentIpw
+
+
+class SetEstimate(NamedTuple):
+    set: str
+    endpoint: str
+    arm: str
+    versus: str | None
+    participants: int  # of the arm, in the set
+    outcomes: int
+    events: float  # where the outcomes add up to a number of events
+    versus_participants: int
+    versus_outcomes: int
+    versus_events: float
+    scale: str
+    estimate: float
+    lower: float
+    upper: float
+    level: float
+    p_value: float
+    interval: str | None
+    valid: bool
+    supportive: bool  # it leaves someone out, or moves someone to another arm
+    note: str | None
+
+
+def set_estimates(
+    sets: Iterable[AnalysisSet], endpoints: Iterable[AnalysisInputs]
+) -> tuple[SetEstimate, ...]:
+    sets, rows = list(sets), list[SetEstimate]()
+    for inputs in endpoints:
+        known = dict[tuple[bytes, bytes], list[SetEstimate]]()  # sets often coincide
+        for each in sets:
+            which = each.members.tobytes(), each.arm[each.members].tobytes()
+            if which not in known:
+                known[which] = list(_of_set(inputs, each))
+            rows += (row._replace(set=each.name) for row in known[which])
+    return tuple(rows)
+
+
+def _of_set(inputs: AnalysisInputs, own: AnalysisSet) -> Iterator[SetEstimate]:
+    protocol, groups = inputs.replay.protocol, _in_arms(inputs.groups, own.arm)
+    is_supportive = not own.members.all() or groups is not inputs.groups
+    rows = groups.rows.only(own.members[None])
+    sizes, outcomes = np.bincount(own.arm[own.members], minlength=rows.arms), rows.count[0]
+    events = rows.totals()[0] if protocol.outcome.sums_to_events else outcomes * math.nan
+    found = _contrasts(inputs, groups, own.members)
+    for pair, row in zip(protocol.contrasts, found, strict=True):
+        arm, versus = ((int(sizes[k]), int(outcomes[k]), float(events[k])) for k in pair)
+        target = own.name, inputs.replay.endpoint, row.arm, row.versus
+        figures = row.scale, row.estimate, row.lower, row.upper, row.level, row.p_value
+        verdict = row.interval, bool(row.valid) and not is_supportive, is_supportive, row.note
+        yield SetEstimate._make((*target, *arm, *versus, *figures, *verdict))
+
+
+def _contrasts(inputs: AnalysisInputs, groups: ParticipantGroups, members: Mask) -> list[Row]:
+    """By the primary method and with its allowance for the looks, but not corrected for bias."""
+    protocol = inputs.replay.protocol
+    names, scale, plan = protocol.arm_names, protocol.scale, protocol.analysis
+    targets = [(names[arm], names[versus]) for arm, versus in protocol.contrasts]
+    kind = ConcurrentIpw if plan.estimator() is BiasCorrected else plan.estimator()
+
+    def missing(why: str) -> list[Row]:
+        return [absent("primary", *target, scale, plan.level, why) for target in targets]
+
+    if not groups.rows.weight[0, members].any():
+        return missing(NO_OUTCOME if members.any() else "nobody is in the set")
+    if kind.needs > inputs.weighting.known:
+        return missing(NEEDS_EVERY_ARM)
+    design = subset_design(inputs.groups, inputs.design, members)
+    if groups is not inputs.groups:  # the stages tested the arms as randomized
+        design = replace(design, stages=None)
+    sample = subset_groups(groups, members).cohorts
+    try:
+        estimator = kind.of(sample, design, design.outcome.measure(scale))
+        return list(rows_of(protocol, "primary", estimator, scale, targets))
+    except FitError:
+        return missing("the model could not be fitted to this set")
+
+
+def _in_arms(groups: ParticipantGroups, arm: Integers) -> ParticipantGroups:
+    """Whoever moves takes the probability that they had of their new arm, if that is known."""
+    before, after, allocation = groups.rows.arm, arm[None], groups.allocation
+    if (before == after).all():
+        return groups
+    assert groups.assigned is not None
+    factor = np.zeros(before.shape)
+    if allocation.probabilities is not None:
+        factor = ratio(*(allocation.of_assigned(groups.cohort, each) for each in (after, before)))
+    return replace(
+        groups,
+        rows=replace(groups.rows, arm=after),
+        visits=[replace(each, arm=after) for each in groups.visits],
+        assigned=groups.assigned * np.where(before == after, 1, np.nan_to_num(factor, posinf=0)),
+    )
