@@ -22,6 +22,7 @@ from adaptrial.analysis.sensitivity.borrowing import Borrowing
 from adaptrial.analysis.sensitivity.model_checks import FittedModel, fit_warnings
 from adaptrial.analysis.sensitivity.priors import Sensitivity, sensitivity, why_no_sensitivity
 from adaptrial.analysis.subgroups.result import SubgroupAnalysis
+from adaptrial.analysis.summaries import meetings
 from adaptrial.analysis.summaries.descriptive import ParticipantSummary
 from adaptrial.analysis.summaries.details import Detail
 from adaptrial.analysis.summaries.hypotheses import hypothesis_details, hypothesis_frame
@@ -275,6 +276,8 @@ class TrialResult(Result, DispositionTables):
     def detail_elements(self) -> Iterator[Printed]:
         for each in self.detail_tables:
             yield from (f"{each.caption} {each.finding}", each.table)
+        if self._replay.meetings:
+            yield from (meetings.CAPTION, self.conduct.meeting_table)
         yield from planned_elements(self.protocol, self.planned_summaries)
 
     def for_newcomers(self, data: Data) -> pd.DataFrame:
@@ -360,7 +363,9 @@ class TrialResult(Result, DispositionTables):
 
     def _shared(self) -> dict[str, Any]:
         """Its part of the JSON."""
+        held = [each._asdict() for each in self._replay.meetings]
         return {
+            **({"meetings": held} if held else {}),
             "notes": self.notes,
             "assumed": assumed(self._replay),
             "borrowing": [each._asdict() for each in self.borrowing],

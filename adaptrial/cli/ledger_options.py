@@ -19,6 +19,7 @@ app = typer.Typer(
 )
 
 Reason = Annotated[str, Option(help="Why. The ledger keeps it.", show_default=False)]
+Close = Annotated[list[str] | None, Option(help="An arm to close. May be repeated.")]
 
 
 @dataclass(frozen=True)

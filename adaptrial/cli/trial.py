@@ -11,11 +11,9 @@ from typer import Argument, Option
 import adaptrial as at
 from adaptrial.base.errors import InputError
 from adaptrial.cli.groups import Without, command
-from adaptrial.cli.ledger_options import Ledger, Reason, Unfitted, app, named_values
+from adaptrial.cli.ledger_options import Close, Ledger, Reason, Unfitted, app, named_values
 from adaptrial.cli.options import (
     AsJson,
-    Checks,
-    Final,
     ProtocolFile,
     Unlogged,
     show,
@@ -30,14 +28,24 @@ Lost = Annotated[
     list[str] | None,
     Option(help="A participant whose assignment was lost. May be repeated."),
 ]
-Close = Annotated[list[str] | None, Option(help="An arm to close. May be repeated.")]
 
 
 @command(app)
-def start(*, ledger: Ledger, protocol: ProtocolFile, as_json: AsJson = False) -> None:
+def start(
+    *,
+    ledger: Ledger,
+    protocol: ProtocolFile,
+    committee: Annotated[
+        bool,
+        Option("--committee", help="Make each look a recommendation, for a committee to settle."),
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
     """Lock a protocol in a new ledger, and make its secret key."""
     design = load(protocol, ledger.model)
-    trial = at.Trial.start(ledger.path, design, key=ledger.key, operator=ledger.operator)
+    trial = at.Trial.start(
+        ledger.path, design, key=ledger.key, operator=ledger.operator, committee=committee
+    )
     show(trial.status(), as_json)
     typer.echo(
         f"The key is {trial.key}. Keep a copy somewhere safe: the trial cannot go on without it.",
@@ -135,37 +143,6 @@ def status(*, ledger: Annotated[Unfitted, Without("operator")], outputs: Outputs
     show(trial.status(), outputs.as_json)
     if outputs.reports or outputs.bundle:
         outputs.write(at.progress(trial.protocol, trial))
-
-
-@command(app)
-def look(*, ledger: Ledger, final: Final = False, checks: Checks, outputs: Outputs) -> None:
-    """Take the look that is due, and put it in force. It unblinds, and is logged."""
-    outputs.check([ledger.path])
-    result = ledger.open().look(final=final)
-    outputs.deliver_analysis(result, checks)
-
-
-@command(app)
-def defer(*, ledger: Ledger, reason: Reason, as_json: AsJson = False) -> None:
-    """Go on randomizing while a look is due."""
-    show(ledger.open().defer(reason=reason), as_json)
-
-
-@command(app)
-def overrule(
-    *,
-    ledger: Unfitted,
-    reason: Reason,
-    keep: Annotated[
-        list[str] | None, Option(help="An arm that the look closed. May be repeated.")
-    ] = None,
-    close: Close = None,
-    stop: Annotated[bool, Option("--stop", help="End the trial.")] = False,
-    as_json: AsJson = False,
-) -> None:
-    """Record a committee's decision. By default it sets the latest look's verdicts aside."""
-    trial = ledger.open()
-    show(trial.overrule(reason=reason, keep=keep or (), close=close or (), stop=stop), as_json)
 
 
 @command(app)

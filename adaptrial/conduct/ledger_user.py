@@ -1,5 +1,6 @@
 """What every group of a trial's commands needs: who acts, and a way to add entries."""
 
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
@@ -42,6 +43,10 @@ class LedgerUser(Reader):
 
     def _writing(self, *, mending: str | None = None) -> AbstractContextManager[Writer]:
         return writing(self.path, self.key, self.operator, self.model, mending=mending)
+
+
+def listed(names: Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
 
 
 def receipt_of(ledger: LedgerView, done: str) -> Receipt:

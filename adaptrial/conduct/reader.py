@@ -113,7 +113,10 @@ class Reader:
         """For `interim` and `analyze`, which must be given a version of the ledger's protocol."""
         self._check_version(protocol)
         with self._named():
-            return self._replayer(protocol, None, as_of).replay(approximation)
+            replayer = self._replayer(protocol, None, as_of)
+            if action == "interim" and as_of is None:
+                replayer = replayer.minutes.on_cut(replayer)
+            return replayer.replay(approximation)
 
     def participant_data(
         self, protocol: "Protocol", as_of: "AsOf"
@@ -140,6 +143,7 @@ class Reader:
         self, protocol: "Protocol", upto: int | None, as_of: "AsOf", repeats_looks: bool = True
     ) -> "LedgerReplayer":
         from adaptrial.conduct.audit.replayer import LedgerReplayer
+        from adaptrial.conduct.committee.as_of import as_dated, last_decision
         from adaptrial.data.cut import read_moment
 
         moment = None if as_of is None else read_moment(as_of, "as_of")
@@ -150,12 +154,16 @@ class Reader:
             times = Times.of(dated(*history))
             if moment:
                 count = bisect_left(times.each, moment.before * 86400, key=datetime.timestamp) or 1
-                history, later = ledger.history(upto=count), ledger.history(count, upto)
+                later = ledger.history(count, upto)
+                if decided := last_decision(later, moment.before):
+                    later = ledger.history(decided, upto)
+                history = ledger.history(upto=decided or count)
         named = protocol.user_function
         model = self.model or (named.function if named else None)
         replayer = LedgerReplayer(times, model, repeats_looks).follow(history)
         if moment:
             replayer.add_late(later, as_of, moment.before)
+            replayer = as_dated(replayer, count, moment.before) if decided else replayer
         # A bundle contains the entries up to the head, and must have all that the result rests on.
         if later and (replayer.entered_late or times.is_corrected):
             replayer.head = end_of(later[-1]).hash

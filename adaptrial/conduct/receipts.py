@@ -9,6 +9,12 @@ from adaptrial.base.document import Heading, Printed, Table
 from adaptrial.base.prose import counted, listing
 
 NO_CHANGE = "no change"  # the treatment at a later stage, in a state that has none
+_OCCASIONAL = {
+    "advance": "later assignment",
+    "cut": "data cut",
+    "recommend": "recommendation",
+    "decide": "decision",
+}
 
 
 class _Plain(Result):
@@ -245,7 +251,7 @@ class Verification(Result):
         if self.problem:
             return [f"FAILED{f' at entry {self.entry:,}' if self.entry else ''}: {self.problem}."]
         kinds = (("randomize", "assignment"), ("look", "look"), ("update", "update"))
-        later = [("advance", "later assignment")] * ("advance" in self.counts)
+        later = [(kind, noun) for kind, noun in _OCCASIONAL.items() if kind in self.counts]
         again = listing(counted(self.counts.get(kind, 0), noun) for kind, noun in (*kinds, *later))
         return [
             f"Verified: the chain is whole to entry {sum(self.counts.values()):,}, and each entry "

@@ -16,7 +16,9 @@ from adaptrial.conduct.storage.writer import mark_of
 from adaptrial.protocol import Protocol
 
 
-def create_files(path: Path, key_path: Path, protocol: Protocol, operator: str) -> None:
+def create_files(
+    path: Path, key_path: Path, protocol: Protocol, operator: str, *, committee: bool
+) -> None:
     """Both files are whole before either has its name, so a failure leaves nothing in the way."""
     for file in (path, key_path):
         store.check_unused(file)
@@ -32,6 +34,7 @@ def create_files(path: Path, key_path: Path, protocol: Protocol, operator: str) 
         format=FORMAT,
         key_is_apart=key_path != Path(f"{path}.key"),
         commitment=key.commitment,
+        committee=True if committee else None,
     )
     content = dispatch.content_of(start, empty, randomness.keyed(key, empty))
     with (

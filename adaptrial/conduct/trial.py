@@ -11,12 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 from adaptrial.base.errors import InputError
 from adaptrial.base.files import drafted
-from adaptrial.base.prose import listing
-from adaptrial.base.recipe import Recipe
 from adaptrial.conduct.commands.due import Due
 from adaptrial.conduct.intake.assigning import Assigned, assign, assign_later_stage
 from adaptrial.conduct.intake.new_participants import covariates_of, name_of
-from adaptrial.conduct.ledger_user import LedgerUser, receipt_of
+from adaptrial.conduct.ledger_user import LedgerUser, listed, receipt_of
+from adaptrial.conduct.monitoring import Monitoring
 from adaptrial.conduct.reader import Where
 from adaptrial.conduct.receipts import Assignment, Receipt
 from adaptrial.conduct.storage import store
@@ -29,7 +28,6 @@ from adaptrial.conduct.storage.view import LedgerView, StoredView
 if TYPE_CHECKING:
     import pandas as pd
 
-    from adaptrial.analysis import Interim
     from adaptrial.analysis.replay.trial import LedgerRecord, Replay
     from adaptrial.data.cut import AsOf
     from adaptrial.data.parsing.table import Data, Table
@@ -38,7 +36,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, init=False)
-class Trial(LedgerUser):
+class Trial(Monitoring, LedgerUser):
     """A running trial's ledger: its protocol, and every assignment, outcome and decision.
 
     Each command opens the file anew, so processes and threads may use it at once. A command that is
@@ -89,6 +87,7 @@ class Trial(LedgerUser):
         *,
         key: Where | None = None,
         operator: str | None = None,
+        committee: bool = False,
     ) -> "Trial":
         """Lock a protocol in a new ledger, and make its secret key. Neither replaces a file.
 
@@ -104,6 +103,9 @@ class Trial(LedgerUser):
             The key's file. By default the ledger's name with ".key" added.
         operator : str, optional
             Who acts. By default the system's user.
+        committee : bool, default False
+            Whether a data monitoring committee decides. Each `look` is then a recommendation on a
+            data cut, which `decide` settles.
 
         Returns
         -------
@@ -114,7 +116,7 @@ class Trial(LedgerUser):
 
         named = Protocol.given(protocol).user_function
         trial = cls(path, key=key, operator=operator, model=named.function if named else None)
-        create_files(trial.path, trial.key, protocol, trial.operator)
+        create_files(trial.path, trial.key, protocol, trial.operator, committee=committee)
         return trial
 
     def randomize(
@@ -122,7 +124,8 @@ class Trial(LedgerUser):
     ) -> Assignment:
         """Randomize one participant. It returns once the assignment is on disk.
 
-        Asking again gives the same arm, and is logged. It is refused while a look is due.
+        Asking again gives the same arm, and is logged. It is refused while a look is due, unless
+        the trial has a committee.
 
         Parameters
         ----------
@@ -277,94 +280,6 @@ class Trial(LedgerUser):
         name = name_of(participant, "participant")
         return self._add(Withdraw(name, reason), f"{name} has withdrawn.")
 
-    def look(self, *, final: bool = False) -> "Interim":
-        """Conduct the analysis that is due, and put its decisions and allocation in force.
-
-        With none due, it describes the data and decides nothing. Either way it unblinds, and is
-        logged.
-
-        Parameters
-        ----------
-        final : bool, default False
-            States that follow-up is over, and conducts the last look at once.
-
-        Returns
-        -------
-        Interim
-        """
-        from adaptrial.analysis.interim import interim_of
-        from adaptrial.conduct.commands.access import Unblind
-        from adaptrial.conduct.commands.look import Look
-        from adaptrial.conduct.intake.follow_up import check_before_look
-
-        with self._writing() as writer:
-            protocol, look = writer.ledger.protocol.as_planned, Look(final)
-            is_due = look.index(writer.ledger) is not None
-            check_before_look(writer, decides=is_due)
-            if is_due:
-                writer.add(look)
-            else:
-                writer.add(Unblind("look"))
-        with self._named():
-            run = self._replayer(protocol, writer.ledger.last.number, None).replay(None)
-        return interim_of(run, Recipe("interim", protocol, {"as_of": None}, self))
-
-    def defer(self, *, reason: str) -> Receipt:
-        """Go on randomizing while a look is due, until the one after it is due too.
-
-        Parameters
-        ----------
-        reason : str
-            Why, for the audit trail.
-
-        Returns
-        -------
-        Receipt
-        """
-        from adaptrial.conduct.commands.defer import Defer
-
-        return self._add(Defer(reason), "Randomization may go on.")
-
-    def overrule(
-        self,
-        *,
-        reason: str,
-        keep: Iterable[str] = (),
-        close: Iterable[str] = (),
-        stop: bool = False,
-    ) -> Receipt:
-        """Record a data monitoring committee's decision that departs from the rules.
-
-        With none of `keep`, `close` and `stop`, it sets aside a committee's stop or else the latest
-        look's decisions.
-
-        Parameters
-        ----------
-        reason : str
-            Why, for the audit trail.
-        keep : iterable of str, default ()
-            Arms to keep open, although the latest look closed them.
-        close : iterable of str, default ()
-            Arms to close.
-        stop : bool, default False
-            Whether to end the trial.
-
-        Returns
-        -------
-        Receipt
-        """
-        from adaptrial.conduct.commands.overrule import Overrule
-
-        command = Overrule(reason, _listed(keep), _listed(close), stop)
-        if stop and (command.keep or command.close):
-            raise InputError("stop: ends the whole trial. Drop it, or the arms to keep or close.")
-        with self._writing() as writer:
-            before, after = writer.ledger.state, writer.add(command).state
-        changes = zip(after.design.arms, before.status.arms, after.status.arms, strict=True)
-        reopened = listing(arm for arm, old, new in changes if new == "active" != old)
-        done = "The decision is recorded, and in force."
-        return receipt_of(writer.ledger, f"{done} Open again: {reopened}." if reopened else done)
-
     def amend(
         self, protocol: "Protocol | None" = None, *, reason: str, close: Iterable[str] = ()
     ) -> Receipt:
@@ -387,7 +302,7 @@ class Trial(LedgerUser):
         from adaptrial.protocol import Protocol
         from adaptrial.protocol.storage import migration
 
-        old, close = self.protocol, _listed(close)
+        old, close = self.protocol, listed(close)
         new = old if protocol is None else Protocol.given(protocol)
         tables = old.to_table(), new.to_table()
         migration.check_keeps_former_defaults(*tables, closes_arms=bool(close))
@@ -498,7 +413,7 @@ class Trial(LedgerUser):
         if has_foreign_journal(self.path):
             set_aside(self.path, only_journal=True)
         with self._writing(mending="copy") as writer:
-            names = dict.fromkeys(name_of(name, "lost") for name in _listed(lost))
+            names = dict.fromkeys(name_of(name, "lost") for name in listed(lost))
             absent = [name for name in names if not writer.ledger.named(name)]
             command, loss = requested(writer.ledger, writer.key, reason, head, absent)
             writer.add(command)
@@ -547,10 +462,6 @@ def _system_user() -> str:
         return getpass.getuser()
     except (ImportError, KeyError, OSError):
         raise InputError("operator: the system names no user. Give one (--operator).") from None
-
-
-def _listed(names: Iterable[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
 
 
 def _assignments(ledger: LedgerView, assigned: list[Assigned]) -> list[Assignment]:

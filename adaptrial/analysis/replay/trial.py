@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from adaptrial.analysis.replay.endpoint_cuts import timeline_for
+from adaptrial.analysis.replay.meetings import Meeting
 from adaptrial.analysis.replay.planned_end import incomplete_follow_up, off_planned_end
 from adaptrial.analysis.replay.recorded import all_sums, rows_at, table_of
 from adaptrial.analysis.replay.timeline import Timeline
@@ -40,6 +41,8 @@ class LedgerRecord:
     look_times: Mapping[int, str]
     unblindings: tuple[tuple[str, str, str], ...]  # when, who, and by what
     elapsed: float | None  # by its last entry, where the looks go by time
+    meetings: tuple[Meeting, ...] = ()
+    cut_date: str | None = None  # of the data, if they are a cut that awaits a committee's decision
 
 
 @dataclass(frozen=True)
@@ -127,6 +130,15 @@ class Replay:
         looks = self.state.trial_status.enrollment_stop
         number = 0 if looks is None else looks[0]
         return next((step for step in self.looks if step.event.number == number), None)
+
+    @property
+    def meetings(self) -> tuple[Meeting, ...]:
+        return self.ledger_record.meetings if self.ledger_record else ()
+
+    @property
+    def pending_cut(self) -> str | None:
+        """The date of a committee's cut, if this is a recommendation on that and not in force."""
+        return self.ledger_record.cut_date if self.ledger_record else None
 
     @property
     def keeps_spending_test(self) -> bool:

@@ -7,8 +7,18 @@ from adaptrial.analysis.summaries.snapshot import Snapshot
 from adaptrial.base.prose import counted, listing
 from adaptrial.decisions.status import is_closed
 
+PENDING = "Nothing changes until the committee's decision is recorded."
+
 
 def explain(run: Replay, now: Snapshot) -> str:
+    if not run.pending_cut:
+        return _explain(run, now)
+    return (
+        f"Recommendation, on the data cut as of {run.pending_cut}. {_explain(run, now)} {PENDING}"
+    )
+
+
+def _explain(run: Replay, now: Snapshot) -> str:
     schedule, noun = run.protocol.schedule, run.protocol.outcome.follow_up.noun
     outcomes = outcomes_counted(now)
     if now.look is None:

@@ -6,11 +6,14 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from adaptrial.analysis.replay.meetings import Meeting
 from adaptrial.analysis.replay.protocol_deviations import UNLOGGED, protocol_deviations
 from adaptrial.analysis.replay.trial import Replay
 from adaptrial.analysis.summaries.decision_plan import DecisionPlan
+from adaptrial.analysis.summaries.meetings import meeting_table
 from adaptrial.analysis.summaries.sequential_test import ArmTest
 from adaptrial.analysis.summaries.snapshot import ArmSummary, RuleEvaluation, Snapshot
+from adaptrial.base.document import Table
 from adaptrial.decisions.status import REASONS, STATUSES
 from adaptrial.engine.step import Step
 from adaptrial.models.inference import METHODS, Inference
@@ -237,13 +240,43 @@ class TrialConduct:
         rows = record.unblindings if record else []
         return pd.DataFrame(rows, columns=["time", "operator", "action"])
 
+    @property
+    def meetings(self) -> pd.DataFrame:
+        """Each meeting of a ledger's data monitoring committee.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With `meeting`; the date `as_of` of its data cut, and that cut's `look`, `randomized`
+            and `outcomes` (or events); the `recommendation`, with the number of its `computations`;
+            and, once it is settled, the meeting's `date`, `decision` and `reason`, and the number
+            `randomized_at_decision`. It is empty without a committee.
+        """
+        frame = pd.DataFrame(self._replay.meetings, columns=list(Meeting._fields))
+        return frame.astype({"look": "Int64", "randomized_at_decision": "Int64"})
+
+    @property
+    def meeting_table(self) -> Table:
+        """The `meetings`, for reading."""
+        return meeting_table(self._replay.meetings, self.protocol)
+
+    @property
+    def pending_cut(self) -> str | None:
+        """The date of the data cut, if this is a recommendation that awaits its decision.
+
+        Returns
+        -------
+        str or None
+        """
+        return self._replay.pending_cut
+
     @cached_property
     def snapshots(self) -> tuple[Snapshot, ...]:
         return tuple(Snapshot.at_look(step) for step in self._replay.looks)
 
 
 def _date_of(replay: Replay, step: Step) -> str | None:
-    """When a ledger held the look, or else the latest date in the data that it saw."""
+    """When a ledger held the look or cut its data, or else the latest date in what it saw."""
     if replay.ledger_record:
         return replay.ledger_record.look_times[step.event.look or 0][:10]
     outcome_order, days = replay.timeline.outcome_order, replay.days_enrolled

@@ -1,6 +1,7 @@
 """A ledger as the analysis reads a trial: with the looks, cuts and allocations that really were."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -29,6 +30,8 @@ from adaptrial.conduct.commands import steps
 from adaptrial.conduct.commands.dispatch import ROUTINE, command_in, command_type
 from adaptrial.conduct.commands.due import Due
 from adaptrial.conduct.commands.randomize import Randomized
+from adaptrial.conduct.committee.cut_view import CutView, before_cut
+from adaptrial.conduct.committee.minutes import Minutes
 from adaptrial.conduct.storage.codec import JsonObject, from_json
 from adaptrial.conduct.storage.entries import Entry, legible
 from adaptrial.conduct.storage.records import Counts
@@ -102,6 +105,8 @@ class LedgerReplayer:
     disclosures: Disclosures = field(init=False)
     as_of: AsOf = None
     entered_late: list[str] = field(default_factory=list)  # who has data from after that date
+    minutes: Minutes = field(default_factory=Minutes)
+    cut_date: str | None = None  # if it has only the data of a committee's pending cut
 
     @classmethod
     def of(cls, history: Sequence[Part], model: OwnFunction) -> "LedgerReplayer":
@@ -133,7 +138,7 @@ class LedgerReplayer:
             self.current_look = None
         command.replay(entry, self)
         self.ledger.add(entry)
-        if state and entry.kind != "recover":  # which leaves the allocation as it was
+        if state and not command.keeps_allocation:
             self.allocations.append(state.allocation)
 
     def add_assignments(self, results: Sequence[JsonObject]) -> None:
@@ -151,8 +156,10 @@ class LedgerReplayer:
         self.disclosures.add_results(entry, "look")
         self.look_times[event.look], self.current_look = self.times.text(entry.number), event.look
 
-    def add_intervention(self, entry: Entry, what: str, reason: str) -> None:
-        day = self.times.text(entry.number)[:10]
+    def add_intervention(
+        self, entry: Entry, what: str, reason: str, day: str | None = None
+    ) -> None:
+        day = day or self.times.text(entry.number)[:10]
         randomized = counted(self.ledger.counts.randomized, "participant")
         self.remarks.append(f"On {day}, with {randomized}, {what} ({legible(reason)}).")
 
@@ -181,6 +188,25 @@ class LedgerReplayer:
         if not design.is_covariate_adjusted and probabilities != self.allocations[-1]:
             self.allocations.append(probabilities)
         self.add_assignments([result])
+
+    def within(self, cut: CutView) -> "LedgerReplayer":
+        """With only the participants and values of a data cut."""
+
+        def clipped(event: Event) -> Event:
+            later = max(len(cut.rows) - event.randomized, 0)
+            return event._replace(pipeline=min(event.pipeline, later))
+
+        found = copy(self)
+        found.ledger, found.current_look = cut, None
+        found.remarks, found.look_times = [*self.remarks], dict(self.look_times)
+        found.steps = [replace(step, event=clipped(step.event)) for step in self.steps]
+        found.counts_at = {clipped(event): own for event, own in self.counts_at.items()}
+        found.period = [self.period[row] for row in cut.rows]
+        found.probabilities = self.probabilities and [self.probabilities[r] for r in cut.rows]
+        found.events = list(map(clipped, before_cut(self.events, steps.event_of(cut, None))))
+        if (earlier := self.at_last_look) is not None:
+            found.at_last_look = earlier.take(np.array([r for r in cut.rows if r < len(earlier)]))
+        return found
 
     def dating(self) -> Datings:
         return Datings(self.ledger, self.times)
@@ -258,6 +284,8 @@ class LedgerReplayer:
             look_times=self.look_times,
             unblindings=self.disclosures.rows(),
             elapsed=self.ledger.counts.time,
+            meetings=tuple(self.minutes.meetings),
+            cut_date=self.cut_date,
         )
 
     def _remarks(self) -> Iterator[str]:
@@ -286,7 +314,11 @@ class LedgerReplayer:
                 f"Withdrawn: {counted(counts.withdrawn, 'participant')}. Their recorded "
                 "outcomes count."
             )
-        if due.look:
+        if self.cut_date:
+            return
+        if self.ledger.state.frozen_cut and not self.ledger.state.has_ended:
+            yield f"{due.describe()} Until then, nothing of it is in force."
+        elif due.look:
             yield f"{due.describe()} Take it with: adaptrial trial look"
         elif due.is_waiting:
             yield due.describe()

@@ -204,6 +204,8 @@ def _differences(stored: Any, expected: Any, tolerance: float, path: str) -> Ite
 
 def _is_knife_edge(stored: JsonObject, expected: JsonObject, tolerance: float) -> bool:
     """Whether a look's decisions part at a probability within rounding of its threshold."""
+    if stored["kind"] == "recommend" and "look" in stored and "look" in expected:
+        stored, expected = {"kind": "look", **stored["look"]}, expected["look"]
     if stored["kind"] != "look" or stored["cut"] != expected["cut"]:
         return False
     rules = expected["result"]["rules"]

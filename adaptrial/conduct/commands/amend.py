@@ -9,6 +9,7 @@ import numpy as np
 from adaptrial.base.errors import LedgerError
 from adaptrial.base.prose import listing
 from adaptrial.conduct.commands import ledger_state, sequential_tests, stages, wording
+from adaptrial.conduct.commands.appoint import check_nothing_pending
 from adaptrial.conduct.commands.command import Command, Draw
 from adaptrial.conduct.commands.participants import counted_under, times_awaited
 from adaptrial.conduct.commands.protocol_changes import (
@@ -41,6 +42,7 @@ class Amend(Command[None]):
     needs_reason = True
 
     def apply(self, ledger: LedgerView, draw: Draw) -> Change[None]:
+        check_nothing_pending(ledger.state)
         protocol, before = self._new_protocol(ledger), ledger.state
         state = _under(protocol, ledger)
         status = _with_added_arms(before.status, protocol)
@@ -66,6 +68,7 @@ class Amend(Command[None]):
         is_same, size = new == old.as_planned, ledger.state.design.reestimated_size
         if size and new.schedule == old.as_planned.schedule:
             new = new.resized(size)
+        ledger_state.check_committee(new, has_committee=ledger.state.committee is not None)
         check_amendment(ledger, old, new)
         stages.check_amendment(ledger, old, new)
         sequential_tests.check_amendment(ledger, old, new)

@@ -11,7 +11,7 @@ from adaptrial.conduct.storage.records import LedgerState
 
 if TYPE_CHECKING:
     from adaptrial.conduct.audit.replayer import LedgerReplayer
-    from adaptrial.conduct.storage.view import LedgerView
+    from adaptrial.conduct.storage.view import InMemoryView, LedgerView
 
 
 class UnblindingRefusal(LedgerError):
@@ -33,6 +33,7 @@ class Command(ABC, Generic[Result]):
     needs_reason: ClassVar[bool] = False
     sets_allocation: ClassVar[bool] = False
     outdates_look: ClassVar[bool] = True  # after it, the latest look no longer describes the trial
+    keeps_allocation: ClassVar[bool] = False  # its state has the allocation that was in force
     result_type: type[Result]  # if it has a result
 
     @abstractmethod
@@ -53,6 +54,10 @@ class Command(ABC, Generic[Result]):
     def starts_period(self, before: LedgerState, after: LedgerState) -> bool:
         """Whether the state that it sets counts as a change of the allocation."""
         return self.sets_allocation
+
+    def remember(self, entry: Entry, ledger: "InMemoryView") -> None:
+        """Of an entry that sets a state: keep in this view whatever later entries need of it."""
+        return
 
     def replay(self, entry: Entry, replayer: "LedgerReplayer") -> None:
         """Tell the analysis what happened. The replayer's ledger ends just before this entry."""

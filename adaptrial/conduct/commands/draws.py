@@ -4,7 +4,7 @@ import base64
 import json
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from adaptrial.analysis.replay.recorded import rows_by_endpoint
 from adaptrial.base.arrays import Floats
 from adaptrial.conduct.audit.participants import participants_of
 from adaptrial.conduct.commands.command import Command, Draw
+from adaptrial.conduct.committee.cut_view import CutView
 from adaptrial.conduct.storage.codec import OPTIONAL, Stored, to_json
 from adaptrial.conduct.storage.entries import Change, Entry
 from adaptrial.conduct.storage.records import LedgerState
@@ -92,6 +93,9 @@ class StoredDraws(Command[None]):
 
     primary: Annotated[Samples, Stored(inline=True)]  # empty if only other endpoints are sampled
     further: Annotated[dict[str, Samples] | None, Stored("endpoints", optional=True)] = None
+    of_cut: Annotated[Literal[True] | None, OPTIONAL] = (
+        None  # the committee's, and not all the data
+    )
 
     kind = "draws"
     outdates_look = False
@@ -124,6 +128,7 @@ class StoredDraws(Command[None]):
 
     def problem(self, ledger: LedgerView) -> str | None:
         """They have to be of these data, by the Laplace approximation's contrasts between arms."""
+        ledger = CutView.of(ledger) if self.of_cut else ledger
         inferences, rows = usual_inferences(ledger.protocol, is_real=True), _rows_of(ledger)
         for name, samples in self._by_endpoint.items():
             if self.further and not inferences[name].is_sampled:

@@ -70,15 +70,28 @@ class Due(NamedTuple):
 
     @property
     def pressing_look(self) -> bool:
-        """It is due, there are data, and it is not deferred until the look after it."""
+        """It is due, there are data, and it is not deferred until the look after it.
+
+        Under a committee none is, as enrollment goes on.
+        """
+        if self.state.committee:
+            return False
         until = self.state.deferred_until
         is_deferred = until is not None and not until.milestone.is_reached(self.counts)
         return self.look and self.counts.randomized > 0 and not is_deferred
+
+    @property
+    def _awaits_committee(self) -> bool:
+        """From when a look is due, or is computed a little early, until its decision."""
+        cut = self.state.frozen_cut
+        return self.state.committee is not None and (self.look or bool(cut and cut.look))
 
     def update(self, *, or_owed: bool = False) -> bool:
         """A look takes the place of an update. One that was skipped is owed, and delays nothing."""
         upcoming = self.state.next_update
         if upcoming is None or self.counts.randomized >= self.state.design.size:
+            return False
+        if self._awaits_committee:
             return False
         is_due = upcoming.milestone.is_reached(self.for_update)
         return (is_due or (or_owed and bool(upcoming.is_owed))) and not self.pressing_look
@@ -86,7 +99,11 @@ class Due(NamedTuple):
     def describe(self) -> str:
         if self.state.next_look is None:
             return "The trial has ended."
+        if cut := self.state.frozen_cut:
+            return f"The data cut as of {cut.date} awaits the committee's decision."
         look, milestone = self.state.next_look
+        if self.look and self.state.committee:
+            return f"Look {look} is due, and awaits its data cut."
         if self.look and self.state.deferred_until and not self.pressing_look:
             return f"Look {look} is due, and has been deferred."
         if self.look:

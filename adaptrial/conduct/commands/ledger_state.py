@@ -69,6 +69,20 @@ def next_update(protocol: Protocol, counts: Counts) -> ScheduledUpdate | None:
     return ScheduledUpdate(milestone, endpoint=scheduler.update_endpoint) if milestone else None
 
 
+def resized(state: LedgerState, protocol: Protocol, size: int) -> LedgerState:
+    """At a re-estimated size, in the units of the looks."""
+    randomized = protocol.resized(size).schedule.size
+    return state._replace(design=state.design._replace(size=randomized, reestimated_size=size))
+
+
+def check_committee(protocol: Protocol, *, has_committee: bool) -> None:
+    if protocol.schedule.has_decision_delay and not has_committee:
+        raise LedgerError(
+            "the protocol plans a delay between a data cut and its decision, which needs a "
+            "committee. Start the trial with one (--committee), or appoint one."
+        )
+
+
 def put_in_force(
     state: LedgerState,
     protocol: Protocol,

@@ -97,68 +97,77 @@ class Look(Command[Looked]):
         return steps.sample(ledger, self.index(ledger))
 
     def apply(self, ledger: LedgerView, draw: Draw) -> Change[Looked]:
-        index, before = self.index(ledger), ledger.state
-        if index is None:
+        if ledger.state.committee:
+            raise LedgerError("the trial has a committee, so a look is only a recommendation.")
+        if (index := self.index(ledger)) is None:
             raise LedgerError(f"no look is due. {Due.of(ledger).describe()}")
-        step = steps.step_of(ledger, index)
-        state = before._replace(
-            looks_done=index + 1,
-            information_at_looks=list(step.information_at_looks or ()),
-            deferred_until=None,
-            before_look=BeforeLook(before.status, before.allocation),
-        )
-        state, counts = steps.state_after(ledger, state, step), ledger.counts
-        if state.status.enrollment_stop:
-            counts = counts._replace(times_awaited=times_awaited(ledger, step.protocol))
-        result = Looked(
-            DataCut(step.event.randomized, step.event.outcomes, participants_of(ledger).hash),
-            list(range(before.looks_done + 1, index + 1)),
-            _summary(step, state),
-        )
-        return Change(counts, result, state=state)
+        return change_by(steps.step_of(ledger, index), ledger)
 
     def replay(self, entry: Entry, replayer: "LedgerReplayer") -> None:
-        ledger, index = replayer.ledger, entry.state.looks_done - 1
-        replayer.add_look(entry, steps.event_of(ledger, index))
-        if not replayer.repeats_looks:
-            return
-        step = steps.step_of(ledger, index)
-        # What was stored is what was done, even if this machine rounds otherwise.
-        after = replace(
-            step.after,
-            trial_status=ledger_state.read_status(entry.state.status),
-            allocation=np.array([entry.state.allocation]),
-        )
-        replayer.steps.append(replace(step, after=after))
-        replayer.at_last_look = participants_of(ledger)
-        replayer.remarks += self._deviations(entry, ledger)
-
-    def _deviations(self, entry: Entry, ledger: LedgerView) -> Iterator[str]:
-        if ledger.state.status.enrollment_stop:  # the plan then has only this look, at any count
-            return
-        number = entry.state.looks_done
-        if passed_over := self.result_in(entry).passed_over:
-            yield f"Look {listing(passed_over)} was not held, as look {number} took its place."
-        planned = Scheduler.of(ledger.protocol).look(number - 1)
-        count = int(trial_counts(ledger).in_unit(planned.unit))
-        if planned.count not in (None, count):
-            actual = counted_in(entry.state, planned.unit, count)
-            yield (
-                f"Look {number} is off schedule: it has {actual}, and {planned.count:,} were "
-                "planned."
-            )
+        ledger = replayer.ledger
+        replayer.add_look(entry, steps.event_of(ledger, entry.state.looks_done - 1))
+        if replayer.repeats_looks:
+            replayer.steps.append(repeated_step(ledger, entry.state))
+            replayer.at_last_look = participants_of(ledger)
+            replayer.remarks += deviations(self.result_in(entry), entry.state, ledger)
 
     def details(self, entry: Entry, state: LedgerState) -> Iterator[str]:
-        cut, passed_over, summary = self.result_in(entry)
-        yield f"look {summary.look}, with {cut.outcomes} outcomes: {summary.decision}"
-        for rule in summary.rules:
-            value = f"{rule.probability:.6g} (threshold {rule.threshold:g})"
-            on = f" on {rule.endpoint}" if rule.endpoint else ""
-            yield f"{rule.rule} for {rule.arm}{on} {value}"
-        for each in summary.rejected or ():
-            yield f"the null hypothesis is rejected for {each.arm} on {each.endpoint}"
-        if passed_over:
-            yield f"in place of look {listing(passed_over)}"
+        return in_words(self.result_in(entry))
+
+
+def change_by(step: Step, ledger: LedgerView) -> Change[Looked]:
+    """What a look's step makes of the ledger."""
+    before, number = ledger.state, step.event.number
+    state = before._replace(
+        looks_done=number,
+        information_at_looks=list(step.information_at_looks or ()),
+        deferred_until=None,
+        before_look=BeforeLook(before.status, before.allocation),
+    )
+    state, counts = steps.state_after(ledger, state, step), ledger.counts
+    if state.status.enrollment_stop:
+        counts = counts._replace(times_awaited=times_awaited(ledger, step.protocol))
+    result = Looked(
+        DataCut(step.event.randomized, step.event.outcomes, participants_of(ledger).hash),
+        list(range(before.looks_done + 1, number)),
+        _summary(step, state),
+    )
+    return Change(counts, result, state=state)
+
+
+def repeated_step(ledger: LedgerView, stored: LedgerState) -> Step:
+    """What was stored is what was done, even if this machine rounds otherwise."""
+    step = steps.step_of(ledger, stored.looks_done - 1)
+    status, allocation = ledger_state.read_status(stored.status), np.array([stored.allocation])
+    return replace(step, after=replace(step.after, trial_status=status, allocation=allocation))
+
+
+def deviations(looked: Looked, after: LedgerState, ledger: LedgerView) -> Iterator[str]:
+    if ledger.state.status.enrollment_stop:  # the plan then has only this look, at any count
+        return
+    number = after.looks_done
+    if looked.passed_over:
+        yield f"Look {listing(looked.passed_over)} was not held, as look {number} took its place."
+    planned = Scheduler.of(ledger.protocol).look(number - 1)
+    count = int(trial_counts(ledger).in_unit(planned.unit))
+    if planned.count not in (None, count):
+        actual = counted_in(after, planned.unit, count)
+        yield (
+            f"Look {number} is off schedule: it has {actual}, and {planned.count:,} were planned."
+        )
+
+
+def in_words(looked: Looked) -> Iterator[str]:
+    cut, passed_over, summary = looked
+    yield f"look {summary.look}, with {cut.outcomes} outcomes: {summary.decision}"
+    for rule in summary.rules:
+        value = f"{rule.probability:.6g} (threshold {rule.threshold:g})"
+        on = f" on {rule.endpoint}" if rule.endpoint else ""
+        yield f"{rule.rule} for {rule.arm}{on} {value}"
+    for each in summary.rejected or ():
+        yield f"the null hypothesis is rejected for {each.arm} on {each.endpoint}"
+    if passed_over:
+        yield f"in place of look {listing(passed_over)}"
 
 
 def _summary(step: Step, after: LedgerState) -> LookSummary:

@@ -8,6 +8,7 @@ import numpy as np
 from adaptrial.base.arrays import Floats
 from adaptrial.base.errors import LedgerError
 from adaptrial.base.prose import listing
+from adaptrial.conduct.commands.appoint import check_nothing_pending
 from adaptrial.conduct.commands.command import Command, Draw, UnblindingRefusal
 from adaptrial.conduct.commands.ledger_state import (
     arms_named,
@@ -47,6 +48,10 @@ class Overrule(Command[None]):
         return bool(self.keep) or not self.close
 
     def apply(self, ledger: LedgerView, draw: Draw) -> Change[None]:
+        check_nothing_pending(ledger.state)
+        return Change(ledger.counts, state=self.state_after(ledger))
+
+    def state_after(self, ledger: LedgerView) -> LedgerState:
         state, protocol = ledger.state, ledger.protocol
         status, allocation = read_status(state.status), np.array([state.allocation])
         update = state.next_update or next_update(protocol, ledger.counts)
@@ -66,8 +71,7 @@ class Overrule(Command[None]):
             status, allocation = self._with_other_arms(ledger, status, allocation)
             state = without_claims(ledger, noting_closure(ledger, state, self.close), status)
         state = state._replace(next_update=update)
-        state = put_in_force(state, protocol, ledger.last.number + 1, status, allocation)
-        return Change(ledger.counts, state=state)
+        return put_in_force(state, protocol, ledger.last.number + 1, status, allocation)
 
     def _with_other_arms(
         self, ledger: LedgerView, status: TrialStatus, weights: Floats
@@ -104,9 +108,10 @@ class Overrule(Command[None]):
             raise UnblindingRefusal("only an arm that the latest look closed can be kept.")
         return now.with_reopened(kept, earlier)
 
-    def _only_declines_loose_rules(self, entry: Entry, replayer: "LedgerReplayer") -> bool:
+    def _only_declines_loose_rules(
+        self, before: TrialStatus, after: TrialStatus, replayer: "LedgerReplayer"
+    ) -> bool:
         """The plan allows for that, if the rule is not binding."""
-        before, after = (read_status(s.status) for s in (replayer.ledger.state, entry.state))
         changed = before.arms != after.arms
         if self.stop or self.close or not changed.any() or not replayer.steps:
             return False
@@ -116,14 +121,14 @@ class Overrule(Command[None]):
         met = [result.met for result in replayer.steps[-1].rule_results if result.rule in loose]
         return bool(np.any(met, axis=0)[changed].all()) if met else False
 
-    def _declining_harm(self, entry: Entry, replayer: "LedgerReplayer") -> Step | None:
+    def _declining_harm(self, now: TrialStatus, replayer: "LedgerReplayer") -> Step | None:
         """The latest look with the rules that harm forestalled, if they too let these arms go on.
 
         The plan allows for that, if the harm rule is not binding.
         """
         if self.stop or self.close or not replayer.steps:
             return None
-        step, now = replayer.steps[-1], read_status(entry.state.status)
+        step = replayer.steps[-1]
         judged = step.before.trial_status.active
         has_met = any(isinstance(r.rule, Harm) and r.met.any() for r in step.rule_results)
         if not has_met or judged.shape != now.arms.shape:
@@ -134,19 +139,26 @@ class Overrule(Command[None]):
         return replace(step, rule_results=results) if is_same else None
 
     def replay(self, entry: Entry, replayer: "LedgerReplayer") -> None:
-        parts = []
+        what = self.account_for(replayer.ledger.state, entry.state, replayer)
+        replayer.add_intervention(entry, what, self.reason)
+
+    def account_for(
+        self, before: LedgerState, after: LedgerState, replayer: "LedgerReplayer"
+    ) -> str:
+        """Tell the analysis how far this leaves the plan. It returns what was done, in words."""
+        parts, earlier, now = [], read_status(before.status), read_status(after.status)
         if self.stop:
             parts.append("the trial was stopped outside its rules")
         elif self._undoes_look:
-            parts.append(f"look {entry.state.looks_done} was overruled")
+            parts.append(f"look {after.looks_done} was overruled")
         if self.close:
             parts.append(f"{listing(self.close)} was closed")
-        if step := self._declining_harm(entry, replayer):
+        if step := self._declining_harm(now, replayer):
             replayer.steps[-1], replayer.is_redesigned = step, True
-        elif self._only_declines_loose_rules(entry, replayer):
+        elif self._only_declines_loose_rules(earlier, now, replayer):
             replayer.is_redesigned = True
         elif self.stop or self._undoes_look:
             replayer.is_off_plan = True
         else:
             replayer.has_closed_arm = True
-        replayer.add_intervention(entry, listing(parts), self.reason)
+        return listing(parts)

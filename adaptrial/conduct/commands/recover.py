@@ -40,6 +40,7 @@ class Recover(Command[None]):
 
     kind = "recover"
     needs_reason = True
+    keeps_allocation = True
 
     def apply(self, ledger: LedgerView, draw: Draw) -> Change[None]:
         counts = ledger.counts._replace(draws=max(ledger.counts.draws, self.draws))

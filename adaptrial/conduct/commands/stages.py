@@ -28,10 +28,12 @@ def stored(stages: Stages | None) -> StoredStages | None:
 
 
 def in_earlier_stage(ledger: LedgerView) -> Mask:
-    """(1, participants): those whose outcomes were first recorded before the latest look."""
+    """(1, participants): those whose outcomes were in an earlier look's data."""
     view = ledger.in_memory()
     entries = np.array([[each.outcome_entry or np.inf for each in view.participants.values()]])
-    return entries < view.latest_look_entry
+    return (entries < view.latest_look_entry) | [
+        each in view.seen_in_cuts for each in view.participants
+    ]
 
 
 def noting_closure(ledger: LedgerView, state: LedgerState, names: list[str]) -> LedgerState:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 from adaptrial.base.errors import LedgerError
 from adaptrial.conduct.commands import ledger_state, wording
@@ -11,7 +11,7 @@ from adaptrial.conduct.storage.codec import OPTIONAL, Stored
 from adaptrial.conduct.storage.entries import Change, Entry
 from adaptrial.conduct.storage.formats import codes_of
 from adaptrial.conduct.storage.keys import DRAWS
-from adaptrial.conduct.storage.records import Counts, LedgerState
+from adaptrial.conduct.storage.records import Committee, Counts, LedgerState
 from adaptrial.conduct.storage.view import LedgerView
 from adaptrial.engine.state import State
 
@@ -24,6 +24,7 @@ class Start(Command[None]):
     format: Annotated[int | None, OPTIONAL]
     key_is_apart: bool  # it was not put beside the ledger
     commitment: str
+    committee: Annotated[Literal[True] | None, OPTIONAL] = None
 
     kind = "start"
     sets_allocation = True
@@ -34,6 +35,7 @@ class Start(Command[None]):
         if self.algorithm != DRAWS:
             raise LedgerError(f"this version draws by {DRAWS} alone")
         protocol = ledger_state.locked_protocol(self.protocol, None)
+        ledger_state.check_committee(protocol, has_committee=bool(self.committee))
         counts = Counts(0, 0, 0, 0, 0, 0, forms={})
         initial = State.start(protocol, 1)
         state = LedgerState(
@@ -52,6 +54,7 @@ class Start(Command[None]):
             allocation=[],
             next_look=None,
             restriction=None,
+            committee=Committee() if self.committee else None,
         )
         state = ledger_state.put_in_force(
             state, protocol, 1, initial.trial_status, initial.allocation

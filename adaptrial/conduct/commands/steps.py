@@ -101,9 +101,7 @@ def state_after(ledger: LedgerView, state: LedgerState, step: Step) -> LedgerSta
     protocol, after = ledger.protocol, step.after
     if after.size is not None:
         protocol = protocol.resized(size := int(after.size[0]))
-        state = state._replace(
-            design=state.design._replace(size=protocol.schedule.size, reestimated_size=size)
-        )
+        state = ledger_state.resized(state, protocol, size)
     if step.event.look is not None:
         state = sequential_tests.stored_in(state, after)
         state = state._replace(stages=stages.stored(after.stages), closed_in_stage=None)

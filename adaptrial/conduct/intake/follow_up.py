@@ -3,16 +3,19 @@
 from dataclasses import replace
 
 from adaptrial.base.errors import InputError
+from adaptrial.conduct.audit.dating import Datings
 from adaptrial.conduct.audit.participants import described_columns, participants_of
-from adaptrial.conduct.audit.replayer import LedgerReplayer
+from adaptrial.conduct.audit.times import Times
+from adaptrial.conduct.storage.view import LedgerView
 from adaptrial.conduct.storage.writer import Writer
 from adaptrial.data.follow_up import TrialFollowUp, check_decidable
+from adaptrial.data.participants import Participants
 from adaptrial.data.post_baseline import check_baseline
 
 
-def check_before_look(writer: Writer, *, decides: bool) -> None:
+def check_before_look(writer: Writer, ledger: LedgerView, *, decides: bool) -> None:
     """Refusals for follow-up name arms and give their counts, so they are logged."""
-    ledger, protocol = writer.ledger, writer.ledger.protocol
+    protocol = ledger.protocol
     if not ledger.counts.randomized:
         return
     assumed = protocol.data.assume or ()
@@ -20,10 +23,9 @@ def check_before_look(writer: Writer, *, decides: bool) -> None:
     if decides and (protocol.covariates or protocol.analysis.subgroups):
         described = replace(participants_of(ledger), described=described_columns(ledger))
         check_baseline(protocol, described, assumed)
-    # Only times to an event need their dates, for which the whole ledger must be replayed.
     dated = TrialFollowUp.to_check(
         protocol,
-        lambda: LedgerReplayer.of(ledger.history(), ledger.model).participants(),
+        lambda: _with_dates(ledger),
         protocol.endpoint_names,
     )
     try:
@@ -37,3 +39,7 @@ def check_before_look(writer: Writer, *, decides: bool) -> None:
     except InputError as error:
         writer.disclose_refusal("look", error)
         raise
+
+
+def _with_dates(ledger: LedgerView) -> Participants:
+    return participants_of(ledger, Datings(ledger, Times.of(ledger.in_memory().dated)).for_table())

@@ -216,6 +216,26 @@ class Design(NamedTuple):
         return self.categories.get(covariate) if self.categories else None
 
 
+class FrozenCut(NamedTuple):
+    """A data cut that awaits a committee's decision."""
+
+    date: Annotated[str, Stored("as_of")]
+    last_entry: int  # that was made by the end of that day, and before the cut was frozen
+    entry: int  # that froze it
+    recommendation: Annotated[int | None, OPTIONAL] = None  # the entry of the latest
+    look: Annotated[int | None, OPTIONAL] = None  # that has been computed on it, counted from 1
+
+    @property
+    def is_of_present(self) -> bool:
+        """Whether no entry was made between its date and its freezing."""
+        return self.last_entry == self.entry - 1
+
+
+class Committee(NamedTuple):
+    cut: Annotated[FrozenCut | None, OPTIONAL] = None
+    latest: Annotated[str | None, OPTIONAL] = None  # the date of the latest look's cut
+
+
 class LedgerState(NamedTuple):
     """What is in force from one decision to the next."""
 
@@ -244,6 +264,11 @@ class LedgerState(NamedTuple):
     # As `contrasts`, for each further endpoint that is tested.
     further_contrasts: Annotated[dict[str, StoredInformation] | None, OPTIONAL] = None
     hypotheses: Annotated[StoredHypotheses | None, OPTIONAL] = None
+    committee: Annotated[Committee | None, OPTIONAL] = None
+
+    @property
+    def frozen_cut(self) -> FrozenCut | None:
+        return self.committee.cut if self.committee else None
 
     @property
     def has_ended(self) -> bool:

@@ -72,7 +72,7 @@ class LedgerView(ABC):
 
     @abstractmethod
     def entry(self, number: int) -> Entry:
-        """In memory, only those that contain a protocol are kept."""
+        """In memory, only those that contain a protocol or a recommendation are kept."""
 
     @abstractmethod
     def participant(self, identity: str) -> Participant | None: ...
@@ -121,6 +121,11 @@ class InMemoryView(LedgerView):
         self.assignments: list[JsonObject] = []  # the result of each randomization
         self.latest_look_entry = 0
         self.randomized_at_look: dict[int, int] = {}  # by the look, counted from 0
+        # Under a committee: everyone as the latest cut was frozen, that cut's view, and the
+        # identities of those whose outcomes were in the cut of an earlier stage.
+        self.at_cut: dict[str, Participant] = {}
+        self.cut_view: InMemoryView | None = None
+        self.seen_in_cuts: set[str] = set()
         self._rows: dict[str, int] = {}
         self._changed: list[str] = []  # the identity of each participant who was added or altered
         self._columns: dict[str, tuple[array[float], int]] = {}  # each as of so many changes
@@ -158,7 +163,8 @@ class InMemoryView(LedgerView):
         if content.state:
             if content.state.design.protocol_entry == entry.number:
                 self.protocols[entry.number] = entry
-            if not self.is_empty and command_in(entry).starts_period(self.state, content.state):
+            (command := command_in(entry)).remember(entry, self)
+            if not self.is_empty and command.starts_period(self.state, content.state):
                 self.changes.append(content.counts.randomized)
             self.is_empty = False
         super().add(entry)

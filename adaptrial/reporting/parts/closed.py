@@ -123,7 +123,8 @@ def _allocation(document: Document, look: Interim) -> None:
     frame["p_best"] = frame["p_best"].where(frame["p_best"] > 0)
     among = f"P(best){of_primary(look.protocol, 'on')} is among the arms that were open"
     note = " ".join([f"{among} as the look began.", *_in_burn_in(look)])
-    caption = "Each arm's status, and its probability of allocation from now on."
+    when = "if the recommendation is accepted" if look.conduct.pending_cut else "from now on"
+    caption = f"Each arm's status, and its probability of allocation {when}."
     document.table("next_allocation", caption, frame, columns, labels=2, note=note)
 
 

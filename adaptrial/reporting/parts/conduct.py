@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from adaptrial.analysis.summaries import meetings
 from adaptrial.analysis.summaries.sequential_test import arm_test_columns
 from adaptrial.analysis.summaries.trial_history import TrialConduct
 from adaptrial.base.prose import beside, capital, threshold
@@ -47,7 +48,7 @@ def looks(document: Document, conduct: TrialConduct) -> None:
     columns = {
         "Look": of("look"),
         "Date": of("date") if is_dated else None,
-        "Decision by the rules": decision,
+        "Recommendation" if len(conduct.meetings) else "Decision by the rules": decision,
         "Planned": of("planned", whole),
         protocol.outcome.follow_up.heading: of("outcomes", whole),
         "Randomized": of("randomized", whole),
@@ -55,6 +56,8 @@ def looks(document: Document, conduct: TrialConduct) -> None:
     note = f"The plan counts {unit_of(protocol).lower()}."
     if is_dated and not conduct.is_from_ledger:
         note += " A look's date is the latest in the data that it saw."
+    if len(conduct.meetings):
+        note += " Under the committee, a look's date is that of its data cut."
     if not conduct.is_from_ledger:
         note += " The looks were replayed from the data."
     document.table(
@@ -66,6 +69,8 @@ def looks(document: Document, conduct: TrialConduct) -> None:
         shown=some_looks(frame, frame["verdicts"].notna() & (frame["verdicts"] != "")),
         note=note,
     )
+    if len(held := conduct.meetings):
+        document.printed("meetings", meetings.CAPTION, held, conduct.meeting_table)
 
 
 def rule_evaluations(document: Document, conduct: TrialConduct, looks: Sequence[int]) -> None:

@@ -1,0 +1,1 @@
+"""A data monitoring committee's cuts and meetings. Their entries are in `commands`."""
