@@ -23,7 +23,7 @@ def problems(cut):
 
 
 def survival(unit="days", looks=(10, 40)):
-    outcome = at.TimeToEvent(better="longer", unit=unit, approximation="laplace")
+    outcome = at.TimeToEvent(better="longer", unit=unit, inference="laplace")
     return sequential(
         outcome=outcome, schedule=at.Schedule(looks, by="events", max_participants=99)
     )
