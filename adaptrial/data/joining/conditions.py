@@ -35,7 +35,8 @@ def holders_of(name: str, files: Sequence[File], field: str) -> list[File]:
 
 def select(files: Sequence[File], conditions: Conditions, field: str) -> list[Records]:
     """The rows that meet them all, in the files that have some."""
-    found, met = [Records(file, np.ones(len(file), bool)) for file in files], {}
+    found = [Records(file, np.ones(len(file), bool)) for file in files]
+    met: dict[str, tuple[str, ...]] = {}
     for name, values in conditions.items():
         holders = holders_of(name, [each.file for each in found], field)
         before = [each for each in found if each.file in holders]

@@ -1,8 +1,6 @@
 """Each endpoint's records: one for each participant, or for each of their visits."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -36,26 +34,29 @@ def lead_column(protocol: Protocol, endpoint: str, file: File) -> str | None:
     return next((protocol.column_names[role] for role in roles if role in own), None)
 
 
-@dataclass
 class EndpointRecords:
-    protocol: Protocol
-    endpoint: str
-    holders: Sequence[File]  # of its outcomes
-    conditions: Conditions  # on records
-    people: pd.Index  # whose records are read
+    """These people's, in the `holders` of its outcomes, that meet the `conditions`."""
 
-    @cached_property
-    def selected(self) -> list[Records]:
-        is_inherited = self._view.data.where is None
-        found = select(self.holders, self.conditions, TOP if is_inherited else self._field)
-        found = [Records(file, rows & file.people.isin(self.people)) for file, rows in found]
+    def __init__(
+        self,
+        protocol: Protocol,
+        endpoint: str,
+        holders: Sequence[File],
+        conditions: Conditions,
+        people: pd.Index,
+    ) -> None:
+        self.protocol, self.endpoint, self.conditions = protocol, endpoint, conditions
+        self._view, self._label = protocol.for_endpoint(endpoint), protocol.label_of(endpoint)
+        self._roles = endpoint_roles(protocol, endpoint)
+        self._field = TOP if endpoint == PRIMARY_ENDPOINT else f"[data.endpoints.{endpoint}] where"
+        found = select(holders, conditions, TOP if self._view.data.where is None else self._field)
+        found = [Records(file, rows & file.people.isin(people)) for file, rows in found]
         self._check_has_values(found)
         self._check_one_parameter(found)
-        found = [self._where_collected(each) if each.file.is_redcap else each for each in found]
-        for records in found:
+        self.selected = [self._where_collected(r) if r.file.is_redcap else r for r in found]
+        for records in self.selected:
             self._check_one_each(records)
             self._check_not_derived(records)
-        return found
 
     def cells(self) -> Iterator[tuple[str, Cells]]:
         """By role."""
@@ -83,23 +84,6 @@ class EndpointRecords:
                     f"({file.spelling(DERIVATION)} {shown(file.values(DERIVATION, derived))}), "
                     "and each is analyzed as if it had been observed."
                 )
-
-    @property
-    def _view(self) -> Protocol:
-        return self.protocol.for_endpoint(self.endpoint)
-
-    @property
-    def _label(self) -> str:
-        return self.protocol.label_of(self.endpoint)
-
-    @property
-    def _field(self) -> str:
-        is_primary = self.endpoint == PRIMARY_ENDPOINT
-        return TOP if is_primary else f"[data.endpoints.{self.endpoint}] where"
-
-    @cached_property
-    def _roles(self) -> list[str]:
-        return endpoint_roles(self.protocol, self.endpoint)
 
     def _lead(self, file: File) -> str:
         name = lead_column(self.protocol, self.endpoint, file)

@@ -62,7 +62,7 @@ class File:
         """The identity of each row's participant."""
         assert self.identifier is not None
         codes, spelled = cells.distinct(self.identifier)
-        return spelled.map(participant_identity)[codes]
+        return pd.Index(list(map(participant_identity, spelled)), object)[codes]
 
     @cached_property
     def person(self) -> Integers:
@@ -92,6 +92,8 @@ class File:
         return np.unique(self.occasion[self.filled(name) & rows])
 
     def filled(self, name: str) -> Mask:
+        if pd.api.types.is_numeric_dtype(self[name]):
+            return self[name].notna().to_numpy()
         codes, spelled = cells.distinct(self[name])
         return ~cells.are_missing(spelled)[codes]
 

@@ -1,6 +1,6 @@
 """One value of a column for each participant, from rows of any files that must agree."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -38,7 +38,10 @@ class Column(NamedTuple):
 
 
 def merge(
-    parts: Sequence[Cells], files: Sequence[File], people: pd.Index, remedy: str = AGREE
+    parts: Sequence[Cells],
+    files: Sequence[File],
+    people: pd.Index,
+    remedy: Callable[[], str] = lambda: AGREE,
 ) -> Column:
     """For each of these `people`, the first cell that is not empty."""
     stacked = pd.concat([_described(part, files, people) for part in parts], ignore_index=True)
@@ -77,7 +80,7 @@ def _described(part: Cells, files: Sequence[File], people: pd.Index) -> pd.DataF
 
 
 def _check_agreement(
-    filled: pd.DataFrame, parts: Sequence[Cells], files: Sequence[File], remedy: str
+    filled: pd.DataFrame, parts: Sequence[Cells], files: Sequence[File], remedy: Callable[[], str]
 ) -> None:
     filled = filled.drop_duplicates(["person", "text"])
     filled = filled[filled.duplicated("person", keep=False)]
@@ -95,7 +98,7 @@ def _check_agreement(
     if more:
         problem += f", and the rows of {counted(more, 'more participant')} differ too"
     file.refuse(
-        str(parts[0].values.name), np.arange(len(file)) == first["place"], f"{problem}. {remedy}"
+        str(parts[0].values.name), np.arange(len(file)) == first["place"], f"{problem}. {remedy()}"
     )
 
 

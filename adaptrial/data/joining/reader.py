@@ -19,7 +19,8 @@ from adaptrial.data.formats.common import LARGEST_FILE
 from adaptrial.data.joining import roster, standards
 from adaptrial.data.joining.conditions import TOP, select
 from adaptrial.data.joining.file import File
-from adaptrial.data.joining.join import Join
+from adaptrial.data.joining.join import join
+from adaptrial.data.joining.selection import Selection
 from adaptrial.data.parsing import cells
 from adaptrial.data.parsing.table import IDENTIFIERS, Data, Source, Table, read_source
 from adaptrial.protocol import Protocol
@@ -45,7 +46,7 @@ def read_data(
         file.table.raise_problems()
     if len(files) == 1 and _has_anonymous_rows(files[0], protocol):
         return _filtered(files[0], protocol)
-    table = Join(files, protocol, partial=partial).table()
+    table = join(Selection(files, protocol, partial=partial))
     hashes = sorted(file.table.file_hash for file in files if file.table.file_hash)
     return replace(table, file_hash=" ".join(hashes) or None)
 
@@ -110,7 +111,7 @@ def _needs_joining(file: File, protocol: Protocol) -> bool:
     if (arm := file.table.columns.get("arm")) is None:
         return False
     has_none = ~file.filled(str(arm.name)) & roster.may_lack_arm([file], file.people)
-    return bool((has_none | roster.failed_screening(arm, protocol)).any())
+    return bool(has_none.any() or len(roster.screen_failures(file, protocol)))
 
 
 def _has_anonymous_rows(file: File, protocol: Protocol) -> bool:

@@ -72,11 +72,14 @@ def _check_one_order(files: Sequence[File], people: pd.Index) -> None:
             )
 
 
-def failed_screening(arm: pd.Series, protocol: Protocol) -> Mask:
-    """As the arm's own cell says."""
+def screen_failures(file: File, protocol: Protocol) -> pd.Index:
+    """As the arm's own cell says, unless they were screened again and randomized."""
+    if (arm := file.table.columns.get("arm")) is None:
+        return file.people[:0]
     codes, spelled = cells.distinct(arm)
     failures, arms = Codebook(NOT_RANDOMIZED), Codebook(known_codes(protocol, "arm"))
-    return np.array([text in failures and text not in arms for text in spelled], bool)[codes]
+    has_failed = np.array([text in failures and text not in arms for text in spelled], bool)[codes]
+    return file.people[has_failed].difference(file.people[~has_failed & file.filled(str(arm.name))])
 
 
 def may_lack_arm(files: Sequence[File], people: pd.Index) -> Mask:

@@ -28,7 +28,7 @@ def record_frames(frame: pd.DataFrame, protocol: Protocol) -> Iterator[pd.DataFr
         yield _marked(frame[own], {**parameter, **at_baseline}, protocol)
     for where, names in groups:
         outcomes = [role for name in names for role in endpoint_roles(protocol, name)]
-        own = {*outcomes, *_unclashing(shared, outcomes, names, protocol)}
+        own = [*outcomes, *_unclashing(shared, outcomes, names, protocol)]
         yield _marked(frame[[role for role in frame if role in own]], where, protocol)
 
 
