@@ -3,6 +3,7 @@
 import doctest
 import re
 import shlex
+import shutil
 import sys
 import tomllib
 
@@ -19,6 +20,8 @@ WITH_NUTS_DOCSTRINGS = {"ApproximationCheck", "check_approximation"}
 def run_examples(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
+    if "docs/examples" in page.read_text(encoding="utf-8"):
+        shutil.copytree(ROOT / "docs" / "examples", tmp_path, dirs_exist_ok=True)
     examples = re.findall(r"```(\w+)\n(.*?)```", page.read_text(encoding="utf-8"), re.S)
     for number, (kind, code) in enumerate(examples):
         if kind == "python":

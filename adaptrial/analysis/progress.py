@@ -118,8 +118,9 @@ def progress(protocol: Protocol, data: Data | Ledger, *, as_of: AsOf = None) -> 
     ----------
     protocol : Protocol
         The design.
-    data : pandas.DataFrame, str, path or Trial
-        The participants in order of enrollment, a file of them, or a ledger.
+    data : pandas.DataFrame, str, path, list or Trial
+        The participants in order of enrollment, a file of them, or a ledger. A list of files or
+        DataFrames is joined by participant.
     as_of : date, str or float, optional
         The data cut-off: a date or, where the data's times are numbers, a time.
 

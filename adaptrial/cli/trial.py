@@ -98,7 +98,7 @@ def record(
     *,
     ledger: Ledger,
     data: Annotated[
-        Path | None, Argument(metavar="DATA", help="Participants and outcomes.")
+        list[Path] | None, Argument(metavar="DATA...", help="Files of participants and outcomes.")
     ] = None,
     participant: Annotated[str | None, Option(help="Or just this one.")] = None,
     value: Annotated[list[str] | None, Option(help="As outcome=1. May be repeated.")] = None,

@@ -258,3 +258,17 @@ def test_a_ledger_takes_any_endpoint_and_its_export_is_read_back(tmp_path):
     assert_same(found.covariates["x0"].values, [10, 20, 30])
     assert_same(found.covariates["y0"].values, [4, 6, None])
     assert "already" in str(trial.record(export))
+
+
+def test_the_manual_shows_the_examples_own_protocols():
+    page = (ROOT / "docs" / "adam-redcap.md").read_text(encoding="utf-8")
+    for name in ("adam.toml", "redcap.toml"):
+        assert (EXAMPLES / name).read_text(encoding="utf-8") in page
+
+
+def test_the_command_line_records_several_files(run, tmp_path):
+    started(design({**WEEK_24, "ITTFL": "Y"}), tmp_path)
+    ADSL.drop(columns="TRT01P").to_csv("adsl.csv", index=False)
+    BDS.to_csv("bds.csv", index=False)
+    status, output, _ = run("trial", "record", "trial.db", "bds.csv", "adsl.csv")
+    assert (status, "values for 2 participants" in output, "Left out" in output) == (0, True, True)

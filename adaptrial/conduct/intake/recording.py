@@ -18,6 +18,7 @@ class Entered(NamedTuple):
     corrections: int
     withdrawals: int
     by_endpoint: dict[str, int | None]  # the new outcomes, or None if the table lacks its columns
+    notes: list[str]  # on how the table was read
 
 
 def record(writer: Writer, table: Table, reason: str | None) -> Entered:
@@ -36,14 +37,15 @@ def record(writer: Writer, table: Table, reason: str | None) -> Entered:
         name: sum(has_outcome(own.get(name, {})) for own in news) if name in present else None
         for name in protocol.endpoint_names
     }
-    return Entered(records, corrections, len(withdrawn), by_endpoint)
+    return Entered(records, corrections, len(withdrawn), by_endpoint, table.notes)
 
 
 def summary(entered: Entered, ledger: LedgerView, *, is_typed: bool) -> str:
     """Once the command has finished, with any update that it made due."""
-    records, corrections, withdrawals, by_endpoint = entered
+    records, corrections, withdrawals, by_endpoint, notes = entered
     lacking = [] if is_typed else [name for name, count in by_endpoint.items() if count is None]
     left_out = f" The data have no column for {listing(lacking, 'or', 12)}." if lacking else ""
+    left_out = " ".join([left_out, *notes])
     if not (records or withdrawals):
         return f"The ledger holds all of that already.{left_out}"
     what = f"values for {counted(len(records), 'participant')}"
