@@ -111,10 +111,12 @@ class Censoring:
         """Observed and expected, as (2, tests): by group, after some of its dates of censoring."""
         censored = ~self._is_event & ~self._is_lost
         counts = [
-            self._events_after(own, since)
+            pair
             for own in self._groups
             if self._is_dated and (own & self._ends_early).sum() >= FEWEST
-            for since in np.quantile(self._ends[own & censored], [0.25, 0.5, 0.75, 0.9])
+            for pair in self._events_after(
+                own, np.quantile(self._ends[own & censored], [0.25, 0.5, 0.75, 0.9])
+            )
         ]
         return np.array(counts).reshape(-1, 2).T
 
@@ -149,13 +151,13 @@ class Censoring:
         tested = range(1 if arms == 2 else arms)
         return min(self._p_value_of_gap(arm) for arm in tested) < UNLIKE_ARMS / len(tested)
 
-    def _events_after(self, own: Mask, since: float) -> tuple[float, float]:
-        """As observed, and at the group's own hazard by time from randomization."""
-        before = np.clip(since - self.participants.origin, 0, self._time)
-        whole, early = (self._cumulative_hazard(own, times) for times in (self._time, before))
-        expected = (whole - early)[own].sum()
-        observed = (own & self._is_event & (before < self._time)).sum()
-        return float(observed), float(expected)
+    def _events_after(self, own: Mask, dates: Floats) -> Floats:
+        """(dates, 2): as observed, and at the group's own hazard by time from randomization."""
+        time = self._time[own]
+        before = np.clip(dates[:, None] - self.participants.origin[own], 0, time)
+        hazards = self._cumulative_hazard(own, np.vstack([time, before]))
+        expected = (hazards[0] - hazards[1:]).sum(axis=1)
+        return np.c_[(self._is_event[own] & (before < time)).sum(axis=1), expected]
 
     def _p_value_of_gap(self, arm: int) -> float:
         """A log-rank test of censoring in calendar time, on this arm against the others.

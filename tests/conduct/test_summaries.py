@@ -28,8 +28,10 @@ NEVER = 10**9
 
 
 def set_span(monkeypatch, span):
-    users = "storage.summaries", "storage.view", "audit.summary_check", "commands.running_sums"
-    for module in users:
+    for module in (
+        *("storage.summaries", "storage.view", "audit.summary_check"),
+        *("commands.running_sums", "commands.running_rows"),
+    ):
         monkeypatch.setattr(f"adaptrial.conduct.{module}.SPAN", span)
 
 
@@ -85,7 +87,8 @@ def conduct(trial, steps, seed):
     for step in steps:
         if step == "randomize" or not names:
             names += (new := [f"P{len(names) + n}" for n in range(5)])
-            trial.randomize_all(new)
+            baseline = {"age": rng.normal(size=5), "site": rng.choice(["n", "s", "N"], 5)}
+            trial.randomize_all(pd.DataFrame({"participant": new, **baseline}))
         elif step == "record":
             some = rng.permutation(names)[:8]
             data = pd.DataFrame({"participant": some, "outcome": outcomes(len(some))})
@@ -116,6 +119,9 @@ DESIGNS = {
     "two endpoints": {"endpoints": [BLEEDING]},
     "by bleeding": {"endpoints": [BLEEDING], "rule": {"endpoint": "bleeding"}},
     "blocks": {"rule": {"block_size": 6}},
+    "regression": {
+        "outcome": at.Binary(better="higher", covariates=["age", "site"], inference="laplace")
+    },
     "discounted": {"rule": {"window": 10}},
 }
 STEPS = st.sampled_from(["randomize", "record", "record", "mistype", "withdraw", "amend"])

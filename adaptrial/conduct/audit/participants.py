@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from adaptrial.base.arrays import Floats
+from adaptrial.base.arrays import Floats, Integers
 from adaptrial.base.prose import key
 from adaptrial.conduct.storage.records import Participant, Value
-from adaptrial.conduct.storage.view import LedgerView
+from adaptrial.conduct.storage.view import Columns, LedgerView
 from adaptrial.data.columns.covariates import CovariateColumn
 from adaptrial.data.columns.flags import Flags
 from adaptrial.data.participants import NO_DATES, Dates, Participants
@@ -17,36 +17,42 @@ from adaptrial.protocol import Protocol
 from adaptrial.protocol.columns import is_covariate
 
 
-def participants_of(ledger: LedgerView, dates: Mapping[str, Dates] | None = None) -> Participants:
+def participants_of(
+    ledger: LedgerView, dates: Mapping[str, Dates] | None = None, columns: Columns | None = None
+) -> Participants:
     """With no log, and with any `dates` by endpoint. Rows count in order of randomization."""
-    protocol, view, dates = ledger.protocol, ledger.in_memory(), dates or {}
+    protocol, view, dates = ledger.protocol, columns or ledger.in_memory(), dates or {}
 
     def step(name: str, levels: tuple[str, ...]) -> CovariateColumn:
         indexes: dict[Value, int] = {level: index for index, level in enumerate(levels)}
-        codes = [indexes.get(value) for value in recorded_values(ledger, name)]
+        codes = [indexes.get(value) for value in view.recorded(name)]
         return CovariateColumn(np.array(codes, float), levels)
 
     variables = protocol.model.structure.later_variables
     found = _with_one_endpoint(
-        ledger,
+        protocol,
+        view,
         PRIMARY_ENDPOINT,
-        {name: baseline_column(ledger, name) for name in protocol.covariates},
+        {name: _as_column(ledger, name, view.recorded(name)) for name in protocol.covariates},
         {name: step(name, levels or ()) for name, levels in variables},
         dates,
     )
-    further = {n: _with_one_endpoint(ledger, n, {}, {}, dates) for n in protocol.further_views}
+    further = {
+        n: _with_one_endpoint(protocol, view, n, {}, {}, dates) for n in protocol.further_views
+    }
     withdrawn = np.array(view.column("withdrawn", lambda each: each.withdrawn)) > 0
     return replace(found, withdrawn=withdrawn, further=further)
 
 
 def _with_one_endpoint(
-    ledger: LedgerView,
+    whole: Protocol,
+    view: Columns,
     endpoint: str,
     covariates: Mapping[str, CovariateColumn],
     steps: Mapping[str, CovariateColumn],
     dates: Mapping[str, Dates],
 ) -> Participants:
-    protocol, view = ledger.protocol.for_endpoint(endpoint), ledger.in_memory()
+    protocol = whole.for_endpoint(endpoint)
     family = protocol.outcome
 
     def column(role: str) -> Floats:
@@ -74,6 +80,13 @@ def _with_one_endpoint(
     return replace(found, clipped=tuple(clipped.tolist()))
 
 
+def logged_allocation(view: Columns) -> tuple[Integers, Floats]:
+    """Of one trial: when each participant's allocation was set, and their arm's probability."""
+    set_at = view.column("allocation set at", lambda each: each.allocation_set_at)
+    probability = view.column("probability", lambda each: each.probability)
+    return np.array(set_at).astype(int)[None], np.array(probability)[None]
+
+
 def with_endpoint(participant: Participant, endpoint: str) -> Participant:
     """With that as their only outcome."""
     return participant if endpoint == PRIMARY_ENDPOINT else participant.for_endpoint(endpoint)
@@ -81,7 +94,7 @@ def with_endpoint(participant: Participant, endpoint: str) -> Participant:
 
 def recorded_values(ledger: LedgerView, name: str) -> list[Value]:
     """One column, in order of randomization."""
-    return [each.values.get(name) for each in ledger.in_memory().participants.values()]
+    return ledger.in_memory().recorded(name)
 
 
 def date_roles(protocol: Protocol) -> list[str]:
@@ -105,8 +118,12 @@ def flags_of(ledger: LedgerView) -> Flags:
 
 
 def baseline_column(ledger: LedgerView, name: str) -> CovariateColumn:
-    protocol, values = ledger.protocol, recorded_values(ledger, name)
-    if name not in protocol.categorical and not any(isinstance(value, str) for value in values):
+    return _as_column(ledger, name, recorded_values(ledger, name))
+
+
+def _as_column(ledger: LedgerView, name: str, values: list[Value]) -> CovariateColumn:
+    protocol = ledger.protocol
+    if name not in protocol.categorical and str not in set(map(type, values)):
         return CovariateColumn(np.array(values, dtype=float), None)
     texts = [f"{value:.15g}" if isinstance(value, float) else value for value in values]
     declared = protocol.categories.get(name) or ()

@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 
-from adaptrial.conduct.commands import running_sums
+from adaptrial.conduct.commands import running_rows, running_sums
 from adaptrial.conduct.storage import stretches
 from adaptrial.conduct.storage.entries import Entry
 from adaptrial.conduct.storage.store import Store
@@ -38,6 +38,8 @@ class SummaryCheck:
         if summary.name == running_sums.NAME:
             sums = running_sums.RunningSums.of(ledger, ledger.participants.values())
             return summary.text == sums.to_text()
+        if summary.name == running_rows.NAME:
+            return summary.text == running_rows.RunningRows.of(ledger).to_text()
         if summary.name != span_name(ledger.last.number):
             return False
         expected = stretches.to_text(stretches.packed(self.span))

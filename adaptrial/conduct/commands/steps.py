@@ -1,8 +1,10 @@
 """What a look and an update share: the driver, run for one event on all the ledger's data."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import groupby
 
 import numpy as np
 
@@ -14,16 +16,17 @@ from adaptrial.analysis.replay.timeline import Timeline
 from adaptrial.base.arrays import Integers
 from adaptrial.base.errors import FitError
 from adaptrial.conduct.audit.dating import Datings
-from adaptrial.conduct.audit.participants import participants_of
+from adaptrial.conduct.audit.participants import logged_allocation, participants_of
 from adaptrial.conduct.audit.times import Times
 from adaptrial.conduct.commands import ledger_state, sequential_tests, stages
 from adaptrial.conduct.commands.draws import StoredDraws, usual_inferences
 from adaptrial.conduct.commands.due import trial_counts, update_counts
 from adaptrial.conduct.commands.randomize import Randomized
+from adaptrial.conduct.commands.running_rows import RunningRows
 from adaptrial.conduct.commands.running_sums import RunningSums, SummedUpdate
 from adaptrial.conduct.storage.codec import JsonObject, from_json
 from adaptrial.conduct.storage.records import LedgerState
-from adaptrial.conduct.storage.view import InMemoryView, LedgerView
+from adaptrial.conduct.storage.view import Columns, LedgerView
 from adaptrial.data.participants import Dates, Participants
 from adaptrial.engine.discounting import discounted_rows
 from adaptrial.engine.driver import run
@@ -54,6 +57,11 @@ def event_of(ledger: LedgerView, look: int | None) -> Event:
         return event
     counted = update_counts(ledger.counts, scheduler.update_endpoint)
     return event._replace(due=int(counted.in_unit(scheduler.update_unit)))
+
+
+def read_by_update(ledger: LedgerView) -> Participants:
+    rows = RunningRows.for_update(ledger)
+    return rows.participants if rows else participants_of(ledger)
 
 
 def timeline_of(
@@ -131,6 +139,9 @@ def _run(ledger: LedgerView, look: int | None, inferences: ByEndpoint[Inference]
 def _source(ledger: LedgerView, event: Event, inferences: ByEndpoint[Inference]) -> Source:
     if event.look is None and (sums := RunningSums.for_update(ledger)):
         return SummedUpdate(sums, event, inferences)
+    if event.look is None and (rows := RunningRows.for_update(ledger)):
+        timeline = timeline_of(ledger, rows.participants, [event], None)
+        return _LoggedRows(ledger.protocol, rows, {}, inferences, rows.participants, timeline)
     protocol, view, inference = ledger.protocol, ledger.in_memory(), inferences.primary
     if event.look is not None and needs_enrollment(protocol):
         participants, now = _in_calendar_time(ledger)
@@ -141,7 +152,9 @@ def _source(ledger: LedgerView, event: Event, inferences: ByEndpoint[Inference])
         timeline = timeline_of(ledger, participants, [event], event.look)
     source: RecordedRows | RecordedSums
     if inference.reads_rows or protocol.allocation.discounting or protocol.endpoints:
-        source = _LoggedRows(view, inferences, participants, timeline)
+        source = _LoggedRows(
+            protocol, view, view.randomized_at_look, inferences, participants, timeline
+        )
     else:
         source = RecordedSums(protocol, inference, participants, timeline)
     if event.look is not None:
@@ -177,9 +190,11 @@ class _LookData:
     def _record(self) -> AllocationRecord:
         """Of the probabilities that were logged. An arm has 0 before an amendment added it."""
         logged = np.zeros((len(self.assignments), len(self.protocol.arms)))
-        for row, result in zip(logged, self.assignments, strict=True):
-            own = from_json(Randomized, result).probabilities
-            row[: len(own)] = own
+        first = 0
+        for result, alike in groupby(self.assignments):
+            own, count = from_json(Randomized, result).probabilities, len([*alike])
+            logged[first : first + count, : len(own)] = own
+            first += count
         is_new = batch_starts(np.zeros(len(logged), int), logged)
         return AllocationRecord.of_one_trial(logged[is_new], is_new.cumsum() - 1)
 
@@ -205,14 +220,16 @@ class _LoggedRows(RecordedRows):
 
     def __init__(
         self,
-        ledger: InMemoryView,
+        protocol: Protocol,
+        columns: Columns,
+        randomized_at_look: Mapping[int, int],
         inferences: ByEndpoint[Inference],
         participants: Participants,
         timeline: Timeline,
     ) -> None:
-        trial = ledger.protocol, inferences.primary, participants, timeline
-        super().__init__(*trial, ledger.changes, {n: inferences[n] for n in participants.further})
-        self.logged, self.randomized_at = ledger.participants.values(), ledger.randomized_at_look
+        trial = protocol, inferences.primary, participants, timeline
+        super().__init__(*trial, columns.changes, {n: inferences[n] for n in participants.further})
+        self.columns, self.randomized_at = columns, randomized_at_look
 
     def entered_by_look(self, state: State) -> dict[int, Integers]:
         earlier = {look: np.array([count]) for look, count in self.randomized_at.items()}
@@ -223,6 +240,4 @@ class _LoggedRows(RecordedRows):
 
     def discounted(self, discounting: Discounting, index: int, state: State) -> Rows:
         assert isinstance(state.observed, Rows)
-        period = np.array([[participant.allocation_set_at for participant in self.logged]])
-        probability = np.array([[participant.probability for participant in self.logged]])
-        return discounted_rows(discounting, state.observed, period, probability)
+        return discounted_rows(discounting, state.observed, *logged_allocation(self.columns))

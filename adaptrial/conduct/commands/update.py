@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, Self
 
 from adaptrial.base.errors import LedgerError
-from adaptrial.conduct.audit.participants import participants_of
 from adaptrial.conduct.commands import ledger_state, steps
 from adaptrial.conduct.commands.command import Command, Draw
 from adaptrial.conduct.commands.draws import StoredDraws
@@ -39,7 +38,7 @@ class Update(Command[Updated]):
     def of(cls, ledger: LedgerView) -> Self:
         if (sums := RunningSums.for_update(ledger)) and not sums.could_be_only_events():
             return cls()
-        misleads = allocation_would_mislead(ledger.protocol, lambda: participants_of(ledger))
+        misleads = allocation_would_mislead(ledger.protocol, lambda: steps.read_by_update(ledger))
         return cls(True if misleads else None)
 
     def why_skipped(self, ledger: LedgerView) -> str | None:
@@ -47,7 +46,7 @@ class Update(Command[Updated]):
             return "events seem to have been recorded ahead of the other outcomes"
         name = ledger.protocol.allocation_endpoint
         follow_up = TrialFollowUp.to_check(
-            ledger.protocol, lambda: participants_of(ledger), endpoints=[name]
+            ledger.protocol, lambda: steps.read_by_update(ledger), endpoints=[name]
         ).get(name)
         return follow_up.why_incomplete() if follow_up else None
 

@@ -5,6 +5,7 @@ They are kept among a participant's values: a date as ISO text, and a plain numb
 
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 
 from adaptrial.conduct.storage.records import Participant
 
@@ -21,6 +22,7 @@ def as_moment(text: str) -> datetime:
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
+@lru_cache(maxsize=10_000)  # many participants share a date
 def as_days(text: str) -> float:
     return as_moment(text).timestamp() / 86400
 

@@ -12,6 +12,8 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
+from typing import Protocol as Interface
+from weakref import WeakValueDictionary
 
 from adaptrial.base.errors import LedgerError
 from adaptrial.conduct.audit.times import Dated, dated
@@ -22,7 +24,7 @@ from adaptrial.conduct.storage.entries import NO_HASH, Entry, Row
 from adaptrial.conduct.storage.failures import Damaged
 from adaptrial.conduct.storage.formats import Codes, codes_of
 from adaptrial.conduct.storage.keys import Key
-from adaptrial.conduct.storage.records import Block, Counts, LedgerState, Margin, Participant
+from adaptrial.conduct.storage.records import Block, Counts, LedgerState, Margin, Participant, Value
 from adaptrial.conduct.storage.store import MARGINS, PARTICIPANT, SETS_STATE, STRATUM, Store
 from adaptrial.conduct.storage.stretches import Part, Stretch, end_of, packed
 from adaptrial.conduct.storage.summaries import SPAN, Summary, span_name
@@ -109,6 +111,16 @@ def read_protocol(text: str, model: OwnFunction) -> "Protocol":
     return protocol.with_model(model) if model and protocol.user_function else protocol
 
 
+class Columns(Interface):
+    """What a model's table is made from. Each column has a value for every participant."""
+
+    changes: list[int]  # the number randomized at each change of the allocation
+
+    def column(self, name: str, read: Callable[[Participant], float]) -> "array[float]": ...
+
+    def recorded(self, name: str) -> list[Value]: ...
+
+
 class InMemoryView(LedgerView):
     def __init__(self, history: Iterable[Part] = (), model: OwnFunction = None) -> None:
         self.model, self.is_empty = model, True
@@ -180,12 +192,15 @@ class InMemoryView(LedgerView):
         if name in self._columns:
             values, seen = self._columns[name]
             values.extend([0.0] * (len(self.participants) - len(values)))
-            for identity in self._changed[seen:]:
+            for identity in dict.fromkeys(self._changed[seen:]):
                 values[self._rows[identity]] = read(self.participants[identity])
         else:
             values = array("d", map(read, self.participants.values()))
         self._columns[name] = values, len(self._changed)
         return values
+
+    def recorded(self, name: str) -> list[Value]:
+        return [each.values.get(name) for each in self.participants.values()]
 
     def entry(self, number: int) -> Entry:
         return self.protocols[number]
@@ -203,6 +218,14 @@ class InMemoryView(LedgerView):
         return self
 
 
+class _Span(list[Part]):
+    """As a plain list can have no weak reference."""
+
+
+# By their summaries' signatures. A command that opens its ledger twice then decodes them once.
+_IN_USE = WeakValueDictionary[str, _Span]()
+
+
 class StoredView(LedgerView):
     """It checks each entry and summary that it reads, so nothing is decided from an altered one."""
 
@@ -211,6 +234,7 @@ class StoredView(LedgerView):
         self._memory: InMemoryView | None = None
         self._spans: dict[int, list[Part]] = {}  # those that were read, by their last entry
         self._unsummarized: list[Entry] = []  # added through this view, to the span under way
+        self.until_next_entry: dict[str, object] = {}  # what was costly to work out, by name
         self.now = time.time() / 86400
         self.last = self._checked(store.latest())
         self.state = self._checked(store.latest(SETS_STATE)).state
@@ -277,7 +301,9 @@ class StoredView(LedgerView):
     def _span(self, end: int) -> list[Part]:
         if end not in self._spans:
             if summary := self.summary(span_name(end)):
-                self._spans[end] = stretches.from_text(summary.text, self.entry)
+                self._spans[end] = _IN_USE.get(summary.mac) or _IN_USE.setdefault(
+                    summary.mac, _Span(stretches.from_text(summary.text, self.entry))
+                )
             else:
                 self._spans[end] = self._summarized(list(self._entries(end - SPAN, end)))
         return self._spans[end]
@@ -310,6 +336,7 @@ class StoredView(LedgerView):
         super().add(entry)
         if self._memory:
             self._memory.add(entry)
+        self.until_next_entry.clear()
         self._unsummarized.append(entry)
         if entry.number % SPAN == 0:
             added, self._unsummarized = self._unsummarized, []
