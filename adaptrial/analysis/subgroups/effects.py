@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,10 +15,11 @@ from adaptrial.base.prose import listing
 from adaptrial.engine.estimation.participant_groups import ParticipantGroups
 from adaptrial.estimators import ConcurrentIpw
 from adaptrial.estimators.estimator import Design
-from adaptrial.estimators.heterogeneity import heterogeneity
+from adaptrial.estimators.heterogeneity import FEWEST, heterogeneity
 
 EVERYONE, MISSING = "(all)", "(missing)"
 LACKS_VALUE = "those who lack the factor are counted, and not compared"
+NEEDED = f"{FEWEST} participants and a finite confidence limit"
 NO_OUTCOMES = "nobody in the level has an outcome"
 
 
@@ -71,9 +73,16 @@ class Level:
             self.estimator = estimate(data.groups, data.design, members)
             self.rows = list(rows_of(protocol, "", self.estimator, protocol.scale, targets))
 
+    @cached_property
+    def compared(self) -> Mask:
+        """(contrasts, participants): the members who have an outcome, and could have got either."""
+        arm, pairs = self.data.groups.rows.arm[0], self.data.protocol.contrasts
+        weights = np.array([self.data.weights(pair) * np.isin(arm, pair) for pair in pairs])
+        return self.members & (weights > 0)
+
     def effects(self, factor: str, name: str) -> Iterator[Effect]:
-        for pair, row in zip(self.data.protocol.contrasts, self.rows, strict=True):
-            is_compared = self.members & (self.data.weights(pair) > 0)
+        pairs = self.data.protocol.contrasts
+        for pair, is_compared, row in zip(pairs, self.compared, self.rows, strict=True):
             arm, versus = (self._counts(is_compared, each) for each in pair)
             found = row.scale, row.estimate, row.lower, row.upper, row.valid, row.note
             yield Effect._make((factor, name, row.arm, row.versus, *arm, *versus, *found))
@@ -89,7 +98,8 @@ def interactions(factor: str, levels: Mapping[str, Level]) -> Iterator[Interacti
     estimators = {name: level.estimator for name, level in levels.items() if level.estimator}
     first = levels[next(iter(estimators))].rows
     scale = first[0].scale
-    tests = heterogeneity([each.inference(scale) for each in estimators.values()], scale)
+    sizes = np.array([levels[name].compared.sum(axis=1, keepdims=True) for name in estimators])
+    tests = heterogeneity([each.inference(scale) for each in estimators.values()], sizes, scale)
     for index, row in enumerate(first):
         included = np.compress(tests.is_included[:, index, 0], list(estimators)).tolist()
         left_out = [n for n, level in levels.items() if n not in included and level.members.any()]
@@ -102,9 +112,9 @@ def interactions(factor: str, levels: Mapping[str, Level]) -> Iterator[Interacti
 
 def _note(included: list[Row], left_out: list[str]) -> str | None:
     if len(included) < 2:
-        return "no test, as fewer than two levels have a confidence interval"
+        return f"no test, as it needs two levels that have {NEEDED}"
     if not all(row.valid for row in included):
         return "the test is not valid, as a level's interval is not"
     if left_out:
-        return f"the test leaves out what has no finite confidence limit: {listing(left_out)}"
+        return f"the test leaves out {listing(left_out)}, as a level needs {NEEDED}"
     return None

@@ -39,11 +39,12 @@ class SubgroupAnalysis:
 
     Notes
     -----
-    With z(θ) the deviate of a level's test that its contrast is θ, the test of interaction is
+    With z(θ) the deviate of the test that the contrast in a level of n is θ, the statistic is
 
-        Q = min over θ of Σ z(θ)²,
+        Q = min over θ of Σ z(θ)² (n − 1) / n,
 
-    which is chi-squared, with one degree of freedom fewer than there are levels.
+    which is chi-squared, with one degree of freedom fewer than there are levels. A level of fewer
+    than 20 participants is left out.
 
     References
     ----------
