@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from adaptrial.analysis.subgroups.effects import EVERYONE, LACKS_VALUE, Effect, Interaction
 from adaptrial.analysis.subgroups.result import SubgroupAnalysis
 from adaptrial.base.document import Printed, Table
-from adaptrial.base.prose import decimals_of, interval, listing, number, percent, uncertain
+from adaptrial.base.prose import capital, decimals_of, interval, listing, number, percent, uncertain
+from adaptrial.models.scales import in_words
 from adaptrial.protocol import Protocol
 
 MOST_ROWS = 40  # of a terminal's table
@@ -76,7 +77,7 @@ def effect_table(protocol: Protocol, subgroups: SubgroupAnalysis, pair: tuple[st
         )
     counted = "events/N" if protocol.outcome.sums_to_events else "N"
     arms, level = (f"{name}, {counted}" for name in pair), percent(protocol.analysis.level)
-    return Table(["Subgroup", *arms, "Estimate", f"{level} CI"], lines)
+    return Table(["Subgroup", *arms, capital(in_words(protocol.scale)), f"{level} CI"], lines)
 
 
 def interaction_table(tests: Sequence[Interaction]) -> Table:

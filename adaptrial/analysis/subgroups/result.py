@@ -141,9 +141,9 @@ def _by_factor(data: WeightedData, factor: Subgroup) -> tuple[list[Effect], list
 def _notes(data: WeightedData) -> Iterator[str]:
     protocol = data.protocol
     yield (
-        "The intervals and p-values are not adjusted for the number of factors, levels or "
-        "contrasts. A test of interaction has little power, so a large p-value does not show that "
-        "the effect is the same."
+        "A test of interaction has little power, so a large p-value does not show that the effect "
+        "is the same. The intervals and p-values are not adjusted for the number of factors, "
+        "levels or contrasts."
     )
     if data.has_looks:
         yield (
