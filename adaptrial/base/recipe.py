@@ -15,6 +15,11 @@ def sources_of(data: Any) -> list[Any]:
     return list(data) if isinstance(data, list | tuple) else [data]
 
 
+def frame_name(number: int) -> str:
+    """Of a DataFrame, by its place in a list."""
+    return f"DataFrame_{number}"
+
+
 def named_sources(sources: Sequence[Any]) -> dict[str, Any]:
     """In order of their names. Those are distinct, and have no folder: that is in no result.
 
@@ -24,7 +29,7 @@ def named_sources(sources: Sequence[Any]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for number, source in enumerate(sources, start=1):
         if hasattr(source, "columns"):
-            name = "data.csv" if len(sources) == 1 else f"data_{number}.csv"
+            name = "data.csv" if len(sources) == 1 else f"{frame_name(number)}.csv"
         else:
             name = Path(getattr(source, "path", source)).name
         while name.casefold() in map(str.casefold, found):

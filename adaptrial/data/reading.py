@@ -10,7 +10,6 @@ from adaptrial.base.arrays import Integers, Mask
 from adaptrial.base.codes import Codebook
 from adaptrial.base.errors import DataError
 from adaptrial.base.prose import suggestion
-from adaptrial.base.recipe import sources_of
 from adaptrial.data.columns.baseline import check_allowed, read_described
 from adaptrial.data.columns.covariates import (
     MOST_COLUMNS,
@@ -36,7 +35,7 @@ from adaptrial.data.further_endpoints import (
     table_for,
     with_shared_dates,
 )
-from adaptrial.data.joining.reader import check_sources, file_hashes, read_data
+from adaptrial.data.joining.reader import checked_sources, file_hashes, read_data
 from adaptrial.data.parsing import cells
 from adaptrial.data.parsing.counts import has_counts, spread_out
 from adaptrial.data.parsing.spelling import respell
@@ -49,8 +48,7 @@ from adaptrial.protocol.endpoints.visits import own_columns
 
 
 def read_participants(protocol: Protocol, data: Data) -> Participants:
-    sources, events = sources_of(data), list[EventRows]()
-    check_sources(sources)
+    sources, events = checked_sources(data), list[EventRows]()
     hashes = file_hashes(sources) if len(sources) > 1 else {}
     if len(sources) > 1 or maps_events(protocol):
         sources, events = split_events(protocol, sources)

@@ -109,6 +109,21 @@ def test_visits_come_from_the_records_of_one_parameter():
     assert_same(found.for_endpoint("week_8").outcome, [11, 21, 31, None])
 
 
+def test_a_file_of_visits_may_repeat_an_endpoint_that_has_none():
+    rows = frame("USUBJID,visit,score,bled", "1,a,1,1", "1,b,2,1", "2,a,3,0", "2,b,4,")
+    outcome = at.Normal(better="lower", visits=["a", "b"])
+    bled = at.Endpoint("bled", at.Binary(better="lower"))
+    plan = design({"ITTFL": "Y"}, outcome, COLUMNS | {"outcome": "score"}, [bled])
+    assert_same(read_participants(plan, [ADSL, rows]).for_endpoint("bled").outcome, [1, 0, None])
+
+
+def test_a_frame_is_named_for_its_place_among_all():
+    events = frame("USUBJID,AEDECOD", "1,Rash")
+    with pytest.raises(at.DataError, match=r"DataFrame_3, row 1 \(participant 1\)"):
+        read_participants(design(None), [events, ADSL, frame("USUBJID,AVAL", "1,x")])
+    assert not ADSL.attrs
+
+
 def test_an_endpoint_that_adam_copies_to_each_record_needs_no_visit():
     death = at.Endpoint("DTHFL", at.Binary(better="lower"))
     rows = BDS.assign(DTHFL=np.where(BDS.USUBJID == "3", "Y", "N"))
@@ -233,7 +248,9 @@ def test_a_result_names_each_file_with_its_hash():
 @pytest.mark.parametrize("function", [at.progress, at.interim])
 def test_a_bundle_of_files_and_frames_is_reproduced(function, tmp_path):
     ADSL.to_csv(tmp_path / "adsl.csv", index=False)
-    function(design(), [BDS, tmp_path / "adsl.csv"]).report().bundle(tmp_path / "bundle.zip")
+    function(design(), [BDS, tmp_path / "adsl.csv", BDS[["USUBJID"]]]).report().bundle(
+        tmp_path / "bundle.zip"
+    )
     found = at.reproduce(tmp_path / "bundle.zip")
     assert found.ok, found
 

@@ -103,4 +103,4 @@ def _notes(selection: Selection, columns: Mapping[str, Column], screened: int) -
     used = {place for column in columns.values() for place in column.origin.read_from}
     for place, file in enumerate(selection.files):
         if place not in used and not any(name in file for name in selection.of_participants):
-            yield f"The protocol reads nothing from {Path(file.name).name}."
+            yield f"The protocol reads nothing from {Path(file.name).stem}."

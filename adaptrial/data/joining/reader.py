@@ -12,7 +12,7 @@ import pandas as pd
 from adaptrial.base.errors import DataError
 from adaptrial.base.files import is_ledger, read_bytes
 from adaptrial.base.prose import counted, key
-from adaptrial.base.recipe import named_sources, sources_of
+from adaptrial.base.recipe import frame_name, named_sources, sources_of
 from adaptrial.data.disposition.columns import set_aside_unrelated
 from adaptrial.data.disposition.event_files import event_columns, maps_events
 from adaptrial.data.formats.common import LARGEST_FILE
@@ -22,7 +22,7 @@ from adaptrial.data.joining.file import File
 from adaptrial.data.joining.join import join
 from adaptrial.data.joining.selection import Selection
 from adaptrial.data.parsing import cells
-from adaptrial.data.parsing.table import IDENTIFIERS, Data, Source, Table, read_source
+from adaptrial.data.parsing.table import FRAME_NAME, IDENTIFIERS, Data, Source, Table, read_source
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.where import spelled_where
 
@@ -33,11 +33,10 @@ def read_data(
     data: Data, protocol: Protocol, required: Sequence[str], *, partial: bool = False
 ) -> Table:
     """As `read_table`, once files and rows are joined. `partial` data are for a ledger."""
-    sources = sources_of(data)
-    check_sources(sources)
+    sources = checked_sources(data)
     if len(sources) > 1:
         wanted = ("participant", *required)
-        files = [_opened(each, protocol, wanted, n) for n, each in enumerate(sources, start=1)]
+        files = [_opened(each, protocol, wanted) for each in sources]
     else:
         files = [_opened(sources[0], protocol, required)]
         if not _needs_joining(files[0], protocol):
@@ -51,7 +50,9 @@ def read_data(
     return replace(table, file_hash=" ".join(hashes) or None)
 
 
-def check_sources(sources: Sequence[object]) -> None:
+def checked_sources(data: Data) -> list[Source]:
+    """Among several, each DataFrame is named for its place."""
+    sources = sources_of(data)
     if not 0 < len(sources) <= MOST_FILES:
         raise DataError(f"the data must be 1 to {MOST_FILES} files (got {len(sources):,}).")
     for each in sources:
@@ -66,6 +67,11 @@ def check_sources(sources: Sequence[object]) -> None:
             raise DataError(f"{path}: is a ledger, which is read alone. Record the files in it.")
         if path.absolute() in (other.absolute() for other in paths[:place]):
             raise DataError(f"{path}: is given twice. Give each file once.")
+    for place, each in enumerate(sources if len(sources) > 1 else ()):
+        if isinstance(each, pd.DataFrame) and FRAME_NAME not in each.attrs:
+            sources[place] = each.copy(deep=False)
+            sources[place].attrs = {FRAME_NAME: frame_name(place + 1)}
+    return sources
 
 
 def file_hashes(sources: Sequence[Source]) -> dict[str, str | None]:
@@ -92,10 +98,8 @@ def meaningful_part(frame: pd.DataFrame, protocol: Protocol, *, is_alone: bool) 
     return frame.loc[:, [key(name) in wanted for name in frame.columns]].copy()
 
 
-def _opened(source: Source, protocol: Protocol, required: Sequence[str], number: int = 0) -> File:
+def _opened(source: Source, protocol: Protocol, required: Sequence[str]) -> File:
     table, sheet = read_source(source, protocol, required, standards.steering_columns(protocol))
-    if number and isinstance(source, pd.DataFrame):
-        table.source = f"DataFrame {number}"
     table.notes += set_aside_unrelated(table, protocol)
     return File(table, sheet)
 

@@ -104,10 +104,15 @@ class Selection:
         return EndpointRecords(self.protocol, name, holders, conditions, people)
 
     def _is_copy(self, endpoint: str, file: File) -> bool:
-        """ADaM copies columns of ADSL to every record."""
+        """ADaM copies columns of ADSL to every record, and so may a file of visits."""
         name = lead_column(self.protocol, endpoint, file)
         assert name is not None
-        return file.is_adam and not (standards.is_of_record(name) or file.varies(name))
+        if standards.is_of_record(name) or self.protocol.outcomes[endpoint].visit_names:
+            return False
+        is_by_visit = has_visits(self.protocol) and VISIT in file.table.columns
+        if is_by_visit and not (file.is_redcap and standards.every_where(self.protocol)):
+            return True
+        return file.is_adam and not file.varies(name)
 
     def _shares_file(self, holders: Sequence[File], primary: EndpointRecords | None) -> bool:
         """With the primary endpoint, or with the columns that choose its records."""

@@ -34,6 +34,8 @@ SITES = ("siteid", "site", "center", "centre", "redcap_data_access_group")
 _TELLTALES = (*IDENTIFIERS, PARAMETER, *VISITS, *SITES)
 _STAND_INS = {"outcome": ("n",), "event": ("censored",), "time": ("ended",)}
 
+FRAME_NAME = "adaptrial_name"  # among a DataFrame's `attrs`, what messages call it
+
 Source: TypeAlias = pd.DataFrame | str | PathLike[str]
 Data: TypeAlias = Source | Sequence[Source]
 
@@ -201,11 +203,12 @@ def read_source(
 def open_source(data: Data, wanted: Wanted) -> tuple[Table, Sheet]:
     """A table that has no columns as yet, and the rows under the file's own names."""
     if isinstance(data, pd.DataFrame):
+        name = data.attrs.get(FRAME_NAME, "the data")
         try:
             check_size(len(data), 1)
         except DataError as error:
-            raise DataError(f"the data: {error}") from None
-        table, sheet = Table("the data", {}, np.arange(1, len(data) + 1)), Sheet(data)
+            raise DataError(f"{name}: {error}") from None
+        table, sheet = Table(name, {}, np.arange(1, len(data) + 1)), Sheet(data)
     elif isinstance(data, str | PathLike):
         content = read_bytes(Path(data), LARGEST_FILE)
         sheet = read_sheet(Path(data), content, wanted)
