@@ -28,6 +28,11 @@ def design(arms=5, looks=10, size=None, *, rate=0.3, lag=0, rule=None, outcome=N
     )
 
 
+def delayed(looks):
+    protocol = design(looks=looks)
+    return protocol.replace(schedule=protocol.schedule.replace(decision_lag=2500 // looks))
+
+
 def ready(name, size):
     """With five looks, and no early stop."""
     protocol = at.ready_protocol(name)
@@ -139,6 +144,7 @@ CASES = [
         some,
         lambda n: design(looks=n, lag=2500),
     ),
+    ("`simulate`, a decision lag of half a stage", "looks", (2, 100, 1000), some, delayed),
     ("`simulate`", "participants", PEOPLE, some, lambda n: design(size=n)),
     (
         "`simulate`, 1 event in 10,000",

@@ -26,7 +26,13 @@ METHODS = {
     "personalized.md": ["personalized allocation"],
     "doses.md": ["dose curves"],
     "stages.md": ["stages"],
-    "simulation.md": ["operating characteristics", "regret", "design priors", "piecewise hazards"],
+    "simulation.md": [
+        "operating characteristics",
+        "regret",
+        "design priors",
+        "piecewise hazards",
+        "decision delay",
+    ],
     "endpoints.md": [
         *("harm", "combined rules", "selection on another endpoint"),
         *("correlated endpoints", "progression and death"),

@@ -72,6 +72,18 @@ def sequential_log_rank_testing() -> Iterator[Pair]:
     yield near("Mean duration", found["mean_duration"], 29.0, 0.1)
 
 
+@check("Theory, with the stopping probabilities of rpact 4.4.0", "decision delay")
+def pipeline_participants() -> Iterator[Pair]:
+    looks, stops = np.array([100, 200, 300, 400]), [0.1926075, 0.2418374, 0.2034443, 0.3621108]
+    protocol = design(
+        looks.tolist(), outcome=KNOWN_SD, decisions={"superiority": {"spending": "pocock"}}
+    )
+    protocol = protocol.replace(schedule=protocol.schedule.replace(decision_lag=60))
+    found = simulated(protocol, at.Scenario({"A": 0, "B": 0.3}), TRIALS)
+    yield near("Power", found["p_superiority"], 0.7821565)
+    yield near("Mean size", found["mean_size"], np.minimum(looks + 60, 400) @ stops)
+
+
 @check("rpact 4.4.0, 10,000 trials and one data set", "treatment selection")
 def treatment_selection() -> Iterator[Pair]:
     protocol = at.Protocol.load(CASES / "treatment_selection.toml")

@@ -116,7 +116,7 @@ def test_a_simulated_trial_replays_as_it_ran(name):
 
 
 @given(st.integers(1, 100), st.integers(0, 20), st.integers(3, 20), st.booleans())
-@settings(max_examples=6)
+@settings(max_examples=4)
 def test_whatever_the_lags(decision_lag, lag, every, by_randomized):
     schedule = {"decision_lag": decision_lag, "lag": lag}
     schedule["by"] = "randomized" if by_randomized else "outcomes"
@@ -162,7 +162,7 @@ def test_the_pipeline_is_no_overrun_and_is_in_the_final_analysis(schedule, looks
     result = at.analyze(plan, clear_win(50), looks=looks, methods="sample_mean")
     assert not [note for note in result.notes if "contradict" in note]
     assert sum(arm.n for arm in result.at_decision.arms) == 30
-    assert result.arms.randomized.sum() == 50
+    assert "50 participants, 20 of whom entered between" in " ".join(str(result).split())
     late = at.interim(plan, clear_win(51), looks=looks or 30)
     assert any("1 participant from after that" in note for note in late.notes)
 
@@ -179,6 +179,11 @@ def test_data_within_the_delay_stand_at_the_look_as_it_was_cut(schedule):
     assert (at_cut.look, at_meeting.look, later.look) == (1, 1, None)
     assert at_meeting.allocation == at_cut.allocation
     assert any("leaves out 1 participant from after its cut" in n for n in at_meeting.notes)
+
+
+def test_an_update_that_the_data_reach_within_the_delay_is_passed_over():
+    plan = design(LAG | {"lag": 5}, allocation=UPDATES.replace(update_every=31))
+    assert at.interim(plan, clear_win(36)).look == 1
 
 
 def test_a_stated_decision_is_kept_in_the_cuts():

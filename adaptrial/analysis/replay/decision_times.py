@@ -48,7 +48,10 @@ class DecisionTimes:
 
     def timeline(self) -> Timeline:
         timeline, rows, decided = self.cuts.timeline, len(self.cuts.participants), self._decided
-        events = with_pipelines(self._events(), lambda look: min(decided[look].randomized, rows))
+        events = [  # the data may end before a pipeline does
+            event._replace(pipeline=min(event.pipeline, rows - event.randomized))
+            for event in with_pipelines(self._events(), lambda look: decided[look].randomized)
+        ]
         self._check_batches(events)
         delayed = {event._replace(pipeline=0): event for event in events}
 

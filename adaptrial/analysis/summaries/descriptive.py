@@ -215,9 +215,8 @@ class ParticipantSummary:
 def _enrollment_stages(replay: Replay) -> tuple[Integers, list[str]]:
     """Each participant's, and their names. They end at looks, and at few of them."""
     size = len(replay.participants)
-    cuts = np.unique(
-        [step.event.randomized for step in replay.looks if step.event.randomized < size]
-    )
+    changes = (step.event.in_effect_from for step in replay.looks)
+    cuts = np.unique([change for change in changes if change < size])
     if len(cuts) >= MOST_STAGES:
         even = np.arange(1, MOST_STAGES) * size / MOST_STAGES
         cuts = np.unique(cuts[np.abs(cuts[:, None] - even).argmin(axis=0)])

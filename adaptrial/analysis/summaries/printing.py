@@ -250,12 +250,14 @@ def ending(result: "FinalAnalysis") -> str:
         return f"No arm was left to test after look {look}, and the trial has {total}."
     reason = result.protocol.in_words(result.decision)
     then, look = sum(arm.randomized for arm in result.at_decision.arms), result.at_decision.look
-    if then < sum(arm.randomized for arm in result.diagnostics.arms):
+    pipeline = result.conduct.pipeline
+    if then + pipeline < sum(arm.randomized for arm in result.diagnostics.arms):
         return (
             f"The rules ended the trial for {reason} at look {look}, with {then:,} randomized, "
             f"but the data hold {total}."
         )
-    return f"The trial ended for {reason} at look {look}, with {total}."
+    later = f", {pipeline:,} of whom entered between its data cut and the decision"
+    return f"The trial ended for {reason} at look {look}, with {total}{later if pipeline else ''}."
 
 
 def _p(value: float | None) -> str:

@@ -99,6 +99,11 @@ class TrialConduct:
         return stop is not None and len(self._replay.participants) > stop.event.in_effect_from
 
     @property
+    def pipeline(self) -> int:
+        """Those randomized between the cut of the look that ended the trial and its decision."""
+        return self._replay.ended.event.pipeline if self._replay.ended else 0
+
+    @property
     def is_allocation_logged(self) -> bool:
         """Whether the data contain every arm's allocation probability."""
         return self._replay.participants.full_log is not None
