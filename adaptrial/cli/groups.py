@@ -19,9 +19,9 @@ class Without:
     name: str
 
 
-def command(app: typer.Typer) -> Callable[[Command], Command]:
+def command(app: typer.Typer, name: str | None = None) -> Callable[[Command], Command]:
     """As `app.command()`, where a parameter that is a dataclass stands for all its fields."""
-    return lambda function: app.command()(_flattened(function))
+    return lambda function: app.command(name)(_flattened(function))
 
 
 def _flattened(function: Command) -> Command:

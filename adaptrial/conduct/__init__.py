@@ -3,7 +3,8 @@
 Randomizing must start quickly, so the modules that fit models or read tables load on first use.
 """
 
+from adaptrial.conduct.outside.mismatch_error import MismatchError
 from adaptrial.conduct.receipts import Assignment, Receipt, Status, Verification
 from adaptrial.conduct.trial import Trial
 
-__all__ = ["Assignment", "Receipt", "Status", "Trial", "Verification"]
+__all__ = ["Assignment", "MismatchError", "Receipt", "Status", "Trial", "Verification"]

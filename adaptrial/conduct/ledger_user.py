@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from adaptrial.conduct.commands.command import Command
 from adaptrial.conduct.commands.due import Due
+from adaptrial.conduct.commands.wording import with_outside_task
 from adaptrial.conduct.reader import Reader
 from adaptrial.conduct.receipts import Receipt
 from adaptrial.conduct.storage.view import LedgerView
@@ -51,4 +52,6 @@ def listed(names: Iterable[str]) -> list[str]:
 
 def receipt_of(ledger: LedgerView, done: str) -> Receipt:
     due = Due.of(ledger)
-    return Receipt(done, due.describe(), due.look, ledger.last.hash)
+    return Receipt(
+        done, with_outside_task(due.describe(), ledger.state), due.look, ledger.last.hash
+    )

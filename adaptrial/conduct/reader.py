@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from adaptrial.base.errors import MALFORMED, InputError, LedgerError
 from adaptrial.conduct.audit.times import Times, clock_problem, dated
 from adaptrial.conduct.commands.due import Due
+from adaptrial.conduct.commands.wording import with_outside_task
 from adaptrial.conduct.receipts import Status, Verification
 from adaptrial.conduct.storage import store
 from adaptrial.conduct.storage.entries import Entry
@@ -70,7 +71,8 @@ class Reader:
                 withdrawn=index(counts.withdrawn),
                 events=index(counts.events) if by_events else None,
                 looks_held=state.looks_done,
-                schedule=due.describe(),
+                schedule=with_outside_task(due.describe(), state),
+                issue_due=state.is_issue_due,
                 look_due=due.look,
                 ended=state.has_ended,
                 entries=ledger.last.number,

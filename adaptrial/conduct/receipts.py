@@ -148,6 +148,8 @@ class Status(_Plain):
         On whatever would refuse the next command.
     endpoints : mapping of str to mapping
         For each further endpoint, by its name: its `outcomes`, and those that are `awaited`.
+    issue_due : bool
+        Whether another system randomizes, and needs a new list or new probabilities.
 
     Examples
     --------
@@ -174,6 +176,7 @@ class Status(_Plain):
     head: str
     notes: tuple[str, ...] = ()
     endpoints: Mapping[str, Mapping[str, int]] = field(default_factory=dict, hash=False)
+    issue_due: bool = False
 
     kind = "Status"
 
@@ -252,6 +255,7 @@ class Verification(Result):
             return [f"FAILED{f' at entry {self.entry:,}' if self.entry else ''}: {self.problem}."]
         kinds = (("randomize", "assignment"), ("look", "look"), ("update", "update"))
         later = [(kind, noun) for kind, noun in _OCCASIONAL.items() if kind in self.counts]
+        later += [("import", "imported assignment")] if "import" in self.counts else []
         again = listing(counted(self.counts.get(kind, 0), noun) for kind, noun in (*kinds, *later))
         return [
             f"Verified: the chain is whole to entry {sum(self.counts.values()):,}, and each entry "

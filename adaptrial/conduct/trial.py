@@ -16,6 +16,7 @@ from adaptrial.conduct.intake.assigning import Assigned, assign, assign_later_st
 from adaptrial.conduct.intake.new_participants import covariates_of, name_of
 from adaptrial.conduct.ledger_user import LedgerUser, listed, receipt_of
 from adaptrial.conduct.monitoring import Monitoring
+from adaptrial.conduct.outside.commands import OutsideCommands
 from adaptrial.conduct.reader import Where
 from adaptrial.conduct.receipts import Assignment, Receipt
 from adaptrial.conduct.storage import store
@@ -36,7 +37,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, init=False)
-class Trial(Monitoring, LedgerUser):
+class Trial(Monitoring, OutsideCommands, LedgerUser):
     """A running trial's ledger: its protocol, and every assignment, outcome and decision.
 
     Each command opens the file anew, so processes and threads may use it at once. A command that is

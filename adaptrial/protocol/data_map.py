@@ -43,6 +43,8 @@ def outcome_roles(outcome: Outcome) -> list[str]:
 
 
 COUNT_ROLES = ("batch", "n", "events")  # of a file with counts in place of rows
+# Of another system's assignments, for a ledger to import.
+RANDOMIZATION_NUMBER, ALLOCATION_VERSION = "randomization_number", "allocation_version"
 
 
 def propensity_column(arm: str) -> str:
@@ -191,7 +193,8 @@ class DataMap(Spec):
         """The file's name for every column that has a meaning."""
         known = [*roles(outcome), *COUNT_ROLES, *map(propensity_column, arms), *covariates]
         optional = ["withdrawn", *outcome.follow_up.optional_roles]
-        optional += [role for role in DISPOSITION_COLUMNS if role in (self.columns or ())]
+        if_mapped = (*DISPOSITION_COLUMNS, RANDOMIZATION_NUMBER, ALLOCATION_VERSION)
+        optional += [role for role in if_mapped if role in (self.columns or ())]
         known += [role for role in optional if role not in map(key, covariates)]
         _check_outcome_map(self, outcome, known)
         check_names("arms", self.arms or {}, arms, "arm")

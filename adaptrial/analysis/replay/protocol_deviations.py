@@ -242,7 +242,7 @@ def implausible_arms(replay: Replay) -> list[str]:
     return [
         names[k]
         for k, own in enumerate(probabilities)
-        if _departs_from(participants.arm == k, own, len(names))
+        if departs_from(participants.arm == k, own, len(names))
     ]
 
 
@@ -250,10 +250,10 @@ def allocation_shifts(replay: Replay) -> bool:
     """Whether the assignments are unlike those at any constant probabilities."""
     arms = len(replay.protocol.arms)
     each = (replay.participants.arm == index for index in range(arms))
-    return any(_departs_from(on_arm, np.full(len(on_arm), on_arm.mean()), arms) for on_arm in each)
+    return any(departs_from(on_arm, np.full(len(on_arm), on_arm.mean()), arms) for on_arm in each)
 
 
-def _departs_from(on_arm: Mask, probability: Floats, arms: int) -> bool:
+def departs_from(on_arm: Mask, probability: Floats, arms: int) -> bool:
     """Freedman's inequality, on an arm's running excess of assignments over its propensities."""
     excess = np.cumsum((on_arm - probability) * (probability > 0))
     variance = np.cumsum(probability * (1 - probability))

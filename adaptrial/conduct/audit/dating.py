@@ -126,8 +126,9 @@ class _AssessmentDating(Dating):
         return self._is_stated("observed")
 
     def for_table(self) -> Dates:
-        """The entries' numbers are enough."""
-        enrolled = np.array([p.assignment_entry for p in self.participants], float)
+        """The entries' numbers are enough. One who was imported late has that of the next."""
+        entries = np.array([p.assignment_entry for p in self.participants], float)
+        enrolled = np.minimum.accumulate(entries[::-1])[::-1]
         return Dates(enrolled, np.array([p.outcome_entry for p in self.participants], float))
 
     def cut(self, participants: Participants, rows: list[int], as_of: AsOf) -> Participants:

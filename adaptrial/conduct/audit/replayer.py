@@ -15,6 +15,7 @@ from adaptrial.analysis.replay.recorded import (
 )
 from adaptrial.analysis.replay.timeline import Timeline
 from adaptrial.analysis.replay.trial import LedgerRecord, Replay
+from adaptrial.base.arrays import Integers
 from adaptrial.base.errors import LedgerError
 from adaptrial.base.prose import counted
 from adaptrial.conduct.audit.dating import Datings
@@ -59,6 +60,27 @@ from adaptrial.models.rows import ObservedData, Rows
 class LedgerReplay(Replay):
     at_last_look: Participants | None = None  # with every endpoint
     counts_at: Mapping[Event, Counts] = field(default_factory=dict)
+    # The rows of those whom the last look saw, if others have been imported in among them.
+    seen_rows: Integers | None = None
+
+    def limited_to(self, event: Event) -> Replay:
+        if self.seen_rows is None or self.whole is not None:
+            return super().limited_to(event)
+        record = replace(self.allocation, period=self.allocation.period[:, self.seen_rows])
+        seen = replace(
+            self,
+            participants=self.participants.take(self.seen_rows),
+            allocation=record,
+            changes=self._changes_at_last_look,
+            seen_rows=None,
+        )
+        return seen.limited_to(event)
+
+    @property
+    def _changes_at_last_look(self) -> Sequence[int]:
+        if self.seen_rows is None:
+            return self.changes
+        return np.searchsorted(np.sort(self.seen_rows), self.changes).tolist()
 
     def rows_at(self, event: Event) -> Rows:
         return self._rows_at(event, self.endpoint)
@@ -67,7 +89,9 @@ class LedgerReplay(Replay):
         """Only the latest look is ever asked for."""
         assert self.at_last_look is not None
         protocol = (self.whole or self).looks[-1].protocol.for_endpoint(endpoint)
-        return all_rows(protocol, self.at_last_look.for_endpoint(endpoint), self.changes)
+        return all_rows(
+            protocol, self.at_last_look.for_endpoint(endpoint), self._changes_at_last_look
+        )
 
     def _timeline_for(self, endpoint: str) -> Timeline:
         """By the ledger's counts at the time."""
@@ -89,13 +113,15 @@ class LedgerReplayer:
     ledger: InMemoryView = field(init=False)
     head: str = ""  # of the last entry that it rests on
     allocations: list[list[float]] = field(default_factory=list)
-    period: list[int] = field(default_factory=list)
+    period: list[int] = field(default_factory=list)  # of each assignment, in order of entries
+    version_periods: dict[int, int] = field(default_factory=dict)  # for another system's
     probabilities: list[list[float]] = field(default_factory=list)  # where each has their own
     events: list[Event] = field(default_factory=list)
     counts_at: dict[Event, Counts] = field(default_factory=dict)
     steps: list[Step] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
     at_last_look: Participants | None = None
+    seen_at_last_look: list[str] = field(default_factory=list)  # the identities of those
     current_look: int | None = None  # the latest, if nothing that matters has happened since
     is_off_plan: bool = False  # so that it could end otherwise than by its rules
     has_closed_arm: bool = False  # by hand, which leaves the other arms' rules as they were
@@ -153,6 +179,7 @@ class LedgerReplayer:
     def add_look(self, entry: Entry, event: Event) -> None:
         assert event.look is not None
         self.add_event(event)
+        self.seen_at_last_look = list(self.ledger.participants)
         self.disclosures.add_results(entry, "look")
         self.look_times[event.look], self.current_look = self.times.text(entry.number), event.look
 
@@ -176,6 +203,19 @@ class LedgerReplayer:
             self.entered_late.append(identity)
             if then is None:
                 self._add_late_assignment(now.name, assignments[now.assignment_entry])
+        self._add_late_versions(later)
+
+    def _add_late_versions(self, later: Sequence[Part]) -> None:
+        """Those that were issued after the date, for the assignments that were made before it."""
+        ledger = self.ledger
+        for part in later:
+            if isinstance(part, Entry) and part.kind == "issue":
+                ledger.add_issue(part)
+        late = (ledger.participants[identity].outside for identity in self.entered_late)
+        for version in sorted({own.version for own in late if own} - self.version_periods.keys()):
+            self.version_periods[version] = len(self.allocations)
+            self.allocations.append(ledger.issues[version].allocation)
+        ledger.rearrange()
 
     def _add_late_assignment(self, name: str, result: JsonObject) -> None:
         design = self.ledger.state.design
@@ -188,6 +228,7 @@ class LedgerReplayer:
         if not design.is_covariate_adjusted and probabilities != self.allocations[-1]:
             self.allocations.append(probabilities)
         self.add_assignments([result])
+        self.ledger.assignments.append(result)
 
     def within(self, cut: CutView) -> "LedgerReplayer":
         """With only the participants and values of a data cut."""
@@ -201,11 +242,14 @@ class LedgerReplayer:
         found.remarks, found.look_times = [*self.remarks], dict(self.look_times)
         found.steps = [replace(step, event=clipped(step.event)) for step in self.steps]
         found.counts_at = {clipped(event): own for event, own in self.counts_at.items()}
-        found.period = [self.period[row] for row in cut.rows]
+        period, by_entry = self._periods(), lambda row: cut.everyone[row].assignment_entry
+        found.period = period[sorted(cut.rows, key=by_entry)].tolist()
         found.probabilities = self.probabilities and [self.probabilities[r] for r in cut.rows]
         found.events = list(map(clipped, before_cut(self.events, steps.event_of(cut, None))))
         if (earlier := self.at_last_look) is not None:
-            found.at_last_look = earlier.take(np.array([r for r in cut.rows if r < len(earlier)]))
+            rows = [row for row, each in enumerate(self.seen_at_last_look) if cut.participant(each)]
+            found.at_last_look = earlier.take(np.array(rows))
+            found.seen_at_last_look = [self.seen_at_last_look[row] for row in rows]
         return found
 
     def dating(self) -> Datings:
@@ -223,8 +267,24 @@ class LedgerReplayer:
             later = np.ones((len(participants), stages))
             for row, participant in zip(later, participants, strict=True):
                 row[: participant.later_stages_passed] = participant.later_probabilities
-        period = np.array(self.period, int)
-        return AllocationRecord.of_one_trial(by_period, period, by_participant, later)
+        return AllocationRecord.of_one_trial(by_period, self._periods(), by_participant, later)
+
+    def _periods(self) -> Integers:
+        """Whoever was imported has that of their version, and not that of their entry."""
+        period, participants = np.array(self.period, int), self.ledger.participants.values()
+        if not self.version_periods:
+            return period
+        period = period[np.argsort(np.argsort([each.assignment_entry for each in participants]))]
+        for row, participant in enumerate(participants):
+            if participant.outside:
+                period[row] = self.version_periods[participant.outside.version]
+        return period
+
+    def _seen_rows(self) -> Integers | None:
+        if not (self.version_periods and self.seen_at_last_look):
+            return None
+        rows = {identity: row for row, identity in enumerate(self.ledger.participants)}
+        return np.array([rows[identity] for identity in self.seen_at_last_look])
 
     def participants(self) -> Participants:
         ledger, dating, record = self.ledger, self.dating(), self.allocation_record()
@@ -274,6 +334,7 @@ class LedgerReplayer:
             ),
             at_last_look=self.at_last_look,
             counts_at=self.counts_at,
+            seen_rows=self._seen_rows(),
         )
 
     def ledger_record(self) -> LedgerRecord:

@@ -117,10 +117,10 @@ def _trusted(stated: Sequence[datetime]) -> list[int]:
     """
     limit = stated[-1] + SLACK if stated and stated[-1] >= stated[0] else None
     candidates = [index for index, time in enumerate(stated) if limit is None or time <= limit]
-    return [candidates[each] for each in _longest_rising([stated[index] for index in candidates])]
+    return [candidates[each] for each in longest_rising([stated[index] for index in candidates])]
 
 
-def _longest_rising(values: Sequence[datetime]) -> list[int]:
+def longest_rising(values: Sequence[datetime] | Sequence[float]) -> list[int]:
     """The indexes of a longest subsequence that never falls, by patience sorting."""
     ends: list[int] = []  # of the best subsequence of each length
     before: list[int | None] = []

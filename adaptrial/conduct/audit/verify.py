@@ -73,6 +73,7 @@ class _Checker:
     def __init__(self, key: Key | None, head: str | None, model: OwnFunction) -> None:
         self.key, self.head = key, head
         self.ledger, self.counts = InMemoryView(model=model), Counter[str]()
+        self.ledger.key = key
         self.last: Row | None = None
         self.lost_at: int | None = None  # the recovery that names the head as lost
 

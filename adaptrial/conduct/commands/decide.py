@@ -121,7 +121,10 @@ class Decide(Command[None]):
         """A stage of a combination test ends at the cut, and not here."""
         cut, recommended = _pending(ledger)
         if cut.look:
-            ledger.randomized_at_look[cut.look - 1] = recommended.reach
+            # Others may have been imported in among those whom the recommendation counted.
+            places = enumerate(ledger.participants.values(), start=1)
+            known = [n for n, each in places if each.assignment_entry < (cut.recommendation or 0)]
+            ledger.randomized_at_look[cut.look - 1] = known[recommended.reach - 1]
             ledger.seen_in_cuts |= set(recommended.with_outcomes or ())
 
     def replay(self, entry: Entry, replayer: "LedgerReplayer") -> None:
@@ -192,7 +195,10 @@ def _after_departures(
         allocation = view.protocol.allocator.carried_over(
             weights, status.open, status.control, set_at
         )
-    state = state._replace(restriction=ledger.state.restriction, allocation=ledger.state.allocation)
+    now = ledger.state
+    state = state._replace(
+        restriction=now.restriction, allocation=now.allocation, outside=now.outside
+    )
     entry, is_look = ledger.last.number + 1, recommended.state is not None
     return put_in_force(state, view.protocol, entry, status, allocation, is_update=is_look)
 

@@ -35,9 +35,13 @@ KINDS = {
     "backup": ("access", "Backup"),
     "recover": ("recover", "Recover"),
     "redate": ("redate", "Redate"),
+    "issue": ("issue", "IssueAllocation"),
+    "retire": ("issue", "Retire"),
+    "import": ("imports", "Import"),
+    "reconcile": ("imports", "Reconcile"),
 }
 # Each alters one participant, sets no state and has no `replay`, so it is read in a stretch.
-ROUTINE = frozenset(("randomize", "advance", "record", "withdraw"))
+ROUTINE = frozenset(("randomize", "import", "advance", "record", "withdraw"))
 
 
 @cache

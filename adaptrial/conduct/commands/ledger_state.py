@@ -14,6 +14,7 @@ from adaptrial.base.arrays import Floats, Mask
 from adaptrial.base.codes import Codebook
 from adaptrial.base.errors import LedgerError
 from adaptrial.base.prose import listing, suggestion
+from adaptrial.base.restricted_draw import ROUNDING
 from adaptrial.conduct.commands.command import UnblindingRefusal
 from adaptrial.conduct.commands.due import update_counts
 from adaptrial.conduct.storage.formats import Codes
@@ -96,6 +97,31 @@ def put_in_force(
 
     It `is_update` if it has applied the allocation rule to the data.
     """
+    after = _with_allocation(state, protocol, entry, status, allocation, is_update)
+    if state.outside is None:
+        return after
+    # Whether an adaptive update has moved the probabilities would tell of the outcomes.
+    rule = protocol.allocation
+    may_have_adapted = is_update and rule.adaptive and state.allocation_set_at >= rule.burn_in
+    if may_have_adapted or not _allocates_alike(state, after):
+        return after._replace(outside=state.outside._replace(is_outdated=True))
+    return after
+
+
+def _allocates_alike(before: LedgerState, after: LedgerState) -> bool:
+    old, new = before.allocation, after.allocation
+    is_same = len(old) == len(new) and np.allclose(old, new, rtol=0, atol=ROUNDING)
+    return is_same and before.restriction == after.restriction
+
+
+def _with_allocation(
+    state: LedgerState,
+    protocol: Protocol,
+    entry: int,
+    status: TrialStatus,
+    allocation: Floats,
+    is_update: bool,
+) -> LedgerState:
     before, set_at = state, state.allocation_set_at
     state = state._replace(status=stored_status(status), allocation=allocation[0].tolist())
     if not allocation.any():

@@ -102,6 +102,12 @@ def _check_enrolling(ledger: LedgerView) -> None:
             f"look {look} stopped enrollment, so nobody more is randomized. Go on recording "
             "outcomes until the last look."
         )
+    if state.outside:
+        raise LedgerError(
+            "another system randomizes this trial, and may have assigned this participant already. "
+            "Import its assignments (adaptrial trial import). To randomize here again, stop that "
+            "system first, and say so (adaptrial trial retire)."
+        )
     if counts.randomized >= state.design.size:
         raise LedgerError(
             f"the trial is full, with {state.design.size:,}. More would need an amendment."

@@ -29,36 +29,39 @@ def draw_restricted(
     assert plan is not None
     if plan.probability is not None:
         return _by_minimization(ledger, plan, plan.probability, levels, draw)
-    kind = _in_quantile_block if plan.by_quantile else _in_block
-    return kind(ledger, plan, levels, allocation, draw)
+    # An open arm that has no part in the allocation is one that the participant may not get.
+    arms = (
+        ()
+        if plan.by_quantile
+        else zip(ledger.state.design.arms, plan.places[0], allocation, strict=True)
+    )
+    excluded = [f"not eligible for {arm}" for arm, places, own in arms if places and not own > 0]
+    stratum = json.dumps([*levels, *excluded])
+    return draw_in_block(plan, stratum, ledger.block(stratum), allocation, draw)
 
 
-def _in_block(
-    ledger: LedgerView,
+def draw_in_block(
     plan: RestrictionPlan,
-    levels: list[str],
+    stratum: str,
+    latest: Block | None,
     allocation: list[float],
     draw: DrawFor,
 ) -> Drawn:
-    """An open arm that has no part in the `allocation` is one that the participant may not get."""
-    eligible = [own > 0 for own in allocation]
-    arms = zip(ledger.state.design.arms, plan.places[0], eligible, strict=True)
-    excluded = [f"not eligible for {arm}" for arm, places, may in arms if places and not may]
-    block = _block(ledger, plan, [*levels, *excluded], eligible, draw)
-    total = sum(block.remaining)
-    probabilities = [places / total for places in block.remaining]
+    """In the stratum's `latest` block if that is unfinished, or else in a new one."""
+    if not (latest and latest.plan_entry == plan.entry and any(latest.remaining)):
+        places = plan.places[size_index := draw("size", [1.0] * len(plan.places))]
+        eligible = [True] * len(places) if plan.by_quantile else [own > 0 for own in allocation]
+        begin_block(remaining := [0] * len(places), places, eligible)
+        latest = Block(stratum, plan.entry, size_index, remaining)
+    if plan.by_quantile:
+        return _in_quantile_block(latest, allocation, draw)
+    total = sum(latest.remaining)
+    probabilities = [places / total for places in latest.remaining]
     arm = draw("arm", probabilities)
-    return Drawn(arm, probabilities, block=_without(block, arm))
+    return Drawn(arm, probabilities, block=_without(latest, arm))
 
 
-def _in_quantile_block(
-    ledger: LedgerView,
-    plan: RestrictionPlan,
-    levels: list[str],
-    allocation: list[float],
-    draw: DrawFor,
-) -> Drawn:
-    block = _block(ledger, plan, levels, None, draw)
+def _in_quantile_block(block: Block, allocation: list[float], draw: DrawFor) -> Drawn:
     joint, total = [], sum(block.remaining)
     for place, is_left in enumerate(block.remaining):
         arms_at_place(shares := [0.0] * len(allocation), allocation, place, len(block.remaining))
@@ -93,22 +96,6 @@ def _arm_and_place(joint: list[list[float]], draw: DrawFor) -> tuple[int, list[f
     probabilities = list(map(math.fsum, by_arm))  # which rounds alike in every version of Python
     arm = draw("arm", probabilities)
     return arm, probabilities, draw("place", by_arm[arm])
-
-
-def _block(
-    ledger: LedgerView,
-    plan: RestrictionPlan,
-    labels: list[str],
-    eligible: list[bool] | None,
-    draw: DrawFor,
-) -> Block:
-    """The stratum's block before this draw: its unfinished one, or else a new one."""
-    latest = ledger.block(stratum := json.dumps(labels))
-    if latest and latest.plan_entry == plan.entry and any(latest.remaining):
-        return latest
-    places = plan.places[size_index := draw("size", [1.0] * len(plan.places))]
-    begin_block(remaining := [0] * len(places), places, eligible or [True] * len(places))
-    return Block(stratum, plan.entry, size_index, remaining)
 
 
 def _without(block: Block, index: int) -> Block:

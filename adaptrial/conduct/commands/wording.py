@@ -21,3 +21,14 @@ def by_arm(arms: Iterable[str], probabilities: Iterable[float]) -> str:
 
 def protocol_version(state: LedgerState) -> str:
     return f"protocol version {state.design.version}, fingerprint {state.design.fingerprint}"
+
+
+def with_outside_task(schedule: str, state: LedgerState) -> str:
+    """With anything that is to be done for another system that randomizes."""
+    if state.outside is None or not state.outside.is_outdated:
+        return schedule
+    if not state.is_enrolling:
+        return f"{schedule} Stop randomization in the other system."
+    if state.outside.is_list:
+        return f"{schedule} Issue a new list to the other system: adaptrial trial list"
+    return f"{schedule} Issue new probabilities to the other system: adaptrial trial allocation"

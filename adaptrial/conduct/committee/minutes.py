@@ -82,6 +82,7 @@ class Minutes:
         self._add_look(replayer)
         if cut and result.looked:
             replayer.at_last_look = cut.in_their_places()
+            replayer.seen_at_last_look = [each.identity for each in cut.everyone[: cut.reach]]
             replayer.is_redesigned |= not cut.follows_entries
             if result.looked.cut.hash != participants_of(replayer.ledger).hash:
                 replayer.current_look = None
@@ -96,7 +97,8 @@ class Minutes:
         found = replayer.within(cut)
         found.cut_date = self.date
         self._add_look(found)
-        found.at_last_look = participants_of(cut) if result.looked else found.at_last_look
+        if result.looked:
+            found.at_last_look, found.seen_at_last_look = participants_of(cut), [*cut.participants]
         found.allocations = [*found.allocations, cut.state.allocation]
         return found
 

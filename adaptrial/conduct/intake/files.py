@@ -53,9 +53,9 @@ def read_new_participants(ledger: StoredView, data: Data) -> list[tuple[str, Val
     table = read_table(data, protocol, ("participant", *protocol.covariates))
     require(table, protocol, ["participant"])
     respell(table, protocol)
-    names = _names(table, ledger)
+    names = participant_names(table, ledger)
     participants = _participants_named(ledger, names)
-    columns = _baseline(table, ledger) | read_dates(table, ledger, protocol, participants)
+    columns = baseline_values(table, ledger) | read_dates(table, ledger, protocol, participants)
     table.raise_problems()
     # A value that is left empty may be recorded later.
     return list(zip(names, _by_row(columns, len(names), keeps_blanks=False), strict=True))
@@ -84,7 +84,7 @@ def read_changes(
     require(table, protocol, ["participant", *needed_columns(table, protocol, present)])
     as_written = table.with_columns(dict(table.columns))
     respell(table, protocol)
-    names, baseline = _names(table, ledger), _baseline(table, ledger)
+    names, baseline = participant_names(table, ledger), baseline_values(table, ledger)
     participants = _participants_named(ledger, names)
     has_left = (read_withdrawn(table, protocol) or (None,))[0]
     excused = np.array([bool(each and each.withdrawn) for each in participants], bool)
@@ -199,7 +199,7 @@ def _is_news(ledger: LedgerView, name: str, recorded: object, value: object) -> 
     return changes_form or not is_same(ledger, name, recorded, value)
 
 
-def _names(table: Table, ledger: LedgerView) -> list[str]:
+def participant_names(table: Table, ledger: LedgerView) -> list[str]:
     codes, spelled = cells.texts(table, "participant")
     cells.check_free_text(table, "participant", codes, spelled)
     names = [name.removeprefix("'") for name in spelled[codes]]
@@ -266,7 +266,7 @@ def _check_steps(table: Table, protocol: Protocol, participants: list[Participan
             table.complain(variable.name, np.array(differs, bool), problem)
 
 
-def _baseline(table: Table, ledger: LedgerView) -> dict[str, list[Value]]:
+def baseline_values(table: Table, ledger: LedgerView) -> dict[str, list[Value]]:
     """The covariates, and the columns that only describe or define analysis sets."""
     protocol = ledger.protocol
     flags = read_flags(table, protocol).items()

@@ -35,7 +35,7 @@ ADDITIONS = {
             "given.only_events",
         )
     ),
-    4: Additions(fields=("regime.committee",)),
+    4: Additions(fields=("regime.committee",), kinds=("issue",)),
 }
 
 

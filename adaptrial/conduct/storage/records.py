@@ -62,6 +62,20 @@ class EndpointRecord(NamedTuple):
     outcome_entry: Annotated[int | None, Stored("known_at")]
 
 
+class OutsideAssignment(NamedTuple):
+    """How another system assigned a participant."""
+
+    version: int  # of the allocation, as in `issues.py`
+    since: int  # as in that version
+    time: str
+    levels: Values  # on the strata, as that system had them
+    stratum: Annotated[int | None, OPTIONAL]  # in the list; it and the slot are counted from 1
+    slot: Annotated[int | None, OPTIONAL]
+    number: Annotated[str | None, OPTIONAL]  # this and the next as the system reported them
+    stated_version: Annotated[int | None, OPTIONAL]
+    mismatches: Annotated[list[str] | None, OPTIONAL]  # the kinds that were accepted
+
+
 class Participant(NamedTuple):
     identity: Annotated[str, Stored("id")]  # what all the spellings of the name share
     name: str
@@ -76,6 +90,7 @@ class Participant(NamedTuple):
     policy: Annotated[StoredPolicy, Stored(only_with="later_probabilities")] = None
     later_probabilities: Annotated[list[float] | None, Stored("later", optional=True)] = None
     further: Annotated[dict[str, EndpointRecord] | None, Stored("endpoints", optional=True)] = None
+    outside: Annotated[OutsideAssignment | None, OPTIONAL] = None
 
     @property
     def later_stages_passed(self) -> int:
@@ -236,6 +251,15 @@ class Committee(NamedTuple):
     latest: Annotated[str | None, OPTIONAL] = None  # the date of the latest look's cut
 
 
+class Outside(NamedTuple):
+    """The latest version of the allocation that was issued to another system."""
+
+    version: int
+    since: int  # the entry at which randomization left the ledger
+    is_list: Annotated[bool, Stored("list")]
+    is_outdated: Annotated[bool, Stored("outdated")]
+
+
 class LedgerState(NamedTuple):
     """What is in force from one decision to the next."""
 
@@ -265,6 +289,7 @@ class LedgerState(NamedTuple):
     further_contrasts: Annotated[dict[str, StoredInformation] | None, OPTIONAL] = None
     hypotheses: Annotated[StoredHypotheses | None, OPTIONAL] = None
     committee: Annotated[Committee | None, OPTIONAL] = None
+    outside: Annotated[Outside | None, OPTIONAL] = None
 
     @property
     def frozen_cut(self) -> FrozenCut | None:
@@ -273,3 +298,11 @@ class LedgerState(NamedTuple):
     @property
     def has_ended(self) -> bool:
         return self.next_look is None
+
+    @property
+    def is_enrolling(self) -> bool:
+        return not (self.has_ended or self.status.enrollment_stop)
+
+    @property
+    def is_issue_due(self) -> bool:
+        return bool(self.outside and self.outside.is_outdated and self.is_enrolling)

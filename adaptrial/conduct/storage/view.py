@@ -23,6 +23,7 @@ from adaptrial.conduct.storage.codec import JsonObject
 from adaptrial.conduct.storage.entries import NO_HASH, Entry, Row
 from adaptrial.conduct.storage.failures import Damaged
 from adaptrial.conduct.storage.formats import Codes, codes_of
+from adaptrial.conduct.storage.issues import Issue, RealOrder
 from adaptrial.conduct.storage.keys import Key
 from adaptrial.conduct.storage.records import Block, Counts, LedgerState, Margin, Participant, Value
 from adaptrial.conduct.storage.store import MARGINS, PARTICIPANT, SETS_STATE, STRATUM, Store
@@ -39,6 +40,7 @@ class LedgerView(ABC):
     last: Entry
     state: LedgerState
     model: OwnFunction
+    key: Key | None = None
     is_empty = False  # so that it has neither a last entry nor a state
     now: float | None = None  # in days since 1970, as the next entry is made
 
@@ -138,6 +140,9 @@ class InMemoryView(LedgerView):
         self.at_cut: dict[str, Participant] = {}
         self.cut_view: InMemoryView | None = None
         self.seen_in_cuts: set[str] = set()
+        self.issues: dict[int, Issue] = {}  # to another system, by version
+        self.drawn_lists: dict[str, list[int]] = {}  # so that no stratum's is drawn twice
+        self._real_order = RealOrder()
         self._rows: dict[str, int] = {}
         self._changed: list[str] = []  # the identity of each participant who was added or altered
         self._columns: dict[str, tuple[array[float], int]] = {}  # each as of so many changes
@@ -168,6 +173,10 @@ class InMemoryView(LedgerView):
         if entry.kind == "look":
             self.latest_look_entry = entry.number
             self.randomized_at_look[entry.state.looks_done - 1] = content.counts.randomized
+        if entry.kind == "issue":
+            self.add_issue(entry)
+        if entry.kind == "reconcile":
+            self.rearrange()
         if content.block:
             self.blocks[content.block.stratum] = content.block
         for factor, margin in enumerate(content.margins or ()):
@@ -176,16 +185,29 @@ class InMemoryView(LedgerView):
             if content.state.design.protocol_entry == entry.number:
                 self.protocols[entry.number] = entry
             (command := command_in(entry)).remember(entry, self)
-            if not self.is_empty and command.starts_period(self.state, content.state):
+            is_change = not self.is_empty and command.starts_period(self.state, content.state)
+            if is_change and not content.state.is_issue_due:  # or else when that goes live
                 self.changes.append(content.counts.randomized)
             self.is_empty = False
         super().add(entry)
 
     def put(self, participant: Participant) -> None:
         """Add a participant, or replace their earlier version."""
+        if participant.outside:
+            self._real_order.note(self.participants.get(participant.identity), participant)
         self.participants[participant.identity] = participant
         self._rows.setdefault(participant.identity, len(self._rows))
         self._changed.append(participant.identity)
+
+    def add_issue(self, entry: Entry) -> None:
+        issue = Issue.of(entry)
+        self.issues[issue.version] = issue
+
+    def rearrange(self) -> None:
+        """Put those who were imported in the order of their assignments."""
+        for row, participant in self._real_order.restore(self):
+            self._rows[participant.identity] = row
+            self._changed.append(participant.identity)
 
     def column(self, name: str, read: Callable[[Participant], float]) -> "array[float]":
         """A number for each participant. Only those who have changed are read again."""
@@ -328,6 +350,7 @@ class StoredView(LedgerView):
 
     def in_memory(self) -> InMemoryView:
         self._memory = self._memory or InMemoryView(self.history(), self.model)
+        self._memory.key = self.key
         return self._memory
 
     def add(self, entry: Entry) -> None:

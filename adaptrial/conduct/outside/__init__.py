@@ -1,0 +1,1 @@
+"""Randomization in another system: its lists, and the reconciliation of its assignments."""

@@ -1,0 +1,185 @@
+"""The commands of a trial that another system randomizes."""
+
+from collections.abc import Callable, Mapping, Sequence
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from adaptrial.base.files import check_output, drafted, fill
+from adaptrial.conduct.ledger_user import LedgerUser, receipt_of
+from adaptrial.conduct.reader import Where
+from adaptrial.conduct.receipts import Receipt
+from adaptrial.conduct.storage.issues import Issue
+from adaptrial.conduct.storage.view import InMemoryView
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from adaptrial.conduct.outside.issuing import Request
+    from adaptrial.data.parsing.table import Source
+
+
+class OutsideCommands(LedgerUser):
+    def write_allocation(
+        self,
+        path: Where,
+        *,
+        used_from: str | date | None = None,
+        version: int | None = None,
+        reason: str | None = None,
+        overwrite: bool = False,
+    ) -> Receipt:
+        """Write the allocation probabilities in force, for another system to randomize by.
+
+        If they have changed, this issues a new version. From the first, `randomize` is refused. It
+        unblinds, and is logged.
+
+        Parameters
+        ----------
+        path : str or path
+            A CSV file, which only its owner can read.
+        used_from : str or date, optional
+            When the other system begins, or began, to use this version. By default now.
+        version : int, optional
+            An earlier version, to write again or to give another `used_from`.
+        reason : str, optional
+            Why, if that changes the version of anyone who has been imported.
+        overwrite : bool, default False
+            Whether to replace the file.
+
+        Returns
+        -------
+        Receipt
+        """
+        from adaptrial.conduct.outside.issuing import Request
+        from adaptrial.conduct.outside.tables import allocation_table
+
+        request = Request(None, used_from, version, reason)
+        return self._issue(request, Path(path), allocation_table, overwrite)
+
+    def write_list(
+        self,
+        path: Where,
+        *,
+        size: int,
+        after: int = 0,
+        used_from: str | date | None = None,
+        levels: Mapping[str, Sequence[str]] | None = None,
+        groups: Mapping[str, int] | None = None,
+        classic: bool = False,
+        version: int | None = None,
+        reason: str | None = None,
+        overwrite: bool = False,
+    ) -> Receipt:
+        """Write a concealed randomization list by stratum, as a REDCap allocation table.
+
+        If the allocation has changed, this issues a new version. Otherwise it writes the same rows
+        again, or extends them. From the first, `randomize` is refused. It unblinds, and is logged.
+
+        Parameters
+        ----------
+        path : str or path
+            A CSV file, which only its owner can read.
+        size : int
+            The number of slots in each stratum.
+        after : int, default 0
+            Leave out so many slots of each stratum, which the other system has already.
+        used_from : str or date, optional
+            When the other system begins, or began, to use this version. By default now.
+        levels : mapping of str to sequence of str, optional
+            The levels of each stratification factor, if the protocol does not list them.
+        groups : mapping of str to int, optional
+            REDCap's number for each data access group, by its level.
+        classic : bool, default False
+            Name the arm's column as `[data]` does, and write no randomization numbers.
+        version : int, optional
+            An earlier version, to write again, to extend, or to give another `used_from`.
+        reason : str, optional
+            Why, if that changes the version of anyone who has been imported.
+        overwrite : bool, default False
+            Whether to replace the file.
+
+        Returns
+        -------
+        Receipt
+        """
+        from adaptrial.conduct.outside.issuing import ListRequest, Request, check_count
+        from adaptrial.conduct.outside.tables import list_table
+
+        def table(ledger: InMemoryView, issue: Issue) -> "pd.DataFrame":
+            check_count("after", after, 0, size - 1)
+            return list_table(ledger, issue, range(after + 1, size + 1), classic=classic)
+
+        request = Request(ListRequest(size, levels or {}, groups or {}), used_from, version, reason)
+        return self._issue(request, Path(path), table, overwrite)
+
+    def _issue(
+        self,
+        request: "Request",
+        path: Path,
+        table: "Callable[[InMemoryView, Issue], pd.DataFrame]",
+        overwrite: bool,
+    ) -> Receipt:
+        """No arm reaches the disk before its entry has."""
+        from adaptrial.data.export import to_csv
+
+        check_output(path, [".csv"], [], overwrite)
+        with drafted(path, overwrite=overwrite, private=True) as draft:
+            draft.chmod(0o600)  # whatever a file that it replaces had
+            with self._named(), self._writing() as writer:
+                issue, more = request.carry_out(writer)
+                text = to_csv(table(writer.ledger.in_memory(), issue))
+            fill(draft, text.encode())
+        done = f"Wrote {path}: version {issue.version}, in use from {issue.used_from}.{more}"
+        if issue.restriction and not issue.listed:
+            method = "minimization" if issue.restriction.probability else "blocks"
+            done += f" The other system has to apply the protocol's {method}."
+        if request.used_from is None and issue.entry == writer.ledger.last.number:
+            done += (
+                " If it goes live at another time, state that: "
+                f"--version {issue.version} --used-from TIME."
+            )
+        return receipt_of(writer.ledger, done)
+
+    def import_assignments(self, data: "Source", *, reason: str | None = None) -> Receipt:
+        """Import the assignments that another system made, and reconcile them with what it had.
+
+        Those that the ledger contains already are passed over, so a cumulative export may be
+        imported again and again. The arms are checked, so this is logged.
+
+        Parameters
+        ----------
+        data : pandas.DataFrame, str or path
+            With `participant`, `arm`, the date or time as `enrolled`, and the strata. It may have
+            covariates, `randomization_number` and `allocation_version`. Rows come in any order.
+        reason : str, optional
+            Why any mismatches are accepted. Without it they raise `MismatchError`, which lists them
+            all, and nothing is imported.
+
+        Returns
+        -------
+        Receipt
+        """
+        from adaptrial.conduct.outside.importing import import_assignments
+
+        with self._writing() as writer:
+            done = import_assignments(writer, data, reason)
+        return receipt_of(writer.ledger, done)
+
+    def retire(self, *, reason: str) -> Receipt:
+        """Record that the other system assigns nobody more, so that `randomize` works again.
+
+        Import all its assignments first.
+
+        Parameters
+        ----------
+        reason : str
+            Why, for the audit trail.
+
+        Returns
+        -------
+        Receipt
+        """
+        from adaptrial.conduct.commands.issue import Retire
+
+        return self._add(Retire(reason), "The ledger randomizes again.")

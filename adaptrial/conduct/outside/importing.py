@@ -1,0 +1,68 @@
+"""Entering another system's assignments, or refusing them with every mismatch."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from adaptrial.base.document import Table
+from adaptrial.base.errors import LedgerError
+from adaptrial.base.prose import counted, listing
+from adaptrial.base.terminal import as_text
+from adaptrial.conduct.commands.imports import Mismatch, Reconcile, counted_mismatches
+from adaptrial.conduct.outside.mismatch_error import MismatchError
+from adaptrial.conduct.outside.reading import Export, read_export
+from adaptrial.conduct.outside.reconciling import CLOSED_ARM, reconcile
+from adaptrial.conduct.storage.writer import Writer
+
+if TYPE_CHECKING:
+    from adaptrial.data.parsing.table import Source
+
+
+def import_assignments(writer: Writer, data: "Source", reason: str | None) -> str:
+    """Returns what was done, in words."""
+    ledger = writer.ledger.in_memory()
+    if not ledger.issues:
+        raise LedgerError(
+            f"{writer.ledger.name}: has issued nothing to another system, so the allocation "
+            "probabilities of these assignments are not known. First run adaptrial trial list or "
+            "adaptrial trial allocation, with the date from which it was used (--used-from)."
+        )
+    export = read_export(ledger, data, lambda n: writer.disclose("import", n, even_if_refused=True))
+    imports, mismatches = reconcile(ledger, export.news)
+    if mismatches and not (reason or "").strip():
+        if any(each.kind == CLOSED_ARM for each in mismatches):
+            writer.disclose_refusal("import", LedgerError("an assignment is to a closed arm."))
+        raise MismatchError(_refusal(writer.ledger.name, mismatches), mismatches)
+    for command in (*export.additions, *imports):
+        writer.add(command)
+    if imports:
+        writer.add(Reconcile(mismatches, reason if mismatches else None, export.file_hash))
+    return _summary(export, mismatches)
+
+
+def _refusal(ledger: str, mismatches: Sequence[Mismatch]) -> str:
+    rows = [[name or "(all)", kind, detail] for name, kind, detail in mismatches]
+    return (
+        f"{ledger}: nothing was imported, as the assignments have "
+        f"{counted_mismatches(len(rows))}.\n\n"
+        f"{as_text([Table(['Participant', 'Mismatch', 'Detail'], rows, labels=3)])}\n\n"
+        "Correct the export if it is wrong. If a version came into use at another time than the "
+        "ledger has, state that (--version N --used-from TIME, on list or allocation). To accept "
+        "what really happened, give a reason (--reason)."
+    )
+
+
+def _summary(export: Export, mismatches: Sequence[Mismatch]) -> str:
+    new = sum(each.held is None for each in export.news)
+    parts = [f"Imported {counted(new, 'new assignment')}."]
+    if updated := len(export.news) - new + len(export.additions):
+        parts.append(f"Updated: {counted(updated, 'participant')}.")
+    if mismatches:
+        parts.append(f"Accepted {counted_mismatches(len(mismatches))}.")
+    if export.unassigned:
+        parts.append(f"Passed over {counted(export.unassigned, 'row')} with no assignment.")
+    if export.differing:
+        parts.append(
+            f"The baseline values of {listing(export.differing, most=6)} differ from the "
+            "ledger's, which stand. To correct those, record them with a reason."
+        )
+    return " ".join(parts)

@@ -1,0 +1,142 @@
+"""Setting the assignments that another system reports against what the ledger issued to it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from adaptrial.analysis.replay.protocol_deviations import departs_from
+from adaptrial.conduct.commands.imports import Import, Mismatch
+from adaptrial.conduct.outside.assignments import Reported
+from adaptrial.conduct.outside.lists import listed_arms
+from adaptrial.conduct.outside.slots import Stratum
+from adaptrial.conduct.outside.versions import Versions
+from adaptrial.conduct.storage.records import OutsideAssignment
+from adaptrial.conduct.storage.view import InMemoryView
+
+CLOSED_ARM = "closed arm"
+
+
+def reconcile(ledger: InMemoryView, new: list[Reported]) -> tuple[list[Import], list[Mismatch]]:
+    """The entries for assignments that are new or have changed, in their real order.
+
+    What was settled for anyone else stands.
+    """
+    arms, changed = ledger.state.design.arms, {each.held.identity for each in new if each.held}
+    settled = [
+        Reported.of(each, arms)
+        for identity, each in ledger.participants.items()
+        if each.outside and identity not in changed
+    ]
+    versions = Versions(ledger)
+    versions.place([each for each in new if not each.version])
+    _check_lists(ledger, versions, settled, new)
+    new = sorted(new, key=lambda each: each.order)
+    _check_numbers(ledger, settled, new)
+    _check_trial(ledger, new)
+    mismatches = [mismatch for each in new for mismatch in each.mismatches]
+    known = set(_implausible(ledger, settled))
+    found = _implausible(ledger, [*settled, *new])
+    mismatches += [found[key] for key in found if key not in known]
+    return [_entry(ledger, each) for each in new], mismatches
+
+
+def _check_lists(
+    ledger: InMemoryView, versions: Versions, settled: list[Reported], new: list[Reported]
+) -> None:
+    strata: dict[tuple[int, int], Stratum] = {}
+
+    def stratum(version: int, index: int) -> Stratum:
+        if (version, index) not in strata:
+            listed = listed_arms(ledger, ledger.issues[version], index)
+            strata[version, index] = Stratum(ledger.state.design.arms, listed)
+        return strata[version, index]
+
+    for each in settled:
+        if each.stratum:
+            stratum(each.version, each.stratum).settled.append(each)
+    for each in new:
+        if each.stratum:
+            stratum(each.version, each.stratum).new.append(each)
+    for (version, _), own in sorted(strata.items()):
+        before = own.new and versions.in_use(own.new[0], versions.starts[version] - 1e-9)
+        if before and before < version and (index := versions.stratum_of(own.new[0], before)):
+            for each in own.hand_back(earlier := stratum(before, index)):
+                each.version, each.stratum = before, index
+                versions.flag_outdated(each, version)
+            earlier.find_slots()
+        own.find_slots()
+    for own in strata.values():
+        own.check()
+
+
+def _check_numbers(ledger: InMemoryView, settled: list[Reported], new: list[Reported]) -> None:
+    """Those that the other system made up, as it had only probabilities."""
+    owners = {each.number: each.name for each in settled}
+    for each in new:
+        is_its_own = each.number and not ledger.issues[each.version].listed
+        if is_its_own and (owner := owners.setdefault(each.number, each.name)) != each.name:
+            each.flag("number used twice", f"{each.number} was {owner}'s")
+
+
+def _check_trial(ledger: InMemoryView, new: list[Reported]) -> None:
+    """By how the trial stands now, as a decision cannot have seen what is imported after it."""
+    state, count = ledger.state, ledger.counts.randomized
+    for each in new:
+        issue, arm = ledger.issues[each.version], state.design.arms[each.arm]
+        has_closed = state.is_enrolling and state.status.arms[each.arm] not in ("active", "new")
+        if not any(issue.allocation[each.arm : each.arm + 1]):
+            detail = f"{arm} has probability 0 in version {each.version}, so this has no weight"
+            each.flag(CLOSED_ARM, detail)
+        elif has_closed and not each.held:
+            each.flag(CLOSED_ARM, f"{arm} closed before this was imported")
+        if each.held:
+            continue
+        if not state.is_enrolling:
+            each.flag("after the end", "Enrollment ended before this was imported")
+        elif not state.outside or state.outside.since != issue.since:
+            each.flag("after the end", f"Version {each.version} was retired before this came")
+        if (count := count + 1) > state.design.size:
+            each.flag("beyond the size", "The trial was full")
+
+
+def _implausible(ledger: InMemoryView, everyone: list[Reported]) -> dict[tuple[int, int], Mismatch]:
+    """By version and arm, among those with no list. Version 0 is all of them together."""
+    arms, found = ledger.state.design.arms, {}
+    offered = {v: each.allocation for v, each in ledger.issues.items() if not each.listed}
+    drawn = sorted((each for each in everyone if each.version in offered), key=lambda e: e.order)
+    assigned, version = (np.array([getattr(e, name) for e in drawn]) for name in ("arm", "version"))
+    by_version = np.zeros((len(ledger.issues) + 1, len(arms)))
+    for own, allocation in offered.items():
+        by_version[own, : len(allocation)] = allocation
+    for own, rows in _subsets(version):
+        for arm, name in enumerate(arms):
+            on_arm, expected = assigned[rows] == arm, by_version[version[rows], arm]
+            if departs_from(on_arm, expected, len(arms) * (len(offered) + 1)):
+                scope = f"Under version {own}" if own else "In all"
+                detail = f"{scope}, {name} got {on_arm.sum():,} of {len(on_arm):,}"
+                detail += f", and {expected.sum():,.0f} were expected"
+                found[own, arm] = Mismatch(None, "implausible counts", detail)
+    return found
+
+
+def _subsets(version: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    present = np.unique(version).tolist()
+    yield from ((own, version == own) for own in present)
+    if len(present) > 1:
+        yield 0, version > 0
+
+
+def _entry(ledger: InMemoryView, each: Reported) -> Import:
+    kinds = dict.fromkeys([*each.accepted, *(mismatch.kind for mismatch in each.mismatches)])
+    assignment = OutsideAssignment(
+        version=each.version,
+        since=ledger.issues[each.version].since,
+        time=each.time,
+        levels=each.levels,
+        stratum=each.stratum,
+        slot=each.slot,
+        number=each.number,
+        stated_version=each.stated_version,
+        mismatches=list(kinds) or None,
+    )
+    return Import(each.name, ledger.state.design.arms[each.arm], assignment, each.values)
