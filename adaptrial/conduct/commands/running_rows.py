@@ -70,7 +70,8 @@ class RunningRows:
         others = [each for each in since if isinstance(each, Entry)]
         if kept and all(entry.kind in KEEP_ROWS for entry in others):
             columns, changes = json.loads(kept.text)
-            changes += [each.content.counts.randomized for each in others if each.kind == "update"]
+            updates = (each for each in others if each.kind == "update")
+            changes += [u.content.counts.randomized for u in updates if not u.state.is_issue_due]
             rows = cls(ledger, columns, participants_in(since).values(), changes)
             if ledger.last.number - kept.number < rows._size * WORTH_KEEPING:
                 return rows
