@@ -70,6 +70,13 @@ def test_a_bare_everyday_word_is_read_only_once_it_is_mapped():
     assert read_participants(mapped(columns={"lost": "lost"}), data).withdrawn.sum() == 1
 
 
+def test_a_heading_in_words_is_not_passed_over_in_silence():
+    (note,) = read_participants(PROTOCOL, people(**{"Withdrew consent": "no"})).notes
+    assert 'withdrew_consent = "Withdrew consent"' in note
+    with pytest.raises(at.DataError, match="Name it forbids_data_use"):
+        read_participants(PROTOCOL, people(**{"Forbids data use": "no"}))
+
+
 def test_a_name_that_the_protocol_uses_keeps_its_meaning():
     data = people(in_error=[0, 0, 1, 0], lost=[1, 0, 0, 1]).rename(columns={"arm": "received"})
     found = read_participants(mapped(columns={"arm": "received"}, baseline=["lost"]), data)
@@ -160,6 +167,7 @@ def test_codes_of_severity_replace_the_grades():
     [
         (ADAE, r"row 3 \(participant P1\).*before enrollment.*TRTEMFL"),
         (ADAE.head(1).assign(USUBJID="P9"), "'P9'.*is not a participant"),
+        (ADAE.drop(columns="AEDECOD"), "no column 'term'"),
         (ADAE.head(1).assign(AEDECOD=""), "is empty"),
         (ADAE.head(1).assign(ASTDT=23440), "is not a date"),
         (DEVIATIONS.assign(major=""), "is empty"),

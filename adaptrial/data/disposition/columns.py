@@ -18,7 +18,8 @@ from adaptrial.base.disposition import (
     Disposition,
     Occurrence,
 )
-from adaptrial.base.prose import listing
+from adaptrial.base.prose import key, listing
+from adaptrial.base.spec import spelled as as_name
 from adaptrial.data.disposition.values import (
     answers_in,
     is_before_enrollment,
@@ -126,6 +127,7 @@ def set_aside_unrelated(table: Table, protocol: Protocol) -> tuple[str, ...]:
         [] if is_ours else [r for r in fitting if read_dated_answers(_silent(table), r)[0].any()]
     )
     names = {role: str(table.columns[role].name) for role in doubtful}
+    names |= _spelled_otherwise(table, protocol)
     for role in unsure:
         if not (is_ours and role in fitting):
             del table.columns[role]
@@ -136,6 +138,17 @@ def set_aside_unrelated(table: Table, protocol: Protocol) -> tuple[str, ...]:
         f"Not read: {listing(map(repr, names.values()))}. If that is about the participants' "
         f"treatment or follow-up, say so in the protocol: [data] columns = {{ {mapping} }}.",
     )
+
+
+def _spelled_otherwise(table: Table, protocol: Protocol) -> dict[str, str]:
+    """Such as "Withdrew consent". A ban on the use of data must not be overlooked."""
+    in_use = set(map(key, protocol.column_names.values()))
+    header = {as_name(name): name for name in table.header if key(name) not in in_use}
+    lacking = (role for role in disposition_columns(protocol) if role not in table.columns)
+    found = {role: header[role] for role in lacking if role in header}
+    if name := found.pop("forbids_data_use", None):
+        table.problems.append(f"column {name!r} would not be read. Name it forbids_data_use.")
+    return found
 
 
 def _has_outcomes(table: Table, protocol: Protocol) -> bool:

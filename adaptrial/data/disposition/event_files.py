@@ -41,7 +41,9 @@ def spellings(protocol: Protocol, kind: str) -> dict[str, list[str]]:
     mapped = map_of(protocol, kind).columns or {}
     usual = {"participant": [protocol.column_names["participant"]]}
     return {
-        role: [mapped[role]] if role in mapped else [*usual.get(role, ()), role, *standard]
+        role: [mapped[role]]
+        if role in mapped
+        else [*usual.get(role, ()), role, role.replace("_", " "), *standard]
         for role, standard in EVENT_COLUMNS[kind].items()
     }
 
@@ -102,6 +104,10 @@ def _kinds(protocol: Protocol, header: Collection[str], is_shared: bool) -> Iter
     for kind, (telling, *_) in REQUIRED.items():
         found = _names_in(protocol, kind, header)
         if telling not in found or found[telling] in in_use:
+            # So that a file whose terms are under another name is refused, and not passed over.
+            others = {found[role] for role in found.keys() - {"participant"}} - in_use
+            if kind == "adverse_events" and len(others) > 2 and not (has_outcomes or is_shared):
+                yield kind
             continue
         is_named = telling in (map_of(protocol, kind).columns or ()) or found[telling] != telling
         if kind == "screening":

@@ -1,7 +1,9 @@
 """The cells of dispositions and events: dates, yes or no, and free text."""
 
 import math
+import re
 import time
+import unicodedata
 
 import numpy as np
 import pandas as pd
@@ -14,6 +16,7 @@ from adaptrial.data.parsing.table import Table
 from adaptrial.models.outcome.coding import YES_OR_NO
 
 LONGEST_TEXT = 500
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _ANSWERS = {**YES_OR_NO, "1": 1, "0": 0}
 
 
@@ -71,8 +74,8 @@ def read_texts(table: Table, role: str) -> list[str | None]:
         return [None] * len(table.rows)
     codes, spelled = cells.texts(table, role)
     cells.check_free_text(table, role, codes, spelled)
-    texts = [" ".join(text.split()) for text in spelled]
-    is_unfit = np.array([len(t) > LONGEST_TEXT or not t.isprintable() for t in texts], bool)
+    texts = [" ".join(unicodedata.normalize("NFC", text).split()) for text in spelled]
+    is_unfit = np.array([len(t) > LONGEST_TEXT or bool(_CONTROL.search(t)) for t in texts], bool)
     table.complain(role, is_unfit[codes], f"must be up to {LONGEST_TEXT} printable characters.")
     labels = category_labels(text for text in texts if not is_missing(text))
     return pd.Series([labels.get(text) for text in texts], dtype=object).iloc[codes].tolist()
