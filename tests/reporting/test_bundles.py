@@ -101,7 +101,7 @@ def test_a_file_that_is_missing_or_added_is_named(members, tmp_path):
     ("content", "message"),
     [
         (b"no zip", "is not a bundle"),
-        (zipped({"manifest.json": b'{"format": 2}'}), "has format 2"),
+        (zipped({"manifest.json": b'{"format": 3}'}), "has format 3"),
         (zipped({"manifest.json": b'{"format": 1}'}), "damaged"),
     ],
 )
