@@ -146,11 +146,11 @@ class SurvivalSummary:
         -------
         bool
         """
-        groups, design = self._data.groups, self._data.design
+        groups = self._data.groups
         if (probabilities := groups.allocation.probabilities) is None:
             return False
         used = probabilities[0, np.unique(groups.cohort[0, self._is_followed])]
-        return bool(np.allclose(used, used[:1])) and design.has_plausible_propensities
+        return bool(np.allclose(used, used[:1])) and self._are_weights_sound
 
     @property
     def notes(self) -> list[str]:
@@ -244,11 +244,16 @@ class SurvivalSummary:
     @property
     def _doubt(self) -> str | None:
         """Why a difference's interval is not valid, if it is not."""
-        design = self._data.design
-        reasons = [each.reason for each in design.objections]
-        if design.adaptive and not design.has_plausible_propensities:
+        reasons = [each.reason for each in self._data.design.objections]
+        if not self._are_weights_sound:
             reasons.append("the allocation probabilities do not support weighting")
         return f"not valid, as {reasons[0]}" if reasons else None
+
+    @property
+    def _are_weights_sound(self) -> bool:
+        """Another fixed ratio than the protocol's does no harm."""
+        design = self._data.design
+        return design.has_plausible_propensities or not design.adaptive
 
     @cached_property
     def _is_followed(self) -> Mask:
