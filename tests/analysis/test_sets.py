@@ -64,6 +64,19 @@ def test_a_set_of_everyone_has_the_primary_interval_and_the_uncorrected_estimate
         assert not found["supportive"].any()
 
 
+def test_one_who_crosses_to_an_unlikely_arm_does_not_swamp_the_analysis_as_treated():
+    arm = ["A", "B"] * 50 + ["A"] * 100
+    chance = np.repeat([0.5, 1e-8], 100)
+    data = pd.DataFrame({"arm": arm, "outcome": [0, 0, 0, 0, 1] * 40, "received": [*arm[:-1], "B"]})
+    data = data.assign(propensity_A=1 - chance, propensity_B=chance)
+    result = at.analyze(protocol(with_control("AB"), [200]), data, methods="primary")
+    # By the allocation probability alone, their event would have 99% of the arm's weight.
+    e = chance + (1 - chance) / 150  # of receiving B, as 1 of the 150 on A crossed over
+    h, on_b = np.sqrt(e * (1 - e)), data["received"] == "B"
+    b, a = (np.average(data["outcome"], weights=w) for w in (on_b * h / e, ~on_b * h / (1 - e)))
+    assert in_set(result, "safety")["estimate"].item() == pytest.approx(b - a)
+
+
 def test_the_hazard_ratio_in_a_set_is_that_of_r():
     """`coxph` and `survdiff` of survival 3.8, on the participants with those two cell types."""
     design = protocol(

@@ -38,7 +38,7 @@ LABELS = {
         "discontinued": "Discontinued the treatment",
     },
     "follow_up": {
-        "followed": "Still followed, or completed",
+        "followed": "No loss or withdrawal recorded",
         "lost": "Lost to follow-up",
         "withdrew_consent": "Withdrew consent, with data kept",
         "forbids_data_use": "Withdrew consent, barring data use",

@@ -136,7 +136,11 @@ def definitions(protocol: Protocol, participants: Participants, names: Iterable[
 
 def definition_notes(protocol: Protocol, participants: Participants) -> Iterator[str]:
     """On the sets whose conditions these data do not bear out."""
-    for name, conditions in (protocol.analysis.sets or {}).items():
+    named = _conditions(protocol.analysis.sets or {}, participants)
+    has_deviations = any(own.deviations for own in participants.dispositions or ())
+    if PER_PROTOCOL in named and not (named[PER_PROTOCOL] or has_deviations):
+        yield "No protocol deviation is recorded, so the per-protocol set excludes nobody for one."
+    for name, conditions in named.items():
         if lacking := _lacking(participants, conditions):
             yield (
                 f"The {title_of(name)} is left out, as the data have no values of "

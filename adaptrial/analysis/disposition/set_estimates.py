@@ -17,7 +17,7 @@ from adaptrial.analysis.estimation.estimates import (
 )
 from adaptrial.analysis.estimation.inputs import AnalysisInputs
 from adaptrial.analysis.estimation.subset import subset_design, subset_groups
-from adaptrial.base.arrays import Integers, Mask, ratio
+from adaptrial.base.arrays import Floats, Mask, ratio
 from adaptrial.base.errors import FitError
 from adaptrial.engine.estimation.participant_groups import ParticipantGroups
 from adaptrial.estimators import BiasCorrected, ConcurrentIpw
@@ -61,7 +61,7 @@ def set_estimates(
 
 
 def _of_set(inputs: AnalysisInputs, own: AnalysisSet) -> Iterator[SetEstimate]:
-    protocol, groups = inputs.replay.protocol, _in_arms(inputs.groups, own.arm)
+    protocol, groups = inputs.replay.protocol, _in_arms(inputs.groups, own)
     is_supportive = not own.members.all() or groups is not inputs.groups
     rows = groups.rows.only(own.members[None])
     sizes, outcomes = np.bincount(own.arm[own.members], minlength=rows.arms), rows.count[0]
@@ -100,18 +100,36 @@ def _contrasts(inputs: AnalysisInputs, groups: ParticipantGroups, members: Mask)
         return missing("the model could not be fitted to this set")
 
 
-def _in_arms(groups: ParticipantGroups, arm: Integers) -> ParticipantGroups:
-    """Whoever moves takes the probability that they had of their new arm, if that is known."""
-    before, after, allocation = groups.rows.arm, arm[None], groups.allocation
-    if (before == after).all():
+def _in_arms(groups: ParticipantGroups, own: AnalysisSet) -> ParticipantGroups:
+    """Those of the set, with the probabilities of receiving each treatment.
+
+    These are the allocation probabilities times the observed rates of crossing over, as the
+    allocation alone would give a vast weight to one who crossed to an arm that few were offered.
+    An arm that was closed stays so. If only the assigned arm's probability is known, the others
+    count as unknown.
+    """
+    before, after, allocation = groups.rows.arm, own.arm[None], groups.allocation
+    if (before == after)[0, own.members].all():
         return groups
     assert groups.assigned is not None
-    factor = np.zeros(before.shape)
+    factor = 1.0 * (before == after)
     if allocation.probabilities is not None:
-        factor = ratio(*(allocation.of_assigned(groups.cohort, each) for each in (after, before)))
+        received = allocation.probabilities @ _crossover_rates(groups, own) * allocation.is_open
+        allocation = replace(allocation, probabilities=received)
+        first = groups.allocation.of_assigned(groups.cohort, before)
+        factor = np.nan_to_num(ratio(allocation.of_assigned(groups.cohort, after), first))
     return replace(
         groups,
         rows=replace(groups.rows, arm=after),
         visits=[replace(each, arm=after) for each in groups.visits],
-        assigned=groups.assigned * np.where(before == after, 1, np.nan_to_num(factor, posinf=0)),
+        allocation=allocation,
+        assigned=groups.assigned * factor,
     )
+
+
+def _crossover_rates(groups: ParticipantGroups, own: AnalysisSet) -> Floats:
+    """(allocated, received)."""
+    counts = np.zeros((groups.rows.arms, groups.rows.arms))
+    np.add.at(counts, (groups.rows.arm[0, own.members], own.arm[own.members]), 1)
+    counts += np.diag(~counts.any(axis=1))
+    return counts / counts.sum(axis=1, keepdims=True)
