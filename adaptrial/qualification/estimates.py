@@ -222,3 +222,19 @@ def further_endpoints_after_stopping() -> Iterator[Pair]:
         row = next(row for row in each.rows if row.versus)
         reach = (row.estimate - row.lower) * np.sqrt(200) / 2
         yield Pair(f"The critical value of a {each.role} endpoint", reach, bound, 2e-4)
+
+
+@check("Counts by hand, and Newcombe (1998), example (a)", "analysis sets and adverse events")
+def analysis_sets_and_adverse_events() -> Iterator[Pair]:
+    """The example's participants, with ten more on B who were never treated."""
+    treated = counts(A=(48, 80), B=(56, 70)).assign(received="as assigned")
+    untreated = pd.DataFrame({"arm": ["B"] * 10, "outcome": 0, "received": "none"})
+    data = pd.concat([treated, untreated], ignore_index=True).reset_index(names="participant")
+    events = data.query("outcome == 1")[["participant"]].assign(term="Rash")
+    result = at.analyze(design([160]), [data, pd.concat([events, events])], methods="primary")
+    sets, rash = result.sets.set_index("set"), result.adverse_events.query("arm == 'B'").iloc[-1]
+    yield Pair("The difference as randomized", sets["estimate"]["intention_to_treat"], 0.1, 1e-9)
+    yield Pair("The per-protocol lower limit", sets["lower"]["per_protocol"], 0.0533, 1e-4)
+    yield Pair("The proportion with a rash", rash["share"], 56 / 70, 1e-9)
+    yield Pair("The number of rashes", rash["events"], 112, 0)
+    yield Pair("The upper limit of its risk difference", rash["upper"], 0.3377, 1e-4)

@@ -45,6 +45,7 @@ METHODS = {
         "policy value",
         "covariate adjustment",
     ],
+    "analysis-sets.md": ["analysis sets and adverse events"],
     "repeated-measures.md": ["mixed model for repeated measures"],
     "workbench.md": ["calibrate", "size", "compare", "stress", "exact"],
     "data.md": ["data files"],

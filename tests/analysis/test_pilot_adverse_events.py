@@ -26,7 +26,9 @@ def test_every_organ_class_and_term_is_counted_as_in_adae():
     protocol = protocol.replace(analysis=at.Analysis(sets={"safety": {"SAFFL": "Y"}}))
     result = at.analyze(protocol, FILES, methods="primary", approximation="laplace")
     table = result.adverse_events.dropna(subset="arm")
-    assert set(zip(table["arm"], table["at_risk"], strict=True)) == {*zip(ARMS, [86, 84, 84], strict=True)}
+    assert set(zip(table["arm"], table["at_risk"], strict=True)) == {
+        *zip(ARMS, [86, 84, 84], strict=True)
+    }
     for rows, expected in BY_R.items():
         assert table.query(rows)["participants"].tolist() == expected
     adae = pd.read_sas(FOLDER / "adae.xpt", encoding="latin1").query("SAFFL == TRTEMFL == 'Y'")

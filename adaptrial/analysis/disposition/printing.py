@@ -51,6 +51,8 @@ def elements(summary: DispositionSummary) -> Iterator[Printed]:
         ]
         titles = [OVERALL[category] for category in frame["category"].unique()]
         yield Table(["As treated", "Participants", *titles], rows)
+    if summary.adverse_event_notes:
+        yield " ".join(summary.adverse_event_notes)
 
 
 def flow_sentence(summary: DispositionSummary) -> Iterator[str]:
