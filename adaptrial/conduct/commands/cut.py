@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, datetime
+from itertools import compress
 from typing import TYPE_CHECKING, Annotated
 
 from adaptrial.base.errors import InputError, LedgerError
@@ -45,7 +46,7 @@ class Freeze(Command[None]):
 
     def _check(self, rules: CutRules, committee: Committee) -> None:
         ledger = rules.ledger
-        included = list(filter(rules.includes, ledger.participants.values()))
+        included = list(compress(ledger.participants.values(), rules.included().tolist()))
         if not included:
             raise LedgerError(
                 f"nobody had been enrolled by {self.date}. Give a later date, or record the "

@@ -1,7 +1,8 @@
 """What the entries about one participant share: finding them, and keeping the counts."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from itertools import repeat
 from typing import TYPE_CHECKING
 
 from adaptrial.base.errors import LedgerError
@@ -55,12 +56,17 @@ def recounted(
     counts: Counts, before: Participant | None, after: Participant, draws: int = 0
 ) -> Counts:
     """With a participant's new version in place of the old, after so many more random draws."""
+    return exchanged(counts, [before] if before else [], [after], draws)
+
+
+def exchanged(
+    counts: Counts, gone: Collection[Participant], come: Collection[Participant], draws: int = 0
+) -> Counts:
+    """Without some participants' versions, and with others. Further endpoints stay as they were."""
     forms = {name: list(pair) for name, pair in counts.forms.items()}
     outcomes, events = counts.outcomes, counts.events
     withdrawn, awaited, times = counts.withdrawn, counts.awaited, counts.times_awaited
-    for participant, sign in ((before, -1), (after, 1)):
-        if participant is None:
-            continue
+    for participant, sign in (*zip(gone, repeat(-1)), *zip(come, repeat(1))):
         values = participant.values
         is_known, event = has_outcome(values), values.get("event")
         if is_known:
@@ -76,7 +82,7 @@ def recounted(
         for name, form in _forms(values).items():
             forms.setdefault(name, [0, 0])[form] += sign
     return Counts(
-        randomized=counts.randomized + 1 if before is None else counts.randomized,
+        randomized=counts.randomized + len(come) - len(gone),
         draws=counts.draws + draws,
         outcomes=outcomes,
         events=events,

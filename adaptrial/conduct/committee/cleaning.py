@@ -69,13 +69,11 @@ def check_dated_alike(view: CutView) -> None:
 
     That would bias the look if having a date goes with the outcome, as when only deaths have one.
     """
-    from scipy.stats import mannwhitneyu
-
     for name, endpoint in view.rules.endpoints.items():
         if not (isinstance(endpoint, AssessmentsCut) and is_acted_on(view.protocol, name)):
             continue
         counted, undated = _entered_since(view, endpoint)
-        if counted and undated and mannwhitneyu(counted, undated).pvalue < SELECTIVE:
+        if counted and undated and _p_value(counted, undated) < SELECTIVE:
             raise DataError(
                 f"{name}: of the outcomes entered since the data cut was frozen, the "
                 f"{len(counted):,} that have dates differ from the {len(undated):,} that have "
@@ -84,14 +82,19 @@ def check_dated_alike(view: CutView) -> None:
             )
 
 
+def _p_value(one: list[float], other: list[float]) -> float:
+    from scipy.stats import mannwhitneyu  # which is slow to import, and seldom needed
+
+    return float(mannwhitneyu(one, other).pvalue)
+
+
 def _entered_since(view: CutView, endpoint: AssessmentsCut) -> tuple[list[float], list[float]]:
     """The outcomes that count by their dates, and those that were due and have no date."""
     counted, undated = list[float](), list[float]()
-    for place, row in enumerate(view.rows):
-        participant = view.everyone[row]
-        values, entry = endpoint.recorded(participant)
-        if (entry or 0) < view.rules.cut.entry:
-            continue
+    is_since = endpoint.outcome_entries()[view.rows] >= view.rules.cut.entry
+    for place in np.flatnonzero(is_since).tolist():
+        participant = view.everyone[view.rows[place]]
+        values = endpoint.recorded(participant).values
         if endpoint.record_of(participant).outcome_entry:
             counted.append(float(values["outcome"] or 0))
         elif _problem(endpoint, participant, len(view.rows) - place - 1) == "undated":

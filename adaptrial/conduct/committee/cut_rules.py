@@ -4,11 +4,15 @@ A stated date settles that, whenever it was entered. Whatever has no date counts
 had it by then, as events tend to be reported ahead of the outcomes of those who had none.
 """
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
+from adaptrial.base.arrays import Floats, Mask
 from adaptrial.conduct.audit.participants import date_roles, with_endpoint
 from adaptrial.conduct.audit.times import Times
 from adaptrial.conduct.intake import dates
@@ -52,12 +56,35 @@ class CutRules:
         stated = dates.stated_day(participant, "enrolled")
         return self._times.days(participant.assignment_entry) if stated is None else stated
 
-    def includes(self, participant: Participant) -> bool:
-        return self.has(dates.stated_day(participant, "enrolled"), participant.assignment_entry)
-
     def has(self, stated_day: float | None, entry: int) -> bool:
         """Whether something lies within the cut: by its date, or else by its entry."""
         return entry <= self.cut.last_entry if stated_day is None else stated_day < self.day + 1
+
+    def has_each(self, stated_days: Floats, entries: Floats) -> Mask:
+        """`has`, with NaN for no date."""
+        by_entry = entries <= self.cut.last_entry
+        return np.where(np.isnan(stated_days), by_entry, stated_days < self.day + 1)
+
+    def column(self, name: str, read: Callable[[Participant], float | None]) -> Floats:
+        """Of what depends on no cut, so that a later one reads only those who have changed."""
+
+        def number(participant: Participant) -> float:
+            return math.nan if (value := read(participant)) is None else value
+
+        version = self.ledger.state.design.version
+        return np.array(self.ledger.column(f"{name}, in version {version}", number))
+
+    def included(self) -> Mask:
+        """Those who had enrolled by then."""
+        days = self.column("day enrolled", lambda each: dates.stated_day(each, "enrolled"))
+        return self.has_each(days, self.column("entry", lambda each: each.assignment_entry))
+
+    def evidently_whole(self) -> Mask:
+        """Most of those whom `within` would leave as they are, so that it need not be asked."""
+        found = ~np.isnan(self.endpoints[PRIMARY_ENDPOINT].outcome_entries())
+        for each in self.endpoints.values():
+            found &= np.isnan(each.outcome_entries()) | each.evidently_whole()
+        return found
 
     def within(self, participant: Participant) -> Participant:
         """With only what the cut has of them."""
@@ -96,6 +123,13 @@ class EndpointCut(ABC):
         """What the cut has of this endpoint."""
 
     @abstractmethod
+    def evidently_whole(self) -> Mask:
+        """Among those with an outcome, most of the ones whose record the cut has as it is."""
+
+    def outcome_entries(self) -> Floats:
+        return self.rules.column(f"entry of {self.name}", lambda p: self.recorded(p).outcome_entry)
+
+    @abstractmethod
     def is_undated(self, participant: Participant) -> bool:
         """Whether something of theirs is left out for want of a date."""
 
@@ -120,6 +154,10 @@ class AssessmentsCut(EndpointCut):
         if entry is None or self.rules.has(self.day_observed(participant), entry):
             return record
         return self.emptied(participant)
+
+    def evidently_whole(self) -> Mask:
+        days = self.rules.column(f"day of {self.name}", self.day_observed)
+        return self.rules.has_each(days, self.outcome_entries())
 
     def is_undated(self, participant: Participant) -> bool:
         entry = self.recorded(participant).outcome_entry or 0
@@ -157,6 +195,19 @@ class TimesCut(EndpointCut):
             return record
         return self._censored(record, _time(then.values))
 
+    def evidently_whole(self) -> Mask:
+        ends = self.rules.column(f"stated end of {self.name}", self._stated_end)
+        found = ends < self.rules.day + 1 - _ROUNDING
+        if frozen := self.rules.frozen:
+            found |= [
+                frozen.get(name) is now for name, now in self.rules.ledger.participants.items()
+            ]
+        return found
+
+    def _stated_end(self, participant: Participant) -> float | None:
+        is_dated = isinstance(participant.values.get("enrolled"), str) and self.view.outcome.unit
+        return self.span(participant)[1] if is_dated else None
+
     def is_undated(self, participant: Participant) -> bool:
         is_whole = self.record_of(participant) == self.recorded(participant)
         return not (is_whole or self.can_date(participant))
@@ -169,8 +220,8 @@ class TimesCut(EndpointCut):
 
     def span(self, participant: Participant) -> tuple[float, float]:
         """The days from which their time runs, and on which it ends."""
-        days = _time(self.recorded(participant).values) * self._days_in_unit
-        ended = dates.stated_day(with_endpoint(participant, self.name), "ended")
+        own = with_endpoint(participant, self.name)
+        days, ended = _time(own.values) * self._days_in_unit, dates.stated_day(own, "ended")
         if ended is not None and "ended" in self._columns:
             return ended - days, ended
         enrolled = self.rules.day_enrolled(participant)
@@ -185,7 +236,7 @@ class TimesCut(EndpointCut):
             if each.values.get("enrolled") is None and self.recorded(each).outcome_entry
         )
 
-    @property
+    @cached_property
     def _days_in_unit(self) -> float:
         return DAYS[self.view.outcome.unit or "days"]
 

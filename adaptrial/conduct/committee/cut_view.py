@@ -3,8 +3,10 @@
 from bisect import bisect_left
 from itertools import compress
 
+import numpy as np
+
 from adaptrial.conduct.audit.participants import participants_of
-from adaptrial.conduct.commands.participants import counted_under, recounted, times_awaited
+from adaptrial.conduct.commands.participants import counted_under, exchanged, times_awaited
 from adaptrial.conduct.committee.cut_rules import CutRules
 from adaptrial.conduct.storage.records import Counts, FrozenCut
 from adaptrial.conduct.storage.view import InMemoryView, LedgerView
@@ -17,21 +19,25 @@ _END_OF_DAY = 1 - 1e-6
 class CutView(InMemoryView):
     """It has the state that is in force, with the cut's participants, values and counts."""
 
-    def __init__(self, ledger: LedgerView, cut: FrozenCut) -> None:
+    def __init__(self, ledger: LedgerView, cut: FrozenCut, counts: Counts) -> None:
+        """`counts` are those of all the ledger's participants."""
         super().__init__(model=ledger.model)
         whole = ledger.in_memory()
         self.last, self.state, self.is_empty = ledger.last, ledger.state, False
         self.protocols, self.dated = whole.protocols, whole.dated[:]
         self.rules, self.everyone = CutRules(whole, cut), list(whole.participants.values())
-        is_in = list(map(self.rules.includes, self.everyone))
-        self.rows = list(compress(range(len(is_in)), is_in))
+        is_in = self.rules.included()
+        self.rows: list[int] = np.flatnonzero(is_in).tolist()
+        to_cut = np.flatnonzero(is_in & ~self.rules.evidently_whole()).tolist()
+        altered = {row: self.rules.within(self.everyone[row]) for row in to_cut}
         for row in self.rows:
-            self.put(self.rules.within(self.everyone[row]))
-        self.assignments = list(compress(whole.assignments, is_in))
+            self.put(altered.get(row) or self.everyone[row])
+        self.assignments = list(compress(whole.assignments, is_in.tolist()))
         self.changes = [self._among(count) for count in whole.changes if count <= self.reach]
         self.randomized_at_look = {k: self._among(n) for k, n in whole.randomized_at_look.items()}
         self.latest_look_entry, self.seen_in_cuts = whole.latest_look_entry, whole.seen_in_cuts
-        self._counts = Counts(0, 0, 0, 0, 0, 0, forms={})
+        gone = [self.everyone[row] for row in (*np.flatnonzero(~is_in).tolist(), *altered)]
+        self._counts = exchanged(counts, gone, altered.values())
         self._count()
 
     @classmethod
@@ -40,7 +46,7 @@ class CutView(InMemoryView):
         whole, cut = ledger.in_memory(), ledger.state.frozen_cut
         assert cut is not None
         if not (isinstance(whole.cut_view, cls) and whole.cut_view.last is ledger.last):
-            whole.cut_view = cls(ledger, cut)
+            whole.cut_view = cls(ledger, cut, ledger.counts)
         return whole.cut_view
 
     @property
@@ -77,8 +83,10 @@ class CutView(InMemoryView):
 
     def _count(self) -> None:
         design = self.state.design
-        for each in self.participants.values():
-            self._counts = recounted(self._counts, None, each)
+        forms = {name: pair for name, pair in self._counts.forms.items() if any(pair)}
+        self._counts = self._counts._replace(
+            draws=0, forms=forms, now=None, time=None, times_awaited=None
+        )
         self._counts = counted_under(design, self)
         if self.state.status.enrollment_stop:
             self._counts = self._counts._replace(times_awaited=times_awaited(self, self.protocol))

@@ -5,13 +5,18 @@ made it, and the ledger has the entry that it ends with. Otherwise the entries a
 """
 
 import hmac
+import zlib
 from typing import NamedTuple, Self
 
 from adaptrial import __version__
+from adaptrial.conduct.commands.dispatch import ROUTINE
 from adaptrial.conduct.storage.entries import Entry, hash_of
 from adaptrial.conduct.storage.keys import Key
+from adaptrial.conduct.storage.records import Participant
 
 SPAN = 256  # entries in each summary of the history. A shorter ledger has no summary.
+# With what may change between two releases, as for someone who installs from the repository.
+VERSION = f"{__version__}+{zlib.crc32(repr((Participant._fields, sorted(ROUTINE))).encode()):x}"
 
 
 class Summary(NamedTuple):
@@ -24,12 +29,12 @@ class Summary(NamedTuple):
 
     @classmethod
     def signed(cls, name: str, last: Entry, text: str, key: Key) -> Self:
-        unsigned = cls(name, last.number, last.hash, __version__, text, "")
+        unsigned = cls(name, last.number, last.hash, VERSION, text, "")
         return unsigned._replace(mac=unsigned._mac(key))
 
     @property
     def is_of_this_version(self) -> bool:
-        return self.version == __version__
+        return self.version == VERSION
 
     def is_signed_by(self, key: Key) -> bool:
         return hmac.compare_digest(self._mac(key).encode(), str(self.mac).encode())
