@@ -32,20 +32,33 @@ def known_on(day, people, family):
     return people[["participant"]].assign(**columns)
 
 
-def conduct(features, path, wait):
-    """`wait` moves the ledger's clock on by so many days."""
+def conduct(features, path, wait, meets_after=None):
+    """`wait` moves the ledger's clock on by so many days.
+
+    Any committee accepts each recommendation, so many days after its data cut.
+    """
     protocol, family = designs.design(features), designs.family_of(features)
     if "by NUTS" in protocol.describe():
         protocol = protocol.replace(outcome=protocol.outcome.replace(inference="laplace"))
     if "by_time" in features:
         today = datetime.now(UTC).date()
         protocol = protocol.replace(schedule=protocol.schedule.replace(start=today))
-    trial, rng, people = at.Trial.start(path, protocol), np.random.default_rng(1), []
+    trial = at.Trial.start(path, protocol, committee=meets_after is not None)
+    rng, people, meeting = np.random.default_rng(1), [], None
     for day in range(LONGEST):
         if len(known := known_on(day, people, family)):
             trial.record(known)
         while (status := trial.status()).look_due:
-            trial.look()
+            if meets_after is None:
+                trial.look()
+            elif meeting is None:
+                trial.cut()
+                meeting = day + meets_after
+            elif day < meeting:
+                break
+            else:
+                trial.look(), trial.decide(accept=True)
+                meeting = None
         if status.ended:
             return protocol, trial
         ages = rng.normal(60, 10, min(designs.ACCRUAL, designs.SIZE - len(people))).round()

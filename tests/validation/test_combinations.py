@@ -3,6 +3,7 @@
 import random
 from itertools import combinations
 
+import pandas as pd
 import pytest
 
 import adaptrial as at
@@ -54,3 +55,28 @@ def test_in_a_ledger(features, tmp_path, wait):
             r["probability"] for look in looks for r in look["rules"] if r["rule"] == "predictive"
         ]
         assert any(0.001 < probability < 0.999 for probability in read)
+
+
+@pytest.mark.parametrize("feature", designs.FEATURES)
+def test_a_committee_that_accepts_at_once_changes_nothing(feature, tmp_path, wait, monkeypatch):
+    monkeypatch.setattr("secrets.token_bytes", bytes)
+    exports, estimates = [], []
+    for meets_after in (None, 0):
+        protocol, trial = ledgers.conduct(
+            [feature], tmp_path / f"{meets_after}.db", wait, meets_after
+        )
+        exports.append(trial.export()[0].filter(regex="arm|propensity"))
+        estimates.append(at.analyze(protocol, trial, methods="primary").estimates)
+        wait(-len(trial.export()[1]["time"].str[:10].unique()) + 1)
+    pd.testing.assert_frame_equal(*exports)
+    pd.testing.assert_frame_equal(*estimates, rtol=1e-3)
+
+
+@pytest.mark.parametrize("feature", designs.FEATURES)
+def test_under_a_committee_that_meets_later(feature, tmp_path, wait):
+    protocol, trial = ledgers.conduct([feature], tmp_path / "trial.db", wait, meets_after=2)
+    assert trial.verify(key=True).ok
+    result = at.analyze(protocol, trial, methods="primary")
+    checks.assert_finite_primary(result)
+    first = result.conduct.meetings.iloc[0]
+    assert first.randomized < first.randomized_at_decision
