@@ -178,12 +178,19 @@ def test_data_within_the_delay_stand_at_the_look_as_it_was_cut(schedule):
     at_cut, at_meeting, later = (at.interim(plan, clear_win(size)) for size in (30, 31, 52))
     assert (at_cut.look, at_meeting.look, later.look) == (1, 1, None)
     assert at_meeting.allocation == at_cut.allocation
+    assert at_meeting.rules.equals(at_cut.rules)
     assert any("leaves out 1 participant from after its cut" in n for n in at_meeting.notes)
 
 
 def test_an_update_that_the_data_reach_within_the_delay_is_passed_over():
     plan = design(LAG | {"lag": 5}, allocation=UPDATES.replace(update_every=31))
     assert at.interim(plan, clear_win(36)).look == 1
+
+
+def test_the_pipeline_so_far_does_not_change_a_predictive_probability():
+    plan, data = design(LAG, NORMAL, superiority=0.999), lead_of(0.2, 36)
+    at_cut, at_meeting = (at.interim(plan, data.head(size)).predictive() for size in (30, 36))
+    assert at_meeting.at_last_look.item() == pytest.approx(at_cut.at_last_look.item())
 
 
 def test_a_stated_decision_is_kept_in_the_cuts():

@@ -128,12 +128,18 @@ class RecordedSums(_RealTrial, SummedSource):
         self.follow(protocol, participants, timeline)
 
     def enroll(self, index: int, state: State) -> list[Cohort]:
-        first = self.events[index - 1].randomized if index else 0
-        rows = np.arange(first, self.events[index].randomized)
+        first = self.events[index - 1].in_effect_from if index else 0
+        rows = np.arange(first, self.events[index].in_effect_from)
         arrivals = self.known_at[rows]
         return [
             self._cohort(rows[arrivals == at], at, state) for at in np.unique(arrivals).tolist()
         ]
+
+    def pipeline(self, index: int, state: State, entered: list[Cohort]) -> Floats | None:
+        if not (event := self.events[index]).pipeline:
+            return None
+        arms = self.participants.arm[event.randomized : event.in_effect_from]
+        return np.bincount(arms, minlength=self.arms)[None] * 1.0
 
     def retention(self, index: int, state: State) -> Floats:
         is_known = self.participants.has_outcome & (self.known_at <= index)
@@ -251,7 +257,8 @@ def recorded(
         inferences.primary,
         {name: inferences[name] for name in participants.further},
     )
-    if not (inference.reads_rows or further or any(event.pipeline for event in some.events)):
+    forgets = protocol.allocation.discounting and any(event.pipeline for event in some.events)
+    if not (inference.reads_rows or further or forgets):  # as in a simulation
         return RecordedSums(protocol, inference, participants, some)
     changes = [event.in_effect_from for event in timeline.events]
     return RecordedRows(protocol, inference, participants, some, changes, further)
