@@ -141,6 +141,17 @@ def test_one_fault_is_one_mismatch(tmp_path, numbers, kind):
     assert trial.verify(key=True).ok
 
 
+def test_a_jump_ahead_does_not_put_the_rest_out_of_order(tmp_path):
+    trial, vendor = with_list(tmp_path, 3)
+    vendor.free["north"].rotate(1)
+    vendor.assign(day(3), "north")
+    assert mismatches(trial, vendor.export()) == [("V4", "slot skipped")]
+    trial.import_assignments(vendor.export(), reason="picked by hand")
+    for number in range(4, 9):
+        vendor.assign(day(number), "north")
+    assert "Imported 5" in trial.import_assignments(vendor.export()).done
+
+
 def test_every_mismatch_is_reported_at_once(tmp_path):
     trial, vendor = with_list(tmp_path, 8, size=8, plan=design([10], **BLOCKS))
     trial.import_assignments(vendor.export(without=[f"V{n}" for n in range(2, 9)]))
@@ -250,6 +261,7 @@ def drifting(row, progress, rng):
     return {"outcome": int(rng.random() < 0.15 + 0.4 * progress + 0.3 * (row["arm"] == "C"))}
 
 
+@pytest.mark.end_to_end
 @pytest.mark.parametrize(
     ("size", "numbers", "straggles"), [(60, True, True), (60, False, False), (None, False, True)]
 )
@@ -270,6 +282,34 @@ def test_estimates_are_those_of_a_file_with_the_true_propensities(
     for column in ("estimate", "lower", "upper"):
         assert list(ours.estimates[column]) == pytest.approx(list(theirs.estimates[column]))
     assert trial.verify(key=True).ok
+
+
+@pytest.mark.end_to_end
+def test_periods_begin_when_each_list_goes_live(tmp_path):
+    outcome = at.Binary(better="higher", periods="looks")
+    plan = design([140], allocation=at.Thompson(floor=0.1, update_every=20), outcome=outcome)
+    trial = started(tmp_path, plan)
+    truth = conducted(trial, Vendor(), drifting, week=10, size=60, straggles=True)
+    period = trial.replayed(plan, "test", None, None).table.period[0]
+    assert list(np.flatnonzero(np.diff(period)) + 1) == list(range(37, 140, 20))
+    earlier = at.analyze(plan, trial, as_of=day(80), methods="concurrent_ipw").estimates
+    expected = at.analyze(plan, truth[:81], methods="concurrent_ipw").estimates
+    assert list(earlier.estimate) == pytest.approx(list(expected.estimate))
+    result = at.analyze(plan, trial, methods="concurrent_ipw", randomization_test=19)
+    assert "cannot be drawn again" in result.to_dict()["randomization_test"]["note"]
+    result.report().bundle(tmp_path / "bundle.zip")
+    assert at.reproduce(tmp_path / "bundle.zip").ok
+    assert trial.verify(key=True).ok
+
+
+@pytest.mark.end_to_end
+def test_one_list_of_a_fixed_trial_has_the_randomization_test_of_its_file(tmp_path):
+    trial = started(tmp_path, plan := design([60], allocation=at.Fixed(block_size=6)))
+    truth = conducted(trial, Vendor(), drifting, size=60)
+    each = (at.analyze(plan, d, methods="primary", randomization_test=99) for d in (trial, truth))
+    ours, theirs = (result.to_dict()["randomization_test"] for result in each)
+    assert ours == theirs
+    assert ours["p_value"] > 0
 
 
 def test_the_result_at_the_decision_is_that_of_those_whom_it_saw(tmp_path):

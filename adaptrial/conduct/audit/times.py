@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import repeat
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from adaptrial.base.prose import listing
 from adaptrial.conduct.intake.dates import as_moment
@@ -120,7 +120,7 @@ def _trusted(stated: Sequence[datetime]) -> list[int]:
     return [candidates[each] for each in longest_rising([stated[index] for index in candidates])]
 
 
-def longest_rising(values: Sequence[datetime] | Sequence[float]) -> list[int]:
+def longest_rising(values: Sequence[Any]) -> list[int]:
     """The indexes of a longest subsequence that never falls, by patience sorting."""
     ends: list[int] = []  # of the best subsequence of each length
     before: list[int | None] = []

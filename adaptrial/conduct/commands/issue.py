@@ -85,8 +85,8 @@ class IssueAllocation(Command[Issued]):
         yield f"version {self.version}, in use from {self.used_from}"
         yield f"allocation {by_arm(state.design.arms[: len(allocation)], allocation)}"
         if self.listed:
-            rows = counted(self.listed.size, "row")
-            yield f"a list of {rows} for each of {len(self.listed.strata):,} strata"
+            slots, strata = counted(self.listed.size, "slot"), len(self.listed.strata)
+            yield f"a list of {slots}" + (f" in each of {strata:,} strata" if strata > 1 else "")
 
 
 def _extends(new: ListPlan | None, old: ListPlan | None) -> bool:

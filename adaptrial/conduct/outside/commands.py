@@ -134,6 +134,8 @@ class OutsideCommands(LedgerUser):
         if issue.restriction and not issue.listed:
             method = "minimization" if issue.restriction.probability else "blocks"
             done += f" The other system has to apply the protocol's {method}."
+        if issue.since == writer.ledger.last.number:
+            done += " The ledger itself now randomizes nobody, until: adaptrial trial retire."
         if request.used_from is None and issue.entry == writer.ledger.last.number:
             done += (
                 " If it goes live at another time, state that: "

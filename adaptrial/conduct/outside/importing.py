@@ -32,7 +32,9 @@ def import_assignments(writer: Writer, data: "Source", reason: str | None) -> st
         if any(each.kind == CLOSED_ARM for each in mismatches):
             writer.disclose_refusal("import", LedgerError("an assignment is to a closed arm."))
         raise MismatchError(_refusal(writer.ledger.name, mismatches), mismatches)
-    for command in (*export.additions, *imports):
+    for addition in export.additions:
+        writer.add(addition)
+    for command in imports:
         writer.add(command)
     if imports:
         writer.add(Reconcile(mismatches, reason if mismatches else None, export.file_hash))

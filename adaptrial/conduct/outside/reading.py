@@ -129,7 +129,7 @@ def _versions(ledger: InMemoryView, table: Table) -> list[int | None]:
     texts, issued = _texts(table, VERSION), {str(version): version for version in ledger.issues}
     versions = [issued.get(identity(text)) for text in texts]
     problem = f"is no version that was issued. The latest is {len(issued)}."
-    table.complain(VERSION, (texts != "") & np.equal(np.array(versions), None), problem)
+    table.complain(VERSION, (texts != "") & np.array([not each for each in versions]), problem)
     return versions
 
 

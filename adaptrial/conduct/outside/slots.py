@@ -10,7 +10,7 @@ from adaptrial.conduct.commands.imports import ARM_DIFFERS
 from adaptrial.conduct.outside.alignment import aligned, fitting
 from adaptrial.conduct.outside.assignments import Reported
 
-OUT_OF_ORDER = "out of order"
+OUT_OF_ORDER, SKIPPED = "out of order", "slot skipped"
 ENOUGH = 20  # dates with no fault, to show where a list began
 
 
@@ -92,7 +92,7 @@ class Stratum:
             return
         if slot > first_free:
             skipped = f"Slots {first_free} to {slot - 1}" if slot > first_free + 1 else ""
-            each.flag("slot skipped", f"{skipped or f'Slot {first_free}'} went unused before this")
+            each.flag(SKIPPED, f"{skipped or f'Slot {first_free}'} went unused before this")
         if before and before.slot == slot:
             each.flag("slot used twice", f"Slot {slot} was {before.name}'s")
         if (listed := self.listed[slot - 1]) != each.arm:
@@ -101,8 +101,13 @@ class Stratum:
 
 
 def _check_order(by_slot: list[Reported], new: set[int]) -> None:
-    """As few as possible are blamed, and none who was imported before."""
+    """As few as possible are blamed, and none who was imported before.
+
+    Nobody is set against one who is known to be out of turn, or to have jumped ahead of the rest.
+    """
     by_slot = [each for each in by_slot if OUT_OF_ORDER not in each.accepted]
+    usual = set(longest_rising([each.day for each in by_slot]))
+    by_slot = [e for place, e in enumerate(by_slot) if place in usual or SKIPPED not in e.accepted]
     never = float("inf")
     after = accumulate((-never if id(each) in new else each.day for each in by_slot), max)
     ends = (never if id(each) in new else each.last_day for each in reversed(by_slot))

@@ -1,6 +1,7 @@
 """The version of the allocation that made an assignment, and the stratum of its list."""
 
 import math
+from collections.abc import Sequence
 
 from adaptrial.base.errors import LedgerError
 from adaptrial.base.prose import listing
@@ -10,9 +11,6 @@ from adaptrial.conduct.outside.assignments import Reported
 from adaptrial.conduct.outside.lists import Slot
 from adaptrial.conduct.storage.issues import Issue
 from adaptrial.conduct.storage.view import InMemoryView
-
-OUTDATED = "outdated version"
-RESTATE = "--version {} --used-from TIME"
 
 
 class Versions:
@@ -45,7 +43,7 @@ class Versions:
         levels = [each.levels.get(factor) for factor in listed.factors]
         return self._strata[version].get(self._key(listed.factors, levels))
 
-    def _key(self, factors: list[str], levels: "list[str] | list[object]") -> tuple[str, ...]:
+    def _key(self, factors: list[str], levels: Sequence[object]) -> tuple[str, ...]:
         texts = (f"{level:.15g}" if isinstance(level, float) else level for level in levels)
         return tuple(map(self.ledger.category, factors, texts))
 
@@ -67,7 +65,7 @@ class Versions:
                 f"version {version} came into use at {self.issues[version].used_from}, so a date "
                 f"alone does not tell which version assigned {listing(names, most=6)}. Give their "
                 "times, or a column randomization_number or allocation_version. If that version "
-                f"began at another time, state it ({RESTATE.format(version)})."
+                f"began at another time, state it (--version {version} --used-from TIME)."
             )
 
     def _numbered(self, each: Reported) -> Slot | None:
@@ -87,7 +85,7 @@ class Versions:
     def flag_outdated(self, each: Reported, due: int) -> None:
         start = self.issues[due].used_from
         detail = f"Version {each.version} was used on {each.time}, but {due} is in use from {start}"
-        each.flag(OUTDATED, detail)
+        each.flag("outdated version", detail)
 
     def _place_in_list(self, each: Reported, issue: Issue, slot: Slot | None) -> None:
         assert issue.listed is not None
