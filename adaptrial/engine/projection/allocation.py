@@ -35,7 +35,8 @@ def under_current_allocation(protocol: Protocol, state: State) -> list[Stretch]:
     if state.pipeline is not None:
         count = state.pipeline.sum(axis=1, keepdims=True)
         shares = state.pipeline / np.maximum(count, 1e-300)
-        found.append(Stretch(randomized, randomized := randomized + count, shares))
+        found.append(Stretch(randomized, randomized + count, shares))
+        randomized = randomized + count
     return [*found, Stretch(randomized, np.maximum(size, randomized), state.allocation)]
 
 
