@@ -3,6 +3,7 @@
 import statistics
 import tempfile
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -13,38 +14,119 @@ import adaptrial as at
 from adaptrial.data.reading import read_participants
 
 SIZE, ROWS = 100_000, 1_000_000
+SURVIVAL = at.TimeToEvent(better="longer", unit="days", inference="laplace")
+OUTCOMES = {"binary": at.Binary(better="higher"), "Cox": SURVIVAL}
+FIRST_DAY, DAYS = pd.Timestamp("2020-01-01"), 1000  # of enrollment
 
 
 def protocol(looks):
     return at.ready_protocol("starter").replace(schedule=at.Schedule(looks, lag=1000), decisions={})
 
 
-def randomize_ms(trial, prefix):
-    times = [seconds(partial(trial.randomize, f"{prefix}{n}")) for n in range(200)]
-    return f"{1000 * statistics.median(times):.1f} ms"
+def adaptive(outcome, looks, update_every=None):
+    """The counts are in participants. Three in ten have an event."""
+    schedule = at.Schedule(looks)
+    if outcome is SURVIVAL:
+        schedule = at.Schedule([look * 3 // 10 for look in looks], by="events")
+        update_every = update_every and max(update_every * 3 // 10, 1)
+    return at.Protocol(
+        arms=[at.Arm("A", control=True), "B", "C"],
+        outcome=outcome,
+        schedule=schedule,
+        allocation=at.Thompson(floor=0.1, update_every=update_every),
+        decisions=at.Decisions(superiority=0.999999),
+        data={"assume": ["current_censoring"]},
+    )
+
+
+def enroll(trial, outcome, first, count):
+    """With dates. It returns their outcomes."""
+    rng, rows = np.random.default_rng(first), np.arange(first, first + count)
+    data = pd.DataFrame({"participant": [f"P{row}" for row in rows]})
+    enrolled = FIRST_DAY + pd.to_timedelta(rows * DAYS // SIZE, "D")
+    trial.randomize_all(data.assign(enrolled=enrolled))
+    if outcome is SURVIVAL:
+        return data.assign(time=rng.integers(1, 30, count), event=rows % 10 >= 7)
+    return data.assign(outcome=rng.random(count) < 0.3, observed=enrolled + pd.Timedelta(days=10))
+
+
+def median_ms(work, arguments):
+    return f"{1000 * statistics.median(seconds(partial(work, each)) for each in arguments):.1f} ms"
+
+
+def command(*arguments):
+    elapsed, memory = in_new_process(*arguments)
+    return f"{elapsed:.1f} s, {memory}"
 
 
 def ledger(folder):
     """Ten looks, and an entry for every assignment and every outcome."""
     step, rng = SIZE // 10, np.random.default_rng(1)
-    trial = at.Trial.start(folder / "trial.db", protocol([*range(step, SIZE + 1, step), 2 * SIZE]))
+    plan = protocol([*range(step, SIZE + 1, step), 2 * SIZE])
+    trial = at.Trial.start(folder / "trial.db", plan)
     trial.randomize_all(f"first{n}" for n in range(100))
-    yield "`randomize`, warm, at 100 participants", randomize_ms(trial, "early")
+    early, late = ([f"{when}{n}" for n in range(200)] for when in ("early", "late"))
+    yield "`randomize`, warm, at 100 participants", median_ms(trial.randomize, early)
     for stage in range(10):
         names = [f"{stage}-{n}" for n in range(step)]
         listed = seconds(partial(trial.randomize_all, names))
         outcomes = pd.DataFrame({"participant": names, "outcome": rng.random(step) < 0.3})
         recorded, looked = seconds(partial(trial.record, outcomes)), seconds(trial.look)
-    yield "The same at 100,000", randomize_ms(trial, "late")
+    yield "The same at 100,000", median_ms(trial.randomize, late)
     yield "The command", f"{in_new_process('trial', 'randomize', trial.path, 'one')[0]:.2f} s"
     yield "A list of 10,000", f"{listed:.1f} s"
-    yield "`record`, one outcome", f"{1000 * seconds(partial(trial.record_one, 'one', 1)):.0f} ms"
+    yield "`record`, one outcome", median_ms(partial(trial.record_one, outcome=1), late[:9])
     yield "`record`, 10,000 outcomes", f"{recorded:.1f} s"
-    yield "`look`", f"{looked:.1f} s"
-    for name, *arguments in (("verify", "--key", trial.key), ("export", folder / "out.csv")):
-        elapsed, memory = in_new_process("trial", name, trial.path, *arguments)
-        yield f"The `{name}` command", f"{elapsed:.1f} s, {memory}"
+    yield "The tenth `look`, in Python", f"{looked:.1f} s"
+    plan.save(folder / "plan.toml")
+    yield "The `analyze` command", command("analyze", folder / "plan.toml", trial.path)
+    yield "The `verify` command", command("trial", "verify", trial.path, "--key", trial.key)
+    yield "The `export` command", command("trial", "export", trial.path, folder / "out.csv")
     yield "The ledger's size", f"{trial.path.stat().st_size / 1e6:.0f} MB"
+
+
+def fifth_looks(folder):
+    """With dates. A committee's cuts are as of ten days before the latest participant's."""
+    step = SIZE // 5
+    for (name, outcome), committee in product(OUTCOMES.items(), (False, True)):
+        looks = [*range(step - (SIZE // 20 if committee else 0), SIZE + 1, step), 2 * SIZE]
+        path = folder / f"{name}-{committee}.db"
+        trial = at.Trial.start(path, adaptive(outcome, looks), committee=committee)
+        for first in range(0, SIZE, step):
+            trial.record(enroll(trial, outcome, first, step))
+            day = FIRST_DAY + pd.Timedelta(days=(first + step) * DAYS // SIZE - 10)
+            figure = command("trial", "look", path, *(["--as-of", day.date()] if committee else []))
+            if committee:
+                trial.decide(accept=True)
+        yield f"The fifth `look` command, {name}{', on a data cut' if committee else ''}", figure
+        path.unlink()
+
+
+def updates(folder):
+    """Each outcome makes an update due."""
+    for name, outcome in OUTCOMES.items():
+        trial = at.Trial.start(folder / f"{name}.db", adaptive(outcome, [2 * SIZE], 1))
+        figures, first = [], 0
+        for size in (SIZE // 100, SIZE // 10, SIZE):
+            data, first = enroll(trial, outcome, first, size - first), size
+            last = data.index[-1:-100:-10]  # who have events
+            trial.record(data.drop(last))
+            figures.append(median_ms(trial.record, (data.loc[[row]] for row in last)))
+        yield f"An outcome and its update, {name}, at 1,000, 10,000 and 100,000", ", ".join(figures)
+        trial.path.unlink()
+
+
+def whole_trials(folder):
+    def conduct(outcome, size):
+        trial = at.Trial.start(folder / "whole.db", adaptive(outcome, [size], 20))
+        for first in range(0, size, 20):
+            trial.record(enroll(trial, outcome, first, 20))
+        trial.path.unlink(), trial.key.unlink()
+
+    for name, outcome in OUTCOMES.items():
+        each = (seconds(partial(conduct, outcome, size)) for size in (SIZE // 100, SIZE // 10))
+        figure = ", ".join(f"{elapsed:.1f} s" for elapsed in each)
+        yield f"Trials of 1,000 and 10,000, {name}, that update after every 20", figure
 
 
 def readers(folder):
@@ -62,6 +144,6 @@ def readers(folder):
 if __name__ == "__main__":
     print("| Task | Time |\n|---|--:|")
     with tempfile.TemporaryDirectory(dir=".") as name:
-        for table in (ledger, readers):
+        for table in (ledger, fifth_looks, updates, whole_trials, readers):
             for task, figure in table(Path(name)):
                 print(f"| {task} | {figure} |", flush=True)
