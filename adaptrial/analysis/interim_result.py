@@ -326,13 +326,10 @@ class Interim(TrialResult):
 
     def _closings(self) -> Iterator[list[str]]:
         for index, name in enumerate(self.protocol.arm_names):
-            look = next(
-                (
-                    s
-                    for s in self.conduct.snapshots
-                    if s.arms[index:] and is_closed(s.arms[index].status)
-                ),
-                self._now,
-            )
+            look = self._now
+            for earlier in reversed(self.conduct.snapshots):  # an overruled closure does not count
+                if not (earlier.arms[index:] and is_closed(earlier.arms[index].status)):
+                    break
+                look = earlier
             if look.look != self._now.look and is_closed(self._now.arms[index].status):
                 yield [name, self.protocol.in_words(look.arms[index].status), str(look.look)]

@@ -46,8 +46,8 @@ class Cut(Result):
     --------
     >>> import adaptrial as at
     >>> trial = at.Trial.start("cut.db", at.ready_protocol("starter"), committee=True)
-    >>> assignment = trial.randomize("P001", {"enrolled": "2024-03-01"})
-    >>> trial.cut("2024-03-31").queries
+    >>> assignment = trial.randomize("P001")
+    >>> trial.cut().queries
     (Query(participant='P001', endpoint='outcome', problem='overdue'),)
     """
 
