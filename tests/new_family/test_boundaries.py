@@ -19,6 +19,7 @@ MAY_ASK_IF_FOLLOW_UP_ACCRUES = {
     "analysis/replay/endpoint_cuts.py",
     "analysis/replay/outcome_order.py",
     "conduct/audit/dating.py",
+    "conduct/committee/cut_rules.py",
     "data/columns/timing.py",
     "data/follow_up.py",
     "data/participants.py",
