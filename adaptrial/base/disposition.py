@@ -11,6 +11,7 @@ NO_TREATMENT = "none"  # received by a participant who was never treated
 AS_ASSIGNED = "as assigned"  # by which someone who is blinded can state the treatment received
 SEVERITIES = ("mild", "moderate", "severe", "life-threatening", "fatal")  # grades 1 to 5
 
+EVENT_KINDS = ("adverse_events", "deviations", "screening")  # each has a file of its own
 OCCURRENCES = ("in_error", "discontinued", "lost", "withdrew_consent")
 REASON_COLUMNS = {name: f"{name}_reason" for name in OCCURRENCES}
 DISPOSITION_COLUMNS = (

@@ -10,7 +10,11 @@ from typer import Argument, Option
 import adaptrial as at
 from adaptrial.base.errors import InputError
 from adaptrial.base.files import is_ledger, write_together
-from adaptrial.cli import trial_monitoring, trial_outside  # noqa: F401  (they add their commands)
+from adaptrial.cli import (  # noqa: F401  (they add their commands)
+    trial_monitoring,
+    trial_outside,
+    trial_participants,
+)
 from adaptrial.cli.design import app as design_commands
 from adaptrial.cli.groups import command
 from adaptrial.cli.installation import app as installation_commands

@@ -19,6 +19,7 @@ app = typer.Typer(
 )
 
 Reason = Annotated[str, Option(help="Why. The ledger keeps it.", show_default=False)]
+When = Annotated[str | None, Option("--date", help="The day on which it happened, as 2024-03-31.")]
 Close = Annotated[list[str] | None, Option(help="An arm to close. May be repeated.")]
 
 

@@ -9,9 +9,11 @@ import typer
 from typer import Argument, Option
 
 import adaptrial as at
+from adaptrial.base.disposition import EVENT_KINDS
 from adaptrial.base.errors import InputError
+from adaptrial.base.prose import listing
 from adaptrial.cli.groups import Without, command
-from adaptrial.cli.ledger_options import Close, Ledger, Reason, Unfitted, app, named_values
+from adaptrial.cli.ledger_options import Close, Ledger, Reason, Unfitted, When, app, named_values
 from adaptrial.cli.options import (
     AsJson,
     ProtocolFile,
@@ -62,20 +64,21 @@ def randomize(
     source: Annotated[
         Path | None, Option("--from", help="A table of participants and covariates.")
     ] = None,
+    date: When = None,
     as_json: AsJson = False,
 ) -> None:
     """Give participants their arms. Asking again gives the same, and is logged."""
     from adaptrial.conduct.receipts import Assignments
 
     trial, names = ledger.open(), participant or []
-    if bool(names) == bool(source) or (covariate and len(names) != 1):
+    if bool(names) == bool(source) or ((covariate or date) and len(names) != 1):
         raise InputError(
-            "give one participant with any covariates, several without, or --from FILE."
+            "give one participant with any covariates and date, several without, or --from FILE."
         )
     if any("," in name for name in names):
         raise InputError("PARTICIPANT: put spaces between participants, and no commas.")
     if len(names) == 1:
-        show(trial.randomize(names[0], named_values(covariate, "--covariate")), as_json)
+        show(trial.randomize(names[0], named_values(covariate, "--covariate"), date=date), as_json)
     else:
         show(Assignments(tuple(trial.randomize_all(source or names))), as_json)
 
@@ -106,33 +109,24 @@ def record(
         str | None, Option(help="The endpoint or visit of those values, if not the primary.")
     ] = None,
     reason: Annotated[str | None, Option(help="Why recorded values change, if any do.")] = None,
+    date: When = None,
     as_json: AsJson = False,
 ) -> None:
     """Record outcomes, all or none."""
     trial = ledger.open()
     if data and endpoint:
         raise InputError("--endpoint: a file's columns name its endpoints. Leave this out.")
+    if data and date:
+        raise InputError("--date: a file has its dates in columns. Leave this out.")
     if data and not (participant or value):
         show(trial.record(data, reason=reason), as_json)
     elif participant and value and not data:
-        values = named_values(value, "--value")
+        values = named_values([*value, f"date={date}"] if date else value, "--value")
         for name in values.keys() & {"participant", "endpoint", "reason"}:
             raise InputError(f"--value: {name} has an option of its own. Use --{name}.")
         show(trial.record_one(participant, endpoint=endpoint, reason=reason, **values), as_json)
     else:
         raise InputError("give a file of outcomes, or --participant with --value outcome=...")
-
-
-@command(app)
-def withdraw(
-    *,
-    ledger: Unfitted,
-    participant: Annotated[str, Argument(metavar="PARTICIPANT")],
-    reason: Reason,
-    as_json: AsJson = False,
-) -> None:
-    """Record that a participant has withdrawn."""
-    show(ledger.open().withdraw(participant, reason=reason), as_json)
 
 
 @command(app)
@@ -229,10 +223,14 @@ def export(
     """Write the data and the audit trail. It unblinds, and is logged."""
     trial = ledger.open(unlogged=unlogged)
     files = out, trail or out.with_suffix(".trail.csv")
-    outputs.check([ledger.path], files)
-    outputs.write_tables(dict(zip(files, trial.export(), strict=True)))
+    further = {kind: out.with_suffix(f".{kind}.csv") for kind in EVENT_KINDS}
+    outputs.check([ledger.path], [*files, *further.values()])
+    exported = trial.export()
+    tables = dict(zip(files, exported, strict=True))
+    tables |= {further[kind]: frame for kind, frame in exported.events.items()}
+    outputs.write_tables(tables)
     advice = "The data file does not tell what each look saw, so analyze the ledger itself."
-    show(trial.receipt(f"Wrote {files[0]} and {files[1]}. {advice}"), outputs.as_json)
+    show(trial.receipt(f"Wrote {listing(tables)}. {advice}"), outputs.as_json)
 
 
 @command(app)

@@ -78,6 +78,7 @@ class Reader:
                 entries=ledger.last.number,
                 head=ledger.last.hash,
                 notes=tuple(f"{self.path}: {problem}" for problem in _obstacles(ledger)),
+                dispositions={n: index(c) for n, c in (counts.dispositions or {}).items()},
                 endpoints={
                     name: {
                         "outcomes": index(counts.of_endpoint(name).outcomes),

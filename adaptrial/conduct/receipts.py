@@ -9,6 +9,12 @@ from adaptrial.base.document import Heading, Printed, Table
 from adaptrial.base.prose import counted, listing
 
 NO_CHANGE = "no change"  # the treatment at a later stage, in a state that has none
+_DISPOSITIONS = {
+    "in_error": "Randomized in error",
+    "discontinued": "Discontinued",
+    "lost": "Lost to follow-up",
+    "withdrew_consent": "Withdrew consent",
+}
 _OCCASIONAL = {
     "advance": "later assignment",
     "cut": "data cut",
@@ -129,7 +135,7 @@ class Status(_Plain):
     awaited : int
         Those whose outcome is awaited.
     withdrawn : int
-        Those who have withdrawn.
+        Those who have withdrawn, or are lost to follow-up.
     events : int or None
         The number of events, if they set the looks.
     looks_held : int
@@ -148,6 +154,8 @@ class Status(_Plain):
         On whatever would refuse the next command.
     endpoints : mapping of str to mapping
         For each further endpoint, by its name: its `outcomes`, and those that are `awaited`.
+    dispositions : mapping of str to int
+        How many are `in_error`, `discontinued`, `lost` or `withdrew_consent`, where any are.
     issue_due : bool
         Whether another system randomizes, and needs a new list or new probabilities.
 
@@ -177,6 +185,7 @@ class Status(_Plain):
     notes: tuple[str, ...] = ()
     endpoints: Mapping[str, Mapping[str, int]] = field(default_factory=dict, hash=False)
     issue_due: bool = False
+    dispositions: Mapping[str, int] = field(default_factory=dict, hash=False)
 
     kind = "Status"
 
@@ -185,11 +194,13 @@ class Status(_Plain):
 
     def elements(self) -> list[Printed]:
         events = "" if self.events is None else f"Events: {self.events:,}. "
+        dispositions = [f"{_DISPOSITIONS[n]}: {count:,}." for n, count in self.dispositions.items()]
         rows = [[n, f"{e['outcomes']:,}", f"{e['awaited']:,}"] for n, e in self.endpoints.items()]
         return [
             Heading(self.protocol),
             f"Randomized: {self.randomized:,}. With data: {self.outcomes:,}. Outcomes awaited: "
             f"{self.awaited:,}. Withdrawn: {self.withdrawn:,}. {events}{self.schedule}",
+            *([" ".join(dispositions)] if dispositions else []),
             *([Table(["Further endpoint", "With data", "Awaited"], rows)] if rows else []),
             f"Protocol version {self.version}, {self.fingerprint[:12]}. Entries: {self.entries:,}.",
             *(f"Note: {note}" for note in self.notes),

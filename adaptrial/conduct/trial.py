@@ -14,9 +14,11 @@ from adaptrial.base.files import drafted
 from adaptrial.conduct.commands.due import Due
 from adaptrial.conduct.intake.assigning import Assigned, assign, assign_later_stage
 from adaptrial.conduct.intake.new_participants import covariates_of, name_of
+from adaptrial.conduct.intake.typed_dates import When, read_date
 from adaptrial.conduct.ledger_user import LedgerUser, listed, receipt_of
 from adaptrial.conduct.monitoring import Monitoring
 from adaptrial.conduct.outside.commands import OutsideCommands
+from adaptrial.conduct.participant_events import ParticipantEvents
 from adaptrial.conduct.reader import Where
 from adaptrial.conduct.receipts import Assignment, Receipt
 from adaptrial.conduct.storage import store
@@ -27,17 +29,16 @@ from adaptrial.conduct.storage.stretches import packed
 from adaptrial.conduct.storage.view import LedgerView, StoredView
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from adaptrial.analysis.replay.trial import LedgerRecord, Replay
+    from adaptrial.conduct.audit.export import Export
     from adaptrial.data.cut import AsOf
-    from adaptrial.data.parsing.table import Data, Table
+    from adaptrial.data.parsing.table import Data
     from adaptrial.data.participants import Participants
     from adaptrial.protocol import Protocol
 
 
 @dataclass(frozen=True, init=False)
-class Trial(Monitoring, OutsideCommands, LedgerUser):
+class Trial(Monitoring, OutsideCommands, ParticipantEvents, LedgerUser):
     """A running trial's ledger: its protocol, and every assignment, outcome and decision.
 
     Each command opens the file anew, so processes and threads may use it at once. A command that is
@@ -121,7 +122,7 @@ class Trial(Monitoring, OutsideCommands, LedgerUser):
         return trial
 
     def randomize(
-        self, participant: str, covariates: Mapping[str, Any] | None = None
+        self, participant: str, covariates: Mapping[str, Any] | None = None, *, date: When = None
     ) -> Assignment:
         """Randomize one participant. It returns once the assignment is on disk.
 
@@ -135,13 +136,16 @@ class Trial(Monitoring, OutsideCommands, LedgerUser):
         covariates : mapping, optional
             Their baseline values, by name. Strata, and the covariates of personalized allocation,
             are required.
+        date : str or date, optional
+            The day of their enrollment. By default it is the time of the entry.
 
         Returns
         -------
         Assignment
         """
-        given = covariates or {}
-        return self._randomize(lambda ledger: [(participant, covariates_of(given, ledger))])[0]
+        given, day = covariates or {}, read_date(date)
+        dated: Values = {"enrolled": day} if day else {}
+        return self._randomize(lambda view: [(participant, covariates_of(given, view) | dated)])[0]
 
     def randomize_all(self, participants: "Iterable[str] | Data") -> list[Assignment]:
         """Randomize several participants in order: all of them, or none.
@@ -199,7 +203,8 @@ class Trial(Monitoring, OutsideCommands, LedgerUser):
         ----------
         data : pandas.DataFrame, str or path
             With `participant`, and the columns of one endpoint or more. Visits may have a column or
-            a row each.
+            a row each. Files of dispositions, adverse events, protocol deviations and screening
+            counts are taken too.
         reason : str, optional
             Why recorded values change. A correction needs one, and the old value stays in the
             ledger.
@@ -208,9 +213,11 @@ class Trial(Monitoring, OutsideCommands, LedgerUser):
         -------
         Receipt
         """
-        from adaptrial.conduct.intake.files import table_of_outcomes
+        from adaptrial.conduct.intake.recording import record_files, summary
 
-        return self._record(lambda each: table_of_outcomes(each, data), reason, is_typed=False)
+        with self._writing() as writer:
+            entered = record_files(writer, data, reason)
+        return receipt_of(writer.ledger, summary(entered, writer.ledger, is_typed=False))
 
     def record_one(
         self,
@@ -236,50 +243,23 @@ class Trial(Monitoring, OutsideCommands, LedgerUser):
             Why a recorded value changes, if one does.
         **values : object
             By name: `time`, `event`, `exposure`, dates and covariates. Other endpoints go by the
-            names of their columns, such as `bleeding` or `pfs_time`.
+            names of their columns, such as `bleeding` or `pfs_time`. `date` is the day on which the
+            outcome was observed, or on which its time ended.
 
         Returns
         -------
         Receipt
         """
+        from adaptrial.conduct.intake.recording import record, summary
         from adaptrial.conduct.intake.typed_values import one_row
 
         name = name_of(participant, "participant")
         if outcome is not ...:
             values["outcome"] = outcome
-        return self._record(
-            lambda each: one_row(each, name, values, endpoint), reason, is_typed=True
-        )
-
-    def _record(
-        self, table: "Callable[[Protocol], Table]", reason: str | None, is_typed: bool
-    ) -> Receipt:
-        from adaptrial.conduct.intake.recording import record, summary
-
         with self._writing() as writer:
-            recorded = record(writer, table(writer.ledger.protocol), reason)
-        return receipt_of(writer.ledger, summary(recorded, writer.ledger, is_typed=is_typed))
-
-    def withdraw(self, participant: str, *, reason: str) -> Receipt:
-        """Record that a participant has withdrawn, so that their outcomes are no longer awaited.
-
-        An outcome that is recorded, before or later, still counts.
-
-        Parameters
-        ----------
-        participant : str
-            Their identifier.
-        reason : str
-            Why, for the audit trail.
-
-        Returns
-        -------
-        Receipt
-        """
-        from adaptrial.conduct.commands.withdraw import Withdraw
-
-        name = name_of(participant, "participant")
-        return self._add(Withdraw(name, reason), f"{name} has withdrawn.")
+            table = one_row(writer.ledger.protocol, name, values, endpoint)
+            entered = record(writer, table, reason, is_typed=True)
+        return receipt_of(writer.ledger, summary(entered, writer.ledger, is_typed=True))
 
     def amend(
         self, protocol: "Protocol | None" = None, *, reason: str, close: Iterable[str] = ()
@@ -420,23 +400,22 @@ class Trial(Monitoring, OutsideCommands, LedgerUser):
             writer.add(command)
         return receipt_of(writer.ledger, f"This copy is now the ledger, with fresh draws. {loss}")
 
-    def export(self) -> "tuple[pd.DataFrame, pd.DataFrame]":
+    def export(self) -> "Export":
         """Export the data and the audit trail. They unblind, so this is logged.
 
         Returns
         -------
-        pandas.DataFrame
-            The data, with a row for each participant.
-        pandas.DataFrame
-            The audit trail.
+        tuple of pandas.DataFrame
+            The data, with a row for each participant, and the audit trail. The pair's attribute
+            `events` has any tables of "adverse_events", "deviations" and "screening", by that name.
         """
-        from adaptrial.conduct.audit.export import audit_trail, data_file
+        from adaptrial.conduct.audit.export import exported
         from adaptrial.conduct.audit.replayer import LedgerReplayer
 
         notes, entries = self._log_unblinding("export"), self._entries()
         with self._blamed():
             replayer = LedgerReplayer.of(list(packed(entries)), self.model)
-            tables = data_file(replayer), audit_trail(entries)
+            tables = exported(entries, replayer)
         for note in (*notes, *replayer.times.notes()):
             warnings.warn(note, stacklevel=2)
         return tables

@@ -11,6 +11,8 @@ from adaptrial.base.arrays import Floats
 from adaptrial.base.prose import key
 from adaptrial.conduct.audit.participants import date_roles, with_endpoint
 from adaptrial.conduct.audit.times import Times
+from adaptrial.conduct.commands.disposition import as_it_stood
+from adaptrial.conduct.commands.participants import UNDATED
 from adaptrial.conduct.intake import dates
 from adaptrial.conduct.storage.records import EndpointRecord, Participant, Value
 from adaptrial.conduct.storage.view import LedgerView
@@ -140,7 +142,9 @@ class _AssessmentDating(Dating):
 
     def _date_columns(self, enrolled: list[str | None]) -> Columns:
         recorded = [
-            max(self.times.text(p.outcome_entry), start or "") if p.outcome_entry else None
+            max(_by_consent(self.times.text(p.outcome_entry), p), start or "")
+            if p.outcome_entry
+            else None
             for p, start in zip(self.participants, enrolled, strict=True)
         ]
         return {"enrolled": enrolled, "observed": _filled(self.stated("observed"), recorded)}
@@ -239,7 +243,7 @@ class Datings:
             counts = own.counts_by(self._with_shared_date(now, name), was_enrolled, before)
             if (version := now if counts else then) and name in (version.further or ()):
                 further[name] = version.record_of(name)
-        return found._replace(further=further or None)
+        return as_it_stood(found._replace(further=further or None), then, now, before)
 
     def _with_shared_date(self, participant: Participant, name: str) -> Participant:
         """As in a file, an outcome with no date or wait of its own came with the primary one."""
@@ -262,6 +266,12 @@ class Datings:
                     if role not in _SHARED or role not in columns
                 }
         return columns
+
+
+def _by_consent(time: str, participant: Participant) -> str:
+    """An outcome with no date was known by the day on which consent was withdrawn."""
+    day = str((participant.disposition or {}).get("withdrew_consent", UNDATED))
+    return day if day != UNDATED and day[:10] < time[:10] else time
 
 
 def _filled(stated: Sequence[Value], times: Sequence[str | None]) -> list[str | None]:

@@ -1,15 +1,19 @@
 """A ledger's data and its audit trail, as tables."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from adaptrial.base.errors import DataError
+from adaptrial.conduct.audit.dispositions import disposition_frame, report_frames, withdrawn_column
 from adaptrial.conduct.audit.participants import recorded_values, with_endpoint
 from adaptrial.conduct.audit.replayer import LedgerReplayer
+from adaptrial.conduct.commands.command import Command
 from adaptrial.conduct.commands.dispatch import command_in
+from adaptrial.conduct.commands.report import Report
 from adaptrial.conduct.commands.wording import by_arm
 from adaptrial.conduct.storage.entries import Entry, legible
 from adaptrial.conduct.storage.records import LedgerState, Participant, Value
@@ -29,6 +33,21 @@ TRAIL_COLUMNS = [
     "software",
     "hash",
 ]
+_WITHHELD = "withheld, as the participant forbids the use of their data"
+
+
+class Export(tuple[pd.DataFrame, pd.DataFrame]):
+    """The data and the audit trail, as a pair. `events` has the further tables, by their kind."""
+
+    events: dict[str, pd.DataFrame]
+
+
+def exported(entries: Sequence[Entry], replayer: LedgerReplayer) -> Export:
+    everyone = replayer.ledger.participants.values()
+    barred = {each.name for each in everyone if each.forbids_data_use}
+    found = Export((data_file(replayer), audit_trail(entries, barred)))
+    found.events = report_frames(replayer.ledger)
+    return found
 
 
 def data_file(replayer: LedgerReplayer) -> pd.DataFrame:
@@ -48,8 +67,9 @@ def data_file(replayer: LedgerReplayer) -> pd.DataFrame:
     ]
     frame = pd.concat(parts, axis=1)
     frame = frame.assign(**replayer.dating().for_data_file())
+    frame = pd.concat([frame, disposition_frame(replayer.ledger)], axis=1)
     if "withdrawn" not in frame:  # as a baseline column may be called
-        frame["withdrawn"] = np.array([participant.withdrawn for participant in participants], int)
+        frame["withdrawn"] = withdrawn_column(list(participants))
     record = replayer.allocation_record()
     for arm, name in enumerate(protocol.arm_names):
         frame[propensity_column(name)] = record.probabilities(0, slice(None), 0, arm)
@@ -62,7 +82,7 @@ def data_file(replayer: LedgerReplayer) -> pd.DataFrame:
         return as_in_file(frame, protocol)
     except DataError as error:  # endpoints that share a column of the user's files
         note = f"The data have adaptrial's own names and codes, and not those of [data]: {error}"
-        warnings.warn(note, stacklevel=3)
+        warnings.warn(note, stacklevel=4)
         return frame
 
 
@@ -82,7 +102,8 @@ def _written_outcomes(
     return frame.rename(columns=lambda role: column_of(endpoint, role))
 
 
-def audit_trail(entries: Sequence[Entry]) -> pd.DataFrame:
+def audit_trail(entries: Sequence[Entry], barred: Collection[str]) -> pd.DataFrame:
+    """The `barred` participants forbid the use of their data."""
     rows, state = [], entries[0].state
     for entry in entries:
         content, command = entry.content, command_in(entry)
@@ -90,13 +111,18 @@ def audit_trail(entries: Sequence[Entry]) -> pd.DataFrame:
         details = command.details(entry, state)
         if command.sets_allocation:
             details = [*details, *_in_force(state)]
+        name = content.participant.name if content.participant else None
+        if isinstance(command, Report):
+            name = command.participant
+        if name in barred and _may_have_data(command):
+            details, reason = [_WITHHELD], reason and _WITHHELD
         rows.append(
             (
                 entry.number,
                 entry.time,
                 entry.operator,
                 command.action(entry),
-                content.participant.name if content.participant else None,
+                name,
                 legible("; ".join(filter(None, details))),
                 reason and legible(reason),
                 ", ".join(f"{name} {version}" for name, version in entry.versions.items()),
@@ -104,6 +130,12 @@ def audit_trail(entries: Sequence[Entry]) -> pd.DataFrame:
             )
         )
     return pd.DataFrame(rows, columns=TRAIL_COLUMNS)
+
+
+def _may_have_data(command: Command[Any]) -> bool:
+    if isinstance(command, Report):
+        return command.topic == "adverse_events"
+    return command.kind not in ("disposition", "withdraw")
 
 
 def _in_force(state: LedgerState) -> Iterator[str]:

@@ -126,7 +126,10 @@ def _as_column(ledger: LedgerView, name: str, values: list[Value]) -> CovariateC
     if name not in protocol.categorical and str not in set(map(type, values)):
         return CovariateColumn(np.array(values, dtype=float), None)
     texts = [f"{value:.15g}" if isinstance(value, float) else value for value in values]
-    declared = protocol.categories.get(name) or ()
+    is_modeled = name in protocol.covariates
+    declared = (
+        protocol.categories.get(name) if is_modeled else protocol.data.categories_of(name)
+    ) or ()
     labels = ledger.codes.labels([text for text in texts if text is not None], declared)
     levels = sorted(set(labels.values()), key=key)
     indexes = {level: index for index, level in enumerate(levels)}

@@ -18,6 +18,7 @@ from adaptrial.analysis.replay.trial import LedgerRecord, Replay
 from adaptrial.base.arrays import Integers
 from adaptrial.base.errors import LedgerError
 from adaptrial.base.prose import counted
+from adaptrial.conduct.audit import dispositions
 from adaptrial.conduct.audit.dating import Datings
 from adaptrial.conduct.audit.disclosure import Disclosures
 from adaptrial.conduct.audit.participants import (
@@ -194,6 +195,8 @@ class LedgerReplayer:
         """From the entries after a date, take what their stated dates put before it."""
         ledger, self.as_of = self.ledger, as_of
         dating, assignments = self.dating(), assignments_in(later)
+        if dispositions.add_late_reports(ledger, later, before):
+            self.head = end_of(later[-1]).hash
         for identity, now in participants_in(later).items():
             then = ledger.participants.get(identity)
             if (participant := dating.as_dated(then, now, before)) is None or participant == then:
@@ -299,6 +302,7 @@ class LedgerReplayer:
             described=described_columns(ledger),
             flags=flags_of(ledger),
         )
+        found = dispositions.with_dispositions(found, ledger)
         late = set(self.entered_late)
         rows = [row for row, identity in enumerate(ledger.participants) if identity in late]
         return dating.cut(found, rows, self.as_of)
@@ -375,6 +379,7 @@ class LedgerReplayer:
                 f"Withdrawn: {counted(counts.withdrawn, 'participant')}. Their recorded "
                 "outcomes count."
             )
+        yield from dispositions.remarks(self.ledger.participants.values())
         if self.cut_date:
             return
         if self.ledger.state.frozen_cut and not self.ledger.state.has_ended:

@@ -20,6 +20,8 @@ KINDS = {
     "advance": ("advance", "Advance"),
     "record": ("record", "Record"),
     "withdraw": ("withdraw", "Withdraw"),
+    "disposition": ("disposition", "SetDisposition"),
+    "report": ("report", "Report"),
     "draws": ("draws", "StoredDraws"),
     "look": ("look", "Look"),
     "update": ("update", "Update"),
@@ -41,7 +43,7 @@ KINDS = {
     "reconcile": ("imports", "Reconcile"),
 }
 # Each alters one participant, sets no state and has no `replay`, so it is read in a stretch.
-ROUTINE = frozenset(("randomize", "import", "advance", "record", "withdraw"))
+ROUTINE = frozenset(("randomize", "import", "advance", "record", "withdraw", "disposition"))
 
 
 @cache

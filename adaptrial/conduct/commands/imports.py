@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 from adaptrial.base.errors import LedgerError
 from adaptrial.base.prose import listing
 from adaptrial.conduct.commands.command import Command, Draw
+from adaptrial.conduct.commands.disposition import without_forbidden
 from adaptrial.conduct.commands.issue import check_supported
 from adaptrial.conduct.commands.participants import LOST, is_lost, recounted
 from adaptrial.conduct.commands.randomize import Randomized
@@ -61,7 +62,7 @@ class Import(Command[Randomized]):
             "outside": self.assignment,
         }
         if before:
-            after = before._replace(**assigned)
+            after = without_forbidden(before._replace(**assigned), ledger)
         else:
             identity, entry = ledger.codes.participant(name), ledger.last.number + 1
             after = Participant(

@@ -176,6 +176,7 @@ def design_of(protocol: Protocol, entry: int, version: int, codes: Codes) -> Des
         tailoring_variables=[stage.after for stage in structure.later_stages],
         missing_codes={name: list(map(codes.stored, each)) for name, each in missing_codes.items()},
         further=_further_endpoints(protocol),
+        allowed_values=protocol.data.allowed_values or None,
     )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 from itertools import repeat
 from typing import TYPE_CHECKING
 
+from adaptrial.base.disposition import OCCURRENCES
 from adaptrial.base.errors import LedgerError
 from adaptrial.base.prose import counted, listing
 from adaptrial.conduct.storage.records import (
@@ -25,6 +26,11 @@ LOST = (
     "was randomized in an entry that was lost, so the ledger takes nothing more about them. Leave "
     "them out, and report them apart. Their arm is on their receipt."
 )
+FORBIDDEN = (
+    "forbids the use of their data, so the ledger takes no more. If that was entered by mistake: "
+    "adaptrial trial retract"
+)
+UNDATED = "yes"  # in a disposition, in the place of a date
 _OUTCOME_COLUMNS = frozenset(("outcome", "exposure", "time", "event"))
 
 
@@ -50,6 +56,11 @@ def check_given(participant: str, values: Values, covariates: Iterable[str], why
 
 def has_outcome(values: Values) -> bool:
     return values.get("outcome", values.get("event")) is not None
+
+
+def has_happened(disposition: Values, name: str) -> bool:
+    """Someone who has been found is not lost."""
+    return name in disposition and not (name == "lost" and "found" in disposition)
 
 
 def recounted(
@@ -93,7 +104,23 @@ def exchanged(
         time=counts.time,
         times_awaited=times,
         further=counts.further,
+        dispositions=_dispositions(counts.dispositions, gone, come),
     )
+
+
+def _dispositions(
+    counts: dict[str, int] | None, gone: Iterable[Participant], come: Iterable[Participant]
+) -> dict[str, int] | None:
+    old, new = ([p.disposition for p in each if p.disposition] for each in (gone, come))
+    if old == new:
+        return counts
+    totals = {
+        name: (counts or {}).get(name, 0)
+        + sum(has_happened(each, name) for each in new)
+        - sum(has_happened(each, name) for each in old)
+        for name in OCCURRENCES
+    }
+    return {name: count for name, count in totals.items() if count} or None
 
 
 def altered(ledger: LedgerView, before: Participant, after: Participant) -> Counts:

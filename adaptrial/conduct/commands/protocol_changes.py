@@ -27,6 +27,7 @@ def check_amendment(ledger: LedgerView, old: Protocol, new: Protocol) -> None:
         raise LedgerError("an amendment cannot change to or from looks by time.")
     _check_policy(old, new)
     _check_recorded_values(old, new)
+    _check_allowed(ledger, old, new)
     if len(new.schedule.looks) <= state.looks_done or new.schedule.size < randomized:
         raise LedgerError(
             f"the trial has had {state.looks_done} looks and {randomized:,} participants. Keep "
@@ -127,6 +128,18 @@ def _check_recorded_values(old: Protocol, new: Protocol) -> None:
             )
     for name in old.views:
         _check_endpoint(name, old, new)
+
+
+def _check_allowed(ledger: LedgerView, old: Protocol, new: Protocol) -> None:
+    for name, allowed in new.data.allowed_values.items():
+        if allowed == old.data.allowed_values.get(name):
+            continue
+        values = ((p.name, p.values.get(name)) for p in ledger.in_memory().participants.values())
+        if outside := [who for who, own in values if own is not None and not allowed.allows(own)]:
+            raise LedgerError(
+                f"{name} would have to be {allowed.describe()}, and is not for "
+                f"{listing(outside, most=6)}. Correct that first, or allow it."
+            )
 
 
 def _check_endpoint(name: str, old: Protocol, new: Protocol) -> None:

@@ -6,7 +6,8 @@ from typing import Annotated, NamedTuple
 
 from adaptrial.base.errors import LedgerError
 from adaptrial.conduct.commands.command import Command, Draw
-from adaptrial.conduct.commands.participants import altered, find, has_outcome
+from adaptrial.conduct.commands.disposition import kept_values
+from adaptrial.conduct.commands.participants import FORBIDDEN, altered, find, has_outcome
 from adaptrial.conduct.commands.wording import spelled
 from adaptrial.conduct.storage.codec import OPTIONAL, Stored
 from adaptrial.conduct.storage.entries import Change, Entry
@@ -37,6 +38,8 @@ class Record(Command[Recorded]):
     def apply(self, ledger: LedgerView, draw: Draw) -> Change[Recorded]:
         before, design = find(ledger, self.participant), ledger.state.design
         who = f"participant {before.name!r}"
+        if before.forbids_data_use and (self.further or self.values.keys() - kept_values(ledger)):
+            raise LedgerError(f"{who} {FORBIDDEN}")
         replaced = corrections(before.values, self.values, design.covariates)
         result = Recorded(replaced, self._further_corrections(before) or None)
         if result.is_correction and not self.reason:

@@ -20,7 +20,7 @@ from adaptrial.protocol import Protocol
 _SAME = 0.002 / 86400  # days; a stated time is kept to the millisecond
 
 
-class _EntryDays:
+class EntryDays:
     """An entry's own time, and then its true one, for which the whole ledger has to be read."""
 
     def __init__(self, ledger: StoredView) -> None:
@@ -43,7 +43,7 @@ def read_dates(
     The table and the participants have the one endpoint whose `view` this is.
     """
     found: dict[str, list[Value]] = {}
-    roles, made = date_roles(view), _EntryDays(ledger)
+    roles, made = date_roles(view), EntryDays(ledger)
     tomorrow = entries.now().timestamp() / 86400 + 1  # it is, in some time zones
     for role in (role for role in roles if role in table.columns):
         days = times(table, role)
@@ -64,7 +64,7 @@ def read_dates(
     return found
 
 
-def _is_default(made: _EntryDays, participant: Participant | None, role: str, day: float) -> bool:
+def _is_default(made: EntryDays, participant: Participant | None, role: str, day: float) -> bool:
     if not participant or participant.values.get(role) is not None or day.is_integer():
         return False
     number = {"enrolled": participant.assignment_entry, "observed": participant.outcome_entry}.get(
@@ -75,7 +75,7 @@ def _is_default(made: _EntryDays, participant: Participant | None, role: str, da
 
 def _check_order(
     table: Table,
-    made: _EntryDays,
+    made: EntryDays,
     participants: list[Participant | None],
     found: dict[str, list[Value]],
     roles: list[str],

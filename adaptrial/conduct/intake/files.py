@@ -1,17 +1,21 @@
 """Participants and outcomes on their way into a ledger, read as any data file is."""
 
 from collections.abc import Callable
-from itertools import compress
+from dataclasses import replace
+from itertools import compress, product
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from adaptrial.base.arrays import Mask
 from adaptrial.base.codes import participant_identity
 from adaptrial.conduct.audit.participants import date_roles, with_endpoint
+from adaptrial.conduct.commands.disposition import SetDisposition, kept_values
 from adaptrial.conduct.commands.participants import LOST, is_lost
 from adaptrial.conduct.commands.record import Record, corrections
 from adaptrial.conduct.intake.date_columns import read_dates
+from adaptrial.conduct.intake.disposition_columns import disposition_changes
 from adaptrial.conduct.intake.new_participants import is_missing, is_same
 from adaptrial.conduct.intake.outcome_columns import (
     Columns,
@@ -23,11 +27,13 @@ from adaptrial.conduct.intake.outcome_columns import (
 )
 from adaptrial.conduct.storage.records import Participant, Value, Values
 from adaptrial.conduct.storage.view import LedgerView, StoredView
-from adaptrial.data.columns.covariates import read_covariate, read_planned
+from adaptrial.data.columns.baseline import check_allowed, read_described
+from adaptrial.data.columns.covariates import read_planned
 from adaptrial.data.columns.flags import read_flags
 from adaptrial.data.columns.outcomes import outcome_columns
 from adaptrial.data.columns.paths import read_step
-from adaptrial.data.disposition.columns import read_withdrawn
+from adaptrial.data.disposition.columns import DispositionColumns, read_dispositions
+from adaptrial.data.disposition.consent import withhold
 from adaptrial.data.joining.reader import read_data
 from adaptrial.data.parsing import cells
 from adaptrial.data.parsing.spelling import respell
@@ -36,6 +42,7 @@ from adaptrial.data.reading import read_arms
 from adaptrial.data.visits import has_row_for_each_visit, with_visits_as_endpoints
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT, ByEndpoint
 from adaptrial.protocol import Protocol
+from adaptrial.protocol.columns import disposition_columns
 from adaptrial.protocol.endpoints.columns import column_of
 from adaptrial.protocol.endpoints.visits import own_columns
 
@@ -45,6 +52,9 @@ class Changes(NamedTuple):
 
     records: list[Record]
     withdrawn: list[str]
+    dispositions: list[SetDisposition]
+    withheld: int  # participants whose values were passed over, as they forbid their use
+    before: list[Participant]  # everyone in the table
     endpoints: list[str]  # whose outcomes the table has
 
 
@@ -67,13 +77,19 @@ def table_of_outcomes(protocol: Protocol, data: Data) -> Table:
     columns = (column_of(name, role) for name, family in each for role in family.columns)
     table = read_data(data, protocol, ("participant", *columns), partial=True)
     others = {*own_columns(protocol), *protocol.analysis.set_columns}
+    others |= {*disposition_columns(protocol), "withdrawn"}
     if not (endpoints_in(table, protocol) or table.columns.keys() & others):
         require(table, protocol, ["participant", *outcome_columns(table, protocol)])
     return table
 
 
 def read_changes(
-    ledger: StoredView, table: Table, reason: str | None, disclose: Callable[[list[str]], None]
+    ledger: StoredView,
+    table: Table,
+    reason: str | None,
+    disclose: Callable[[list[str]], None],
+    *,
+    is_typed: bool,
 ) -> Changes:
     """Of whichever endpoints it has. `disclose` is told whose arms are about to be checked."""
     protocol = ledger.protocol
@@ -84,11 +100,14 @@ def read_changes(
     require(table, protocol, ["participant", *needed_columns(table, protocol, present)])
     as_written = table.with_columns(dict(table.columns))
     respell(table, protocol)
-    names, baseline = participant_names(table, ledger), baseline_values(table, ledger)
-    participants = _participants_named(ledger, names)
-    has_left = (read_withdrawn(table, protocol) or (None,))[0]
+    participants = _participants_named(ledger, names := participant_names(table, ledger))
+    stated = read_dispositions(table, protocol)
+    barred = _forbidding(participants, stated) & (not is_typed)  # which is refused instead
+    for each in (as_written, table):
+        withhold(each, protocol, barred)
+    baseline = baseline_values(table, ledger)
     excused = np.array([bool(each and each.withdrawn) for each in participants], bool)
-    excused |= False if has_left is None else has_left
+    excused |= False if stated.has_left is None else stated.has_left
     columns = read_endpoints(as_written, table, ledger, participants, excused)
     columns[PRIMARY_ENDPOINT] = baseline | columns.primary
     _check_randomized(table, ledger, names, participants)
@@ -99,19 +118,29 @@ def read_changes(
     rows = columns.map(lambda own: _by_row(own, len(names), keeps_blanks=not is_by_visit))
     for name, own in rows.items():
         _drop_absent(table, name, own)
+    if barred.any():
+        _drop_forbidden(rows, barred, kept_values(ledger))
     known = [each for each in participants if each]
     changes = _changes(table, ledger, known, rows, reason)
+    named = replace(table, names_participants=True)
+    dispositions = list(disposition_changes(named, stated, known, reason))
     table.raise_problems()
-    withdrawing = compress(participants, () if has_left is None else has_left)
-    return Changes(
-        changes,
-        [
-            participant.name
-            for participant in withdrawing
-            if participant and not participant.withdrawn
-        ],
-        present,
-    )
+    marked = compress(known, () if stated.roles or stated.has_left is None else stated.has_left)
+    withdrawn = [each.name for each in marked if not each.withdrawn]
+    withheld = int(barred.sum()) if present or baseline else 0
+    return Changes(changes, withdrawn, dispositions, withheld, known, present)
+
+
+def _forbidding(participants: list[Participant | None], stated: DispositionColumns) -> Mask:
+    """Those who forbid the use of their data, as the ledger or the table says."""
+    found = np.array([bool(each and each.forbids_data_use) for each in participants], bool)
+    return found | stated.forbids_data_use if stated.roles else found
+
+
+def _drop_forbidden(rows: ByEndpoint[list[Values]], barred: Mask, kept: set[str]) -> None:
+    """Their empty cells are no corrections."""
+    for own, row in product(rows.values(), np.flatnonzero(barred).tolist()):
+        own[row] = {name: value for name, value in own[row].items() if name in kept}
 
 
 def _without_screened(table: Table, ledger: LedgerView) -> Table:
@@ -269,6 +298,7 @@ def _check_steps(table: Table, protocol: Protocol, participants: list[Participan
 def baseline_values(table: Table, ledger: LedgerView) -> dict[str, list[Value]]:
     """The covariates, and the columns that only describe or define analysis sets."""
     protocol = ledger.protocol
+    check_allowed(table, protocol)
     flags = read_flags(table, protocol).items()
     columns: Columns = {name: [text or None for text in texts] for name, texts in flags}
     for name in (*protocol.covariates, *protocol.described):
@@ -277,7 +307,7 @@ def baseline_values(table: Table, ledger: LedgerView) -> dict[str, list[Value]]:
         if name in protocol.covariates:
             values, levels, _ = read_planned(table, protocol, name)
         else:
-            values, levels, _ = read_covariate(table, name)
+            values, levels, _ = read_described(table, protocol, name)
         codes, spelled = cells.texts(table, name)
         texts = [text.removeprefix("'") for text in spelled]
         if name in protocol.covariates:

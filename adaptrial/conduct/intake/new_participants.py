@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any
 
+from adaptrial.base.allowed_values import AllowedValues
 from adaptrial.base.codes import Codebook, has_category_na
 from adaptrial.base.errors import InputError
 from adaptrial.base.prose import key, listing, suggestion
@@ -29,7 +30,10 @@ def name_of(value: Any, field: str) -> str:
 def covariates_of(given: Mapping[str, Any], ledger: LedgerView) -> Values:
     """By the protocol's names. One that is left out or empty may be recorded later."""
     design = ledger.state.design
-    names, found = {key(name): name for name in design.covariates}, Values()
+    allowed, found = design.allowed_values or {}, Values()
+    names = {key(name): name for name in (*allowed, *design.covariates)}
+    if not names.keys() >= set(map(key, given)):  # only then is the protocol read
+        names |= {key(name): name for name in ledger.protocol.described}
     for spelling, value in given.items():
         if key(spelling) not in names:
             hint = suggestion(spelling, names.values()) if names else "Leave it out."
@@ -37,7 +41,12 @@ def covariates_of(given: Mapping[str, Any], ledger: LedgerView) -> Values:
         name = names[key(spelling)]
         if ledger.codes.is_among(value, design.missing_codes.get(name, ())):
             continue
-        if (read := _value(ledger, name, value)) is not None:
+        limits = allowed.get(name, AllowedValues())
+        if name not in design.covariates and (own := Codebook(limits.categories or ()).find(value)):
+            found[name] = own
+        elif (read := _value(ledger, name, value)) is not None:
+            if name in allowed and not limits.allows(read):
+                raise InputError(f"{name}: {str(value)[:40]!r} {limits.problem}")
             found[name] = _listed(name, read, design.categories_of(name))
     return found
 
@@ -92,7 +101,7 @@ def _value(ledger: LedgerView, name: str, value: Any) -> float | str | None:
     is_number = isinstance(value, Real) and not isinstance(value, bool)
     text = "" if value is None else f"{value:.15g}" if is_number else str(value).strip()
     listed = Codebook(ledger.state.design.categories_of(name) or ())
-    is_categorical = ledger.state.design.covariates[name] or (
+    is_categorical = ledger.state.design.covariates.get(name, False) or (
         isinstance(value, str) and text in listed
     )
     has_texts = ledger.counts.forms.get(name, (0, 0))[1] > 0

@@ -68,7 +68,9 @@ def _spellings(protocol: Protocol, endpoint: str) -> dict[str, str]:
     found |= {visit: name for visit, name in _last_visits(protocol).items() if name in found}
     found |= {role: column_of(endpoint, role) for role in roles[endpoint]}
     in_files = {key(protocol.column_names[column]): column for column in reversed(columns)}
-    return {**in_files, **{key(name): column for name, column in found.items()}}
+    dates = (column_of(endpoint, role) for role in date_roles(protocol.views[endpoint])[1:])
+    dated = dict(zip(["date"], dates, strict=False))  # unless a column of the user's has that name
+    return {**dated, **in_files, **{key(name): column for name, column in found.items()}}
 
 
 def _own_roles(view: Protocol) -> list[str]:

@@ -35,7 +35,10 @@ ADDITIONS = {
             "given.only_events",
         )
     ),
-    4: Additions(fields=("regime.committee",), kinds=("issue",)),
+    4: Additions(
+        fields=("regime.committee", "person.disposition", "regime.allowed_values"),
+        kinds=("issue", "disposition", "report"),
+    ),
 }
 
 

@@ -6,6 +6,7 @@ The stored keys and their order are part of the ledger's format.
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, NamedTuple
 
+from adaptrial.base.allowed_values import AllowedValues
 from adaptrial.conduct.storage.codec import OPTIONAL, Stored
 from adaptrial.engine.scheduler import Milestone
 
@@ -47,6 +48,8 @@ class Counts(NamedTuple):
     time: Annotated[float | None, OPTIONAL] = None  # since the start, in the protocol's unit
     times_awaited: Annotated[TimesAwaited | None, OPTIONAL] = None
     further: Annotated[dict[str, EndpointCounts] | None, Stored("endpoints", optional=True)] = None
+    # How many were randomized in error, discontinued, are lost, or withdrew consent.
+    dispositions: Annotated[dict[str, int] | None, OPTIONAL] = None
 
     def of_endpoint(self, name: str) -> EndpointCounts:
         return (self.further or {}).get(name, EndpointCounts())
@@ -82,7 +85,7 @@ class Participant(NamedTuple):
     arm: str
     assignment_entry: Annotated[int, Stored("entry")]
     outcome_entry: Annotated[int | None, Stored("known_at")]
-    withdrawn: bool
+    withdrawn: bool  # or lost, so that no outcome is awaited
     values: Values
     allocation_set_at: Annotated[int, Stored("since")]  # as in the state at their randomization
     probability: Annotated[float, Stored("propensity")]  # of the arm that they were assigned
@@ -91,6 +94,11 @@ class Participant(NamedTuple):
     later_probabilities: Annotated[list[float] | None, Stored("later", optional=True)] = None
     further: Annotated[dict[str, EndpointRecord] | None, Stored("endpoints", optional=True)] = None
     outside: Annotated[OutsideAssignment | None, OPTIONAL] = None
+    disposition: Annotated[Values | None, OPTIONAL] = None  # see `commands/disposition.py`
+
+    @property
+    def forbids_data_use(self) -> bool:
+        return self.disposition is not None and "forbids_data_use" in self.disposition
 
     @property
     def later_stages_passed(self) -> int:
@@ -226,6 +234,7 @@ class Design(NamedTuple):
     tailoring_variables: Annotated[list[str], Stored("stages")]  # of a SMART's later stages
     missing_codes: Annotated[dict[str, list[str]], Stored("missing")]
     further: Annotated[FurtherEndpoints | None, Stored("endpoints", optional=True)] = None
+    allowed_values: Annotated[dict[str, AllowedValues] | None, OPTIONAL] = None
 
     def categories_of(self, covariate: str) -> list[str] | None:
         return self.categories.get(covariate) if self.categories else None

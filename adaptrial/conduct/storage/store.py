@@ -29,6 +29,9 @@ MARGIN_INDEXES = [
     f"CREATE INDEX margin_{factor} ON entries ({level}) WHERE {level} IS NOT NULL"
     for factor, level in enumerate(MARGINS)
 ]
+# Made with the first report of an adverse event, a deviation or a screening count.
+REPORT = "json_extract(body, '$.report')"
+REPORT_INDEX = f"CREATE INDEX reports ON entries ({REPORT}) WHERE {REPORT} IS NOT NULL"
 SCHEMA = (
     "CREATE TABLE entries (number INTEGER PRIMARY KEY, body TEXT NOT NULL, hash TEXT NOT "
     "NULL, mac TEXT NOT NULL)",
@@ -94,10 +97,13 @@ class Store:
         for statement in MARGIN_INDEXES[:factors]:
             self.connection.execute(statement.replace("INDEX", "INDEX IF NOT EXISTS"))
 
+    def index_reports(self) -> None:
+        self.connection.execute(REPORT_INDEX.replace("INDEX", "INDEX IF NOT EXISTS"))
+
     def fault(self) -> str | None:
         """In the file's own structure, such as an index that would hide an entry."""
         stored = {sql for (sql,) in self.connection.execute("SELECT sql FROM sqlite_master")}
-        if not set(SCHEMA[:1]) <= stored <= {*SCHEMA, *MARGIN_INDEXES, *SUMMARIES}:
+        if not set(SCHEMA[:1]) <= stored <= {*SCHEMA, *MARGIN_INDEXES, REPORT_INDEX, *SUMMARIES}:
             return "its tables, indexes or triggers are not those of a ledger"
         (result,) = self.connection.execute("PRAGMA integrity_check(1)").fetchone()
         return None if result == "ok" else result

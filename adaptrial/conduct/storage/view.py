@@ -26,7 +26,7 @@ from adaptrial.conduct.storage.formats import Codes, codes_of
 from adaptrial.conduct.storage.issues import Issue, RealOrder
 from adaptrial.conduct.storage.keys import Key
 from adaptrial.conduct.storage.records import Block, Counts, LedgerState, Margin, Participant, Value
-from adaptrial.conduct.storage.store import MARGINS, PARTICIPANT, SETS_STATE, STRATUM, Store
+from adaptrial.conduct.storage.store import MARGINS, PARTICIPANT, REPORT, SETS_STATE, STRATUM, Store
 from adaptrial.conduct.storage.stretches import Part, Stretch, end_of, packed
 from adaptrial.conduct.storage.summaries import SPAN, Summary, span_name
 
@@ -90,6 +90,10 @@ class LedgerView(ABC):
         """The latest of this level, in entries that have its factor in this position."""
 
     @abstractmethod
+    def report(self, key: str) -> Entry | None:
+        """The latest entry about an adverse event, a deviation or a screening count."""
+
+    @abstractmethod
     def in_memory(self) -> "InMemoryView": ...
 
     def with_only(self, participants: Iterable[Participant]) -> "InMemoryView":
@@ -130,6 +134,7 @@ class InMemoryView(LedgerView):
         self.protocols: dict[int, Entry] = {}
         self.blocks: dict[str, Block] = {}
         self.margins: dict[tuple[int, str], Margin] = {}
+        self.reports: dict[str, Entry] = {}  # the latest entry of each, by its key
         self.changes: list[int] = []  # the number randomized at each change of the allocation
         self.dated: list[Dated] = []
         self.assignments: list[JsonObject] = []  # the result of each randomization
@@ -177,6 +182,8 @@ class InMemoryView(LedgerView):
             self.add_issue(entry)
         if entry.kind == "reconcile":
             self.rearrange()
+        if entry.kind == "report":
+            self.reports[content.result["report"]] = entry
         if content.block:
             self.blocks[content.block.stratum] = content.block
         for factor, margin in enumerate(content.margins or ()):
@@ -236,6 +243,9 @@ class InMemoryView(LedgerView):
     def margin(self, factor: int, level: str) -> Margin | None:
         return self.margins.get((factor, level))
 
+    def report(self, key: str) -> Entry | None:
+        return self.reports.get(key)
+
     def in_memory(self) -> "InMemoryView":
         return self
 
@@ -292,6 +302,17 @@ class StoredView(LedgerView):
         row = self.store.latest(f"{MARGINS[factor]} = ?", level)
         margins = self._checked(row).content.margins if row else None
         return margins[factor] if margins else None
+
+    def report(self, key: str) -> Entry | None:
+        row = self.store.latest(f"{REPORT} = ?", key)
+        return self._checked(row) if row else None
+
+    def reports_from(self, start: str) -> list[Entry]:
+        """The latest entry of each report whose key starts so."""
+        self.store.index_reports()
+        end = f"{start[:-1]}{chr(ord(start[-1]) + 1)}"
+        found = map(self._checked, self.store.rows(f"{REPORT} >= ? AND {REPORT} < ?", start, end))
+        return list({entry.content.result["report"]: entry for entry in found}.values())
 
     def chain(self) -> Iterator[Entry]:
         """Every entry in full. `history` is far quicker."""

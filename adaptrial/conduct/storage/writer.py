@@ -21,6 +21,7 @@ class Writer:
         self.ledger, self.key, self.operator = ledger, key, operator
         self.inode = store.inode(ledger.store.path)
         self.if_refused: list[Command[None]] = []  # what a refusal of the command would reveal
+        self.ends_with_record = ledger.last.kind == "record"  # apart from any reports
 
     def add(self, command: Command[Result]) -> Entry:
         if prerequisite := command.prerequisite(self.ledger):
@@ -34,6 +35,8 @@ class Writer:
             raise LedgerError(f"{self.ledger.name}: {error}") from None
         entry = Entry.sealed(self.ledger.last, self.key, self.operator, self.inode, content)
         self.ledger.add(entry)
+        if entry.kind != "report":
+            self.ends_with_record = entry.kind == "record"
         return entry
 
     def disclose(self, action: str, names: list[str], *, even_if_refused: bool = False) -> None:
@@ -63,7 +66,7 @@ class Writer:
         except LedgerError as error:
             raise LedgerError(f"{ledger.name}: {error}") from None
         due = Due.of(ledger)
-        if due.update(or_owed=ledger.last.kind == "record"):
+        if due.update(or_owed=self.ends_with_record):
             from adaptrial.conduct.commands.update import Update
 
             update = Update.of(ledger)

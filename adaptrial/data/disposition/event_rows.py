@@ -86,7 +86,7 @@ def _severities(table: Table, mapped: Mapping[str, tuple[str, ...]]) -> list[str
 
 def _deviations(table: Table, _: EventMap) -> list[Event]:
     before = len(table.problems)
-    is_major = read_answers(table, "major", "major", "minor")
+    is_major: list[Any] = read_answers(table, "major", "major", "minor")
     columns = (
         _filled(table, "deviation", read_texts(table, "deviation")),
         is_major if len(table.problems) > before else _filled(table, "major", is_major),

@@ -77,7 +77,7 @@ def _baseline_lists(protocol: "Protocol") -> Iterator[tuple[str, Sequence[str] |
         yield f"endpoints.{endpoint.name}.covariates", endpoint.outcome.covariates
     yield "analysis.covariates", protocol.analysis.covariates
     yield "allocation.strata", protocol.allocation.strata
-    yield "data.baseline", protocol.data.baseline
+    yield "data.baseline", list(protocol.data.baseline or ())
     yield "analysis.subgroups", protocol.analysis.subgroup_columns
 
 
