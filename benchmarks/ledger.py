@@ -129,6 +129,21 @@ def whole_trials(folder):
         yield f"Trials of 1,000 and 10,000, {name}, that update after every 20", figure
 
 
+def outside(folder):
+    trial = at.Trial.start(folder / "outside.db", protocol([SIZE]))
+    write = partial(trial.write_list, folder / "list.csv", size=SIZE - 1, used_from=FIRST_DAY)
+    yield "A `list` of 99,999 slots", f"{seconds(write):.1f} s"
+    export = pd.read_csv(folder / "list.csv")
+    enrolled = FIRST_DAY + pd.to_timedelta(export.index * DAYS // SIZE, "D")
+    work = partial(
+        trial.import_assignments, export.assign(participant=export.index, enrolled=enrolled)
+    )
+    yield (
+        "`import` of as many assignments, and again",
+        f"{seconds(work):.1f}, {seconds(work):.1f} s",
+    )
+
+
 def readers(folder):
     design = protocol(range(ROWS // 20, ROWS + 1, ROWS // 20))
     data = at.simulate(design, "null", trials=1, seed=1, progress=False).trial_data("null", 0)
@@ -144,6 +159,6 @@ def readers(folder):
 if __name__ == "__main__":
     print("| Task | Time |\n|---|--:|")
     with tempfile.TemporaryDirectory(dir=".") as name:
-        for table in (ledger, fifth_looks, updates, whole_trials, readers):
+        for table in (ledger, fifth_looks, updates, whole_trials, outside, readers):
             for task, figure in table(Path(name)):
                 print(f"| {task} | {figure} |", flush=True)

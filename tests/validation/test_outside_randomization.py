@@ -35,5 +35,5 @@ def test_coverage_with_late_lists_under_drift(tmp_path, monkeypatch):
     bias, mcse = errors.mean(axis=0), errors.std(axis=0) / np.sqrt(TRIALS)
     print(f"coverage {covered}, bias {bias}, its error {mcse}")
     assert covered[0] > 0.95 - 3 * np.sqrt(0.95 * 0.05 / TRIALS)
-    assert abs(bias[0]) < bias[1] / 3
+    assert abs(bias[0]) < 3 * mcse[0]
     assert covered[1] < 0.9  # so the drift is enough to matter
