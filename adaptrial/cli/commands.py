@@ -52,6 +52,7 @@ class Analyzing:
         str | None,
         Option(
             help="When looks were really held, as counts or dates: 98,203 or 2024-03-01,2024-09-02."
+            " After '..', when one took effect: 98..120."
         ),
     ] = None
     as_of: AsOf = None
