@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -214,3 +215,18 @@ def test_the_reports_have_the_tables_and_the_open_one_names_no_arm(tmp_path):
     for name, report in {"final": final, "open": opened}.items():
         report.bundle(tmp_path / f"{name}.zip")
         assert at.reproduce(tmp_path / f"{name}.zip").ok
+
+
+@pytest.mark.end_to_end
+def test_a_ledger_has_the_tables_of_the_files_that_it_recorded(tmp_path):
+    design, (people, *events) = disposed.design(80), disposed.files(size=80)
+    trial = at.Trial.start(tmp_path / "trial.db", design)
+    people["arm"] = [each.arm for each in trial.randomize_all(people["participant"].tolist())]
+    trial.record([people, *events])
+    trial.look()
+    for function in (at.progress, at.analyze):
+        kept, filed = (function(design, data) for data in (trial, [people, *events]))
+        for name in ("flow", "adverse_events", "protocol_deviations"):
+            assert len(getattr(kept, name))
+            pd.testing.assert_frame_equal(getattr(kept, name), getattr(filed, name))
+    pd.testing.assert_frame_equal(kept.sets, filed.sets)

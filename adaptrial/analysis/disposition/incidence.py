@@ -14,7 +14,7 @@ from adaptrial.base.disposition import SEVERITIES, AdverseEvent, Disposition
 from adaptrial.base.prose import counted, key
 from adaptrial.estimators.intervals.arm_summary import WeightedArmSummary
 from adaptrial.estimators.intervals.score import contrast_fit
-from adaptrial.models import Binary
+from adaptrial.models.outcome.measure import Measure, Variance
 from adaptrial.protocol import Protocol
 
 Kind = TypeVar("Kind", bound=Hashable)
@@ -153,7 +153,7 @@ def _risk_differences(
         return {}
     size = np.array([own.at_risk for own in table[0]], float)
     count = np.array([[own.participants for own in line] for line in table], float).T
-    measure, found = Binary(better="lower").measure("difference"), {}
+    measure, found = Measure(("mean", "difference"), (0.0, 1.0), Variance.BINOMIAL), {}
     for arm, versus in protocol.contrasts:
         if size[arm] and size[versus]:
             summaries = (_summary(count[k], size[k]) for k in (arm, versus))
