@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from adaptrial.protocol import Protocol
 
 Where = str | PathLike[str]
+PAGE = 5000  # entries
 
 
 @dataclass(frozen=True)
@@ -172,10 +173,17 @@ class Reader:
             replayer.head = end_of(later[-1]).hash
         return replayer
 
-    def _entries(self) -> list[Entry]:
-        """All at once, so that no writer waits for what is done with them."""
-        with self._reading() as ledger:
-            return list(ledger.chain())
+    def _entries(self, upto: int | None = None) -> Iterator[Entry]:
+        """A page at a time, so that no writer waits for what is done with them."""
+        last: Entry | None = None
+        while last is None or last.number < (upto or 0):
+            with self._reading() as ledger:
+                upto, after = upto or ledger.last.number, last.number if last else 0
+                page = list(ledger.entries(after, min(after + PAGE, upto)))
+            if last and page[0].previous != last.hash:
+                raise LedgerError(f"{self.path}: was replaced while it was read. Try again.")
+            yield from page
+            last = page[-1]
 
     @contextmanager
     def _named(self) -> Iterator[None]:
@@ -209,11 +217,11 @@ class Reader:
 
 def copy_until(ledger: Reader, head: str, path: Path) -> None:
     """A new file with the entries up to this head, for the bundle of a result that was logged."""
-    entries = ledger._entries()
-    heads = [entry.hash for entry in entries]
+    rows = [entry.row for entry in ledger._entries()]
+    heads = [row.hash for row in rows]
     if head not in heads:
         raise LedgerError(f"{ledger.path}: no longer has the head {head}. Analyze it again.")
-    store.create(path, (entry.row for entry in entries[: heads.index(head) + 1]))
+    store.create(path, rows[: heads.index(head) + 1])
 
 
 def _obstacles(ledger: StoredView) -> Iterator[str]:

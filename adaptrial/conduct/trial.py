@@ -25,7 +25,6 @@ from adaptrial.conduct.storage import store
 from adaptrial.conduct.storage.failures import has_foreign_journal
 from adaptrial.conduct.storage.keys import key_beside
 from adaptrial.conduct.storage.records import Values
-from adaptrial.conduct.storage.stretches import packed
 from adaptrial.conduct.storage.view import LedgerView, StoredView
 
 if TYPE_CHECKING:
@@ -412,10 +411,12 @@ class Trial(Monitoring, OutsideCommands, ParticipantEvents, LedgerUser):
         from adaptrial.conduct.audit.export import exported
         from adaptrial.conduct.audit.replayer import LedgerReplayer
 
-        notes, entries = self._log_unblinding("export"), self._entries()
+        notes = self._log_unblinding("export")
+        with self._reading() as ledger:
+            history = ledger.history()
         with self._blamed():
-            replayer = LedgerReplayer.of(list(packed(entries)), self.model)
-            tables = exported(entries, replayer)
+            replayer = LedgerReplayer.of(history, self.model)
+            tables = exported(self._entries(upto=ledger.last.number), replayer)
         for note in (*notes, *replayer.times.notes()):
             warnings.warn(note, stacklevel=2)
         return tables

@@ -152,7 +152,9 @@ def test_a_trial_has_the_same_entries_with_summaries_as_without(
 
 def assert_history_is_the_chain(trial):
     with trial._reading() as ledger:
-        assert vars(InMemoryView(ledger.history())) == vars(InMemoryView(ledger.chain()))
+        ours, theirs = (vars(InMemoryView(each)) for each in (ledger.history(), ledger.chain()))
+    assert vars(ours.pop("_real_order")) == vars(theirs.pop("_real_order"))
+    assert ours == theirs
 
 
 @pytest.mark.parametrize(

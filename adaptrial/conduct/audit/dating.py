@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import ClassVar
 
 import numpy as np
@@ -75,8 +76,9 @@ class Dating(ABC):
     def days_enrolled(self) -> Floats:
         """Since 1970: as it was stated, or else by the entry that randomized them."""
         stated = np.array([dates.stated_day(p, "enrolled") for p in self.participants], float)
-        randomized = [self.times.days(p.assignment_entry) for p in self.participants]
-        return np.where(np.isnan(stated), randomized, stated)
+        unstated = compress(self.participants, np.isnan(stated).tolist())
+        stated[np.isnan(stated)] = [self.times.days(p.assignment_entry) for p in unstated]
+        return stated
 
     def as_dated(
         self, then: Participant | None, now: Participant, before: float

@@ -1,7 +1,8 @@
 """A ledger's data and its audit trail, as tables."""
 
+import sys
 import warnings
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,7 @@ class Export(tuple[pd.DataFrame, pd.DataFrame]):
     events: dict[str, pd.DataFrame]
 
 
-def exported(entries: Sequence[Entry], replayer: LedgerReplayer) -> Export:
+def exported(entries: Iterable[Entry], replayer: LedgerReplayer) -> Export:
     everyone = replayer.ledger.participants.values()
     barred = {each.name for each in everyone if each.forbids_data_use}
     found = Export((data_file(replayer), audit_trail(entries, barred)))
@@ -102,12 +103,13 @@ def _written_outcomes(
     return frame.rename(columns=lambda role: column_of(endpoint, role))
 
 
-def audit_trail(entries: Sequence[Entry], barred: Collection[str]) -> pd.DataFrame:
+def audit_trail(entries: Iterable[Entry], barred: Collection[str]) -> pd.DataFrame:
     """The `barred` participants forbid the use of their data."""
-    rows, state = [], entries[0].state
+    rows, state = [], None
     for entry in entries:
         content, command = entry.content, command_in(entry)
         state, reason = content.state or state, content.arguments.get("reason")
+        assert state is not None
         details = command.details(entry, state)
         if command.sets_allocation:
             details = [*details, *_in_force(state)]
@@ -125,7 +127,7 @@ def audit_trail(entries: Sequence[Entry], barred: Collection[str]) -> pd.DataFra
                 name,
                 legible("; ".join(filter(None, details))),
                 reason and legible(reason),
-                ", ".join(f"{name} {version}" for name, version in entry.versions.items()),
+                sys.intern(", ".join(map(" ".join, entry.versions.items()))),
                 entry.hash,
             )
         )

@@ -31,8 +31,7 @@ class CutView(InMemoryView):
         self.rows: list[int] = np.flatnonzero(is_in).tolist()
         to_cut = np.flatnonzero(is_in & ~self.rules.evidently_whole()).tolist()
         altered = {row: self.rules.within(self.everyone[row]) for row in to_cut}
-        for row in self.rows:
-            self.put(altered.get(row) or self.everyone[row])
+        self.put(*[altered.get(row) or self.everyone[row] for row in self.rows])
         self.assignments = list(compress(whole.assignments, is_in.tolist()))
         self.reports = reports_within(whole, self.rules.has)
         self.changes = [self._among(count) for count in whole.changes if count <= self.reach]

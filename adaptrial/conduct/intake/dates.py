@@ -40,5 +40,5 @@ def are_numbers(participants: Sequence[Participant], role: str) -> bool:
 
 def are_stated(participants: Sequence[Participant], role: str, form: type = str) -> bool:
     """For everyone who could have one."""
-    values = [p.values.get(role) for p in participants if role == "enrolled" or p.outcome_entry]
-    return bool(values) and all(isinstance(value, form) for value in values)
+    values = (p.values.get(role) for p in participants if role == "enrolled" or p.outcome_entry)
+    return isinstance(next(values, None), form) and all(isinstance(each, form) for each in values)

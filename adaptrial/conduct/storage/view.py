@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
-from itertools import pairwise
+from itertools import count, islice, pairwise
 from typing import TYPE_CHECKING, Any
 from typing import Protocol as Interface
 from weakref import WeakValueDictionary
@@ -100,8 +100,7 @@ class LedgerView(ABC):
         """These, under the protocol in force. It knows nothing of the trial's course."""
         view, number = InMemoryView(model=self.model), self.state.design.protocol_entry
         view.last, view.state, view.protocols = self.last, self.state, {number: self.entry(number)}
-        for participant in participants:
-            view.put(participant)
+        view.put(*participants)
         return view
 
     def add(self, entry: Entry) -> None:
@@ -160,8 +159,7 @@ class InMemoryView(LedgerView):
     def extend(self, stretch: Stretch) -> None:
         """The same as to add each of its entries."""
         self.dated += dated(stretch)
-        for participant in stretch.participants:
-            self.put(participant)
+        self.put(*stretch.participants)
         self.assignments += stretch.assignments
         self.blocks |= {block.stratum: block for block in stretch.blocks}
         for factor, margins in enumerate(stretch.margins):
@@ -198,13 +196,18 @@ class InMemoryView(LedgerView):
             self.is_empty = False
         super().add(entry)
 
-    def put(self, participant: Participant) -> None:
-        """Add a participant, or replace their earlier version."""
-        if participant.outside:
-            self._real_order.note(self.participants.get(participant.identity), participant)
-        self.participants[participant.identity] = participant
-        self._rows.setdefault(participant.identity, len(self._rows))
-        self._changed.append(participant.identity)
+    def put(self, *participants: Participant) -> None:
+        """Add them, or replace their earlier versions."""
+        for each in participants:
+            if each.outside:
+                self._real_order.note(self.participants.get(each.identity), each)
+            self.participants[each.identity] = each
+        self._changed += [each.identity for each in participants]
+
+    def _all_rows(self) -> dict[str, int]:
+        if (known := len(self._rows)) < len(self.participants):
+            self._rows.update(zip(islice(self.participants, known, None), count(known)))
+        return self._rows
 
     def add_issue(self, entry: Entry) -> None:
         issue = Issue.of(entry)
@@ -212,8 +215,9 @@ class InMemoryView(LedgerView):
 
     def rearrange(self) -> None:
         """Put those who were imported in the order of their assignments."""
+        rows = self._all_rows()
         for row, participant in self._real_order.restore(self):
-            self._rows[participant.identity] = row
+            rows[participant.identity] = row
             self._changed.append(participant.identity)
 
     def column(self, name: str, read: Callable[[Participant], float]) -> "array[float]":
@@ -221,8 +225,9 @@ class InMemoryView(LedgerView):
         if name in self._columns:
             values, seen = self._columns[name]
             values.extend([0.0] * (len(self.participants) - len(values)))
+            rows = self._all_rows() if seen < len(self._changed) else {}
             for identity in dict.fromkeys(self._changed[seen:]):
-                values[self._rows[identity]] = read(self.participants[identity])
+                values[rows[identity]] = read(self.participants[identity])
         else:
             values = array("d", map(read, self.participants.values()))
         self._columns[name] = values, len(self._changed)
@@ -316,9 +321,9 @@ class StoredView(LedgerView):
 
     def chain(self) -> Iterator[Entry]:
         """Every entry in full. `history` is far quicker."""
-        return self._entries(0, self.last.number)
+        return self.entries(0, self.last.number)
 
-    def _entries(self, after: int, upto: int) -> Iterator[Entry]:
+    def entries(self, after: int, upto: int) -> Iterator[Entry]:
         previous = self.entry(after).hash if after else NO_HASH
         for row in self.store.rows("number > ? AND number <= ?", after, upto):
             entry = self._checked(row)
@@ -335,7 +340,7 @@ class StoredView(LedgerView):
         upto = self.last.number if upto is None else upto
         while after < upto:
             end = min(after - after % SPAN + SPAN, upto)
-            parts += self._span(end) if end - after == SPAN else packed(self._entries(after, end))
+            parts += self._span(end) if end - after == SPAN else packed(self.entries(after, end))
             after = end
         if any(end_of(one).hash != following.previous for one, following in pairwise(parts)):
             raise self._damage()
@@ -348,7 +353,7 @@ class StoredView(LedgerView):
                     summary.mac, _Span(stretches.from_text(summary.text, self.entry))
                 )
             else:
-                self._spans[end] = self._summarized(list(self._entries(end - SPAN, end)))
+                self._spans[end] = self._summarized(list(self.entries(end - SPAN, end)))
         return self._spans[end]
 
     def _summarized(self, span: list[Entry]) -> list[Part]:
@@ -384,4 +389,4 @@ class StoredView(LedgerView):
         self._unsummarized.append(entry)
         if entry.number % SPAN == 0:
             added, self._unsummarized = self._unsummarized, []
-            self._summarized([*self._entries(entry.number - SPAN, added[0].number - 1), *added])
+            self._summarized([*self.entries(entry.number - SPAN, added[0].number - 1), *added])
