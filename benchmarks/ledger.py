@@ -76,6 +76,8 @@ def ledger(folder):
     yield "The command", f"{in_new_process('trial', 'randomize', trial.path, 'one')[0]:.2f} s"
     yield "A list of 10,000", f"{listed:.1f} s"
     yield "`record`, one outcome", median_ms(partial(trial.record_one, outcome=1), late[:9])
+    report = partial(trial.report_adverse_event, term="Rash")
+    yield "An adverse event", median_ms(report, late[:9])
     yield "`record`, 10,000 outcomes", f"{recorded:.1f} s"
     yield "The tenth `look`, in Python", f"{looked:.1f} s"
     plan.save(folder / "plan.toml")

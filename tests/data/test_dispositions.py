@@ -8,6 +8,7 @@ import adaptrial as at
 from adaptrial.base.disposition import AdverseEvent, Deviation, Disposition, Occurrence
 from adaptrial.data.follow_up import TrialFollowUp
 from adaptrial.data.reading import read_participants
+from tests.helpers import protocol as design
 
 PROTOCOL = at.ready_protocol("starter")
 MARCH_1 = 19783.0  # of 2024, in days since 1970
@@ -116,6 +117,15 @@ def test_forbidden_data_are_not_read_even_where_a_blank_is_an_outcome():
     np.testing.assert_array_equal(found.outcome, [0, 1, 0, np.nan])
     np.testing.assert_array_equal(found.described["age"].values, [80, 70, 60, np.nan])
     assert [len(each.adverse_events) for each in found.dispositions] == [0, 0, 1, 0]
+
+
+def test_a_time_to_an_event_ends_with_consent_and_goes_with_a_ban():
+    protocol = design(outcome=at.TimeToEvent(better="longer", unit="days"))
+    data = people(time=[7, 9, 5, 5], censored=0, withdrew_consent=["2024-03-10"] * 2 + [""] * 2)
+    with pytest.raises(at.DataError, match=r"row 2 \(participant P2\).*after consent"):
+        read_participants(protocol, data)
+    found = read_participants(protocol, data.assign(forbids_data_use=[0, 1, 0, 0]))
+    np.testing.assert_array_equal(found.exposure, [5, 5, np.nan, 7])
 
 
 ADAE = pd.DataFrame(

@@ -1,6 +1,6 @@
 """What a table of adverse events, deviations or screening counts has to say that is news."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +14,9 @@ from adaptrial.conduct.storage.records import Value, Values
 from adaptrial.conduct.storage.view import StoredView
 from adaptrial.data.disposition.event_rows import Event, EventRows
 from adaptrial.protocol.event_maps import EVENT_COLUMNS
+
+_NEEDED = "needed"  # stands for a reason, until it is known whether one was given
+_Spelling = tuple[str | None, ...]
 
 
 def held_reports(ledger: StoredView, start: str) -> list[Report]:
@@ -85,21 +88,21 @@ def _as_values(event: Event, rows: EventRows) -> Values:
 
 
 def _matched(held: list[Report], given: list[Report], *, keeps_others: bool) -> Iterator[Report]:
-    """The entries that turn the one into the other. All have one participant, name and date.
-
-    Those that need a reason have a stand-in for it.
-    """
-    left, unmatched = list(held), list[Report]()
+    """The entries that turn the one into the other. All have one participant, name and date."""
+    roles, alike = given[0].values if given else (), dict[_Spelling, list[Report]]()
+    for report in reversed(held):
+        alike.setdefault(_spelling(report.values, roles), []).append(report)
+    unmatched = []
     for report in given:
-        same = (each for each in left if _merged(each.values, report.values) == each.values)
-        if (twin := next(same, None)) is None:
-            unmatched.append(report)
+        if twins := alike.get(_spelling(report.values, roles)):
+            twins.pop()
         else:
-            left.remove(twin)
+            unmatched.append(report)
+    left = sorted((each for own in alike.values() for each in own), key=lambda each: -each.copy)
     last = max((each.copy for each in held), default=0)
     for report in unmatched:
         if left:
-            old = left.pop(0)
+            old = left.pop()
             values = _merged(old.values, report.values)
             needed = _NEEDED if corrections(old.values, values) else None
             yield replace(report, values=values, copy=old.copy, reason=needed)
@@ -110,16 +113,13 @@ def _matched(held: list[Report], given: list[Report], *, keeps_others: bool) -> 
         yield from (replace(each, retracts=True, reason=_NEEDED) for each in left)
 
 
-_NEEDED = "needed"
+def _spelling(values: Values, roles: Iterable[str]) -> _Spelling:
+    return tuple(None if values.get(role) is None else identity(values[role]) for role in roles)
 
 
 def _merged(old: Values, new: Values) -> Values:
     """Another spelling changes nothing, and nor does a column that is not there."""
-
-    def is_same(one: Value, other: Value) -> bool:
-        return one is not None and other is not None and identity(one) == identity(other)
-
-    changes = {name: value for name, value in new.items() if not is_same(old.get(name), value)}
+    changes = {n: v for n, v in new.items() if _spelling(old, [n]) != _spelling(new, [n])}
     return {name: value for name, value in (old | changes).items() if value is not None}
 
 
