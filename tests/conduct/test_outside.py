@@ -73,6 +73,7 @@ def test_a_list_is_blocked_private_repeatable_and_extensible(tmp_path):
     assert trial.verify().ok
 
 
+@pytest.mark.end_to_end
 def test_an_adaptive_list_has_the_probabilities_in_force(tmp_path):
     allocation = at.Thompson(floor=0.1, strata=["site"])
     trial = started(tmp_path, design(allocation=allocation, outcome=BY_SITE))
@@ -258,7 +259,8 @@ def test_an_arm_that_had_no_chance_has_no_weight(tmp_path):
 
 
 def drifting(row, progress, rng):
-    return {"outcome": int(rng.random() < 0.15 + 0.4 * progress + 0.3 * (row["arm"] == "C"))}
+    rate = 0.15 + 0.4 * progress + 0.3 * (row["arm"] == "C")
+    return {"outcome": int(rng.random() < rate), "observed": row["enrolled"]}
 
 
 @pytest.mark.end_to_end
@@ -332,6 +334,7 @@ def test_the_result_at_the_decision_is_that_of_those_whom_it_saw(tmp_path):
     )
 
 
+@pytest.mark.end_to_end
 @pytest.mark.parametrize("better", ["A", "B"])
 def test_a_committee_that_goes_on_needs_no_new_list_whatever_was_recommended(tmp_path, better):
     trial, vendor = appointed(tmp_path, sequential([20, 40])), Vendor()
@@ -386,11 +389,38 @@ def test_a_ledger_of_format_1_goes_outside_and_comes_back(tmp_path):
     assert (version_of(trial), trial.verify(key=True).ok) == (4, True)
 
 
+def test_a_later_export_only_fills_in_what_may_be_kept(tmp_path):
+    plan = design([90], **BLOCKS, data=at.DataMap(baseline=["age"]))
+    trial, vendor = with_list(tmp_path, 3, plan=plan)
+    rows = pd.DataFrame(vendor.rows)
+    trial.import_assignments(rows.assign(age=[60, 61, None]))
+    trial.withdraw_consent("V1", forbid_data_use=True)
+    assert "values of V2 differ" in trial.import_assignments(rows.assign(age=[60, 99, 62])).done
+    assert list(trial.export()[0].age.fillna(0)) == [0, 61, 62]
+
+
 def test_a_list_outlives_a_recovery(tmp_path):
     trial, vendor = with_list(tmp_path, 6)
     trial.recover(reason="rolled back")
     assert not trial.status().issue_due
     assert "Imported 6" in trial.import_assignments(vendor.export()).done
+
+
+def test_a_look_says_that_new_probabilities_are_due(tmp_path):
+    trial, vendor = started(tmp_path, design([12, 24])), Vendor()
+    vendor.load(*issued(trial, day(0)))
+    rows = pd.DataFrame([vendor.assign(day(n)) for n in range(14)]).assign(outcome=[0, 1] * 7)
+    trial.import_assignments(rows[:12]), trial.record(rows[:12])
+    assert trial.import_assignments(rows).look_due
+    assert any("Issue new probabilities" in note for note in trial.look().notes)
+
+
+@pytest.mark.end_to_end
+@pytest.mark.parametrize(("name", "kind"), [("personalized", "CARA"), ("two_stages", "a SMART")])
+def test_allocation_that_depends_on_the_participant_is_refused(tmp_path, name, kind):
+    trial = started(tmp_path, at.ready_protocol(name))
+    with pytest.raises(at.LedgerError, match=f"not supported with {kind}"):
+        trial.write_allocation(tmp_path / "out.csv")
 
 
 def test_what_a_list_cannot_do(tmp_path):

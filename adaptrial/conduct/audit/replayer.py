@@ -31,7 +31,9 @@ from adaptrial.conduct.audit.times import Times, dated
 from adaptrial.conduct.commands import steps
 from adaptrial.conduct.commands.dispatch import ROUTINE, command_in, command_type
 from adaptrial.conduct.commands.due import Due
+from adaptrial.conduct.commands.imports import Reconcile, note_on
 from adaptrial.conduct.commands.randomize import Randomized
+from adaptrial.conduct.commands.wording import outside_task
 from adaptrial.conduct.committee.cut_view import CutView, before_cut
 from adaptrial.conduct.committee.minutes import Minutes
 from adaptrial.conduct.storage.codec import JsonObject, from_json
@@ -128,6 +130,7 @@ class LedgerReplayer:
     has_closed_arm: bool = False  # by hand, which leaves the other arms' rules as they were
     is_redesigned: bool = False  # so that the protocol alone would not assign it again
     corrections: int = 0
+    reconciled: list[Reconcile] = field(default_factory=list)  # those that accepted mismatches
     look_times: dict[int, str] = field(default_factory=dict)
     disclosures: Disclosures = field(init=False)
     as_of: AsOf = None
@@ -356,6 +359,8 @@ class LedgerReplayer:
     def _remarks(self) -> Iterator[str]:
         counts, due = self.ledger.counts, Due.of(self.ledger)
         yield from self.remarks
+        if self.reconciled:
+            yield note_on(self.reconciled)
         yield from self.times.notes()
         if self.entered_late:
             yield (
@@ -382,6 +387,8 @@ class LedgerReplayer:
         yield from dispositions.remarks(self.ledger.participants.values())
         if self.cut_date:
             return
+        if self.ledger.state.is_issue_due:
+            yield outside_task(self.ledger.state)
         if self.ledger.state.frozen_cut and not self.ledger.state.has_ended:
             yield f"{due.describe()} Until then, nothing of it is in force."
         elif due.look:

@@ -1,6 +1,6 @@
 """The entries of assignments that another system made: one for each, and one to close a file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
@@ -113,18 +113,9 @@ class Reconcile(Command[None]):
         return Change(ledger.counts)
 
     def replay(self, entry: Entry, replayer: "LedgerReplayer") -> None:
-        if not self.mismatches:
-            return
-        whose: dict[str, list[str]] = {}
-        for name, kind, _ in self.mismatches:
-            whose.setdefault(kind, []).extend([name] if name else [])
-        kinds = (f"{k} ({listing(n, most=6)})" if n else k for k, n in whose.items())
-        replayer.is_redesigned = True
-        replayer.remarks.append(
-            f"On {replayer.times.text(entry.number)[:10]}, imported assignments were accepted "
-            f"with {counted_mismatches(len(self.mismatches))} ({legible(self.reason)}): "
-            f"{'; '.join(kinds)}. Each participant is analyzed on the arm that was assigned."
-        )
+        if self.mismatches:
+            replayer.is_redesigned = True
+            replayer.reconciled.append(self)
 
     def details(self, entry: Entry, state: LedgerState) -> Iterator[str]:
         yield counted_mismatches(len(self.mismatches))
@@ -136,3 +127,22 @@ class Reconcile(Command[None]):
 
 def counted_mismatches(count: int) -> str:
     return "1 mismatch" if count == 1 else f"{count:,} mismatches"
+
+
+def by_kind(mismatches: Sequence[Mismatch]) -> str:
+    whose: dict[str, list[str]] = {}
+    for name, kind, _ in mismatches:
+        whose.setdefault(kind, []).extend([name] if name else [])
+    kinds = (f"{kind} ({listing(own, most=6)})" if own else kind for kind, own in whose.items())
+    return f"{counted_mismatches(len(mismatches))}: {'; '.join(kinds)}"
+
+
+def note_on(accepted: Sequence[Reconcile]) -> str:
+    """One for the whole trial, however many files had mismatches."""
+    mismatches = [mismatch for each in accepted for mismatch in each.mismatches]
+    reasons = dict.fromkeys(f'"{legible(each.reason)}"' for each in accepted)
+    return (
+        f"Imported assignments had {by_kind(mismatches)}. They were accepted "
+        f"({listing(reasons, most=6)}), and each participant is analyzed on the arm that was "
+        "assigned. The audit trail has the details."
+    )

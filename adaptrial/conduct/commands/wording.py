@@ -27,8 +27,12 @@ def with_outside_task(schedule: str, state: LedgerState) -> str:
     """With anything that is to be done for another system that randomizes."""
     if state.outside is None or not state.outside.is_outdated:
         return schedule
+    return f"{schedule} {outside_task(state)}"
+
+
+def outside_task(state: LedgerState) -> str:
     if not state.is_enrolling:
-        return f"{schedule} Stop randomization in the other system."
-    if state.outside.is_list:
-        return f"{schedule} Issue a new list to the other system: adaptrial trial list"
-    return f"{schedule} Issue new probabilities to the other system: adaptrial trial allocation"
+        return "Stop randomization in the other system."
+    if state.outside and state.outside.is_list:
+        return "Issue a new list to the other system: adaptrial trial list"
+    return "Issue new probabilities to the other system: adaptrial trial allocation"

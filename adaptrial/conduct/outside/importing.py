@@ -7,7 +7,7 @@ from adaptrial.base.document import Table
 from adaptrial.base.errors import LedgerError
 from adaptrial.base.prose import counted, listing
 from adaptrial.base.terminal import as_text
-from adaptrial.conduct.commands.imports import Mismatch, Reconcile, counted_mismatches
+from adaptrial.conduct.commands.imports import Mismatch, Reconcile, by_kind, counted_mismatches
 from adaptrial.conduct.outside.mismatch_error import MismatchError
 from adaptrial.conduct.outside.reading import Export, read_export
 from adaptrial.conduct.outside.reconciling import CLOSED_ARM, reconcile
@@ -59,7 +59,7 @@ def _summary(export: Export, mismatches: Sequence[Mismatch]) -> str:
     if updated := len(export.news) - new + len(export.additions):
         parts.append(f"Updated: {counted(updated, 'participant')}.")
     if mismatches:
-        parts.append(f"Accepted {counted_mismatches(len(mismatches))}.")
+        parts.append(f"Accepted {by_kind(mismatches)}.")
     if export.unassigned:
         parts.append(f"Passed over {counted(export.unassigned, 'row')} with no assignment.")
     if export.differing:

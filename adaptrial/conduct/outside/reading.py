@@ -7,6 +7,7 @@ import numpy as np
 
 from adaptrial.base.codes import identity
 from adaptrial.base.prose import key
+from adaptrial.conduct.commands.disposition import kept_values
 from adaptrial.conduct.commands.participants import LOST, is_lost
 from adaptrial.conduct.commands.record import Record
 from adaptrial.conduct.intake import dates
@@ -147,6 +148,8 @@ def _check_known(ledger: InMemoryView, table: Table, names: list[str], arms: np.
 def _compare(found: Export, versions: Versions, row: Reported, held: Participant) -> None:
     """Baseline values are corrected by `record`, so here they only fill what is empty."""
     ledger, given = versions.ledger, row.values
+    if held.forbids_data_use:
+        given = {name: given[name] for name in given.keys() & kept_values(ledger)}
     row.values = {name: value for name, value in given.items() if held.values.get(name) is None}
     kept = given.keys() - row.values.keys() - {"enrolled", *row.levels}
     if not all(is_same(ledger, name, held.values[name], given[name]) for name in kept):
