@@ -299,8 +299,6 @@ def test_periods_begin_when_each_list_goes_live(tmp_path):
     assert list(earlier.estimate) == pytest.approx(list(expected.estimate))
     result = at.analyze(plan, trial, methods="concurrent_ipw", randomization_test=19)
     assert "cannot be drawn again" in result.to_dict()["randomization_test"]["note"]
-    result.report().bundle(tmp_path / "bundle.zip")
-    assert at.reproduce(tmp_path / "bundle.zip").ok
     assert trial.verify(key=True).ok
 
 

@@ -37,3 +37,11 @@ def test_coverage_with_late_lists_under_drift(tmp_path, monkeypatch):
     assert covered[0] > 0.95 - 3 * np.sqrt(0.95 * 0.05 / TRIALS)
     assert abs(bias[0]) < 3 * mcse[0]
     assert covered[1] < 0.9  # so the drift is enough to matter
+
+
+def test_the_bundle_of_such_a_ledger_is_reproduced(tmp_path):
+    plan = design([40, 80], with_control("AB"), outcome=at.Normal(better="higher"))
+    trial = started(tmp_path, plan)
+    conducted(trial, Vendor(), drifting, size=80, straggles=True)
+    at.analyze(plan, trial).report().bundle(tmp_path / "bundle.zip")
+    assert at.reproduce(tmp_path / "bundle.zip").ok
