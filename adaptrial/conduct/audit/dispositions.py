@@ -153,9 +153,9 @@ def reports_within(
 def remarks(people: Iterable[Participant]) -> Iterator[str]:
     if count := sum(each.forbids_data_use for each in people):
         yield (
-            f"Excepted, as they forbid the use of their data: {counted(count, 'participant')}, who "
-            "count only as randomized. An earlier look keeps what it saw. The ledger's file, and "
-            "so any backup or bundle of it, still contains their earlier entries."
+            f"Use of the data is forbidden for {counted(count, 'participant')}, whose outcomes do "
+            "not count even if they were recorded. An earlier look keeps what it saw. The ledger's "
+            "file, and so any backup or bundle of it, still contains their earlier entries."
         )
 
 
