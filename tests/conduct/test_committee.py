@@ -70,6 +70,7 @@ def test_a_recommendation_is_the_look_on_the_cut_and_changes_nothing(tmp_path):
     ("rates", "is_binding", "is_free"),
     [(FUTILE, False, True), (FUTILE, True, False), (CLEAR, False, False)],
 )
+@pytest.mark.end_to_end
 def test_declining_a_stop_costs_what_overruling_it_does(tmp_path, rates, is_binding, is_free):
     futility = {"spending": "obrien_fleming", "beta": 0.2, "binding": is_binding}
     trial = appointed(tmp_path, plan := sequential([40, 80], futility=futility))
@@ -160,6 +161,7 @@ def test_a_decision_takes_the_recommendation_that_was_seen(tmp_path):
     assert primary(trial)[0].decision == "futility"
 
 
+@pytest.mark.end_to_end
 def test_updates_wait_from_a_due_look_to_its_decision_and_later_looks_queue(tmp_path):
     plan = design([20, 30, 90], allocation=at.Thompson(floor=0.1, update_every=8))
     trial = appointed(tmp_path, plan)
@@ -233,6 +235,51 @@ def test_a_combination_tests_stages_divide_at_the_cut(tmp_path):
     assert trial.verify().ok
 
 
+@pytest.mark.end_to_end
+@pytest.mark.parametrize("is_unblinded", [False, True])
+def test_closing_an_arm_costs_the_next_stage_only_if_its_outcomes_were_seen(tmp_path, is_unblinded):
+    rules = {"superiority": {"spending": "obrien_fleming"}, "select": {"look": 1, "keep": 2}}
+    trial = appointed(tmp_path, protocol(with_control("ABCD"), [40, 80], **rules))
+    enroll(trial, 50, {"A": 0.4, "B": 0.1, "C": 0.5, "D": 0.5})
+    trial.look(as_of=day(39))
+    if is_unblinded:
+        trial.export()
+    trial.decide(accept=True, close="C", reason="toxicity")
+    enroll(trial, 30, {"A": 0.4, "D": 0.5})
+    trial.look(), trial.decide(accept=True)
+    assert in_force(trial)["combination"]["family"][1] == [False, False, is_unblinded, True]
+    assert trial.verify().ok
+
+
+@pytest.mark.end_to_end
+@pytest.mark.parametrize("accept", [True, False])
+def test_enrollment_stops_for_expected_success_at_the_decision(tmp_path, accept):
+    rules = {"superiority": [False, False, 0.975], "expected_success": 0.9}
+    trial = appointed(tmp_path, protocol(with_control("AB"), [40, 80, 160], lag=20, **rules))
+    enroll(trial, 60, CLEAR, wait=20)
+    assert trial.look(as_of=day(59)).decision == "expected_success"
+    last = with_outcomes(randomize(trial, 5), CLEAR, wait=20)
+    schedule = trial.decide(accept=accept, reason="minutes").schedule
+    assert ("Enrollment has stopped" in schedule) == accept
+    record(trial, last)
+    assert [trial.cut(day(number)).look for number in (83, 84)] == [None, 3 if accept else None]
+    assert trial.verify().ok
+
+
+def test_a_planned_delay_needs_a_committee(tmp_path):
+    plan = sequential(schedule=at.Schedule([40, 80], decision_lag=10))
+    with pytest.raises(at.LedgerError, match="needs a committee"):
+        at.Trial.start(tmp_path / "trial.db", plan)
+
+
+def test_a_closure_that_was_declined_is_not_printed_as_earlier(tmp_path):
+    trial = appointed(tmp_path)
+    enroll(trial, 80, FUTILE)
+    trial.look(as_of=day(39)), trial.decide(accept=False, reason="minutes")
+    assert "Closed earlier" not in str(trial.look(as_of=day(79)))
+
+
+@pytest.mark.end_to_end
 def test_a_size_is_reestimated_although_a_stop_was_declined(tmp_path):
     schedule = at.Schedule([40, 80], resize=at.Resize("blinded", effect=0.2, max_participants=300))
     sizes = []
@@ -245,6 +292,7 @@ def test_a_size_is_reestimated_although_a_stop_was_declined(tmp_path):
     assert sizes[0] == sizes[1] > 80
 
 
+@pytest.mark.end_to_end
 def test_as_of_goes_by_the_dates_of_the_meetings(tmp_path):
     trial = appointed(tmp_path)
     enroll(trial, 100)
@@ -284,6 +332,7 @@ def test_a_ledger_of_format_1_takes_a_committee(tmp_path):
     assert len(at.analyze(trial.protocol, trial, methods="sample_mean").conduct.meetings) == 1
 
 
+@pytest.mark.end_to_end
 def test_the_command_line(run, tmp_path):
     sequential().save(tmp_path / "protocol.toml")
     assert run("trial", "start", "trial.db", "protocol.toml", "--committee")[0] == 0

@@ -134,6 +134,16 @@ def test_cuts_that_cannot_be_made(tmp_path):
     assert trial.status().entries == 5
 
 
+@pytest.mark.end_to_end
+def test_sampled_draws_are_checked_against_the_cut(tmp_path):
+    outcome = at.Binary(better="higher", inference="bootstrap")
+    trial = appointed(tmp_path, sequential(outcome=outcome))
+    enroll(trial, 40, {"A": 0.8, "B": 0.2}), enroll(trial, 60, {"A": 0.1, "B": 0.9})
+    trial.look(as_of=day(39)), trial.decide(accept=True)
+    found = trial.verify()
+    assert (found.ok, found.counts["draws"]) == (True, 1)
+
+
 def test_a_look_by_time_goes_by_the_cuts_date(tmp_path):
     schedule = at.Schedule([20, 40, 60], by="time", start=day(0), max_participants=99)
     outcome = at.Binary(better="higher", unit="days")
