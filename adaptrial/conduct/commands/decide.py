@@ -87,6 +87,8 @@ class Decide(Command[None]):
         for next_overruling in (self._declining, self._closing, self._stopping):
             if overruling := next_overruling(ledger.state, state):
                 after = overruling.state_after(_under(state, ledger))
+                if after.closed_in_stage and _has_seen_only_the_cut(ledger):
+                    after = after._replace(closed_in_stage=None)
                 yield Departure(overruling, state, after)
                 state = after
 
@@ -201,6 +203,12 @@ def _after_departures(
     )
     entry, is_look = ledger.last.number + 1, recommended.state is not None
     return put_in_force(state, view.protocol, entry, status, allocation, is_update=is_look)
+
+
+def _has_seen_only_the_cut(ledger: LedgerView) -> bool:
+    """Of a look. The committee's closures then owe nothing to the outcomes of the next stage."""
+    cut, _ = _pending(ledger)
+    return cut.look is not None and ledger.in_memory().latest_unblinding <= cut.last_entry
 
 
 def _stops(before: LedgerState, after: LedgerState) -> bool:

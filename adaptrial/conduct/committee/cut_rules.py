@@ -180,7 +180,7 @@ class AssessmentsCut(EndpointCut):
 
 
 class TimesCut(EndpointCut):
-    """Times are censored as the cut's day starts, but one that ends during that day stands."""
+    """Times are censored on the cut's day: at its end, if they run from a time of day."""
 
     def record_of(self, participant: Participant) -> EndpointRecord:
         record, then = self.recorded(participant), self._frozen(participant)
@@ -190,7 +190,9 @@ class TimesCut(EndpointCut):
             origin, end = self.span(participant)
             if end < self.rules.day + 1 - _ROUNDING:
                 return record
-            return self._censored(record, max(self.rules.day - origin, 0.0) / self._days_in_unit)
+            has_hour = not self.rules.day_enrolled(participant).is_integer()
+            days = max(self.rules.day + has_hour - origin, 0.0)
+            return self._censored(record, days / self._days_in_unit)
         if then is None or then.outcome_entry is None:
             return self.emptied(participant)
         # Within the follow-up that the cut had, a change is a correction.
