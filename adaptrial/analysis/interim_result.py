@@ -326,10 +326,11 @@ class Interim(TrialResult):
 
     def _closings(self) -> Iterator[list[str]]:
         for index, name in enumerate(self.protocol.arm_names):
-            look = self._now
-            for earlier in reversed(self.conduct.snapshots):  # an overruled closure does not count
-                if not (earlier.arms[index:] and is_closed(earlier.arms[index].status)):
-                    break
-                look = earlier
+            look, held = self._now, zip(self.conduct.snapshots, self._replay.looks, strict=True)
+            for earlier, step in reversed(list(held)):
+                if earlier.arms[index:] and is_closed(earlier.arms[index].status):
+                    look = earlier
+                if step.before.trial_status.open[0, index : index + 1].any():
+                    break  # any closure before that was overruled
             if look.look != self._now.look and is_closed(self._now.arms[index].status):
                 yield [name, self.protocol.in_words(look.arms[index].status), str(look.look)]

@@ -89,7 +89,9 @@ def test_format_2(name, tmp_path):
     assert trial.verify(key=True).ok
 
 
-@pytest.mark.parametrize("name", [*(f"2_{each}" for each in FORMAT_2), "3_endpoints"])
+@pytest.mark.parametrize(
+    "name", [*(f"2_{each}" for each in FORMAT_2), "3_endpoints", "4_committee"]
+)
 def test_an_entrys_types_give_back_the_very_text_that_was_stored(name, tmp_path):
     for row in rows_of(copy_of(f"format_{name}.db", tmp_path)):
         entry = Entry.read(Row(*row))
@@ -108,4 +110,14 @@ def test_format_3(tmp_path):
     assert trial.randomize("next").is_new
     trial.record_one("next", 1, other=0, bleeding=0)
     assert trial.look(final=True).hypotheses.rejected_at.dropna().tolist() == [1]
+    assert trial.verify(key=True).ok
+
+
+def test_format_4_with_a_committee(tmp_path):
+    """It has a cut that was replaced, a declined stop, and a recommendation that is pending."""
+    trial = copy_of("format_4_committee.db", tmp_path)
+    assert (trial.verify(key=True).ok, version_of(trial)) == (True, 4)
+    assert trial.randomize("next").is_new
+    trial.decide(accept=True)
+    assert trial.look().conduct.meetings.decision.tolist() == ["continue", "accept"]
     assert trial.verify(key=True).ok
