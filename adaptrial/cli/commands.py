@@ -11,6 +11,7 @@ import adaptrial as at
 from adaptrial.base.errors import InputError
 from adaptrial.base.files import is_ledger, write_together
 from adaptrial.cli import (  # noqa: F401  (they add their commands)
+    trial,
     trial_monitoring,
     trial_outside,
     trial_participants,
@@ -32,7 +33,6 @@ from adaptrial.cli.options import (
     split,
 )
 from adaptrial.cli.outputs import Outputs, Unbundled
-from adaptrial.cli.trial import app as trial_commands
 from adaptrial.cli.user_model import ModelFile, function_in, load
 
 
@@ -93,7 +93,7 @@ class Analyzing:
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 app.add_typer(design_commands)
-app.add_typer(trial_commands, name="trial")
+app.add_typer(trial.app, name="trial")
 app.add_typer(installation_commands)
 
 

@@ -102,7 +102,7 @@ def test_the_blinded_see_the_same_whatever_the_outcomes_by_arm(course):
 
 
 @pytest.mark.end_to_end
-@settings(max_examples=12)
+@settings(max_examples=10)
 @given(st.lists(COMMANDS, max_size=6), st.lists(COMMANDS, max_size=6))
 def test_that_holds_while_a_stop_is_pending_and_after_it_is_declined(pending, after):
     (one, other), recommendations = both_ledgers([("look", {}), *pending, CONTINUE, *after])

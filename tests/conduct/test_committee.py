@@ -210,6 +210,7 @@ def test_what_has_to_wait_for_the_decision(tmp_path):
     assert trial.verify(key=True).ok
 
 
+@pytest.mark.end_to_end
 def test_a_combination_tests_stages_divide_at_the_cut(tmp_path):
     """A stage's z is the pooled two-sample one, of the outcomes that its cut first had.
 
@@ -272,6 +273,7 @@ def test_a_planned_delay_needs_a_committee(tmp_path):
         at.Trial.start(tmp_path / "trial.db", plan)
 
 
+@pytest.mark.end_to_end
 def test_a_closure_that_was_declined_is_not_printed_as_earlier(tmp_path):
     trial = appointed(tmp_path)
     enroll(trial, 80, FUTILE)

@@ -63,6 +63,7 @@ def test_undated_events_that_come_after_a_cut_do_not_reach_it(tmp_path):
     assert trial.look().endpoints.events.sum() == 11
 
 
+@pytest.mark.end_to_end
 def test_a_look_is_refused_if_only_the_late_events_have_dates(tmp_path):
     trial = appointed(tmp_path)
     enroll(trial, 40)
@@ -75,6 +76,7 @@ def test_a_look_is_refused_if_only_the_late_events_have_dates(tmp_path):
     assert trial.look().arms.n.sum() == 56
 
 
+@pytest.mark.end_to_end
 def test_one_who_enrolled_later_is_left_out_wherever_they_stand(tmp_path):
     trial = appointed(tmp_path, sequential([40, 80], allocation=at.Fixed()))
     data = enroll(trial, 50, {"A": 0.0, "B": 1.0})
