@@ -1,10 +1,12 @@
 """The commands by which a trial is monitored: its looks, and its committee's cuts and decisions."""
 
+import gc
 from typing import Annotated
 
 from typer import Option
 
 from adaptrial.base.errors import InputError
+from adaptrial.base.garbage import collection_paused
 from adaptrial.cli.groups import command
 from adaptrial.cli.ledger_options import Close, Ledger, Reason, Unfitted, app
 from adaptrial.cli.options import AsJson, Checks, Final, show
@@ -36,8 +38,9 @@ def look(
 ) -> None:
     """Take the look that is due, or recommend it to a committee. It unblinds, and is logged."""
     outputs.check([ledger.path])
-    result = ledger.open().look(final=final, as_of=as_of)
-    outputs.deliver_analysis(result, checks)
+    with collection_paused():
+        outputs.deliver_analysis(ledger.open().look(final=final, as_of=as_of), checks)
+        gc.freeze()  # as the process is about to end
 
 
 @command(app)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Literal
 
 from adaptrial.base.errors import InputError
+from adaptrial.base.garbage import collection_paused
 from adaptrial.base.prose import listing
 from adaptrial.base.recipe import Recipe
 from adaptrial.conduct.committee.receipts import Cut
@@ -60,6 +61,7 @@ class Monitoring(LedgerUser):
             _freeze(writer, as_of)
             return receipt_of_cut(CutView.of(writer.ledger))
 
+    @collection_paused()
     def look(self, *, final: bool = False, as_of: str | datetime.date | None = None) -> "Interim":
         """Conduct the analysis that is due, and put its decisions and allocation in force.
 

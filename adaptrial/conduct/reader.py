@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from adaptrial.base.errors import MALFORMED, InputError, LedgerError
+from adaptrial.base.garbage import collection_paused
 from adaptrial.conduct.audit.times import Times, clock_problem, dated
 from adaptrial.conduct.commands.due import Due
 from adaptrial.conduct.commands.wording import with_outside_task
@@ -143,6 +144,7 @@ class Reader:
                 "format = 1."
             )
 
+    @collection_paused()
     def _replayer(
         self, protocol: "Protocol", upto: int | None, as_of: "AsOf", repeats_looks: bool = True
     ) -> "LedgerReplayer":

@@ -187,8 +187,9 @@ class Censoring:
 
     def _cumulative_hazard(self, own: Mask, times: Floats) -> Floats:
         """Nelson and Aalen's, of a group, at these times."""
-        events, followed = np.sort(self._time[own & self._is_event]), np.sort(self._time[own])
-        steps = 1 / (len(followed) - np.searchsorted(followed, events))
+        events, ties = np.unique(self._time[own & self._is_event], return_counts=True)
+        followed = np.sort(self._time[own])
+        steps = ties / (len(followed) - np.searchsorted(followed, events))
         return np.r_[0, np.cumsum(steps)][np.searchsorted(events, times, side="right")]
 
     def _by_arm(self, values: Floats) -> Floats:

@@ -61,9 +61,9 @@ class CutView(InMemoryView):
     @property
     def follows_entries(self) -> bool:
         """Whether its counts tell what it has: the first participants, and the first outcomes."""
-        known = {identity for identity, each in self.participants.items() if each.outcome_entry}
-        recorded = sorted((p.outcome_entry, p.identity) for p in self.everyone if p.outcome_entry)
-        return self.reach == len(self.rows) and known == {p for _, p in recorded[: len(known)]}
+        known = [each.outcome_entry for each in self.participants.values() if each.outcome_entry]
+        recorded = sorted(each.outcome_entry for each in self.everyone if each.outcome_entry)
+        return self.reach == len(self.rows) and sorted(known) == recorded[: len(known)]
 
     def in_their_places(self) -> Participants:
         """The cut's participants, among any who were randomized before them but enrolled later.

@@ -151,6 +151,7 @@ class InMemoryView(LedgerView):
         self._rows: dict[str, int] = {}
         self._changed: list[str] = []  # the identity of each participant who was added or altered
         self._columns: dict[str, tuple[array[float], int]] = {}  # each as of so many changes
+        self._latest_search: tuple[object, list[tuple[int, Participant]]] = None, []
         for part in history:
             if isinstance(part, Stretch):
                 self.extend(part)
@@ -225,16 +226,24 @@ class InMemoryView(LedgerView):
 
     def column(self, name: str, read: Callable[[Participant], float]) -> "array[float]":
         """A number for each participant. Only those who have changed are read again."""
-        if name in self._columns:
-            values, seen = self._columns[name]
-            values.extend([0.0] * (len(self.participants) - len(values)))
-            rows = self._all_rows() if seen < len(self._changed) else {}
-            for identity in dict.fromkeys(self._changed[seen:]):
-                values[rows[identity]] = read(self.participants[identity])
-        else:
-            values = array("d", map(read, self.participants.values()))
+        values, seen = self._columns.get(name) or (array("d"), len(self._changed))
+        for row, participant in self._altered(seen, len(values)):
+            values[row] = read(participant)
+        values.extend(map(read, islice(self.participants.values(), len(values), None)))
         self._columns[name] = values, len(self._changed)
         return values
+
+    def _altered(self, seen: int, size: int) -> list[tuple[int, Participant]]:
+        """Those among the first so many rows who have changed since. Columns share the search."""
+        if seen == len(self._changed):
+            return []
+        if self._latest_search[0] != (search := (seen, size, len(self._changed))):
+            rows, identities = self._all_rows(), set(self._changed[seen:])
+            found = [
+                (rows[each], self.participants[each]) for each in identities if rows[each] < size
+            ]
+            self._latest_search = search, found
+        return self._latest_search[1]
 
     def recorded(self, name: str) -> list[Value]:
         return [each.values.get(name) for each in self.participants.values()]
