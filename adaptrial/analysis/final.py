@@ -6,6 +6,7 @@ from typing import Any
 
 from adaptrial.analysis.endpoint_analysis import EndpointAnalysis
 from adaptrial.analysis.estimation import off_policy
+from adaptrial.analysis.estimation.finished_trial import finished_replay
 from adaptrial.analysis.estimation.inputs import AnalysisInputs, final_replay
 from adaptrial.analysis.estimation.realized_design import seed_of
 from adaptrial.analysis.final_result import FinalAnalysis
@@ -56,6 +57,9 @@ def analyze(
     randomization, a common time trend, early stopping and dropped arms. With fixed allocation and
     one look they are the ordinary analysis. They are adjusted for the protocol's covariates and
     strata. Every endpoint has its own rows, which the column `endpoint` tells apart.
+
+    A protocol with no schedule is that of a finished trial with one analysis. Its size, and its
+    allocation ratio unless that is stated, are taken from the data.
 
     Parameters
     ----------
@@ -113,7 +117,6 @@ def analyze(
     >>> protocol = at.Protocol(
     ...     arms=[at.Arm("placebo", control=True), "drug"],
     ...     outcome=at.Binary(better="higher"),
-    ...     schedule=at.Schedule([100]),
     ... )
     >>> outcomes = [1, 1] * 20 + [0, 1] * 10 + [0, 0] * 20
     >>> data = pd.DataFrame({"arm": ["placebo", "drug"] * 50, "outcome": outcomes})
@@ -122,10 +125,11 @@ def analyze(
     >>> contrast[["estimate", "p_value"]].round(4).to_dict("records")
     [{'estimate': 0.2, 'p_value': 0.0455}]
     """
-    protocol, chosen = Protocol.given(protocol), choose_methods(methods)
+    protocol, chosen = Protocol.given(protocol, needs_schedule=False), choose_methods(methods)
     draws = DRAWS if randomization_test is True else randomization_test
     draws = draws and inside("randomization_test", parse, PositiveCount, draws)
-    from_rows = partial(final_replay, protocol, looks, final, approximation)
+    to_replay = final_replay if protocol.schedule.is_planned else finished_replay
+    from_rows = partial(to_replay, protocol, looks, final, approximation)
     run = replay_of(
         protocol, data, "analyze", bool(final or looks), as_of, approximation, assume, from_rows
     )

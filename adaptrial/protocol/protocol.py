@@ -48,6 +48,7 @@ from adaptrial.protocol import (
     checks,
     columns,
     combination,
+    finished,
     modeling,
     prose,
     restrictions,
@@ -107,9 +108,11 @@ class Protocol(Spec):
     stages : sequence of Stage, optional
         The later randomizations of a sequential multiple assignment randomized trial (SMART).
     allocation : allocation rule, optional
-        Such as `Thompson` or `TopTwo`. By default equal randomization, `Fixed()`.
-    schedule : Schedule
-        When the interim and final analyses (the looks) are conducted.
+        Such as `Thompson` or `TopTwo`. By default equal randomization, `Fixed()`, or with no
+        schedule any constant ratio.
+    schedule : Schedule, optional
+        When the interim and final analyses (the looks) are conducted. With none, the protocol is
+        that of a finished trial with one analysis, whose size `analyze` takes from the data.
     decisions : Decisions, optional
         The rules that close arms and stop the trial. By default there are none.
     analysis : Analysis, optional
@@ -153,7 +156,9 @@ class Protocol(Spec):
     allocation: Annotated[AllocationRule, PlainValidator(_allocation)] = dataclasses.field(
         default_factory=Fixed
     )
-    schedule: Annotated[Schedule, table(Schedule)]
+    schedule: Annotated[Schedule, PlainValidator(finished.read_schedule)] = dataclasses.field(
+        default_factory=finished.no_schedule
+    )
     decisions: Annotated[Decisions, table(Decisions)] = dataclasses.field(default_factory=Decisions)
     analysis: Annotated[Analysis, table(Analysis)] = dataclasses.field(default_factory=Analysis)
     about: Annotated[About, table(About)] = dataclasses.field(default_factory=About)
@@ -166,6 +171,8 @@ class Protocol(Spec):
     )
 
     def __post_init__(self) -> None:
+        finished.check(self)
+        object.__setattr__(self, "allocation", finished.allocation_of(self))
         object.__setattr__(self, "schedule", self.schedule.suited_to(self.outcome.follow_up))
         for name, value in zip(("schedule", "endpoints"), visits.with_visits(self), strict=True):
             object.__setattr__(self, name, value)
@@ -176,6 +183,12 @@ class Protocol(Spec):
 
     def _fields(self) -> dict[str, Any]:
         return {**Spec._fields(self), "endpoints": visits.declared(self.endpoints)}
+
+    def to_table(self, *, defaults: bool = True) -> dict[str, Any]:
+        fields = Spec.to_table(self, defaults=defaults)
+        if not self.schedule.is_planned:
+            del fields["schedule"]
+        return fields
 
     @classmethod
     def load(cls, path: str | PathLike[str], *, model: Callable[..., Any] | None = None) -> Self:
@@ -218,10 +231,12 @@ class Protocol(Spec):
         return rule.function if isinstance(rule, Custom) else self.outcome.pymc_model
 
     @classmethod
-    def given(cls, protocol: Any) -> Self:
+    def given(cls, protocol: Any, *, needs_schedule: bool = True) -> Self:
         """An argument that should be a protocol."""
         if not isinstance(protocol, cls):
             raise refusal("a Protocol, as from Protocol.load(path)", protocol).within("protocol")
+        if needs_schedule:
+            finished.require_schedule(protocol)
         return protocol
 
     @classmethod

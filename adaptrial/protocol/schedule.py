@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY
 from datetime import date
 from itertools import islice, pairwise
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, PlainValidator
 
@@ -125,6 +125,8 @@ class Schedule(Spec):
     ignore_missing: Flag | None = None
     decision_lag: Annotated[Whole, Field(le=MOST_PARTICIPANTS)] | None = None
     decision_delay: Positive | None = None
+
+    is_planned: ClassVar[bool] = True  # see `protocol.finished`
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "ignore_missing", self.ignore_missing or None)

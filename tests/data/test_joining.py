@@ -237,7 +237,8 @@ def test_neither_the_order_of_records_nor_their_division_into_files_matters(rows
 
 
 def test_a_result_names_each_file_with_its_hash():
-    first, second = (at.progress(ADAM, each) for each in (FILES, FILES[::-1]))
+    running = ADAM.replace(schedule=at.Schedule([40]))
+    first, second = (at.progress(running, each) for each in (FILES, FILES[::-1]))
     assert first.to_dict() == second.to_dict()
     hashes = {file.name: hashlib.sha256(file.read_bytes()).hexdigest() for file in FILES}
     assert first.to_dict()["data"]["files"] == hashes

@@ -19,7 +19,7 @@ COARSE_DATES = 0.02  # how far the allocation may move, on average, among those 
 
 
 def objections_to(replay: Replay) -> list[Objection]:
-    found = [replay.follow_up_objection]
+    found = [replay.follow_up_objection, replay.allocation_objection]
     if "positivity" not in replay.assumed and _rests_on_positivity(replay):
         reason = (
             "the log has only the assigned arm's propensity, which varies by participant, so a "
@@ -41,10 +41,20 @@ def objections_to(replay: Replay) -> list[Objection]:
 
 
 def assumed(replay: Replay) -> tuple[str, ...]:
-    return (*replay.assumed, "final") if replay.declared_final_despite else replay.assumed
+    implied = {
+        "final": replay.declared_final_despite,
+        "no_schedule": not replay.protocol.schedule.is_planned,
+    }
+    return (*replay.assumed, *(name for name, applies in implied.items() if applies))
 
 
 def stated(replay: Replay) -> Iterator[str]:
+    if not replay.protocol.schedule.is_planned:
+        yield (
+            "The analysis assumes, as the protocol has no schedule, that the trial is finished, "
+            "that its allocation ratio was constant, and that its results set neither its size "
+            "nor the time of this analysis."
+        )
     if shortfall := replay.declared_final_despite:
         yield (
             "The analysis assumes, as the user has stated (final), that the trial ended here for a "

@@ -132,7 +132,7 @@ def _in_order(
     is_plain = len(protocol.schedule.looks) == 1 and not (
         protocol.allocation.adaptive or protocol.model.term(PeriodEffects)
     )
-    if is_plain and _is_sorted(participants) and implausible_arms(run):
+    if is_plain and is_sorted(participants) and implausible_arms(run):
         order = np.random.default_rng(seed_of(run)).permutation(len(participants))
         order = order[np.argsort(participants.entry[order], kind="stable")]  # within each date
         again = replay(protocol, participants.take(order), looks, final, approximation)
@@ -145,7 +145,7 @@ def _in_order(
     return run
 
 
-def _is_sorted(participants: Participants) -> bool:
+def is_sorted(participants: Participants) -> bool:
     """By arm, perhaps within sites, or by outcome or time. Shares that shift are neither."""
     runs = np.diff(np.flatnonzero(np.r_[True, np.diff(participants.arm) != 0, True]))
     columns = [

@@ -14,6 +14,7 @@ from adaptrial.analysis.replay.protocol_deviations import (
 )
 from adaptrial.analysis.replay.trial import Replay
 from adaptrial.base.arrays import Integers, some
+from adaptrial.data.participants import Participants
 from adaptrial.decisions import Futility, Harm
 from adaptrial.decisions.rule import DecisionRule
 from adaptrial.engine.estimation.design import closing_times, design_of, has_closed
@@ -107,7 +108,7 @@ def _seems_adaptive(replay: Replay) -> bool:
 
 def _departs(replay: Replay) -> bool:
     """Whether the logged probabilities change, and otherwise than the protocol's."""
-    return replay.participants.log is not None and not log_agrees(replay) and _varies(replay)
+    return not log_agrees(replay) and log_varies(replay.participants)
 
 
 def closed_at(replay: Replay) -> Integers | None:
@@ -174,9 +175,10 @@ def _limited(replay: Replay) -> Protocol:
     return protocol.replace(schedule=schedule.replace(max_participants=max(size, last)))
 
 
-def _varies(replay: Replay) -> bool:
-    log, arm = replay.participants.log, replay.participants.arm
-    assert log is not None
+def log_varies(participants: Participants) -> bool:
+    log, arm = participants.log, participants.arm
+    if log is None:
+        return False
     if log.every_arm is not None:
         return bool(np.ptp(log.every_arm, axis=0).any())
     return any(np.ptp(log.assigned[arm == k]) > 0 for k in np.unique(arm))

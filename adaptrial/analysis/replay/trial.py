@@ -62,6 +62,7 @@ class Replay:
     remarks: tuple[str, ...] = ()  # on how it was run
     assumed: tuple[str, ...] = ()  # what the user states of the data, by name
     declared_final_despite: str | None = None  # the `shortfall`, if the user says that it ended
+    allocation_objection: Objection | None = None  # if a ratio that should be constant was not
     is_off_plan: bool = False  # arms or the trial opened or closed otherwise than by the rules
     only_closed_arms: bool = False  # it left its plan in no other way
     is_repeatable: bool = True  # the protocol and the timeline would assign it again

@@ -233,7 +233,7 @@ def ending(result: "FinalAnalysis") -> str:
     total = counted(sum(arm.randomized for arm in result.diagnostics.arms), "participant")
     if result.decision == "stopped":
         return f"The trial was stopped outside its rules, with {total}."
-    if result.at_decision is None:
+    if result.at_decision is None or not result.protocol.schedule.is_planned:
         return f"The data hold {total}."
     if (stop := result.conduct.enrollment_stop) is not None:
         stopped = f"Enrollment stopped for expected success at look {stop}, with {total}"

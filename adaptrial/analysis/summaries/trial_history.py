@@ -122,7 +122,9 @@ class TrialConduct:
         schedule, rows = replay.protocol.schedule, []
         conducted = {step.event.look: step for step in replay.looks}
         for look, planned in enumerate(schedule.looks):
-            row: dict[str, object] = {"look": look + 1, "planned": planned}
+            row: dict[str, object] = {"look": look + 1}
+            if schedule.is_planned:
+                row["planned"] = planned
             if step := conducted.get(look):
                 row |= {
                     "outcomes": step.event.outcomes,

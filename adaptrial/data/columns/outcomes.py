@@ -57,7 +57,8 @@ def check_blanks(table: Table, protocol: Protocol, excused: Mask | bool = False)
     if not values or not values <= marks or (len(values) > 1 and data_map.outcomes):
         return
     known = np.flatnonzero(is_value[codes])
-    is_early = len(known) < FEW_OUTCOMES and len(codes) < protocol.schedule.size
+    is_enrolling = protocol.schedule.is_planned and len(codes) < protocol.schedule.size
+    is_early = len(known) < FEW_OUTCOMES and is_enrolling
     may_be_pending = is_early and (np.argmax(is_blank) > known[-1] or is_blank.sum() == 1)
     if values <= {"y", "x"} or not may_be_pending:
         mark, blank = spelled[is_value][0], spelled[blanks][0]

@@ -23,7 +23,7 @@ def canonical_form(protocol: "Protocol") -> dict[str, Any]:
         each["priors"] = [prior.to_table() for prior in view.priors]
     for arm, prior in zip(design["arms"], protocol.priors, strict=True):
         arm["prior"] = prior.to_table()
-    if not protocol.schedule.is_open_ended:
+    if "schedule" in design and not protocol.schedule.is_open_ended:
         design["schedule"]["max_participants"] = protocol.schedule.size
     design["analysis"]["scale"] = protocol.scale
     design["decisions"]["compare"] = "control" if protocol.against_control else "best"

@@ -37,6 +37,9 @@ MOST_EVALUATIONS, MOST_MARKS = 60, 50
 
 def looks(document: Document, conduct: TrialConduct) -> None:
     protocol, frame = conduct.protocol, conduct.looks
+    if not protocol.schedule.is_planned:
+        document.text("The protocol has no schedule, so this is taken to be the only analysis.")
+        return
     is_dated = bool(frame["date"].notna().any())
 
     def decision(row: Any) -> str:

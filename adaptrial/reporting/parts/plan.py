@@ -45,6 +45,7 @@ def in_brief(protocol: Protocol) -> str:
         if schedule.is_open_ended
         else f"{schedule.size:,} participants"
     )
+    looks = f"{counted(len(schedule.looks), 'look')} and at most {size}"
     control = f", of which {protocol.control} is the control" if protocol.control else ""
     is_adaptive = protocol.allocation.adaptive or (
         len(schedule.looks) > 1 and protocol.decisions.rules
@@ -57,7 +58,7 @@ def in_brief(protocol: Protocol) -> str:
     return (
         f"This {'adaptive ' if is_adaptive else ''}randomized trial has {len(protocol.arms)} "
         f"arms{control}. It compares {compared}, for which {outcome.better} is better, with "
-        f"{counted(len(schedule.looks), 'look')} and at most {size}.{co_primary}"
+        f"{looks if schedule.is_planned else 'one analysis'}.{co_primary}"
     )
 
 
@@ -96,7 +97,8 @@ def design(document: Document, plan: DecisionPlan) -> None:
     draw = partial(
         figures.looks, protocol.schedule.looks, lanes, plan.adapts_from, unit_of(protocol)
     )
-    document.figure("looks", caption if thresholds else "The looks.", draw)
+    if protocol.schedule.is_planned:
+        document.figure("looks", caption if thresholds else "The looks.", draw)
     if thresholds:
         _rules(document, plan)
         _thresholds(document, plan, thresholds)
