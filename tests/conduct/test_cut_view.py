@@ -39,6 +39,9 @@ def test_a_cut_has_what_its_rules_leave_of_each_participant(tmp_path, as_of):
         pd.DataFrame({"participant": names, "enrolled": map(day, enrolled.tolist())})
     )
     record_some(trial, enrolled, rng)
+    for row in range(0, SIZE, 2):
+        event = (trial.treat, trial.mark_in_error, trial.discontinue)[row % 3]
+        event(names[row], date=day(int(enrolled[row] + rng.integers(9))) if row % 10 else None)
     trial.cut(as_of)
     record_some(trial, enrolled, rng)
     with trial._reading() as ledger:

@@ -103,6 +103,11 @@ def conduct(trial, steps, seed):
                 pd.DataFrame({"participant": names[-1:], "outcome": None, "withdrawn": 1}),
                 reason="left",
             )
+        elif step == "leave":
+            name = f"L{trial.status().randomized}"
+            trial.randomize(name, {"age": 0, "site": "s"} if trial.protocol.covariates else {})
+            trial.record_one(name, 1), trial.report_adverse_event(name, "rash")
+            trial.withdraw_consent(name, forbid_data_use=True)
         else:
             arms = trial.protocol.arms
             trial.amend(trial.protocol.replace(arms=[*arms, f"N{len(arms)}"]), reason="new arm")
@@ -124,7 +129,7 @@ DESIGNS = {
     },
     "discounted": {"rule": {"window": 10}},
 }
-STEPS = st.sampled_from(["randomize", "record", "record", "mistype", "withdraw", "amend"])
+STEPS = st.sampled_from(["randomize", "record", "record", "mistype", "withdraw", "leave", "amend"])
 
 
 @pytest.mark.end_to_end
@@ -143,9 +148,10 @@ def test_a_trial_has_the_same_entries_with_summaries_as_without(
     plain = twin_of(trial, "plain.db")
     for each, length in ((plain, NEVER), (trial, span)):
         set_span(monkeypatch, length)
-        conduct(each, ["randomize", "randomize", "record", *steps, "record"], seed)
+        conduct(each, ["randomize", "randomize", "record", *steps, "leave", "record"], seed)
     assert_same_entries(trial, plain)
-    assert (version_of(trial), version_of(plain) < 4) == (4, True)
+    tables = "SELECT count(*) FROM sqlite_master WHERE type = 'table'"
+    assert (sql(trial, tables), sql(plain, tables)) == ([(2,)], [(1,)])
     assert trial.verify(key=True).ok
     assert_history_is_the_chain(trial)
 
@@ -207,6 +213,14 @@ SPOILED = {
     "garbage": "UPDATE summaries SET body = x'ff00'",
     "moved": "UPDATE summaries SET name = name || '!' WHERE number = 16",
 }
+
+
+def test_verify_catches_wrong_columns(tmp_path, short_spans):
+    trial = started(tmp_path, updating(rule={"window": 10}))
+    enroll(trial, 12)
+    assert trial.verify(key=True).ok
+    sql(trial, "UPDATE summaries SET body = replace(body, 'AAAA', 'AAAB')")
+    assert "the summary of the columns" in trial.verify().problem
 
 
 @pytest.mark.parametrize("how", SPOILED)

@@ -114,6 +114,15 @@ def day_of(value: Value) -> float | None:
     return as_days(value) if isinstance(value, str) and value != UNDATED else None
 
 
+def latest_day(participant: Participant) -> float | None:
+    """After it, `disposition_before` leaves them as they are. None if nothing has a date."""
+    if not (values := participant.disposition):
+        return None
+    return max(
+        (day for name in GROUPS if (day := day_of(values.get(name))) is not None), default=None
+    )
+
+
 def disposition_before(
     participant: Participant, day: float, then: Participant | None = None
 ) -> Participant:

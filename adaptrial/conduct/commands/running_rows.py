@@ -94,7 +94,6 @@ class RunningRows:
         return found
 
     def _patched(self, values: MutableSequence[Any], read: Callable[[Participant], Any]) -> Any:
-
         for row, participant in self._changed.items():
             if row == len(values):
                 values.append(read(participant))

@@ -15,7 +15,7 @@ import numpy as np
 from adaptrial.base.arrays import Floats, Mask
 from adaptrial.conduct.audit.participants import date_roles, with_endpoint
 from adaptrial.conduct.audit.times import Times
-from adaptrial.conduct.commands.disposition import disposition_before
+from adaptrial.conduct.commands.disposition import disposition_before, latest_day
 from adaptrial.conduct.intake import dates
 from adaptrial.conduct.storage.records import EndpointRecord, FrozenCut, Participant, Values
 from adaptrial.conduct.storage.view import InMemoryView
@@ -83,7 +83,7 @@ class CutRules:
     def evidently_whole(self) -> Mask:
         """Most of those whom `within` would leave as they are, so that it need not be asked."""
         found = ~np.isnan(self.endpoints[PRIMARY_ENDPOINT].outcome_entries())
-        found &= self.column("has a disposition", lambda each: bool(each.disposition)) == 0
+        found &= ~(self.column("latest of the disposition", latest_day) >= self.day + 1)
         for each in self.endpoints.values():
             found &= np.isnan(each.outcome_entries()) | each.evidently_whole()
         return found

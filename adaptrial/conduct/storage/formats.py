@@ -6,7 +6,7 @@ the data of its looks were told apart by that rule.
 
 Formats 3 and 4 only add fields and kinds of entry. A file takes one with the first entry that needs
 it, so that a version which would overlook the addition declines the file. Its trial still goes by
-the rules of its start.
+the rules of its start. A first summary (`summaries.py`) calls for format 4 too.
 """
 
 from collections.abc import Iterable, Sequence
