@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from adaptrial.base.arrays import Mask
+from adaptrial.base.arrays import Floats, Mask
 from adaptrial.base.errors import DataError, InputError
 from adaptrial.data.censoring import Censoring, is_withdrawn
 from adaptrial.data.cut import AsOf, Moment, read_moment
@@ -19,6 +19,7 @@ from adaptrial.engine.scheduler import FOLLOWED_UP
 from adaptrial.engine.table.endpoint_values import EventTimes
 from adaptrial.estimators.estimator import Objection
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
+from adaptrial.models.outcome.settings import DAYS
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.assumptions import how_to_state
 from adaptrial.protocol.endpoints.columns import column_of
@@ -75,6 +76,10 @@ class TrialFollowUp(ABC):
     @abstractmethod
     def pending(self) -> int:
         """How many participants' follow-up is evidently still under way."""
+
+    @abstractmethod
+    def enrollment_by(self, moment: float, randomized: int) -> tuple[Floats, float]:
+        """The times of entry up to a cut at a table's `moment`, and its time, in the same unit."""
 
     def unfinished(self) -> int:
         """How many have neither completed their follow-up nor withdrawn."""
@@ -163,6 +168,12 @@ class Assessments(TrialFollowUp):
         latest = np.cumsum(missing[::-1])
         return int(latest[latest >= MOSTLY * np.arange(1, len(latest) + 1)].max(initial=0))
 
+    def enrollment_by(self, moment: float, randomized: int) -> tuple[Floats, float]:
+        """A moment counts outcomes, and is no time. The latest entry stands for that."""
+        unit = DAYS[self.protocol.outcome.unit or "days"] if self.participants.has_dates else 1
+        entry = self.participants.entry[:randomized] / unit
+        return entry, float(entry[-1])
+
     def _lacking_dates(self) -> str | None:
         if self.participants.enrolled is None or self.participants.observed is None:
             return f"the columns 'enrolled' and {column_of(self.endpoint, 'observed')!r}"
@@ -186,6 +197,9 @@ class TimesAtRisk(TrialFollowUp):
         if schedule.by == "events" or not schedule.follow_up:
             return 0
         return int(self._censoring.still_followed(schedule.follow_up).sum())
+
+    def enrollment_by(self, moment: float, randomized: int) -> tuple[Floats, float]:
+        return self.participants.entry[:randomized], moment
 
     def unfinished(self) -> int:
         participants, planned = self.participants, self.protocol.schedule.follow_up or np.inf

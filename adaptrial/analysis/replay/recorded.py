@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from adaptrial.analysis.replay.looks_by_time import Calendar, entry_times
+from adaptrial.analysis.replay.looks_by_time import entry_times
 from adaptrial.analysis.replay.outcome_order import order_for
 from adaptrial.analysis.replay.timeline import Timeline
 from adaptrial.base.arrays import Floats, Integers, Mask
+from adaptrial.data.follow_up import TrialFollowUp
 from adaptrial.data.participants import Participants
 from adaptrial.engine.estimation.look_analysis import LookAnalysis, TableAnalysis
 from adaptrial.engine.estimation.participant_groups import ParticipantGroups
@@ -79,11 +80,10 @@ class _RealTrial(Source):
         event, timeline, cells = self.events[index], self.timeline, len(state.trials)
         if timeline.elapsed:
             entry, now = entry_times(self.protocol, self.participants), timeline.elapsed[event]
-        elif self.protocol.outcomes[name := self.participants.followed_endpoint].follow_up.accrues:
-            entry, now = self.participants.for_endpoint(name).entry, timeline.moment(event, name)
-        else:  # whose moments are no times
-            entry = self.participants.entry / Calendar(self.protocol, self.participants).length
-            now = entry[event.randomized - 1]
+        else:
+            name = self.participants.followed_endpoint
+            follow_up = TrialFollowUp.of(self.protocol, self.participants, name)
+            entry, now = follow_up.enrollment_by(timeline.moment(event, name), event.randomized)
         return Enrollment(np.tile(entry[: event.randomized], (cells, 1)), np.full(cells, now))
 
     def stage_family(self, index: int, state: State) -> Mask:

@@ -8,6 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from adaptrial.analysis.replay.looks_by_time import elapsed
 from adaptrial.base.arrays import Floats
 from adaptrial.base.prose import key
 from adaptrial.conduct.audit.participants import date_roles, with_endpoint
@@ -18,6 +19,7 @@ from adaptrial.conduct.intake import dates
 from adaptrial.conduct.storage.records import EndpointRecord, Participant, Value
 from adaptrial.conduct.storage.view import LedgerView
 from adaptrial.data.cut import AsOf
+from adaptrial.data.disposition.consent import AFTER_CONSENT, end_of
 from adaptrial.data.follow_up import TrialFollowUp
 from adaptrial.data.further_endpoints import waits_alike
 from adaptrial.data.participants import NO_DATES, Dates, Participants
@@ -34,6 +36,7 @@ class Dating(ABC):
     """The ledger's counterpart of an outcome's `FollowUp`."""
 
     is_repeatable: ClassVar[bool]  # the order of the entries tells what each update saw
+    undated_after_consent: ClassVar[str]  # the problem if an `implied_day` follows a withdrawal
 
     def __init__(self, protocol: Protocol, participants: list[Participant], times: Times) -> None:
         """`protocol` is one endpoint's view, and that is the participants' only outcome."""
@@ -43,8 +46,27 @@ class Dating(ABC):
     @staticmethod
     def of(ledger: LedgerView, times: Times, endpoint: str) -> "Dating":
         view, everyone = ledger.protocol.for_endpoint(endpoint), ledger.in_memory().participants
-        kind = _EventDating if view.outcome.follow_up.accrues else _AssessmentDating
-        return kind(view, [with_endpoint(each, endpoint) for each in everyone.values()], times)
+        participants = [with_endpoint(each, endpoint) for each in everyone.values()]
+        return Dating.kind_of(view)(view, participants, times)
+
+    @staticmethod
+    def kind_of(view: Protocol) -> type["Dating"]:
+        return _EventDating if view.outcome.follow_up.accrues else _AssessmentDating
+
+    @staticmethod
+    @abstractmethod
+    def implied_day(
+        view: Protocol, participant: Participant, enrolled: float | None, recorded: float | None
+    ) -> float | None:
+        """That of an outcome with no stated date, from the days of enrollment and of its record."""
+
+    @abstractmethod
+    def in_calendar_time(self) -> Dates:
+        """With times of entry in the protocol's unit."""
+
+    @abstractmethod
+    def time_now(self, participants: Participants) -> float | None:
+        """The latest that these participants show, if they have those dates."""
 
     @abstractmethod
     def for_table(self) -> Dates:
@@ -124,6 +146,23 @@ class Dating(ABC):
 
 class _AssessmentDating(Dating):
     is_repeatable = True
+    undated_after_consent = (
+        "has withdrawn consent, so an outcome needs a date that is no later (observed, or --date)."
+    )
+
+    @staticmethod
+    def implied_day(
+        view: Protocol, participant: Participant, enrolled: float | None, recorded: float | None
+    ) -> float | None:
+        return recorded
+
+    def in_calendar_time(self) -> Dates:
+        if self.is_numbered:
+            return Dates(np.array(self.stated("enrolled"), float))
+        return Dates(self.days_enrolled() / DAYS[self.protocol.outcome.unit or "days"])
+
+    def time_now(self, participants: Participants) -> float | None:
+        return float(participants.entry.max())
 
     @property
     def has_stated_dates(self) -> bool:
@@ -156,6 +195,22 @@ class _EventDating(Dating):
     """Times to an event can be set against dates only if the protocol gives their unit."""
 
     is_repeatable = False
+    undated_after_consent = AFTER_CONSENT
+
+    @staticmethod
+    def implied_day(
+        view: Protocol, participant: Participant, enrolled: float | None, recorded: float | None
+    ) -> float | None:
+        if view.outcome.unit is None or enrolled is None:
+            return None
+        time = np.array(participant.values["time"], float)
+        return float(end_of(np.array(enrolled), time, DAYS[view.outcome.unit]))
+
+    def in_calendar_time(self) -> Dates:
+        return self.for_table()
+
+    def time_now(self, participants: Participants) -> float | None:
+        return elapsed(self.protocol, participants)
 
     @property
     def has_stated_dates(self) -> bool:

@@ -9,7 +9,6 @@ from itertools import groupby
 import numpy as np
 
 from adaptrial.allocation.discounting import Discounting
-from adaptrial.analysis.replay.looks_by_time import elapsed
 from adaptrial.analysis.replay.outcome_order import order_of
 from adaptrial.analysis.replay.recorded import RecordedRows, RecordedSums, rows_by_endpoint
 from adaptrial.analysis.replay.timeline import Timeline
@@ -44,7 +43,6 @@ from adaptrial.engine.table.allocation_record import AllocationRecord
 from adaptrial.estimators.estimator import Design
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT, ByEndpoint
 from adaptrial.models.inference import Inference
-from adaptrial.models.outcome.settings import DAYS
 from adaptrial.models.posteriors.posterior import Lazy
 from adaptrial.models.rows import Rows
 from adaptrial.protocol import Protocol
@@ -210,15 +208,10 @@ def _in_calendar_time(ledger: LedgerView) -> tuple[Participants, float | None]:
         entry = (datings.primary.days_enrolled() - clock.start) / clock.days_in_unit
         return participants_of(ledger, {PRIMARY_ENDPOINT: Dates(entry)}), ledger.counts.time
     name = participants_of(ledger).followed_endpoint
-    if not (outcome := ledger.protocol.outcomes[name]).follow_up.accrues:  # a decision delay
-        own = datings.primary
-        entry = own.days_enrolled() / DAYS[outcome.unit or "days"]
-        entry = np.array(own.stated("enrolled"), float) if own.is_numbered else entry
-        return participants_of(ledger, {PRIMARY_ENDPOINT: Dates(entry)}), float(entry.max())
-    dates = datings.each[name].for_table()
+    dating = datings.each[name]
+    dates = dating.in_calendar_time()
     participants = participants_of(ledger, {PRIMARY_ENDPOINT: Dates(dates.enrolled), name: dates})
-    now = elapsed(ledger.protocol.for_endpoint(name), participants.for_endpoint(name))
-    return participants, now
+    return participants, dating.time_now(participants.for_endpoint(name))
 
 
 class _LoggedRows(RecordedRows):

@@ -11,6 +11,7 @@ from adaptrial.base.arrays import Floats
 from adaptrial.base.disposition import AS_ASSIGNED
 from adaptrial.base.errors import DataError
 from adaptrial.base.prose import listing
+from adaptrial.conduct.audit.dating import Dating
 from adaptrial.conduct.audit.dispositions import disposition_of
 from adaptrial.conduct.audit.participants import date_roles, with_endpoint
 from adaptrial.conduct.commands.disposition import CONSENT_BY, GROUPS, day_of, stated
@@ -23,16 +24,12 @@ from adaptrial.conduct.storage import entries
 from adaptrial.conduct.storage.records import Participant
 from adaptrial.conduct.storage.view import StoredView
 from adaptrial.data.disposition.columns import contradiction
-from adaptrial.data.disposition.consent import AFTER_CONSENT, end_of, is_after
+from adaptrial.data.disposition.consent import AFTER_CONSENT, is_after
 from adaptrial.data.disposition.values import is_before_enrollment
-from adaptrial.models.outcome.settings import DAYS
 
 _EARLY = (
     "is dated before enrollment. Correct the date. If the participant enrolled before the ledger "
     "randomized them, record that date too, as enrolled."
-)
-_NEEDS_DATE = (
-    "has withdrawn consent, so an outcome needs a date that is no later (observed, or --date)."
 )
 
 
@@ -91,25 +88,20 @@ class CourseOfEvents:
             yield from self._of_outcomes(before, now, np.array(consent))
 
     def _of_outcomes(self, before: Participant, now: Participant, consent: Floats) -> Iterator[str]:
-        today = np.array(entries.now().timestamp() / 86400)
-        is_over = "withdrew_consent" in stated(before) and is_after(today, consent)
+        """A day of recording tells something only if the withdrawal was known by then."""
+        today = entries.now().timestamp() / 86400 if "withdrew_consent" in stated(before) else None
         for name, view in self.ledger.protocol.views.items():
             old, own = with_endpoint(before, name), with_endpoint(now, name)
             if own.outcome_entry is None:
                 continue
             day = next((stated_day(own, role) for role in date_roles(view)[1:]), None)
-            if day is None and view.outcome.follow_up.accrues:
-                day = self._end_of_time(own, view.outcome.unit)
-            elif day is None and not old.outcome_entry and is_over:
-                yield _NEEDS_DATE
+            dating, problem = Dating.kind_of(view), AFTER_CONSENT
+            if day is None:
+                enrolled = next(self._enrolled(own), None)
+                day = dating.implied_day(view, own, enrolled, None if old.outcome_entry else today)
+                problem = dating.undated_after_consent
             if day is not None and is_after(np.array(day), consent):
-                yield AFTER_CONSENT
-
-    def _end_of_time(self, participant: Participant, unit: str | None) -> float | None:
-        if unit is None or (enrolled := next(self._enrolled(participant), None)) is None:
-            return None
-        time = np.array(participant.values["time"], float)
-        return float(end_of(np.array(enrolled), time, DAYS[unit]))
+                yield problem
 
     def _is_early(self, participant: Participant, day: float | None) -> bool:
         if day is None or isinstance(participant.values.get("enrolled"), float):
