@@ -78,7 +78,9 @@ def list_(
 def import_(
     *,
     ledger: Ledger,
-    data: Annotated[Path, Argument(metavar="FILE", help="The other system's assignments.")],
+    data: Annotated[
+        list[Path], Argument(metavar="DATA...", help="The other system's assignments.")
+    ],
     reason: Annotated[str | None, Option(help="Why any mismatches are accepted.")] = None,
     as_json: AsJson = False,
 ) -> None:

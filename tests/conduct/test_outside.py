@@ -397,6 +397,46 @@ def test_a_later_export_only_fills_in_what_may_be_kept(tmp_path):
     assert list(trial.export()[0].age.fillna(0)) == [0, 61, 62]
 
 
+def test_a_longitudinal_export_is_imported_before_it_has_outcomes(tmp_path):
+    data = at.DataMap(
+        columns={"participant": "record_id", "outcome": "pain", "pain_before": "pain"},
+        where={"redcap_event_name": "week_12"},
+        baseline_where={"redcap_event_name": "baseline"},
+    )
+    outcome = at.Normal(better="lower", covariates=["pain_before"])
+    plan = design([90], allocation=at.Fixed(block_size=3), outcome=outcome, data=data)
+    trial, vendor = with_list(tmp_path, plan=plan)
+    rows = pd.DataFrame(vendor.assign(day(number)) for number in range(3))
+    names = {"participant": "record_id", "arm": GROUP, "randomization_number": NUMBER}
+    assigned = rows[[*names, "enrolled"]].rename(columns=names)
+
+    def at_event(name, pain):
+        return assigned[["record_id"]].assign(redcap_event_name=f"{name}_arm_1", pain=pain)
+
+    screened = {"record_id": ["S1"], "redcap_event_name": ["baseline_arm_1"], "pain": [9]}
+    early = pd.concat([at_event("baseline", [5, 6, 7]), pd.DataFrame(screened)])
+    export = pd.concat([early, assigned.assign(redcap_event_name="day_0_arm_1")])
+    done = trial.import_assignments(export).done
+    assert done == "Imported 3 new assignments. Passed over 1 row with no assignment."
+    export = pd.concat([export, at_event("week_12", [1, 2, 3])])
+    assert trial.import_assignments(export).done.startswith("Imported 0")
+    assert trial.import_assignments([early, assigned]).done.startswith("Imported 0")
+    trial.record(export)
+    held = [body["person"]["values"] for body in trail_of(trial)[-3:]]
+    assert [(each["pain_before"], each["outcome"]) for each in held] == [(5, 1), (6, 2), (7, 3)]
+    assert mismatches(trial, export.replace({NUMBER: {100100003: 100100002}}))
+
+
+def test_dates_of_enrollment_are_corrected_by_a_file_of_those_alone(tmp_path):
+    trial, vendor = with_list(tmp_path, 2)
+    trial.import_assignments(vendor.export()), trial.record_one("V1", 1)
+    dates = pd.DataFrame({"participant": ["V1", "V2"], "enrolled": [day(3), day(4)]})
+    with pytest.raises(at.DataError, match="no column 'outcome'"):
+        trial.record(dates.assign(result=1), reason="typos")
+    assert "2 corrections" in trial.record(dates, reason="typos").done
+    assert trial.status().outcomes == 1
+
+
 def test_a_list_outlives_a_recovery(tmp_path):
     trial, vendor = with_list(tmp_path, 6)
     trial.recover(reason="rolled back")

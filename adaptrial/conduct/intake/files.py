@@ -78,9 +78,17 @@ def table_of_outcomes(protocol: Protocol, data: Data) -> Table:
     table = read_data(data, protocol, ("participant", *columns), partial=True)
     others = {*own_columns(protocol), *protocol.analysis.set_columns}
     others |= {*disposition_columns(protocol), "withdrawn"}
-    if not (endpoints_in(table, protocol) or table.columns.keys() & others):
+    is_of_others = table.columns.keys() & others or _has_only_baseline(table, protocol)
+    if not (endpoints_in(table, protocol) or is_of_others):
         require(table, protocol, ["participant", *outcome_columns(table, protocol)])
     return table
+
+
+def _has_only_baseline(table: Table, protocol: Protocol) -> bool:
+    """And no further column, which could be an outcome's under another name."""
+    baseline = table.columns.keys() & {"enrolled", *protocol.covariates, *protocol.described}
+    identifying = table.columns.keys() & {"participant", "arm"}
+    return bool(baseline) and len(table.header) <= len(baseline | identifying)
 
 
 def read_changes(

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from adaptrial.conduct.outside.issuing import Request
-    from adaptrial.data.parsing.table import Source
+    from adaptrial.data.parsing.table import Data
 
 
 class OutsideCommands(LedgerUser):
@@ -143,7 +143,7 @@ class OutsideCommands(LedgerUser):
             )
         return receipt_of(writer.ledger, done)
 
-    def import_assignments(self, data: "Source", *, reason: str | None = None) -> Receipt:
+    def import_assignments(self, data: "Data", *, reason: str | None = None) -> Receipt:
         """Import the assignments that another system made, and reconcile them with what it had.
 
         Those that the ledger contains already are passed over, so a cumulative export may be
@@ -151,7 +151,7 @@ class OutsideCommands(LedgerUser):
 
         Parameters
         ----------
-        data : pandas.DataFrame, str or path
+        data : pandas.DataFrame, str or path, or a list of those
             With `participant`, `arm`, the date or time as `enrolled`, and the strata. It may have
             covariates, `randomization_number` and `allocation_version`. Rows come in any order.
         reason : str, optional

@@ -14,10 +14,10 @@ from adaptrial.conduct.outside.reconciling import CLOSED_ARM, reconcile
 from adaptrial.conduct.storage.writer import Writer
 
 if TYPE_CHECKING:
-    from adaptrial.data.parsing.table import Source
+    from adaptrial.data.parsing.table import Data
 
 
-def import_assignments(writer: Writer, data: "Source", reason: str | None) -> str:
+def import_assignments(writer: Writer, data: "Data", reason: str | None) -> str:
     """Returns what was done, in words."""
     ledger = writer.ledger.in_memory()
     if not ledger.issues:
@@ -67,4 +67,4 @@ def _summary(export: Export, mismatches: Sequence[Mismatch]) -> str:
             f"The baseline values of {listing(export.differing, most=6)} differ from the "
             "ledger's, which stand. To correct those, record them with a reason."
         )
-    return " ".join(parts)
+    return " ".join([*parts, *export.notes])

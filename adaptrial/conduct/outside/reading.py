@@ -18,17 +18,21 @@ from adaptrial.conduct.outside.versions import Versions
 from adaptrial.conduct.storage import entries
 from adaptrial.conduct.storage.records import Participant, Values
 from adaptrial.conduct.storage.view import InMemoryView
+from adaptrial.data.joining.reader import checked_sources, read_data
+from adaptrial.data.joining.selection import WithoutOutcomes
 from adaptrial.data.parsing import cells
 from adaptrial.data.parsing.dates import are_dates, times
 from adaptrial.data.parsing.spelling import respell
-from adaptrial.data.parsing.table import Source, Table, read_source, require
+from adaptrial.data.parsing.table import Data, Source, Table, read_source, require
 from adaptrial.data.reading import read_arms
+from adaptrial.protocol import Protocol
 from adaptrial.protocol.data_map import ALLOCATION_VERSION as VERSION
 from adaptrial.protocol.data_map import RANDOMIZATION_NUMBER as NUMBER
 
 REDCAP_ARM, REDCAP_NUMBER = "redcap_randomization_group", "redcap_randomization_number"
 # What a column may be called, if `[data]` does not map it.
-_USUAL = {"arm": [REDCAP_ARM], NUMBER: [NUMBER, REDCAP_NUMBER], VERSION: [VERSION]}
+_USUAL = {"arm": ["arm", REDCAP_ARM], NUMBER: [NUMBER, REDCAP_NUMBER], VERSION: [VERSION]}
+_REQUIRED = ("participant", "arm", "enrolled")
 
 
 class Export(NamedTuple):
@@ -37,11 +41,10 @@ class Export(NamedTuple):
     differing: list[str]  # whose baseline values are not those that the ledger has
     unassigned: int  # rows with no arm, as of those who were only screened
     file_hash: str | None
+    notes: list[str]
 
 
-def read_export(
-    ledger: InMemoryView, data: Source, disclose: Callable[[list[str]], None]
-) -> Export:
+def read_export(ledger: InMemoryView, data: Data, disclose: Callable[[list[str]], None]) -> Export:
     """`disclose` is told whose arms are about to be checked."""
     table = _table(ledger, data)
     is_assigned = np.any(
@@ -49,7 +52,7 @@ def read_export(
     )
     table = table.take(np.flatnonzero(is_assigned))
     rows = _rows(ledger, table, disclose)
-    found = Export([], [], [], int((~is_assigned).sum()), table.file_hash)
+    found = Export([], [], [], int((~is_assigned).sum()), table.file_hash, table.notes)
     versions = Versions(ledger)
     for row in rows:
         if (held := ledger.named(row.name)) is None:
@@ -59,16 +62,10 @@ def read_export(
     return found
 
 
-def _table(ledger: InMemoryView, data: Source) -> Table:
-    protocol, needed = ledger.protocol, ["participant", "arm", "enrolled"]
-    usual = [name for names in _USUAL.values() for name in names]
-    table, sheet = read_source(data, protocol, needed, usual)
-    header = [key(name) for name in sheet.frame.columns]
-    for role, names in _USUAL.items():
-        if role in (protocol.data.columns or ()):
-            needed.append(role)
-        if role not in table.columns and (name := next(filter(header.__contains__, names), None)):
-            table.columns[role] = sheet.frame.iloc[:, header.index(name)]
+def _table(ledger: InMemoryView, data: Data) -> Table:
+    protocol = _with_usual_names(ledger.protocol.as_planned, sources := checked_sources(data))
+    table = read_data(sources, protocol, _REQUIRED, partial=True, selection=WithoutOutcomes)
+    needed = [*_REQUIRED, *(role for role in (NUMBER, VERSION) if role in protocol.column_names)]
     listed = ledger.issues[len(ledger.issues)].listed
     require(table, protocol, [*needed, *(listed.factors if listed else ())])
     table.names_participants = True
@@ -76,6 +73,17 @@ def _table(ledger: InMemoryView, data: Source) -> Table:
     table = table.with_columns({r: column for r, column in table.columns.items() if r in kept})
     respell(table, protocol)
     return table
+
+
+def _with_usual_names(protocol: Protocol, sources: list[Source]) -> Protocol:
+    """It also maps those of the columns in `_USUAL` that the files have."""
+    headers = (read_source(each, protocol, ["participant"])[0].header for each in sources)
+    header = {key(name) for own in headers for name in own}
+    found = {
+        role: name for role, names in _USUAL.items() for name in reversed(names) if name in header
+    }
+    columns = found | dict(protocol.data.columns or {})
+    return protocol.replace(data=protocol.data.replace(columns=columns or None))
 
 
 def _texts(table: Table, role: str) -> np.ndarray:

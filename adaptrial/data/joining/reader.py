@@ -30,7 +30,12 @@ MOST_FILES = 100
 
 
 def read_data(
-    data: Data, protocol: Protocol, required: Sequence[str], *, partial: bool = False
+    data: Data,
+    protocol: Protocol,
+    required: Sequence[str],
+    *,
+    partial: bool = False,
+    selection: type[Selection] = Selection,
 ) -> Table:
     """As `read_table`, once files and rows are joined. `partial` data are for a ledger."""
     sources = checked_sources(data)
@@ -45,7 +50,7 @@ def read_data(
         file.table.raise_problems()
     if len(files) == 1 and _has_anonymous_rows(files[0], protocol):
         return _filtered(files[0], protocol)
-    table = join(Selection(files, protocol, partial=partial))
+    table = join(selection(files, protocol, partial=partial))
     hashes = sorted(file.table.file_hash for file in files if file.table.file_hash)
     return replace(table, file_hash=" ".join(hashes) or None)
 

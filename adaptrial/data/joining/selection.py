@@ -119,3 +119,11 @@ class Selection:
         if primary is not None:
             return any(each.file in holders for each in primary.selected)
         return any(name in file for file in holders for name in self._of_records)
+
+
+class WithoutOutcomes(Selection):
+    """Only what describes the participants, whether or not any endpoint has records as yet."""
+
+    @cached_property
+    def endpoints(self) -> dict[str, EndpointRecords | None]:
+        return {}
