@@ -1,5 +1,6 @@
 """Interim and final analyses of one trial."""
 
+from adaptrial.analysis.coded.result import CodedInterim
 from adaptrial.analysis.endpoint_analysis import EndpointAnalysis
 from adaptrial.analysis.final_result import FinalAnalysis
 from adaptrial.analysis.interim_result import Interim
@@ -12,6 +13,7 @@ from adaptrial.analysis.summaries.trial_history import TrialConduct
 from adaptrial.analysis.survival.result import SurvivalSummary
 
 __all__ = [
+    "CodedInterim",
     "DecisionPlan",
     "EndpointAnalysis",
     "FinalAnalysis",

@@ -1,11 +1,13 @@
 """The result of an interim analysis."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
+from adaptrial.analysis.coded.codes import Codes, given_codes
+from adaptrial.analysis.coded.result import CodedInterim, HasCodes
 from adaptrial.analysis.estimation.realized_design import closed_at
 from adaptrial.analysis.predictive_probability import (
     predictive,
@@ -32,6 +34,7 @@ from adaptrial.analysis.summaries.snapshot import RuleEvaluation, Snapshot
 from adaptrial.analysis.summaries.structures import StructureSummaries
 from adaptrial.base.display import as_json
 from adaptrial.base.document import Heading, Printed, Table
+from adaptrial.base.errors import InputError
 from adaptrial.base.recipe import Recipe
 from adaptrial.base.spec import inside, pick
 from adaptrial.decisions.status import is_closed
@@ -275,6 +278,27 @@ class Interim(TrialResult):
         run, given = self._replay, self.recipe
         recipe = Recipe("progress", given.protocol, {"as_of": given.given["as_of"]}, given.data)
         return Progress.of(run.protocol, run.participants, run.ledger_record, recipe)
+
+    def coded(self, codes: Mapping[str, str] | None = None) -> CodedInterim:
+        """The same data with a code in place of each arm's name, as a coded report shows them.
+
+        Parameters
+        ----------
+        codes : mapping of str to str, optional
+            For a data file, each arm's code. A ledger has its own, which follow from its key.
+
+        Returns
+        -------
+        CodedInterim
+        """
+        if not isinstance(source := self.recipe.data, HasCodes):
+            return self.under_codes(given_codes(self.protocol.arm_names, codes))
+        if codes is not None:
+            raise InputError("codes: a ledger has its own. Give only --coded, or coded=True.")
+        return source.in_codes(self)
+
+    def under_codes(self, codes: Codes) -> CodedInterim:
+        return CodedInterim(self, self._replay, self._now, codes)
 
     def _details(self, summaries: StructureSummaries) -> Iterator[Detail]:
         yield from summaries.at_look(self._replay, self._fitted)

@@ -56,7 +56,7 @@ class Pooled:
     ) -> "Pooled":
         schedule, days = protocol.as_planned.schedule, (ledger_record or participants).days_enrolled
         for name, column in participants.described.items():
-            if _tells_the_arm(column.values, participants.arm):
+            if tells_the_arm(column.values, participants.arm):
                 problem = f"{name} follows the arm, so it would unblind. Take it out of the list."
                 is_subgroup = name in protocol.analysis.subgroup_columns
                 raise ProtocolError(
@@ -152,7 +152,7 @@ def progress(protocol: Protocol, data: Data | Ledger, *, as_of: AsOf = None) -> 
     return Progress.of(in_force, participants, ledger_record, recipe)
 
 
-def _tells_the_arm(values: Floats, arm: Integers) -> bool:
+def tells_the_arm(values: Floats, arm: Integers) -> bool:
     """Whether a column of few values predicts nine in ten of the arms that a guess would miss."""
     codes, levels = pd.factorize(values, use_na_sentinel=False)
     table = np.bincount(codes * (arm.max() + 1) + arm, minlength=len(levels) * (arm.max() + 1))

@@ -65,8 +65,10 @@ class Result(ABC):
             Whether to replace a file that exists.
         **options : object
             `date` is the date that it bears, by default today. `open=True` gives an interim
-            analysis's open report in place of the closed one. `effect` is passed to `sensitivity`.
-            `studies` of a design, such as a calibration, add their sections to its report.
+            analysis's open report in place of the closed one. `coded=True` gives it with coded
+            arms; for a data file, give each arm's code in a mapping. `effect` is passed to
+            `sensitivity`. `studies` of a design, such as a calibration, add their sections to its
+            report.
 
         Returns
         -------

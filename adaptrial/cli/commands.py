@@ -16,6 +16,7 @@ from adaptrial.cli import (  # noqa: F401  (they add their commands)
     trial_outside,
     trial_participants,
 )
+from adaptrial.cli.coding import Coding
 from adaptrial.cli.design import app as design_commands
 from adaptrial.cli.groups import command
 from adaptrial.cli.installation import app as installation_commands
@@ -176,6 +177,7 @@ def interim(
             metavar="IN OUT.csv", help="Write the propensities of people with these covariates."
         ),
     ] = None,
+    coding: Coding,
     checks: Checks,
     options: Analyzing,
     outputs: Outputs,
@@ -184,11 +186,12 @@ def interim(
     design, source = load(protocol, options.model), options.source(data)
     covariates, written = newcomers or (None, None)
     outputs.check([protocol, *data, covariates], [written])
+    coding.check(checks, outputs, covariates)
     with naming(protocol):
         result = at.interim(design, source, **options.keywords())
     if covariates and written:
         outputs.write_table(written, result.for_newcomers(covariates))
-    outputs.deliver_analysis(result, checks)
+    coding.deliver(result, checks, outputs)
 
 
 @command(app)

@@ -7,6 +7,7 @@ from typer import Option
 
 from adaptrial.base.errors import InputError
 from adaptrial.base.garbage import collection_paused
+from adaptrial.cli.coding import LedgerCoding
 from adaptrial.cli.groups import command
 from adaptrial.cli.ledger_options import Close, Ledger, Reason, Unfitted, app
 from adaptrial.cli.options import AsJson, Checks, Final, show
@@ -34,13 +35,26 @@ def cut(*, ledger: Ledger, as_of: CutDate = None, as_json: AsJson = False) -> No
 
 @command(app)
 def look(
-    *, ledger: Ledger, final: Final = False, as_of: CutDate = None, checks: Checks, outputs: Outputs
+    *,
+    ledger: Ledger,
+    final: Final = False,
+    as_of: CutDate = None,
+    coding: LedgerCoding,
+    checks: Checks,
+    outputs: Outputs,
 ) -> None:
     """Take the look that is due, or recommend it to a committee. It unblinds, and is logged."""
     outputs.check([ledger.path])
+    coding.check(checks, outputs)
     with collection_paused():
-        outputs.deliver_analysis(ledger.open().look(final=final, as_of=as_of), checks)
+        coding.deliver(ledger.open().look(final=final, as_of=as_of), checks, outputs)
         gc.freeze()  # as the process is about to end
+
+
+@command(app)
+def decode(*, ledger: Unfitted, as_json: AsJson = False) -> None:
+    """Show which arm each code of a coded report stands for. It unblinds, and is logged."""
+    show(ledger.open().decode(), as_json)
 
 
 @command(app)

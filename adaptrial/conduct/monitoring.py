@@ -8,8 +8,9 @@ from adaptrial.base.errors import InputError
 from adaptrial.base.garbage import collection_paused
 from adaptrial.base.prose import listing
 from adaptrial.base.recipe import Recipe
+from adaptrial.conduct.coding import Coding
 from adaptrial.conduct.committee.receipts import Cut
-from adaptrial.conduct.ledger_user import LedgerUser, listed, receipt_of
+from adaptrial.conduct.ledger_user import listed, receipt_of
 from adaptrial.conduct.receipts import Receipt
 from adaptrial.conduct.storage.writer import Writer
 
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 IN_FORCE = "The decision is recorded, and in force."
 
 
-class Monitoring(LedgerUser):
+class Monitoring(Coding):
     def appoint(self, *, reason: str) -> Receipt:
         """Give a trial that is under way a data monitoring committee, from now on.
 

@@ -1,13 +1,13 @@
 """The kinds of report. All that differs between one result's report and another's is here."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 import pandas as pd
 from matplotlib.figure import Figure
 
-from adaptrial.analysis import FinalAnalysis, Interim, Progress
+from adaptrial.analysis import CodedInterim, FinalAnalysis, Interim, Progress
 from adaptrial.analysis.result import TrialResult
 from adaptrial.base.display import Result
 from adaptrial.base.document import Heading, Paragraph, Table, as_elements
@@ -20,7 +20,7 @@ from adaptrial.reporting.document import Document
 from adaptrial.reporting.figures import curves
 from adaptrial.reporting.figures.studies import FIGURES
 from adaptrial.reporting.options import ReportOptions
-from adaptrial.reporting.parts import closed, design, final, open_report, regret
+from adaptrial.reporting.parts import closed, coded, design, final, open_report, regret
 from adaptrial.simulation import Simulation
 
 Reported = TypeVar("Reported", bound=Result)
@@ -64,6 +64,10 @@ class ReportKind(Generic[Reported]):
     def blinded(self) -> Progress:
         """The result from which the open report is written."""
         raise InputError("open: only an interim look has an open report. Leave this out.")
+
+    def in_codes(self, codes: Mapping[str, str] | None) -> CodedInterim:
+        """The result from which the coded report is written."""
+        raise InputError("coded: only an interim look's closed report has codes. Leave this out.")
 
     def figure(self) -> Figure:
         raise InputError("figure: this result has several, or none. See its report().figures.")
@@ -132,6 +136,18 @@ class _Closed(_Unblinded[Interim]):
     def blinded(self) -> Progress:
         return self.result.progress()
 
+    def in_codes(self, codes: Mapping[str, str] | None) -> CodedInterim:
+        return self.result.coded(codes)
+
+
+class _Coded(ReportKind[CodedInterim]):
+    """It has no recipe, and so no command or bundle, which would have the codes."""
+
+    def write(self, options: ReportOptions) -> Document:
+        if options.effect is not None:
+            raise InputError("effect: is for the priors, which a coded report withholds.")
+        return coded.write(self.result, options.date)
+
 
 class _Final(_Unblinded[FinalAnalysis]):
     def write(self, options: ReportOptions) -> Document:
@@ -143,6 +159,7 @@ _KINDS: dict[type, type[ReportKind[Any]]] = {
     Study: _OfStudy,
     Progress: _Open,
     Interim: _Closed,
+    CodedInterim: _Coded,
     FinalAnalysis: _Final,
     Result: ReportKind,
 }

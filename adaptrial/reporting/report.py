@@ -87,6 +87,7 @@ class Report:
         overwrite: bool = False,
         date: datetime.date | str | None = None,
         open: bool = False,
+        coded: bool | Mapping[str, str] = False,
         effect: float | None = None,
         studies: Iterable[Any] = (),
     ) -> "Report":
@@ -94,6 +95,8 @@ class Report:
         from adaptrial.reporting.parts import provenance
 
         result = kind_of(result).blinded() if open else result
+        if coded is not False:
+            result = kind_of(result).in_codes(None if coded is True else coded)
         if path is not None:
             check_output(Path(path), list(FORMATS), _inputs(result), overwrite)
         given = (studies,) if isinstance(studies, Result) else tuple(studies)

@@ -144,7 +144,7 @@ class InMemoryView(LedgerView):
         self.at_cut: dict[str, Participant] = {}
         self.cut_view: InMemoryView | None = None
         self.seen_in_cuts: set[str] = set()
-        self.latest_unblinding = 0  # the entry of any but a look
+        self.latest_unblinding = 0  # the entry of any but a look, or its decoding
         self.issues: dict[int, Issue] = {}  # to another system, by version
         self.drawn_lists: dict[str, list[int]] = {}  # so that no stratum's is drawn twice
         self._real_order = RealOrder()
@@ -178,7 +178,7 @@ class InMemoryView(LedgerView):
         if entry.kind == "look":
             self.latest_look_entry = entry.number
             self.randomized_at_look[entry.state.looks_done - 1] = content.counts.randomized
-        if entry.kind == "unblind":
+        if entry.kind == "unblind" and content.arguments["action"] != "decode":
             self.latest_unblinding = entry.number
         if entry.kind == "issue":
             self.add_issue(entry)
