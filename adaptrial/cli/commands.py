@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 import adaptrial as at
 from adaptrial.base.errors import InputError
-from adaptrial.base.files import is_ledger, write_together
+from adaptrial.base.files import is_ledger
 from adaptrial.cli import (  # noqa: F401  (they add their commands)
     trial,
     trial_monitoring,
@@ -19,6 +19,7 @@ from adaptrial.cli import (  # noqa: F401  (they add their commands)
 from adaptrial.cli.coding import Coding
 from adaptrial.cli.design import app as design_commands
 from adaptrial.cli.groups import command
+from adaptrial.cli.init import app as init_command
 from adaptrial.cli.installation import app as installation_commands
 from adaptrial.cli.options import (
     Approximation,
@@ -93,6 +94,7 @@ class Analyzing:
 
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+app.add_typer(init_command)
 app.add_typer(design_commands)
 app.add_typer(trial.app, name="trial")
 app.add_typer(installation_commands)
@@ -121,35 +123,6 @@ def demo() -> None:
 
     for part in tour():
         print(as_text(part), end="\n\n", flush=True)
-
-
-@command(app)
-def init(
-    *,
-    path: Annotated[Path, Argument(help="The file to write.")] = Path("protocol.toml"),
-    design: Annotated[
-        str,
-        Option(
-            help="starter, common_control, esett, non_inferiority, pain_score, web_experiment, "
-            "adjusted, exacerbations, stroke_scale, survival, group_sequential, "
-            "sequential_non_inferiority, seamless, platform, "
-            "personalized, dose_finding, two_stages, own_rule, critical_care, "
-            "progression_and_survival, stroke_early_score."
-        ),
-    ] = "starter",
-) -> None:
-    """Write a commented protocol to start from."""
-    from adaptrial.api.ready import ready_code, ready_text
-
-    code, module = ready_code(design), path.with_suffix(".py")
-    if code and module.exists():
-        raise InputError(f"{module}: exists already. Choose another name for the protocol.")
-    contents = {path: ready_text(design).encode()}
-    if code:
-        contents[module] = code.encode()
-    write_together(contents, overwrite=False)
-    also, option = (f" and {module}", f" --model {module}") if code else ("", "")
-    print(f"Wrote {path}{also}. Edit as you like, and then run: adaptrial check {path}{option}")
 
 
 @command(app)

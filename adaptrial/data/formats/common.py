@@ -24,7 +24,7 @@ class Wanted(NamedTuple):
     """What a reader is told."""
 
     required: Sequence[Sequence[str]]  # a header is known by these, any name of a group will do
-    every: Sequence[str]  # no other column need be read
+    every: Sequence[str] | None  # no other column need be read. None stands for all
     sheet: str | None
     encoding: str | None
 
@@ -33,6 +33,8 @@ class Wanted(NamedTuple):
         return sum(not names.isdisjoint(map(key, group)) for group in self.required)
 
     def among(self, names: Iterable[str]) -> list[str]:
+        if self.every is None:
+            return list(names)
         every = set(map(key, self.every))
         return [name for name in names if key(name) in every]
 

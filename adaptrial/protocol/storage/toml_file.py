@@ -12,6 +12,7 @@ from adaptrial.base.errors import ProtocolError
 from adaptrial.base.files import read_bytes
 from adaptrial.base.spec import keys_of
 from adaptrial.protocol.storage.migration import FORMAT, migrated
+from adaptrial.protocol.storage.open_choices import check_settled
 
 LARGEST_FILE = 10_000_000
 
@@ -30,6 +31,7 @@ def from_toml(text: str) -> dict[str, Any]:
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         remedy = "Text needs straight quotes, decimals need a point, and a key may appear once."
         raise ProtocolError("", f"is not valid TOML: {error}. {remedy}") from None
+    check_settled(fields)
     return migrated(fields)
 
 
