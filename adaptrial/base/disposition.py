@@ -108,6 +108,13 @@ class Screening(NamedTuple):
         return self.of(each for each in self.dated if is_before(each.date, day))
 
 
+class LeftOut(NamedTuple):
+    """How many people a trial's files have besides the participants who were read."""
+
+    screened: int = 0  # and never randomized
+    randomized: int = 0  # whom `[data] where` does not select
+
+
 def is_before(date: float | None, day: float) -> bool:
     """What has no date cannot be cut, and so stays."""
     return date is None or date < day

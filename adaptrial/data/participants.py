@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from adaptrial.base.arrays import Floats, Integers, Mask
-from adaptrial.base.disposition import Disposition, Screening
+from adaptrial.base.disposition import Disposition, LeftOut, Screening
 from adaptrial.base.errors import DataError
 from adaptrial.data.columns.covariates import CovariateColumn
 from adaptrial.data.columns.flags import Flags
@@ -59,6 +59,7 @@ class Participants:
     withdrawn: Mask | None = None  # or lost to follow-up; None if the data do not say
     dispositions: Sequence[Disposition] | None = None  # None if the data tell of none
     screening: Screening | None = None
+    unread: LeftOut = field(default_factory=LeftOut)
     notes: tuple[str, ...] = ()  # on how the data were read
     file_hash: str | None = None
     file_hashes: Mapping[str, str | None] = field(default_factory=dict)  # of several, by name

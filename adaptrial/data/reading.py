@@ -25,7 +25,7 @@ from adaptrial.data.columns.propensities import read_log
 from adaptrial.data.columns.timing import OutcomeReader, Timing, is_timed
 from adaptrial.data.disposition.columns import read_dispositions
 from adaptrial.data.disposition.consent import withhold
-from adaptrial.data.disposition.event_files import maps_events, split_events
+from adaptrial.data.disposition.event_files import event_notes, maps_events, split_events
 from adaptrial.data.disposition.event_rows import EventRows
 from adaptrial.data.disposition.gathering import with_dispositions
 from adaptrial.data.further_endpoints import (
@@ -85,7 +85,8 @@ def read_participants(protocol: Protocol, data: Data) -> Participants:
         described=described,
         flags=flags,
         withdrawn=stated.has_left,
-        notes=tuple(table.notes),
+        unread=table.unread,
+        notes=(*table.notes, *event_notes(protocol, events)),
         further={
             name: _participants(
                 table_for(table, protocol, name), protocol.for_endpoint(name), arm, *found, {}, {}
@@ -142,6 +143,7 @@ def _table(protocol: Protocol, data: Data) -> tuple[Table, Integers | None]:
     needed = ["arm", *OutcomeReader.of(table, protocol).needed_columns(), *protocol.covariates]
     optional = {*own_columns(protocol), *([] if batches is None else ["participant"])}
     needed += [role for role in mapped if role not in optional]
+    needed += protocol.analysis.subgroup_columns
     if is_timed(protocol) or ("ended" in mapped and not is_covariate(protocol, "ended")):
         needed.append("enrolled")
     needed += [variable.name for variable in protocol.model.structure.later_variables]

@@ -16,7 +16,7 @@ from adaptrial.protocol.where import Where
 EVENT_COLUMNS: Mapping[str, Mapping[str, tuple[str, ...]]] = {
     "adverse_events": {
         "participant": ("USUBJID",),
-        "term": ("AEDECOD",),
+        "term": ("AEDECOD", "AETERM"),
         "organ_class": ("AEBODSYS", "AESOC"),
         "severity": ("AETOXGR", "AESEV"),
         "serious": ("AESER",),

@@ -25,6 +25,7 @@ SET = "set:"  # begins the name of an analysis set's partition
 # Each partition's categories in order, with their labels.
 LABELS = {
     "screening": {"excluded": "Excluded", "randomized": "Randomized"},
+    "selection": {"read": "Read", "left_out": "Randomized, and left out by [data] where"},
     "randomization": {"eligible": "No error recorded", "in_error": "Randomized in error"},
     "treatment": {
         "allocated": "Received the allocated treatment",
@@ -149,17 +150,24 @@ def _flow(
     arm: Integers,
     names: Sequence[str],
 ) -> tuple[FlowCount, ...]:
-    rows = list(_screening(participants))
+    rows = list(_outside(participants))
     for partition, places in partitions.items():
         rows += _counts(partition, places, arm, names)
     return tuple(rows)
 
 
-def _screening(participants: Participants) -> Iterator[FlowCount]:
-    if participants.screening is not None:
-        for reason, n in sorted(participants.screening.excluded.items(), key=_most_first):
+def _outside(participants: Participants) -> Iterator[FlowCount]:
+    """Counts of screening take the place of the screen failures that the data have."""
+    screening, unread = participants.screening, participants.unread
+    if screening or unread.screened:
+        excluded = list(screening.excluded.items()) if screening else [(None, unread.screened)]
+        for reason, n in sorted(excluded, key=_most_first):
             yield FlowCount("screening", "excluded", reason, None, n)
-        yield FlowCount("screening", "randomized", None, None, len(participants))
+        randomized = len(participants) + unread.randomized
+        yield FlowCount("screening", "randomized", None, None, randomized)
+    if unread.randomized:
+        yield FlowCount("selection", "read", None, None, len(participants))
+        yield FlowCount("selection", "left_out", None, None, unread.randomized)
 
 
 def _most_first(count: tuple[str | None, int]) -> tuple[bool, int, str]:

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from adaptrial.base.arrays import Integers, Mask
-from adaptrial.base.disposition import NO_TREATMENT, Disposition
-from adaptrial.base.prose import listing
+from adaptrial.base.disposition import NO_TREATMENT, OCCURRENCES, Disposition
+from adaptrial.base.prose import counted, listing
 from adaptrial.data.parsing.where import matching
 from adaptrial.data.participants import Participants
 from adaptrial.protocol import Protocol
@@ -134,9 +134,30 @@ def definitions(protocol: Protocol, participants: Participants, names: Iterable[
     return found
 
 
+def _undated(participants: Participants) -> Iterator[str]:
+    """What a file tells, and may have come about after its cut."""
+    yield from participants.flags
+    each = participants.dispositions or ()
+    for name in OCCURRENCES:
+        if any((found := getattr(own, name)) and found.date is None for own in each):
+            yield name
+    if any(one.date is None for own in each for one in own.deviations):
+        yield "some deviations"
+    if any(one.onset is None for own in each for one in own.adverse_events):
+        yield "some adverse events"
+
+
 def definition_notes(protocol: Protocol, participants: Participants) -> Iterator[str]:
     """On the sets whose conditions these data do not bear out."""
     named = _conditions(protocol.analysis.sets or {}, participants)
+    if left_out := participants.unread.randomized:
+        yield (
+            f"[data] where leaves out {counted(left_out, 'randomized participant')}, so even the "
+            "intention-to-treat set and the adverse events lack them. To keep them there, move "
+            "the condition to [analysis] sets."
+        )
+    if participants.cut_at is not None and (undated := list(_undated(participants))):
+        yield f"The data cut cannot be applied to what has no date: {listing(undated, most=12)}."
     has_deviations = any(own.deviations for own in participants.dispositions or ())
     if PER_PROTOCOL in named and not (named[PER_PROTOCOL] or has_deviations):
         yield "No protocol deviation is recorded, so the per-protocol set excludes nobody for one."

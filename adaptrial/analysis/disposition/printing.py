@@ -33,7 +33,15 @@ METHOD = (
     "bias."
 )
 # The categories that call for no remark.
-USUAL = ("randomized", "eligible", "allocated", "treated", "not_discontinued", "followed")
+USUAL = (
+    "randomized",
+    "read",
+    "eligible",
+    "allocated",
+    "treated",
+    "not_discontinued",
+    "followed",
+)
 
 
 def elements(summary: DispositionSummary) -> Iterator[Printed]:
@@ -93,8 +101,15 @@ def set_elements(estimates: Sequence[SetEstimate]) -> Iterator[Printed]:
         lines.append([heading_of(name)])
         lines += (_cells(row, decimals) for row in own)
     counts = "Outcomes" if math.isnan(rows[0].events) else "Outcomes (events)"
-    yield Table(["Set", counts, "Estimate", f"{percent(rows[0].level)} interval", "p"], lines)
+    titles = ["Set", counts, "Estimate", f"{percent(rows[0].level)} interval", "p"]
+    if any(row.margin_p_value is not None for row in rows):
+        titles.append("Margin p, one-sided")
+    yield Table(titles, [line[: len(titles)] for line in lines])
     yield f"{METHOD} {SUPPORTIVE}"
+
+
+def _p(value: float | None) -> str:
+    return "" if value is None or math.isnan(value) else probability(value)
 
 
 def _cells(row: SetEstimate, decimals: int) -> list[str]:
@@ -104,5 +119,5 @@ def _cells(row: SetEstimate, decimals: int) -> list[str]:
         " vs ".join(counts),
         number(row.estimate, decimals),
         interval(row.lower, row.upper, decimals),
-        "" if math.isnan(row.p_value) else probability(row.p_value),
+        *(_p(each) for each in (row.p_value, row.margin_p_value)),
     ]

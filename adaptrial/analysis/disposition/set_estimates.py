@@ -14,6 +14,7 @@ from adaptrial.analysis.estimation.estimates import (
     Row,
     absent,
     rows_of,
+    with_margin,
 )
 from adaptrial.analysis.estimation.inputs import AnalysisInputs
 from adaptrial.analysis.estimation.subset import subset_design, subset_groups
@@ -40,6 +41,7 @@ class SetEstimate(NamedTuple):
     upper: float
     level: float
     p_value: float
+    margin_p_value: float | None  # one-sided, if a rule or a test has a margin
     interval: str | None
     valid: bool
     supportive: bool  # it leaves someone out, or moves someone to another arm
@@ -70,9 +72,10 @@ def _of_set(inputs: AnalysisInputs, own: AnalysisSet) -> Iterator[SetEstimate]:
     for pair, row in zip(protocol.contrasts, found, strict=True):
         arm, versus = ((int(sizes[k]), int(outcomes[k]), float(events[k])) for k in pair)
         target = own.name, inputs.replay.endpoint, row.arm, row.versus
-        figures = row.scale, row.estimate, row.lower, row.upper, row.level, row.p_value
+        figures = row.scale, row.estimate, row.lower, row.upper, row.level
+        tests = row.p_value, row.margin_p_value
         verdict = row.interval, bool(row.valid) and not is_supportive, is_supportive, row.note
-        yield SetEstimate._make((*target, *arm, *versus, *figures, *verdict))
+        yield SetEstimate._make((*target, *arm, *versus, *figures, *tests, *verdict))
 
 
 def _contrasts(inputs: AnalysisInputs, groups: ParticipantGroups, members: Mask) -> list[Row]:
@@ -93,9 +96,15 @@ def _contrasts(inputs: AnalysisInputs, groups: ParticipantGroups, members: Mask)
     if groups is not inputs.groups:  # the stages tested the arms as randomized
         design = replace(design, stages=None)
     sample = subset_groups(groups, members).cohorts
+    margin, measure = inputs.hypothesis, design.outcome.measure
     try:
-        estimator = kind.of(sample, design, design.outcome.measure(scale))
-        return list(rows_of(protocol, "primary", estimator, scale, targets))
+        estimator = kind.of(sample, design, measure(scale))
+        rows = list(rows_of(protocol, "primary", estimator, scale, targets))
+        if margin.value is None or margin.scale not in kind.scales(protocol.outcome):
+            return rows
+        if margin.scale != scale:
+            estimator = kind.of(sample, design, measure(margin.scale))
+        return list(with_margin(inputs, rows, estimator))
     except FitError:
         return missing("the model could not be fitted to this set")
 

@@ -90,8 +90,9 @@ class DispositionTables(ABC):
             The number `n` for each `partition`, `category`, `reason` and `arm`, and with no `arm`
             for all arms together. Each participant is in exactly one row of each partition:
             "randomization", "treatment", "discontinuation", "follow_up", "outcome", and one such as
-            "set:per_protocol" for each analysis set. "screening" divides all who were screened. A
-            category that nobody is in has no row.
+            "set:per_protocol" for each analysis set. "screening" divides all who were screened, and
+            "selection" all who were randomized, if `[data] where` leaves some out. A category that
+            nobody is in has no row.
         """
         return self.disposition.frame("flow")
 
@@ -127,4 +128,5 @@ class DispositionTables(ABC):
 
 def has_dispositions(protocol: Protocol, participants: Participants) -> bool:
     """Whether there is more to tell than who has an outcome, and who has withdrawn."""
-    return bool(participants.dispositions or participants.screening or protocol.analysis.sets)
+    told = participants.dispositions or participants.screening or any(participants.unread)
+    return bool(told or protocol.analysis.sets)

@@ -97,13 +97,11 @@ def _estimated(inputs: AnalysisInputs, methods: Iterable[str], sample: Sample) -
                 rows = rows_of(protocol, method, estimator, scale, targets, shared[SampleMean])
                 tested = scale if method != "primary" or scale == "mean" else margin.scale
                 if margin.value is not None and tested == margin.scale in kind.scales(outcome):
-                    rows = _with_margin(inputs, rows, estimator_of(outcome.measure(tested)))
+                    rows = with_margin(inputs, rows, estimator_of(outcome.measure(tested)))
                 yield from rows
 
 
-def _with_margin(
-    inputs: AnalysisInputs, rows: Iterable[Row], estimator: Estimator
-) -> Iterator[Row]:
+def with_margin(inputs: AnalysisInputs, rows: Iterable[Row], estimator: Estimator) -> Iterator[Row]:
     protocol, margin, count = inputs.replay.protocol, inputs.hypothesis, len(estimator.design.pairs)
     alone = upper_tail(margin.z(estimator.inference(margin.scale)))[:, 0]
     together = np.full(count, np.nan)

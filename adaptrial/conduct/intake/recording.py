@@ -39,7 +39,9 @@ def record_files(writer: Writer, data: Data, reason: str | None) -> Entered:
         CourseOfEvents(ledger, rows.table.source).check_reports(reports)
         for report in reports:
             writer.add(report)
-        entered = entered._replace(events=(*entered.events, *_in_words(reports)))
+        entered = entered._replace(
+            events=(*entered.events, *_in_words(reports)), notes=(*entered.notes, *rows.table.notes)
+        )
     return entered
 
 

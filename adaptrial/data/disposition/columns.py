@@ -114,23 +114,16 @@ def _with_withdrawn(each: list[Disposition], marked: Mask, days: Floats) -> list
 def set_aside_unrelated(table: Table, protocol: Protocol) -> tuple[str, ...]:
     """Remove the columns that may only happen to have our names. Returns a note if in doubt."""
     present, mapped = _present(table, protocol), protocol.data.columns or {}
-    unsure = [
-        role
-        for role in EVERYDAY_WORDS
-        if role in present and role not in mapped and REASON_COLUMNS.get(role) not in present
-    ]
-    fitting = [role for role in unsure if _fits(table, protocol, role)]
-    is_ours = (
-        len(unsure) < len(present) or "received" in fitting or not _has_outcomes(table, protocol)
-    )
-    doubtful = (
-        [] if is_ours else [r for r in fitting if read_dated_answers(_silent(table), r)[0].any()]
-    )
-    names = {role: str(table.columns[role].name) for role in doubtful}
-    names |= _spelled_otherwise(table, protocol)
-    for role in unsure:
-        if not (is_ours and role in fitting):
-            del table.columns[role]
+    names = _spelled_otherwise(table, protocol)
+    if _has_outcomes(table, protocol) and not any(
+        role in mapped or _fits(table, protocol, role) for role in present
+    ):
+        aside, doubtful = present, [role for role in present if role not in EVERYDAY_WORDS]
+    else:
+        aside, doubtful = _everyday_words(table, protocol, present)
+    names = {role: str(table.columns[role].name) for role in doubtful} | names
+    for role in aside:
+        del table.columns[role]
     if not names:
         return ()
     mapping = ", ".join(f'{role} = "{name}"' for role, name in names.items())
@@ -138,6 +131,22 @@ def set_aside_unrelated(table: Table, protocol: Protocol) -> tuple[str, ...]:
         f"Not read: {listing(map(repr, names.values()))}. If that is about the participants' "
         f"treatment or follow-up, say so in the protocol: [data] columns = {{ {mapping} }}.",
     )
+
+
+def _everyday_words(
+    table: Table, protocol: Protocol, present: list[str]
+) -> tuple[list[str], list[str]]:
+    """Those that are not read, and those of them that might have been meant."""
+    mapped = protocol.data.columns or {}
+    unsure = [
+        role
+        for role in EVERYDAY_WORDS
+        if role in present and role not in mapped and REASON_COLUMNS.get(role) not in present
+    ]
+    fitting = [role for role in unsure if _fits(table, protocol, role)]
+    if len(unsure) < len(present) or "received" in fitting or not _has_outcomes(table, protocol):
+        return [role for role in unsure if role not in fitting], []
+    return unsure, [role for role in fitting if read_dated_answers(_silent(table), role)[0].any()]
 
 
 def _spelled_otherwise(table: Table, protocol: Protocol) -> dict[str, str]:
@@ -167,12 +176,20 @@ def _silent(table: Table) -> Table:
 
 def _fits(table: Table, protocol: Protocol, role: str) -> bool:
     """Whether most of its entries would have a meaning, so that any others are slips."""
+    if role in REASON_COLUMNS.values():
+        return role.removesuffix("_reason") in table.columns
     codes, spelled = cells.texts(table, role)
     is_entry = ~cells.are_missing(spelled)[codes]
     if role == "received":
         book = Codebook(treatments(protocol))
         is_read = np.array([text in book for text in spelled], bool)[codes]
-        return bool(2 * is_read.sum() > is_entry.sum())
+        is_named = any(book.find(text) not in (None, *_UNTREATED) for text in spelled)
+        is_named |= bool((is_read == is_entry).all())  # "none" goes with the names of any drugs
+        return is_named and bool(2 * is_read.sum() > is_entry.sum())
+    if role == "first_treated":
+        return bool(2 * np.isfinite(read_days(_silent(table), role)).sum() >= is_entry.sum())
+    if role in ("withdrew_consent", "forbids_data_use"):  # which must not be overlooked
+        return True
     is_undated = np.isnan(read_dated_answers(_silent(table), role)[1])
     is_stray = answers_in(table, role)[1] & is_undated
     is_count = pd.to_numeric(spelled[codes[is_stray]], errors="coerce").notna().any()

@@ -2,30 +2,19 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
-
-import numpy as np
-import pandas as pd
 
 from adaptrial.base.errors import DataError
-from adaptrial.base.prose import key, suggestion
-from adaptrial.data.disposition.event_rows import EventRows, read_rows
+from adaptrial.base.prose import key, listing
+from adaptrial.data.disposition.event_rows import TREATMENT, EventRows, read_rows
+from adaptrial.data.disposition.event_table import INSTRUMENT, REQUIRED, SHARED_ROLES, event_table
 from adaptrial.data.formats.common import Sheet, Wanted
-from adaptrial.data.parsing import cells
 from adaptrial.data.parsing.table import Source, Table, open_source
-from adaptrial.data.parsing.where import matching
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.endpoints.columns import column_of
 from adaptrial.protocol.event_maps import EVENT_COLUMNS, EventMap
 
-# The first column of each kind tells such a file from any other.
-REQUIRED = {
-    "adverse_events": ("term", "participant"),
-    "deviations": ("deviation", "major", "participant"),
-    "screening": ("excluded", "reason"),
-}
 # A REDCap export has every instrument's rows in one file.
-_OF_REDCAP = ("redcap_event_name", "redcap_repeat_instrument", "event name", "repeat instrument")
+_OF_REDCAP = ("redcap_event_name", "event name", *INSTRUMENT)
 
 
 def map_of(protocol: Protocol, kind: str) -> EventMap:
@@ -54,7 +43,7 @@ def event_columns(protocol: Protocol) -> list[str]:
         name for kind in REQUIRED for each in spellings(protocol, kind).values() for name in each
     )
     conditions = (name for kind in REQUIRED for name in map_of(protocol, kind).where or ())
-    return [*own, *conditions, *_OF_REDCAP]
+    return [*own, *conditions, *_OF_REDCAP, TREATMENT]
 
 
 def split_events(
@@ -68,7 +57,10 @@ def split_events(
             header = set(map(key, opened[1].frame.columns))
             is_shared = not header.isdisjoint(_OF_REDCAP)
             kinds = list(_kinds(protocol, header, is_shared))
-            found += [_read(protocol, kind, *opened, is_shared) for kind in kinds]
+            for kind in kinds:
+                given, sought = map_of(protocol, kind), spellings(protocol, kind)
+                table = event_table(kind, given, sought, *opened, is_shared=is_shared)
+                found.append(read_rows(kind, table, given))
         if is_shared or not kinds:
             others.append(source)
     for kind in REQUIRED:
@@ -76,6 +68,16 @@ def split_events(
             what = kind.replace("_", " ")
             raise DataError(f"{twice[1]}: has {what}, as {twice[0]} does. Put them in one file.")
     return others, found
+
+
+def event_notes(protocol: Protocol, files: Sequence[EventRows]) -> Iterator[str]:
+    """On how they were read, and on those that the protocol expects in vain."""
+    for rows in files:
+        yield from rows.table.notes
+    for kind, (telling, *_) in REQUIRED.items():
+        if getattr(protocol.data, kind) and all(rows.kind != kind for rows in files):
+            names = listing(map(repr, dict.fromkeys(spellings(protocol, kind)[telling])), "or")
+            yield f"Nothing is read for [data.{kind}], as no such file has a column {names}."
 
 
 def _opened(protocol: Protocol, source: Source) -> tuple[Table, Sheet] | None:
@@ -106,7 +108,11 @@ def _kinds(protocol: Protocol, header: Collection[str], is_shared: bool) -> Iter
         if telling not in found or found[telling] in in_use:
             # So that a file whose terms are under another name is refused, and not passed over.
             others = {found[role] for role in found.keys() - {"participant"}} - in_use
-            if kind == "adverse_events" and len(others) > 2 and not (has_outcomes or is_shared):
+            mapped = found.keys() & (map_of(protocol, kind).columns or {}).keys()
+            if is_shared:
+                if {found[role] for role in mapped.difference(SHARED_ROLES)} - in_use:
+                    yield kind
+            elif kind == "adverse_events" and len(others) > 2 and not has_outcomes:
                 yield kind
             continue
         is_named = telling in (map_of(protocol, kind).columns or ()) or found[telling] != telling
@@ -122,44 +128,3 @@ def _names_in(protocol: Protocol, kind: str, header: Collection[str]) -> dict[st
     each = spellings(protocol, kind).items()
     found = {role: [key(name) for name in names if key(name) in header] for role, names in each}
     return {role: names[0] for role, names in found.items() if names}
-
-
-def _read(protocol: Protocol, kind: str, whole: Table, sheet: Sheet, is_shared: bool) -> EventRows:
-    given, frame = map_of(protocol, kind), sheet.frame
-    table = replace(whole, columns={}, problems=[*whole.problems], names_participants=True)
-    header, sought = list(map(key, frame.columns)), spellings(protocol, kind)
-
-    def column(name: str) -> pd.Series:
-        if header.count(key(name)) > 1:
-            table.problems.append(f"there are two columns named {name!r}. Remove or rename one.")
-        return frame.iloc[:, header.index(key(name))]
-
-    for role, names in sought.items():
-        # ADaM files often have an empty AETOXGR beside AESEV.
-        if present := [column(name) for name in names if key(name) in header]:
-            table.columns[role] = next(filter(_has_entries, present), present[0])
-        elif role in (*REQUIRED[kind], *(given.columns or ())):
-            remedy = (
-                f'Name the right one in the protocol: [data.{kind}] columns = {{ {role} = "..."'
-            )
-            _note_absent(table, names[0], f"{remedy} }}.")
-    is_read = np.ones(len(frame), bool)
-    for name, values in (given.where or {}).items():
-        if key(name) in header:
-            own = column(name)
-            is_read &= matching(own, values, sheet.value_labels.get(str(own.name), {}))
-        else:
-            _note_absent(table, name, f"Correct [data.{kind}] where.")
-    table.raise_problems()
-    if is_shared:
-        codes, spelled = cells.texts(table, REQUIRED[kind][0])
-        is_read &= ~cells.are_missing(spelled)[codes]
-    return read_rows(kind, table.take(np.flatnonzero(is_read)), given)
-
-
-def _has_entries(column: pd.Series) -> bool:
-    return not cells.are_missing(cells.distinct(column)[1]).all()
-
-
-def _note_absent(table: Table, name: str, remedy: str) -> None:
-    table.problems.append(f"there is no column {name!r}. {suggestion(name, table.header)} {remedy}")

@@ -15,6 +15,8 @@ from adaptrial.data.parsing.table import Table
 from adaptrial.protocol.event_maps import EventMap
 
 MOST_EXCLUDED = 10**9
+TREATMENT = "trta"  # ADAE's column of the treatment under which an event is counted
+_PARTIAL_DATE = r"(?i)(?:19|20)\d\d(?:-\d\d|---\d\d|-+)?|.*(?<![a-z])(?:un|uk|unk|nk)(?![a-z]).*"
 Event = AdverseEvent | Deviation | Exclusion
 
 
@@ -62,9 +64,24 @@ def _adverse_events(table: Table, given: EventMap) -> list[Event]:
         read_texts(table, "organ_class"),
         _severities(table, given.severities or {}),
         read_answers(table, "serious"),
-        optional(read_days(table, "onset")),
+        optional(_onsets(table)),
     )
     return [AdverseEvent(*row) for row in zip(*columns, strict=True)]
+
+
+def _onsets(table: Table) -> Floats:
+    """Whether a partial date fell before the treatment is for the trial's own rule to say."""
+    if "onset" not in table.columns:
+        return read_days(table, "onset")
+    codes, spelled = cells.texts(table, "onset")
+    is_partial = np.asarray(spelled.str.fullmatch(_PARTIAL_DATE), bool)[codes]
+    problem = (
+        "is a partial date. Give the date that the analysis plan imputes, as ADaM's ASTDT does. Or "
+        "empty it, and the event counts as treatment-emergent."
+    )
+    table.complain("onset", is_partial, problem)
+    whole = table.columns["onset"].mask(is_partial)
+    return read_days(table.with_columns({**table.columns, "onset": whole}), "onset")
 
 
 def _severities(table: Table, mapped: Mapping[str, tuple[str, ...]]) -> list[str | None]:
@@ -113,7 +130,7 @@ def _exclusions(table: Table, _: EventMap) -> list[Event]:
 
 def _filled(table: Table, role: str, values: list[Any]) -> list[Any]:
     is_empty = np.array([each is None for each in values], bool)
-    table.complain(role, is_empty, "is empty. Fill it in, or remove the row.")
+    table.complain(role, is_empty, "is empty. Fill it in.")
     return values
 
 

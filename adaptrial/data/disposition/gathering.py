@@ -7,13 +7,13 @@ from typing import Any, cast
 import numpy as np
 
 from adaptrial.base.arrays import Floats, Integers, Mask
-from adaptrial.base.codes import participant_identity
-from adaptrial.base.disposition import Disposition, Exclusion, Occurrence, Screening
+from adaptrial.base.codes import Codebook, participant_identity
+from adaptrial.base.disposition import AS_ASSIGNED, Disposition, Exclusion, Occurrence, Screening
 from adaptrial.base.errors import DataError
 from adaptrial.data.censoring import is_withdrawn
-from adaptrial.data.disposition.columns import DispositionColumns
+from adaptrial.data.disposition.columns import DispositionColumns, treatments
 from adaptrial.data.disposition.consent import check_outcome_dates
-from adaptrial.data.disposition.event_rows import EventRows
+from adaptrial.data.disposition.event_rows import TREATMENT, EventRows
 from adaptrial.data.disposition.values import is_before_enrollment
 from adaptrial.data.parsing import cells
 from adaptrial.data.parsing.table import Table
@@ -42,6 +42,10 @@ def with_dispositions(
             screening = Screening.of(cast(list[Exclusion], rows.events))
         else:
             each = _with_events(each or _only_withdrawn(participants), table, rows, enrolled)
+            if TREATMENT in rows.table.columns:
+                arms = (protocol.arm_names[arm] for arm in participants.arm.tolist())
+                received = [own.received or arm for own, arm in zip(each, arms, strict=True)]
+                _check_treatments(protocol, received, table, rows)
         rows.table.raise_problems()
     return replace(participants, dispositions=each, screening=screening)
 
@@ -69,6 +73,22 @@ def _with_events(
         own._replace(**{rows.kind: tuple(events)}) if events else own  # type: ignore[arg-type]
         for own, events in zip(each, gathered, strict=True)
     ]
+
+
+def _check_treatments(
+    protocol: Protocol, received: list[str], table: Table, rows: EventRows
+) -> None:
+    """A participant's events all count under one treatment, which ADAE must not contradict."""
+    known, place = treatments(protocol), _places(table, rows)[0]
+    book, (codes, spelled) = Codebook(known), cells.texts(rows.table, TREATMENT)
+    stated = np.array([known.get(book.find(text) or "", AS_ASSIGNED) for text in spelled], object)
+    differs = (stated != AS_ASSIGNED)[codes] & (stated[codes] != np.array(received, object)[place])
+    problem = (
+        "is not the treatment under which the participant is counted. Name the one that each "
+        'received: [data] columns = { received = "TRT01A" }. If some had two, say which events '
+        "count under that one, by a condition on TRTA in [data.adverse_events] where."
+    )
+    rows.table.complain(TREATMENT, differs & (place >= 0), problem)
 
 
 def _places(table: Table, rows: EventRows) -> tuple[Integers, Mask]:

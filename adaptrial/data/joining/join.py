@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from adaptrial.base.arrays import Mask
+from adaptrial.base.disposition import LeftOut
 from adaptrial.base.prose import counted
 from adaptrial.data.joining import roster, standards
 from adaptrial.data.joining.conditions import TOP
@@ -31,6 +32,10 @@ def join(selection: Selection) -> Table:
         table.may_be_screened = frozenset(people[is_screened])
         is_screened = np.zeros_like(is_screened)
     table.left_out = frozenset(selection.everyone).difference(people[~is_screened])
+    first = selection.files[0]
+    randomized = first.people[roster.is_randomized(first, selection.protocol)]
+    deselected = int(randomized.unique().isin(table.left_out).sum())
+    table.unread = LeftOut(len(table.left_out) - deselected, deselected)
     table.notes += _notes(selection, columns, int(selection.has_failed.sum() + is_screened.sum()))
     return table.take(np.flatnonzero(~is_screened))
 

@@ -9,13 +9,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from adaptrial.base.arrays import Mask
+from adaptrial.base.disposition import NO_TREATMENT, LeftOut
 from adaptrial.base.errors import DataError
 from adaptrial.base.files import is_ledger, read_bytes
 from adaptrial.base.prose import counted, key
 from adaptrial.base.recipe import frame_name, named_sources, sources_of
 from adaptrial.data.disposition.columns import set_aside_unrelated
 from adaptrial.data.disposition.event_files import event_columns, maps_events
-from adaptrial.data.formats.common import LARGEST_FILE
+from adaptrial.data.formats.common import LARGEST_FILE, Sheet
 from adaptrial.data.joining import roster, standards
 from adaptrial.data.joining.conditions import TOP, select
 from adaptrial.data.joining.file import File
@@ -92,6 +94,8 @@ def file_hashes(sources: Sequence[Source]) -> dict[str, str | None]:
 def meaningful_part(frame: pd.DataFrame, protocol: Protocol, *, is_alone: bool) -> pd.DataFrame:
     """A copy with the columns that could change what is read, and no others."""
     names = [*protocol.column_names.values()]
+    if "received" in (protocol.data.columns or ()):
+        names.append(standards.TREATED)
     if (
         not is_alone
         or maps_events(protocol)
@@ -104,9 +108,22 @@ def meaningful_part(frame: pd.DataFrame, protocol: Protocol, *, is_alone: bool) 
 
 
 def _opened(source: Source, protocol: Protocol, required: Sequence[str]) -> File:
-    table, sheet = read_source(source, protocol, required, standards.steering_columns(protocol))
+    more = [*standards.steering_columns(protocol), standards.TREATED]
+    table, sheet = read_source(source, protocol, required, more)
     table.notes += set_aside_unrelated(table, protocol)
+    if "received" in table.columns and "received" in (protocol.data.columns or ()):
+        sheet = _with_untreated(table, sheet)
     return File(table, sheet)
+
+
+def _with_untreated(table: Table, sheet: Sheet) -> Sheet:
+    """ADSL leaves their actual treatment empty, which would pass for the allocated one."""
+    file, name = File(table, sheet), str(table.columns["received"].name)
+    if standards.TREATED not in file:
+        return sheet
+    is_untreated = file.meets(standards.TREATED, ["N"]) & ~file.filled(name)
+    table.columns["received"] = file[name].astype(object).mask(is_untreated, NO_TREATMENT)
+    return replace(sheet, frame=sheet.frame.assign(**{name: table.columns["received"]}))
 
 
 def _needs_joining(file: File, protocol: Protocol) -> bool:
@@ -139,7 +156,16 @@ def _filtered(file: File, protocol: Protocol) -> Table:
     ((_, rows),) = select([file], where, TOP)
     table = file.table.take(np.flatnonzero(rows))
     if excluded := int((~rows).sum()):
+        table.unread = _unread(file, protocol, ~rows)
         table.notes.append(
             f"Left out by {TOP} = {spelled_where(where)}: {counted(excluded, 'row')}."
         )
     return table
+
+
+def _unread(file: File, protocol: Protocol, rows: Mask) -> LeftOut:
+    """Rows of counts are no participants."""
+    if "n" in file.table.columns:
+        return LeftOut()
+    randomized = int((rows & roster.is_randomized(file, protocol)).sum())
+    return LeftOut(int(rows.sum()) - randomized, randomized)

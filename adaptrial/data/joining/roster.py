@@ -76,10 +76,22 @@ def screen_failures(file: File, protocol: Protocol) -> pd.Index:
     """As the arm's own cell says, unless they were screened again and randomized."""
     if (arm := file.table.columns.get("arm")) is None:
         return file.people[:0]
+    has_failed = _says_failed(arm, protocol)
+    return file.people[has_failed].difference(file.people[~has_failed & file.filled(str(arm.name))])
+
+
+def is_randomized(file: File, protocol: Protocol) -> Mask:
+    """The rows that give an arm, unless ADSL's flag denies it."""
+    if (arm := file.table.columns.get("arm")) is None:
+        return np.zeros(len(file), bool)
+    rows = file.filled(str(arm.name)) & ~_says_failed(arm, protocol)
+    return rows & ~file.meets("randfl", ["N"]) if "randfl" in file else rows
+
+
+def _says_failed(arm: pd.Series, protocol: Protocol) -> Mask:
     codes, spelled = cells.distinct(arm)
     failures, arms = Codebook(NOT_RANDOMIZED), Codebook(known_codes(protocol, "arm"))
-    has_failed = np.array([text in failures and text not in arms for text in spelled], bool)[codes]
-    return file.people[has_failed].difference(file.people[~has_failed & file.filled(str(arm.name))])
+    return np.array([text in failures and text not in arms for text in spelled], bool)[codes]
 
 
 def may_lack_arm(files: Sequence[File], people: pd.Index) -> Mask:

@@ -25,6 +25,7 @@ SCREENING_MARKS: Conditions = {
     **dict.fromkeys(("arm", "armcd", "armnrs"), NOT_RANDOMIZED),
     **dict.fromkeys(("randfl", "ittfl"), ("N",)),
 }
+TREATED = "saffl"
 
 # Those that may tell a participant's records apart, in the order in which to propose them.
 RECORD_KEYS = (

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from adaptrial.base.arrays import Integers, Mask
+from adaptrial.base.disposition import LeftOut
 from adaptrial.base.errors import DataError
 from adaptrial.base.files import read_bytes
 from adaptrial.base.prose import key, listing, suggestion
@@ -73,6 +74,7 @@ class Table:
     origins: dict[str, Origin] = field(default_factory=dict)  # of the columns that were joined
     names_participants: bool = False  # in its complaints
     left_out: frozenset[str] = frozenset()  # the identities of those who are not in the trial
+    unread: LeftOut = field(default_factory=LeftOut)  # how many those are
     may_be_screened: frozenset[str] = frozenset()  # of those whom only a ledger can place
     notes: list[str] = field(default_factory=list)  # on how it was read
 

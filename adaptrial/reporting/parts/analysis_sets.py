@@ -38,6 +38,7 @@ def _table(document: Document, result: FinalAnalysis, endpoint: str, frame: pd.D
         versus = analyzed(row.versus_outcomes, row.versus_events)
         return f"{analyzed(row.outcomes, row.events)} vs {versus}"
 
+    has_margin = frame["margin_p_value"].notna().any()
     columns = {
         "Contrast": contrast,
         "In the set": lambda row: f"{row.participants:,} vs {row.versus_participants:,}",
@@ -45,8 +46,11 @@ def _table(document: Document, result: FinalAnalysis, endpoint: str, frame: pd.D
         "Estimate": of("estimate", formatter.number),
         formatter.title: formatter.interval,
         "p": of("p_value", probability),
+        "Margin p": of("margin_p_value", probability) if has_margin else None,
     }
     notes = ["The p-values are two-sided, and are not adjusted for multiplicity."]
+    if has_margin:
+        notes.append("Margin p is one-sided, for the test against the margin.")
     if kinds := listing(frame["interval"].dropna().unique(), "or"):
         notes.append(f"The intervals are {kinds}.")
     for note, own in frame.groupby("note", sort=False):

@@ -20,6 +20,7 @@ MOST_REASONS = 12  # under one category of the flow's table
 
 _PARTITIONS = {
     "screening": "Screening",
+    "selection": "Selection of the data",
     "randomization": "Randomization",
     "treatment": "Treatment",
     "discontinuation": "Discontinuation",
@@ -30,7 +31,7 @@ _CELLS = "Each cell has the participants with at least one (%), and in brackets 
 
 
 def reasons_of(rows: pd.DataFrame, most: int) -> dict[str, pd.DataFrame]:
-    """One category's rows by reason, with the rarer ones together. Empty if it has no reasons."""
+    """One category's rows by reason, with the later ones together. Empty if it has no reasons."""
     if not most or rows["reason"].isna().all():
         return {}
     reason = rows["reason"].fillna(NO_REASON)
@@ -71,7 +72,9 @@ def flow(document: Document, result: DispositionTables) -> None:
 
 
 def _flow_lines(frame: pd.DataFrame) -> Iterator[tuple[str, str, str, float]]:
-    """Screening has only totals."""
+    """Screening has only totals. The data may not tell of a partition in which nothing happened."""
+    is_idle = frame["category"].isin(["eligible", "followed"])
+    frame = frame[~is_idle.groupby(frame["partition"]).transform("all")]
     arms = [*frame["arm"].dropna().unique(), ALL_ARMS]
     for (partition, category), rows in frame.groupby(["partition", "category"], sort=False):
         name = str(partition)

@@ -5,7 +5,7 @@ from functools import partial
 
 import pandas as pd
 
-from adaptrial.analysis.disposition.flow import SET
+from adaptrial.analysis.disposition.flow import SET, count_of
 from adaptrial.analysis.result import TrialResult
 from adaptrial.protocol.analysis_sets import INTENTION_TO_TREAT, MODIFIED, PER_PROTOCOL, SAFETY
 from adaptrial.reporting.cells import of_primary
@@ -57,7 +57,11 @@ def write(document: Document, result: TrialResult) -> None:
         caption += f" The outcomes are those{of_what}."
     if SET + SAFETY in set(flow["partition"]):
         caption += " The safety set is analyzed by the treatment received."
-    total = f"Randomized: {result.participants.randomized:,}"
+    left_out = count_of(result.disposition.flow, "selection", "left_out", None)
+    total = f"Randomized: {result.participants.randomized + left_out:,}"
+    if left_out:
+        total += f" ({left_out:,} left out)"
+        caption += " Those whom the protocol's selection of the data leaves out are in no arm here."
     draw = partial(figures.flow, total, rows[:shown], screening, figures.DETAILED)
     document.figure("flow", caption + cut_short(result.protocol, shown), draw)
 
@@ -82,13 +86,14 @@ def _boxes(result: TrialResult, rows: pd.DataFrame, arm: pd.Series, most: int) -
 
 
 def _lines(rows: pd.DataFrame, labels: dict[str, str], most: int) -> Iterator[str]:
+    """Every arm has the same reasons: those that are commonest over all arms, as the flow's are."""
     for category, label in labels.items():
-        own = rows[(rows["category"] == category) & (rows["n"] > 0)]
-        if len(own):
-            yield f"{label}: {own['n'].sum():,}"
-            own = own.sort_values("n", ascending=False, kind="stable")
+        own = rows[rows["category"] == category]
+        if total := own["n"].sum():
+            yield f"{label}: {total:,}"
             for reason, some in reasons_of(own, most).items():
-                yield f"• {shortened(reason, LONGEST_REASON)}: {some['n'].sum():,}"
+                if count := some["n"].sum():
+                    yield f"• {shortened(reason, LONGEST_REASON)}: {count:,}"
 
 
 def _sets(rows: pd.DataFrame) -> Iterator[str]:
