@@ -28,6 +28,10 @@ def design(arms=5, looks=10, size=None, *, rate=0.3, lag=0, rule=None, outcome=N
     )
 
 
+def fixed(size):
+    return design(2, 1, size, rule=at.Fixed(), decisions={})
+
+
 def delayed(looks):
     protocol = design(looks=looks)
     return protocol.replace(schedule=protocol.schedule.replace(decision_lag=2500 // looks))
@@ -83,6 +87,31 @@ def on_data(command, protocol, folder, report=None):
     options = ["--approximation", "laplace"] * bool(fit)
     options += ["--report", folder / f"report{report}"] * bool(report)
     return call, [command, saved(protocol, folder), folder / "data.csv", *options]
+
+
+def joined(events_each, protocol, folder):
+    """ADSL, a file of two parameters, and ADAE with 300 terms."""
+    rng, size = np.random.default_rng(1), protocol.schedule.size
+    people = pd.DataFrame({"USUBJID": [f"S{number}" for number in range(size)]})
+    records = people.merge(pd.Series(["RESP", "OTHER"], name="PARAMCD"), how="cross")
+    files = {
+        "adsl.csv": people.assign(arm=rng.choice(protocol.arm_names, size), received="as assigned"),
+        "adrs.csv": records.assign(AVAL=rng.binomial(1, 0.3, 2 * size)),
+    }
+    if events_each:
+        events = people.sample(events_each * size, replace=True, random_state=1)
+        terms = [f"term {number}" for number in rng.integers(300, size=len(events))]
+        files["adae.csv"] = events.assign(AEDECOD=terms, AESEV="MILD", AESER="N")
+    for name, frame in files.items():
+        frame.to_csv(folder / name, index=False)
+    columns = {"participant": "USUBJID", "outcome": "AVAL"}
+    protocol = protocol.replace(data=at.DataMap(columns=columns, where={"PARAMCD": "RESP"}))
+    paths = [folder / name for name in files]
+
+    def call():
+        at.analyze(protocol, paths, methods="primary").to_dict()
+
+    return call, ["analyze", saved(protocol, folder), *paths, "--method", "primary"]
 
 
 def study(command, protocol, folder):
@@ -167,6 +196,10 @@ CASES = [
     *(
         (f"`analyze` {name}", "participants", ROWS, analyze, partial(ready, name))
         for name in FAMILIES
+    ),
+    *(
+        (f"`analyze`, {name}", "participants", (100, 10**4, 10**5), partial(joined, events), fixed)
+        for name, events in (("joined files", 0), ("5 adverse events each", 5))
     ),
     ("A final report, PDF", "arms", ARMS, partial(analyze, report=".pdf"), design),
     ("`calibrate`", "looks", FEW_LOOKS, partial(study, "calibrate"), lambda n: design(3, n, 600)),

@@ -1,6 +1,6 @@
 """`progress`: a running trial with its arms pooled, for those who must stay blind."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -49,6 +49,7 @@ class Pooled:
     columns: Mapping[str, CovariateColumn]
     further: Mapping[str, int] = field(default_factory=dict)  # the outcomes of further endpoints
     disposition: DispositionSummary | None = None
+    notes: Sequence[str] = ()  # on how the data were read
 
     @classmethod
     def of(
@@ -78,12 +79,13 @@ class Pooled:
             DispositionSummary.of(protocol, participants, is_pooled=True)
             if has_dispositions(protocol, participants)
             else None,
+            participants.notes,
         )
 
     def to_dict(self) -> dict[str, Any]:
         days = None if self.days_enrolled is None else self.days_enrolled.tolist()
         columns = {name: [c.values.tolist(), *c[1:]] for name, c in self.columns.items()}
-        optional = {"further": self.further, "disposition": self.disposition}
+        optional = {"further": self.further, "disposition": self.disposition, "notes": self.notes}
         return as_json(
             {
                 **{name: value for name, value in vars(self).items() if optional.get(name, True)},
@@ -340,6 +342,7 @@ class Progress(Result, DispositionTables):
                 **({"endpoints": by_endpoint} if self.protocol.endpoints else {}),
                 "baseline": self.baseline.drop(columns="group").to_dict("records"),
                 **(self.disposition.to_dict() if self.pooled.disposition else {}),
+                **({"notes": self.pooled.notes} if self.pooled.notes else {}),
                 **self.provenance.to_dict(),
             }
         )
@@ -356,4 +359,5 @@ class Progress(Result, DispositionTables):
                 for row in self.endpoints.to_dict("records")
             ]
             elements.append(Table(["Endpoint", "Recorded", "Pending or lost"], rows))
+        elements += (f"Note: {note}" for note in self.pooled.notes)
         return [*elements, *printing.elements(self.disposition), self.provenance.describe()]

@@ -118,7 +118,7 @@ def test_cuts_missing_values_and_empty_levels():
 @pytest.mark.parametrize(
     ("factor", "values", "why"),
     [
-        ("other", 1, "no values of it"),
+        ("age", np.nan, "no values of it"),
         ("age", np.arange(100), "Give its cuts"),
         (AGE, ["old", "young"] * 50, "not every value is a number"),
         ("age", [f"a{k}" for k in range(100)], "the limit is 50"),

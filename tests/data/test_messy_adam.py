@@ -52,6 +52,8 @@ def test_a_selection_of_events_is_counted_and_must_match(adsl, adae):
 
 def test_a_file_of_events_that_was_forgotten_is_noted(adsl):
     assert any("[data.adverse_events]" in note for note in analyzed(adsl, EMERGENT).notes)
+    progress = at.progress(at.Protocol.from_toml(ADAM + EMERGENT), adsl)
+    assert "Note: Nothing is read for [data.adverse_events]" in str(progress)
 
 
 def test_an_event_that_is_not_coded_or_graded_has_its_other_columns(adsl, adae):

@@ -33,7 +33,7 @@ def categories(column: CovariateColumn) -> dict[str, Mask]:
 
 def why_no_levels(factor: Subgroup, column: CovariateColumn | None) -> str | None:
     if column is None or np.isnan(column.values).all():
-        return "the data have no values of it. Add its column, or name that in [data] columns"
+        return "the data have no values of it. Fill them in"
     if factor.cuts:
         has_words = _numbers(column) is None
         return "it has cuts, but not every value is a number. Correct one" if has_words else None

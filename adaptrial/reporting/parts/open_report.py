@@ -24,6 +24,7 @@ def write(progress: Progress, day: date) -> Document:
     about.state(document, stated, *STATED)
     _enrollment(document, progress)
     _completeness(document, progress)
+    document.bullets(progress.pooled.notes)
     if progress.pooled.columns:
         caption = "Baseline characteristics of all participants."
         participants.describe(document, "baseline", caption, progress.baseline)
