@@ -58,7 +58,7 @@ class Scheduler:
     schedule: "Schedule"
     outcome_unit: Unit  # "events" for a time to an event, and otherwise "outcomes"
     update_every: int | None
-    burn_in: int
+    burn_in: int  # there is no update before so many are randomized, as none could act
     size: int  # there is no update once so many are randomized
     # Updates count the outcomes or events of the endpoint that the allocation reads.
     update_endpoint: str | None  # if there are updates, and that is not the primary endpoint
@@ -70,11 +70,12 @@ class Scheduler:
         schedule, rule = protocol.schedule, protocol.allocation
         name = protocol.allocation_endpoint
         read = protocol.for_endpoint(name)
+        openings = [arm.opens_at for arm in protocol.arms if isinstance(arm.opens_at, int)]
         return cls(
             schedule=schedule,
             outcome_unit=protocol.outcome.follow_up.unit,
             update_every=rule.update_every,
-            burn_in=rule.burn_in,
+            burn_in=min([rule.burn_in, *openings]),
             size=schedule.size,
             update_endpoint=name if rule.update_every and name in protocol.further_views else None,
             update_unit=read.outcome.follow_up.unit,

@@ -132,7 +132,8 @@ def _follow(
     driven = [
         i for i, e in enumerate(events) if in_turn or e.look is not None or i == len(events) - 1
     ]
-    if protocol.schedule.has_decision_delay:  # a look forecasts its pipeline by the last of them
+    # A look forecasts its pipeline, and the rest of the trial, by the last of them.
+    if protocol.schedule.has_decision_delay or protocol.projects_to_last_look:
         driven = sorted({*driven, *(i - 1 for i in driven if i and events[i].look is not None)})
     source = recorded(protocol, inferences, participants, timeline, driven)
     state, done = State.start(protocol, 1), 0

@@ -22,6 +22,10 @@ from adaptrial.engine.step import Step
 LATER_DECISION = (
     " If it took effect later than planned, add '..' and the number randomized by then."
 )
+OTHER_METHOD = (
+    " If the looks were fitted otherwise than by NUTS, as a simulation's are, say how, as in "
+    "--approximation laplace."
+)
 
 
 def check_no_overrun(run: Replay, looks: ActualLooks) -> None:
@@ -43,6 +47,7 @@ def check_no_overrun(run: Replay, looks: ActualLooks) -> None:
                 "they were held as replayed and the trial overran the verdict, pass --looks "
                 f"{_as_replayed(run, step, looks)}. Check too that the rows are in order of "
                 f"enrollment.{LATER_DECISION if run.protocol.schedule.has_decision_delay else ''}"
+                f"{OTHER_METHOD if run.inference.method == 'nuts' else ''}"
             )
 
 
