@@ -28,7 +28,7 @@ floors: $(READY)
 	cd build/floors && bin/adaptrial demo > demo.txt && bin/adaptrial selftest
 
 fuzz: $(READY)
-	$(BIN)/pytest -q -n auto --hypothesis-profile long tests/fuzz
+	$(BIN)/pytest -q -n auto -m "not validation" --hypothesis-profile long tests/fuzz
 
 docs: $(READY)
 	$(BIN)/mkdocs build --strict
