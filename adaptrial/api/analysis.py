@@ -1,4 +1,4 @@
-"""`interim`, `analyze` and `progress`, for a ledger as for any other data."""
+"""`interim`, `analyze` and `progress`, for a ledger or its export as for any other data."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 from adaptrial.analysis.final import analyze as _analyze
 from adaptrial.analysis.interim import interim as _interim
 from adaptrial.analysis.progress import progress as _progress
+from adaptrial.api.exports import GivenExport
 from adaptrial.base.files import is_ledger
 from adaptrial.base.recipe import sources_of
 from adaptrial.conduct import Trial
@@ -22,6 +23,8 @@ def _opening_ledgers(function: Function, *, unblinds: bool) -> Function:
     def call(protocol: Any, data: Any, **options: Any) -> Any:
         if len(sources := sources_of(data)) == 1:
             data = sources[0]
+        if export := GivenExport.among(sources):
+            return export.analyzed(function, protocol, options)
         if isinstance(data, str | PathLike) and is_ledger(Path(data)):
             data = Trial(data)
         if isinstance(data, Trial) and not unblinds:  # a `Trial` logs whatever it hands over

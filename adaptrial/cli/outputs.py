@@ -62,12 +62,12 @@ class Outputs:
     def write_table(self, path: Path, frame: Any) -> None:
         self.write_tables({path: frame})
 
-    def write_tables(self, frames: Mapping[Path, Any]) -> None:
+    def write_tables(self, frames: Mapping[Path, Any], *others: tuple[Path, bytes]) -> None:
         """All or none, as they belong together."""
         from adaptrial.data.export import to_csv
 
         contents = {path: to_csv(frame).encode() for path, frame in frames.items()}
-        write_together(contents, overwrite=self.overwrite)
+        write_together(contents | dict(others), overwrite=self.overwrite)
 
     def deliver(self, result: "Result") -> None:
         """Print it, and write its report and its bundle."""

@@ -220,16 +220,19 @@ def export(
     unlogged: Unlogged = False,
     outputs: Annotated[Unbundled, Without("reports"), Without("date")],
 ) -> None:
-    """Write the data and the audit trail. It unblinds, and is logged."""
+    """Write the data, their history and the audit trail. It unblinds, and is logged."""
+    from adaptrial.conduct.export.history import SUFFIX
+
     trial = ledger.open(unlogged=unlogged)
     files = out, trail or out.with_suffix(".trail.csv")
     further = {kind: out.with_suffix(f".{kind}.csv") for kind in EVENT_KINDS}
     outputs.check([ledger.path], [*files, *further.values()])
+    outputs.check([ledger.path], [history := out.with_suffix(SUFFIX)], ".gz")
     exported = trial.export()
     tables = dict(zip(files, exported, strict=True))
     tables |= {further[kind]: frame for kind, frame in exported.events.items()}
-    outputs.write_tables(tables)
-    advice = "The data file does not tell what each look saw, so analyze the ledger itself."
+    outputs.write_tables(tables, (history, exported.history))
+    advice = f"Keep {history} beside the data: it tells the analysis what each look saw."
     show(trial.receipt(f"Wrote {listing(tables)}. {advice}"), outputs.as_json)
 
 

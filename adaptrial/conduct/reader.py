@@ -3,13 +3,14 @@
 import warnings
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from operator import index
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from typing import Protocol as Interface
 
 from adaptrial.base.errors import MALFORMED, InputError, LedgerError
 from adaptrial.base.garbage import collection_paused
@@ -21,11 +22,12 @@ from adaptrial.conduct.storage import store
 from adaptrial.conduct.storage.entries import Entry
 from adaptrial.conduct.storage.keys import Key, is_absent
 from adaptrial.conduct.storage.staleness import check_whole, mismatch
-from adaptrial.conduct.storage.stretches import end_of
-from adaptrial.conduct.storage.view import StoredView
+from adaptrial.conduct.storage.stretches import Part, end_of
+from adaptrial.conduct.storage.view import OwnFunction, StoredView
 
 if TYPE_CHECKING:
     from adaptrial.analysis.replay.trial import LedgerRecord, Replay
+    from adaptrial.conduct.audit.as_recorded import Withheld
     from adaptrial.conduct.audit.replayer import LedgerReplayer
     from adaptrial.data.cut import AsOf
     from adaptrial.data.participants import Participants
@@ -118,10 +120,7 @@ class Reader:
         """For `interim` and `analyze`, which must be given a version of the ledger's protocol."""
         self._check_version(protocol)
         with self._named():
-            replayer = self._replayer(protocol, None, as_of)
-            if action == "interim" and as_of is None:
-                replayer = replayer.minutes.on_cut(replayer)
-            return replayer.replay(approximation)
+            return replay_for(self._replayer(protocol, None, as_of), action, approximation)
 
     def participant_data(
         self, protocol: "Protocol", as_of: "AsOf"
@@ -144,36 +143,12 @@ class Reader:
                 "format = 1."
             )
 
-    @collection_paused()
     def _replayer(
         self, protocol: "Protocol", upto: int | None, as_of: "AsOf", repeats_looks: bool = True
     ) -> "LedgerReplayer":
-        from adaptrial.conduct.audit.replayer import LedgerReplayer
-        from adaptrial.conduct.committee.as_of import as_dated, last_decision
-        from adaptrial.data.cut import read_moment
-
-        moment = None if as_of is None else read_moment(as_of, "as_of")
-        if moment and not moment.is_date:
-            raise InputError("as_of: a ledger is cut at a date. Write it as 2024-03-31.")
-        with self._reading() as ledger:
-            history, later = ledger.history(upto=upto), []
-            times = Times.of(dated(*history))
-            if moment:
-                count = bisect_left(times.each, moment.before * 86400, key=datetime.timestamp) or 1
-                later = ledger.history(count, upto)
-                if decided := last_decision(later, moment.before):
-                    later = ledger.history(decided, upto)
-                history = ledger.history(upto=decided or count)
         named = protocol.user_function
         model = self.model or (named.function if named else None)
-        replayer = LedgerReplayer(times, model, repeats_looks).follow(history)
-        if moment:
-            replayer.add_late(later, as_of, moment.before)
-            replayer = as_dated(replayer, count, moment.before) if decided else replayer
-        # A bundle contains the entries up to the head, and must have all that the result rests on.
-        if later and (replayer.entered_late or times.is_corrected):
-            replayer.head = end_of(later[-1]).hash
-        return replayer
+        return replayer_of(self._reading(), model, upto, as_of, repeats_looks)
 
     def _entries(self, upto: int | None = None) -> Iterator[Entry]:
         """A page at a time, so that no writer waits for what is done with them."""
@@ -215,6 +190,53 @@ class Reader:
             # Under the lock, the key's mark cannot move ahead of what is read.
             secret = None if is_absent(self.key) else Key.load(self.key)
             yield StoredView(file, str(self.path), secret, self.model)
+
+
+class HasHistory(Interface):
+    def history(self, after: int = 0, upto: int | None = None) -> list[Part]: ...
+
+
+@collection_paused()
+def replayer_of(
+    reading: AbstractContextManager[HasHistory],
+    model: OwnFunction,
+    upto: int | None,
+    as_of: "AsOf",
+    repeats_looks: bool,
+    withheld: "Withheld | None" = None,
+) -> "LedgerReplayer":
+    from adaptrial.conduct.audit.as_recorded import Withheld
+    from adaptrial.conduct.audit.replayer import LedgerReplayer
+    from adaptrial.conduct.committee.as_of import as_dated, last_decision
+    from adaptrial.data.cut import read_moment
+
+    moment = None if as_of is None else read_moment(as_of, "as_of")
+    if moment and not moment.is_date:
+        raise InputError("as_of: a ledger is cut at a date. Write it as 2024-03-31.")
+    with reading as ledger:
+        history, later = ledger.history(upto=upto), []
+        times = Times.of(dated(*history))
+        if moment:
+            count = bisect_left(times.each, moment.before * 86400, key=datetime.timestamp) or 1
+            later = ledger.history(count, upto)
+            if decided := last_decision(later, moment.before):
+                later = ledger.history(decided, upto)
+            history = ledger.history(upto=decided or count)
+    replayer = LedgerReplayer(times, model, repeats_looks, withheld or Withheld()).follow(history)
+    if moment:
+        replayer.add_late(later, as_of, moment.before)
+        replayer = as_dated(replayer, count, moment.before) if decided else replayer
+    # A bundle contains the entries up to the head, and must have all that the result rests on.
+    if later and (replayer.entered_late or times.is_corrected):
+        replayer.head = end_of(later[-1]).hash
+    return replayer
+
+
+def replay_for(replayer: "LedgerReplayer", action: str, approximation: str | None) -> "Replay":
+    """While a committee's decision is awaited, `interim` gives its closed report."""
+    if action == "interim" and replayer.as_of is None:
+        replayer = replayer.minutes.on_cut(replayer)
+    return replayer.replay(approximation)
 
 
 def copy_until(ledger: Reader, head: str, path: Path) -> None:

@@ -29,7 +29,7 @@ from adaptrial.conduct.storage.view import LedgerView, StoredView
 
 if TYPE_CHECKING:
     from adaptrial.analysis.replay.trial import LedgerRecord, Replay
-    from adaptrial.conduct.audit.export import Export
+    from adaptrial.conduct.export.tables import Export
     from adaptrial.data.cut import AsOf
     from adaptrial.data.parsing.table import Data
     from adaptrial.data.participants import Participants
@@ -407,16 +407,18 @@ class Trial(Monitoring, OutsideCommands, ParticipantEvents, LedgerUser):
         tuple of pandas.DataFrame
             The data, with a row for each participant, and the audit trail. The pair's attribute
             `events` has any tables of "adverse_events", "deviations" and "screening", by that name.
+            `analyze` gives the ledger's results for the data. If you save those as OUT.csv, write
+            the bytes of the attribute `history` to OUT.history.gz.
         """
-        from adaptrial.conduct.audit.export import exported
         from adaptrial.conduct.audit.replayer import LedgerReplayer
+        from adaptrial.conduct.export.tables import exported
 
         notes = self._log_unblinding("export")
         with self._reading() as ledger:
             history = ledger.history()
         with self._blamed():
             replayer = LedgerReplayer.of(history, self.model)
-            tables = exported(self._entries(upto=ledger.last.number), replayer)
+            tables = exported(self._entries(upto=ledger.last.number), history, replayer)
         for note in (*notes, *replayer.times.notes()):
             warnings.warn(note, stacklevel=2)
         return tables

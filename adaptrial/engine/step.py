@@ -50,6 +50,8 @@ class Step:
     stage: Stage | None = None  # of a combination test
     further_scores: Mapping[str, EndpointScores] = FrozenMap({})  # of the other endpoints
     overruled_arms: Mask | None = None  # arms that went on, whatever non-binding rules said
+    # Of a real look that has since lost some of its data: what `StoppingRecord` read of them.
+    recorded: Mapping[str, Floats] = FrozenMap({})
 
     @property
     def posterior(self) -> Posterior:

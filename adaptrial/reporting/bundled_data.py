@@ -12,6 +12,7 @@ from adaptrial.base.display import as_json
 from adaptrial.base.errors import InputError
 from adaptrial.base.files import read_bytes
 from adaptrial.base.recipe import Recipe
+from adaptrial.conduct.export.exported_trial import ExportedTrial
 from adaptrial.conduct.reader import Reader, copy_until
 from adaptrial.data.export import to_csv
 from adaptrial.data.parsing.table import LARGEST_FILE
@@ -41,12 +42,16 @@ def data_files(recipe: Recipe, provenance: Provenance) -> dict[str, bytes]:
     return contents
 
 
-def _as_file(source: Path | Reader | pd.DataFrame, copy: Path, provenance: Provenance) -> Path:
+def _as_file(
+    source: Path | Reader | ExportedTrial | pd.DataFrame, copy: Path, provenance: Provenance
+) -> Path:
     if isinstance(source, Path):
         return source
     if isinstance(source, Reader):
         assert provenance.head is not None
         copy_until(source, provenance.head, copy)
+    elif isinstance(source, ExportedTrial):
+        copy.write_bytes(source.file.content)
     else:
         copy.write_bytes(to_csv(source).encode())
     return copy

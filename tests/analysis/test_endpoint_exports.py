@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 import adaptrial as at
+from tests.conduct.trials import as_file
 
 ARMS = [at.Arm("A", control=True), "B"]
 BINARY = at.Binary(better="higher", unit="months")
@@ -57,7 +58,7 @@ def test_a_ledgers_export_keeps_the_outcomes_between_a_looks_last_entry_and_the_
     held = trial.look()
     trial.randomize_all(rows.participant[30:].tolist())
     trial.record(rows[17:25])
-    replayed = at.interim(DELAYED, trial.export()[0])
+    replayed = at.interim(DELAYED, as_file(trial))
     assert replayed.history.n.sum() == 17
     pd.testing.assert_frame_equal(replayed.history, held.history)
 

@@ -6,6 +6,7 @@ import pytest
 
 import adaptrial as at
 from tests.analysis import disposed
+from tests.conduct.trials import as_file
 from tests.families import FAMILIES
 from tests.helpers import one_trial, protocol, real_data, with_control
 
@@ -129,7 +130,7 @@ def test_a_ledger_keeps_flags_that_come_after_the_outcomes(tmp_path):
     trial.record(pd.DataFrame({"participant": names[1:], "PPROTFL": ["Y"] * 24 + ["N"] * 5}))
     trial.record_one("P0", PPROTFL="y")
     trial.verify()
-    kept, exported = (at.analyze(design, each) for each in (trial, trial.export()[0]))
+    kept, exported = (at.analyze(design, each) for each in (trial, as_file(trial)))
     pd.testing.assert_frame_equal(kept.sets, exported.sets)
     row = in_set(kept, "per_protocol").iloc[0]
     assert row["participants"] + row["versus_participants"] == 25

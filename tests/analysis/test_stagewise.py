@@ -8,7 +8,7 @@ from scipy.optimize import brentq
 
 import adaptrial as at
 from adaptrial.qualification.check import with_z
-from tests.conduct.trials import enroll, started
+from tests.conduct.trials import as_file, enroll, started
 from tests.helpers import counts, protocol, row, with_control
 
 KNOWN = at.Normal(better="higher", sd=1)
@@ -149,7 +149,7 @@ def test_nor_does_a_non_binding_stop_that_was_declined(tmp_path):
     for _ in range(2):
         enroll(trial, 100, {"A": 0.22, "B": 0.46})
         trial.look()
-    data = trial.export()[0]
+    data = as_file(trial)
     for source in (trial, data):
         assert contrast(design, source).p_value == pytest.approx(pearson(data))
 

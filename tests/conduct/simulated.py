@@ -7,7 +7,7 @@ import pytest
 import adaptrial as at
 from adaptrial.conduct.commands import randomness
 from adaptrial.engine.scheduler import Scheduler
-from tests.conduct.trials import started
+from tests.conduct.trials import as_file, started
 from tests.helpers import logged, protocol, with_control
 
 BINARY, SCORE = at.Binary(better="higher"), at.Normal(better="higher")
@@ -141,7 +141,7 @@ def run_through_ledger(name, folder, seed=1):
 
 
 def assert_agree(plan, simulated, trial, looks):
-    exported, ours = trial.export()[0], at.interim(plan, trial)
+    exported, ours = as_file(trial), at.interim(plan, trial)
     assert trial.status().ended
     assert trial.verify().ok
     assert np.allclose(logged(exported), logged(simulated), rtol=1e-9)

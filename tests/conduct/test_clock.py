@@ -10,7 +10,7 @@ import pytest
 import adaptrial as at
 from adaptrial.conduct.reader import copy_until
 from adaptrial.conduct.storage import entries
-from tests.conduct.trials import design, enroll, started, trail_of
+from tests.conduct.trials import as_file, design, enroll, started, trail_of
 from tests.helpers import with_control
 
 
@@ -85,7 +85,7 @@ def test_a_survival_look_projects_events_as_for_a_file_whatever_is_redated_later
     names = [f"P{number}" for number in range(40)]
     observed = {"time": np.minimum(times, at_risk) + 0.01, "event": times < at_risk}
     trial.record(pd.DataFrame({"participant": names, **observed})), trial.look()
-    of_file = at.interim(plan, trial.export()[0]).predictive().at_last_look.item()
+    of_file = at.interim(plan, as_file(trial)).predictive().at_last_look.item()
     assert predictive_probability(trial) == pytest.approx(of_file, rel=1e-3)
     trial.redate(2, 20, time=today(-40), reason="the battery")
     assert trial.verify(key=True).ok
@@ -140,7 +140,7 @@ def test_a_restore_on_a_machine_whose_clock_is_behind_lets_no_other_entry_in(tmp
         trial.randomize("b")
     wait(400), trial.randomize("b")
     with pytest.warns(UserWarning, match="clock was wrong at entry 4."):
-        assert set(trial.export()[0].enrolled.str[:10]) <= {today(-1), today()}
+        assert set(as_file(trial).enrolled.str[:10]) <= {today(-1), today()}
 
 
 def test_a_recovery_hides_no_entry_that_is_ahead(tmp_path, wait):
@@ -162,7 +162,7 @@ def test_a_wrong_time_that_got_in_moves_no_other_and_is_flagged(tmp_path, wait, 
         trial.randomize_all(list("defghijklm"))
     assert at.progress(design(), trial, as_of=today(1)).pooled.randomized == 13
     with pytest.warns(UserWarning, match="clock was wrong at entry 4."):
-        assert set(trial.export()[0].enrolled.str[:10]) <= {today(-1), today()}
+        assert set(as_file(trial).enrolled.str[:10]) <= {today(-1), today()}
     assert "clock was wrong at entry 4." in trial.verify().notes[0]
     trial.redate(4, time=today(), reason="the battery")
     assert trial.verify().notes == ()

@@ -7,7 +7,7 @@ import pytest
 import adaptrial as at
 from adaptrial.conduct.reader import copy_until
 from adaptrial.data.export import to_csv
-from tests.conduct.trials import design, started
+from tests.conduct.trials import as_file, design, started
 
 PLAN = design([100], allocation=at.Fixed(), data={"baseline": ["age", "sex"]})
 SURVIVAL = design(
@@ -42,7 +42,7 @@ def test_they_reach_the_export_and_the_analysis_by_either_command(tmp_path, peop
     trial = started(tmp_path, PLAN)
     trial.randomize_all(people[first])
     trial.record(people.drop(columns=first[1:]))
-    data = trial.export()[0]
+    data = as_file(trial)
     pd.testing.assert_frame_equal(data[people.columns], people, check_dtype=False)
     assert data.randomized_at.min() > "2025"
     ours, theirs = (at.progress(PLAN, source) for source in (trial, data))
@@ -61,14 +61,12 @@ def test_they_reach_the_export_and_the_analysis_by_either_command(tmp_path, peop
 def test_a_cut_goes_by_the_stated_dates_and_its_bundle_reproduces(tmp_path, people):
     trial = started(tmp_path, PLAN)
     trial.randomize_all(people), trial.record(people)
-    ours, theirs = (
-        at.interim(PLAN, data, as_of="2024-01-25") for data in (trial, trial.export()[0])
-    )
+    ours, theirs = (at.interim(PLAN, data, as_of="2024-01-25") for data in (trial, as_file(trial)))
     assert (ours.to_dict()["randomized"], ours.to_dict()["outcomes"]) == (25, 15)
     pd.testing.assert_frame_equal(ours.arms, theirs.arms)
     ours, theirs = (
         at.analyze(PLAN, data, as_of="2024-02-05", methods=["sample_mean", "ipw"]).estimates
-        for data in (trial, trial.export()[0])
+        for data in (trial, as_file(trial))
     )
     np.testing.assert_allclose(ours.estimate, theirs.estimate)
     result = at.interim(PLAN, trial, as_of="2024-01-25")
@@ -81,9 +79,7 @@ def test_times_to_an_event_run_from_the_stated_enrollment(tmp_path, people):
     plan = SURVIVAL
     trial, data = started(tmp_path, plan), people[["participant", "enrolled"]]
     trial.randomize_all(data), trial.record(data.assign(time=10.5, event=people.outcome))
-    ours, theirs = (
-        at.interim(plan, data, as_of="2024-01-25") for data in (trial, trial.export()[0])
-    )
+    ours, theirs = (at.interim(plan, data, as_of="2024-01-25") for data in (trial, as_file(trial)))
     assert ours.arms.events.sum() == 7  # of those with odd numbers up to 13
     pd.testing.assert_frame_equal(ours.arms, theirs.arms)
 
@@ -112,7 +108,7 @@ def test_a_date_is_checked_and_is_corrected_only_with_a_reason(tmp_path, people)
 def test_asking_again_keeps_what_is_new(tmp_path, people):
     trial = started(tmp_path, PLAN)
     trial.randomize("P0"), trial.randomize_all(people[:2])
-    assert list(trial.export()[0].age) == [40, 41]
+    assert list(as_file(trial).age) == [40, 41]
     assert trial.verify(key=True).ok
 
 
@@ -120,9 +116,9 @@ def test_plain_numbers_stand_for_dates_only_if_everyone_has_one(tmp_path):
     trial = started(tmp_path, PLAN)
     data = pd.DataFrame({"participant": ["a", "b"], "enrolled": [1.0, 2.5], "observed": [4.0, 3.0]})
     trial.randomize_all(data), trial.record(data.assign(outcome=1))
-    pd.testing.assert_frame_equal(trial.export()[0][data.columns], data, check_dtype=False)
+    pd.testing.assert_frame_equal(as_file(trial)[data.columns], data, check_dtype=False)
     trial.randomize("c")
-    mixed = trial.export()[0]
+    mixed = as_file(trial)
     assert list(mixed.enrolled_as_given[:2]) == [1, 2.5]
     assert at.progress(PLAN, mixed).pooled.outcomes == 2
     assert "plain number for only 2 of 3" in " ".join(at.interim(PLAN, trial).notes)
@@ -134,7 +130,7 @@ def test_a_column_of_withdrawals_is_kept(tmp_path):
     data = pd.DataFrame({"participant": ["a", "b"], "outcome": None, "withdrawn": ["no", "yes"]})
     assert "Newly withdrawn: 1" in trial.record(data).done
     assert "holds all of that already" in trial.record(data).done
-    assert list(trial.export()[0].withdrawn) == [0, 1]
+    assert list(as_file(trial).withdrawn) == [0, 1]
 
 
 def test_the_date_on_which_follow_up_ended_places_an_event(tmp_path):
@@ -144,7 +140,7 @@ def test_the_date_on_which_follow_up_ended_places_an_event(tmp_path):
     data = pd.DataFrame({"participant": ["a", "b"], "enrolled": "2024-01-01"})
     trial.randomize_all(data), trial.record(data.assign(AVAL=5, ADT="2024-01-05", event=0))
     assert "0 corrections" in trial.record(data.assign(AVAL=10, ADT="2024-01-10", event=1)).done
-    for source in (trial, trial.export()[0]):
+    for source in (trial, as_file(trial)):
         events = [at.progress(plan, source, as_of=f"2024-01-{n:02}").pooled.events for n in (9, 10)]
         assert events == [0, 2]
 

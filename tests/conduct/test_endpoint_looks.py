@@ -21,7 +21,7 @@ from tests.conduct.simulated import (
     run_through_ledger,
     scenario,
 )
-from tests.conduct.trials import started
+from tests.conduct.trials import as_file, started
 
 pytestmark = pytest.mark.usefixtures("small_batches")
 
@@ -91,7 +91,7 @@ def test_a_ledger_is_randomized_again_with_only_the_outcomes_that_each_look_saw(
         trial.look()
     ours, theirs = (
         Rerandomized(replay, None, replay.timeline.events).real()
-        for replay in (at.interim(plan, each)._replay for each in (trial, trial.export()[0]))
+        for replay in (at.interim(plan, each)._replay for each in (trial, as_file(trial)))
     )
     for source in (ours, theirs):
         assert [each.step.before.observed.count.sum() for each in run(plan, source)] == [10, 20, 50]

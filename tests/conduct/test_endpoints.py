@@ -8,7 +8,7 @@ import pytest
 
 import adaptrial as at
 from tests.conduct.test_format import version_of
-from tests.conduct.trials import holding, rebuilt, rows_of, started, trail_of
+from tests.conduct.trials import as_file, holding, rebuilt, rows_of, started, trail_of
 from tests.helpers import protocol, with_control
 
 BINARY, SURVIVAL = at.Binary(better="higher"), at.TimeToEvent(better="longer", unit="days")
@@ -51,7 +51,7 @@ def table(**columns):
 
 
 def exported(trial, *columns):
-    values = trial.export()[0][list(columns)].astype(object)
+    values = as_file(trial)[list(columns)].astype(object)
     return values.where(values.notna(), None).to_numpy().tolist()
 
 
@@ -103,7 +103,7 @@ def test_an_endpoints_own_codes_are_read_and_written(tmp_path):
     trial.record(table(BLEEDFL=["Minor", "Major"]))
     trial.record_one("P2", bleeding=1)
     assert exported(trial, "BLEEDFL") == [["None"], ["Major"], ["Major"], [None]]
-    assert "all of that already" in trial.record(trial.export()[0]).done
+    assert "all of that already" in trial.record(as_file(trial)).done
 
 
 def test_endpoints_that_share_a_column_are_typed_apart_and_still_exported(tmp_path):
@@ -268,7 +268,7 @@ def test_an_endpoint_is_added_and_relabeled_without_leaving_the_plan(tmp_path):
     assert "major bleeding" in str(trial.look())
     result = at.analyze(plan, trial, methods=["concurrent_ipw"])
     assert "the endpoint bleeding was added" in " ".join(result.notes)
-    alone = at.analyze(plan, trial.export()[0], methods=["concurrent_ipw"]).estimates
+    alone = at.analyze(plan, as_file(trial), methods=["concurrent_ipw"]).estimates
     pd.testing.assert_frame_equal(result.estimates.query("endpoint == 'outcome'"), alone)
     assert result.for_endpoint("bleeding").estimates.query("versus == 'A'").estimate.iloc[
         0
@@ -337,7 +337,7 @@ def test_as_of_goes_by_each_endpoints_own_dates(tmp_path):
         )
     )
     ours, theirs = (
-        at.interim(plan, data, as_of="2024-01-31").endpoints for data in (trial, trial.export()[0])
+        at.interim(plan, data, as_of="2024-01-31").endpoints for data in (trial, as_file(trial))
     )
     totals = ours.groupby("endpoint", sort=False)[["n", "events"]].sum()
     assert totals.to_numpy().tolist() == [[1, 1], [2, 1], [1, 1], [3, 1]]

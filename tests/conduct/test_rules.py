@@ -6,14 +6,14 @@ import pytest
 
 import adaptrial as at
 from tests.bandits import RULES, personalized, small, softmax, with_floor
-from tests.conduct.trials import enroll, started
+from tests.conduct.trials import as_file, enroll, started
 from tests.helpers import logged
 
 
 def assert_agrees(trial, design):
     assert trial.verify(key=True).ok
     assert trial.verify().ok
-    data = trial.export()[0].drop(columns=["enrolled", "observed"])
+    data = as_file(trial).drop(columns=["enrolled", "observed"])
     of_file, of_ledger = (
         at.analyze(design, each, methods="concurrent_ipw") for each in (data, trial)
     )
@@ -67,7 +67,7 @@ def test_a_personalized_trial(tmp_path):
         trial.randomize_all(people)
         trial.record(people.assign(outcome=rng.integers(2, size=40)))
         if batch == 1:
-            assert logged(trial.export()[0])[40:] == pytest.approx(logged(expected))
+            assert logged(as_file(trial))[40:] == pytest.approx(logged(expected))
             with pytest.raises(at.LedgerError, match="cannot be left empty"):
                 trial.record_one("0", age=None, reason="unsure")
         look = trial.look()
@@ -124,7 +124,7 @@ def test_a_later_stage_keeps_the_allocation_of_entry_and_is_drawn_once(tmp_path,
     with pytest.raises(at.LedgerError, match="has no response yet"):
         trial.record_one("P20", 1)
     assert run("trial", "advance", "trial.db", "P20", "response=no")[0] == 0
-    again, data = trial.advance("P20", {"response": "no"}), trial.export()[0]
+    again, data = trial.advance("P20", {"response": "no"}), as_file(trial)
     assert (again.is_new, again.arm, data.arm_2_propensity[20]) == (False, data.arm_2[20], 0.5)
     with pytest.raises(at.LedgerError, match="That stands"):
         trial.advance("P20", {"response": "yes"})
@@ -139,7 +139,7 @@ def test_listed_categories_are_never_missing_and_outlast_an_amendment(tmp_path):
     trial = started(tmp_path, design)
     trial.randomize("1", {"m": "-"})
     trial.randomize_all(pd.DataFrame({"participant": ["2"], "m": ["na"]}))
-    assert trial.export()[0].m.tolist() == ["-", "NA"]
+    assert as_file(trial).m.tolist() == ["-", "NA"]
     renamed = design.replace(outcome=outcome.replace(categorical={"m": ["negative", "NA"]}))
     with pytest.raises(at.LedgerError, match="must keep the category '-'"):
         trial.amend(renamed, reason="spelling")

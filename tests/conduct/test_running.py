@@ -12,7 +12,7 @@ from scipy import stats
 
 import adaptrial as at
 from adaptrial.data.export import to_csv
-from tests.conduct.trials import design, enroll, started, trail_of
+from tests.conduct.trials import as_file, design, enroll, started, trail_of
 from tests.families import FAMILIES
 from tests.helpers import logged, row, with_control
 
@@ -253,7 +253,7 @@ def test_updates_follow_the_outcomes_as_in_a_simulation(tmp_path):
     trial = started(tmp_path, plan)
     for _ in range(8):
         enroll(trial, 5)
-    data = trial.export()[0]
+    data = as_file(trial)
     assert len(np.unique(logged(data), axis=0)) > 3
     assert at.analyze(plan, data, methods="ipw").diagnostics.largest_log_gap < 1e-9
     assert trial.verify(key=True).counts["update"] == 7
@@ -308,7 +308,7 @@ def test_each_family_goes_through_a_ledger_and_back(tmp_path, name):
         trial.randomize_all(part)
         trial.record(part)
         look = trial.look()
-    pd.testing.assert_frame_equal(at.interim(plan, trial.export()[0]).history, look.history)
+    pd.testing.assert_frame_equal(at.interim(plan, as_file(trial)).history, look.history)
     assert trial.verify(key=True).ok
 
 

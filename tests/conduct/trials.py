@@ -37,6 +37,11 @@ def enroll(trial, count, rates=RATES):
     return data
 
 
+def as_file(trial):
+    """Its data with no history, so that they are replayed as any file's are."""
+    return trial.export()[0].drop(columns="export_check")
+
+
 def rows_of(trial):
     with closing(sqlite3.connect(trial.path)) as connection:
         return [list(row) for row in connection.execute("SELECT * FROM entries")]

@@ -14,7 +14,7 @@ from adaptrial.data.reading import read_participants
 from adaptrial.estimators import ConcurrentIpw
 from adaptrial.simulation.batch import TrialBatch, scenario_setups
 from adaptrial.simulation.trial_data import trial_data_of
-from tests.conduct.trials import enroll, started
+from tests.conduct.trials import as_file, enroll, started
 from tests.helpers import counts, figures, protocol, with_control
 
 SPENDING = {"spending": "obrien_fleming"}
@@ -135,7 +135,7 @@ def test_a_ledger_has_the_score_of_its_file_and_verifies(tmp_path, allocation):
         for _ in range(4):
             enroll(trial, 10, rates)
         last = trial.look()
-        data = trial.export()[0]
+        data = as_file(trial)
         expected = dict(zip("ABC", primary_z(design, data), strict=True))
         for rule in last.to_dict()["rules"]:
             assert stats.norm.ppf(rule["probability"]) == pytest.approx(expected[rule["arm"]])

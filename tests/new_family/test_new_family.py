@@ -18,6 +18,7 @@ from adaptrial.design.null_space import NullSpace
 from adaptrial.estimators import ESTIMATORS
 from adaptrial.models import OUTCOMES
 from adaptrial.protocol.storage.schema import json_schema
+from tests.conduct.trials import as_file
 from tests.helpers import assert_near, row
 from tests.new_family.gamma import GammaOutcome
 
@@ -211,7 +212,7 @@ def test_a_ledger_runs_to_the_same_analysis_as_its_export_and_every_report(desig
         trial.record(pd.DataFrame({"participant": [f"P{r}" for r in half], "outcome": costs[half]}))
         look = trial.look()
     assert trial.verify(key=True).ok
-    exported = trial.export()[0]
+    exported = as_file(trial)
     assert exported.outcome.tolist() == costs.tolist()
     pd.testing.assert_frame_equal(look.arms, at.interim(design, exported).arms)
     methods = ["concurrent_ipw", "aipw", "posterior"]  # none of which is a simulation

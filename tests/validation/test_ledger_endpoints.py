@@ -6,7 +6,7 @@ import pytest
 
 import adaptrial as at
 from tests.conduct.simulated import CASES, assert_agree, assert_same, run_through_ledger
-from tests.conduct.trials import started
+from tests.conduct.trials import as_file, started
 from tests.helpers import protocol, with_control
 
 pytestmark = [pytest.mark.validation, pytest.mark.usefixtures("small_batches")]
@@ -49,7 +49,7 @@ def test_progression_and_death_in_a_ledger_and_in_its_export(tmp_path):
         assert trial.look(final=day == days[-1]).look == days.index(day) + 1
     dates = [str((start + pd.Timedelta(days=day)).date()) for day in days]
     ours = at.analyze(plan, trial, methods=["concurrent_ipw"])
-    theirs = at.analyze(plan, trial.export()[0], methods=["concurrent_ipw"], looks=dates)
+    theirs = at.analyze(plan, as_file(trial), methods=["concurrent_ipw"], looks=dates)
     assert_same(ours.estimates, theirs.estimates)
     assert_same(ours.hypotheses, theirs.hypotheses)
     assert trial.verify(key=True).ok

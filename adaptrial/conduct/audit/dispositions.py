@@ -36,7 +36,7 @@ _FREE_TEXT = ("term", "organ_class", "deviation", "reason", *REASON_COLUMNS.valu
 
 def with_dispositions(participants: Participants, ledger: InMemoryView) -> Participants:
     """They are the ledger's, in its order."""
-    people, reports = ledger.participants.values(), _reports(ledger)
+    people, reports = ledger.participants.values(), standing_reports(ledger)
     if "screening" in reports:
         screening = Screening.of(_exclusion(values) for _, values in reports.pop("screening"))
         participants = replace(participants, screening=screening)
@@ -102,7 +102,7 @@ _READERS = {"adverse_events": _adverse_event, "deviations": _deviation}
 _NOTHING = Disposition()
 
 
-def _reports(ledger: InMemoryView) -> dict[str, list[tuple[str | None, Values]]]:
+def standing_reports(ledger: InMemoryView) -> dict[str, list[tuple[str | None, Values]]]:
     """Those that stand and may be used, with their participants, for each topic ever reported."""
     found: dict[str, list[Report]] = {}
     people = {each.name: each for each in ledger.participants.values()} if ledger.reports else {}
@@ -185,7 +185,7 @@ def withdrawn_column(people: Sequence[Participant]) -> "pd.Series[Any]":
 def report_frames(ledger: InMemoryView) -> dict[str, pd.DataFrame]:
     """By topic, and spelled so that the protocol's `[data]` reads them back."""
     protocol, frames = ledger.protocol, {}
-    for topic, rows in _reports(ledger).items():
+    for topic, rows in standing_reports(ledger).items():
         frame = pd.DataFrame(
             [{"participant": name, **values} for name, values in rows],
             columns=list(EVENT_COLUMNS[topic]),

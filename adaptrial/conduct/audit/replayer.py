@@ -17,8 +17,9 @@ from adaptrial.analysis.replay.timeline import Timeline
 from adaptrial.analysis.replay.trial import LedgerRecord, Replay
 from adaptrial.base.arrays import Integers
 from adaptrial.base.errors import LedgerError
-from adaptrial.base.prose import counted
+from adaptrial.base.prose import counted, listing
 from adaptrial.conduct.audit import dispositions
+from adaptrial.conduct.audit.as_recorded import NOTHING_WITHHELD, Withheld, as_recorded
 from adaptrial.conduct.audit.dating import Datings
 from adaptrial.conduct.audit.disclosure import Disclosures
 from adaptrial.conduct.audit.participants import (
@@ -32,13 +33,14 @@ from adaptrial.conduct.commands import steps
 from adaptrial.conduct.commands.dispatch import ROUTINE, command_in, command_type
 from adaptrial.conduct.commands.due import Due
 from adaptrial.conduct.commands.imports import Reconcile, note_on
+from adaptrial.conduct.commands.look import Looked, repeated_step
 from adaptrial.conduct.commands.randomize import Randomized
 from adaptrial.conduct.commands.wording import outside_task
 from adaptrial.conduct.committee.cut_view import CutView, before_cut
 from adaptrial.conduct.committee.minutes import Minutes
 from adaptrial.conduct.storage.codec import JsonObject, from_json
 from adaptrial.conduct.storage.entries import Entry, legible
-from adaptrial.conduct.storage.records import Counts
+from adaptrial.conduct.storage.records import Counts, LedgerState
 from adaptrial.conduct.storage.stretches import (
     Part,
     Stretch,
@@ -113,6 +115,7 @@ class LedgerReplayer:
     times: Times
     model: OwnFunction = None
     repeats_looks: bool = True
+    withheld: Withheld = NOTHING_WITHHELD  # from an export
     ledger: InMemoryView = field(init=False)
     head: str = ""  # of the last entry that it rests on
     allocations: list[list[float]] = field(default_factory=list)
@@ -121,7 +124,9 @@ class LedgerReplayer:
     probabilities: list[list[float]] = field(default_factory=list)  # where each has their own
     events: list[Event] = field(default_factory=list)
     counts_at: dict[Event, Counts] = field(default_factory=dict)
+    looked: list[Looked] = field(default_factory=list)  # of each look that is in force
     steps: list[Step] = field(default_factory=list)
+    looks_as_recorded: list[int] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
     at_last_look: Participants | None = None
     seen_at_last_look: list[str] = field(default_factory=list)  # the identities of those
@@ -187,6 +192,14 @@ class LedgerReplayer:
         self.disclosures.add_results(entry, "look")
         self.look_times[event.look], self.current_look = self.times.text(entry.number), event.look
 
+    def repeated(self, view: InMemoryView, looked: Looked, stored: LedgerState) -> Step:
+        """A look's step on its own data, or as it was recorded if some of those are withheld."""
+        step, number = repeated_step(view, stored), stored.looks_done
+        if not self.withheld.is_in(view):
+            return step
+        self.looks_as_recorded.append(number)
+        return as_recorded(step, looked, stored, view, self.withheld.statistics.get(number, {}))
+
     def add_intervention(
         self, entry: Entry, what: str, reason: str, day: str | None = None
     ) -> None:
@@ -245,6 +258,7 @@ class LedgerReplayer:
 
         found = copy(self)
         found.ledger, found.current_look = cut, None
+        found.looked = [*self.looked]
         found.remarks, found.look_times = [*self.remarks], dict(self.look_times)
         found.steps = [replace(step, event=clipped(step.event)) for step in self.steps]
         found.counts_at = {clipped(event): own for event, own in self.counts_at.items()}
@@ -385,6 +399,13 @@ class LedgerReplayer:
                 "outcomes count."
             )
         yield from dispositions.remarks(self.ledger.participants.values())
+        if self.looks_as_recorded:
+            yield (
+                f"The export lacks those data, so look {listing(sorted({*self.looks_as_recorded}))}"
+                " has its information, its z and its verdicts as recorded. Its counts by arm, "
+                "posteriors and estimates are computed again without those data, and so are the "
+                "stages of any combination test. Those may differ from the ledger's."
+            )
         if self.cut_date:
             return
         if self.ledger.state.is_issue_due:

@@ -104,12 +104,13 @@ class Look(Command[Looked]):
         return change_by(steps.step_of(ledger, index), ledger)
 
     def replay(self, entry: Entry, replayer: "LedgerReplayer") -> None:
-        ledger = replayer.ledger
+        ledger, looked = replayer.ledger, self.result_in(entry)
+        replayer.looked.append(looked)
         replayer.add_look(entry, steps.event_of(ledger, entry.state.looks_done - 1))
         if replayer.repeats_looks:
-            replayer.steps.append(repeated_step(ledger, entry.state))
+            replayer.steps.append(replayer.repeated(ledger, looked, entry.state))
             replayer.at_last_look = participants_of(ledger)
-            replayer.remarks += deviations(self.result_in(entry), entry.state, ledger)
+            replayer.remarks += deviations(looked, entry.state, ledger)
 
     def details(self, entry: Entry, state: LedgerState) -> Iterator[str]:
         return in_words(self.result_in(entry))

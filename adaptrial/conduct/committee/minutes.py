@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from adaptrial.analysis.replay.meetings import Meeting
 from adaptrial.conduct.audit.participants import participants_of
-from adaptrial.conduct.commands.look import deviations, repeated_step
+from adaptrial.conduct.commands.look import deviations
 from adaptrial.conduct.committee.cut_view import CutView, before_cut
 from adaptrial.conduct.storage.entries import legible
 from adaptrial.conduct.storage.view import LedgerView
@@ -61,7 +61,9 @@ class Minutes:
         )
         self.meetings.append(meeting)
         cut = CutView.of(ledger) if replayer.repeats_looks else None
-        step = repeated_step(cut, result.state) if cut and result.state else None
+        step = None
+        if cut and result.looked and result.state:
+            step = replayer.repeated(cut, result.looked, result.state)
         self.pending = _Computed(result, cut, step)
         if earlier and (earlier.look, earlier.recommendation) != (look, meeting.recommendation):
             yield (
@@ -113,6 +115,7 @@ class Minutes:
         event = Event(randomized, outcomes, index, pipeline=pipeline)
         replayer.events = [*before_cut(replayer.events, event), event]
         replayer.counts_at[event] = result.counts
+        replayer.looked.append(result.looked)
         replayer.look_times[index], replayer.current_look = self.meetings[-1].as_of, index
         if cut and step:
             replayer.steps.append(replace(step, event=event))

@@ -164,10 +164,21 @@ class StoppingRecord:
         self.reached_last |= is_open & is_last
         self._add_endings(step, is_open, is_last)
         if self.counts is not None:
-            self.counts[:, step.event.look :, trials] = _counts(self.protocol, step.before)[:, None]
+            counts = step.recorded.get("counts", _counts(self.protocol, step.before))
+            self.counts[:, step.event.look :, trials] = counts[:, None]
         row = self._add_test(step, is_open)
         if step.rule_results and not is_last and self.has_ordering:
             self.looks.append(self._bounds(step, is_open, row))
+
+    @classmethod
+    def to_record(cls, protocol: Protocol, step: Step) -> dict[str, Floats]:
+        """For `Step.recorded`."""
+        own = cls(protocol, 1)
+        own.add(step)
+        found = {"counts": _counts(protocol, step.before)}
+        for look in own.looks:
+            found["bounds"] = np.array([*look.statistic, look.upper, look.lower])
+        return found
 
     def stand(self, status: TrialStatus, trials: Integers) -> None:
         """As a look left them, or a committee that then declined to stop."""
@@ -247,6 +258,8 @@ class StoppingRecord:
                 np.copyto(row, self._spread(own, step.before.trials, 0), where=is_open)
 
     def _bounds(self, step: Step, is_open: Mask, row: int | None) -> LookBounds:
+        if (kept := step.recorded.get("bounds")) is not None:
+            return LookBounds(is_open, Statistic(*kept[:3]), kept[3], kept[4], row)
         analysis, trials, scale = step.analysis, step.before.trials, self.protocol.scale
         assert analysis is not None
         z = self.hypothesis.z(analysis.fit(self.pairs, self.hypothesis.scale))

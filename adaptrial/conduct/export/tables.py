@@ -2,13 +2,14 @@
 
 import sys
 import warnings
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from adaptrial.base.errors import DataError
+from adaptrial.conduct.audit.as_recorded import Statistics, statistics_of
 from adaptrial.conduct.audit.dispositions import disposition_frame, report_frames, withdrawn_column
 from adaptrial.conduct.audit.participants import recorded_values, with_endpoint
 from adaptrial.conduct.audit.replayer import LedgerReplayer
@@ -16,8 +17,11 @@ from adaptrial.conduct.commands.command import Command
 from adaptrial.conduct.commands.dispatch import command_in
 from adaptrial.conduct.commands.report import Report
 from adaptrial.conduct.commands.wording import by_arm
+from adaptrial.conduct.export import course
+from adaptrial.conduct.export.history import Attached, HistoryWriter
 from adaptrial.conduct.storage.entries import Entry, legible
 from adaptrial.conduct.storage.records import LedgerState, Participant, Value
+from adaptrial.conduct.storage.stretches import Part
 from adaptrial.data.parsing.spelling import as_in_file
 from adaptrial.models import Outcome
 from adaptrial.protocol.data_map import propensity_column
@@ -34,6 +38,7 @@ TRAIL_COLUMNS = [
     "software",
     "hash",
 ]
+HISTORY = "adaptrial_history"  # among the data's `attrs`
 _WITHHELD = "withheld, as the participant forbids the use of their data"
 
 
@@ -41,14 +46,33 @@ class Export(tuple[pd.DataFrame, pd.DataFrame]):
     """The data and the audit trail, as a pair. `events` has the further tables, by their kind."""
 
     events: dict[str, pd.DataFrame]
+    history: bytes  # for a file beside the data's, by which those are analyzed as the ledger is
 
 
-def exported(entries: Iterable[Entry], replayer: LedgerReplayer) -> Export:
+def exported(entries: Iterable[Entry], parts: Sequence[Part], replayer: LedgerReplayer) -> Export:
+    """`parts` are the same entries, as the replayer has followed them."""
     everyone = replayer.ledger.participants.values()
-    barred = {each.name for each in everyone if each.forbids_data_use}
-    found = Export((data_file(replayer), audit_trail(entries, barred)))
-    found.events = report_frames(replayer.ledger)
+    barred = {each.name: each for each in everyone if each.forbids_data_use}
+    data, writer = (
+        data_file(replayer),
+        HistoryWriter(barred, _statistics(parts, replayer) if barred else {}),
+    )
+    found = Export((data, audit_trail(writer.taking(entries), barred)))
+    history = writer.finished()
+    data[course.COLUMN] = str(course.Course.of_ledger(replayer))
+    data.attrs[HISTORY] = Attached.of(history)
+    found.events, found.history = report_frames(replayer.ledger), history.content
     return found
+
+
+def _statistics(parts: Sequence[Part], replayer: LedgerReplayer) -> dict[int, Statistics]:
+    """Of each look, from all that it saw. There are none without a user's model that it needs."""
+    protocol = replayer.ledger.protocol
+    if protocol.user_function and not replayer.model:
+        return {}
+    whole = LedgerReplayer(replayer.times, replayer.model).follow(parts)
+    latest = None if whole.is_off_plan else protocol
+    return {step.event.number: statistics_of(step, latest) for step in whole.steps}
 
 
 def data_file(replayer: LedgerReplayer) -> pd.DataFrame:

@@ -1,0 +1,1 @@
+"""What a ledger exports, and how that is analyzed as the ledger is."""
