@@ -2,6 +2,7 @@
 
 import doctest
 import re
+import runpy
 import shlex
 import shutil
 import sys
@@ -34,9 +35,17 @@ def run_examples(page, tmp_path, monkeypatch):
             at.ready_protocol("starter").replace(**tomllib.loads(code))
         elif kind == "console":
             for line in re.findall(r"^\$ (.*)", code, re.M):
-                monkeypatch.setattr(sys, "argv", shlex.split(line))
-                with pytest.raises(SystemExit, match=r"^0$"):
-                    main()
+                run_command(line, monkeypatch)
+
+
+def run_command(line, monkeypatch):
+    words = shlex.split(line.removesuffix("# refused"))
+    monkeypatch.setattr(sys, "argv", words[words[0] == "python" :])
+    if words[0] == "python":
+        runpy.run_path(words[1], run_name="__main__")
+        return
+    with pytest.raises(SystemExit, match="^2$" if line.endswith("# refused") else "^0$"):
+        main()
 
 
 def run_docstring(name, tmp_path, monkeypatch):
