@@ -13,7 +13,6 @@ from adaptrial.analysis.final_result import FinalAnalysis
 from adaptrial.analysis.interim import interim
 from adaptrial.analysis.randomization.hypotheses import rerandomize
 from adaptrial.analysis.replay.actual_looks import ActualLooks, as_text
-from adaptrial.analysis.replay.as_simulated import as_simulated
 from adaptrial.analysis.replay.protocol_deviations import protocol_deviations
 from adaptrial.analysis.replay.sources import Ledger, recipe_of, replay_of
 from adaptrial.analysis.replay.trial import Replay
@@ -130,14 +129,10 @@ def analyze(
     draws = DRAWS if randomization_test is True else randomization_test
     draws = draws and inside("randomization_test", parse, PositiveCount, draws)
     to_replay = final_replay if protocol.schedule.is_planned else finished_replay
-
-    def replay_by(method: str | None) -> Replay:
-        own = partial(to_replay, protocol, looks, final, method)
-        return replay_of(
-            protocol, data, "analyze", bool(final or looks), as_of, method, assume, own
-        )
-
-    run, approximation = as_simulated(protocol, data, approximation, replay_by)
+    from_rows = partial(to_replay, protocol, looks, final, approximation)
+    run = replay_of(
+        protocol, data, "analyze", bool(final or looks), as_of, approximation, assume, from_rows
+    )
     if not run.participants.has_outcome.any():
         raise DataError("the data hold no outcomes yet. Analyze them when some are known.")
     names = run.protocol.arm_names

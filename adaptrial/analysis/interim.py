@@ -1,12 +1,10 @@
 """`interim`: where a running trial stands, and what to do next."""
 
-from functools import partial
 from typing import Any
 
 from adaptrial.analysis.interim_result import Interim
 from adaptrial.analysis.progress import progress
 from adaptrial.analysis.replay.actual_looks import ActualLooks, as_text
-from adaptrial.analysis.replay.as_simulated import as_simulated
 from adaptrial.analysis.replay.from_file import as_resized, replay
 from adaptrial.analysis.replay.overrun import check_no_overrun
 from adaptrial.analysis.replay.protocol_deviations import protocol_deviations
@@ -90,19 +88,15 @@ def interim(
     """
     protocol = Protocol.given(protocol)
 
-    def from_rows(method: str | None, participants: Participants) -> Replay:
-        sized = as_resized(protocol, participants, looks, method)
-        run = replay(sized, participants, looks, final, method)
+    def from_rows(participants: Participants) -> Replay:
+        sized = as_resized(protocol, participants, looks, approximation)
+        run = replay(sized, participants, looks, final, approximation)
         check_no_overrun(run, looks)
         return run
 
-    def replay_by(method: str | None) -> Replay:
-        own = partial(from_rows, method)
-        return replay_of(
-            protocol, data, "interim", bool(final or looks), as_of, method, assume, own
-        )
-
-    run, approximation = as_simulated(protocol, data, approximation, replay_by)
+    run = replay_of(
+        protocol, data, "interim", bool(final or looks), as_of, approximation, assume, from_rows
+    )
     if run.timeline.current is not None and not run.ledger_record:
         for name in run.protocol.endpoint_names:
             check_decidable(run.protocol, run.for_endpoint(name).follow_up_objection, name)

@@ -436,7 +436,6 @@ class Simulation(Result):
             A row for each participant, with their arm, outcome and allocation probabilities.
             With several endpoints, `withdrawn` marks any who were lost to follow-up on one.
         """
-        from adaptrial.analysis.replay.as_simulated import marked
         from adaptrial.simulation.trial_data import trial_data_of
 
         if scenario not in self.scenarios:
@@ -446,9 +445,7 @@ class Simulation(Result):
         check_versions(self.versions, "its trials cannot be drawn again with", "Simulate anew.")
         setup = self.setups[scenario]
         number, row = divmod(trial, batch.batch_size(setup))
-        frame = trial_data_of(batch.TrialBatch(setup, scenario, self.seed, number), row)
-        inferences = [each.inference for each in setup.by_endpoint.values()]
-        return marked(frame, setup.protocol, inferences)
+        return trial_data_of(batch.TrialBatch(setup, scenario, self.seed, number), row)
 
     def to_dict(self) -> dict[str, Any]:
         def plain(metrics: dict[str, Metric]) -> dict[str, Any]:
