@@ -1,0 +1,1 @@
+"""Multiple imputation of missing outcomes, as a sensitivity analysis."""
