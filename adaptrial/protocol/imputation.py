@@ -25,7 +25,9 @@ from adaptrial.base.spec import (
 )
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.models.outcome.links import IDENTITY
+from adaptrial.protocol import features
 from adaptrial.protocol.endpoints.visits import estimated_endpoints
+from adaptrial.protocol.incompatibilities import obstacle_to
 
 if TYPE_CHECKING:
     from adaptrial.protocol.protocol import Protocol
@@ -35,6 +37,7 @@ AT_RANDOM, JUMP_TO_REFERENCE, _ = get_args(Assumption)
 Delta = Mapping[str, float]  # by arm
 MOST_DELTAS, MOST_IMPUTATIONS = 12, 10_000
 WIDEST_LOG_DELTA = 20
+UNREAD = "no assumption reads it. Add one, or remove this."
 
 
 def _assumptions(value: Any) -> tuple[str, ...]:
@@ -124,8 +127,6 @@ class Imputation(Spec):
 
     def check(self, protocol: "Protocol", endpoint: str) -> None:
         arms, outcome = protocol.arm_names, protocol.outcomes[endpoint]
-        if self.reference and not self.reference_based:
-            raise ProtocolError("reference", "no assumption reads it. Add one, or remove this.")
         if self.reference_based:
             if (reference := self.reference_in(protocol)) is None:
                 raise ProtocolError("reference", "is required, as no arm is the control. Name one.")
@@ -164,6 +165,8 @@ def check(protocol: "Protocol") -> None:
     if not (plan := protocol.analysis.imputation):
         return
     names, known = plan.endpoints_in(protocol), estimated_endpoints(protocol)
+    if plan.reference and not plan.reference_based:
+        raise ProtocolError("reference", UNREAD)
     if plan.deltas and PRIMARY_ENDPOINT not in names:
         problem = f"are for the primary endpoint. Add {PRIMARY_ENDPOINT!r} to the endpoints."
         raise ProtocolError("deltas", problem)
@@ -172,6 +175,22 @@ def check(protocol: "Protocol") -> None:
             problem = f"{name!r} is no endpoint. Use {listing(known, 'or')}."
             raise ProtocolError("endpoints", problem)
         plan.for_endpoint(name).check(protocol, name)
+
+
+def asked_for(protocol: "Protocol", endpoint: str, options: Mapping[str, Any]) -> Imputation:
+    """The protocol's, with these fields replaced."""
+    if obstacle := obstacle_to(features.IMPUTATION, protocol):
+        raise ProtocolError("", obstacle.problem)
+    if "endpoints" in options:
+        raise ProtocolError("endpoints", "is for a protocol. Use for_endpoint(name) here.")
+    stated = protocol.analysis.imputation or Imputation()
+    plan = stated.for_endpoint(endpoint).replace(**options)
+    plan.check(protocol, endpoint)
+    if options.get("reference") and not plan.reference_based:
+        raise ProtocolError("reference", UNREAD)
+    for name in set(plan.auxiliary or ()) - {*protocol.covariates, *protocol.described}:
+        raise ProtocolError("auxiliary", f"{name!r} was not read. Add it to baseline in [data].")
+    return plan
 
 
 def assumption_in_words(assumption: str) -> str:

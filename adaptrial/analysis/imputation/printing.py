@@ -1,7 +1,7 @@
 """A multiple imputation, laid out for reading."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from adaptrial.base.document import Printed, Table
@@ -24,8 +24,19 @@ if TYPE_CHECKING:
 NO_IMPUTATION = "no_imputation"
 
 
-def elements(found: "MultipleImputation", of_what: str = "") -> Iterator[Printed]:
-    yield f"Multiple imputation{of_what}. {' '.join(found.notes)}"
+def planned_imputation_elements(
+    trial: Protocol, by_endpoint: Mapping[str, "MultipleImputation"]
+) -> Iterator[Printed]:
+    for name, found in by_endpoint.items():
+        yield from elements(found, f"{lead(trial, name)} ")
+
+
+def lead(trial: Protocol, endpoint: str) -> str:
+    return f"Multiple imputation{f' of {trial.label_of(endpoint)}' if trial.endpoints else ''}."
+
+
+def elements(found: "MultipleImputation", opening: str = "") -> Iterator[Printed]:
+    yield opening + " ".join(found.notes)
     if found.rows:
         yield table(found.protocol, found.rows)
         yield footnote(found.rows)

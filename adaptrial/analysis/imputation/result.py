@@ -13,7 +13,7 @@ from adaptrial.analysis.estimation.weighted_data import WeightedData
 from adaptrial.analysis.imputation import notes, printing
 from adaptrial.analysis.imputation.completed import Analyses, CompletedData
 from adaptrial.analysis.imputation.pooling import pool
-from adaptrial.base.display import Printable, as_json
+from adaptrial.base.display import Result, as_json
 from adaptrial.base.document import Printed
 from adaptrial.base.errors import FitError
 from adaptrial.estimators.intervals.wald import WaldFit, contrast_bounds
@@ -51,7 +51,7 @@ class Count(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class MultipleImputation(Printable):
+class MultipleImputation(Result):
     """Each contrast with the missing outcomes imputed, under each assumption and delta.
 
     `FinalAnalysis.multiple_imputation` returns it. Each completed data set gets the concurrent

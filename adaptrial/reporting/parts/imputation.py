@@ -9,8 +9,7 @@ from adaptrial.reporting.document import Document
 def write(document: Document, result: FinalAnalysis) -> None:
     trial = result.protocol
     for name, found in result.planned_imputations.items():
-        of_what = f" of {trial.label_of(name)}" if trial.endpoints else ""
-        document.text(" ".join(found.notes), lead=f"Multiple imputation{of_what}.")
+        document.text(" ".join(found.notes), lead=printing.lead(trial, name))
         if found.rows:
             document.printed(
                 name_for("multiple_imputation", name),
