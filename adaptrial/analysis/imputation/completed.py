@@ -89,7 +89,7 @@ class CompletedData:
                 yield Series(name, own.protocol.outcome.for_imputation, rows)
 
     def analyses(self) -> list[Analyses]:
-        """One for each scenario. They share their random numbers, and so differ by no noise."""
+        """One for each scenario. Each starts from the same seed, whichever others there are."""
         imputer, departures = self.imputer, [self._departure(*each) for each in self.plan.scenarios]
         columns = 1 + len(imputer.baseline) + len(imputer.series)
         parts = pieces(self.plan.imputations, columns * self._members.size, NUMBERS_AT_ONCE)
