@@ -211,19 +211,17 @@ def test_a_wrong_request_is_refused():
 
 
 @pytest.mark.end_to_end
-def test_a_plan_reaches_the_command_line_and_the_report(tmp_path, monkeypatch, capsys):
-    from adaptrial.cli import main
-
-    monkeypatch.chdir(tmp_path)
+def test_a_plan_reaches_the_command_line_and_the_report(run, tmp_path):
     plan = at.Imputation(EVERY_ASSUMPTION, deltas=[{"B": -0.5}], auxiliary=["x"], imputations=20)
     protocol = design("binary", 300, analysis={"imputation": plan})
     protocol.save("plan.toml")
     trial("binary").to_csv("data.csv", index=False)
     assert "-0.5 on B" in " ".join(str(protocol.describe()).split())
     options = "--json --multiple-imputation pooled.csv --report final.html"
-    assert not main(f"analyze plan.toml data.csv {options}".split())
+    code, out, _ = run(*f"analyze plan.toml data.csv {options}".split())
+    assert code == 0
     expected = imputed(protocol, trial("binary")).estimates["estimate"].tolist()
-    stored = json.loads(capsys.readouterr().out)["multiple_imputation"]["estimates"]
+    stored = json.loads(out)["multiple_imputation"]["estimates"]
     assert [row["estimate"] for row in stored] == pytest.approx(expected)
     assert pd.read_csv("pooled.csv")["estimate"].tolist() == pytest.approx(expected)
     assert "Copy reference, -0.5 on B" in (tmp_path / "final.html").read_text("utf-8")
