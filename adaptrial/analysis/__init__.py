@@ -3,6 +3,7 @@
 from adaptrial.analysis.coded.result import CodedInterim
 from adaptrial.analysis.endpoint_analysis import EndpointAnalysis
 from adaptrial.analysis.final_result import FinalAnalysis
+from adaptrial.analysis.imputation.result import MultipleImputation
 from adaptrial.analysis.interim_result import Interim
 from adaptrial.analysis.progress import Progress
 from adaptrial.analysis.sensitivity.priors import Sensitivity
@@ -18,6 +19,7 @@ __all__ = [
     "EndpointAnalysis",
     "FinalAnalysis",
     "Interim",
+    "MultipleImputation",
     "ParticipantSummary",
     "Progress",
     "Sensitivity",

@@ -13,6 +13,7 @@ from adaptrial.analysis.estimation.estimates import Row, estimate_rows
 from adaptrial.analysis.estimation.inputs import AnalysisInputs
 from adaptrial.analysis.estimation.nominal import Nominal, allow_for_looks, nominal_rows
 from adaptrial.analysis.estimation.weighted_data import WeightedData
+from adaptrial.analysis.imputation.result import MultipleImputation
 from adaptrial.analysis.result import shared_notes
 from adaptrial.analysis.sensitivity.borrowing import borrowing, conflicts
 from adaptrial.analysis.sensitivity.model_checks import FittedModel
@@ -32,6 +33,7 @@ from adaptrial.estimators.cohorts import Cohorts
 from adaptrial.models.outcome.measure import Measure
 from adaptrial.models.posteriors.posterior import Deferred
 from adaptrial.protocol import Protocol
+from adaptrial.protocol.imputation import asked_for
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -273,6 +275,40 @@ class EndpointAnalysis(PlannedSummaries):
         """
         return TippingPointAnalysis(self._with_outcomes).summary()
 
+    def multiple_imputation(
+        self, assumptions: str | Sequence[str] | None = None, **options: Any
+    ) -> MultipleImputation:
+        """Its contrasts with its missing values imputed, as by `FinalAnalysis`.
+
+        Parameters
+        ----------
+        assumptions : str or sequence of str, optional
+            As for `Imputation`.
+        **options : object
+            Its other fields. The protocol's `deltas` serve only the primary endpoint.
+
+        Returns
+        -------
+        MultipleImputation
+        """
+        if assumptions is not None:
+            options["assumptions"] = assumptions
+        if not options and self.planned_imputation:
+            return self.planned_imputation
+        plan = asked_for(self._evidence.record.protocol, self.name, options)
+        return MultipleImputation.of(self._weighted, plan)
+
+    @cached_property
+    def planned_imputation(self) -> MultipleImputation | None:
+        trial = self._evidence.record.protocol
+        if (plan := trial.analysis.imputation) and self.name in plan.endpoints_in(trial):
+            return MultipleImputation.of(self._weighted, plan.for_endpoint(self.name))
+        return None
+
+    def imputation_to_dict(self) -> dict[str, Any]:
+        found = self.planned_imputation
+        return {"multiple_imputation": found.to_dict()} if found else {}
+
     def confidence_sequence(self, points: int = 20) -> pd.DataFrame:
         """Anytime-valid confidence intervals, as they stood during the trial.
 
@@ -319,6 +355,7 @@ class EndpointAnalysis(PlannedSummaries):
             "horizon": self.horizon,
             "nominal": [row._asdict() for row in self.nominal_rows],
             **self.planned_to_dict(),
+            **self.imputation_to_dict(),
         }
 
 

@@ -1,6 +1,6 @@
 """The result of a final analysis."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
@@ -13,6 +13,7 @@ from adaptrial.analysis.endpoint_analysis import EndpointAnalysis
 from adaptrial.analysis.estimation.diagnostics import Diagnostics
 from adaptrial.analysis.estimation.estimates import Row
 from adaptrial.analysis.estimation.inputs import AnalysisInputs
+from adaptrial.analysis.imputation.result import MultipleImputation
 from adaptrial.analysis.randomization.hypotheses import RandomizationTest
 from adaptrial.analysis.result import TrialResult
 from adaptrial.analysis.sensitivity.tipping_point import TippingSummary
@@ -256,6 +257,33 @@ class FinalAnalysis(TrialResult):
         """
         return self._endpoints.primary.tipping_summary()
 
+    def multiple_imputation(
+        self, assumptions: str | Sequence[str] | None = None, **options: Any
+    ) -> MultipleImputation:
+        """The primary endpoint's contrasts, with its missing values imputed.
+
+        It follows the protocol's `Imputation`, if there is one, apart from what is given here.
+
+        Parameters
+        ----------
+        assumptions : str or sequence of str, optional
+            Any of "missing_at_random", which is the default, "jump_to_reference" and
+            "copy_reference".
+        **options : object
+            Other fields of `Imputation`: `deltas`, `auxiliary`, `reference`, `by_arm` and
+            `imputations`.
+
+        Returns
+        -------
+        MultipleImputation
+        """
+        return self._endpoints.primary.multiple_imputation(assumptions, **options)
+
+    @property
+    def planned_imputations(self) -> dict[str, MultipleImputation]:
+        each = self._endpoints.items()
+        return {name: found for name, own in each if (found := own.planned_imputation)}
+
     def confidence_sequence(self, points: int = 20) -> pd.DataFrame:
         """The primary endpoint's anytime-valid confidence intervals, as the trial went on.
 
@@ -302,6 +330,7 @@ class FinalAnalysis(TrialResult):
                 "randomization_test": test and asdict(test),
                 "policy_value": self.policy_value.to_dict("records"),
                 "seed": self.seed,
+                **self._endpoints.primary.imputation_to_dict(),
                 **self._shared(),
             }
         )

@@ -59,10 +59,9 @@ class Pooled:
         for name, column in participants.described.items():
             if tells_the_arm(column.values, participants.arm):
                 problem = f"{name} follows the arm, so it would unblind. Take it out of the list."
-                is_subgroup = name in protocol.analysis.subgroup_columns
-                raise ProtocolError(
-                    "analysis.subgroups" if is_subgroup else "data.baseline", problem
-                )
+                lists = protocol.analysis.baseline_columns.items()
+                fields = (field for field, names in lists if name in names)
+                raise ProtocolError(next(fields, "data.baseline"), problem)
         time = None
         if schedule.by == "time":
             time = ledger_record.elapsed if ledger_record else elapsed(protocol, participants)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, TypedDict
+from typing import TYPE_CHECKING, Annotated, TypedDict
 
 import typer
 from typer import Argument, Option
@@ -36,6 +36,9 @@ from adaptrial.cli.options import (
 )
 from adaptrial.cli.outputs import Outputs, Unbundled
 from adaptrial.cli.user_model import ModelFile, function_in, load
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class _Keywords(TypedDict):
@@ -197,13 +200,16 @@ def analyze(
     tipping_points: Annotated[
         Path | None, Option(help="Write the grid of assumed missing outcomes here, as CSV.")
     ] = None,
+    multiple_imputation: Annotated[
+        Path | None, Option(help="Write the estimates by multiple imputation here, as CSV.")
+    ] = None,
     checks: Checks,
     options: Analyzing,
     outputs: Outputs,
 ) -> None:
     """Estimate the effects, corrected for adaptation."""
     design, source = load(protocol, options.model), options.source(data)
-    outputs.check([protocol, *data], [tipping_points])
+    outputs.check([protocol, *data], [tipping_points, multiple_imputation])
     with naming(protocol):
         result = at.analyze(
             design,
@@ -213,6 +219,8 @@ def analyze(
             policy=_policy(policy),
             **options.keywords(),
         )
+    if multiple_imputation:
+        outputs.write_table(multiple_imputation, _imputed(result))
     if tipping_points:
         outputs.write_table(tipping_points, result.tipping_points())
     outputs.deliver_analysis(result, checks)
@@ -232,6 +240,16 @@ def reproduce(
     found = at.reproduce(bundle, model=function_in(model, protocol_of(bundle)) if model else None)
     outputs.deliver(found)
     raise typer.Exit(0 if found.ok else 1)
+
+
+def _imputed(result: "at.FinalAnalysis") -> "pd.DataFrame":
+    """The protocol's table, or else the primary endpoint's as missing at random."""
+    import pandas as pd
+
+    found = list(result.planned_imputations.values()) or [result.multiple_imputation()]
+    if omitted := [each.notes[0] for each in found if not each.rows]:
+        raise InputError(f"--multiple-imputation: {omitted[0]}")
+    return pd.concat(each.estimates for each in found)
 
 
 def _policy(text: str | None) -> dict[str, float] | str | None:

@@ -6,6 +6,7 @@ from adaptrial.protocol.arm import Arm
 from adaptrial.protocol.data_map import DataMap
 from adaptrial.protocol.endpoints.endpoint import Endpoint
 from adaptrial.protocol.endpoints.testing import EndpointTest
+from adaptrial.protocol.imputation import Imputation
 from adaptrial.protocol.protocol import Protocol
 from adaptrial.protocol.scenarios.accrual import Accrual
 from adaptrial.protocol.scenarios.scenario import Scenario
@@ -22,6 +23,7 @@ __all__ = [
     "DataMap",
     "Endpoint",
     "EndpointTest",
+    "Imputation",
     "Protocol",
     "Scenario",
     "Schedule",

@@ -8,7 +8,7 @@ from pydantic import Field, PlainValidator
 
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import listing, percent
-from adaptrial.base.spec import Flag, Names, Probability, Spec, one_of, pick, spec
+from adaptrial.base.spec import Flag, Names, Probability, Spec, one_of, pick, spec, table
 from adaptrial.decisions.multiplicity.graph import Graph, read_testing_order
 from adaptrial.estimators import ESTIMATORS, ConcurrentIpw, Estimator, Unadjusted
 from adaptrial.estimators.intervals.boundary import ONE_LOOK, Boundary
@@ -16,6 +16,7 @@ from adaptrial.estimators.intervals.multiplicity import Bonferroni, Sidak
 from adaptrial.models import Outcome
 from adaptrial.models.scales import Scale, in_words
 from adaptrial.protocol.analysis_sets import read_sets
+from adaptrial.protocol.imputation import Imputation
 from adaptrial.protocol.landmarks import read_landmarks
 from adaptrial.protocol.subgroups import Subgroup, read_subgroups
 
@@ -64,6 +65,9 @@ class Analysis(Spec):
         `{"per_protocol": {"PPROTFL": "Y"}}`. They replace the default definitions of
         "intention_to_treat", "modified_intention_to_treat", "per_protocol" and "safety", or add
         other sets. The primary analysis and the rules still read everyone who was randomized.
+    imputation : Imputation, optional
+        Multiple imputation of the missing outcomes, which the final analysis then has as a
+        sensitivity analysis.
 
     Notes
     -----
@@ -106,14 +110,20 @@ class Analysis(Spec):
     subgroups: Annotated[Sequence[Subgroup], PlainValidator(read_subgroups)] | None = None
     landmarks: Annotated[Sequence[float], PlainValidator(read_landmarks)] | None = None
     sets: Annotated[Mapping[str, Mapping[str, Any]], PlainValidator(read_sets)] | None = None
+    imputation: Annotated[Imputation, table(Imputation)] | None = None
 
     @property
     def set_columns(self) -> list[str]:
         return list(dict.fromkeys(name for own in (self.sets or {}).values() for name in own))
 
     @property
-    def subgroup_columns(self) -> list[str]:
-        return [each.column for each in self.subgroups or ()]
+    def baseline_columns(self) -> dict[str, Sequence[str]]:
+        """Those that it names apart from its covariates, by the field that names them."""
+        auxiliary = self.imputation.auxiliary if self.imputation else None
+        return {
+            "analysis.subgroups": [each.column for each in self.subgroups or ()],
+            "analysis.imputation.auxiliary": auxiliary or (),
+        }
 
     @property
     def uses_kenward_roger(self) -> bool:

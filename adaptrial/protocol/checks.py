@@ -5,7 +5,14 @@ from typing import TYPE_CHECKING
 from adaptrial.base.errors import Problems, ProtocolError
 from adaptrial.decisions import Resize, Superiority
 from adaptrial.decisions.checks import check as check_rules
-from adaptrial.protocol import allocating, combination, incompatibilities, landmarks, limits
+from adaptrial.protocol import (
+    allocating,
+    combination,
+    imputation,
+    incompatibilities,
+    landmarks,
+    limits,
+)
 from adaptrial.protocol.endpoints import composites, visits
 from adaptrial.protocol.endpoints import views as endpoint_views
 from adaptrial.protocol.multiplicity import checks as multiplicity_checks
@@ -49,6 +56,7 @@ def check(protocol: "Protocol") -> None:
         problems.passes("", multiplicity_checks.check, protocol)
     if is_compatible and has_model and has_endpoints:
         problems.passes("analysis.landmarks", landmarks.check, protocol)
+        problems.passes("analysis.imputation", imputation.check, protocol)
         problems.passes("", lambda: protocol.column_names)
         for name, scenario in protocol.scenarios.items():
             problems.passes(f"scenarios.{name}", protocol.truths, scenario)

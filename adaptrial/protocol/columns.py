@@ -29,7 +29,7 @@ def names_in_files(protocol: "Protocol") -> Mapping[str, str]:
     mapped = {key(name) for role, name in (data.columns or {}).items() if role in taken}
     if twice := [name for name in data.baseline or () if key(name) in mapped]:
         raise ProtocolError("data.baseline", f"{twice[0]!r} is no baseline column. Remove it.")
-    inside("analysis.subgroups", _check_subgroups, protocol, {*map(key, taken), *mapped})
+    _check_analysis_columns(protocol, {*map(key, taken), *mapped})
     _check_spelled_as_covariates(protocol)
     others = [*covariates, *protocol.described]
     structure = protocol.model.structure
@@ -69,14 +69,16 @@ def _check_spelled_as_covariates(protocol: "Protocol") -> None:
             raise ProtocolError("data.baseline", problem)
 
 
-def _check_subgroups(protocol: "Protocol", taken: set[str]) -> None:
+def _check_analysis_columns(protocol: "Protocol", taken: set[str]) -> None:
     others = {key(name): name for name in (*protocol.covariates, *(protocol.data.baseline or ()))}
     taken = taken | {"withdrawn", *map(key, _later_columns(protocol))}
-    for name in protocol.analysis.subgroup_columns:
-        if key(name) in taken or name.startswith("propensity_"):
-            raise ProtocolError("", f"{name!r} is no baseline column. Remove it.")
-        if (spelled := others.get(key(name), name)) != name:
-            raise ProtocolError("", f"{name!r} is spelled {spelled!r} elsewhere. Write that.")
+    for field, names in protocol.analysis.baseline_columns.items():
+        for name in names:
+            if key(name) in taken or name.startswith("propensity_"):
+                raise ProtocolError(field, f"{name!r} is no baseline column. Remove it.")
+            if (spelled := others.setdefault(key(name), name)) != name:
+                problem = f"{name!r} is spelled {spelled!r} elsewhere. Write that."
+                raise ProtocolError(field, problem)
 
 
 def _set_columns(protocol: "Protocol", taken: set[str]) -> list[str]:

@@ -231,6 +231,7 @@ ANY_VISITS = Feature(
 LATE_ARMS = _option("late-opening arms", "arms.*.opens_at", is_plural=True)
 MATCHED_CONTROL = _option("a control that matches the leading arm", "arms.*.share", "match")
 SMART = Feature("a SMART", "stages", lambda p: p.stages)
+IMPUTATION = _option("multiple imputation", "analysis.imputation")
 
 # Endpoints
 

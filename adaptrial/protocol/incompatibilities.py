@@ -512,6 +512,9 @@ _SMART = [
     *unsupported(
         f.SMART, [f.BLOCKS, f.ADAPTIVE_STRATA, f.MAX_STEP], "each stage has its own allocation"
     ),
+    *unsupported(
+        f.IMPUTATION, [f.SMART], "the later stages are not imputed", "Use the tipping points."
+    ),
 ]
 
 AS_SECONDARY = 'Use role = "secondary": rules and the allocation can still read it.'

@@ -11,6 +11,7 @@ from adaptrial.protocol import (
     baseline,
     error_rates,
     features,
+    imputation,
     landmarks,
     limits,
     subgroups,
@@ -50,6 +51,7 @@ def paragraphs(protocol: "Protocol") -> list[str]:
             *analysis_sets.describe(protocol.analysis.sets),
             *subgroups.describe(protocol.analysis.subgroups),
             *landmarks.describe(protocol),
+            *imputation.describe(protocol),
         ],
     ]
     return [" ".join(filter(None, sentences)) for sentences in parts]

@@ -258,6 +258,20 @@ def subgroups() -> Iterator[Pair]:
     yield Pair("The test of interaction", found.interactions["statistic"][0], expected, 0.01)
 
 
+@check("the binomial variance of the known outcomes", "multiple imputation")
+def multiple_imputation() -> Iterator[Pair]:
+    """With no predictor, imputation adds nothing to what the known outcomes say."""
+    data = counts(A=(120, 400), B=(240, 400)).sample(frac=1, random_state=1)
+    data = pd.concat([pd.DataFrame({"arm": ["A", "B"] * 200}), data])
+    result = at.analyze(design([1200]), data, methods="primary")
+    found = result.multiple_imputation(["missing_at_random", "copy_reference"], imputations=1000)
+    _, at_random, copied = found.rows
+    yield Pair("The difference, as missing at random", at_random.estimate, 0.3, 0.003)
+    yield Pair("Its standard error", at_random.standard_error, np.sqrt(0.45 / 400), 0.001)
+    yield Pair("The fraction of missing information", at_random.missing_information, 1 / 3, 0.04)
+    yield Pair("The difference, copying the reference", copied.estimate, 0.2, 0.003)
+
+
 @check("Kaplan and Meier's curve, by statsmodels", "medians and landmark rates")
 def medians_and_landmark_rates() -> Iterator[Pair]:
     from statsmodels.duration.api import SurvfuncRight

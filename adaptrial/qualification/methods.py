@@ -47,6 +47,7 @@ METHODS = {
         "covariate adjustment",
     ],
     "analysis-sets.md": ["analysis sets and adverse events"],
+    "missing-data.md": ["multiple imputation"],
     "subgroups.md": ["subgroups"],
     "repeated-measures.md": ["mixed model for repeated measures"],
     "workbench.md": ["calibrate", "size", "compare", "stress", "exact"],

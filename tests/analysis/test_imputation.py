@@ -72,7 +72,9 @@ def test_departures_move_each_family_the_right_way(family):
     )
     sign = -1 if family == "survival" else 1
     unimputed, at_random, shifted, copied, both = sign * found.estimates["estimate"]
-    assert unimputed < at_random and both < shifted < at_random and both < copied < at_random
+    assert unimputed < at_random
+    assert both < shifted < at_random
+    assert both < copied < at_random
 
 
 @settings(max_examples=10, derandomize=True, deadline=None)
@@ -169,10 +171,12 @@ def test_a_large_gamma_is_an_event_on_leaving():
 def test_an_arm_with_no_event_imputes_few():
     data = trial("binary").assign(outcome=lambda d: d["outcome"] * (d["arm"] == "A"))
     risk = imputed(design("binary", 300), data.assign(outcome=data["outcome"] * 0)).rows[1]
-    assert abs(risk.estimate) < 0.01 and risk.lower < 0 < risk.upper
+    assert abs(risk.estimate) < 0.01
+    assert risk.lower < 0 < risk.upper
     analysis = {"scale": "odds_ratio", "imputation": {}}
     odds = imputed(design("binary", 300, analysis=analysis), data).rows[1]
-    assert np.isnan(odds.estimate) and "no finite estimate" in odds.note
+    assert np.isnan(odds.estimate)
+    assert "no finite estimate" in odds.note
 
 
 def test_what_the_data_do_not_allow_stops_nothing_else():

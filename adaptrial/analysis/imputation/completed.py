@@ -114,7 +114,8 @@ class CompletedData:
     def _with(self, values: Sequence[Floats]) -> ParticipantGroups:
         """Each participant keeps the allocation probabilities that they had."""
         groups, imputer, each = self._groups, self.imputer, np.zeros(len(values[-1]), int)
-        assert groups.assigned is not None and groups.allocation.probabilities is not None
+        assert groups.assigned is not None
+        assert groups.allocation.probabilities is not None
         filled = {
             series.name: replace(
                 series.rows.take(each),

@@ -32,7 +32,9 @@ class Regression(NamedTuple):
     own: Floats  # (draws, the family's own parameters)
 
     @classmethod
-    def fit(cls, rng: np.random.Generator, outcome: Outcome, rows: Rows, draws: int) -> "Regression":
+    def fit(
+        cls, rng: np.random.Generator, outcome: Outcome, rows: Rows, draws: int
+    ) -> "Regression":
         columns = np.full((rows.trials, 1), float(len(rows.variables)))
         likelihood = outcome.likelihood(rows, columns)
         design = np.concatenate([indicators(rows.arm, rows.arms), rows.covariates], axis=1)

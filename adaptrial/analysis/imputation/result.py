@@ -88,7 +88,8 @@ class MultipleImputation(Result):
     ...     outcome=at.Normal(better="higher"),
     ...     schedule=at.Schedule([120]),
     ... )
-    >>> data = pd.DataFrame({"arm": ["placebo", "drug"] * 60, "outcome": [1, None, 0, 4, 2, 2] * 20})
+    >>> outcomes = [1, None, 0, 4, 2, 2] * 20
+    >>> data = pd.DataFrame({"arm": ["placebo", "drug"] * 60, "outcome": outcomes})
     >>> found = at.analyze(protocol, data).multiple_imputation(deltas=[{"drug": -3}])
     >>> found.estimates["estimate"].round(1).tolist()
     [2.0, 2.0, 1.0]
@@ -187,7 +188,9 @@ def _pooled(completed: CompletedData, rows: list[Estimate], found: Analyses) -> 
     estimates, variances, df = np.where(is_finite[:, None], found, np.nan)
     pooled = pool(estimates, variances, df.mean(axis=1))
     center, error, df = (part[:, None] for part in pooled[:3])
-    fit = WaldFit(center, error, contrast_bounds(measure.bounds, protocol.scale), protocol.scale, df)
+    fit = WaldFit(
+        center, error, contrast_bounds(measure.bounds, protocol.scale), protocol.scale, df
+    )
     figures = np.c_[*fit.summarize(1 - protocol.analysis.level), fit.p_value(), *pooled[1:]]
     why = NOT_FINITE + ("; a difference may have them" if is_ratio(protocol.scale) else "")
     return [

@@ -8,6 +8,7 @@ import numpy as np
 
 from adaptrial.analysis.disposition.printing import set_elements
 from adaptrial.analysis.estimation.estimates import NEEDS_EVERY_ARM, NO_OUTCOME, Row
+from adaptrial.analysis.imputation.printing import planned_imputation_elements
 from adaptrial.analysis.sensitivity.borrowing import borrowing_table
 from adaptrial.analysis.summaries.observed import Observed
 from adaptrial.base.document import Heading, Printed, Table
@@ -75,6 +76,7 @@ def elements(result: "FinalAnalysis") -> Iterator[Printed]:
     yield from result.disposition_elements()
     if result.has_dispositions:
         yield from set_elements(result.set_rows)
+    yield from planned_imputation_elements(result.protocol, result.planned_imputations)
     if result.policy_rows:
         yield from _estimates(result.policy_rows, "Value of")
     if test := result.randomization_test:

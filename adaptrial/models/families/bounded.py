@@ -193,6 +193,10 @@ class Bounded(ProportionOutcome):
             )
         return Scores(rows.count, total, dispersion)
 
+    @property
+    def for_imputation(self) -> "Bounded":
+        return Bounded(better=self.better, range=self.range)
+
     def likelihood(self, rows: Rows, columns: Floats) -> Logistic:
         if not self.estimates_dispersion:
             return Logistic(self, rows)

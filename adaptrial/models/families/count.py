@@ -191,6 +191,10 @@ class Count(RateOutcome):
     def is_valid(self, values: Floats) -> Mask:
         return (values >= 0) & (values <= MOST_EVENTS) & (values == np.rint(values))
 
+    @property
+    def for_imputation(self) -> "Count":
+        return Count(better=self.better)
+
     def likelihood(self, rows: Rows, columns: Floats) -> Poisson:
         return NegativeBinomial(self, rows, columns) if self.nuisance else Poisson(self, rows)
 

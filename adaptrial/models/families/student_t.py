@@ -121,6 +121,10 @@ class StudentT(Normal):
     def is_conjugate(self, prior: Prior) -> bool:
         return False
 
+    @property
+    def for_imputation(self) -> Normal:
+        return Normal(better=self.better)
+
     def likelihood(self, rows: Rows, columns: Floats) -> StudentLikelihood:
         return StudentLikelihood(self, rows, columns)
 

@@ -403,6 +403,10 @@ class TimeToEvent(RateOutcome):
     def simplest(self) -> "TimeToEvent":
         return TimeToEvent(better=self.better, model="exponential", horizon=1.0)
 
+    @property
+    def for_imputation(self) -> "TimeToEvent":
+        return TimeToEvent(better=self.better, model="piecewise", horizon=1.0)
+
     def likelihood(self, rows: Rows, columns: Floats) -> hazards.Exponential:
         return _LIKELIHOODS[self.model](self, rows)
 

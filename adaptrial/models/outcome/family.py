@@ -208,6 +208,11 @@ class Outcome(ModelSettings, EndpointSettings, OutcomeCoding, ConjugateAnalysis)
         """A conjugate model that ranks the arms much faster than this one, if it has one."""
         return None
 
+    @property
+    def for_imputation(self) -> "Outcome":
+        """With a model whose draws vary as real outcomes do, whichever the protocol fits."""
+        return self
+
     # Estimation
 
     @property

@@ -78,7 +78,7 @@ def _baseline_lists(protocol: "Protocol") -> Iterator[tuple[str, Sequence[str] |
     yield "analysis.covariates", protocol.analysis.covariates
     yield "allocation.strata", protocol.allocation.strata
     yield "data.baseline", list(protocol.data.baseline or ())
-    yield "analysis.subgroups", protocol.analysis.subgroup_columns
+    yield from protocol.analysis.baseline_columns.items()
 
 
 def further_names(protocol: "Protocol", others: Mapping[str, str]) -> dict[str, str]:

@@ -38,6 +38,7 @@ from adaptrial.reporting.parts import (
     estimates,
     final_endpoints,
     flow_diagram,
+    imputation,
     participants,
     plan,
     subgroups,
@@ -221,6 +222,7 @@ def _diagnostics(document: Document, result: FinalAnalysis, effect: float | None
             lead="Time trend.",
         )
     _missing(document, result)
+    imputation.write(document, result)
     diagnostics.model(document, result, effect)
 
 
