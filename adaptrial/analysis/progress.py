@@ -59,7 +59,7 @@ class Pooled:
         for name, column in participants.described.items():
             if tells_the_arm(column.values, participants.arm):
                 problem = f"{name} follows the arm, so it would unblind. Take it out of the list."
-                lists = protocol.analysis.baseline_columns.items()
+                lists = protocol.analysis.baseline_lists.items()
                 fields = (field for field, names in lists if name in names)
                 raise ProtocolError(next(fields, "data.baseline"), problem)
         time = None

@@ -143,7 +143,7 @@ def _table(protocol: Protocol, data: Data) -> tuple[Table, Integers | None]:
     needed = ["arm", *OutcomeReader.of(table, protocol).needed_columns(), *protocol.covariates]
     optional = {*own_columns(protocol), *([] if batches is None else ["participant"])}
     needed += [role for role in mapped if role not in optional]
-    needed += protocol.analysis.subgroup_columns
+    needed += protocol.analysis.baseline_columns
     if is_timed(protocol) or ("ended" in mapped and not is_covariate(protocol, "ended")):
         needed.append("enrolled")
     needed += [variable.name for variable in protocol.model.structure.later_variables]

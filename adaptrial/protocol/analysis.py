@@ -117,8 +117,13 @@ class Analysis(Spec):
         return list(dict.fromkeys(name for own in (self.sets or {}).values() for name in own))
 
     @property
-    def baseline_columns(self) -> dict[str, Sequence[str]]:
-        """Those that it names apart from its covariates, by the field that names them."""
+    def baseline_columns(self) -> list[str]:
+        """Those that it names apart from its covariates."""
+        return [name for names in self.baseline_lists.values() for name in names]
+
+    @property
+    def baseline_lists(self) -> dict[str, Sequence[str]]:
+        """The same, by the field that names them."""
         auxiliary = self.imputation.auxiliary if self.imputation else None
         return {
             "analysis.subgroups": [each.column for each in self.subgroups or ()],

@@ -72,7 +72,7 @@ def _check_spelled_as_covariates(protocol: "Protocol") -> None:
 def _check_analysis_columns(protocol: "Protocol", taken: set[str]) -> None:
     others = {key(name): name for name in (*protocol.covariates, *(protocol.data.baseline or ()))}
     taken = taken | {"withdrawn", *map(key, _later_columns(protocol))}
-    for field, names in protocol.analysis.baseline_columns.items():
+    for field, names in protocol.analysis.baseline_lists.items():
         for name in names:
             if key(name) in taken or name.startswith("propensity_"):
                 raise ProtocolError(field, f"{name!r} is no baseline column. Remove it.")

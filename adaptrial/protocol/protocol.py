@@ -578,8 +578,7 @@ class Protocol(Spec):
     @property
     def described(self) -> Sequence[str]:
         """The baseline columns that are no covariates. The data need not have them."""
-        named = self.data.baseline or (), *self.analysis.baseline_columns.values()
-        listed = dict.fromkeys(name for names in named for name in names)
+        listed = dict.fromkeys([*(self.data.baseline or ()), *self.analysis.baseline_columns])
         return tuple(name for name in listed if name not in self.covariates)
 
     @property

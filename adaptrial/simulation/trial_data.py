@@ -33,7 +33,7 @@ def trial_data_of(batch: TrialBatch, trial: int) -> pd.DataFrame:
         **others,
         **{propensity_column(name): values for name, values in logged},
     }
-    columns |= {name: np.nan for name in protocol.analysis.subgroup_columns if name not in columns}
+    columns |= {name: np.nan for name in protocol.analysis.baseline_columns if name not in columns}
     return as_in_file(pd.DataFrame(columns), protocol)
 
 

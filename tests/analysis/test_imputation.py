@@ -180,7 +180,7 @@ def test_an_arm_with_no_event_imputes_few():
 
 
 def test_what_the_data_do_not_allow_stops_nothing_else():
-    result = at.analyze(design("normal", 300), trial("normal").drop(columns="x"), methods="primary")
+    result = at.analyze(design("normal", 300), trial("normal").assign(x=np.nan), methods="primary")
     assert "no values of the auxiliary column x" in str(result).replace("\n", " ")
     assert result.to_dict()["multiple_imputation"]["estimates"] == []
     few = pd.DataFrame({"arm": ["A", "B"] * 3, "x": range(6), "outcome": [1, None, 2, 3, 5, 4]})

@@ -78,7 +78,7 @@ def _baseline_lists(protocol: "Protocol") -> Iterator[tuple[str, Sequence[str] |
     yield "analysis.covariates", protocol.analysis.covariates
     yield "allocation.strata", protocol.allocation.strata
     yield "data.baseline", list(protocol.data.baseline or ())
-    yield from protocol.analysis.baseline_columns.items()
+    yield from protocol.analysis.baseline_lists.items()
 
 
 def further_names(protocol: "Protocol", others: Mapping[str, str]) -> dict[str, str]:
