@@ -42,6 +42,7 @@ FLAGS, TIMES = [1, 0, 0, 1, 1, 0], [3.5, 1, 4, 1, 5, 9]
         (frame(died=FLAGS).assign(group=["A", "B"] * 3), "arms.control"),
         (frame(died=FLAGS).assign(group=["X + placebo", "X + Y"] * 3), "arms.control"),
         (frame(died=FLAGS).assign(group=["placebo", "sham", "Y"] * 2), "arms.control"),
+        (pd.DataFrame({"arm": ["Placebo", "Drug"] * 9 + ["Drg"], "outcome": 1.5}), "arms.name"),
         (frame(died=FLAGS, relapsed=FLAGS[::-1]), "data.columns.outcome"),
         (frame(outcome=[0, 1, 2, 3, 4, 9]), "outcome.type"),
         (frame(outcome=FLAGS, days=TIMES), "outcome.type"),
@@ -80,6 +81,7 @@ def test_the_draft_is_the_same_whoever_had_the_outcomes():
     assert len({at.draft_protocol(frame(pain=each)).text for each in outcomes}) == 1
 
 
+@pytest.mark.end_to_end
 def test_adam_reads_as_under_the_manuals_protocol():
     expected = read_participants(at.Protocol.load(EXAMPLES / "adam.toml"), ADAM)
     found = read(ADAM[::-1], parameter="os", better="longer")
@@ -95,6 +97,7 @@ def test_adam_reads_as_under_the_manuals_protocol():
     np.testing.assert_equal(pain.outcome, expected.further["pain"].outcome)
 
 
+@pytest.mark.end_to_end
 def test_a_further_parameter_works_once_its_comments_are_removed():
     text = at.draft_protocol(ADAM[:2], outcome="OS", better="longer").text
     settled, _, further = text.partition("its lines.\n")
@@ -178,6 +181,7 @@ def test_names_from_a_file_cannot_add_fields():
     assert "schedule" not in tomllib.loads(draft.text)
 
 
+@pytest.mark.end_to_end
 def test_the_command_line(run, tmp_path):
     status, output, _ = run("init", "--from", *ADAM, "--parameter", "OS")
     assert status == 0

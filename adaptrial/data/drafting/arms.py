@@ -4,9 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from adaptrial.base.codes import Codebook, identity
 from adaptrial.base.errors import InputError
-from adaptrial.base.prose import key, listing, suggestion
+from adaptrial.base.prose import counted, key, listing, suggestion
 from adaptrial.data.drafting.choices import Stated
 from adaptrial.data.drafting.entries import STATED, Entry, Open
 from adaptrial.data.drafting.files import (
@@ -14,6 +16,7 @@ from adaptrial.data.drafting.files import (
     STANDARD_ARMS,
     codes_in,
     columns_of,
+    has_repeats,
     holder,
     named_like,
 )
@@ -21,6 +24,7 @@ from adaptrial.data.joining.file import File, shown
 from adaptrial.data.joining.standards import NOT_RANDOMIZED
 from adaptrial.protocol.arm import MOST_ARMS
 
+MOST_SLIPS, FAR_MORE = 2, 4  # so few, beside an arm that is so many times as large, may be mistyped
 _CONTROL = re.compile(
     r"(?:matching )?(?:placebo|pbo|control|cont|ctrl|sham|vehicle|usual care|soc|obs|observation"
     r"|standard(?: of)? care|no treatment)(?: arm| group)?"
@@ -71,8 +75,14 @@ def arm_entries(arms: Arms, stated: Stated) -> Iterator[Entry]:
     if not all(names) or len(set(map(key, names))) < len(names):
         names = arms.codes
     control, why = _control(arms.codes, names, stated)
+    sizes = dict(zip(names, _sizes(arms.file, arms.column, arms.codes), strict=True))
     for number, name in enumerate(sorted(names, key=lambda name: name != control)):
-        yield Entry(f"arms.{number}", "name", name, f"a value of {arms.column}")
+        size = counted(sizes[name], "participant")
+        if sizes[name] <= MOST_SLIPS and max(sizes.values()) > FAR_MORE * sizes[name]:
+            question = f"whether {name!r}, with {size}, is an arm or a slip to correct in the data"
+            yield Entry(f"arms.{number}", "name", Open(question))
+        else:
+            yield Entry(f"arms.{number}", "name", name, f"{arms.column} has it for {size}")
         if name == control:
             yield Entry(f"arms.{number}", "control", True, why)
         elif number == 0 and control is None and stated.control is not False:
@@ -82,6 +92,11 @@ def arm_entries(arms: Arms, stated: Stated) -> Iterator[Entry]:
             )
             yield Entry("arms.0", "control", Open(question), "--control or --no-control")
     yield from _probabilities(arms.file, arms.column)
+
+
+def _sizes(file: File, column: str, codes: list[str]) -> list[int]:
+    people = file.person if has_repeats(file) else np.arange(len(file))
+    return [len(np.unique(people[file.meets(column, [code])])) for code in codes]
 
 
 def _control(codes: list[str], names: list[str], stated: Stated) -> tuple[str | None, str]:

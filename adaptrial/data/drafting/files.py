@@ -27,7 +27,10 @@ ARM_WORDS = re.compile(
     r"(?:(?:treatment|trt|study|rand[a-z]*|assigned|allocated)[ _]?)?"
     r"(?:arms?|group|trt|treat|treatment|rx|allocation|assignment|variant)"
 )
-PARTICIPANTS = (*standards.IDENTIFIERS, "participant", *IDENTIFIERS, "pid", "pidnum", "patid")
+PARTICIPANTS = (
+    *(*standards.IDENTIFIERS, "participant", *IDENTIFIERS, "pid", "pidnum", "patid"),
+    *(name.replace("_", " ") for name in IDENTIFIERS),
+)
 ENOUGH_COLUMNS = 20  # to tell a row of labels
 _OUTCOMES = ("outcome", "aval", "event", "time")
 

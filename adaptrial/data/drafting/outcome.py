@@ -99,7 +99,7 @@ class OutcomeDraft:
         return self._family_of_values()
 
     def _family_of_values(self) -> tuple[str | Open, str]:
-        codes, numbers = self._codes, self._numbers[~np.isnan(self._numbers)]
+        codes, numbers = self._codes, self._numbers[np.isfinite(self._numbers)]
         if len(codes) <= 2:
             timed = [n for n in named_like(self.records.file, _TIME) if n != self.records.column]
             if timed:
@@ -211,7 +211,7 @@ class OutcomeDraft:
 
     def _levels(self) -> Entry:
         numbers = self._numbers
-        if len(numbers) and not np.isnan(numbers).any():
+        if len(numbers) and np.isfinite(numbers).all():
             levels = [int(each) if each % 1 == 0 else each for each in sorted(numbers.tolist())]
             return Entry("outcome", "levels", levels, "those in the data; add any that nobody had")
         question = f"the order of {shown(sorted(self._codes))}, as a list from lowest to highest"
