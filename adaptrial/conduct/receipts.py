@@ -199,7 +199,7 @@ class Status(_Plain):
         return [
             Heading(self.protocol),
             f"Randomized: {self.randomized:,}. With data: {self.outcomes:,}. Outcomes awaited: "
-            f"{self.awaited:,}. Withdrawn: {self.withdrawn:,}. {events}{self.schedule}",
+            f"{self.awaited:,}. Withdrawn or lost: {self.withdrawn:,}. {events}{self.schedule}",
             *([" ".join(dispositions)] if dispositions else []),
             *([Table(["Further endpoint", "With data", "Awaited"], rows)] if rows else []),
             f"Protocol version {self.version}, {self.fingerprint[:12]}. Entries: {self.entries:,}.",

@@ -80,6 +80,14 @@ def deviations(people):
     return rows
 
 
+def screening(people):
+    """A count for each week and reason."""
+    weeks = people.resample("W", on="rand_date").size().rename_axis("date").reset_index(name="n")
+    shares = {"Not in shock": 0.9, "No consent": 0.3, "Expected to die within a day": 0.15}
+    rows = weeks.merge(pd.DataFrame({"reason": list(shares)}), how="cross")
+    return rows.assign(excluded=rng.poisson(rows.pop("n") * rows.reason.map(shares)))
+
+
 def entered_by(people, today, are_queries_answered):
     """Glasgow takes a month to enter an outcome, unless it is asked to."""
     people = people[people.rand_date <= today].copy()
@@ -96,9 +104,4 @@ if __name__ == "__main__":
     known.to_csv("patients.csv", index=False)
     adverse_events(everyone).query("onset <= @today").to_csv("ae.csv", index=False)
     deviations(everyone).query("date <= @today").to_csv("deviations.csv", index=False)
-    excluded = {"Not in shock": 0.9, "No consent": 0.3, "Expected to die within a day": 0.15}
-    counts = {
-        "reason": list(excluded),
-        "excluded": [int(x * len(known)) for x in excluded.values()],
-    }
-    pd.DataFrame(counts).to_csv("screening.csv", index=False)
+    screening(everyone).query("date <= @today").to_csv("screening.csv", index=False)

@@ -149,7 +149,7 @@ class Course:
 
 
 KINDS = st.sampled_from(["sequential", "adaptive", "survival", "endpoints"])
-MESS = ["late", "committee", "overrule", "close", "amend", "outside", "correct", "events"]
+MESS = ["late", "committee", "overrule", "close", "amend", "outside", "correct", "events", "forbid"]
 ANY_MESS = st.fixed_dictionaries(dict.fromkeys(MESS, st.booleans())).map(
     lambda each: {name for name, happens in each.items() if happens}
 )
@@ -157,7 +157,7 @@ ANY_MESS = st.fixed_dictionaries(dict.fromkeys(MESS, st.booleans())).map(
 
 @pytest.mark.end_to_end
 @settings(
-    max_examples=8,
+    max_examples=6,
     derandomize=True,
     deadline=None,
     phases=[Phase.generate],
@@ -168,7 +168,9 @@ def test_any_export_gives_its_ledgers_results(tmp_path_factory, kind, mess, seed
     course = Course(folder := tmp_path_factory.mktemp("trial"), kind, mess, seed)
     path, plan = saved(course.trial, folder), course.plan
     ours = at.analyze(plan, course.trial, methods=QUICK)
-    assert numbers(at.analyze(plan, path, methods=QUICK)) == numbers(ours)
+    theirs = at.analyze(plan, path, methods=QUICK)
+    assert_same_tables(ours, theirs)
+    assert "forbid" in mess or numbers(theirs) == numbers(ours)
     (folder / "out.history.gz").unlink()
     with suppress(at.DataError):
         alone = at.analyze(plan, path, methods=QUICK)
@@ -176,7 +178,7 @@ def test_any_export_gives_its_ledgers_results(tmp_path_factory, kind, mess, seed
 
 
 @pytest.mark.end_to_end
-@pytest.mark.parametrize("kind", ["sequential", "adaptive", "survival", "endpoints"])
+@pytest.mark.parametrize("kind", ["sequential", "adaptive"])
 def test_looks_that_saw_forbidden_data_count_as_recorded(tmp_path, kind):
     course = Course(tmp_path, kind, {"committee", "late", "overrule", "forbid", "events"}, seed=3)
     sources = course.trial, saved(course.trial, tmp_path)

@@ -395,7 +395,7 @@ class LedgerReplayer:
             )
         if counts.withdrawn:
             yield (
-                f"Withdrawn: {counted(counts.withdrawn, 'participant')}. Their recorded "
+                f"Withdrawn or lost: {counted(counts.withdrawn, 'participant')}. Their recorded "
                 "outcomes count."
             )
         yield from dispositions.remarks(self.ledger.participants.values())

@@ -157,6 +157,7 @@ class Overrule(Command[None]):
             replayer.steps[-1], replayer.is_redesigned = step, True
         elif self._only_declines_loose_rules(earlier, now, replayer):
             replayer.is_redesigned = True
+            return f"{listing(parts)}, as its non-binding rule allows"
         elif self.stop or self._undoes_look:
             replayer.is_off_plan = True
         else:

@@ -26,7 +26,7 @@ def flow_diagram(document: Document, result: TrialResult) -> None:
 
     def boxes(row: Any) -> list[str]:
         lacking = f"No {follow_up.record}: {row.missing:,}"
-        withdrawn = "" if np.isnan(row.withdrawn) else f"\nWithdrew: {row.withdrawn:,}"
+        withdrawn = "" if np.isnan(row.withdrawn) else f"\nWithdrew or lost: {row.withdrawn:,}"
         closed = "\nClosed for harm" if row.status == "harmful" else ""
         return [
             f"{row.arm}\nAllocated: {row.randomized:,}{closed}",
@@ -53,7 +53,7 @@ def by_arm(document: Document, result: TrialResult) -> None:
         "Missing" if result.conduct.has_ended else "Pending or lost": lambda row: _part(
             row.missing, row.missing / (row.randomized or 1)
         ),
-        "Withdrew": of("withdrawn", whole) if result.conduct.is_from_ledger else None,
+        "Withdrew or lost": of("withdrawn", whole) if result.conduct.is_from_ledger else None,
         "Events": of("total_outcome", whole) if has_events else None,
         "First enrolled": of("first_enrolled") if is_dated else None,
         "Last enrolled": of("last_enrolled") if is_dated else None,
@@ -76,7 +76,7 @@ def baseline(document: Document, result: TrialResult) -> None:
         document.text("No baseline column is named. List any in the protocol's [data] baseline.")
     if len(summary.stages) == 1:
         return
-    note = "A stage runs from one look to a later one, and is named by its participants' numbers."
+    note = "A stage ends as a look takes effect, and is named by its participants' numbers."
     if summary.characteristics:
         caption = "Baseline characteristics, by stage."
         describe(document, "baseline_by_stage", caption, summary.baseline_by_stage)
