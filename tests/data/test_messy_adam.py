@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 import adaptrial as at
+from adaptrial.reporting.figures import flow
 
 ADAM = """
 arms = [{ name = "Placebo", control = true }, { name = "Drug" }]
@@ -64,6 +65,24 @@ def test_an_event_that_is_not_coded_or_graded_has_its_other_columns(adsl, adae):
     assert "Read from AETERM, as AEDECOD is empty: 1 row." in result.notes
     verbatim = analyzed([adsl, adae.drop(columns="AEDECOD")])
     assert set(participants_with(verbatim, "term", "term")) == set(adae["AETERM"])
+
+
+def test_a_word_processors_apostrophe_makes_no_second_term(adsl, adae):
+    terms = ["Bell's palsy", "Bell\N{RIGHT SINGLE QUOTATION MARK}s palsy", "Bell's palsy"]
+    result = analyzed([adsl, adae.assign(AEDECOD=terms)])
+    assert participants_with(result, "term", "term") == {"Bell's palsy": 3}
+
+
+@pytest.mark.end_to_end
+def test_the_diagram_lists_the_same_reasons_for_every_arm(adsl, monkeypatch):
+    """Or one arm's deaths would be shown, and another's lie among the other reasons."""
+    placebo, drug = [*"aabbccxx", "Death", "e"], [*"aaaabbbb", "Death", "c"]
+    reasons = [reason for pair in zip(placebo, drug, strict=True) for reason in pair]
+    result = analyzed(adsl.assign(discontinued="yes", discontinued_reason=reasons))
+    boxes = []
+    monkeypatch.setattr(flow, "_box", lambda axes, text, *place: boxes.append(text))
+    result.report().render(".html")
+    assert "\n".join(boxes).count("• Death: 1") == 2
 
 
 @pytest.mark.parametrize("date", ["2024-02", "2024", "2024---15", "UN-FEB-2024"])

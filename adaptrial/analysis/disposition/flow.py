@@ -193,8 +193,9 @@ def _counts(
 
 
 def common_spellings(texts: Iterable[str | None]) -> dict[str | None, str | None]:
-    """Those that differ only in case or spacing are one, and take the most frequent form."""
+    """Those that differ only in case, spacing or apostrophes are one, in the commonest form."""
     counts, forms = Counter(filter(None, texts)), dict[str, str]()
+    keys = {text: key(text).replace("\N{RIGHT SINGLE QUOTATION MARK}", "'") for text in counts}
     for text in sorted(counts, key=lambda text: (-counts[text], text)):
-        forms.setdefault(key(text), text)
-    return {None: None, "": None, **{text: forms[key(text)] for text in counts}}
+        forms.setdefault(keys[text], text)
+    return {None: None, "": None, **{text: forms[keys[text]] for text in counts}}
