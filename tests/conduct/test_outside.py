@@ -192,8 +192,7 @@ def test_an_outdated_list_keeps_its_own_probabilities(tmp_path, numbers):
         vendor.assign(day(number), "north")
     found = mismatches(trial, export := vendor.export(numbers=numbers))
     assert [n for n, kind in found if kind == "outdated version"] == [f"V{n}" for n in range(7, 13)]
-    on_c = [each["participant"] for each in vendor.rows[6:] if each["arm"] == "C"]
-    assert [name for name, kind in found if kind != "outdated version"] == on_c
+    assert len(found) == 6
     trial.import_assignments(export, reason="the upload was late")
     assert list(trial.export()[0].propensity_A) == [each["propensity_A"] for each in vendor.rows]
 
@@ -324,8 +323,7 @@ def test_the_result_at_the_decision_is_that_of_those_whom_it_saw(tmp_path):
     trial.look()
     assert "Stop randomization" in trial.status().schedule
     then = at.analyze(plan, trial, methods="sample_mean")
-    assert mismatches(trial, rows) == [("V1", "after the end")]
-    trial.import_assignments(rows, reason="found late"), trial.record(rows)
+    trial.import_assignments(rows), trial.record(rows)
     now = at.analyze(plan, trial, methods="sample_mean")
     assert list(now.estimates_at_decision().estimate) == pytest.approx(
         list(then.estimates.estimate)
@@ -350,6 +348,51 @@ def test_a_committee_that_goes_on_needs_no_new_list_whatever_was_recommended(tmp
     assert list(trial.export()[0].participant) == list(rows.participant)
     assert at.analyze(trial.protocol, trial, methods="concurrent_ipw").rows
     assert trial.verify(key=True).ok
+
+
+def after_a_meeting(folder, plan, count):
+    """The ledger has a recommendation on the first 40 of those whom the vendor has assigned."""
+    folder.mkdir()
+    trial, vendor = appointed(folder, plan), Vendor()
+    vendor.load(*issued(trial, day(0)))
+    for number in range(count):
+        own = vendor.assign(day(number))
+        own.update(outcome=int((own["arm"] == "B") != (number % 9 == 0)), observed=day(number))
+    rows = pd.DataFrame(vendor.rows)
+    trial.import_assignments(rows[:40]), trial.record(rows[:40])
+    trial.look(as_of=day(9)), trial.look(as_of=day(39))  # the first has no decision
+    return trial, rows
+
+
+@pytest.mark.end_to_end
+def test_it_does_not_matter_whether_the_pipeline_is_imported_before_a_stop(tmp_path):
+    found = []
+    for is_late in (False, True):
+        trial, rows = after_a_meeting(tmp_path / str(is_late), plan := sequential(), 75)
+        trial.import_assignments(rows[: 40 if is_late else 75])
+        trial.decide(accept=True, date=day(74))
+        trial.import_assignments(rows), trial.record(rows)
+        for as_of in (None, day(80)):
+            result = at.analyze(plan, trial, methods="concurrent_ipw", as_of=as_of)
+            assert list(result.conduct.meetings.randomized_at_decision.fillna(0)) == [0, 75]
+            found.append(row(result, "concurrent_ipw", "B", "A"))
+    exported = at.analyze(plan, trial.export()[0], methods="concurrent_ipw")
+    found.append(row(exported, "concurrent_ipw", "B", "A"))
+    assert found[0].interval == "stage-wise"
+    assert len({(each.lower, each.upper, each.p_value) for each in found}) == 1
+
+
+def test_an_assignment_is_too_late_only_by_its_date(tmp_path):
+    plan = sequential(arms="ABC", futility=None, superiority=0.999999999)
+    trial, rows = after_a_meeting(tmp_path / "trial", plan, 70)
+    trial.decide(accept=True, close="C", reason="toxicity", date=day(49))
+    trial.look(as_of=day(50)), trial.decide(stop=True, reason="funding", date=day(67))
+    on_c = rows[50:68].query("arm == 'C'").participant
+    assert "C" in set(rows[40:50].arm) & set(rows[50:68].arm)
+    assert mismatches(trial, rows) == [
+        *((name, "closed arm") for name in on_c),
+        *((name, "after the end") for name in ("V69", "V70")),
+    ]
 
 
 def test_verify_draws_the_list_again(tmp_path):
@@ -380,8 +423,9 @@ def test_a_ledger_of_format_1_goes_outside_and_comes_back(tmp_path):
     trial.import_assignments(vendor.export(without=["V2"]))
     trial.retire(reason="the contract ended")
     trial.randomize("here", {"site": "north"})
-    assert mismatches(trial, vendor.export()) == [("V2", "after the end")]
-    trial.import_assignments(vendor.export(), reason="the last export")
+    vendor.assign(str(pd.Timestamp.now("UTC") + pd.Timedelta(hours=1))[:16])
+    assert mismatches(trial, vendor.export()) == [("V3", "after the end")]
+    trial.import_assignments(vendor.export(without=["V3"]))
     assert list(trial.export()[0].participant) == [*earlier, "V1", "V2", "here"]
     assert at.analyze(trial.protocol, trial, methods=["sample_mean"]).rows
     assert (version_of(trial), trial.verify(key=True).ok) == (4, True)
@@ -441,6 +485,9 @@ def test_a_list_outlives_a_recovery(tmp_path):
     trial, vendor = with_list(tmp_path, 6)
     trial.recover(reason="rolled back")
     assert not trial.status().issue_due
+    trial.backup(tmp_path / "backup.db"), trial.import_assignments(vendor.export())
+    trial.path.unlink()
+    assert "import them again" in trial.restore(tmp_path / "backup.db", reason="lost").done
     assert "Imported 6" in trial.import_assignments(vendor.export()).done
 
 

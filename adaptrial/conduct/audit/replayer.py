@@ -38,6 +38,7 @@ from adaptrial.conduct.commands.randomize import Randomized
 from adaptrial.conduct.commands.wording import outside_task
 from adaptrial.conduct.committee.cut_view import CutView, before_cut
 from adaptrial.conduct.committee.minutes import Minutes
+from adaptrial.conduct.outside.late_imports import count_late_imports
 from adaptrial.conduct.storage.codec import JsonObject, from_json
 from adaptrial.conduct.storage.entries import Entry, legible
 from adaptrial.conduct.storage.records import Counts, LedgerState
@@ -157,6 +158,7 @@ class LedgerReplayer:
                 self._follow_stretch(part)
             else:
                 self._follow_entry(part)
+        count_late_imports(self)
         return self
 
     def _follow_stretch(self, stretch: Stretch) -> None:
@@ -223,6 +225,7 @@ class LedgerReplayer:
             if then is None:
                 self._add_late_assignment(now.name, assignments[now.assignment_entry])
         self._add_late_versions(later)
+        count_late_imports(self)
 
     def _add_late_versions(self, later: Sequence[Part]) -> None:
         """Those that were issued after the date, for the assignments that were made before it."""

@@ -98,6 +98,8 @@ def requested(
         is_bound = receipt and not (has_receipt or mark.hash.startswith(receipt))
         number = f"at least {entries:,}" if is_bound else f"{entries:,}"
         loss = f"Entries lost: {number}, with {counted(draws, 'assignment')}. {again}"
+        if ledger.state.outside:
+            loss += " That does not count another system's assignments: import them again."
         if draws and not lost:
             loss += " So that nobody gets a second arm, name them: adaptrial trial recover --lost."
         return command, loss

@@ -171,8 +171,6 @@ class OutsideCommands(LedgerUser):
     def retire(self, *, reason: str) -> Receipt:
         """Record that the other system assigns nobody more, so that `randomize` works again.
 
-        Import all its assignments first.
-
         Parameters
         ----------
         reason : str

@@ -7,6 +7,7 @@ import numpy as np
 from adaptrial.analysis.replay.protocol_deviations import departs_from
 from adaptrial.conduct.commands.imports import Import, Mismatch
 from adaptrial.conduct.outside.assignments import Reported
+from adaptrial.conduct.outside.closures import Closures
 from adaptrial.conduct.outside.lists import listed_arms
 from adaptrial.conduct.outside.slots import Stratum
 from adaptrial.conduct.outside.versions import Versions
@@ -79,23 +80,24 @@ def _check_numbers(ledger: InMemoryView, settled: list[Reported], new: list[Repo
 
 
 def _check_trial(ledger: InMemoryView, new: list[Reported]) -> None:
-    """By how the trial stands now, as a decision cannot have seen what is imported after it."""
-    state, count = ledger.state, ledger.counts.randomized
+    design, count, closures = ledger.state.design, ledger.counts.randomized, Closures(ledger)
+    ended, closed = closures.of_enrollment(), list(map(closures.of_arm, range(len(design.arms))))
+    retired = {version: closures.of_version(issue) for version, issue in ledger.issues.items()}
     for each in new:
-        issue, arm = ledger.issues[each.version], state.design.arms[each.arm]
-        has_closed = state.is_enrolling and state.status.arms[each.arm] not in ("active", "new")
+        issue, arm = ledger.issues[each.version], design.arms[each.arm]
         if not any(issue.allocation[each.arm : each.arm + 1]):
             detail = f"{arm} has probability 0 in version {each.version}, so this has no weight"
             each.flag(CLOSED_ARM, detail)
-        elif has_closed and not each.held:
-            each.flag(CLOSED_ARM, f"{arm} closed before this was imported")
+        elif closed[each.arm] <= each.day < ended and not each.held:
+            each.flag(CLOSED_ARM, f"Dated {each.time}, after {arm} had closed")
         if each.held:
             continue
-        if not state.is_enrolling:
-            each.flag("after the end", "Enrollment ended before this was imported")
-        elif not state.outside or state.outside.since != issue.since:
-            each.flag("after the end", f"Version {each.version} was retired before this came")
-        if (count := count + 1) > state.design.size:
+        if each.day >= ended:
+            each.flag("after the end", f"Dated {each.time}, after enrollment had ended")
+        elif each.day >= retired[each.version]:
+            detail = f"Dated {each.time}, after version {each.version} had been retired"
+            each.flag("after the end", detail)
+        if (count := count + 1) > design.size:
             each.flag("beyond the size", "The trial was full")
 
 

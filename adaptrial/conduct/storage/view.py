@@ -146,6 +146,7 @@ class InMemoryView(LedgerView):
         self.seen_in_cuts: set[str] = set()
         self.latest_unblinding = 0  # the entry of any but a look, or its decoding
         self.issues: dict[int, Issue] = {}  # to another system, by version
+        self.turns: list[Entry] = []  # those that set a state, but for updates
         self.drawn_lists: dict[str, list[int]] = {}  # so that no stratum's is drawn twice
         self._real_order = RealOrder()
         self._rows: dict[str, int] = {}
@@ -193,6 +194,8 @@ class InMemoryView(LedgerView):
         if content.state:
             if content.state.design.protocol_entry == entry.number:
                 self.protocols[entry.number] = entry
+            if entry.kind != "update":
+                self.turns.append(entry)
             (command := command_in(entry)).remember(entry, self)
             is_change = not self.is_empty and command.starts_period(self.state, content.state)
             if is_change and not content.state.is_issue_due:  # or else when that goes live
