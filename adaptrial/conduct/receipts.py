@@ -264,9 +264,10 @@ class Verification(Result):
     def elements(self) -> list[Printed]:
         if self.problem:
             return [f"FAILED{f' at entry {self.entry:,}' if self.entry else ''}: {self.problem}."]
-        kinds = (("randomize", "assignment"), ("look", "look"), ("update", "update"))
+        kinds = [("randomize", "assignment"), ("look", "look"), ("update", "update")]
         later = [(kind, noun) for kind, noun in _OCCASIONAL.items() if kind in self.counts]
         later += [("import", "imported assignment")] if "import" in self.counts else []
+        kinds = [each for each in kinds if each[0] in self.counts or not later]
         again = listing(counted(self.counts.get(kind, 0), noun) for kind, noun in (*kinds, *later))
         return [
             f"Verified: the chain is whole to entry {sum(self.counts.values()):,}, and each entry "

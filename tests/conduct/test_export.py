@@ -46,7 +46,6 @@ def assert_same_tables(ours, theirs):
     ours, theirs = ours.to_dict(), theirs.to_dict()
     for name in TABLES:
         assert ours.get(name) == theirs.get(name), name
-    assert {*ours} >= {*TABLES} - {"survival"}
 
 
 def plan_of(kind):
@@ -99,6 +98,10 @@ class Course:
                 self.vendor.assign(date)
             trial.import_assignments(self.vendor.export(numbers=False).drop(columns="site"))
         else:
+            if self.kind == "survival" and "late" in self.mess and "committee" not in self.mess:
+                trial.randomize_all(new[: len(new) - total % 30])
+                if total % 30:
+                    trial.defer(reason="holiday")
             trial.randomize_all(new)
         new["sex"] = rng.choice(["F", "M"], len(new))
         if self.kind == "survival":
@@ -185,6 +188,7 @@ def test_looks_that_saw_forbidden_data_count_as_recorded(tmp_path, kind):
     methods = None if kind == "sequential" else QUICK  # once with the bootstrap
     ours, theirs = (at.analyze(course.plan, each, methods=methods) for each in sources)
     assert_same_tables(ours, theirs)
+    assert {*ours.to_dict()} >= {*TABLES} - {"survival"}
     assert "its verdicts as recorded" in " ".join(theirs.notes)
 
 
