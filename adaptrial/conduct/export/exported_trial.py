@@ -16,6 +16,7 @@ from adaptrial.conduct.export.history import History
 from adaptrial.conduct.export.tables import data_file
 from adaptrial.conduct.reader import replay_for, replayer_of
 from adaptrial.conduct.storage.stretches import Part, packed
+from adaptrial.conduct.storage.view import OwnFunction
 from adaptrial.data.cut import AsOf
 from adaptrial.data.parsing.table import Source
 from adaptrial.data.participants import Participants
@@ -55,7 +56,7 @@ class ExportedTrial:
     def is_exported_as(self, protocol: Protocol, sources: Sequence[Source], course: Course) -> bool:
         """Whether these are its data, however they were saved. A file of events may be absent."""
         with self._blamed():
-            replayer = self._replayer(protocol, None, repeats_looks=False)
+            replayer = LedgerReplayer.of(self.history(), _model_of(protocol))  # as in exporting
             if course != Course.of_ledger(replayer):
                 return False
             tables = [data_file(replayer), *report_frames(replayer.ledger).values()]
@@ -71,8 +72,7 @@ class ExportedTrial:
     ) -> LedgerReplayer:
         if not self.was_run_under(protocol):
             raise DataError(f"{self.path}: was not run under this protocol. Give its own.")
-        named = protocol.user_function
-        model = named.function if named else None
+        model = _model_of(protocol)
         return replayer_of(nullcontext(self), model, None, as_of, repeats_looks, self._withheld)
 
     @contextmanager
@@ -83,6 +83,10 @@ class ExportedTrial:
             raise
         except MALFORMED as error:
             raise DataError(f"{self.path}: has been altered. Export the ledger again.") from error
+
+
+def _model_of(protocol: Protocol) -> OwnFunction:
+    return protocol.user_function.function if protocol.user_function else None
 
 
 def _have_same_values(one: Participants, other: Participants) -> bool:
