@@ -11,10 +11,10 @@ ARMS = [at.Arm("A", control=True), "B"]
 FAMILIES = {
     "normal": at.Normal(better="higher"),
     "binary": at.Binary(better="higher"),
-    "ordinal": at.Ordinal(better="higher", levels=[1, 2, 3, 4]),
-    "count": at.Count(better="higher"),
+    "ordinal": at.Ordinal(better="higher", levels=[1, 2, 3, 4], inference="laplace"),
+    "count": at.Count(better="higher", inference="laplace"),
     "bounded": at.Bounded(better="higher", range=(0, 100)),
-    "survival": at.TimeToEvent(better="longer"),
+    "survival": at.TimeToEvent(better="longer", inference="laplace"),
 }
 FOLLOW_UP = 2.0
 

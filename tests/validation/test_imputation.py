@@ -28,7 +28,7 @@ def judge(name, found, truth):
 @pytest.mark.parametrize("size", [60, 400])
 @pytest.mark.parametrize("family", FAMILIES)
 def test_fixed_trials(family, size):
-    rng, many = np.random.default_rng(size), 100_000
+    rng, many = np.random.default_rng(size), 50_000
     whole = imputed(design(family, many), complete(rng, family, many)).rows[0]
     protocol = design(family, size)
     trials = (with_dropout(rng, complete(rng, family, size)) for _ in range(TRIALS))

@@ -138,15 +138,22 @@ class CompletedData:
         )
 
     def _analyzed(self, groups: ParticipantGroups) -> Analyses:
-        """The standard error is the one that gives the primary interval's width."""
+        """A score interval has no standard error, so that is read from its width.
+
+        At a deviate of 1 it is nearly Wald's. The protocol's level gives more where events are few
+        or outcomes are skewed, and the larger one counts.
+        """
         design, protocol = self.observed.design, self.data.protocol
-        scale, alpha = design.measure.plain(protocol.scale), 1 - protocol.analysis.level
+        scale = design.measure.plain(protocol.scale)
         fit = ConcurrentIpw.of(groups.cohorts, design, design.measure).contrasts(scale)
-        estimate, lower, upper = relink(fit.summarize(alpha), scale)
-        df = np.broadcast_to(fit.df if isinstance(fit, WaldFit) else np.inf, estimate.shape)
+        z = np.array([1.0, critical_deviate(1 - protocol.analysis.level)])[:, None, None]
+        own_df = fit.df if isinstance(fit, WaldFit) else np.inf
+        lower, upper = relink(fit.limit(np.array([z, -z])), scale)
         with np.errstate(invalid="ignore"):
-            error = (upper - lower) / (2 * t_of_deviate(critical_deviate(alpha), df))
-        return Analyses(estimate, error**2, df)
+            error = ((upper - lower) / (2 * t_of_deviate(z, own_df))).max(axis=0)
+        sizes = groups.rows.count.T[np.array(design.pairs)].sum(axis=1)
+        df = np.minimum(own_df, np.maximum(sizes - 2, 1))
+        return Analyses(relink(fit.estimate, scale), error**2, df)
 
 
 def _followed(rows: Rows, missing: Missing) -> Rows:

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from adaptrial.base.arrays import Floats, ratio
-from adaptrial.estimators.intervals.deviates import NORMAL_DF
 
 
 class Pooled(NamedTuple):
@@ -22,8 +21,8 @@ def pool(estimates: Floats, variances: Floats, complete_df: Floats) -> Pooled:
     between = estimates.var(axis=-1, ddof=1)
     added = (1 + 1 / count) * between
     total = variances.mean(axis=-1) + added
-    share, complete = ratio(added, total), np.minimum(complete_df, NORMAL_DF)
-    observed = (complete + 1) / (complete + 3) * complete * (1 - share)
+    share = ratio(added, total)
+    observed = (complete_df + 1) / (complete_df + 3) * complete_df * (1 - share)
     df = ratio(observed, 1 + observed * share**2 / (count - 1))
     missing = share + (1 - share) * 2 / (df + 3)
     return Pooled(estimates.mean(axis=-1), np.sqrt(total), df, missing, np.sqrt(between / count))
