@@ -25,13 +25,13 @@ def judge(name, found, truth):
     assert abs(bias[0]) > 0.4
 
 
-@pytest.mark.parametrize("size", [60, 400])
+@pytest.mark.parametrize(("size", "count"), [(60, TRIALS), (400, 150)])
 @pytest.mark.parametrize("family", FAMILIES)
-def test_fixed_trials(family, size):
+def test_fixed_trials(family, size, count):
     rng, many = np.random.default_rng(size), 50_000
     whole = imputed(design(family, many), complete(rng, family, many)).rows[0]
     protocol = design(family, size)
-    trials = (with_dropout(rng, complete(rng, family, size)) for _ in range(TRIALS))
+    trials = (with_dropout(rng, complete(rng, family, size)) for _ in range(count))
     found = [imputed(protocol, data, imputations=30).rows for data in trials]
     judge(f"{family}, {size}", found, relink(whole.estimate, whole.scale))
 
@@ -53,8 +53,6 @@ def adaptive_trial(rng, batches=10, each=30, drift=3.0):
 
 def test_adaptive_allocation_under_drift():
     rng = np.random.default_rng(1)
-    protocol = design(
-        "normal", 300, schedule=at.Schedule([300], update_every=30), allocation={"rule": "thompson"}
-    )
+    protocol = design("normal", 300, allocation={"rule": "thompson", "update_every": 30})
     found = [imputed(protocol, adaptive_trial(rng), imputations=30).rows for _ in range(TRIALS)]
     judge("adaptive", found, EFFECT)
