@@ -15,6 +15,9 @@ from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
+import numpy as np
+import pandas as pd
+
 import adaptrial as at
 
 HERE = Path(__file__).parent
@@ -126,6 +129,23 @@ def tasks(folder):
         yield f"`analyze`, {size:,} rows", analyze, ["analyze", *files]
     only = partial(analyze, methods=weighting.split(","))
     yield "The same, weighting estimators only", only, ["analyze", *files, "--method", weighting]
+    yield imputation_task(folder)
+
+
+def imputation_task(folder):
+    outcome = at.Binary(better="higher", covariates=["x"], inference="laplace")
+    plan = at.Analysis(imputation=at.Imputation())
+    protocol = at.Protocol(
+        arms=["A", "B"], outcome=outcome, schedule=at.Schedule([2000]), analysis=plan
+    )
+    rng = np.random.default_rng(1)
+    data = pd.DataFrame({"arm": ["A", "B"] * 1000, "x": rng.normal(size=2000)})
+    data["outcome"] = np.where(rng.random(2000) < 0.2, np.nan, rng.logistic(data["x"]) > 0)
+    files = [folder / "imputed.toml", folder / "imputed.csv"]
+    protocol.save(files[0])
+    data.to_csv(files[1], index=False)
+    call = partial(at.analyze(protocol, data).multiple_imputation, "missing_at_random")
+    return "Multiple imputation, 2,000 rows", call, ["analyze", *files]
 
 
 def task_times():

@@ -234,9 +234,9 @@ def test_a_plan_reaches_the_command_line_and_the_report(run, tmp_path):
 @pytest.mark.end_to_end
 def test_a_ledger_keeps_the_auxiliary_column(tmp_path):
     protocol, data = design("normal", 60), trial("normal", 60)
-    ledger = at.Trial.start(protocol, tmp_path / "trial.db")
+    ledger = at.Trial.start(tmp_path / "trial.db", protocol)
     data["participant"] = [f"P{k}" for k in range(60)]
     data["arm"] = [ledger.randomize(name).arm for name in data["participant"]]
     ledger.record(data[["participant", "x", "outcome"]])
-    found = at.analyze(protocol, ledger, methods="primary").multiple_imputation()
+    found = at.analyze(protocol, tmp_path / "trial.db", methods="primary").multiple_imputation()
     assert found.rows[1][6:14] == pytest.approx(imputed(protocol, data).rows[1][6:14])

@@ -6,7 +6,7 @@ it, and only there does the assumption enter.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -87,7 +87,7 @@ class Imputer:
         if not (self._attended & ~known).any():
             return values
         # The chain forgets its start at about the rate at which values are missing.
-        incomplete = min((~known.all(axis=0))[self.is_analyzed].mean(), 0.99)
+        incomplete = min(1 - known[:, self.is_analyzed].all(axis=0).mean(), 0.99)
         cycles = min(math.ceil(math.log(REMAINDER) / math.log(incomplete)), MOST_CYCLES)
         lacking, arm = ~known & self.is_analyzed, self._rows.arm[0]
         for cycle in range(cycles + 1):
@@ -132,10 +132,11 @@ class Imputer:
         parts = [baseline[None], *(each[:, None] for each in others)]
         return np.concatenate([np.broadcast_to(x, (draws, *x.shape[1:])) for x in parts], axis=1)
 
-    def arm_groups(self) -> Iterator[Integers]:
+    @property
+    def arm_groups(self) -> list[Integers]:
         """The arms that share a model."""
         arms = np.flatnonzero(self._rows.count[0])
-        yield from arms[:, None] if self.by_arm else [arms]
+        return list(arms[:, None]) if self.by_arm else [arms]
 
 
 @dataclass(frozen=True)
@@ -166,7 +167,7 @@ class _Step:
         values = np.broadcast_to(values, (draws, len(served))).copy()
         width = 1 + len(self.imputer.baseline) + len(self.others)
         coefficients = np.zeros((series.rows.arms, draws, width))
-        for arms in self.imputer.arm_groups():
+        for arms in self.imputer.arm_groups:
             targets = np.flatnonzero(self.lacking & np.isin(served, arms))
             rows = self._rows(arms, targets, served[targets])
             model = Regression.fit(rng, series.outcome, rows, draws)
@@ -198,7 +199,7 @@ class _Step:
 
         weight = every(np.pad(np.ones((1, len(fitted))), ((0, 0), after)))
         return Rows(
-            arm=every(np.searchsorted(arms, np.r_[arm[fitted], served])[None]),
+            arm=every(np.searchsorted(arms, np.concatenate([arm[fitted], served]))[None]),
             outcome=every(np.pad(outcome, ((0, 0), after))),
             exposure=every(self.imputer.missing.exposure[None, np.r_[fitted, targets]]),
             weight=weight,

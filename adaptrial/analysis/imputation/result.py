@@ -13,6 +13,7 @@ from adaptrial.analysis.estimation.weighted_data import WeightedData
 from adaptrial.analysis.imputation import notes, printing
 from adaptrial.analysis.imputation.completed import Analyses, CompletedData
 from adaptrial.analysis.imputation.pooling import pool
+from adaptrial.base.arrays import every, some
 from adaptrial.base.display import Result, as_json
 from adaptrial.base.document import Printed
 from adaptrial.base.errors import FitError
@@ -158,12 +159,13 @@ def _estimates(completed: CompletedData) -> Iterator[Estimate]:
         raise FitError(NEEDS_EVERY_ARM.partition(", or use")[0])
     if not data.replay.participants.has_outcome.any():
         raise FitError(NO_OUTCOME)
-    targets = [tuple(protocol.arm_names[k] for k in pair) for pair in protocol.contrasts]
+    names = protocol.arm_names
+    targets = [(names[arm], names[versus]) for arm, versus in protocol.contrasts]
     observed = list(rows_of(protocol, "", completed.observed, protocol.scale, targets))
     unimputed = [_unimputed(data.replay.endpoint, row) for row in observed]
     yield from unimputed
     arms = data.replay.participants.arm[completed.missing.imputed]
-    is_imputed = np.isin(protocol.contrasts, arms).any(axis=1)
+    is_imputed = some(np.isin(protocol.contrasts, arms))
     analyses = completed.analyses() if arms.size else None
     for index, (assumption, delta) in enumerate(completed.plan.scenarios):
         rows = [_named(row, assumption, delta) for row in unimputed]
@@ -184,7 +186,7 @@ def _named(row: Estimate, assumption: str, delta: Delta) -> Estimate:
 
 def _pooled(completed: CompletedData, rows: list[Estimate], found: Analyses) -> list[Estimate]:
     protocol, measure = completed.data.protocol, completed.observed.design.measure
-    is_finite = (np.isfinite(found.estimate) & np.isfinite(found.variance)).all(axis=1)
+    is_finite = every(np.isfinite(found.estimate) & np.isfinite(found.variance))
     estimates, variances, df = np.where(is_finite[:, None], found, np.nan)
     pooled = pool(estimates, variances, df.mean(axis=1))
     center, error, df = (part[:, None] for part in pooled[:3])
