@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-import adaptrial as at
 from adaptrial.models.scales import relink
 from tests.imputed import EFFECT, FAMILIES, complete, design, imputed, with_dropout
 
