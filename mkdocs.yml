@@ -13,5 +13,6 @@ nav:
   - Start: [installation.md, tutorial.md, from-r.md]
   - Design: [protocol.md, outcomes.md, endpoints.md, multiplicity.md, early-outcomes.md, repeated-measures.md, rules.md, randomization.md, simulation.md, workbench.md, confirmatory.md, designs.md, combinations.md]
   - Further designs: [personalized.md, doses.md, stages.md, own-rule.md, borrowing.md, fitting.md]
-  - Run and analyze: [running-a-trial.md, data.md, files.md, finished-trials.md, adam-redcap.md, ledger.md, participants.md, committee.md, outside-randomization.md, export.md, audit.md, analysis.md, covariates.md, analysis-sets.md, subgroups.md, missing-data.md, reports.md]
+  - Run a trial: [running-a-trial.md, ledger.md, participants.md, committee.md, outside-randomization.md, export.md, audit.md]
+  - Analyze: [data.md, files.md, finished-trials.md, adam-redcap.md, analysis.md, covariates.md, analysis-sets.md, subgroups.md, missing-data.md, reports.md]
   - Reference: [command-line.md, api.md, limits.md, methods.md, validation.md, performance.md, architecture.md, new-family.md]

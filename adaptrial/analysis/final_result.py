@@ -281,6 +281,13 @@ class FinalAnalysis(TrialResult):
 
     @property
     def planned_imputations(self) -> dict[str, MultipleImputation]:
+        """The multiple imputations that `[analysis.imputation]` prespecifies.
+
+        Returns
+        -------
+        dict of str to MultipleImputation
+            By endpoint. It is empty if the protocol has no such table.
+        """
         each = self._endpoints.items()
         return {name: found for name, own in each if (found := own.planned_imputation)}
 
