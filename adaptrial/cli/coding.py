@@ -7,8 +7,7 @@ from typer import Option
 
 from adaptrial.base.errors import InputError
 from adaptrial.cli.groups import Without
-from adaptrial.cli.ledger_options import named_values
-from adaptrial.cli.options import Checks
+from adaptrial.cli.options import Checks, named_values
 from adaptrial.cli.outputs import Outputs
 
 if TYPE_CHECKING:

@@ -10,12 +10,7 @@ from typer import Argument, Option
 import adaptrial as at
 from adaptrial.base.errors import InputError
 from adaptrial.base.files import is_ledger
-from adaptrial.cli import (  # noqa: F401  (they add their commands)
-    trial,
-    trial_monitoring,
-    trial_outside,
-    trial_participants,
-)
+from adaptrial.cli import trial
 from adaptrial.cli.coding import Coding
 from adaptrial.cli.design import app as design_commands
 from adaptrial.cli.groups import command

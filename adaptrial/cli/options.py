@@ -7,12 +7,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from adaptrial.base.errors import InputError, ProtocolError
 from adaptrial.base.files import cause
+from adaptrial.base.prose import key as key_of
 
 if TYPE_CHECKING:
     from adaptrial.analysis.result import TrialResult
@@ -24,7 +25,7 @@ DataFiles = Annotated[
 ]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 AsOf = Annotated[str | None, Option(help="Cut the data as they stood on this date: 2024-03-31.")]
-Final = Annotated[bool, Option("--final", help="Follow-up is over: hold the last look.")]
+Final = Annotated[bool, Option("--final", help="Follow-up is over: conduct the last look.")]
 Approximation = Annotated[
     str | None, Option(help="Compute posteriors by: nuts, laplace, variational or bootstrap.")
 ]
@@ -95,3 +96,12 @@ def naming(protocol: Path) -> Iterator[None]:
             ("scenarios", "schedule", "outcome", "decisions", "data", "allocation")
         )
         raise error.in_file(error.file or (str(protocol) if is_field else "")) from None
+
+
+def named_values(pairs: list[str] | None, option: str) -> dict[str, Any]:
+    if any("=" not in pair for pair in pairs or ()):
+        raise InputError(f"{option}: write a name and a value, as in {option} age=61.")
+    named = dict(pair.split("=", 1) for pair in pairs or ())
+    if len(set(map(key_of, named))) < len(pairs or ()):
+        raise InputError(f"{option}: a name is given twice. Give each once.")
+    return named

@@ -3,8 +3,8 @@
 Randomizing must start quickly, so the modules that fit models or read tables load on first use.
 """
 
-from adaptrial.conduct.coding import Decoding
 from adaptrial.conduct.committee.receipts import Cut
+from adaptrial.conduct.interface.coding import Decoding
 from adaptrial.conduct.outside.mismatch_error import MismatchError
 from adaptrial.conduct.receipts import Assignment, Receipt, Status, Verification
 from adaptrial.conduct.trial import Trial

@@ -1,11 +1,9 @@
 """What can be done with a ledger without writing to it."""
 
 import warnings
-from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from datetime import datetime
 from operator import index
 from os import PathLike
 from pathlib import Path
@@ -217,7 +215,7 @@ def replayer_of(
         history, later = ledger.history(upto=upto), []
         times = Times.of(dated(*history))
         if moment:
-            count = bisect_left(times.each, moment.before * 86400, key=datetime.timestamp) or 1
+            count = times.count_before(moment.before) or 1
             later = ledger.history(count, upto)
             if decided := last_decision(later, moment.before):
                 later = ledger.history(decided, upto)

@@ -15,10 +15,10 @@ from adaptrial.conduct.commands.due import Due
 from adaptrial.conduct.intake.assigning import Assigned, assign, assign_later_stage
 from adaptrial.conduct.intake.new_participants import covariates_of, name_of
 from adaptrial.conduct.intake.typed_dates import When, read_date
-from adaptrial.conduct.ledger_user import LedgerUser, listed, receipt_of
-from adaptrial.conduct.monitoring import Monitoring
-from adaptrial.conduct.outside.commands import OutsideCommands
-from adaptrial.conduct.participant_events import ParticipantEvents
+from adaptrial.conduct.interface.base import TrialBase, listed, receipt_of
+from adaptrial.conduct.interface.monitoring import Monitoring
+from adaptrial.conduct.interface.outside import OutsideRandomization
+from adaptrial.conduct.interface.participant_events import ParticipantEvents
 from adaptrial.conduct.reader import Where
 from adaptrial.conduct.receipts import Assignment, Receipt
 from adaptrial.conduct.storage import store
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, init=False)
-class Trial(Monitoring, OutsideCommands, ParticipantEvents, LedgerUser):
+class Trial(Monitoring, OutsideRandomization, ParticipantEvents, TrialBase):
     """A running trial's ledger: its protocol, and every assignment, outcome and decision.
 
     Each command opens the file anew, so processes and threads may use it at once. A command that is

@@ -96,3 +96,10 @@ def _bad_options(protocol: "Protocol") -> Iterator[tuple[str, str]]:
     decays = rule.floor_decay or (isinstance(rule, EpsilonGreedy) and rule.decay)
     if decays and (schedule.is_uneven or schedule.delay) and not rule.burn_in:
         yield "burn_in", "is needed in calendar time, as the number from which to decay. Add it."
+
+
+def has_floors(protocol: "Protocol") -> bool:
+    own = protocol.allocator.limits
+    shared = protocol.is_control & (own.control_share is not None)
+    first = all((own.floor > 0) | shared) and bool(protocol.allocation.floor or not protocol.stages)
+    return bool(protocol.allocation.uniform_mix or first)

@@ -159,3 +159,14 @@ def notes(protocol: "Protocol") -> Iterator[str]:
             "The allocation never adapts, as no update comes before everyone is randomized. Add "
             "an earlier look, or set update_every."
         )
+
+
+def action(protocol: "Protocol", decision: str) -> str:
+    if protocol.ends_by_graduation(decision):
+        return "end, with no arm left to test"
+    plain = {
+        "continue": "continue",
+        "max": "the trial ends at its last look",
+        "expected_success": "stop enrollment for expected success",
+    }
+    return plain.get(decision, f"stop for {protocol.in_words(decision)}")

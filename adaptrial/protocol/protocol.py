@@ -58,14 +58,13 @@ from adaptrial.protocol import (
 from adaptrial.protocol.about import About
 from adaptrial.protocol.analysis import Analysis
 from adaptrial.protocol.arm import Arm, check_arms, read_arms
-from adaptrial.protocol.boundaries import Boundary, planned_boundaries
 from adaptrial.protocol.data_map import DataMap
 from adaptrial.protocol.endpoints import visits
 from adaptrial.protocol.endpoints.endpoint import Endpoint, read_endpoints, read_outcome
 from adaptrial.protocol.endpoints.primary_path import Influences
-from adaptrial.protocol.endpoints.views import view_of
+from adaptrial.protocol.endpoints.views import resized, view_of
 from adaptrial.protocol.multiplicity import planning
-from adaptrial.protocol.multiplicity.boundaries import endpoint_boundaries, first_level
+from adaptrial.protocol.multiplicity.boundaries import boundary_frame
 from adaptrial.protocol.scenarios import joint_truth
 from adaptrial.protocol.scenarios.scenario import Scenario
 from adaptrial.protocol.schedule import Schedule
@@ -353,21 +352,7 @@ class Protocol(Spec):
             bound that a look does not have is NaN. Co-primary tests add the `endpoint`, and a
             testing order that and `alpha`. Under other rules, the default table is empty.
         """
-        import pandas as pd
-
-        rule = self.decisions.superiority
-        is_default = endpoint is None and alpha is None and information is None
-        if is_default and not (self.multiple_test and isinstance(rule, GroupSequential)):
-            return pd.DataFrame(planned_boundaries(self), columns=list(Boundary._fields))
-        if endpoint is None:
-            endpoint = (
-                rule.reads_endpoint if isinstance(rule, GroupSequential) else PRIMARY_ENDPOINT
-            )
-        if alpha is None and self.analysis.testing_order:
-            alpha = first_level(self, endpoint)
-        table = pd.DataFrame(endpoint_boundaries(self, endpoint, alpha, information))
-        table = table.assign(endpoint=endpoint) if self.multiple_test else table
-        return table if alpha is None else table.assign(alpha=alpha)
+        return boundary_frame(self, endpoint, alpha, information)
 
     @property
     def rule_prose(self) -> RuleProse:
@@ -381,14 +366,7 @@ class Protocol(Spec):
 
     def action(self, decision: str) -> str:
         """What a look's decision calls for."""
-        if self.ends_by_graduation(decision):
-            return "end, with no arm left to test"
-        plain = {
-            "continue": "continue",
-            "max": "the trial ends at its last look",
-            "expected_success": "stop enrollment for expected success",
-        }
-        return plain.get(decision, f"stop for {self.in_words(decision)}")
+        return prose.action(self, decision)
 
     def ends_by_graduation(self, decision: str) -> bool:
         return decision == "superiority" and self.decisions.on_superiority == "graduate"
@@ -512,10 +490,7 @@ class Protocol(Spec):
 
     @property
     def has_floors(self) -> bool:
-        limits = self.allocator.limits
-        shared = self.is_control & (limits.control_share is not None)
-        first = all((limits.floor > 0) | shared) and bool(self.allocation.floor or not self.stages)
-        return bool(self.allocation.uniform_mix or first)
+        return allocating.has_floors(self)
 
     @property
     def priors(self) -> tuple[Prior, ...]:
@@ -523,19 +498,7 @@ class Protocol(Spec):
         return self.model.priors
 
     def truth(self, scenario: Scenario) -> Truth:
-        for rule in self.decisions.parts(Superiority):
-            if (name := rule.reads_endpoint) not in self.roles:
-                continue  # which the checks report
-            outcome, own = (
-                self.for_endpoint(name).outcome,
-                (scenario.endpoints or {}).get(name, scenario),
-            )
-            is_off_axis = rule.margin and rule.on != outcome.level_scale
-            if own.prior and is_off_axis and not outcome.means_give_levels:
-                field = "prior" if own is scenario else f"endpoints.{name}.prior"
-                problem = "does not give the superiority margin's scale. Use the ratio there."
-                raise ProtocolError(field, problem)
-        return scenario.resolve(self.model, self.covariates, self.categories, self.schedule.size)
+        return joint_truth.primary_truth(self, scenario)
 
     def truths(self, scenario: Scenario) -> ByEndpoint[Truth]:
         """Each endpoint's, over the covariates of all."""
@@ -690,23 +653,9 @@ class Protocol(Spec):
         """The combination test that decides or, after unblinded re-estimation, that is reported."""
         return combination.plan_of(self)
 
-    def resized(self, size: int) -> Self:
+    def resized(self, size: int) -> "Protocol":
         """As a re-estimation leaves it: with its last look at this size, and the same identity."""
-        planned = self.as_planned
-        schedule = planned.schedule.resized(size)
-        views = {
-            name: view.with_unchecked(
-                schedule=schedule.with_unchecked(delay=view.schedule.delay, lag=view.schedule.lag),
-                before_reestimation=view,
-            )
-            for name, view in planned.further_views.items()
-        }
-        return self.with_unchecked(
-            schedule=schedule,
-            fingerprint=self.fingerprint,
-            before_reestimation=planned,
-            further_views=views,
-        )
+        return resized(self, size)
 
     @property
     def as_planned(self) -> "Protocol":

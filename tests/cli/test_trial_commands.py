@@ -1,10 +1,13 @@
 import json
+import re
 import subprocess
 import sys
 
 import pandas as pd
 import pytest
+import typer
 
+from adaptrial.cli.trial import app as trial_commands
 from tests.conduct.trials import design
 
 
@@ -72,3 +75,8 @@ def test_randomizing_loads_no_heavy_library(run):
     assert subprocess.run(command, capture_output=True, text=True, check=True).stdout.endswith(
         "[]\n"
     )
+
+
+def test_the_help_lists_each_command_once(run):
+    listed = re.findall(r"^  ([a-z][a-z-]+)  ", run("trial --help"), re.MULTILINE)
+    assert sorted(listed) == sorted(typer.main.get_group(trial_commands).commands)

@@ -21,7 +21,7 @@ When = int | str | date
 ActualLooks = Sequence[When] | When | None
 
 
-class Effect(NamedTuple):
+class StatedDecision(NamedTuple):
     """When a look took effect: by the counts then, or by its date."""
 
     text: str
@@ -37,7 +37,7 @@ class ActualLook(NamedTuple):
     randomized: int | None = None
     before_day: float | None = None
     time: float | None = None  # up to which times to an event were followed
-    effect: Effect | None = None
+    effect: StatedDecision | None = None
 
 
 def as_text(looks: ActualLooks) -> str:
@@ -57,13 +57,13 @@ def _read(text: str, participants: Participants) -> ActualLook:
     return found._replace(effect=_read_effect(effect, text)) if has_effect else found
 
 
-def _read_effect(text: str, look: str) -> Effect:
+def _read_effect(text: str, look: str) -> StatedDecision:
     if counts := re.fullmatch(r"(?:(\d{1,12})/)?(\d{1,12})", text):
         outcomes, randomized = int(counts[1]) if counts[1] else None, int(counts[2])
         if (outcomes or 0) <= randomized:
-            return Effect(text, randomized, outcomes)
+            return StatedDecision(text, randomized, outcomes)
     try:
-        return Effect(text, before_day=read_moment(text, "looks").before)
+        return StatedDecision(text, before_day=read_moment(text, "looks").before)
     except InputError:
         raise InputError(
             f"looks: {look!r} does not say when it took effect. After '..', give the number "

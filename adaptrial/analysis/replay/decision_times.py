@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from adaptrial.analysis.replay.actual_looks import ActualLook, Effect
+from adaptrial.analysis.replay.actual_looks import ActualLook, StatedDecision
 from adaptrial.analysis.replay.endpoint_cuts import EndpointCuts
 from adaptrial.analysis.replay.looks_by_time import Calendar
 from adaptrial.analysis.replay.timeline import Timeline
@@ -22,7 +22,7 @@ from adaptrial.models.outcome.settings import DAYS
 from adaptrial.protocol import Protocol
 
 
-class Decided(NamedTuple):
+class DecisionPoint(NamedTuple):
     """How far the trial had come when a look took effect."""
 
     randomized: int  # which may be more than the data have yet
@@ -75,12 +75,12 @@ class DecisionTimes:
         return [event for event in self.cuts.timeline.events if event.look is not None]
 
     @cached_property
-    def _stated(self) -> dict[Event, Effect]:
+    def _stated(self) -> dict[Event, StatedDecision]:
         given = zip(self._looks, self.cuts.actual_looks, strict=False)
         return {look: when.effect for look, when in given if when.effect}
 
     @cached_property
-    def _decided(self) -> dict[Event, Decided]:
+    def _decided(self) -> dict[Event, DecisionPoint]:
         stated = {look: self._as_stated(look, effect) for look, effect in self._stated.items()}
         counts = [each.randomized for each in stated.values()]
         if counts != sorted(counts):
@@ -88,13 +88,13 @@ class DecisionTimes:
         found = {look: stated.get(look) or self._as_planned(look) for look in self._looks}
         return found | self._as_logged(found) | stated
 
-    def _as_stated(self, look: Event, effect: Effect) -> Decided:
+    def _as_stated(self, look: Event, effect: StatedDecision) -> DecisionPoint:
         participants, which = self.cuts.participants, f"looks: {look.label} takes effect"
         if effect.before_day is None:
-            found = Decided(effect.randomized or 0, effect.outcomes)
+            found = DecisionPoint(effect.randomized or 0, effect.outcomes)
         elif participants.has_dates:
             until = effect.before_day - 1e-9
-            found = Decided(self._randomized_by(until), until=until)
+            found = DecisionPoint(self._randomized_by(until), until=until)
         else:
             problem = "dates need dates in a column 'enrolled'. Or give the number randomized"
             raise InputError(f"{which} on a date, but {problem}.")
@@ -112,15 +112,15 @@ class DecisionTimes:
             )
         return found
 
-    def _as_planned(self, look: Event) -> Decided:
+    def _as_planned(self, look: Event) -> DecisionPoint:
         protocol, participants = self.cuts.protocol, self.cuts.participants
         delay = protocol.schedule.decision_delay
         if not delay or look.look == protocol.schedule.last_look:
-            return Decided(max(after_lag(protocol, look), look.randomized))
+            return DecisionPoint(max(after_lag(protocol, look), look.randomized))
         _, _, time, until = self.cuts.reaches[look]
         if participants.enrolled is None or time is None or until is None:
             if look.randomized == len(participants):
-                return Decided(look.randomized)
+                return DecisionPoint(look.randomized)
             raise DataError(
                 f"the data have passed {look.label}, and who entered before it took effect cannot "
                 "be told. Add a column 'enrolled' with the date or time of each randomization, or "
@@ -130,9 +130,9 @@ class DecisionTimes:
             delay *= DAYS[protocol.outcome.unit or "days"]
         until += np.floor(delay + 1e-6) if until - time > 0.5 else delay  # a date is a whole day
         randomized = min(self._randomized_by(until), protocol.as_planned.schedule.size)
-        return Decided(max(randomized, look.randomized), until=until)
+        return DecisionPoint(max(randomized, look.randomized), until=until)
 
-    def _as_logged(self, expected: Mapping[Event, Decided]) -> dict[Event, Decided]:
+    def _as_logged(self, expected: Mapping[Event, DecisionPoint]) -> dict[Event, DecisionPoint]:
         """A change in the log is that of the nearest look, if within its pipeline's length."""
         protocol, log = self.cuts.protocol, self.cuts.participants.full_log
         changes_otherwise = protocol.allocation.update_every or protocol.is_per_participant
@@ -144,19 +144,19 @@ class DecisionTimes:
             nearest = int(changes[np.abs(changes - own).argmin()])
             gap = abs(nearest - own)
             if 0 < gap <= min(own - look.randomized, np.abs(due - nearest).min()):
-                found[look] = Decided(nearest)
+                found[look] = DecisionPoint(nearest)
         return found
 
     def _events(self) -> list[Event]:
         """Without the updates that came before a decision, although nobody entered in between."""
-        found, latest = [], Decided(0)
+        found, latest = [], DecisionPoint(0)
         for event in self.cuts.timeline.events:
             latest = self._decided.get(event, latest)
             if event.look is not None or not self._precedes(event, latest):
                 found.append(event)
         return found
 
-    def _precedes(self, update: Event, decision: Decided) -> bool:
+    def _precedes(self, update: Event, decision: DecisionPoint) -> bool:
         if update.randomized != decision.randomized:
             return False
         if decision.until is None:

@@ -1,6 +1,6 @@
 """When entries were made, given that a computer's clock may have been wrong."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -90,6 +90,10 @@ class Times:
     def days(self, number: int) -> float:
         """Since 1970."""
         return self.each[number - 1].timestamp() / 86400
+
+    def count_before(self, days: float) -> int:
+        """How many entries were made before that time, in days since 1970."""
+        return bisect_left(self.each, days * 86400, key=datetime.timestamp)
 
     def notes(self) -> Iterator[str]:
         if self.out_of_order:

@@ -1,9 +1,8 @@
 """The entry that freezes a data cut for the committee."""
 
-from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import date
 from itertools import compress
 from typing import TYPE_CHECKING, Annotated
 
@@ -39,7 +38,8 @@ class Freeze(Command[None]):
         if committee.cut and committee.cut.look:
             check_nothing_pending(ledger.state)
         times = Times.of(ledger.in_memory().dated)
-        cut = FrozenCut(self.date, entries_by(times, self.date), ledger.last.number + 1)
+        last_entry = times.count_before(dates.as_days(self.date) + 1)
+        cut = FrozenCut(self.date, last_entry, ledger.last.number + 1)
         self._check(CutRules(ledger.in_memory(), cut), committee)
         state = ledger.state._replace(committee=committee._replace(cut=cut))
         return Change(ledger.counts, state=state)
@@ -76,19 +76,13 @@ class Freeze(Command[None]):
         yield f"as of {self.date}"
 
 
-def entries_by(times: Times, day: str) -> int:
-    """How many had been made by the end of that day."""
-    return bisect_left(times.each, (dates.as_days(day) + 1) * 86400, key=datetime.timestamp)
-
-
 def read_day(given: str | date | None, field: str) -> str:
     """As a ledger stores it. By default it is today, in UTC."""
-    now = entries.now()
     if given is None:
-        return now.date().isoformat()
+        return entries.now().date().isoformat()
     moment = read_moment(given, field)
     if not moment.is_date or moment.before != moment.start + 1:
         raise InputError(f"{field}: give a day, with no time. Write it as 2024-03-31.")
-    if moment.start > now.timestamp() / 86400 + 1:  # it is tomorrow, in some time zones
+    if moment.start > entries.tomorrow():
         raise InputError(f"{field}: {given} is still to come. Give today, or an earlier day.")
     return dates.as_text(moment.start)

@@ -44,7 +44,7 @@ def read_dates(
     """
     found: dict[str, list[Value]] = {}
     roles, made = date_roles(view), EntryDays(ledger)
-    tomorrow = entries.now().timestamp() / 86400 + 1  # it is, in some time zones
+    tomorrow = entries.tomorrow()
     for role in (role for role in roles if role in table.columns):
         days = times(table, role)
         stated = [None if math.isnan(day) else day for day in days.tolist()]

@@ -21,6 +21,6 @@ def read_date(given: When) -> str | None:
     except (ValueError, OverflowError):
         problem = f"{str(given)[:40]!r} is not a date. Write it as 2024-03-31."
         raise InputError(f"date: {problem}") from None
-    if day > entries.now().timestamp() / 86400 + 1:  # it is tomorrow in some time zones
+    if day > entries.tomorrow():
         raise InputError(f"date: {text} is still to come. Give the day on which it happened.")
     return stored

@@ -151,9 +151,7 @@ class Request:
 
     def _start(self, ledger: InMemoryView, earlier: Issue | None) -> str:
         if self.used_from is None:
-            return (
-                earlier.used_from if earlier else dates.as_text(entries.now().timestamp() / 86400)
-            )
+            return earlier.used_from if earlier else dates.as_text(entries.days_now())
         moment = read_moment(self.used_from, "used_from")
         if not moment.is_date:
             raise InputError("used_from: give a date or a time, as 2024-03-31 or 2024-03-31T14:05.")

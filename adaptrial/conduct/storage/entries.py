@@ -22,6 +22,16 @@ def now() -> datetime:
     return datetime.now(UTC)
 
 
+def days_now() -> float:
+    """Since 1970."""
+    return now().timestamp() / 86400
+
+
+def tomorrow() -> float:
+    """Only a later date is in the future, as it is already tomorrow in some time zones."""
+    return days_now() + 1
+
+
 class Row(NamedTuple):
     """An entry as it is stored.
 

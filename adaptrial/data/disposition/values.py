@@ -13,11 +13,10 @@ from adaptrial.base.codes import NO_ENTRY, Codebook, category_labels, is_missing
 from adaptrial.data.parsing import cells
 from adaptrial.data.parsing.dates import are_dates, times
 from adaptrial.data.parsing.table import Table
-from adaptrial.models.outcome.coding import YES_OR_NO
+from adaptrial.models.outcome.coding import YES_NO_OR_DIGIT
 
 LONGEST_TEXT = 500
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
-_ANSWERS = {**YES_OR_NO, "1": 1, "0": 0}
 
 
 def read_days(table: Table, role: str) -> Floats:
@@ -39,7 +38,7 @@ def answers_in(table: Table, role: str, *words: str) -> tuple[Floats, Mask]:
 
     `words` are two more, for yes and for no.
     """
-    known = _ANSWERS | dict(zip(words, (1, 0), strict=False))
+    known = {**YES_NO_OR_DIGIT, **dict(zip(words, (1, 0), strict=False))}
     book, (codes, spelled) = Codebook(known), cells.texts(table, role)
     found = np.array([known.get(book.find(text) or "", np.nan) for text in spelled], float)
     return found[codes], (np.isnan(found) & ~cells.are_missing(spelled, NO_ENTRY))[codes]

@@ -9,7 +9,7 @@ import numpy as np
 from adaptrial.base.codes import Codebook, identity
 from adaptrial.base.errors import InputError
 from adaptrial.base.prose import counted, key, listing, suggestion
-from adaptrial.data.drafting.choices import Stated
+from adaptrial.data.drafting.choices import DraftOptions
 from adaptrial.data.drafting.entries import STATED, Entry, Open
 from adaptrial.data.drafting.files import (
     ARM_WORDS,
@@ -38,7 +38,7 @@ class Arms(NamedTuple):
     codes: list[str]
 
 
-def find_arms(files: Sequence[File], stated: Stated) -> Arms:
+def find_arms(files: Sequence[File], stated: DraftOptions) -> Arms:
     """The `files` that have a row for each participant come first."""
     if stated.arm:
         file = holder(files, stated.arm, "arm")
@@ -63,7 +63,7 @@ def _arms_in(file: File, name: str) -> Arms:
     return Arms(file, file.spelling(name), sorted(codes, key=lambda c: (len(c) * c.isdigit(), c)))
 
 
-def arm_entries(arms: Arms, stated: Stated) -> Iterator[Entry]:
+def arm_entries(arms: Arms, stated: DraftOptions) -> Iterator[Entry]:
     if arms.column is None:
         among = listing(columns_of(arms.file), "or", 20)
         yield Entry("data.columns", "arm", Open(f"the column of the arms, from {among}"), "--arm")
@@ -99,7 +99,7 @@ def _sizes(file: File, column: str, codes: list[str]) -> list[int]:
     return [len(np.unique(people[file.meets(column, [code])])) for code in codes]
 
 
-def _control(codes: list[str], names: list[str], stated: Stated) -> tuple[str | None, str]:
+def _control(codes: list[str], names: list[str], stated: DraftOptions) -> tuple[str | None, str]:
     if stated.control is None:
         found = [n for n in names if _CONTROL.fullmatch(re.sub(r"[\W\d_]+", " ", key(n)).strip())]
         return (found[0], f"by the name {found[0]}") if len(found) == 1 else (None, "")

@@ -27,7 +27,7 @@ Codes = Annotated[Sequence[str], PlainValidator(lambda v: () if v in ((), []) el
 
 
 @spec
-class Stated(Spec):
+class DraftOptions(Spec):
     """The options of `draft_protocol`, which describes them."""
 
     _: KW_ONLY

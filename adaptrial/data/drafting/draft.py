@@ -14,7 +14,7 @@ from adaptrial.base.files import write_text
 from adaptrial.base.prose import key, listing
 from adaptrial.data.drafting import participants
 from adaptrial.data.drafting.arms import arm_entries, find_arms
-from adaptrial.data.drafting.choices import Stated
+from adaptrial.data.drafting.choices import DraftOptions
 from adaptrial.data.drafting.entries import (
     STATED,
     Entry,
@@ -186,7 +186,7 @@ def draft_protocol(
     >>> at.draft_protocol(data, better="lower").protocol.control
     'placebo'
     """
-    stated = Stated(**{name: value for name, value in locals().items() if name != "data"})
+    stated = DraftOptions(**{name: value for name, value in locals().items() if name != "data"})
     every = open_files(data, stated)
     files = sorted((f for f in every if not any(event_kinds(f))), key=_has_records) or every
     entries = _entries(files, every, stated)
@@ -206,7 +206,7 @@ def _has_records(file: File) -> bool:
     return file.is_adam or has_repeats(file)
 
 
-def _entries(files: Sequence[File], every: Sequence[File], stated: Stated) -> list[Entry]:
+def _entries(files: Sequence[File], every: Sequence[File], stated: DraftOptions) -> list[Entry]:
     arms = find_arms(files, stated)
     entries = [
         Entry("", "format", FORMAT),
@@ -269,7 +269,9 @@ def _further_endpoint(file: File, code: str) -> Iterator[Entry]:
     name = re.sub(r"[^a-z0-9]+", "_", key(code)).strip("_")
     name = name if name[:1].isalpha() else f"parameter_{name}"
     yield Entry("endpoints.0", "name", name)
-    for each in OutcomeDraft(parameter_records(file, code, Stated()), Stated()).entries():
+    for each in OutcomeDraft(
+        parameter_records(file, code, DraftOptions()), DraftOptions()
+    ).entries():
         table = each.table.replace("data", f"data.endpoints.{name}")
         why = "" if each.is_open else each.why
         if each.key == "unit":

@@ -11,7 +11,7 @@ from adaptrial.base.codes import is_missing
 from adaptrial.base.errors import DataError, InputError
 from adaptrial.base.prose import key, suggestion
 from adaptrial.data.disposition.event_files import REQUIRED
-from adaptrial.data.drafting.choices import Stated
+from adaptrial.data.drafting.choices import DraftOptions
 from adaptrial.data.formats.common import Sheet, Wanted
 from adaptrial.data.joining import standards
 from adaptrial.data.joining.file import File
@@ -35,7 +35,7 @@ ENOUGH_COLUMNS = 20  # to tell a row of labels
 _OUTCOMES = ("outcome", "aval", "event", "time")
 
 
-def open_files(data: Data, stated: Stated) -> list[File]:
+def open_files(data: Data, stated: DraftOptions) -> list[File]:
     encoding = DataMap(encoding=stated.encoding).encoding
     groups = [
         [stated.participant] if stated.participant else PARTICIPANTS,
@@ -46,7 +46,7 @@ def open_files(data: Data, stated: Stated) -> list[File]:
     return [_opened(source, wanted, stated) for source in checked_sources(data)]
 
 
-def _opened(source: Source, wanted: Wanted, stated: Stated) -> File:
+def _opened(source: Source, wanted: Wanted, stated: DraftOptions) -> File:
     table, sheet = open_source(source, wanted)
     table.raise_problems()
     file = File(table, sheet)
@@ -58,7 +58,7 @@ def _opened(source: Source, wanted: Wanted, stated: Stated) -> File:
     return _identified(table, sheet, stated)
 
 
-def _heading_rows(file: File, stated: Stated) -> Mask:
+def _heading_rows(file: File, stated: DraftOptions) -> Mask:
     """Which the reader will pass over. For that, any other column may stand for the outcome."""
     arms = [stated.arm] if stated.arm else [*STANDARD_ARMS, *named_like(file, ARM_WORDS)]
     arm = first_of(file, arms)
@@ -72,7 +72,7 @@ def _heading_rows(file: File, stated: Stated) -> Mask:
     )
 
 
-def _identified(table: Table, sheet: Sheet, stated: Stated) -> File:
+def _identified(table: Table, sheet: Sheet, stated: DraftOptions) -> File:
     """REDCap's first column is always its identifier."""
     file = File(table, sheet)
     usual = [*(columns_of(file)[:1] if file.is_redcap else ()), *PARTICIPANTS]

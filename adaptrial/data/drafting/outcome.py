@@ -13,7 +13,7 @@ from adaptrial.base.codes import Codebook, identity
 from adaptrial.base.errors import InputError
 from adaptrial.base.prose import key, listing, suggestion
 from adaptrial.base.spec import inside, pick
-from adaptrial.data.drafting.choices import FAMILIES, Stated
+from adaptrial.data.drafting.choices import FAMILIES, DraftOptions
 from adaptrial.data.drafting.entries import STATED, Entry, Open
 from adaptrial.data.drafting.files import codes_in, first_of, holder, named_like
 from adaptrial.data.drafting.records import EVENT_FLAGS, Records
@@ -21,20 +21,19 @@ from adaptrial.data.joining.file import shown
 from adaptrial.data.parsing import cells
 from adaptrial.data.parsing.dates import are_dates, times
 from adaptrial.data.parsing.table import Table
-from adaptrial.models.outcome.coding import YES_OR_NO
+from adaptrial.models.outcome.coding import YES_NO_OR_DIGIT
 from adaptrial.models.outcome.settings import DAYS
 
 SURVIVAL = "time_to_event"
 FEW_LEVELS = 12
 _CENSORED = ("cnsr", "censored")
 _TIME = re.compile(r"(?:.*[ _])?(?:(?:fu|surv)?time|hours|days|weeks|months|years)(?:[ _].*)?")
-_ANSWERS = {**YES_OR_NO, "1": 1, "0": 0}
 
 
 @dataclass(frozen=True)
 class OutcomeDraft:
     records: Records
-    stated: Stated
+    stated: DraftOptions
 
     def entries(self) -> Iterator[Entry]:
         family, why = self._family
@@ -220,8 +219,8 @@ class OutcomeDraft:
 
 def _answer(code: str) -> float | None:
     """Of "Y", or of "1_yes", whose parts agree."""
-    answers = {_ANSWERS.get(part) for part in re.split(r"[_ ,:=]+", key(code))}
-    return _ANSWERS.get(identity(code), answers.pop() if len(answers) == 1 else None)
+    answers = {YES_NO_OR_DIGIT.get(part) for part in re.split(r"[_ ,:=]+", key(code))}
+    return YES_NO_OR_DIGIT.get(identity(code), answers.pop() if len(answers) == 1 else None)
 
 
 def _as_numbers(column: pd.Series) -> Floats:

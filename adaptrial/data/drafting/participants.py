@@ -10,7 +10,7 @@ from adaptrial.base.arrays import Mask
 from adaptrial.base.codes import Codebook
 from adaptrial.base.prose import key
 from adaptrial.data.drafting.arms import Arms
-from adaptrial.data.drafting.choices import Stated
+from adaptrial.data.drafting.choices import DraftOptions
 from adaptrial.data.drafting.entries import STATED, Entry, Open
 from adaptrial.data.drafting.files import (
     codes_in,
@@ -50,7 +50,7 @@ _IN_REDCAP = {
 }
 
 
-def identifier_entries(files: Sequence[File], arms: Arms, stated: Stated) -> Iterator[Entry]:
+def identifier_entries(files: Sequence[File], arms: Arms, stated: DraftOptions) -> Iterator[Entry]:
     if stated.participant:
         holder([arms.file], stated.participant, "participant")
     identifier = arms.file.identifier
@@ -118,7 +118,7 @@ def _disposition(arms: Arms, randomized: Mask) -> Iterator[Entry]:
 
 
 def baseline_entries(
-    files: Sequence[File], arms: Arms, stated: Stated, taken: Collection[str]
+    files: Sequence[File], arms: Arms, stated: DraftOptions, taken: Collection[str]
 ) -> Iterator[Entry]:
     """Only by their names, as nothing else shows that a column precedes randomization."""
     covariates = [holder(files, n, "covariates").spelling(n) for n in stated.covariates or ()]

@@ -10,7 +10,7 @@ from adaptrial.base.arrays import Mask
 from adaptrial.base.codes import Codebook
 from adaptrial.base.errors import InputError
 from adaptrial.base.prose import key, listing, suggestion
-from adaptrial.data.drafting.choices import Stated
+from adaptrial.data.drafting.choices import DraftOptions
 from adaptrial.data.drafting.entries import STATED, Entry, Open
 from adaptrial.data.drafting.files import codes_in, first_of, has_repeats, holder
 from adaptrial.data.joining import standards
@@ -49,7 +49,7 @@ def parameters_of(files: Sequence[File]) -> dict[str, File]:
     return {c: f for f in files if PARAMETER in f for c in codes_in(f, PARAMETER)}
 
 
-def primary_records(files: Sequence[File], stated: Stated, unused: Sequence[str]) -> Records:
+def primary_records(files: Sequence[File], stated: DraftOptions, unused: Sequence[str]) -> Records:
     """`unused` are the columns that could be the outcome."""
     parameters, outcome, parameter = parameters_of(files), stated.outcome, stated.parameter
     if outcome in Codebook(parameters) and not any(outcome in f for f in files if outcome):
@@ -90,7 +90,9 @@ def _everyone(file: File) -> Mask:
     return np.ones(len(file), bool)
 
 
-def _of_a_parameter(parameters: dict[str, File], parameter: str | None, stated: Stated) -> Records:
+def _of_a_parameter(
+    parameters: dict[str, File], parameter: str | None, stated: DraftOptions
+) -> Records:
     first = next(iter(parameters))
     if parameter is None and len(parameters) > 1:
         records = Records(parameters[first], _everyone(parameters[first]))
@@ -107,7 +109,7 @@ def _of_a_parameter(parameters: dict[str, File], parameter: str | None, stated: 
     )
 
 
-def parameter_records(file: File, code: str, stated: Stated, why: str = "") -> Records:
+def parameter_records(file: File, code: str, stated: DraftOptions, why: str = "") -> Records:
     records = Records(file, _everyone(file))
     records.keep(PARAMETER, [code], why)
 
@@ -126,7 +128,7 @@ def parameter_records(file: File, code: str, stated: Stated, why: str = "") -> R
     return _at_visit(records, stated)
 
 
-def _at_visit(records: Records, stated: Stated) -> Records:
+def _at_visit(records: Records, stated: DraftOptions) -> Records:
     file, column = records.file, records.column
     name = first_of(file, (EVENT, *VISITS)) if has_repeats(file) or file.is_adam else None
     if name is None and stated.visits:

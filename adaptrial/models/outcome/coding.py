@@ -11,6 +11,7 @@ YES_OR_NO: Mapping[str, float] = FrozenMap(
     dict.fromkeys(("yes", "y", "true", "checked"), 1)
     | dict.fromkeys(("no", "n", "false", "unchecked"), 0)
 )
+YES_NO_OR_DIGIT: Mapping[str, float] = FrozenMap({**YES_OR_NO, "1": 1, "0": 0})
 
 
 class OutcomeCoding(ABC):

@@ -73,3 +73,22 @@ def _check(protocol: "Protocol", endpoint: Endpoint) -> None:
         _ = view.model
     except ProtocolError as error:
         raise ProtocolError(error.field.removeprefix("outcome."), error.problem) from None
+
+
+def resized(protocol: "Protocol", size: int) -> "Protocol":
+    """With its views at that size too."""
+    planned = protocol.as_planned
+    schedule = planned.schedule.resized(size)
+    views = {
+        name: view.with_unchecked(
+            schedule=schedule.with_unchecked(delay=view.schedule.delay, lag=view.schedule.lag),
+            before_reestimation=view,
+        )
+        for name, view in planned.further_views.items()
+    }
+    return protocol.with_unchecked(
+        schedule=schedule,
+        fingerprint=protocol.fingerprint,
+        before_reestimation=planned,
+        further_views=views,
+    )

@@ -9,12 +9,38 @@ from adaptrial.base.arrays import Floats
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import counted, listing
 from adaptrial.base.spec import Number, Positive, inside, parse, read_list
+from adaptrial.decisions import GroupSequential
 from adaptrial.decisions.sequential.plan import SequentialPlan
-from adaptrial.protocol.boundaries import Boundary, boundary_rows
+from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
+from adaptrial.protocol.boundaries import Boundary, boundary_rows, planned_boundaries
 from adaptrial.protocol.spending import stated_test
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from adaptrial.protocol.protocol import Protocol
+
+
+def boundary_frame(
+    protocol: "Protocol",
+    endpoint: str | None,
+    alpha: float | None,
+    information: Sequence[float] | None,
+) -> "pd.DataFrame":
+    """See `Protocol.boundaries`."""
+    import pandas as pd
+
+    rule = protocol.decisions.superiority
+    is_default = endpoint is None and alpha is None and information is None
+    if is_default and not (protocol.multiple_test and isinstance(rule, GroupSequential)):
+        return pd.DataFrame(planned_boundaries(protocol), columns=list(Boundary._fields))
+    if endpoint is None:
+        endpoint = rule.reads_endpoint if isinstance(rule, GroupSequential) else PRIMARY_ENDPOINT
+    if alpha is None and protocol.analysis.testing_order:
+        alpha = first_level(protocol, endpoint)
+    table = pd.DataFrame(endpoint_boundaries(protocol, endpoint, alpha, information))
+    table = table.assign(endpoint=endpoint) if protocol.multiple_test else table
+    return table if alpha is None else table.assign(alpha=alpha)
 
 
 def endpoint_boundaries(

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.spec import inside
+from adaptrial.decisions import Superiority
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT, ByEndpoint
 from adaptrial.models.truth.scenario import Truth
 from adaptrial.protocol.endpoints import visits
@@ -38,3 +39,21 @@ def truth_of(protocol: "Protocol", scenario: Scenario, name: str) -> Truth:
     model, size = protocol.for_endpoint(name).model, protocol.schedule.size
     own = scenario.for_endpoint(name)
     return own.resolve(model, protocol.covariates, protocol.categories, size)
+
+
+def primary_truth(protocol: "Protocol", scenario: Scenario) -> Truth:
+    for rule in protocol.decisions.parts(Superiority):
+        if (name := rule.reads_endpoint) not in protocol.roles:
+            continue  # which the checks report
+        outcome, own = (
+            protocol.for_endpoint(name).outcome,
+            (scenario.endpoints or {}).get(name, scenario),
+        )
+        is_off_axis = rule.margin and rule.on != outcome.level_scale
+        if own.prior and is_off_axis and not outcome.means_give_levels:
+            field = "prior" if own is scenario else f"endpoints.{name}.prior"
+            problem = "does not give the superiority margin's scale. Use the ratio there."
+            raise ProtocolError(field, problem)
+    return scenario.resolve(
+        protocol.model, protocol.covariates, protocol.categories, protocol.schedule.size
+    )

@@ -6,12 +6,12 @@ from adaptrial.base.disposition import AS_ASSIGNED, REASON_COLUMNS
 from adaptrial.conduct.commands.participants import UNDATED
 from adaptrial.conduct.intake.new_participants import name_of
 from adaptrial.conduct.intake.typed_dates import When, read_date
-from adaptrial.conduct.ledger_user import LedgerUser, receipt_of
+from adaptrial.conduct.interface.base import TrialBase, receipt_of
 from adaptrial.conduct.receipts import Receipt
 from adaptrial.conduct.storage.records import Values
 
 
-class ParticipantEvents(LedgerUser):
+class ParticipantEvents(TrialBase):
     """None of them unblinds. To give one again changes nothing."""
 
     def screen_out(
@@ -320,7 +320,7 @@ class ParticipantEvents(LedgerUser):
         term: str | None = None,
         date: When = None,
     ) -> Receipt:
-        """Take back something that was entered by mistake. The ledger keeps both entries.
+        """Retract a disposition, deviation or adverse event. The ledger keeps both entries.
 
         Parameters
         ----------

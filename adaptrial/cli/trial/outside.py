@@ -8,8 +8,9 @@ from typer import Argument, Option
 
 from adaptrial.base.errors import InputError
 from adaptrial.cli.groups import command
-from adaptrial.cli.ledger_options import Ledger, Reason, Unfitted, app, named_values
-from adaptrial.cli.options import AsJson, show
+from adaptrial.cli.options import AsJson, named_values, show
+from adaptrial.cli.trial.group import app
+from adaptrial.cli.trial.options import Ledger, Reason, Unfitted
 
 Out = Annotated[Path, Argument(metavar="OUT.csv", help="Only its owner can read it.")]
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from adaptrial.base.files import check_output, drafted, fill
-from adaptrial.conduct.ledger_user import LedgerUser, receipt_of
+from adaptrial.conduct.interface.base import TrialBase, receipt_of
 from adaptrial.conduct.reader import Where
 from adaptrial.conduct.receipts import Receipt
 from adaptrial.conduct.storage.issues import Issue
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from adaptrial.data.parsing.table import Data
 
 
-class OutsideCommands(LedgerUser):
+class OutsideRandomization(TrialBase):
     def write_allocation(
         self,
         path: Where,

@@ -1,22 +1,15 @@
-"""The group `adaptrial trial`, and the options that its commands share."""
+"""The options that the commands of `adaptrial trial` share."""
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-import typer
 from typer import Argument, Option
 
 import adaptrial as at
-from adaptrial.base.errors import InputError
-from adaptrial.base.prose import key as key_of
 from adaptrial.cli.groups import Without
 from adaptrial.cli.options import KeyFile, Operator
 from adaptrial.cli.user_model import ModelFile, function_in
-
-app = typer.Typer(
-    no_args_is_help=True, rich_markup_mode=None, help="Run a real trial, in a ledger."
-)
 
 Reason = Annotated[str, Option(help="Why. The ledger keeps it.", show_default=False)]
 When = Annotated[str | None, Option("--date", help="The day on which it happened, as 2024-03-31.")]
@@ -44,12 +37,3 @@ class Ledger:
 
 
 Unfitted = Annotated[Ledger, Without("model")]  # for a command that computes no posterior
-
-
-def named_values(pairs: list[str] | None, option: str) -> dict[str, Any]:
-    if any("=" not in pair for pair in pairs or ()):
-        raise InputError(f"{option}: write a name and a value, as in {option} age=61.")
-    named = dict(pair.split("=", 1) for pair in pairs or ())
-    if len(set(map(key_of, named))) < len(pairs or ()):
-        raise InputError(f"{option}: a name is given twice. Give each once.")
-    return named

@@ -6,8 +6,9 @@ from typer import Argument, Option
 
 from adaptrial.base.disposition import AS_ASSIGNED
 from adaptrial.cli.groups import command
-from adaptrial.cli.ledger_options import Ledger, Reason, When, app
 from adaptrial.cli.options import AsJson, show
+from adaptrial.cli.trial.group import app
+from adaptrial.cli.trial.options import Ledger, Reason, When
 
 Who = Annotated[str, Argument(metavar="PARTICIPANT")]
 Why = Annotated[str | None, Option(help="Why. Reports count the participants by reason.")]
@@ -69,7 +70,7 @@ def discontinue(
     correction: Correction = None,
     as_json: AsJson = False,
 ) -> None:
-    """Record that a participant has stopped their treatment. They are still followed."""
+    """Record that a participant has discontinued treatment. They are still followed."""
     done = ledger.open().discontinue(participant, reason=reason, date=date, correction=correction)
     show(done, as_json)
 
@@ -112,7 +113,7 @@ def withdraw(
     date: When = None,
     as_json: AsJson = False,
 ) -> None:
-    """Record that a participant has withdrawn."""
+    """Record that a participant has withdrawn from follow-up."""
     show(ledger.open().withdraw(participant, reason=reason, date=date), as_json)
 
 
@@ -201,6 +202,6 @@ def retract(
     date: When = None,
     as_json: AsJson = False,
 ) -> None:
-    """Take back something that was entered by mistake."""
+    """Retract a disposition, deviation or adverse event that was entered by mistake."""
     done = ledger.open().retract(participant, what, reason=reason, term=term, date=date)
     show(done, as_json)

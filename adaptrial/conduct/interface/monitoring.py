@@ -8,9 +8,9 @@ from adaptrial.base.errors import InputError
 from adaptrial.base.garbage import collection_paused
 from adaptrial.base.prose import listing
 from adaptrial.base.recipe import Recipe
-from adaptrial.conduct.coding import Coding
 from adaptrial.conduct.committee.receipts import Cut
-from adaptrial.conduct.ledger_user import listed, receipt_of
+from adaptrial.conduct.interface.base import listed, receipt_of
+from adaptrial.conduct.interface.coding import Coding
 from adaptrial.conduct.receipts import Receipt
 from adaptrial.conduct.storage.writer import Writer
 

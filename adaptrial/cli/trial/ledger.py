@@ -1,4 +1,4 @@
-"""The commands of a running trial."""
+"""The commands that start a ledger, randomize, record outcomes, and keep it safe."""
 
 import re
 from dataclasses import replace
@@ -13,14 +13,16 @@ from adaptrial.base.disposition import EVENT_KINDS
 from adaptrial.base.errors import InputError
 from adaptrial.base.prose import listing
 from adaptrial.cli.groups import Without, command
-from adaptrial.cli.ledger_options import Close, Ledger, Reason, Unfitted, When, app, named_values
 from adaptrial.cli.options import (
     AsJson,
     ProtocolFile,
     Unlogged,
+    named_values,
     show,
 )
 from adaptrial.cli.outputs import Outputs, Unbundled
+from adaptrial.cli.trial.group import app
+from adaptrial.cli.trial.options import Close, Ledger, Reason, Unfitted, When
 from adaptrial.cli.user_model import load
 
 LastHead = Annotated[
@@ -112,7 +114,7 @@ def record(
     date: When = None,
     as_json: AsJson = False,
 ) -> None:
-    """Record outcomes, all or none."""
+    """Record outcomes, or files of dispositions and events, all or none."""
     trial = ledger.open()
     if data and endpoint:
         raise InputError("--endpoint: a file's columns name its endpoints. Leave this out.")
@@ -131,7 +133,7 @@ def record(
 
 @command(app)
 def status(*, ledger: Annotated[Unfitted, Without("operator")], outputs: Outputs) -> None:
-    """Show enrollment and when the next look is due. Its report is the open one."""
+    """Show enrollment and when the next look is due. --report writes the open report."""
     trial = ledger.open()
     outputs.check([ledger.path])
     show(trial.status(), outputs.as_json)
@@ -248,7 +250,7 @@ def verify(
     ] = None,
     outputs: Unbundled,
 ) -> None:
-    """Check the chain, and compute every probability and decision again."""
+    """Check the hash chain, and compute every probability and decision again."""
     outputs.check([ledger.path, key])
     found = replace(ledger, key=key).open().verify(key=key or False, head=head)
     outputs.deliver(found)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from adaptrial.base.display import Result
 from adaptrial.base.document import Printed, Table
 from adaptrial.base.errors import InputError
-from adaptrial.conduct.ledger_user import LedgerUser
+from adaptrial.conduct.interface.base import TrialBase
 from adaptrial.conduct.storage import store
 from adaptrial.conduct.storage.entries import Entry
 from adaptrial.conduct.storage.keys import Key
@@ -42,7 +42,7 @@ class Decoding(Result):
         return {"arms": dict(self.arms)}
 
 
-class Coding(LedgerUser):
+class Coding(TrialBase):
     def decode(self) -> Decoding:
         """Show which arm each code of a coded report stands for. It unblinds, and is logged.
 

@@ -9,9 +9,10 @@ from adaptrial.base.errors import InputError
 from adaptrial.base.garbage import collection_paused
 from adaptrial.cli.coding import LedgerCoding
 from adaptrial.cli.groups import command
-from adaptrial.cli.ledger_options import Close, Ledger, Reason, Unfitted, app
 from adaptrial.cli.options import AsJson, Checks, Final, show
 from adaptrial.cli.outputs import Outputs
+from adaptrial.cli.trial.group import app
+from adaptrial.cli.trial.options import Close, Ledger, Reason, Unfitted
 
 CutDate = Annotated[
     str | None,
@@ -43,7 +44,10 @@ def look(
     checks: Checks,
     outputs: Outputs,
 ) -> None:
-    """Take the look that is due, or recommend it to a committee. It unblinds, and is logged."""
+    """Conduct the interim or final analysis that is due. It unblinds, and is logged.
+
+    With a committee, its result is only a recommendation.
+    """
     outputs.check([ledger.path])
     coding.check(checks, outputs)
     with collection_paused():
@@ -100,6 +104,6 @@ def overrule(
     stop: Stop = False,
     as_json: AsJson = False,
 ) -> None:
-    """Depart from what is in force. By default it sets the latest look's verdicts aside."""
+    """Depart from the decision rules. By default it sets the latest look's verdicts aside."""
     trial = ledger.open()
     show(trial.overrule(reason=reason, keep=keep or (), close=close or (), stop=stop), as_json)

@@ -14,7 +14,7 @@ from adaptrial.conduct.storage.writer import Writer, writing
 
 
 @dataclass(frozen=True)
-class LedgerUser(Reader):
+class TrialBase(Reader):
     """`Trial` combines its subclasses, each of which has the commands of one job."""
 
     operator: str

@@ -1,0 +1,1 @@
+"""The public methods of `Trial`, in a class for each task."""
