@@ -1,6 +1,6 @@
 """Running the engine over a data file, look by look, to make its `Replay`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -124,17 +124,7 @@ def _follow(
     participants: Participants,
     timeline: Timeline,
 ) -> Replay:
-    events, rule = timeline.events, protocol.allocation
-    in_turn = bool(
-        rule.max_step or rule.discounting or protocol.is_platform or protocol.is_per_participant
-    )
-    # Unless each update builds on the last, those between two looks are computed all at once.
-    driven = [
-        i for i, e in enumerate(events) if in_turn or e.look is not None or i == len(events) - 1
-    ]
-    # A look forecasts its pipeline, and the rest of the trial, by the last of them.
-    if protocol.schedule.has_decision_delay or protocol.projects_to_last_look:
-        driven = sorted({*driven, *(i - 1 for i in driven if i and events[i].look is not None)})
+    events, driven = timeline.events, _driven_events(protocol, timeline.events)
     source = recorded(protocol, inferences, participants, timeline, driven)
     state, done = State.start(protocol, 1), 0
     looks, allocations = list[Step](), [state.allocation]
@@ -173,6 +163,22 @@ def _follow(
     if protocol.is_per_participant and isinstance(source, RecordedRows):
         source.fill_probabilities(state, len(participants) if state.allocation.any() else 0)
     return so_far(done, state, looks)
+
+
+def _driven_events(protocol: Protocol, events: Sequence[Event]) -> list[int]:
+    """The places of those that the driver takes one at a time."""
+    rule = protocol.allocation
+    in_turn = bool(
+        rule.max_step or rule.discounting or protocol.is_platform or protocol.is_per_participant
+    )
+    # Unless each update builds on the last, those between two looks are computed all at once.
+    driven = [
+        i for i, e in enumerate(events) if in_turn or e.look is not None or i == len(events) - 1
+    ]
+    # A look forecasts its pipeline, and the rest of the trial, by the last of them.
+    if protocol.schedule.has_decision_delay or protocol.projects_to_last_look:
+        driven = sorted({*driven, *(i - 1 for i in driven if i and events[i].look is not None)})
+    return driven
 
 
 def _updates(

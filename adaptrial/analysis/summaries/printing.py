@@ -83,6 +83,11 @@ def elements(result: "FinalAnalysis") -> Iterator[Printed]:
         yield " ".join(filter(None, [test.describe(), test.describe_pairs()]))
         if test.tested_pairs:
             yield test.table()
+    yield from _diagnostics(result)
+    yield f"Propensities: {result.propensities}. {result.provenance.describe()}"
+
+
+def _diagnostics(result: "FinalAnalysis") -> Iterator[Printed]:
     yield result.diagnostics.table()
     if result.borrowing:
         yield borrowing_table(result.borrowing)
@@ -93,7 +98,6 @@ def elements(result: "FinalAnalysis") -> Iterator[Printed]:
         yield snapshot.arm_table(result.protocol)
     if about := " ".join(result.about_fit()):
         yield about
-    yield f"Propensities: {result.propensities}. {result.provenance.describe()}"
 
 
 def _primary(result: "EndpointAnalysis", rows: Sequence[Row]) -> Iterator[Printed]:

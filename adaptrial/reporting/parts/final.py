@@ -67,16 +67,7 @@ def write(result: FinalAnalysis, day: date, effect: float | None) -> Document:
     plan.design(document, course.plan)
     about.state(document, stated, "confidentiality")
     conduct.unblindings(document, course)
-    document.section("participants", "Participants")
-    if stated.screening or not is_screened:
-        about.state(document, stated, "screening")
-    if result.has_dispositions:
-        flow_diagram.write(document, result)
-        disposition.flow(document, result)
-    else:
-        participants.flow_diagram(document, result)
-    participants.by_arm(document, result)
-    participants.baseline(document, result)
+    _participants(document, result, is_screened)
     document.section("course", "Looks, decisions and allocation")
     conduct.looks(document, course)
     conduct.rule_evaluations(document, course, course.history["look"].unique().tolist())
@@ -104,6 +95,20 @@ def write(result: FinalAnalysis, day: date, effect: float | None) -> Document:
     about.state(document, stated, *WRITTEN[2:])
     consort.write(document)
     return document
+
+
+def _participants(document: Document, result: FinalAnalysis, is_screened: bool) -> None:
+    stated = result.recipe.protocol.about
+    document.section("participants", "Participants")
+    if stated.screening or not is_screened:
+        about.state(document, stated, "screening")
+    if result.has_dispositions:
+        flow_diagram.write(document, result)
+        disposition.flow(document, result)
+    else:
+        participants.flow_diagram(document, result)
+    participants.by_arm(document, result)
+    participants.baseline(document, result)
 
 
 def _summary(result: FinalAnalysis, is_running: bool) -> Iterator[str]:
