@@ -15,7 +15,7 @@ from adaptrial.conduct.commands.due import Due
 from adaptrial.conduct.intake.assigning import Assigned, assign, assign_later_stage
 from adaptrial.conduct.intake.new_participants import covariates_of, name_of
 from adaptrial.conduct.intake.typed_dates import When, read_date
-from adaptrial.conduct.interface.base import TrialBase, listed, receipt_of
+from adaptrial.conduct.interface.base import TrialBase, check_anyone_randomized, listed, receipt_of
 from adaptrial.conduct.interface.monitoring import Monitoring
 from adaptrial.conduct.interface.outside import OutsideRandomization
 from adaptrial.conduct.interface.participant_events import ParticipantEvents
@@ -427,6 +427,8 @@ class Trial(Monitoring, OutsideRandomization, ParticipantEvents, TrialBase):
         self, protocol: "Protocol", action: str, as_of: "AsOf", approximation: str | None
     ) -> "Replay":
         self._check_version(protocol)
+        with self._reading() as ledger:
+            check_anyone_randomized(ledger)
         notes = self._log_unblinding(action)
         run = super().replayed(protocol, action, as_of, approximation)
         return replace(run, remarks=(*run.remarks, *notes))

@@ -40,7 +40,9 @@ def list_(
     *,
     ledger: Unfitted,
     out: Out,
-    size: Annotated[int, Option(help="The slots in each stratum.", show_default=False)],
+    size: Annotated[
+        int | None, Option(help="The slots in each stratum. By default as many as it has.")
+    ] = None,
     after: Annotated[int, Option(help="Leave out so many, which are in use already.")] = 0,
     level: Annotated[
         list[str] | None, Option(help="A stratum's level, as site=leeds. May be repeated.")

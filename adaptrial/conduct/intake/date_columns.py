@@ -30,6 +30,10 @@ class EntryDays:
     def _times(self) -> Times:
         return Times.of(dated(*self.ledger.history()))
 
+    def text(self, number: int) -> str:
+        """The true time, as an export has it."""
+        return self._times.text(number)
+
     def of(self, number: int) -> Iterator[float]:
         yield dates.as_days(self.ledger.entry(number).time)
         yield self._times.days(number)

@@ -1,6 +1,6 @@
 """What a table's columns of dispositions have to say that a ledger does not hold."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -47,6 +47,11 @@ def disposition_changes(
         problem = "differs from what the ledger holds. If it is a correction, say why (--reason)."
         for role in filter(table.columns.__contains__, corrected):
             table.complain(role, np.isin(np.arange(len(participants)), corrected[role]), problem)
+
+
+def tells_treatment(participant: Participant, received: Value, arms: Sequence[str]) -> bool:
+    """Whether to accept this as no news, or else as a correction, tells which arm is recorded."""
+    return received in arms and stated(participant).get("received") in arms
 
 
 def _roles_in_row(table: Table, roles: list[str], row: int) -> list[str]:

@@ -15,7 +15,7 @@ from adaptrial.conduct.commands.disposition import SetDisposition, kept_values
 from adaptrial.conduct.commands.participants import LOST, is_lost
 from adaptrial.conduct.commands.record import Record, corrections
 from adaptrial.conduct.intake.date_columns import read_dates
-from adaptrial.conduct.intake.disposition_columns import disposition_changes
+from adaptrial.conduct.intake.disposition_columns import disposition_changes, tells_treatment
 from adaptrial.conduct.intake.new_participants import is_missing, is_same
 from adaptrial.conduct.intake.outcome_columns import (
     Columns,
@@ -119,7 +119,7 @@ def read_changes(
     columns = read_endpoints(as_written, table, ledger, participants, excused)
     columns[PRIMARY_ENDPOINT] = baseline | columns.primary
     _check_randomized(table, ledger, names, participants)
-    disclose(_with_arms(table, protocol, participants))
+    disclose(_with_arms(table, protocol, participants) + _treated(stated, protocol, participants))
     _check_arms(table, protocol, participants)
     _check_steps(table, protocol, participants)
     table.raise_problems()
@@ -166,9 +166,16 @@ def _without_screened(table: Table, ledger: LedgerView) -> Table:
 def _drop_absent(table: Table, endpoint: str, rows: list[Values]) -> None:
     """An empty cell may erase a recorded value. The lack of a row in a joined file does not."""
     for role in list(rows[0]) if rows and table.origins else ():
-        if origin := table.origins.get(column_of(endpoint, role)):
+        if origin := table.origins.get(_source_of(table, column_of(endpoint, role)) or ""):
             for row in np.flatnonzero(origin.row == 0).tolist():
                 rows[row].pop(role, None)
+
+
+def _source_of(table: Table, column: str) -> str | None:
+    """A censoring flag may stand for the event, and the date of its end for a time."""
+    stem = column.removesuffix("event").removesuffix("time")
+    other = stem + {"event": "censored", "time": "ended"}.get(column.removeprefix(stem), "")
+    return next(filter(table.columns.__contains__, (column, other)), None)
 
 
 def _participants_named(ledger: LedgerView, names: list[str]) -> list[Participant | None]:
@@ -205,11 +212,10 @@ def _changes(
 
 
 def _refuse_corrections(table: Table, corrected: dict[str, list[int]]) -> None:
-    """The rows are by column. A censoring flag may stand for the event."""
+    """The rows are by column."""
     problem = "differs from what the ledger holds. If it is a correction, give a reason (--reason)."
     for column, rows in corrected.items():
-        spellings = column, column.removesuffix("event") + "censored"
-        if shown := next(filter(table.columns.__contains__, spellings), None):
+        if shown := _source_of(table, column):
             table.complain(shown, np.isin(np.arange(len(table.rows)), rows), problem)
 
 
@@ -267,6 +273,14 @@ def _with_arms(
         codes, spelled = cells.texts(table, role)
         stated |= np.asarray(spelled != "")[codes]
     return [participant.name for participant in compress(participants, stated) if participant]
+
+
+def _treated(
+    stated: DispositionColumns, protocol: Protocol, participants: list[Participant | None]
+) -> list[str]:
+    """Those for whom both the table and the ledger name an arm as the treatment received."""
+    pairs, arms = zip(participants, stated.each, strict=False), protocol.arm_names
+    return [each.name for each, own in pairs if each and tells_treatment(each, own.received, arms)]
 
 
 def _check_arms(table: Table, protocol: Protocol, participants: list[Participant | None]) -> None:

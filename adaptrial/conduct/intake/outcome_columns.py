@@ -6,7 +6,8 @@ import numpy as np
 
 from adaptrial.base.arrays import Floats, Mask
 from adaptrial.conduct.audit.participants import date_roles, with_endpoint
-from adaptrial.conduct.intake.date_columns import read_dates
+from adaptrial.conduct.intake.date_columns import EntryDays, read_dates
+from adaptrial.conduct.intake.times_from_dates import has_only_ends, times_from_dates
 from adaptrial.conduct.storage.records import Participant, Value, Values
 from adaptrial.conduct.storage.view import StoredView
 from adaptrial.data.columns.outcomes import Outcomes, check_blanks, outcome_columns, read_outcomes
@@ -40,7 +41,10 @@ def endpoints_in(table: Table, protocol: Protocol) -> list[str]:
 
 def needed_columns(table: Table, protocol: Protocol, present: list[str]) -> Iterator[str]:
     for name in present:
-        roles = outcome_columns(table_for(table, protocol, name), protocol.for_endpoint(name))
+        own, view = table_for(table, protocol, name), protocol.for_endpoint(name)
+        roles = outcome_columns(own, view)
+        if has_only_ends(own, view):
+            roles.remove("time")
         yield from (column_of(name, role) for role in roles)
     for name in protocol.further_views:
         yield from look_alikes(table, protocol, name)
@@ -65,9 +69,15 @@ def read_endpoints(
             _check_flag(own, view, excused)
             check_missing_codes(own, protocol, view)
             respell(own, view)
-        found[name] = _outcomes(own, view) if name in present else {}
         everyone = [each and with_endpoint(each, name) for each in participants]
         dates = read_dates(own, ledger, view, everyone)
+        if name in present and has_only_ends(own, view):
+            times = times_from_dates(own, view, EntryDays(ledger), everyone, dates)
+            own.raise_problems()
+            outcomes = own.with_columns(own.columns | {"time": times})
+        else:
+            outcomes = own
+        found[name] = _outcomes(outcomes, view) if name in present else {}
         found[name] |= {r: v for r, v in dates.items() if r != "enrolled" or own is table}
     _check_dated_endpoint(table, protocol, present)
     return found

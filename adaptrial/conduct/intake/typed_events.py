@@ -15,7 +15,7 @@ from adaptrial.conduct.commands.participants import UNDATED, find, has_happened
 from adaptrial.conduct.commands.report import KEYS, NOUNS, Report, prefix
 from adaptrial.conduct.commands.wording import spelled
 from adaptrial.conduct.intake.course_of_events import CourseOfEvents
-from adaptrial.conduct.intake.disposition_columns import news_in
+from adaptrial.conduct.intake.disposition_columns import news_in, tells_treatment
 from adaptrial.conduct.intake.reports import held_reports, in_words, report_changes
 from adaptrial.conduct.storage.records import Participant, Values
 from adaptrial.conduct.storage.writer import Writer
@@ -61,6 +61,8 @@ def enter_disposition(writer: Writer, name: str, values: Values, correction: str
         )
     if "found" in values and "lost" not in held:
         raise _refusal(writer, before, "is not marked as lost. Check the participant.")
+    if tells_treatment(before, values.get("received"), writer.ledger.state.design.arms):
+        writer.disclose("treat", [before.name], even_if_refused=True)
     news = news_in(held, values)
     if values.get("lost") == UNDATED and not has_happened(held, "lost") and "found" in held:
         news = {"lost_reason": None, **values, "found": None}
@@ -68,7 +70,8 @@ def enter_disposition(writer: Writer, name: str, values: Values, correction: str
         return NO_NEWS
     replaced = corrections(held, news)
     if replaced and not (correction or "").strip():
-        problem = f"has {spelled(replaced)}. If this is a correction, say why (--correction)."
+        what = "another treatment recorded" if "received" in replaced else spelled(replaced)
+        problem = f"has {what}. If this is a correction, say why (--correction)."
         raise _refusal(writer, before, problem)
     _add(writer, before, SetDisposition(before.name, news, correction if replaced else None))
     said: Values = {

@@ -4,12 +4,13 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
+from adaptrial.base.errors import LedgerError
 from adaptrial.conduct.commands.command import Command
 from adaptrial.conduct.commands.due import Due
 from adaptrial.conduct.commands.wording import with_outside_task
 from adaptrial.conduct.reader import Reader
 from adaptrial.conduct.receipts import Receipt
-from adaptrial.conduct.storage.view import LedgerView
+from adaptrial.conduct.storage.view import LedgerView, StoredView
 from adaptrial.conduct.storage.writer import Writer, writing
 
 
@@ -44,6 +45,12 @@ class TrialBase(Reader):
 
     def _writing(self, *, mending: str | None = None) -> AbstractContextManager[Writer]:
         return writing(self.path, self.key, self.operator, self.model, mending=mending)
+
+
+def check_anyone_randomized(ledger: StoredView) -> None:
+    """Before an analysis is logged, as it would then be refused with nothing shown."""
+    if not ledger.counts.randomized:
+        raise LedgerError(f"{ledger.name}: nobody has been randomized yet.")
 
 
 def listed(names: Iterable[str]) -> list[str]:

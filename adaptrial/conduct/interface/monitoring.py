@@ -9,7 +9,7 @@ from adaptrial.base.garbage import collection_paused
 from adaptrial.base.prose import listing
 from adaptrial.base.recipe import Recipe
 from adaptrial.conduct.committee.receipts import Cut
-from adaptrial.conduct.interface.base import listed, receipt_of
+from adaptrial.conduct.interface.base import check_anyone_randomized, listed, receipt_of
 from adaptrial.conduct.interface.coding import Coding
 from adaptrial.conduct.receipts import Receipt
 from adaptrial.conduct.storage.writer import Writer
@@ -221,6 +221,7 @@ def _look(writer: Writer, final: bool) -> None:
     from adaptrial.conduct.commands.look import Look
     from adaptrial.conduct.intake.follow_up import check_before_look
 
+    check_anyone_randomized(writer.ledger)
     is_due = Look(final).index(writer.ledger) is not None
     check_before_look(writer, writer.ledger, decides=is_due)
     if is_due:

@@ -61,7 +61,7 @@ class OutsideRandomization(TrialBase):
         self,
         path: Where,
         *,
-        size: int,
+        size: int | None = None,
         after: int = 0,
         used_from: str | date | None = None,
         levels: Mapping[str, Sequence[str]] | None = None,
@@ -80,8 +80,8 @@ class OutsideRandomization(TrialBase):
         ----------
         path : str or path
             A CSV file, which only its owner can read.
-        size : int
-            The number of slots in each stratum.
+        size : int, optional
+            The number of slots in each stratum. A version that exists has its own by default.
         after : int, default 0
             Leave out so many slots of each stratum, which the other system has already.
         used_from : str or date, optional
@@ -107,8 +107,10 @@ class OutsideRandomization(TrialBase):
         from adaptrial.conduct.outside.tables import list_table
 
         def table(ledger: InMemoryView, issue: Issue) -> "pd.DataFrame":
-            check_count("after", after, 0, size - 1)
-            return list_table(ledger, issue, range(after + 1, size + 1), classic=classic)
+            assert issue.listed is not None
+            last = size or issue.listed.size
+            check_count("after", after, 0, last - 1)
+            return list_table(ledger, issue, range(after + 1, last + 1), classic=classic)
 
         request = Request(ListRequest(size, levels or {}, groups or {}), used_from, version, reason)
         return self._issue(request, Path(path), table, overwrite)
@@ -123,6 +125,11 @@ class OutsideRandomization(TrialBase):
         """No arm reaches the disk before its entry has."""
         from adaptrial.data.export import to_csv
 
+        if request.only_dates and path.is_file() and not overwrite:
+            with self._named(), self._writing() as writer:
+                issue, more = request.carry_out(writer)
+            done = f"Version {issue.version} is in use from {issue.used_from}.{more}"
+            return receipt_of(writer.ledger, f"{done} {path} is left as it is.")
         check_output(path, [".csv"], [], overwrite)
         with drafted(path, overwrite=overwrite, private=True) as draft:
             draft.chmod(0o600)  # whatever a file that it replaces had

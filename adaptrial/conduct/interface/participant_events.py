@@ -12,7 +12,7 @@ from adaptrial.conduct.storage.records import Values
 
 
 class ParticipantEvents(TrialBase):
-    """None of them unblinds. To give one again changes nothing."""
+    """None of them shows an arm. To give one again changes nothing."""
 
     def screen_out(
         self, reason: str, excluded: int, *, date: When = None, correction: str | None = None
@@ -48,7 +48,8 @@ class ParticipantEvents(TrialBase):
     ) -> Receipt:
         """Record the treatment that a participant received.
 
-        It is never compared with their assigned arm here, so a blinded user may enter it.
+        It is never compared with their assigned arm here, so a blinded user may enter it. To name
+        an arm where one is recorded tells whether they are the same, so that is logged.
 
         Parameters
         ----------

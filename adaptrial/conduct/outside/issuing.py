@@ -29,13 +29,18 @@ from adaptrial.data.cut import read_moment
 
 @dataclass(frozen=True)
 class ListRequest:
-    size: int
+    size: int | None  # None for that of the version which is meant
     levels: Mapping[str, Sequence[str]]
     groups: Mapping[str, int]
 
     def plan(self, ledger: InMemoryView, earlier: Issue | None) -> ListPlan:
         """A new version keeps the levels and the groups of the latest list."""
-        check_count("size", self.size, 1, MOST_SLOTS)
+        size = earlier.listed.size if earlier and earlier.listed else 0
+        if self.size is not None:
+            check_count("size", self.size, 1, MOST_SLOTS)
+            size = max(int(self.size), size)
+        elif not size:
+            raise InputError("size: a new list needs the number of slots in each stratum (--size).")
         restriction = (earlier or ledger.state).restriction
         factors = list(restriction.strata) if restriction else []
         lists = [each.listed for each in ledger.issues.values() if each.listed]
@@ -44,7 +49,6 @@ class ListRequest:
             hint = suggestion(name, factors) if factors else "Leave it out."
             raise InputError(f"levels: the list is not stratified by {name!r}. {hint}")
         levels = [self._levels(ledger, factor, known) for factor in factors]
-        size = max(int(self.size), earlier.listed.size if earlier and earlier.listed else 0)
         _check_extent(math.prod(map(len, levels)), size)
         plan = (earlier and earlier.listed) or ListPlan(secrets.token_hex(16), size, factors, [])
         strata = dict.fromkeys([*map(tuple, plan.strata), *product(*levels)])
@@ -99,6 +103,12 @@ class Request:
     used_from: str | date | None
     version: int | None
     reason: str | None
+
+    @property
+    def only_dates(self) -> bool:
+        """Whether it corrects the time from which a version was used, and asks for no more."""
+        asks_for_rows = self.rows and self.rows != ListRequest(None, {}, {})
+        return self.version is not None and self.used_from is not None and not asks_for_rows
 
     def carry_out(self, writer: Writer) -> tuple[Issue, str]:
         """The version to write, and what else was done, in words."""

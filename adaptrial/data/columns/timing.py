@@ -152,12 +152,12 @@ class EventTimeReader(OutcomeReader):
     def read(self) -> tuple[Outcomes, Timing]:
         table, (timing, ended) = self.table, self._read_dates()
         if timing.has_dates:
-            timing = timing._replace(days_in_unit=self._days_in_unit())
+            timing = timing._replace(days_in_unit=self.days_in_unit("enrolled"))
         if ended is not None and timing.enrolled is not None:
             timing = timing._replace(ended=np.maximum(ended, timing.enrolled))
         if "time" not in table.columns:
             table.raise_problems()
-            table.columns["time"] = self._times_from_dates(timing)
+            table.columns["time"] = self.times_from_dates(timing)
         outcomes = read_outcomes(table, self.protocol.outcome)
         if timing.ended is not None:
             self._check_dated(timing.ended, outcomes.as_given)
@@ -170,8 +170,9 @@ class EventTimeReader(OutcomeReader):
         are_unsure = is_adam and timing.has_dates and timing.ended is None
         return outcomes, timing._replace(are_ends_unsure=are_unsure)
 
-    def _days_in_unit(self) -> float:
-        unit, name = self.protocol.outcome.unit, self.table.columns["enrolled"].name
+    def days_in_unit(self, role: str) -> float:
+        """The `role` is that of a column of dates."""
+        unit, name = self.protocol.outcome.unit, self.table.columns[role].name
         if unit is None:
             self.table.problems.append(
                 f"column {name!r} holds dates, so the times need a unit. "
@@ -179,7 +180,7 @@ class EventTimeReader(OutcomeReader):
             )
         return DAYS[unit or "days"]
 
-    def _times_from_dates(self, timing: Timing) -> pd.Series:
+    def times_from_dates(self, timing: Timing) -> pd.Series:
         assert timing.enrolled is not None
         assert timing.ended is not None
         times = (timing.ended - timing.enrolled) / (timing.days_in_unit or 1)
