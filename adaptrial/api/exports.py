@@ -3,15 +3,17 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
 import pandas as pd
 
-from adaptrial.analysis.result import TrialResult
+from adaptrial.api.export_replay import FileReplay
 from adaptrial.base.errors import DataError
 from adaptrial.base.files import is_ledger
+from adaptrial.conduct.export import held_looks
 from adaptrial.conduct.export.course import COLUMN, Course
 from adaptrial.conduct.export.exported_trial import ExportedTrial
 from adaptrial.conduct.export.history import SUFFIX, Attached, History
@@ -28,13 +30,14 @@ class GivenExport:
     tables: list[Any]
     history: History | None
     course: Course | None  # as the data file states it
+    looks: Sequence[str] = ()  # likewise
 
     @classmethod
     def among(cls, sources: Sequence[Any]) -> Self | None:
         histories = [each for each in sources if _is_history(each)]
         tables = [each for each in sources if not _is_history(each)]
-        stated = ((each, _course_in(each)) for each in tables if _may_state_course(each))
-        data, course = next((pair for pair in stated if pair[1]), (None, None))
+        stated = ((each, *_stated_in(each)) for each in tables if _may_state_course(each))
+        data, course, looks = next((each for each in stated if each[1]), (None, None, ()))
         if course is None and not histories:
             return None
         if len(histories) > 1:
@@ -42,54 +45,40 @@ class GivenExport:
         history = histories[0] if histories else _history_of(data)
         if isinstance(history, str | PathLike):
             history = History.from_file(Path(history))
-        return cls(tables, history, course)
+        return cls(tables, history, course, looks)
 
     def analyzed(self, function: Callable[..., Any], given: Any, options: Mapping[str, Any]) -> Any:
         """By its history where that applies, and otherwise as a file, if that finds its course."""
         protocol = Protocol.given(given, needs_schedule=False)
         trial = ExportedTrial(self.history) if self.history else None
-        if trial is None:
-            obstacle = f"its history (OUT{SUFFIX}) is not beside it. Add that file to the data"
-        elif not self.tables:
+        if trial and not self.tables:
             return function(protocol, trial, **options)
-        elif self.course is None:
+        if self.course is None:
+            assert trial is not None
             raise DataError(
                 f"{trial.path}: is of an export, but no CSV file or DataFrame here has its column "
                 f"{COLUMN!r}. Give the history alone, or the data alone."
             )
-        elif options.get("looks") or options.get("final"):
+        data = self.tables[0] if len(self.tables) == 1 else self.tables
+        as_file = FileReplay(partial(function, protocol, data), options, self.course)
+        if trial is None:
+            obstacle = f"its history (OUT{SUFFIX}) is not beside it. Add that file to the data"
+            return as_file.result(self.looks, obstacle, expects_other_values=False)
+        recorded = trial.recorded(protocol, self.course)
+        held = held_looks.spellings(recorded)
+        if options.get("looks") or options.get("final"):
             obstacle = "looks or final set its history aside. Leave those out"
         elif not trial.was_run_under(protocol):
             obstacle = "its history is not of this protocol. Give one of the ledger's versions"
-        elif not trial.is_exported_as(protocol, self.tables, self.course):
+        elif not trial.is_exported_as(recorded, self.tables):
+            held.reverse()  # counts tell less than dates once outcomes are taken out or filled in
             obstacle = (
                 "its values are not those of its history. Make corrections in the ledger, and "
                 "export it again"
             )
         else:
             return function(protocol, trial, **options)
-        return self._as_file(function, protocol, options, obstacle)
-
-    def _as_file(
-        self, function: Callable[..., Any], protocol: Protocol, options: Mapping[str, Any], why: str
-    ) -> Any:
-        data = self.tables[0] if len(self.tables) == 1 else self.tables
-        advice = (
-            f"These data are a ledger's export, and {why}. To analyze them as an ordinary file, "
-            f"whose results may not be the trial's, remove the column {COLUMN!r}."
-        )
-        try:
-            result = function(protocol, data, **options)
-        except DataError as error:
-            raise DataError(f"{error}\n{advice}") from None
-        if not isinstance(result, TrialResult):  # pooled counts, which no look affects
-            return result
-        found = Course.of_replay(result._replay)  # noqa: SLF001
-        assert self.course is not None
-        # Whoever has the history, and changes the protocol or the values, expects other values.
-        if found == self.course or (self.history and found.decisions == self.course.decisions):
-            return result
-        raise DataError(f"the data alone do not give the trial's looks and decisions. {advice}")
+        return as_file.result(held, obstacle, expects_other_values=True)
 
 
 def _is_history(source: object) -> bool:
@@ -110,9 +99,15 @@ def _may_state_course(source: object) -> bool:
     return False
 
 
-def _course_in(data: Any) -> Course | None:
-    frame = open_source(data, Wanted([[COLUMN]], [COLUMN], None, None))[1].frame
-    return Course.from_text(frame[COLUMN].iloc[0]) if COLUMN in frame and len(frame) else None
+def _stated_in(data: Any) -> tuple[Course | None, Sequence[str]]:
+    """Its course and its looks, in whatever order its rows now are."""
+    names = [COLUMN, held_looks.COLUMN]
+    frame = open_source(data, Wanted([[COLUMN]], names, None, None))[1].frame
+    if COLUMN not in frame or not len(frame):
+        return None, ()
+    cells = frame.get(held_looks.COLUMN, pd.Series()).dropna().astype(str)
+    counts_first = sorted(filter(None, cells.unique()[:3]), key=lambda text: "/" not in text)
+    return Course.from_text(frame[COLUMN].iloc[0]), counts_first
 
 
 def _history_of(data: Any) -> History | Path | None:

@@ -1,6 +1,7 @@
 """A ledger's export gives the ledger's results, or none."""
 
 import gzip
+import re
 import shutil
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 
 import adaptrial as at
 from adaptrial.conduct.commands import randomness
+from adaptrial.conduct.export import history as history_file
 from adaptrial.data.export import to_csv
 from tests.conduct import meetings
 from tests.conduct.meetings import day
@@ -212,6 +214,7 @@ def off_schedule(tmp_path_factory):
     meetings.enroll(trial, 52, meetings.FUTILE)
     trial.look(as_of=day(47))
     trial.decide(accept=False, reason="too early to say", date=day(51))
+    meetings.enroll(trial, 20, meetings.FUTILE)  # far enough for a file to show that it went on
     return trial, saved(trial, folder), at.analyze(trial.protocol, trial, methods="primary")
 
 
@@ -225,18 +228,72 @@ def test_each_way_to_give_an_export(off_schedule, tmp_path):
     assert {each.to_dict()["randomized"] for each in counts} == {21}
 
 
-def test_what_could_give_other_numbers_is_refused(off_schedule, tmp_path):
+def test_the_data_alone_state_their_looks(off_schedule):
+    trial, path, ours = off_schedule
+    data = pd.read_csv(path)
+    assert data.export_looks.dropna().tolist() == ["48/48..52", f"{day(47)}..{day(51)}"]
+    for given_data, options in [(data, {}), (data[::-1], {}), (data, {"looks": f"{day(47)}..52"})]:
+        alone = at.analyze(trial.protocol, given_data, methods="primary", **options)
+        pd.testing.assert_frame_equal(alone.estimates, ours.estimates, rtol=1e-9)
+
+
+def following_the_remedy(protocol, data, why):
+    with pytest.raises(at.DataError, match=why) as refusal:
+        at.analyze(protocol, data, methods="primary")
+    looks = re.search(r"--looks (\S+?)\.?( |$)", str(refusal.value))[1]
+    if "remove the column" in str(refusal.value):
+        data = data.drop(columns="export_check")
+    return looks, at.analyze(protocol, data, methods="primary", looks=looks)
+
+
+@pytest.mark.end_to_end
+def test_what_could_give_other_numbers_is_refused_with_a_remedy(off_schedule):
     (trial, path, _), plan = off_schedule, off_schedule[0].protocol
-    data = trial.export()[0]
-    for protocol, given_data, options, why in [
-        (plan, pd.read_csv(path), {}, "is not beside it"),
-        (plan, data.assign(outcome=1 - data.outcome), {}, "values are not those of its history"),
-        (plan, data, {"looks": [40]}, "set its history aside"),
-        (meetings.sequential((40, 90, 120)), data, {}, "not of this protocol"),
-        (plan, [data[["arm", "outcome"]], path.with_suffix(".history.gz")], {}, "history alone"),
+    data, alone = trial.export()[0], pd.read_csv(path)
+    other = plan.replace(analysis=at.Analysis(level=0.9))
+    for protocol, given_data, why, looks in [
+        (other, alone, "is not beside it", "48/48..52"),
+        (plan, alone.assign(outcome=1 - alone.outcome), "is not beside it", "48/48..52"),
+        (plan, data.drop(index=5), "not those of its history", f"{day(47)}..{day(51)}"),
+        (
+            meetings.sequential((40, 90), futility=None),
+            data.assign(outcome=(data.arm == "B") * 1),
+            "not of this protocol.*remove the column",
+            "48/48..52",
+        ),
     ]:
-        with pytest.raises(at.DataError, match=why):
-            at.analyze(protocol, given_data, methods="primary", **options)
+        printed, result = following_the_remedy(protocol, given_data, why)
+        assert printed == looks
+        assert result.conduct.looks["outcomes"][0] == len(given_data) - 24
+    assert at.analyze(other, data, methods="primary").conduct.looks["outcomes"][0] == 48
+
+
+def test_no_looks_stand_in_for_an_intervention(tmp_path):
+    trial = started(tmp_path, plan := design([30, 60], superiority=0.9999))
+    enroll(trial, 30, dict.fromkeys("ABC", 0.5))
+    trial.look()
+    trial.overrule(close=["C"], reason="supply")
+    with pytest.raises(at.DataError, match="does not find the trial's course"):
+        at.analyze(plan, saved(trial, tmp_path, history=False), looks="30/30", methods="primary")
+
+
+def test_a_history_must_be_that_of_the_data(off_schedule, tmp_path):
+    (trial, path, _), another = off_schedule, meetings.appointed(tmp_path)
+    meetings.enroll(another, 4)
+    history = saved(another, tmp_path).with_suffix(".history.gz")
+    with pytest.raises(at.DataError, match="the history of another export"):
+        at.analyze(trial.protocol, [path, history])
+    with pytest.raises(at.DataError, match="history alone"):
+        at.analyze(trial.protocol, [pd.read_csv(path)[["arm", "outcome"]], history])
+
+
+@pytest.mark.parametrize("limit", ["LONGEST_ENTRY", "LARGEST_FILE"])
+def test_a_history_past_a_limit_is_refused(off_schedule, monkeypatch, limit):
+    trial, path, _ = off_schedule
+    content = path.with_suffix(".history.gz").read_bytes()
+    monkeypatch.setattr(history_file, limit, 100 if limit == "LONGEST_ENTRY" else len(content))
+    with pytest.raises(at.DataError, match="unpacks past the limit"):
+        at.analyze(trial.protocol, path)
 
 
 @pytest.mark.parametrize(
@@ -244,6 +301,7 @@ def test_what_could_give_other_numbers_is_refused(off_schedule, tmp_path):
     [
         lambda content: content[:-9],
         lambda content: b"",
+        lambda content: gzip.compress(b"\n" * 10**6),
         lambda content: gzip.compress(gzip.decompress(content).replace(b'"P3"', b'"P9"')),
     ],
 )
@@ -255,13 +313,16 @@ def test_a_damaged_history_is_refused(off_schedule, tmp_path, damage):
         at.analyze(trial.protocol, damaged)
 
 
-def test_the_data_alone_serve_a_trial_that_kept_to_its_plan(tmp_path):
+@pytest.mark.end_to_end
+@pytest.mark.parametrize("first", [30, 33])
+def test_the_data_alone_serve_a_trial_that_kept_to_its_rules(tmp_path, first):
     trial = started(tmp_path, plan := design([30, 60], superiority=0.9999))
-    for _ in range(2):
-        enroll(trial, 30, dict.fromkeys("ABC", 0.5))
+    for count in (first, 60 - first):
+        enroll(trial, count, dict.fromkeys("ABC", 0.5))
         trial.look()
-    sources = trial, saved(trial, tmp_path, history=False)
-    pd.testing.assert_frame_equal(*(at.analyze(plan, each).estimates for each in sources))
+    path, ours = saved(trial, tmp_path, history=False), at.analyze(plan, trial).estimates
+    for options in ({}, {"looks": [first]}, {"final": True}):
+        pd.testing.assert_frame_equal(at.analyze(plan, path, **options).estimates, ours)
 
 
 @pytest.mark.end_to_end

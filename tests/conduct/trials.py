@@ -39,7 +39,7 @@ def enroll(trial, count, rates=RATES):
 
 def as_file(trial):
     """Its data with no history, so that they are replayed as any file's are."""
-    return trial.export()[0].drop(columns="export_check")
+    return trial.export()[0].drop(columns=["export_check", "export_looks"])
 
 
 def rows_of(trial):

@@ -113,11 +113,17 @@ class Overrule(Command[None]):
     ) -> bool:
         """The plan allows for that, if the rule is not binding."""
         changed = before.arms != after.arms
-        if self.stop or self.close or not changed.any() or not replayer.steps:
+        if self.stop or self.close or not changed.any() or not replayer.looked:
             return False
         if not before.is_enrolling[0]:  # which it resumes
             return False
         loose = [r for r in replayer.ledger.protocol.decisions.loose_rules if r.name != Harm.name]
+        if not replayer.repeats_looks:  # its entry names only the kinds of rule that were met
+            protocol, recorded = replayer.ledger.protocol, replayer.looked[-1].summary.rules
+            binding = {rule.name for rule in protocol.decisions.rules if rule not in loose}
+            kinds = {rule.name for rule in loose} - binding
+            arms = [each.arm for each in recorded if each.met and each.rule in kinds]
+            return bool(np.isin(protocol.arm_names, arms)[changed[0]].all())
         met = [result.met for result in replayer.steps[-1].rule_results if result.rule in loose]
         return bool(np.any(met, axis=0)[changed].all()) if met else False
 

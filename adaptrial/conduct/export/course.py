@@ -19,26 +19,29 @@ DIGITS = 6  # that two replays share, whatever their rounding
 
 
 class Course(NamedTuple):
-    decisions: str  # when the looks and updates were held, with how many, and what came of them
+    verdicts: str  # which looks were held, what came of them, and whether anyone intervened
+    cuts: str  # when the looks and updates were held, with how many, and of how many
     values: str  # what the looks found, the protocol, and how many events were reported
 
     def __str__(self) -> str:
-        return f"c{self.decisions}-{self.values}"
+        return f"c{'-'.join(self)}"
 
     @classmethod
     def from_text(cls, text: object) -> Self:
-        decisions, _, values = str(text).strip().removeprefix("c").partition("-")
-        return cls(decisions, values)
+        verdicts, cuts, values, *_ = *str(text).strip().removeprefix("c").split("-"), "", ""
+        return cls(verdicts, cuts, values)
 
     @classmethod
     def of_ledger(cls, replayer: LedgerReplayer) -> Self:
         ledger, state = replayer.ledger, replayer.ledger.state
         looks = [each.summary.arms.values() for each in replayer.looked]
         reports = standing_reports(ledger)
+        is_amended = replayer.is_redesigned and state.design.version > 1
         return cls._of(
             replayer.events,
+            [ledger.counts.randomized, ledger.counts.outcomes],
             read_status(state.status),
-            replayer.is_off_plan or replayer.has_closed_arm or replayer.is_redesigned,
+            replayer.is_off_plan or replayer.has_closed_arm or is_amended,
             [[(arm.n, arm.posterior_mean) for arm in arms] for arms in looks],
             ledger.protocol.as_planned.fingerprint,
             [len(reports.get(kind, ())) for kind in ("adverse_events", "deviations")],
@@ -50,6 +53,7 @@ class Course(NamedTuple):
         each = run.participants.dispositions or ()
         return cls._of(
             run.timeline.events[: len(run.allocations) - 1],
+            [len(run.participants), int(run.participants.has_outcome.sum())],
             run.state.trial_status,
             run.is_off_plan,
             [[as_json([arm.n, arm.posterior_mean]) for arm in arms] for arms in looks],
@@ -61,6 +65,7 @@ class Course(NamedTuple):
     def _of(
         cls,
         events: Sequence[Event],
+        totals: Sequence[int],
         status: TrialStatus,
         has_intervention: bool,
         looks: Sequence[Sequence[Sequence[float | None]]],
@@ -71,7 +76,11 @@ class Course(NamedTuple):
         counts = [[n for n, _ in arms] for arms in looks]
         means = [[f"{mean or 0:.{DIGITS}g}" for _, mean in arms] for arms in looks]
         verdicts = status.arms.tolist(), status.reason.tolist(), bool(has_intervention)
-        return cls(_digest(held, counts, verdicts), _digest(means, fingerprint, reports))
+        return cls(
+            _digest([e.look for e in events if e.look is not None], verdicts),
+            _digest(held, counts, totals),
+            _digest(means, fingerprint, reports),
+        )
 
 
 def _digest(*parts: object) -> str:

@@ -53,12 +53,20 @@ class ExportedTrial:
         states = (entry.content.state for entry in self._entries)
         return protocol.fingerprint in {state.design.fingerprint for state in states if state}
 
-    def is_exported_as(self, protocol: Protocol, sources: Sequence[Source], course: Course) -> bool:
+    def recorded(self, protocol: Protocol, course: Course) -> LedgerReplayer:
+        """Its entries as the export followed them, which must have had this course."""
+        with self._blamed():
+            replayer = LedgerReplayer.of(self.history(), _model_of(protocol))
+            if course != Course.of_ledger(replayer):
+                raise DataError(
+                    f"{self.path}: is the history of another export than these data. Give the one "
+                    "that was written with them, or the data alone."
+                )
+        return replayer
+
+    def is_exported_as(self, replayer: LedgerReplayer, sources: Sequence[Source]) -> bool:
         """Whether these are its data, however they were saved. A file of events may be absent."""
         with self._blamed():
-            replayer = LedgerReplayer.of(self.history(), _model_of(protocol))  # as in exporting
-            if course != Course.of_ledger(replayer):
-                return False
             tables = [data_file(replayer), *report_frames(replayer.ledger).values()]
         in_force = replayer.ledger.protocol
         try:

@@ -26,6 +26,7 @@ from adaptrial.data.formats.common import LARGEST_FILE
 
 SUFFIX = ".history.gz"
 FORMAT = 1
+LONGEST_ENTRY = 200_000_000  # bytes
 WITHHELD = "withheld"
 _DAMAGE: tuple[type[Exception], ...] = (*MALFORMED, OSError, EOFError, zlib.error)
 
@@ -44,6 +45,8 @@ class History:
     def entries(self) -> tuple[list[Entry], Withheld]:
         try:
             return self._entries()
+        except DataError:
+            raise
         except _DAMAGE:
             raise DataError(
                 f"{self.path}: is damaged, altered or from a later release. Export the ledger "
@@ -51,11 +54,9 @@ class History:
             ) from None
 
     def _entries(self) -> tuple[list[Entry], Withheld]:
-        with gzip.open(io.BytesIO(self.content)) as file:
-            text = file.read(LARGEST_FILE + 1)
-        heading, *lines = text.split(b"\n")[:-1]
-        stated = json.loads(heading)
-        if stated["adaptrial_history"] != FORMAT or len(text) > LARGEST_FILE or not lines:
+        lines = self._lines()
+        stated = json.loads(next(lines, b""))
+        if stated["adaptrial_history"] != FORMAT:
             raise ValueError("not a history")
         found, withheld, previous = list[Entry](), set[str](), NO_HASH
         for number, line in enumerate(map(bytes.decode, lines), start=1):
@@ -67,11 +68,24 @@ class History:
                 raise ValueError("the chain is broken")
             found.append(entry)
             previous = entry.hash
+        if not found:
+            raise ValueError("no entries")
         statistics = {
             int(look): {name: np.array(values, float) for name, values in own.items()}
             for look, own in stated["looks"].items()
         }
         return found, Withheld(withheld, statistics)
+
+    def _lines(self) -> Iterator[bytes]:
+        """One at a time, so that what is no history is refused before it fills the memory."""
+        with gzip.open(io.BytesIO(self.content)) as file:
+            while line := file.readline(LONGEST_ENTRY + 1):
+                if len(line) > LONGEST_ENTRY or file.tell() > LARGEST_FILE:
+                    raise DataError(
+                        f"{self.path}: unpacks past the limit of {LARGEST_FILE / 1e9:g} GB, "
+                        f"or {LONGEST_ENTRY / 1e6:g} MB for one entry. Analyze the ledger itself."
+                    )
+                yield line.removesuffix(b"\n")
 
 
 class HistoryWriter:

@@ -17,7 +17,7 @@ from adaptrial.conduct.commands.command import Command
 from adaptrial.conduct.commands.dispatch import command_in
 from adaptrial.conduct.commands.report import Report
 from adaptrial.conduct.commands.wording import by_arm
-from adaptrial.conduct.export import course
+from adaptrial.conduct.export import course, held_looks
 from adaptrial.conduct.export.history import Attached, HistoryWriter
 from adaptrial.conduct.storage.entries import Entry, legible
 from adaptrial.conduct.storage.records import LedgerState, Participant, Value
@@ -60,6 +60,7 @@ def exported(entries: Iterable[Entry], parts: Sequence[Part], replayer: LedgerRe
     found = Export((data, audit_trail(writer.taking(entries), barred)))
     history = writer.finished()
     data[course.COLUMN] = str(course.Course.of_ledger(replayer))
+    data[held_looks.COLUMN] = pd.Series(held_looks.spellings(replayer), dtype=object)
     data.attrs[HISTORY] = Attached.of(history)
     found.events, found.history = report_frames(replayer.ledger), history.content
     return found
