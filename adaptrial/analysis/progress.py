@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from adaptrial.analysis.disposition import printing
+from adaptrial.analysis.disposition.flow import count_of
 from adaptrial.analysis.disposition.summary import (
     DispositionSummary,
     DispositionTables,
@@ -171,8 +172,8 @@ class Progress(Result, DispositionTables):
     Attributes
     ----------
     pooled : object
-        The numbers `randomized`, with `outcomes` and `withdrawn`, and the `events` if they set the
-        looks.
+        The numbers `randomized`, with `outcomes` and `withdrawn` or lost, and the `events` if they
+        set the looks.
     provenance : object
         The hashes and software versions from which it was made.
 
@@ -256,10 +257,20 @@ class Progress(Result, DispositionTables):
             "Randomized": pooled.randomized,
             f"With {self.protocol.outcome.follow_up.a_record}": pooled.outcomes,
             "Pending or lost": pooled.randomized - pooled.outcomes,
-            "Withdrawn": pooled.withdrawn,
+            **self._departures,
         }
         rows = [(name, n, n / pooled.randomized) for name, n in counts.items() if n is not None]
         return pd.DataFrame(rows, columns=["participants", "number", "share"])
+
+    @property
+    def _departures(self) -> dict[str, int | None]:
+        left, lost = (
+            self.pooled.withdrawn,
+            count_of(self.disposition.flow, "follow_up", "lost", None),
+        )
+        if not (left and lost):
+            return {"Withdrawn": left}
+        return {"Lost to follow-up": lost, "Withdrawn": left - lost}
 
     @property
     def endpoints(self) -> pd.DataFrame:
@@ -325,8 +336,7 @@ class Progress(Result, DispositionTables):
         ]
         if pooled.events is not None:
             said.append(f"They have had {counted(pooled.events, 'event')}.")
-        if pooled.withdrawn:
-            said.append(f"Withdrawn: {pooled.withdrawn:,}.")
+        said += (f"{kind}: {n:,}." for kind, n in self._departures.items() if n)
         unit = self.protocol.outcome.unit if schedule.by == "time" else schedule.unit
         then = f"; the next is planned at {upcoming[0]:,} {unit}" if upcoming else ""
         looks = counted(len(schedule.looks), "look")

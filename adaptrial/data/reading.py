@@ -17,7 +17,7 @@ from adaptrial.data.columns.covariates import (
     check_complete,
     read_planned,
 )
-from adaptrial.data.columns.flags import read_flags
+from adaptrial.data.columns.flags import read_flags, require_flags
 from adaptrial.data.columns.identifiers import check_identifiers, check_unmapped
 from adaptrial.data.columns.outcomes import Outcomes, check_blanks
 from adaptrial.data.columns.paths import read_paths
@@ -147,6 +147,7 @@ def _table(protocol: Protocol, data: Data) -> tuple[Table, Integers | None]:
     if is_timed(protocol) or ("ended" in mapped and not is_covariate(protocol, "ended")):
         needed.append("enrolled")
     needed += [variable.name for variable in protocol.model.structure.later_variables]
+    require_flags(table, protocol)
     require(table, protocol, [*needed, *needed_columns(table, protocol)])
     if not len(table.rows):
         raise DataError(f"{table.source}: has no participants. Add a row for each.")

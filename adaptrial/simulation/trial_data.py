@@ -33,7 +33,8 @@ def trial_data_of(batch: TrialBatch, trial: int) -> pd.DataFrame:
         **others,
         **{propensity_column(name): values for name, values in logged},
     }
-    columns |= {name: np.nan for name in protocol.analysis.baseline_columns if name not in columns}
+    unsimulated = *protocol.analysis.baseline_columns, *protocol.analysis.set_columns
+    columns |= {name: np.nan for name in unsimulated if name not in columns}
     return as_in_file(pd.DataFrame(columns), protocol)
 
 

@@ -114,7 +114,10 @@ def test_a_set_of_too_few_has_a_reason_in_place_of_a_figure(name):
 
 def test_a_set_whose_flags_are_lacking_is_left_out_but_the_adverse_events_are_not():
     design = disposed.design(analysis=at.Analysis(sets={"safety": {"SAFFL": "Y"}}))
-    result = at.analyze(design, disposed.files(), methods="primary")
+    people, *events = disposed.files()
+    with pytest.raises(at.DataError, match=r"no column 'SAFFL', which .analysis. sets.*SAFEFL"):
+        at.analyze(design, [people.assign(SAFEFL="Y"), *events])
+    result = at.analyze(design, [people.assign(SAFFL=None), *events], methods="primary")
     assert "safety" not in set(result.sets["set"])
     assert len(result.adverse_events)
     assert "The safety set is left out, as the data have no values of 'SAFFL'" in str(result)

@@ -7,6 +7,7 @@ R 4.5.3 with survival 3.8-12, on the same files.
 import os
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import adaptrial as at
@@ -54,9 +55,17 @@ def test_treatment_emergent_adverse_events(result):
     assert table[table.category == "any"].participants[ARMS].tolist() == [65, 77, 76]
     assert table[table.category == "any"].events[ARMS].tolist() == [281, 412, 433]
     assert table[table.category == "serious"].participants[ARMS].tolist() == [0, 1, 2]
+    serious = table[table.category == "serious_term"]
+    assert serious.groupby("arm").events.sum()[ARMS].tolist() == [0, 1, 2]
     terms = table.dropna(subset="term").pivot(columns="term", values="participants").loc[ARMS]
     assert terms.shape[1] == 230
     assert terms.sum(axis=1).tolist() == [191, 279, 311]
     assert terms["PRURITUS"].tolist() == [8, 21, 26]
     assert terms["APPLICATION SITE PRURITUS"].tolist() == [6, 22, 22]
     assert terms["ERYTHEMA"].tolist() == [8, 14, 14]
+
+
+def test_the_analysis_is_dated_after_the_last_enrollment(result):
+    last = max(pd.read_sas(FILES[1])["ADT"])
+    day = pd.Timestamp("1960-01-01") + pd.Timedelta(days=last)
+    assert result.conduct.looks["date"].item() == str(day.date()) > "2014-09-02"

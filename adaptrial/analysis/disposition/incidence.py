@@ -21,10 +21,11 @@ Kind = TypeVar("Kind", bound=Hashable)
 
 
 class EventKind(NamedTuple):
-    category: str  # "any", "serious", "severity", "organ_class" or "term"
+    category: str  # "any", "serious", "severity", "serious_term", "organ_class" or "term"
     severity: str | None = None
     organ_class: str | None = None
     term: str | None = None
+    serious_term: str | None = None  # apart, so that selecting a term counts nobody twice
 
 
 class Incidence(NamedTuple):
@@ -97,6 +98,7 @@ def adverse_event_rows(
         yield EventKind("any")
         if event.is_serious:
             yield EventKind("serious")
+            yield EventKind("serious_term", None, organ_class, None, terms[event.term])
         if has_classes:
             yield EventKind("organ_class", None, organ_class)
         yield EventKind("term", None, organ_class, terms[event.term])
@@ -133,7 +135,7 @@ def _in_order(
 
     def place(kind: EventKind) -> tuple[object, ...]:
         of_class = sizes.get(EventKind("organ_class", None, kind.organ_class), 0)
-        own = kind.category == "term", -sizes[kind], key(kind.term)
+        own = kind.category == "term", -sizes[kind], key(kind.term or kind.serious_term)
         return kind.organ_class is None, -of_class, key(kind.organ_class), *own
 
     kinds = [EventKind("any")]
@@ -142,7 +144,9 @@ def _in_order(
     if any(event.severity for event in every):
         grades = (EventKind("severity", severity) for severity in (*SEVERITIES, None))
         kinds += filter(sizes.__contains__, grades)
-    return kinds + sorted((k for k in sizes if k.category in ("organ_class", "term")), key=place)
+    for listed in (("serious_term",), ("organ_class", "term")):
+        kinds += sorted((kind for kind in sizes if kind.category in listed), key=place)
+    return kinds
 
 
 def _risk_differences(

@@ -88,6 +88,12 @@ def analysis_sets(
     return found
 
 
+def safety_set(protocol: Protocol, participants: Participants) -> AnalysisSet | None:
+    """By its default definition while its flags are lacking, as harms must not wait for them."""
+    own = analysis_sets(protocol, participants).get(SAFETY)
+    return own or analysis_sets(protocol, participants, by_default=True).get(SAFETY)
+
+
 def _conditions(
     named: Mapping[str, Conditions], participants: Participants
 ) -> dict[str, Conditions]:
@@ -145,6 +151,8 @@ def _undated(participants: Participants) -> Iterator[str]:
         yield "some deviations"
     if any(one.onset is None for own in each for one in own.adverse_events):
         yield "some adverse events"
+    if participants.screening and any(one.date is None for one in participants.screening.dated):
+        yield "some screening counts"
 
 
 def definition_notes(protocol: Protocol, participants: Participants) -> Iterator[str]:

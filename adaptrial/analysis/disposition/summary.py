@@ -9,7 +9,12 @@ import pandas as pd
 
 from adaptrial.analysis.disposition import incidence
 from adaptrial.analysis.disposition.flow import FlowCount, flow_by_arm, pooled_flow
-from adaptrial.analysis.disposition.membership import analysis_sets, definition_notes, definitions
+from adaptrial.analysis.disposition.membership import (
+    analysis_sets,
+    definition_notes,
+    definitions,
+    safety_set,
+)
 from adaptrial.base.disposition import Disposition
 from adaptrial.data.participants import Participants
 from adaptrial.protocol import Protocol
@@ -43,9 +48,9 @@ class DispositionSummary(NamedTuple):
         events: Lines = ()
         notes = list[str]()
         if any(own.adverse_events for own in each):
-            safety = sets.get(SAFETY)
-            if safety is None:  # its flags are lacking, and harms must not wait for them
-                safety = analysis_sets(protocol, participants, by_default=True)[SAFETY]
+            safety = sets.get(SAFETY) or safety_set(protocol, participants)
+            assert safety is not None
+            if SAFETY not in sets:
                 notes.append(f"Until its flags are given, {definition(SAFETY, None).lower()}")
             events = incidence.adverse_event_rows(protocol, each, safety, is_pooled)
             notes += incidence.adverse_event_notes(each, safety)
@@ -105,11 +110,12 @@ class DispositionTables(ABC):
         Returns
         -------
         pandas.DataFrame
-            Each `category` is "any", "serious", a worst "severity", an "organ_class" or a "term",
-            and the last three have a column of that name. For each `arm`, and with none for all
-            arms: the number `at_risk`, the `participants` with at least one, their `share`, and the
-            `events`. `difference` is the crude risk difference from `versus`, with a nominal score
-            interval from `lower` to `upper`. It is empty if no event is recorded.
+            Each `category` is "any", "serious", a worst "severity", an "organ_class", a "term" or,
+            for its serious events alone, a "serious_term". The last four have a column of that
+            name. For each `arm`, and with none for all arms: the number `at_risk`, the
+            `participants` with at least one, their `share`, and the `events`. `difference` is the
+            crude risk difference from `versus`, with a nominal score interval from `lower` to
+            `upper`. It is empty if no event is recorded.
         """
         return self.disposition.frame("adverse_events")
 

@@ -134,7 +134,8 @@ def _by_factor(data: WeightedData, factor: Subgroup) -> tuple[list[Effect], list
     tests = list(interactions(factor.column, levels)) if has_outcomes else []
     effects = [row for name, each in levels.items() for row in each.effects(factor.column, name)]
     if (lacking := np.isnan(column.values)).any():
-        effects += Level(data, lacking, LACKS_VALUE).effects(factor.column, MISSING)
+        rows = Level(data, lacking, LACKS_VALUE).effects(factor.column, MISSING)
+        effects += (row for row in rows if row.n_arm or row.n_versus)
     return effects, tests
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 import pandas as pd
 
+from adaptrial.analysis.disposition.membership import safety_set
 from adaptrial.analysis.estimation.realized_design import closed_at
 from adaptrial.analysis.estimation.weighted_data import WeightedData
 from adaptrial.analysis.replay.trial import Replay
@@ -129,6 +130,19 @@ class EndpointSummary(PlannedSummaries):
     @property
     def participants(self) -> ParticipantSummary:
         return ParticipantSummary(self.run, self.fitted.rows)
+
+    def as_treated(self) -> ParticipantSummary | None:
+        """For the `outcomes` of the safety set. None if that is everyone, as randomized."""
+        whole, rows = self.run.whole or self.run, self.fitted.rows()
+        if (safety := safety_set(whole.protocol, whole.participants)) is None:
+            return None
+        seen = rows.arm.shape[1]
+        arm, members = safety.arm[None, :seen], safety.members[None, :seen]
+        if members.all() and (arm == rows.arm).all():
+            return None
+        is_in = members & (arm < rows.arms)  # a look does not know of an arm that was added later
+        treated = replace(rows, arm=np.where(is_in, arm, rows.arm)).only(is_in)
+        return ParticipantSummary(self.run, lambda: treated)
 
     @property
     def horizon(self) -> float | None:

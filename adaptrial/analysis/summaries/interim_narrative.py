@@ -1,10 +1,13 @@
 """An interim analysis's decision, and what it calls for, in words."""
 
+from collections.abc import Iterator
+
 from adaptrial.analysis.replay.planned_end import awaited_follow_up
 from adaptrial.analysis.replay.trial import Replay
 from adaptrial.analysis.summaries.narrative import describe_success
 from adaptrial.analysis.summaries.snapshot import Snapshot
 from adaptrial.base.prose import counted, listing
+from adaptrial.decisions import Futility, Harm
 from adaptrial.decisions.status import is_closed
 
 PENDING = "Nothing changes until the committee's decision is recorded."
@@ -66,6 +69,22 @@ def _explain(run: Replay, now: Snapshot) -> str:
 
 
 def recommend(run: Replay, now: Snapshot) -> str:
+    return " ".join([_called_for(run, now), *_may_be_overruled(run, now)])
+
+
+def _may_be_overruled(run: Replay, now: Snapshot) -> Iterator[str]:
+    """For each kind of rule that acted at this look, if only by its non-binding forms."""
+    if now.look in (None, len(run.protocol.schedule.looks)) or now.decision == "superiority":
+        return
+    step = run.looks[-1]
+    closed = ~step.after.trial_status.open[0] | (now.decision == Harm.name)
+    acted = [each.rule for each in step.rule_results if (each.met[0] & closed).any()]
+    for kind in (Futility, Harm):
+        if {rule.binding for rule in acted if isinstance(rule, kind)} == {False}:
+            yield f"The {kind.name} rule is non-binding, so it may be overruled."
+
+
+def _called_for(run: Replay, now: Snapshot) -> str:
     if now.decision == "stopped":
         return "Nobody more is randomized, as the trial was stopped outside its rules."
     if now.decision == "expected_success":

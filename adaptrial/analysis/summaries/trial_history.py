@@ -8,6 +8,7 @@ import pandas as pd
 
 from adaptrial.analysis.replay.meetings import Meeting
 from adaptrial.analysis.replay.protocol_deviations import UNLOGGED, protocol_deviations
+from adaptrial.analysis.replay.timeline import Timeline
 from adaptrial.analysis.replay.trial import Replay
 from adaptrial.analysis.summaries.decision_plan import DecisionPlan
 from adaptrial.analysis.summaries.meetings import meeting_table
@@ -15,6 +16,7 @@ from adaptrial.analysis.summaries.sequential_test import ArmTest
 from adaptrial.analysis.summaries.snapshot import ArmSummary, RuleEvaluation, Snapshot
 from adaptrial.base.document import Table
 from adaptrial.decisions.status import REASONS, STATUSES
+from adaptrial.engine.events import Event
 from adaptrial.engine.step import Step
 from adaptrial.models.inference import METHODS, Inference
 from adaptrial.models.posteriors.convergence import Convergence, Run
@@ -286,14 +288,24 @@ def _date_of(replay: Replay, step: Step) -> str | None:
     """When a ledger held the look or cut its data, or else the latest date in what it saw."""
     if replay.ledger_record:
         return replay.ledger_record.look_times[step.event.look or 0][:10]
-    outcome_order, days = replay.timeline.outcome_order, replay.days_enrolled
-    if days is None:
+    if (days := replay.days_enrolled) is None:
         return None
-    latest = days[step.event.randomized - 1]
-    if outcome_order.observed is not None:
-        arrived = outcome_order.time_of(step.event.outcomes)
-        latest = max(latest, arrived * (replay.participants.days_in_unit or 1))
-    return as_date(latest)
+    place = replay.timeline.events.index(step.event)
+    each = (replay.for_endpoint(name).timeline for name in replay.participants.further)
+    seen = (_latest_day(own, own.events[place]) for own in (replay.timeline, *each))
+    return as_date(max(days[step.event.randomized - 1], *seen))
+
+
+def _latest_day(timeline: Timeline, event: Event) -> float:
+    """Of an outcome or, for a time to an event, of anyone's follow-up."""
+    order = timeline.outcome_order
+    if order.observed is None or not order.participants.has_dates:
+        return -np.inf
+    latest = order.time_of(event.outcomes)
+    if timeline.times is not None:
+        followed = np.fmax.reduce(order.observed[: event.randomized], initial=-np.inf)
+        latest = min(followed, timeline.moment(event))
+    return latest * (order.participants.days_in_unit or 1)
 
 
 def _decision(step: Step) -> str:

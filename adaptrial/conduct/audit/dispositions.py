@@ -1,6 +1,7 @@
 """A ledger's dispositions and reports, as the analysis reads them and as a data file has them."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,11 +18,12 @@ from adaptrial.base.disposition import (
     Exclusion,
     Occurrence,
     Screening,
+    is_before,
 )
-from adaptrial.base.prose import counted
+from adaptrial.base.prose import counted, listing
 from adaptrial.conduct.commands.disposition import day_of, stated
 from adaptrial.conduct.commands.participants import UNDATED, has_happened
-from adaptrial.conduct.commands.report import Report
+from adaptrial.conduct.commands.report import NOUNS, Report
 from adaptrial.conduct.storage.entries import Entry
 from adaptrial.conduct.storage.records import Participant, Values
 from adaptrial.conduct.storage.stretches import Part
@@ -139,15 +141,27 @@ def add_late_reports(ledger: InMemoryView, later: Iterable[Part], before: float)
     return taken
 
 
-def reports_within(
-    ledger: InMemoryView, has: Callable[[float | None, int], bool]
-) -> dict[str, Entry]:
-    """Those that a data cut `has`, by their stated day and their first entry."""
-    return {
-        key: entry
-        for key, entry in ledger.reports.items()
-        if has((report := Report.in_entry(entry)).day, report.result_in(entry).first)
+def undated_notes(entries: Iterable[Part], fate: str) -> list[str]:
+    """On the reports among these entries, which follow a data cut, that it cannot place."""
+    latest = {
+        entry.content.result["report"]: Report.in_entry(entry)
+        for entry in entries
+        if isinstance(entry, Entry) and entry.kind == Report.kind
     }
+    standing = (each for each in latest.values() if any(each.values.values()) and not each.retracts)
+    topics = Counter(each.topic for each in standing if each.day is None)
+    what = listing(counted(n, NOUNS[topic]) for topic, n in topics.items())
+    return (
+        [f"Entered after the date of the data cut, and with no date: {what}. {fate}"]
+        if what
+        else []
+    )
+
+
+def reports_before(ledger: InMemoryView, day: float) -> dict[str, Entry]:
+    """Those of a committee's cut, which must not hide an adverse event for want of its date."""
+    reports = ledger.reports.items()
+    return {key: entry for key, entry in reports if is_before(Report.in_entry(entry).day, day)}
 
 
 def remarks(people: Iterable[Participant]) -> Iterator[str]:

@@ -141,6 +141,7 @@ class LedgerReplayer:
     disclosures: Disclosures = field(init=False)
     as_of: AsOf = None
     entered_late: list[str] = field(default_factory=list)  # who has data from after that date
+    cut_notes: list[str] = field(default_factory=list)  # on what a data cut cannot place
     minutes: Minutes = field(default_factory=Minutes)
     cut_date: str | None = None  # if it has only the data of a committee's pending cut
 
@@ -213,7 +214,8 @@ class LedgerReplayer:
         """From the entries after a date, take what their stated dates put before it."""
         ledger, self.as_of = self.ledger, as_of
         dating, assignments = self.dating(), assignments_in(later)
-        if dispositions.add_late_reports(ledger, later, before):
+        self.cut_notes = dispositions.undated_notes(later, "This leaves those out.")
+        if dispositions.add_late_reports(ledger, later, before) or self.cut_notes:
             self.head = end_of(later[-1]).hash
         for identity, now in participants_in(later).items():
             then = ledger.participants.get(identity)
@@ -261,6 +263,8 @@ class LedgerReplayer:
 
         found = copy(self)
         found.ledger, found.current_look = cut, None
+        later = (each for each in cut.reports.values() if not cut.rules.has(None, each.number))
+        found.cut_notes = dispositions.undated_notes(later, "This counts those in full.")
         found.looked = [*self.looked]
         found.remarks, found.look_times = [*self.remarks], dict(self.look_times)
         found.steps = [replace(step, event=clipped(step.event)) for step in self.steps]
@@ -321,6 +325,7 @@ class LedgerReplayer:
             later_log=None if record.later_stages is None else record.later_stages[0],
             described=described_columns(ledger),
             flags=flags_of(ledger),
+            notes=(*found.notes, *self.cut_notes),
         )
         found = dispositions.with_dispositions(found, ledger)
         late = set(self.entered_late)

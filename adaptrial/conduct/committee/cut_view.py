@@ -5,7 +5,7 @@ from itertools import compress
 
 import numpy as np
 
-from adaptrial.conduct.audit.dispositions import reports_within
+from adaptrial.conduct.audit.dispositions import reports_before
 from adaptrial.conduct.audit.participants import participants_of
 from adaptrial.conduct.commands.participants import counted_under, exchanged, times_awaited
 from adaptrial.conduct.committee.cut_rules import CutRules
@@ -33,7 +33,7 @@ class CutView(InMemoryView):
         altered = {row: self.rules.within(self.everyone[row]) for row in to_cut}
         self.put(*[altered.get(row) or self.everyone[row] for row in self.rows])
         self.assignments = list(compress(whole.assignments, is_in.tolist()))
-        self.reports = reports_within(whole, self.rules.has)
+        self.reports = reports_before(whole, self.rules.day + 1)
         self.changes = [self._among(count) for count in whole.changes if count <= self.reach]
         self.randomized_at_look = {k: self._among(n) for k, n in whole.randomized_at_look.items()}
         self.latest_look_entry, self.seen_in_cuts = whole.latest_look_entry, whole.seen_in_cuts

@@ -66,6 +66,7 @@ def write(look: Interim, day: date, effect: float | None) -> Document:
     survival_summaries.write(document, look)
     subgroups.write(document, look)
     details.write(document, look)
+    closed_endpoints.as_treated(document, look)
     disposition.adverse_events(document, look, protocol)
     if look.has_dispositions:
         document.section("participants", "Participants")

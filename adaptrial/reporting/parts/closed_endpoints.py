@@ -6,10 +6,11 @@ from typing import Any
 import pandas as pd
 
 from adaptrial.analysis import Interim
-from adaptrial.base.prose import beside, listing, percent, threshold
+from adaptrial.base.prose import beside, capital, listing, percent, threshold
 from adaptrial.decisions import Harm
+from adaptrial.protocol.endpoints.labels import title_of
 from adaptrial.protocol.endpoints.visits import visit_endpoints
-from adaptrial.reporting.cells import name_for
+from adaptrial.reporting.cells import name_for, of, whole
 from adaptrial.reporting.document import Cell, Document
 from adaptrial.reporting.parts import details, endpoint_results
 from adaptrial.reporting.parts.endpoint_results import EndpointResult, with_roles
@@ -66,6 +67,38 @@ def write(document: Document, look: Interim, results: Sequence[EndpointResult]) 
             _visits(document, look, each)
 
 
+def as_treated(document: Document, look: Interim) -> None:
+    """The safety endpoints and any that a harm rule reads, if anyone was treated otherwise."""
+    protocol, frames = look.protocol, []
+    read = set(protocol.decisions.read_by(Harm))
+    for name, role in protocol.roles.items():
+        if role != "safety" and name not in read:
+            continue
+        if treated := look.for_endpoint(name).as_treated():
+            own = EndpointResult(protocol, name, treated, pd.DataFrame(), None, None)
+            heading = f"{capital(title_of(protocol, name))}: {own.observed_as}"
+            frames.append(own.arms.assign(endpoint=name, heading=heading))
+    if not frames:
+        return
+    shown = pd.concat(frames)
+    columns = {
+        "Treatment": of("arm"),
+        "Known": of("n", whole),
+        "Pending or lost": of("missing", whole),
+        "Observed": of("observed"),
+    }
+    document.section("as_treated", "Harms as treated")
+    document.table(
+        "safety_as_treated",
+        "Harms in the safety set, by the treatment received.",
+        shown.drop(columns=["heading", "observed"]),
+        columns,
+        group=of("heading"),
+        shown=shown,
+        note="These figures are crude. Every rule, for harm too, counts them as randomized.",
+    )
+
+
 def _visits(document: Document, look: Interim, result: EndpointResult) -> None:
     outcome, frame = result.view.outcome, look.endpoints
     names = [*visit_endpoints(result.name, outcome), result.name]
@@ -109,7 +142,9 @@ def _safety(document: Document, look: Interim, safety: Sequence[EndpointResult])
     note = f"Pr(harm) is {listing(harms['reads'].unique(), 'or', most=100)}."
     if harms.empty:
         columns, note = {}, ""
-    _table(document, look, "safety", "Each safety endpoint by arm", safety, columns, note)
+    _table(
+        document, look, "safety", "Each safety endpoint by arm as randomized", safety, columns, note
+    )
     statuses = look.arms["status"]
     if harmful := listing(statuses.index[statuses == "harmful"]):
         document.text(f"{harmful}.", lead="Closed for harm:")

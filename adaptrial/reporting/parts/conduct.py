@@ -38,7 +38,10 @@ MOST_EVALUATIONS, MOST_MARKS = 60, 50
 def looks(document: Document, conduct: TrialConduct) -> None:
     protocol, frame = conduct.protocol, conduct.looks
     if not protocol.schedule.is_planned:
-        document.text("The protocol has no schedule, so this is taken to be the only analysis.")
+        document.text(
+            "The protocol has no schedule, so this is taken to be the only analysis.",
+            *(f"The latest date in its data is {day}." for day in frame["date"].dropna()),
+        )
         return
     is_dated = bool(frame["date"].notna().any())
 

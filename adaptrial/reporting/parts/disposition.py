@@ -149,8 +149,13 @@ def adverse_events(document: Document, result: DispositionTables, protocol: Prot
     is_overall = frame["category"].isin([*OVERALL, "severity"])
     _overview(document, frame[is_overall], whose)
     _risk_differences(document, frame[frame["category"].isin(OVERALL)], protocol)
-    if not is_overall.all():
-        _terms(document, frame[~is_overall], whose)
+    is_serious = frame["category"] == "serious_term"
+    for kind, is_listed in (
+        ("serious adverse", is_serious),
+        ("adverse", ~is_serious & ~is_overall),
+    ):
+        if is_listed.any():
+            _terms(document, frame[is_listed], kind, whose)
 
 
 def _overview(document: Document, frame: pd.DataFrame, whose: str) -> None:
@@ -190,14 +195,15 @@ def _risk_differences(document: Document, frame: pd.DataFrame, protocol: Protoco
     )
 
 
-def _terms(document: Document, frame: pd.DataFrame, whose: str) -> None:
-    shown, cut = _most_frequent(frame, ["category", "organ_class", "term"], "classes and terms")
+def _terms(document: Document, frame: pd.DataFrame, kind: str, whose: str) -> None:
+    named = frame.assign(term=frame["term"].where(frame["term"].notna(), frame["serious_term"]))
+    shown, cut = _most_frequent(named, ["category", "organ_class", "term"], "classes and terms")
     has_classes = frame["organ_class"].notna().any()
     shown = shown.assign(
         heading=shown["organ_class"].fillna("No organ class recorded" if has_classes else ""),
         label=shown["term"].fillna("Any in this class"),
     )
-    caption = f"Adverse events of each {'organ class and ' if has_classes else ''}term, {whose}."
-    _incidence(
-        document, "adverse_event_terms", caption, frame, shown, _CELLS.format("events") + cut
-    )
+    each = "organ class and term" if has_classes else "term"
+    name, caption = f"{kind} event terms", f"{capital(kind)} events of each {each}, {whose}."
+    note = _CELLS.format("events") + cut
+    _incidence(document, name.replace(" ", "_"), caption, frame, shown, note)
