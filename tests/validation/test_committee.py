@@ -77,6 +77,13 @@ def test_the_bounds_at_the_real_cuts_spend_alpha_exactly(tmp_path):
     assert errors == pytest.approx([ALPHA] * len(errors), abs=1e-4)
 
 
+def test_the_type_one_error(tmp_path):
+    count = 3000
+    won = [reports[-1].decision == "superiority" for *_, reports in trials(tmp_path, 0, count)]
+    print(f"{sum(won)} of {count} trials; {sum(won[:TRIALS])} of the first {TRIALS}")
+    assert abs(np.mean(won) - ALPHA) < 3 * np.sqrt(ALPHA * (1 - ALPHA) / count)
+
+
 @pytest.mark.parametrize("effect", [0, 0.6])
 def test_coverage(tmp_path, effect):
     results = (
