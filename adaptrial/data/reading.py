@@ -39,7 +39,7 @@ from adaptrial.data.joining.reader import checked_sources, file_hashes, read_dat
 from adaptrial.data.parsing import cells
 from adaptrial.data.parsing.counts import has_counts, spread_out
 from adaptrial.data.parsing.spelling import respell
-from adaptrial.data.parsing.table import Data, Table, require
+from adaptrial.data.parsing.table import Data, Source, Table, require
 from adaptrial.data.participants import UNSURE_ENDS, Dates, Participants
 from adaptrial.data.visits import with_visits_as_endpoints
 from adaptrial.protocol import Protocol
@@ -48,12 +48,7 @@ from adaptrial.protocol.endpoints.visits import own_columns
 
 
 def read_participants(protocol: Protocol, data: Data) -> Participants:
-    sources, events = checked_sources(data), list[EventRows]()
-    hashes = file_hashes(sources) if len(sources) > 1 else {}
-    if len(sources) > 1 or maps_events(protocol):
-        sources, events = split_events(protocol, sources)
-    if not sources and events:
-        raise DataError(f"{events[0].table.source}: add the file with a row for each participant.")
+    sources, events, hashes = _files(protocol, data)
     table, batches = _table(protocol, sources)
     as_written = table.with_columns(dict(table.columns))
     respell(table, protocol)
@@ -98,6 +93,19 @@ def read_participants(protocol: Protocol, data: Data) -> Participants:
     if timing.enrolled is not None:
         participants = participants.take(np.argsort(timing.enrolled, kind="stable"))
     return with_shared_dates(table, protocol, participants)
+
+
+def _files(
+    protocol: Protocol, data: Data
+) -> tuple[list[Source], list[EventRows], dict[str, str | None]]:
+    """Those of participants, those of events, and each one's hash if there are several."""
+    sources, events = checked_sources(data), list[EventRows]()
+    hashes = file_hashes(sources) if len(sources) > 1 else {}
+    if len(sources) > 1 or maps_events(protocol):
+        sources, events = split_events(protocol, sources)
+    if not sources and events:
+        raise DataError(f"{events[0].table.source}: add the file with a row for each participant.")
+    return sources, events, hashes
 
 
 def _participants(

@@ -44,6 +44,14 @@ def _explain(run: Replay, now: Snapshot) -> str:
     is_graduate = run.protocol.ends_by_graduation(now.decision)  # perhaps one of several
     role = "the selected arm" if is_graduate else run.protocol.in_words("superior")
     winner = f", and {now.winner} is {role}" if now.winner else ""
+    causes, randomized = _causes(run, now), sum(arm.randomized for arm in now.arms)
+    reached = run.protocol.outcome.follow_up.describe_count(outcomes, randomized)
+    head = f"Look {now.look} of {len(schedule.looks)}, with {reached}"
+    return " ".join(filter(None, [f"{head}: {decision}{winner}.", describe_success(run), *causes]))
+
+
+def _causes(run: Replay, now: Snapshot) -> list[str]:
+    """The rules that are met at a look, and the arms that it opens or deselects."""
     causes = now.causes(run.protocol)
     if now.rule_evaluations and not causes:
         causes = ["No rule is met at this look." if describe_success(run) else "No rule is met."]
@@ -62,10 +70,7 @@ def _explain(run: Replay, now: Snapshot) -> str:
         causes = [cause for cause in causes if not cause.startswith("No rule is met")]
         keeps = f"keeps {listing(kept, most=12)}, and " if kept else ""
         causes.append(f"Treatment selection {keeps}closes {listing(deselected, most=12)}.")
-    randomized = sum(arm.randomized for arm in now.arms)
-    reached = run.protocol.outcome.follow_up.describe_count(outcomes, randomized)
-    head = f"Look {now.look} of {len(schedule.looks)}, with {reached}"
-    return " ".join(filter(None, [f"{head}: {decision}{winner}.", describe_success(run), *causes]))
+    return causes
 
 
 def recommend(run: Replay, now: Snapshot) -> str:
