@@ -5,6 +5,7 @@ Files, protocols and the ledger all decide it here. Nothing here imports pandas.
 
 import re
 from collections.abc import Collection, Iterable
+from functools import lru_cache
 
 from adaptrial.base.prose import key
 
@@ -49,6 +50,11 @@ def identity(code: object) -> str:
     >>> [identity(code) for code in ("01", "1.0", 1, "1.10", "Site A", "NA")]
     ['1', '1', '1', '1.10', 'sitea', 'na']
     """
+    return _identity(str(code))
+
+
+@lru_cache(maxsize=10_000)  # a column has few different codes
+def _identity(code: str) -> str:
     text = _FULL_STOP.sub("", participant_identity(code))
     padded = _LEADING_ZEROS.fullmatch(text)
     return padded[1] + padded[2] if padded else text

@@ -23,10 +23,10 @@ from adaptrial.base.disposition import (
 from adaptrial.base.prose import counted, listing
 from adaptrial.conduct.commands.disposition import day_of, stated
 from adaptrial.conduct.commands.participants import UNDATED, has_happened
-from adaptrial.conduct.commands.report import NOUNS, Report
-from adaptrial.conduct.storage.entries import Entry
+from adaptrial.conduct.commands.report import NOUNS, stated_day_of
 from adaptrial.conduct.storage.records import Participant, Values
-from adaptrial.conduct.storage.stretches import Part
+from adaptrial.conduct.storage.reports import Filed
+from adaptrial.conduct.storage.stretches import Part, reports_in
 from adaptrial.conduct.storage.view import InMemoryView
 from adaptrial.data.disposition.event_files import map_of, spellings
 from adaptrial.data.participants import Participants
@@ -106,12 +106,12 @@ _NOTHING = Disposition()
 
 def standing_reports(ledger: InMemoryView) -> dict[str, list[tuple[str | None, Values]]]:
     """Those that stand and may be used, with their participants, for each topic ever reported."""
-    found: dict[str, list[Report]] = {}
+    found: dict[str, list[Filed]] = {}
     people = {each.name: each for each in ledger.participants.values()} if ledger.reports else {}
-    for report in map(Report.in_entry, ledger.reports.values()):
+    for report in ledger.reports.values():
         own, whose = found.setdefault(report.topic, []), people.get(report.participant or "")
         is_barred = whose is None or (whose.forbids_data_use and report.topic == "adverse_events")
-        if not (report.retracts or (report.participant and is_barred)):
+        if not (report.is_retracted or (report.participant and is_barred)):
             own.append(report)
     return {
         topic: list(
@@ -133,23 +133,17 @@ def _spelled_alike(each: Iterable[Values]) -> list[Values]:
 def add_late_reports(ledger: InMemoryView, later: Iterable[Part], before: float) -> bool:
     """From the entries after a day, take those that are dated before it. Returns whether any is."""
     taken = False
-    for entry in later:
-        if isinstance(entry, Entry) and entry.kind == Report.kind:
-            day = Report.in_entry(entry).day
-            if day is not None and day < before:
-                ledger.reports[entry.content.result["report"]], taken = entry, True
+    for report in reports_in(later):
+        if (day := stated_day_of(report)) is not None and day < before:
+            ledger.reports[report.key], taken = report, True
     return taken
 
 
-def undated_notes(entries: Iterable[Part], fate: str) -> list[str]:
-    """On the reports among these entries, which follow a data cut, that it cannot place."""
-    latest = {
-        entry.content.result["report"]: Report.in_entry(entry)
-        for entry in entries
-        if isinstance(entry, Entry) and entry.kind == Report.kind
-    }
-    standing = (each for each in latest.values() if any(each.values.values()) and not each.retracts)
-    topics = Counter(each.topic for each in standing if each.day is None)
+def undated_notes(reports: Iterable[Filed], fate: str) -> list[str]:
+    """On those of these, which were entered after a data cut, that it cannot place."""
+    latest = {each.key: each for each in reports}.values()
+    standing = (each for each in latest if any(each.values.values()) and not each.is_retracted)
+    topics = Counter(each.topic for each in standing if stated_day_of(each) is None)
     what = listing(counted(n, NOUNS[topic]) for topic, n in topics.items())
     return (
         [f"Entered after the date of the data cut, and with no date: {what}. {fate}"]
@@ -158,10 +152,10 @@ def undated_notes(entries: Iterable[Part], fate: str) -> list[str]:
     )
 
 
-def reports_before(ledger: InMemoryView, day: float) -> dict[str, Entry]:
+def reports_before(ledger: InMemoryView, day: float) -> dict[str, Filed]:
     """Those of a committee's cut, which must not hide an adverse event for want of its date."""
     reports = ledger.reports.items()
-    return {key: entry for key, entry in reports if is_before(Report.in_entry(entry).day, day)}
+    return {key: each for key, each in reports if is_before(stated_day_of(each), day)}
 
 
 def remarks(people: Iterable[Participant]) -> Iterator[str]:

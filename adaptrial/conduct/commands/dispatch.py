@@ -42,8 +42,10 @@ KINDS = {
     "import": ("imports", "Import"),
     "reconcile": ("imports", "Reconcile"),
 }
-# Each alters one participant, sets no state and has no `replay`, so it is read in a stretch.
-ROUTINE = frozenset(("randomize", "import", "advance", "record", "withdraw", "disposition"))
+# Each alters one participant or report, sets no state and has no `replay`. It is read in a stretch.
+ROUTINE = frozenset(
+    ("randomize", "import", "advance", "record", "withdraw", "disposition", "report")
+)
 
 
 @cache

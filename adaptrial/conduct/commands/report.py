@@ -14,9 +14,10 @@ from adaptrial.conduct.commands.command import Command, Draw
 from adaptrial.conduct.commands.disposition import day_of
 from adaptrial.conduct.commands.participants import FORBIDDEN, find
 from adaptrial.conduct.commands.wording import spelled
-from adaptrial.conduct.storage.codec import OPTIONAL, Stored, from_json
+from adaptrial.conduct.storage.codec import OPTIONAL, Stored
 from adaptrial.conduct.storage.entries import Change, Entry
 from adaptrial.conduct.storage.records import LedgerState, Values
+from adaptrial.conduct.storage.reports import Filed
 from adaptrial.conduct.storage.view import LedgerView
 
 # For each topic: the columns that tell one report from another, by its name and its date.
@@ -53,12 +54,8 @@ class Report(Command[Reported]):
     result_type = Reported
 
     @classmethod
-    def in_entry(cls, entry: Entry) -> "Report":
-        return from_json(cls, entry.content.arguments)
-
-    @property
-    def day(self) -> float | None:
-        return day_of(self.values.get(KEYS[self.topic][1]))
+    def of(cls, filed: Filed) -> "Report":
+        return cls(filed.topic, filed.participant, filed.values, filed.copy)
 
     def apply(self, ledger: LedgerView, draw: Draw) -> Change[Reported]:
         if self.participant is not None:
@@ -67,14 +64,13 @@ class Report(Command[Reported]):
                 raise LedgerError(f"participant {participant.name!r} {FORBIDDEN}")
         key = f"{prefix(ledger, self.topic, self.participant, self.values)}{self.copy}"
         latest = ledger.report(key)
-        earlier = None if latest is None else self.in_entry(latest)
-        before = {} if earlier is None or earlier.retracts else earlier.values
+        before = {} if latest is None or latest.is_retracted else latest.values
         if self.retracts and not before:
             raise LedgerError(f"there is no such {NOUNS[self.topic]} to retract.")
         replaced = before if self.retracts else corrections(before, self.values)
         if replaced and not self.reason:
             raise LedgerError("a correction needs a reason.")
-        first = self.result_in(latest).first if latest and before else ledger.last.number + 1
+        first = latest.first if latest and before else ledger.last.number + 1
         return Change(ledger.counts, Reported(key, first, replaced))
 
     def action(self, entry: Entry) -> str:
@@ -88,6 +84,10 @@ class Report(Command[Reported]):
             yield f"was {spelled(replaced)}"
         if self.file_sha256:
             yield f"from the file {self.file_sha256}"
+
+
+def stated_day_of(report: Report | Filed) -> float | None:
+    return day_of(report.values.get(KEYS[report.topic][1]))
 
 
 def prefix(

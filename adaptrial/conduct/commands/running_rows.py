@@ -20,7 +20,7 @@ NAME = "the columns that an update reads"  # of their summary
 # Entries for each row. To read so many costs about as much as to keep the columns again.
 WORTH_KEEPING = 0.002
 # Beside the routine ones, the kinds of entry across which they can be brought forward.
-KEEP_ROWS = frozenset(("update", "draws", "unblind", "disclose", "backup", "report"))
+KEEP_ROWS = frozenset(("update", "draws", "unblind", "disclose", "backup"))
 
 
 class RunningRows:

@@ -16,7 +16,7 @@ from adaptrial.conduct.audit.dispositions import disposition_of
 from adaptrial.conduct.audit.participants import date_roles, with_endpoint
 from adaptrial.conduct.commands.disposition import CONSENT_BY, GROUPS, day_of, stated
 from adaptrial.conduct.commands.participants import find
-from adaptrial.conduct.commands.report import NOUNS, Report, prefix
+from adaptrial.conduct.commands.report import NOUNS, Report, prefix, stated_day_of
 from adaptrial.conduct.intake.date_columns import EntryDays
 from adaptrial.conduct.intake.dates import stated_day
 from adaptrial.conduct.intake.reports import held_reports
@@ -73,7 +73,7 @@ class CourseOfEvents:
 
     def _of_reports(self, participant: Participant, reports: list[Report]) -> Iterator[str]:
         for report in reports:
-            if self._is_early(participant, report.day):
+            if self._is_early(participant, stated_day_of(report)):
                 yield f"their {NOUNS[report.topic]} {_EARLY}"
 
     def _of_disposition(self, before: Participant, now: Participant) -> Iterator[str]:

@@ -22,7 +22,7 @@ def as_moment(text: str) -> datetime:
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
-@lru_cache(maxsize=10_000)  # many participants share a date
+@lru_cache(maxsize=2**17)  # many share a date, and each one's time is read several times
 def as_days(text: str) -> float:
     return as_moment(text).timestamp() / 86400
 

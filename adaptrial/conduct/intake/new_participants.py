@@ -81,6 +81,8 @@ def additions(ledger: LedgerView, participant: Participant, values: Values) -> V
 
 def is_same(ledger: LedgerView, name: str, recorded: object, value: object) -> bool:
     """Whether two values differ at most in their spelling."""
+    if recorded == value:
+        return True
     texts = (f"{each:.15g}" if isinstance(each, float) else each for each in (recorded, value))
     return len({ledger.category(name, text) for text in texts}) == 1
 

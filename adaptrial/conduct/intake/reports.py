@@ -21,7 +21,7 @@ _Spelling = tuple[str | None, ...]
 
 def held_reports(ledger: StoredView, start: str) -> list[Report]:
     """Those that stand, among those whose keys start so."""
-    return [each for each in map(Report.in_entry, ledger.reports_from(start)) if not each.retracts]
+    return [Report.of(each) for each in ledger.reports_from(start) if not each.is_retracted]
 
 
 def report_changes(

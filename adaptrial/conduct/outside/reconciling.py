@@ -1,20 +1,22 @@
 """Setting the assignments that another system reports against what the ledger issued to it."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from itertools import chain
 
 import numpy as np
 
-from adaptrial.analysis.replay.protocol_deviations import departs_from
 from adaptrial.conduct.commands.imports import Import, Mismatch
 from adaptrial.conduct.outside.assignments import Reported
 from adaptrial.conduct.outside.closures import Closures
 from adaptrial.conduct.outside.lists import listed_arms
 from adaptrial.conduct.outside.slots import Stratum
 from adaptrial.conduct.outside.versions import Versions
-from adaptrial.conduct.storage.records import OutsideAssignment
+from adaptrial.conduct.storage.issues import real_order
+from adaptrial.conduct.storage.records import OutsideAssignment, Participant
 from adaptrial.conduct.storage.view import InMemoryView
 
 CLOSED_ARM = "closed arm"
+_Settled = dict[tuple[int, int | None], list[Participant]]  # by version and stratum
 
 
 def reconcile(ledger: InMemoryView, new: list[Reported]) -> tuple[list[Import], list[Mismatch]]:
@@ -22,39 +24,38 @@ def reconcile(ledger: InMemoryView, new: list[Reported]) -> tuple[list[Import], 
 
     What was settled for anyone else stands.
     """
-    arms, changed = ledger.state.design.arms, {each.held.identity for each in new if each.held}
-    settled = [
-        Reported.of(each, arms)
-        for identity, each in ledger.participants.items()
-        if each.outside and identity not in changed
-    ]
-    versions = Versions(ledger)
+    settled, versions = _settled(ledger, new), Versions(ledger)
     versions.place([each for each in new if not each.version])
     _check_lists(ledger, versions, settled, new)
     new = sorted(new, key=lambda each: each.order)
     _check_numbers(ledger, settled, new)
     _check_trial(ledger, new)
     mismatches = [mismatch for each in new for mismatch in each.mismatches]
-    known = set(_implausible(ledger, settled))
-    found = _implausible(ledger, [*settled, *new])
-    mismatches += [found[key] for key in found if key not in known]
+    mismatches += _newly_implausible(ledger, settled, new)
     return [_entry(ledger, each) for each in new], mismatches
 
 
+def _settled(ledger: InMemoryView, new: list[Reported]) -> _Settled:
+    found, changed = _Settled(), {each.held.identity for each in new if each.held}
+    for each in ledger.participants.values():
+        if (own := each.outside) and each.identity not in changed:
+            found.setdefault((own.version, own.stratum), []).append(each)
+    return found
+
+
 def _check_lists(
-    ledger: InMemoryView, versions: Versions, settled: list[Reported], new: list[Reported]
+    ledger: InMemoryView, versions: Versions, settled: _Settled, new: list[Reported]
 ) -> None:
-    strata: dict[tuple[int, int], Stratum] = {}
+    """Only the strata that the new ones concern are drawn again."""
+    arms, strata = ledger.state.design.arms, dict[tuple[int, int], Stratum]()
 
     def stratum(version: int, index: int) -> Stratum:
         if (version, index) not in strata:
             listed = listed_arms(ledger, ledger.issues[version], index)
-            strata[version, index] = Stratum(ledger.state.design.arms, listed)
+            own = [Reported.of(each, arms) for each in settled.get((version, index), ())]
+            strata[version, index] = Stratum(arms, listed, own)
         return strata[version, index]
 
-    for each in settled:
-        if each.stratum:
-            stratum(each.version, each.stratum).settled.append(each)
     for each in new:
         if each.stratum:
             stratum(each.version, each.stratum).new.append(each)
@@ -70,12 +71,13 @@ def _check_lists(
         own.check()
 
 
-def _check_numbers(ledger: InMemoryView, settled: list[Reported], new: list[Reported]) -> None:
+def _check_numbers(ledger: InMemoryView, settled: _Settled, new: list[Reported]) -> None:
     """Those that the other system made up, as it had only probabilities."""
-    owners = {each.number: each.name for each in settled}
-    for each in new:
-        is_its_own = each.number and not ledger.issues[each.version].listed
-        if is_its_own and (owner := owners.setdefault(each.number, each.name)) != each.name:
+    numbered = [each for each in new if each.number and not ledger.issues[each.version].listed]
+    earlier = sorted(chain(*settled.values()), key=real_order) if numbered else []
+    owners = {each.outside.number: each.name for each in earlier if each.outside}
+    for each in numbered:
+        if (owner := owners.setdefault(each.number, each.name)) != each.name:
             each.flag("number used twice", f"{each.number} was {owner}'s")
 
 
@@ -101,16 +103,34 @@ def _check_trial(ledger: InMemoryView, new: list[Reported]) -> None:
             each.flag("beyond the size", "The trial was full")
 
 
-def _implausible(ledger: InMemoryView, everyone: list[Reported]) -> dict[tuple[int, int], Mismatch]:
-    """By version and arm, among those with no list. Version 0 is all of them together."""
+def _newly_implausible(
+    ledger: InMemoryView, settled: _Settled, new: list[Reported]
+) -> list[Mismatch]:
+    """Among those with no list. A version that has nobody new is as plausible as it was."""
+    arms, issues = ledger.state.design.arms, ledger.issues
+    if not (drawn := [each for each in new if not issues[each.version].listed]):
+        return []
+    groups = (own for (version, _), own in settled.items() if not issues[version].listed)
+    earlier = [Reported.of(each, arms) for each in chain(*groups)]
+    versions = {each.version for each in drawn}
+    known, found = (_implausible(ledger, each, versions) for each in (earlier, earlier + drawn))
+    return [found[key] for key in found if key not in known]
+
+
+def _implausible(
+    ledger: InMemoryView, drawn: list[Reported], versions: Collection[int]
+) -> dict[tuple[int, int], Mismatch]:
+    """By arm, in each of those versions. Version 0 is everyone together."""
+    from adaptrial.analysis.replay.protocol_deviations import departs_from  # it loads Numba
+
     arms, found = ledger.state.design.arms, {}
     offered = {v: each.allocation for v, each in ledger.issues.items() if not each.listed}
-    drawn = sorted((each for each in everyone if each.version in offered), key=lambda e: e.order)
+    drawn = sorted(drawn, key=lambda each: each.order)
     assigned, version = (np.array([getattr(e, name) for e in drawn]) for name in ("arm", "version"))
     by_version = np.zeros((len(ledger.issues) + 1, len(arms)))
     for own, allocation in offered.items():
         by_version[own, : len(allocation)] = allocation
-    for own, rows in _subsets(version):
+    for own, rows in _subsets(version, versions):
         for arm, name in enumerate(arms):
             on_arm, expected = assigned[rows] == arm, by_version[version[rows], arm]
             if departs_from(on_arm, expected, len(arms) * (len(offered) + 1)):
@@ -121,9 +141,9 @@ def _implausible(ledger: InMemoryView, everyone: list[Reported]) -> dict[tuple[i
     return found
 
 
-def _subsets(version: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+def _subsets(version: np.ndarray, wanted: Collection[int]) -> Iterator[tuple[int, np.ndarray]]:
     present = np.unique(version).tolist()
-    yield from ((own, version == own) for own in present)
+    yield from ((own, version == own) for own in present if own in wanted)
     if len(present) > 1:
         yield 0, version > 0
 

@@ -1,6 +1,7 @@
 """The version of the allocation that made an assignment, and the stratum of its list."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 
 from adaptrial.base.errors import LedgerError
@@ -17,6 +18,7 @@ class Versions:
     def __init__(self, ledger: InMemoryView) -> None:
         self.ledger, self.issues = ledger, ledger.issues
         self.starts = {version: as_days(each.used_from) for version, each in self.issues.items()}
+        self._entries = [each.entry for each in self.issues.values()]
         self._strata = {
             version: {
                 self._key(issue.listed.factors, levels): index
@@ -29,12 +31,8 @@ class Versions:
     def in_use(self, each: Reported, day: float) -> int | None:
         """The latest to have begun by then. None issued after its first import can have served."""
         imported = each.held.assignment_entry if each.held else math.inf
-        begun = (
-            version
-            for version in reversed(self.issues)
-            if self.starts[version] <= day and self.issues[version].entry < imported
-        )
-        return next(begun, None)
+        issued = range(bisect_left(self._entries, imported), 0, -1)
+        return next((version for version in issued if self.starts[version] <= day), None)
 
     def stratum_of(self, each: Reported, version: int) -> int | None:
         """In that version's list, by the participant's levels."""

@@ -43,14 +43,14 @@ def from_json(record_type: type[Record], stored: JsonObject) -> Record:
 def to_columns(record_type: type[Record], records: Sequence[Record]) -> list[Any]:
     """Named tuples that have nothing inline, as a list for each field, which is quicker to read."""
     columns: list[Any] = list(zip(*records, strict=True))
-    for position, encode, _ in _codec(record_type).nested if records else ():
+    for position, encode, _ in _codec(record_type).in_columns if records else ():
         columns[position] = [None if each is None else encode(each) for each in columns[position]]
     return columns
 
 
 def from_columns(record_type: type[Record], columns: list[Any]) -> list[Record]:
     columns = list(columns)
-    for position, _, decode in _codec(record_type).nested if columns else ():
+    for position, _, decode in _codec(record_type).in_columns if columns else ():
         columns[position] = [None if each is None else decode(each) for each in columns[position]]
     return list(map(record_type, *columns)) if columns else []
 
@@ -65,6 +65,7 @@ class _Codec:
         self.required: set[str] = set()
         self.optional: list[tuple[str, int]] = []  # with the position of the field that decides
         self.nested: list[tuple[int, _Convert, _Convert]] = []
+        self.in_columns: list[tuple[int, _Convert, _Convert]] = []  # the same fields
         self.inline: list[tuple[int, _Codec]] = []
         for position, (name, hint) in enumerate(hints.items()):
             hint, stored = get_args(hint) if get_origin(hint) is Annotated else (hint, Stored())
@@ -78,6 +79,7 @@ class _Codec:
                 self.required.add(key)
             if converters := _converters(hint):
                 self.nested.append((position, *converters))
+                self.in_columns.append((position, *(_without_keys(hint) or converters)))
 
     def encode(self, record: object) -> JsonObject:
         values = record if isinstance(record, tuple) else [getattr(record, n) for n in self.names]
@@ -132,6 +134,14 @@ def _converters(hint: Any) -> tuple[_Convert, _Convert] | None:
     if hasattr(hint, "_fields") or dataclasses.is_dataclass(hint):
         return _codec(hint).encode, _codec(hint).decode
     return None
+
+
+def _without_keys(hint: Any) -> tuple[_Convert, _Convert] | None:
+    """To a list and back, for an optional named tuple that has no record within it."""
+    own = get_args(hint)[0] if get_origin(hint) in (Union, UnionType) else None
+    if own is None or not hasattr(own, "_make") or _codec(own).nested or _codec(own).inline:
+        return None
+    return list, own._make
 
 
 def _for_each_item(convert: _Convert) -> _Convert:

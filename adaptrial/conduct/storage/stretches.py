@@ -12,13 +12,15 @@ from adaptrial.conduct.commands.dispatch import ROUTINE, command_in
 from adaptrial.conduct.storage.codec import JsonObject, from_columns, to_columns
 from adaptrial.conduct.storage.entries import Entry
 from adaptrial.conduct.storage.records import Block, Margin, Participant
+from adaptrial.conduct.storage.reports import Filed
 
 
 class Stretch(NamedTuple):
     previous: str  # the hash of the entry before
     last: Entry
     times: list[str]  # of each entry
-    participants: list[Participant]  # the one of each entry, as it left them
+    participants: list[Participant]  # as each entry that is about one left them
+    reports: list[Filed]  # likewise
     assignments: list[JsonObject]  # the result of each entry that added a participant
     blocks: list[Block]  # each stratum's latest
     margins: list[list[Margin]]  # for each factor, each level's latest
@@ -34,7 +36,8 @@ class Stretch(NamedTuple):
             previous=entries[0].previous,
             last=entries[-1],
             times=[entry.time for entry in entries],
-            participants=[entry.participant for entry in entries],
+            participants=[each.participant for each in contents if each.participant],
+            reports=[Filed.of(entry) for entry in entries if entry.kind == "report"],
             assignments=[entry.content.result for entry in entries if entry.is_assignment],
             blocks=[*{each.block.stratum: each.block for each in contents if each.block}.values()],
             margins=[[*{each.level: each for each in own}.values()] for own in by_factor],
@@ -50,6 +53,7 @@ class Stretch(NamedTuple):
         return self._asdict() | {
             "last": self.last.number,
             "participants": to_columns(Participant, self.participants),
+            "reports": to_columns(Filed, self.reports),
             "assignments": [[result, len([*same])] for result, same in groupby(self.assignments)],
             "blocks": to_columns(Block, self.blocks),
             "margins": [to_columns(Margin, each) for each in self.margins],
@@ -60,6 +64,7 @@ class Stretch(NamedTuple):
         return cls(**stored)._replace(
             last=entry(stored["last"]),
             participants=from_columns(Participant, stored["participants"]),
+            reports=from_columns(Filed, stored["reports"]),
             assignments=[each for result, n in stored["assignments"] for each in [result] * n],
             blocks=from_columns(Block, stored["blocks"]),
             margins=[from_columns(Margin, each) for each in stored["margins"]],
@@ -95,12 +100,18 @@ def assignments_in(parts: Iterable[Part]) -> dict[int, JsonObject]:
     found: dict[int, JsonObject] = {}
     for part in parts:
         if isinstance(part, Stretch):
-            pairs = zip(part.numbers, part.participants, strict=True)
-            numbers = (number for number, each in pairs if each.assignment_entry == number)
-            found.update(zip(numbers, part.assignments, strict=True))
+            numbers = {each.assignment_entry for each in part.participants}
+            found.update(
+                zip(sorted(numbers.intersection(part.numbers)), part.assignments, strict=True)
+            )
         elif part.is_assignment:
             found[part.number] = part.content.result
     return found
+
+
+def reports_in(parts: Iterable[Part]) -> Iterator[Filed]:
+    """Each version. The routine entries have to be in stretches."""
+    return (each for part in parts if isinstance(part, Stretch) for each in part.reports)
 
 
 def to_text(parts: Iterable[Part]) -> str:

@@ -12,11 +12,13 @@ from adaptrial import __version__
 from adaptrial.conduct.commands.dispatch import ROUTINE
 from adaptrial.conduct.storage.entries import Entry, hash_of
 from adaptrial.conduct.storage.keys import Key
-from adaptrial.conduct.storage.records import Participant
+from adaptrial.conduct.storage.records import OutsideAssignment, Participant
+from adaptrial.conduct.storage.reports import Filed
 
 SPAN = 256  # entries in each summary of the history. A shorter ledger has no summary.
 # With what may change between two releases, as for someone who installs from the repository.
-VERSION = f"{__version__}+{zlib.crc32(repr((Participant._fields, sorted(ROUTINE))).encode()):x}"
+_LAYOUT = Participant._fields, OutsideAssignment._fields, Filed._fields, sorted(ROUTINE)
+VERSION = f"{__version__}+{zlib.crc32(repr(_LAYOUT).encode()):x}"
 
 
 class Summary(NamedTuple):

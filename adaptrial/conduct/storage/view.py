@@ -8,10 +8,10 @@ import math
 import time
 from abc import ABC, abstractmethod
 from array import array
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, ValuesView
 from functools import lru_cache
 from itertools import count, islice, pairwise
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 from typing import Protocol as Interface
 from weakref import WeakValueDictionary
 
@@ -26,6 +26,7 @@ from adaptrial.conduct.storage.formats import Codes, codes_of
 from adaptrial.conduct.storage.issues import Issue, RealOrder
 from adaptrial.conduct.storage.keys import Key
 from adaptrial.conduct.storage.records import Block, Counts, LedgerState, Margin, Participant, Value
+from adaptrial.conduct.storage.reports import Filed
 from adaptrial.conduct.storage.store import MARGINS, PARTICIPANT, REPORT, SETS_STATE, STRATUM, Store
 from adaptrial.conduct.storage.stretches import Part, Stretch, end_of, packed
 from adaptrial.conduct.storage.summaries import SPAN, Summary, span_name
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from adaptrial.protocol import Protocol
 
 OwnFunction = Callable[..., Any] | None
+Item = TypeVar("Item")
 
 
 class LedgerView(ABC):
@@ -90,8 +92,8 @@ class LedgerView(ABC):
         """The latest of this level, in entries that have its factor in this position."""
 
     @abstractmethod
-    def report(self, key: str) -> Entry | None:
-        """The latest entry about an adverse event, a deviation or a screening count."""
+    def report(self, key: str) -> Filed | None:
+        """An adverse event, a deviation or a screening count, even if it was retracted."""
 
     @abstractmethod
     def in_memory(self) -> "InMemoryView": ...
@@ -133,7 +135,7 @@ class InMemoryView(LedgerView):
         self.protocols: dict[int, Entry] = {}
         self.blocks: dict[str, Block] = {}
         self.margins: dict[tuple[int, str], Margin] = {}
-        self.reports: dict[str, Entry] = {}  # the latest entry of each, by its key
+        self.reports: dict[str, Filed] = {}  # by key
         self.changes: list[int] = []  # the number randomized at each change of the allocation
         self.dated: list[Dated] = []
         self.assignments: list[JsonObject] = []  # the result of each randomization
@@ -164,6 +166,7 @@ class InMemoryView(LedgerView):
         self.dated += dated(stretch)
         self.put(*stretch.participants)
         self.assignments += stretch.assignments
+        self.reports |= {report.key: report for report in stretch.reports}
         self.blocks |= {block.stratum: block for block in stretch.blocks}
         for factor, margins in enumerate(stretch.margins):
             self.margins |= {(factor, margin.level): margin for margin in margins}
@@ -186,7 +189,8 @@ class InMemoryView(LedgerView):
         if entry.kind == "reconcile":
             self.rearrange()
         if entry.kind == "report":
-            self.reports[content.result["report"]] = entry
+            report = Filed.of(entry)
+            self.reports[report.key] = report
         if content.block:
             self.blocks[content.block.stratum] = content.block
         for factor, margin in enumerate(content.margins or ()):
@@ -213,7 +217,7 @@ class InMemoryView(LedgerView):
 
     def _all_rows(self) -> dict[str, int]:
         if (known := len(self._rows)) < len(self.participants):
-            self._rows.update(zip(islice(self.participants, known, None), count(known)))
+            self._rows.update(zip(_beyond(known, self.participants), count(known)))
         return self._rows
 
     def add_issue(self, entry: Entry) -> None:
@@ -232,7 +236,7 @@ class InMemoryView(LedgerView):
         values, seen = self._columns.get(name) or (array("d"), len(self._changed))
         for row, participant in self._altered(seen, len(values)):
             values[row] = read(participant)
-        values.extend(map(read, islice(self.participants.values(), len(values), None)))
+        values.extend(map(read, _beyond(len(values), self.participants.values())))
         self._columns[name] = values, len(self._changed)
         return values
 
@@ -263,11 +267,16 @@ class InMemoryView(LedgerView):
     def margin(self, factor: int, level: str) -> Margin | None:
         return self.margins.get((factor, level))
 
-    def report(self, key: str) -> Entry | None:
+    def report(self, key: str) -> Filed | None:
         return self.reports.get(key)
 
     def in_memory(self) -> "InMemoryView":
         return self
+
+
+def _beyond(known: int, items: dict[Item, Any] | ValuesView[Item]) -> list[Item]:
+    """It goes from the end, as to skip the others would take as long as to read them."""
+    return [*islice(reversed(items), len(items) - known)][::-1]
 
 
 class _Span(list[Part]):
@@ -323,16 +332,16 @@ class StoredView(LedgerView):
         margins = self._checked(row).content.margins if row else None
         return margins[factor] if margins else None
 
-    def report(self, key: str) -> Entry | None:
+    def report(self, key: str) -> Filed | None:
         row = self.store.latest(f"{REPORT} = ?", key)
-        return self._checked(row) if row else None
+        return Filed.of(self._checked(row)) if row else None
 
-    def reports_from(self, start: str) -> list[Entry]:
-        """The latest entry of each report whose key starts so."""
+    def reports_from(self, start: str) -> list[Filed]:
+        """Those whose keys start so."""
         self.store.index_reports()
         end = f"{start[:-1]}{chr(ord(start[-1]) + 1)}"
         found = map(self._checked, self.store.rows(f"{REPORT} >= ? AND {REPORT} < ?", start, end))
-        return list({entry.content.result["report"]: entry for entry in found}.values())
+        return list({each.key: each for each in map(Filed.of, found)}.values())
 
     def chain(self) -> Iterator[Entry]:
         """Every entry in full. `history` is far quicker."""

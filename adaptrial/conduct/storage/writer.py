@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from adaptrial.base.errors import InputError, LedgerError
+from adaptrial.base.garbage import collection_paused
 from adaptrial.conduct.audit.times import clock_problem
 from adaptrial.conduct.commands import dispatch, participants, randomness
 from adaptrial.conduct.commands.command import Command, UnblindingRefusal
@@ -84,7 +85,7 @@ def writing(
     any other command is then the reason for this one.
     """
     refusal = None
-    with store.opened(path) as file:
+    with collection_paused(), store.opened(path) as file:
         with file.transaction(writes=True):
             key = Key.load(key_path)
             writer = Writer(StoredView(file, str(path), key, model), key, operator)
