@@ -107,6 +107,8 @@ def conduct(trial, steps, seed):
             name = f"L{trial.status().randomized}"
             trial.randomize(name, {"age": 0, "site": "s"} if trial.protocol.covariates else {})
             trial.record_one(name, 1), trial.report_adverse_event(name, "rash")
+            trial.report_adverse_event(names[0], name), trial.screen_out(name, 2)
+            trial.retract(names[0], "adverse_event", term=name, reason="another's")
             trial.withdraw_consent(name, forbid_data_use=True)
         else:
             arms = trial.protocol.arms
@@ -190,6 +192,8 @@ def test_an_update_reads_as_many_entries_in_a_long_ledger_as_in_a_short_one(tmp_
 def test_the_first_look_reads_few_entries(tmp_path, monkeypatch):
     trial = started(tmp_path, design((4 * SPAN, 9000)))
     enroll(trial, 4 * SPAN)
+    terms = [f"Term {n}" for n in range(SPAN)]
+    trial.record(pd.DataFrame({"participant": "P1", "term": terms}))
     assert entries_read(monkeypatch, trial.look) < SPAN / 2
 
 

@@ -320,6 +320,8 @@ class StoredView(LedgerView):
 
     def participant(self, identity: str, upto: float = math.inf) -> Participant | None:
         """As the entries up to that number left them."""
+        if self._memory and upto >= self.last.number:
+            return self._memory.participant(identity)
         row = self.store.latest(f"{PARTICIPANT} = ? AND number <= ?", identity, upto)
         return self._checked(row).participant if row else None
 
