@@ -1,6 +1,10 @@
-"""The ledger and the file readers. Run it on an idle machine."""
+"""The ledger and the file readers. Run it on an idle machine.
+
+To print only some rows, name their functions, as in `python ledger.py trials_unit`.
+"""
 
 import statistics
+import sys
 import tempfile
 from functools import partial
 from itertools import product
@@ -146,6 +150,77 @@ def outside(folder):
     )
 
 
+def unit_files():
+    """The assignments but for their arms, the outcomes and dispositions, and the adverse events."""
+    rng, rows = np.random.default_rng(1), np.arange(SIZE)
+    names = pd.DataFrame({"participant": [f"P{row}" for row in rows]})
+    enrolled = FIRST_DAY + pd.to_timedelta(rows * DAYS * 86400 // SIZE, "s")
+    treated, day = enrolled.normalize() + pd.Timedelta(days=1), pd.Timedelta(days=1)
+    baseline = {"age": rng.integers(18, 90, SIZE), "sex": rng.choice(["F", "M"], SIZE)}
+    outcomes = names.assign(
+        outcome=rng.random(SIZE) < 0.3,
+        observed=treated + 9 * day,
+        received="as assigned",
+        first_treated=treated,
+        discontinued=(treated + 3 * day).where(rows % 10 == 0),
+    )
+    whose = np.sort(rng.integers(SIZE, size=SIZE))
+    events = names.loc[whose].assign(
+        term=[f"Term {n}" for n in rng.integers(200, size=SIZE)],
+        severity=rng.choice(["mild", "moderate", "severe"], SIZE),
+        serious=rng.random(SIZE) < 0.1,
+        onset=treated[whose],
+    )
+    return names.assign(enrolled=enrolled, **baseline), outcomes, events
+
+
+def unit_ledger(trial, folder):
+    """Five lists and one meeting. It returns the files in full, but leaves out the last 4."""
+    (people, outcomes, events), step, lists = unit_files(), SIZE // 5, []
+    for first in range(0, SIZE, step):
+        trial.write_list(folder / f"{first}.csv", size=step, used_from=people.enrolled[first])
+        lists.append(pd.read_csv(folder / f"{first}.csv"))
+        export, last = people.join(pd.concat(lists, ignore_index=True)), min(first + step, SIZE - 4)
+        trial.import_assignments(export[first:last])
+        trial.record([outcomes[first:last], events.loc[first : last - 1]])
+        if last == 2 * step:
+            trial.look(as_of=outcomes.observed[last - 1].date())
+            trial.decide(accept=True)
+    return export, outcomes, events
+
+
+def trials_unit(folder):
+    """A committee, lists, dates, baseline columns, dispositions and an adverse event for each."""
+    plan = adaptive(OUTCOMES["binary"], [SIZE * 2 // 5, SIZE, 2 * SIZE], 20)
+    plan = plan.replace(data={"baseline": ["age", "sex"]})
+    plan.save(toml := folder / "unit.toml")
+    trial = at.Trial.start(path := folder / "unit.db", plan, committee=True)
+    export, outcomes, events = unit_ledger(trial, folder)
+    tables = {"one": export[-4:-3], "all": export, "outcomes": outcomes, "events": events}
+    files = {name: folder / f"{name}.csv" for name in (*tables, "list", "data")}
+    for name, table in tables.items():
+        table.to_csv(files[name], index=False)
+    commands = {
+        "`status`": ["status"],
+        "an adverse event": ["report-adverse-event", "P1", "Rash"],
+        "`import`, one row": ["import", files["one"]],
+        "`import`, 3 new rows among all": ["import", files["all"]],
+        "`record`, every outcome and event again": ["record", files["outcomes"], files["events"]],
+        "`list`": ["list", files["list"], "--size", 1000],
+        "`cut`": ["cut", "--as-of", outcomes.observed.max().date()],
+        "the second `look`": ["look"],
+        "`decide`": ["decide", "--accept"],
+        "`export`": ["export", files["data"]],
+        "`verify`": ["verify", "--key", trial.key],
+    }
+    for task, (name, *arguments) in commands.items():
+        yield f"A trials unit's ledger: {task}", command("trial", name, path, *arguments)
+        if name == "look":
+            closed = command("interim", toml, path, "--report", folder / "closed.html")
+            yield "A trials unit's ledger: `interim`, with the closed report", closed
+    yield "A trials unit's ledger: `analyze`", command("analyze", toml, path)
+
+
 def readers(folder):
     design = protocol(range(ROWS // 20, ROWS + 1, ROWS // 20))
     data = at.simulate(design, "null", trials=1, seed=1, progress=False).trial_data("null", 0)
@@ -161,6 +236,8 @@ def readers(folder):
 if __name__ == "__main__":
     print("| Task | Time |\n|---|--:|")
     with tempfile.TemporaryDirectory(dir=".") as name:
-        for table in (ledger, fifth_looks, updates, whole_trials, outside, readers):
-            for task, figure in table(Path(name)):
+        tables = ledger, fifth_looks, updates, whole_trials, outside, trials_unit, readers
+        by_name = {table.__name__: table for table in tables}
+        for chosen in sys.argv[1:] or by_name:
+            for task, figure in by_name[chosen](Path(name)):
                 print(f"| {task} | {figure} |", flush=True)
