@@ -202,10 +202,10 @@ def trials_unit(folder):
         table.to_csv(files[name], index=False)
     commands = {
         "`status`": ["status"],
-        "an adverse event": ["report-adverse-event", "P1", "Rash"],
         "`import`, one row": ["import", files["one"]],
         "`import`, 3 new rows among all": ["import", files["all"]],
         "`record`, every outcome and event again": ["record", files["outcomes"], files["events"]],
+        "an adverse event": ["report-adverse-event", "P1", "Rash"],
         "`list`": ["list", files["list"], "--size", 1000],
         "`cut`": ["cut", "--as-of", outcomes.observed.max().date()],
         "the second `look`": ["look"],

@@ -8,7 +8,6 @@ from typing import ClassVar
 
 import numpy as np
 
-from adaptrial.analysis.replay.looks_by_time import elapsed
 from adaptrial.base.arrays import Floats
 from adaptrial.base.prose import key
 from adaptrial.conduct.audit.participants import date_roles, with_endpoint
@@ -210,6 +209,8 @@ class _EventDating(Dating):
         return self.for_table()
 
     def time_now(self, participants: Participants) -> float | None:
+        from adaptrial.analysis.replay.looks_by_time import elapsed  # it loads Numba
+
         return elapsed(self.protocol, participants)
 
     @property
