@@ -8,7 +8,7 @@ import math
 import time
 from abc import ABC, abstractmethod
 from array import array
-from collections.abc import Callable, Iterable, Iterator, ValuesView
+from collections.abc import Callable, Iterable, Iterator, Reversible
 from functools import lru_cache
 from itertools import count, islice, pairwise
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -216,8 +216,9 @@ class InMemoryView(LedgerView):
         self._changed += [each.identity for each in participants]
 
     def _all_rows(self) -> dict[str, int]:
-        if (known := len(self._rows)) < len(self.participants):
-            self._rows.update(zip(_beyond(known, self.participants), count(known)))
+        known = len(self._rows)
+        new = _latest(len(self.participants) - known, self.participants)
+        self._rows.update(zip(new, count(known)))
         return self._rows
 
     def add_issue(self, entry: Entry) -> None:
@@ -236,7 +237,8 @@ class InMemoryView(LedgerView):
         values, seen = self._columns.get(name) or (array("d"), len(self._changed))
         for row, participant in self._altered(seen, len(values)):
             values[row] = read(participant)
-        values.extend(map(read, _beyond(len(values), self.participants.values())))
+        new = _latest(len(self.participants) - len(values), self.participants.values())
+        values.extend(map(read, new))
         self._columns[name] = values, len(self._changed)
         return values
 
@@ -274,9 +276,9 @@ class InMemoryView(LedgerView):
         return self
 
 
-def _beyond(known: int, items: dict[Item, Any] | ValuesView[Item]) -> list[Item]:
+def _latest(number: int, items: Reversible[Item]) -> list[Item]:
     """It goes from the end, as to skip the others would take as long as to read them."""
-    return [*islice(reversed(items), len(items) - known)][::-1]
+    return [*islice(reversed(items), number)][::-1]
 
 
 class _Span(list[Part]):
