@@ -48,6 +48,7 @@ from adaptrial.conduct.storage.stretches import (
     assignments_in,
     end_of,
     participants_in,
+    reports_in,
 )
 from adaptrial.conduct.storage.view import InMemoryView, OwnFunction
 from adaptrial.data.columns.propensities import Log
@@ -214,7 +215,7 @@ class LedgerReplayer:
         """From the entries after a date, take what their stated dates put before it."""
         ledger, self.as_of = self.ledger, as_of
         dating, assignments = self.dating(), assignments_in(later)
-        self.cut_notes = dispositions.undated_notes(later, "This leaves those out.")
+        self.cut_notes = dispositions.undated_notes(reports_in(later), "This leaves those out.")
         if dispositions.add_late_reports(ledger, later, before) or self.cut_notes:
             self.head = end_of(later[-1]).hash
         for identity, now in participants_in(later).items():
