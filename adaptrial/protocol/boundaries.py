@@ -113,8 +113,13 @@ def boundary_columns(rows: Sequence[Boundary]) -> Columns:
     return columns
 
 
-def boundary_note(protocol: "Protocol", rows: Sequence[Any], level: str = "that look's α") -> str:
-    """`level` is that of the bounds under a testing order, in words."""
+def boundary_note(
+    protocol: "Protocol",
+    rows: Sequence[Any],
+    level: str = "that look's α",
+    weighted: str | None = None,
+) -> str:
+    """`level` is that of the bounds under a testing order, and `weighted` as in `weighting_note`."""
     rule = protocol.decisions.superiority
     if not isinstance(rule, GroupSequential):  # it was amended away
         return ""
@@ -127,7 +132,7 @@ def boundary_note(protocol: "Protocol", rows: Sequence[Any], level: str = "that 
     return (
         "Information is a fraction of the planned maximum. Each bound is given as z, which is "
         f"positive for benefit, and as a nominal one-sided p-value. The error spent is {spent}."
-        f"{harm}{_test_named(protocol, rule)}{cap}"
+        f"{harm}{_test_named(protocol, rule, weighted)}{cap}"
     )
 
 
@@ -151,18 +156,42 @@ def planned_level(protocol: "Protocol") -> str:
     return f"a one-sided α of {rule.plan.level:.4g}" if isinstance(rule, GroupSequential) else ""
 
 
-def _test_named(protocol: "Protocol", rule: GroupSequential) -> str:
+def _test_named(protocol: "Protocol", rule: GroupSequential, weighted: str | None) -> str:
     if not protocol.decisions.has_plain_superiority:
         return ""
-    outcome, margin = protocol.outcome, rule.benefit(protocol.outcome)
+    outcome = protocol.outcome
     if rule.statistic == "classical":
         name = outcome.measure(outcome.scales[0]).test_name(Adjustment())
     elif outcome.visit_names:
         name = "that of the mixed model for repeated measures"
     else:
-        scale = margin.scale if margin.size else protocol.scale
-        name = outcome.measure(scale).test_name(protocol.adjustment)
-    return f" The test is {name}." if name else ""
+        name = _primary_test(protocol, rule)
+    note = weighting_note(protocol, weighted) if has_weighted_test(protocol) else ""
+    return f" The test is {name}.{note}" if name else ""
+
+
+def _primary_test(protocol: "Protocol", rule: GroupSequential) -> str | None:
+    margin = rule.benefit(protocol.outcome)
+    scale = margin.scale if margin.size else protocol.scale
+    return protocol.outcome.measure(scale).test_name(protocol.adjustment)
+
+
+def has_weighted_test(protocol: "Protocol") -> bool:
+    """Whether the looks' test has a name of its own, and takes the primary analysis's weights."""
+    rule = protocol.decisions.superiority
+    if not isinstance(rule, GroupSequential) or rule.statistic == "classical":
+        return False
+    return _primary_test(protocol, rule) is not None
+
+
+def weighting_note(protocol: "Protocol", where: str | None = None) -> str:
+    """It follows a test's name. `where` says where that was weighted; a plan has None."""
+    weighted = " It is propensity-weighted, and so not the ordinary test,"
+    if where is not None:
+        return where and f"{weighted} {where}, as the allocation probabilities had changed."
+    if protocol.allocation.adaptive or protocol.is_per_participant:
+        return f"{weighted} once the allocation has adapted."
+    return f"{weighted} once another arm has closed or opened." * (len(protocol.arms) > 2)
 
 
 def as_table(rows: Sequence[Any], columns: Columns, note: str = "") -> Table:

@@ -16,6 +16,7 @@ from adaptrial.protocol import (
     limits,
     subgroups,
 )
+from adaptrial.protocol.boundaries import weighting_note
 from adaptrial.protocol.combination import selects_by_stages
 from adaptrial.protocol.endpoints import early_outcomes, visits
 from adaptrial.protocol.endpoints import prose as endpoint_prose
@@ -92,10 +93,19 @@ def describe_combined_inference(protocol: "Protocol") -> Iterator[str]:
         yield "The estimate is corrected for early stopping."
 
 
+def describe_adjustment(protocol: "Protocol", weighted: str | None = None) -> str:
+    """With the test's name, if it has one. `weighted` is as in `weighting_note`."""
+    measure, adjustment = protocol.outcome.measure(protocol.scale), protocol.adjustment
+    described = measure.describe_adjustment(adjustment)
+    if name := measure.test_name(adjustment):
+        return f"Its test is {name}.{weighting_note(protocol, weighted)} {described}"
+    return described
+
+
 def _covariates(protocol: "Protocol") -> Iterator[str]:
     is_usual = issubclass(protocol.analysis.estimator(), ConcurrentIpw)
     if protocol.adjustment and is_usual and not protocol.outcome.visit_names:
-        yield protocol.outcome.measure(protocol.scale).describe_adjustment(protocol.adjustment)
+        yield describe_adjustment(protocol)
     elif protocol.declared_adjustment and not protocol.adjustment:
         yield "It is not adjusted for covariates or strata."
     if protocol.predictors:

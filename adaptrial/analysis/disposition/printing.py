@@ -30,7 +30,7 @@ SUPPORTIVE = (
 )
 METHOD = (
     "Each set has the primary method and its allowance for the looks, without the correction for "
-    "bias."
+    "bias. The outcomes are those that each comparison uses."
 )
 # The categories that call for no remark.
 USUAL = (

@@ -22,6 +22,7 @@ from adaptrial.base.arrays import Floats, Mask, ratio
 from adaptrial.base.errors import FitError
 from adaptrial.engine.estimation.participant_groups import ParticipantGroups
 from adaptrial.estimators import BiasCorrected, ConcurrentIpw
+from adaptrial.estimators.cohorts import Pair
 
 
 class SetEstimate(NamedTuple):
@@ -30,7 +31,7 @@ class SetEstimate(NamedTuple):
     arm: str
     versus: str | None
     participants: int  # of the arm, in the set
-    outcomes: int
+    outcomes: int  # that the estimate uses
     events: float  # where the outcomes add up to a number of events
     versus_participants: int
     versus_outcomes: int
@@ -65,17 +66,26 @@ def set_estimates(
 def _of_set(inputs: AnalysisInputs, own: AnalysisSet) -> Iterator[SetEstimate]:
     protocol, groups = inputs.replay.protocol, _in_arms(inputs.groups, own)
     is_supportive = not own.members.all() or groups is not inputs.groups
-    rows = groups.rows.only(own.members[None])
-    sizes, outcomes = np.bincount(own.arm[own.members], minlength=rows.arms), rows.count[0]
-    events = rows.totals()[0] if protocol.outcome.sums_to_events else outcomes * math.nan
+    sizes = np.bincount(own.arm[own.members], minlength=groups.rows.arms)
     found = _contrasts(inputs, groups, own.members)
     for pair, row in zip(protocol.contrasts, found, strict=True):
+        rows = groups.rows.only(own.members & _compared(groups, pair))
+        outcomes = rows.count[0]
+        events = rows.totals()[0] if protocol.outcome.sums_to_events else outcomes * math.nan
         arm, versus = ((int(sizes[k]), int(outcomes[k]), float(events[k])) for k in pair)
         target = own.name, inputs.replay.endpoint, row.arm, row.versus
         figures = row.scale, row.estimate, row.lower, row.upper, row.level
         tests = row.p_value, row.margin_p_value
         verdict = row.interval, bool(row.valid) and not is_supportive, is_supportive, row.note
         yield SetEstimate._make((*target, *arm, *versus, *figures, *tests, *verdict))
+
+
+def _compared(groups: ParticipantGroups, pair: Pair) -> Mask:
+    """(1, participants). A concurrent comparison has only those who could have got either arm."""
+    is_concurrent = issubclass(groups.protocol.analysis.estimator(), ConcurrentIpw)
+    if is_concurrent and groups.allocation.probabilities is not None:
+        return groups.fit_weights(pair) > 0
+    return np.ones(groups.rows.arm.shape, bool)
 
 
 def _contrasts(inputs: AnalysisInputs, groups: ParticipantGroups, members: Mask) -> list[Row]:

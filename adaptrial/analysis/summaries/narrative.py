@@ -9,6 +9,7 @@ import numpy as np
 from adaptrial.analysis.estimation.estimates import NEEDS_EVERY_ARM, NO_OUTCOME, Row
 from adaptrial.analysis.estimation.inputs import AnalysisInputs
 from adaptrial.analysis.replay.trial import Replay
+from adaptrial.analysis.summaries.weighted_tests import is_weighted
 from adaptrial.base.prose import listing, percent, significant
 from adaptrial.decisions.selection import selected_arms
 from adaptrial.estimators import BiasCorrected, ConcurrentIpw
@@ -17,7 +18,7 @@ from adaptrial.estimators.intervals.boundary import Kind
 from adaptrial.models import Posterior
 from adaptrial.models.scales import is_ratio
 from adaptrial.protocol.endpoints import visits
-from adaptrial.protocol.prose import describe_combined_inference
+from adaptrial.protocol.prose import describe_adjustment, describe_combined_inference
 
 ALLOWANCES = {
     Kind.STAGE_WISE: "allow for the stopping rule",
@@ -50,8 +51,7 @@ def describe_primary(inputs: AnalysisInputs) -> str:
     if protocol.outcome.visit_names:
         unadjusted += f" {visits.describe_model(protocol)}"
     elif protocol.adjustment:
-        measure = protocol.outcome.measure(protocol.scale)
-        unadjusted += f" {measure.describe_adjustment(protocol.adjustment)}"
+        unadjusted += f" {describe_adjustment(protocol, _where_weighted(inputs))}"
     unadjusted += "".join(f" {note}" for note in protocol.outcome.primary_analysis_notes)
     if design.is_fixed:
         kind_of = "adjusted" if protocol.adjustment else "ordinary"
@@ -79,6 +79,13 @@ def describe_primary(inputs: AnalysisInputs) -> str:
         f"Its {percent(plan.level)} confidence intervals and its p-values come from one "
         f"{'' if protocol.outcome.visit_names else 'score '}test{allowance}.{unadjusted}"
     )
+
+
+def _where_weighted(inputs: AnalysisInputs) -> str:
+    names, pairs = inputs.replay.protocol.arm_names, inputs.replay.protocol.contrasts
+    weighted = (pair for pair in pairs if is_weighted(inputs.groups, pair))
+    found = [f"{names[arm]} against {names[versus]}" for arm, versus in weighted]
+    return f"for {listing(found, most=8)}" if found else ""
 
 
 def _allowance(inputs: AnalysisInputs) -> str:

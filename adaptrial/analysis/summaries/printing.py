@@ -91,13 +91,15 @@ def _diagnostics(result: "FinalAnalysis") -> Iterator[Printed]:
     yield result.diagnostics.table()
     if result.borrowing:
         yield borrowing_table(result.borrowing)
+    if about := " ".join(result.about_fit()):
+        yield about
     snapshot = result.at_decision
     seen = sum(arm.randomized - arm.missing for arm in result.diagnostics.arms)
     if snapshot and sum(arm.n for arm in snapshot.arms) < seen:
         yield "The estimates use late outcomes too. At the decision, the trial stood so:"
         yield snapshot.arm_table(result.protocol)
-    if about := " ".join(result.about_fit()):
-        yield about
+        if snapshot.horizon:
+            yield f"These restricted means are up to {snapshot.horizon:.6g}."
 
 
 def _primary(result: "EndpointAnalysis", rows: Sequence[Row]) -> Iterator[Printed]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adaptrial.analysis.summaries.sequential_test import ArmTest, arm_test_columns, arm_tests
+from adaptrial.analysis.summaries.weighted_tests import weighted_arms, where_weighted
 from adaptrial.base.arrays import Floats, Mask
 from adaptrial.base.document import Table
 from adaptrial.base.prose import (
@@ -25,6 +26,7 @@ from adaptrial.decisions.status import REASONS, STATUSES
 from adaptrial.engine.state import State
 from adaptrial.engine.step import Step
 from adaptrial.models import Posterior
+from adaptrial.models.rows import Rows
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.boundaries import as_table, boundary_note
 from adaptrial.protocol.endpoints.labels import short_label
@@ -79,6 +81,8 @@ class Snapshot:
     rule_evaluations: tuple[RuleEvaluation, ...]
     tests: tuple[ArmTest, ...] = ()
     tested_rules: tuple[str, ...] = ()  # those whose evaluations the tests show on the scale of z
+    weighted: tuple[str, ...] = ()  # the arms whose test is not the ordinary one of its name
+    horizon: float | None = None  # of a look's means, if they are restricted ones
 
     @classmethod
     def at_look(cls, step: Step) -> "Snapshot":
@@ -91,7 +95,13 @@ class Snapshot:
             r.rule.name for r in step.rule_results if isinstance(r.reading, SequentialReading)
         )
         found = cls._of(protocol, step.event.number, step.after, arms, rule_evaluations)
-        return replace(found, tests=tuple(arm_tests(step)), tested_rules=tuple(tested))
+        return replace(
+            found,
+            tests=tuple(arm_tests(step)),
+            tested_rules=tuple(tested),
+            weighted=tuple(weighted_arms(step)),
+            horizon=_horizon(step),
+        )
 
     @classmethod
     def between_looks(
@@ -165,10 +175,19 @@ class Snapshot:
 
     def rule_tables(self, protocol: Protocol) -> Iterator[Table]:
         if self.tests:
-            note = boundary_note(protocol, self.tests)
+            weighted = where_weighted({self.look or 0: self.weighted})
+            note = boundary_note(protocol, self.tests, weighted=weighted)
             yield as_table(self.tests, arm_test_columns(protocol, self.tests), note)
         if self._other_evaluations:
             yield _rule_table(protocol, self._other_evaluations)
+
+
+def _horizon(step: Step) -> float | None:
+    """One that the protocol does not state follows the look's own data."""
+    outcome, seen = step.protocol.outcome, step.after.observed
+    if outcome.horizon_follows_data and isinstance(seen, Rows) and seen.weight.any():
+        outcome = outcome.with_horizon(seen)
+    return outcome.stated_horizon
 
 
 def _rule_table(protocol: Protocol, evaluations: list[RuleEvaluation]) -> Table:

@@ -103,7 +103,7 @@ class Hazard(ModelMeasure):
             "marginal over the covariates": used.covariates,
         }
         ratio = [kind for kind, names in kinds.items() if names]
-        return f"Its test is {self.test_name(adjustment)}. The hazard ratio is {listing(ratio)}."
+        return f"The hazard ratio is {listing(ratio)}."
 
     def model(self, rows: Rows) -> CoxModel:
         return self.comparisons(rows)((0, 1))

@@ -28,6 +28,10 @@ from adaptrial.reporting.parts import contrasts, participants
 MOST_PLOTTED = 4  # contrasts of an endpoint
 MOST_LINES = 24  # of a figure, where a panel's title and axis take three
 MOST_SAID = 4  # arms, or endpoints, in a report's summary
+WHOLE_ARMS = (
+    "The counts are of whole arms. A concurrent comparison leaves out those who were randomized "
+    "while its other arm was not open."
+)
 
 
 @dataclass(frozen=True)
@@ -165,6 +169,8 @@ def table(
     shown = pd.concat([each.rows(contrasts.MOST_CONTRASTS) for each in results])
     frame = every.drop(columns=["title", "heading", "observed", "text"])
     frame.insert(0, "endpoint", frame.pop("endpoint"))
+    if len(results[0].trial.arms) > 2:
+        note += f" {WHOLE_ARMS}"
     document.table(name, caption, frame, columns, group=of("heading"), shown=shown, note=note)
 
 

@@ -191,6 +191,8 @@ def _methods(document: Document, result: FinalAnalysis) -> None:
     late = (
         "The p-values are with late outcomes." if is_late else "No outcome came after the decision."
     )
+    if is_late and "rmst" in protocol.scale and result.at_decision and result.at_decision.horizon:
+        late += f" At the decision, the means are up to {result.at_decision.horizon:.6g}."
     caption = f"The {measure(protocol, protocol.scale)} by each method, with its {formatter.title}."
     note = f"{late if result.at_decision else ''} {VALID} {_why_missing(shown)}"
     note += f" {_monte_carlo_error(shown)}"
