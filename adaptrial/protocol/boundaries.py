@@ -119,7 +119,7 @@ def boundary_note(
     level: str = "that look's α",
     weighted: str | None = None,
 ) -> str:
-    """`level` is that of the bounds under a testing order, and `weighted` as in `weighting_note`."""
+    """`level` is that of the bounds under a testing order. For `weighted`, see `weighting_note`."""
     rule = protocol.decisions.superiority
     if not isinstance(rule, GroupSequential):  # it was amended away
         return ""
