@@ -1,5 +1,6 @@
 """`interim`: where a running trial stands, and what to do next."""
 
+from dataclasses import replace
 from typing import Any
 
 from adaptrial.analysis.interim_result import Interim
@@ -92,7 +93,7 @@ def interim(
         sized = as_resized(protocol, participants, looks, approximation)
         run = replay(sized, participants, looks, final, approximation)
         check_no_overrun(run, looks)
-        return run
+        return replace(run, is_declared_final=True) if final else run
 
     run = replay_of(
         protocol, data, "interim", bool(final or looks), as_of, approximation, assume, from_rows

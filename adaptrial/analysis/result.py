@@ -16,6 +16,7 @@ from adaptrial.analysis.disposition.summary import (
     has_dispositions,
 )
 from adaptrial.analysis.estimation.assumptions import assumed, stated
+from adaptrial.analysis.replay.pending import is_follow_up_over
 from adaptrial.analysis.replay.protocol_deviations import protocol_deviations
 from adaptrial.analysis.replay.trial import Replay
 from adaptrial.analysis.sensitivity.borrowing import Borrowing
@@ -153,7 +154,8 @@ class TrialResult(Result, DispositionTables):
 
     @cached_property
     def disposition(self) -> DispositionSummary:
-        return DispositionSummary.of(self._replay.protocol, self._replay.participants)
+        run = self._replay
+        return DispositionSummary.of(run.protocol, run.participants, is_over=is_follow_up_over(run))
 
     @property
     def has_dispositions(self) -> bool:

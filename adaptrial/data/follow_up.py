@@ -38,6 +38,14 @@ def is_awaited(participants: Participants) -> Mask:
     return ~participants.has_outcome & ~is_withdrawn(participants)
 
 
+def latest_awaited(participants: Participants) -> Mask:
+    """Those of them in the longest run of the latest entrants in which most are awaited."""
+    awaited = is_awaited(participants)
+    so_far = np.cumsum(awaited[::-1])
+    count = so_far[so_far >= MOSTLY * np.arange(1, len(so_far) + 1)].max(initial=0)
+    return np.asarray(awaited & (so_far[::-1] <= count))
+
+
 @dataclass(frozen=True)
 class TrialFollowUp(ABC):
     """The counterpart of the outcome's `follow_up`, for a trial's participants."""
@@ -162,11 +170,10 @@ class Assessments(TrialFollowUp):
 
     def pending(self) -> int:
         """Outcomes that are missing for the latest rows, or for most, are pending and not lost."""
+        if not self.protocol.schedule.is_planned:  # so the trial is finished
+            return 0
         missing = is_awaited(self.participants)
-        if missing.mean() > 0.5:
-            return int(missing.sum())
-        latest = np.cumsum(missing[::-1])
-        return int(latest[latest >= MOSTLY * np.arange(1, len(latest) + 1)].max(initial=0))
+        return int((missing if missing.mean() > 0.5 else latest_awaited(self.participants)).sum())
 
     def enrollment_by(self, moment: float, randomized: int) -> tuple[Floats, float]:
         """A moment counts outcomes, and is no time. The latest entry stands for that."""

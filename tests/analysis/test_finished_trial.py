@@ -104,14 +104,13 @@ def test_the_check_of_the_ratio_is_kolmogorovs():
     assert expected < FALSE_ALARMS
 
 
-def test_outcomes_that_are_still_awaited_widen_the_interval():
+def test_the_last_entrants_outcomes_are_missing_and_not_awaited():
     data = trial([1, 1])
     (ended,) = analyzed(finished(), data.head(300))[1]
     data.loc[300:, "outcome"] = np.nan
     result, (row,) = analyzed(finished(), data)
-    assert row.upper - row.lower > 1.2 * (ended.upper - ended.lower)
-    assert any("follow-up is still under way" in note for note in result.notes)
-    assert analyzed(finished(), data, final=True)[1][0].lower == pytest.approx(ended.lower)
+    assert (row.lower, row.upper) == pytest.approx((ended.lower, ended.upper))
+    assert any("120 of the last entrants" in note for note in result.notes)
 
 
 def test_an_earlier_cut_is_refused_unless_it_is_final():

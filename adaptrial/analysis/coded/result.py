@@ -134,7 +134,7 @@ class CodedInterim(Result, DispositionTables):
 
     @cached_property
     def disposition(self) -> DispositionSummary:
-        return coded_disposition(self._replay.protocol, self._replay.participants, self._codes)
+        return coded_disposition(self._replay, self._codes)
 
     def to_dict(self) -> dict[str, Any]:
         provenance = self._look.provenance.to_dict()

@@ -15,10 +15,11 @@ from adaptrial.analysis.disposition import incidence
 from adaptrial.analysis.disposition.flow import FlowCount
 from adaptrial.analysis.disposition.summary import DispositionSummary, Lines
 from adaptrial.analysis.progress import tells_the_arm
+from adaptrial.analysis.replay.pending import is_follow_up_over
+from adaptrial.analysis.replay.trial import Replay
 from adaptrial.analysis.summaries.descriptive import ParticipantSummary
 from adaptrial.base.arrays import Floats, Integers
 from adaptrial.data.participants import Participants
-from adaptrial.protocol import Protocol
 
 
 def by_code(frame: pd.DataFrame, codes: Codes, column: str = "arm") -> pd.DataFrame:
@@ -72,11 +73,10 @@ def _follows(values: Floats, arm: Integers) -> bool:
     return any(tells_the_arm(*pair) for pair in product((values, np.isnan(values) * 1.0), splits))
 
 
-def coded_disposition(
-    protocol: Protocol, participants: Participants, codes: Codes
-) -> DispositionSummary:
+def coded_disposition(run: Replay, codes: Codes) -> DispositionSummary:
     """Free text can tell of a treatment in any words, so only adverse events keep theirs."""
-    found = DispositionSummary.of(protocol, _with_masked_terms(participants, protocol.arm_names))
+    participants = _with_masked_terms(run.participants, run.protocol.arm_names)
+    found = DispositionSummary.of(run.protocol, participants, is_over=is_follow_up_over(run))
     uncompared = incidence.RiskDifference()  # which would be against the control
     events = [(*line[: -len(uncompared)], *uncompared) for line in found.adverse_events]
     deviations = [line for line in found.protocol_deviations if line[0] != "deviation"]

@@ -48,7 +48,7 @@ LABELS = {
     "outcome": {
         "analyzed": "Analyzed",
         "pending": "Outcome pending or not recorded",
-        "missing": "Left follow-up with no outcome",
+        "missing": "Outcome missing",
     },
     SET: {"included": "Included", "excluded": "Excluded"},
 }
@@ -75,7 +75,7 @@ def count_of(flow: Iterable[Sequence[Any]], partition: str, category: str, arm: 
 
 
 def flow_by_arm(
-    protocol: Protocol, participants: Participants, sets: Iterable[AnalysisSet]
+    protocol: Protocol, participants: Participants, sets: Iterable[AnalysisSet], is_over: bool
 ) -> tuple[FlowCount, ...]:
     names, received = protocol.arm_names, treatment_received(protocol, participants)
 
@@ -85,7 +85,7 @@ def flow_by_arm(
         return ("allocated", None) if own == allocated else ("other", names[own])
 
     treatments = list(map(treatment, received.tolist(), participants.arm.tolist()))
-    partitions = _partitions(participants, treatments)
+    partitions = _partitions(participants, treatments, is_over)
     partitions |= {SET + each.name: _in_set(each) for each in sets}
     return _flow(participants, partitions, participants.arm, names)
 
@@ -95,7 +95,7 @@ def pooled_flow(protocol: Protocol, participants: Participants) -> tuple[FlowCou
     whoever recorded it, and so would the size of a set that depends on that."""
     received = treatment_received(protocol, participants).tolist()
     treatments = [_not_treated(own) if own < 0 else ("treated", None) for own in received]
-    partitions = _partitions(participants, treatments)
+    partitions = _partitions(participants, treatments, is_over=False)
     return _flow(participants, partitions, np.zeros(len(received), int), ())
 
 
@@ -103,11 +103,15 @@ def _not_treated(received: int) -> Place:
     return {UNTREATED: "untreated", UNRECORDED: "not_recorded"}[received], None
 
 
-def _partitions(participants: Participants, treatments: list[Place]) -> dict[str, list[Place]]:
+def _partitions(
+    participants: Participants, treatments: list[Place], is_over: bool
+) -> dict[str, list[Place]]:
+    """Once follow-up `is_over`, no outcome is pending."""
     each, has_left = dispositions_of(participants), is_withdrawn(participants).tolist()
     follow_up = list(map(_follow_up, each, has_left))
+    lacking = "missing" if is_over else "pending"
     outcome: list[Place] = [
-        ("analyzed" if is_known else "pending" if own == "followed" else "missing", None)
+        ("analyzed" if is_known else lacking if own == "followed" else "missing", None)
         for is_known, (own, _) in zip(participants.has_outcome.tolist(), follow_up, strict=True)
     ]
     found = {"follow_up": follow_up, "outcome": outcome}

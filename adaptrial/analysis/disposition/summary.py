@@ -41,7 +41,12 @@ class DispositionSummary(NamedTuple):
 
     @classmethod
     def of(
-        cls, protocol: Protocol, participants: Participants, *, is_pooled: bool = False
+        cls,
+        protocol: Protocol,
+        participants: Participants,
+        *,
+        is_pooled: bool = False,
+        is_over: bool = False,
     ) -> "DispositionSummary":
         sets = analysis_sets(protocol, participants)
         each: Sequence[Disposition] = participants.dispositions or ()
@@ -58,7 +63,7 @@ class DispositionSummary(NamedTuple):
             deviations = incidence.deviation_rows(each, np.zeros(len(participants), int), ())
             return cls(pooled_flow(protocol, participants), events, deviations, (), (), notes)
         return cls(
-            flow_by_arm(protocol, participants, sets.values()),
+            flow_by_arm(protocol, participants, sets.values(), is_over),
             events,
             incidence.deviation_rows(each, participants.arm, protocol.arm_names),
             definitions(protocol, participants, sets),

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from adaptrial.analysis.replay.partial_log import varies_by_participant
+from adaptrial.analysis.replay.planned_end import FEWEST_PENDING
 from adaptrial.analysis.replay.protocol_deviations import (
     has_partial_log,
     implausible_arms,
     may_be_per_participant,
 )
 from adaptrial.analysis.replay.trial import Replay
+from adaptrial.data.follow_up import latest_awaited
 from adaptrial.estimators.estimator import Objection
 from adaptrial.protocol.assumptions import ASSUMPTIONS, how_to_state
 
@@ -55,6 +57,12 @@ def stated(replay: Replay) -> Iterator[str]:
             "that its allocation ratio was constant, and that its results set neither its size "
             "nor the time of this analysis."
         )
+        latest = int(latest_awaited(replay.participants).sum())
+        if latest > FEWEST_PENDING and not replay.is_declared_final:
+            yield (
+                f"Outcomes are missing for {latest:,} of the last entrants. With no schedule, none "
+                "counts as pending. If they are still to come, add the trial's [schedule]."
+            )
     if shortfall := replay.declared_final_despite:
         yield (
             "The analysis assumes, as the user has stated (final), that the trial ended here for a "

@@ -114,9 +114,10 @@ def final_replay(
     if run.enrollment_stop and not run.ended and lacks_only_lost_outcomes(run):
         run = _in_order(protocol, participants, looks, True, approximation)
     is_last = run.ended is not None and run.ended.event.look == protocol.schedule.last_look
-    if final and is_last and run.shortfall:
-        return replace(run, declared_final_despite=run.shortfall)
-    return run
+    if not final:
+        return run
+    despite = run.shortfall if is_last else None
+    return replace(run, is_declared_final=True, declared_final_despite=despite)
 
 
 def _in_order(

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from adaptrial.analysis.replay.planned_end import FEWEST_PENDING
+from adaptrial.analysis.replay.pending import evidently_pending
 from adaptrial.analysis.replay.trial import Replay
 from adaptrial.base.arrays import Floats, Mask
-from adaptrial.data.follow_up import TrialFollowUp, is_awaited, is_withdrawn
+from adaptrial.data.follow_up import is_withdrawn
 from adaptrial.engine.table.endpoint_values import EventTimes
 
 
@@ -32,7 +32,7 @@ class Missing(NamedTuple):
             is_short = (rows.outcome[0] == 0) & (rows.exposure[0] < end * (1 - 1e-9))
             lost = can_impute & is_short & is_withdrawn(participants)
             return cls(lost, np.zeros_like(lost), forbids, rows.exposure[0], end)
-        lacking, is_pending = can_impute & ~participants.has_outcome, _pending(run)
+        lacking, is_pending = can_impute & ~participants.has_outcome, evidently_pending(run)
         return cls(lacking & ~is_pending, lacking & is_pending, forbids, _exposures(run), None)
 
     def among(self, members: Mask) -> "Missing":
@@ -41,17 +41,6 @@ class Missing(NamedTuple):
     @property
     def imputed(self) -> Mask:
         return self.lost | self.pending
-
-
-def _pending(run: Replay) -> Mask:
-    """Where the data mark nobody as lost, only the latest entrants' outcomes are still to come."""
-    awaited = is_awaited(run.participants)
-    count = TrialFollowUp.of(run.protocol, run.participants).pending()
-    if run.declared_final_despite or (count <= FEWEST_PENDING and not run.shortfall):
-        return np.zeros_like(awaited)
-    if is_withdrawn(run.participants).any():
-        return awaited
-    return awaited & (np.cumsum(awaited[::-1])[::-1] <= count)
 
 
 def _exposures(run: Replay) -> Floats:
@@ -64,5 +53,9 @@ def _planned_ends(run: Replay) -> Floats:
     """At the last date in the data, and at the latest after the longest time that anyone has."""
     participants, times = run.participants, run.rows.exposure[0]
     last = (participants.origin + times)[participants.has_outcome].max()
-    longest = min(times.max(), run.protocol.schedule.follow_up or np.inf)
-    return np.minimum(last - participants.origin, longest)
+    return np.minimum(last - participants.origin, longest_follow_up(run))
+
+
+def longest_follow_up(run: Replay) -> float:
+    """The data say nothing of the hazard after the longest time that anyone has."""
+    return float(min(run.rows.exposure[0].max(), run.protocol.schedule.follow_up or np.inf))

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from adaptrial.analysis.imputation.completed import CompletedData
+from adaptrial.analysis.imputation.missing import longest_follow_up
+from adaptrial.analysis.replay.trial import Replay
 from adaptrial.base.arrays import Mask
 from adaptrial.base.prose import counted, listing
 from adaptrial.estimators import ConcurrentIpw
@@ -34,11 +36,9 @@ def _who(completed: CompletedData) -> Iterator[str]:
     if missing.lost.any() and missing.end is None:
         yield f"Missing outcomes were imputed {times}: {by_arm(missing.lost)}."
     elif missing.lost.any():
-        end = "the last date in the data" if run.participants.enrolled is not None else None
         yield (
             f"The follow-up of those who left without an event was imputed {times}: "
-            f"{by_arm(missing.lost)}. It runs to {end or 'the longest time that anyone has'}, or "
-            "to any earlier planned end. All others stay censored as they were."
+            f"{by_arm(missing.lost)}. {_until(run)} All others stay censored as they were."
         )
     elif not missing.pending.any():
         yield "Nobody is imputed, so every assumption gives the analysis of the data as they are."
@@ -49,6 +49,17 @@ def _who(completed: CompletedData) -> Iterator[str]:
         )
     if left_out := int(missing.forbids_use.sum()):
         yield f"It leaves out {counted(left_out, 'participant')} who forbade the use of their data."
+
+
+def _until(run: Replay) -> str:
+    schedule, unit = run.protocol.schedule, run.protocol.outcome.unit
+    longest = longest_follow_up(run)
+    basis = "planned follow-up" if longest == schedule.follow_up else "longest that anyone has"
+    or_date = ", or to the last date in the data if that comes first"
+    return (
+        f"It runs to a time of {longest:,.5g}{f' {unit}' if unit else ''}, the {basis}"
+        f"{'' if run.participants.enrolled is None else or_date}."
+    )
 
 
 def _model(completed: CompletedData) -> Iterator[str]:

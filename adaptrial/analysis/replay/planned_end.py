@@ -45,8 +45,8 @@ def is_nearly_full(protocol: Protocol, participants: Participants) -> bool:
 
 
 def incomplete_follow_up(protocol: Protocol, participants: Participants) -> str | None:
-    under_way = _under_way(TrialFollowUp.of(protocol, participants))
-    return f"follow-up {under_way}" if under_way else awaited_follow_up(protocol, participants)
+    found = under_way(TrialFollowUp.of(protocol, participants))
+    return f"follow-up {found}" if found else awaited_follow_up(protocol, participants)
 
 
 def awaited_follow_up(protocol: Protocol, participants: Participants) -> str | None:
@@ -55,12 +55,12 @@ def awaited_follow_up(protocol: Protocol, participants: Participants) -> str | N
         return None
     read = decisive_endpoints(protocol)
     for own in TrialFollowUp.of(protocol, participants).further:
-        if own.endpoint in read and (under_way := _under_way(own)):
-            return f"follow-up of {protocol.label_of(own.endpoint)} {under_way}"
+        if own.endpoint in read and (found := under_way(own)):
+            return f"follow-up of {protocol.label_of(own.endpoint)} {found}"
     return None
 
 
-def _under_way(follow_up: TrialFollowUp) -> str | None:
+def under_way(follow_up: TrialFollowUp) -> str | None:
     pending = follow_up.pending()
     if pending > max(NEAR_LOOK * len(follow_up.participants), FEWEST_PENDING):
         return f"is still under way for {counted(pending, 'participant')}"

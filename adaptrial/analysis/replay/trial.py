@@ -61,6 +61,7 @@ class Replay:
     ledger_record: LedgerRecord | None = None  # if it was read from a ledger, and not worked out
     remarks: tuple[str, ...] = ()  # on how it was run
     assumed: tuple[str, ...] = ()  # what the user states of the data, by name
+    is_declared_final: bool = False  # the user says that no more outcomes will come
     declared_final_despite: str | None = None  # the `shortfall`, if the user says that it ended
     allocation_objection: Objection | None = None  # if a ratio that should be constant was not
     is_off_plan: bool = False  # arms or the trial opened or closed otherwise than by the rules

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from adaptrial.analysis.estimation.inputs import AnalysisInputs
+from adaptrial.analysis.replay.pending import evidently_pending
 from adaptrial.analysis.sensitivity.matched_boundary import MatchedBoundary
 from adaptrial.base.arrays import Floats
 from adaptrial.estimators import ConcurrentIpw, SampleMean
@@ -102,15 +103,19 @@ class TippingPointAnalysis:
         )
         participants = self.inputs.replay.participants
         incomplete = set(participants.arm[~participants.has_outcome].tolist())
+        is_pending = evidently_pending(self.inputs.replay)
         for index in np.flatnonzero(significant).tolist():
             pair, grid = self.inputs.design.pairs[index], self._grid[:, index]
             if not incomplete.intersection(pair):
                 continue
             subject = f"The difference between {names[pair[0]]} and {names[pair[1]]}"
+            pending = int(np.isin(participants.arm[is_pending], pair).sum())
+            of_those = f" The missing include {pending:,} still to come." if pending else ""
             if not undone[index].any():
                 yield (
                     f"{subject} stays significant{adjusted} whatever their missing outcomes "
                     f"average, from {self._shown(grid).min():.3g} to {self._shown(grid).max():.3g}."
+                    f"{of_those}"
                 )
                 continue
             basis, means = self._supposed(pair)
@@ -125,7 +130,7 @@ class TippingPointAnalysis:
             )
             yield (
                 f"{subject} would not be significant{adjusted} if the missing averaged "
-                f"{' and '.join(parts)}."
+                f"{' and '.join(parts)}.{of_those}"
             )
 
     def _supposed(self, pair: Pair) -> tuple[str, Floats]:

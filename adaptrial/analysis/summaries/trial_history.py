@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from adaptrial.analysis.replay.meetings import Meeting
+from adaptrial.analysis.replay.pending import is_follow_up_over
 from adaptrial.analysis.replay.protocol_deviations import UNLOGGED, protocol_deviations
 from adaptrial.analysis.replay.timeline import Timeline
 from adaptrial.analysis.replay.trial import Replay
@@ -82,6 +83,11 @@ class TrialConduct:
     def has_ended(self) -> bool:
         """Whether the protocol's rules have ended the trial."""
         return self._replay.ended is not None
+
+    @property
+    def is_follow_up_over(self) -> bool:
+        """Whether every outcome that is lacking is missing for good, and none is pending."""
+        return is_follow_up_over(self._replay)
 
     @property
     def is_running(self) -> bool:

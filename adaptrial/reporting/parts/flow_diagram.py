@@ -33,7 +33,7 @@ _BOXES = (
         "forbids_data_use": "Withdrew, barring data use",
         "withdrawn": "Withdrawn",
     },
-    {"pending": "No outcome recorded", "missing": "Left with no outcome"},
+    {"pending": "No outcome recorded", "missing": "Outcome missing"},
 )
 _SETS = {
     INTENTION_TO_TREAT: "ITT set",

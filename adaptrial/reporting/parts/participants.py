@@ -50,7 +50,7 @@ def by_arm(document: Document, result: TrialResult) -> None:
         "Arm": of("arm"),
         "Randomized": of("randomized", whole),
         "Analyzed": of("analyzed", whole),
-        "Missing" if result.conduct.has_ended else "Pending or lost": lambda row: _part(
+        "Missing" if result.conduct.is_follow_up_over else "Pending or lost": lambda row: _part(
             row.missing, row.missing / (row.randomized or 1)
         ),
         "Withdrew or lost": of("withdrawn", whole) if result.conduct.is_from_ledger else None,
