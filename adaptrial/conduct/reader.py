@@ -128,8 +128,7 @@ class Reader:
         for note in self.status().notes:
             warnings.warn(note, stacklevel=2)
         with self._named():
-            replayer = self._replayer(protocol, None, as_of, repeats_looks=False)
-            return replayer.ledger.protocol, replayer.participants(), replayer.ledger_record()
+            return data_to_pool(self._replayer(protocol, None, as_of, repeats_looks=False))
 
     def _check_version(self, protocol: "Protocol") -> None:
         with self._reading() as ledger:
@@ -205,6 +204,7 @@ def replayer_of(
 ) -> "LedgerReplayer":
     from adaptrial.conduct.audit.as_recorded import Withheld
     from adaptrial.conduct.audit.replayer import LedgerReplayer
+    from adaptrial.conduct.commands.redate_meeting import corrected_dates, with_dates
     from adaptrial.conduct.committee.as_of import as_dated, last_decision
     from adaptrial.data.cut import read_moment
 
@@ -213,19 +213,20 @@ def replayer_of(
         raise InputError("as_of: a ledger is cut at a date. Write it as 2024-03-31.")
     with reading as ledger:
         history, later = ledger.history(upto=upto), []
-        times = Times.of(dated(*history))
+        times, meetings = Times.of(dated(*history)), corrected_dates(history)
         if moment:
             count = times.count_before(moment.before) or 1
             later = ledger.history(count, upto)
-            if decided := last_decision(later, moment.before):
+            if decided := last_decision(with_dates(later, meetings), moment.before):
                 later = ledger.history(decided, upto)
             history = ledger.history(upto=decided or count)
+    history = with_dates(history, meetings)
     replayer = LedgerReplayer(times, model, repeats_looks, withheld or Withheld()).follow(history)
     if moment:
         replayer.add_late(later, as_of, moment.before)
         replayer = as_dated(replayer, count, moment.before) if decided else replayer
     # A bundle contains the entries up to the head, and must have all that the result rests on.
-    if later and (replayer.entered_late or times.is_corrected):
+    if later and (replayer.entered_late or times.is_corrected or meetings):
         replayer.head = end_of(later[-1]).hash
     return replayer
 
@@ -235,6 +236,13 @@ def replay_for(replayer: "LedgerReplayer", action: str, approximation: str | Non
     if action == "interim" and replayer.as_of is None:
         replayer = replayer.minutes.on_cut(replayer)
     return replayer.replay(approximation)
+
+
+def data_to_pool(replayer: "LedgerReplayer") -> "tuple[Protocol, Participants, LedgerRecord]":
+    """While a committee's data cut is frozen, `progress` gives its open report."""
+    if replayer.as_of is None:
+        replayer = replayer.minutes.on_frozen_cut(replayer)
+    return replayer.ledger.protocol, replayer.participants(), replayer.ledger_record()
 
 
 def copy_until(ledger: Reader, head: str, path: Path) -> None:

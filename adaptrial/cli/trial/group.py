@@ -12,7 +12,7 @@ SECTIONS = {
         "withdraw-consent report-adverse-event report-deviation retract"
     ),
     "Interim analyses": "look defer overrule decode",
-    "Data monitoring committee": "appoint cut decide",
+    "Data monitoring committee": "appoint cut decide redate-meeting",
     "Randomization in another system": "list allocation import retire",
     "Audit and recovery": "verify export backup restore recover redate",
 }

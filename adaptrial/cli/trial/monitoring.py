@@ -3,7 +3,7 @@
 import gc
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from adaptrial.base.errors import InputError
 from adaptrial.base.garbage import collection_paused
@@ -86,6 +86,19 @@ def decide(
         date=date,
     )
     show(receipt, as_json)
+
+
+@command(app, "redate-meeting")
+def redate_meeting(
+    *,
+    ledger: Unfitted,
+    date: Annotated[str, Argument(metavar="DATE", help="The true day of the meeting.")],
+    reason: Reason,
+    meeting: Annotated[int | None, Option(help="Its number. By default the latest.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Correct the date of a meeting whose decision is recorded."""
+    show(ledger.open().redate_meeting(date, reason=reason, meeting=meeting), as_json)
 
 
 @command(app)

@@ -8,6 +8,7 @@ from adaptrial.base.errors import DataError
 from adaptrial.conduct.commands.look import Look
 from adaptrial.conduct.committee.cut_rules import AssessmentsCut, EndpointCut, TimesCut
 from adaptrial.conduct.committee.cut_view import CutView
+from adaptrial.conduct.committee.harms import undated_reports
 from adaptrial.conduct.committee.receipts import Cut, Query
 from adaptrial.conduct.storage.records import Participant
 from adaptrial.data.follow_up import is_acted_on
@@ -19,13 +20,14 @@ SELECTIVE = 0.01  # the p-value below which dates are taken to go with the outco
 
 def receipt_of_cut(view: CutView) -> Cut:
     counts, index = view.counts, Look(final=False).index(view)
+    of_outcomes = (q for own in view.rules.endpoints.values() for q in _queries(view, own))
     return Cut(
         as_of=view.rules.cut.date,
         look=None if index is None else index + 1,
         randomized=counts.randomized,
         outcomes=counts.outcomes,
         events=counts.events if view.protocol.schedule.by == "events" else None,
-        queries=tuple(q for own in view.rules.endpoints.values() for q in _queries(view, own)),
+        queries=(*of_outcomes, *undated_reports(view)),
         head=view.last.hash,
     )
 

@@ -6,9 +6,11 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from adaptrial.analysis.replay.meetings import Meeting
+from adaptrial.base.prose import counted
 from adaptrial.conduct.audit.participants import participants_of
 from adaptrial.conduct.commands.look import deviations
 from adaptrial.conduct.committee.cut_view import CutView, before_cut
+from adaptrial.conduct.committee.harms import later_harms
 from adaptrial.conduct.storage.entries import legible
 from adaptrial.conduct.storage.view import LedgerView
 from adaptrial.decisions.status import is_closed
@@ -96,12 +98,30 @@ class Minutes:
             return replayer
         result, cut = self.pending.result, copy(self.pending.cut)
         cut.state = result.state or cut.state
-        found = replayer.within(cut)
-        found.cut_date = self.date
+        found = self._within(cut, replayer)
         self._add_look(found)
         if result.looked:
             found.at_last_look, found.seen_at_last_look = participants_of(cut), [*cut.participants]
         found.allocations = [*found.allocations, cut.state.allocation]
+        return found
+
+    def on_frozen_cut(self, replayer: "LedgerReplayer") -> "LedgerReplayer":
+        """For the open report, which has the same data as the closed one of its meeting."""
+        ledger = replayer.ledger
+        if self.date is None or ledger.state.has_ended:
+            return replayer
+        found = self._within(CutView.of(ledger), replayer)
+        note = (
+            f"These are the data of the committee's frozen cut, as of {self.date}. The ledger has "
+            f"{counted(ledger.counts.randomized, 'participant')} by now. For the latest data, give "
+            "today's date (--as-of)."
+        )
+        found.cut_notes = [note, *found.cut_notes]
+        return found
+
+    def _within(self, cut: CutView, replayer: "LedgerReplayer") -> "LedgerReplayer":
+        found = replayer.within(cut)
+        found.cut_date, found.cut_notes = self.date, [*found.cut_notes, *later_harms(cut)]
         return found
 
     def _add_look(self, replayer: "LedgerReplayer") -> None:

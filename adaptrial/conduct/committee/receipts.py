@@ -11,6 +11,7 @@ PROBLEMS = {
     "overdue": "Record the outcome with its date, or the withdrawal",
     "stale": "Record the time up to the cut, or the withdrawal",
     "undated": "Entered later with no date, and left out until it has one",
+    "unplaced": "Counted with no date, though it may follow the cut. Give the date",
 }
 
 
@@ -38,7 +39,8 @@ class Cut(Result):
         The number of events in it, if they set the looks.
     queries : tuple
         Each has a `participant`, an `endpoint` and a `problem`: an outcome that is "overdue", a
-        censored time that is "stale", or a value that is left out because it is "undated".
+        censored time that is "stale", or a value that is left out because it is "undated". In
+        place of an endpoint, "adverse_events" or "deviations" with no date are "unplaced".
     head : str
         The hash of the ledger's last entry.
 

@@ -124,7 +124,7 @@ class Monitoring(Coding):
         stop : bool, default False
             Whether to end the trial, whatever the recommendation was.
         date : str or date, optional
-            The day of the meeting. By default today.
+            The day of the meeting. By default today. `redate_meeting` corrects it.
 
         Returns
         -------
@@ -144,7 +144,40 @@ class Monitoring(Coding):
             raise InputError("keep: departs from the recommendation, so it goes with --continue.")
         decision: Literal["accept", "continue", "stop"]
         decision = "stop" if stop else "accept" if accept else "continue"
-        return self._add(Decide(decision, read_day(date, "date"), reason, keep, close), IN_FORCE)
+        day = read_day(date, "date")
+        done = f"{IN_FORCE} Its meeting is dated {day}."
+        if date is None:
+            done += " If it was on another day, correct that: adaptrial trial redate-meeting"
+        return self._add(Decide(decision, day, reason, keep, close), done)
+
+    def redate_meeting(
+        self, date: str | datetime.date, *, reason: str, meeting: int | None = None
+    ) -> Receipt:
+        """Correct the date of a meeting whose decision is recorded. The ledger keeps both dates.
+
+        Parameters
+        ----------
+        date : str or date
+            The true day of the meeting.
+        reason : str
+            Why, for the audit trail.
+        meeting : int, optional
+            Its number, counted from 1. By default the latest that has a decision.
+
+        Returns
+        -------
+        Receipt
+        """
+        from adaptrial.conduct.commands.cut import read_day
+        from adaptrial.conduct.commands.redate_meeting import RedateMeeting
+
+        if meeting is not None and type(meeting) is not int:
+            raise InputError(f"meeting: give its number, counted from 1 (got {meeting!r}).")
+        with self._writing() as writer:
+            day = read_day(date, "date")
+            command = RedateMeeting.requested(writer.ledger, meeting, day, reason)
+            was = command.result_in(writer.add(command)).was
+        return receipt_of(writer.ledger, f"Meeting {command.meeting} is dated {day}, not {was}.")
 
     def defer(self, *, reason: str) -> Receipt:
         """Go on randomizing while a look is due, until the one after it is due too.
