@@ -124,7 +124,8 @@ def progress(protocol: Protocol, data: Data | Ledger, *, as_of: AsOf = None) -> 
         The participants in order of enrollment, a file of them, or a ledger. A list of files or
         DataFrames is joined by participant.
     as_of : date, str or float, optional
-        The data cut-off: a date or, where the data's times are numbers, a time.
+        The data cut-off: a date or, where the data's times are numbers, a time. By default a
+        ledger gives any data cut that is frozen for its committee.
 
     Returns
     -------

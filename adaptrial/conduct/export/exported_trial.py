@@ -14,7 +14,7 @@ from adaptrial.conduct.audit.replayer import LedgerReplayer
 from adaptrial.conduct.export.course import Course
 from adaptrial.conduct.export.history import History
 from adaptrial.conduct.export.tables import data_file
-from adaptrial.conduct.reader import replay_for, replayer_of
+from adaptrial.conduct.reader import data_to_pool, replay_for, replayer_of
 from adaptrial.conduct.storage.stretches import Part, packed
 from adaptrial.conduct.storage.view import OwnFunction
 from adaptrial.data.cut import AsOf
@@ -46,8 +46,7 @@ class ExportedTrial:
         self, protocol: Protocol, as_of: AsOf
     ) -> tuple[Protocol, Participants, LedgerRecord]:
         with self._blamed():
-            replayer = self._replayer(protocol, as_of, repeats_looks=False)
-            return replayer.ledger.protocol, replayer.participants(), replayer.ledger_record()
+            return data_to_pool(self._replayer(protocol, as_of, repeats_looks=False))
 
     def was_run_under(self, protocol: Protocol) -> bool:
         states = (entry.content.state for entry in self._entries)
