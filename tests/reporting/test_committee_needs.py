@@ -68,10 +68,10 @@ def test_a_backdated_cut_says_what_became_of_undated_reports(tmp_path):
     look = at.interim(trial.protocol, trial)
     assert look.flow.query("partition == 'screening' and category == 'excluded'").n.sum() == 17
     assert look.adverse_events.query("term == 'Rash' and arm.isna()").events.item() == 1
-    told = "no date: 1 screening count and 1 adverse event. This "
-    assert f"{told}counts those in full." in " ".join(look.notes)
+    told = "no date: 1 screening count and 1 adverse event. Those count in full."
+    assert told in " ".join(look.notes)
     then = at.progress(trial.protocol, trial, as_of=day(39))
-    assert f"{told}leaves those out." in " ".join(then.pooled.notes)
+    assert told in " ".join(then.pooled.notes)
 
 
 def test_a_finished_trial_is_dated_at_the_end_of_its_follow_up():

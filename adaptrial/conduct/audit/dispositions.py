@@ -106,19 +106,24 @@ _NOTHING = Disposition()
 
 def standing_reports(ledger: InMemoryView) -> dict[str, list[tuple[str | None, Values]]]:
     """Those that stand and may be used, with their participants, for each topic ever reported."""
-    found: dict[str, list[Filed]] = {}
-    people = {each.name: each for each in ledger.participants.values()} if ledger.reports else {}
-    for report in ledger.reports.values():
-        own, whose = found.setdefault(report.topic, []), people.get(report.participant or "")
-        is_barred = whose is None or (whose.forbids_data_use and report.topic == "adverse_events")
-        if not (report.is_retracted or (report.participant and is_barred)):
-            own.append(report)
+    found: dict[str, list[Filed]] = {each.topic: [] for each in ledger.reports.values()}
+    for report in _standing(ledger.reports.values(), ledger):
+        found[report.topic].append(report)
     return {
         topic: list(
             zip((r.participant for r in own), _spelled_alike(r.values for r in own), strict=True)
         )
         for topic, own in found.items()
     }
+
+
+def _standing(reports: Iterable[Filed], ledger: InMemoryView) -> Iterator[Filed]:
+    people = {each.name: each for each in ledger.participants.values()} if ledger.reports else {}
+    for report in reports:
+        whose = people.get(report.participant or "")
+        is_barred = whose is None or (whose.forbids_data_use and report.topic == "adverse_events")
+        if not (report.is_retracted or (report.participant and is_barred)):
+            yield report
 
 
 def _spelled_alike(each: Iterable[Values]) -> list[Values]:
@@ -131,25 +136,20 @@ def _spelled_alike(each: Iterable[Values]) -> list[Values]:
 
 
 def add_late_reports(ledger: InMemoryView, later: Iterable[Part], before: float) -> bool:
-    """From the entries after a day, take those that are dated before it. Returns whether any is."""
-    taken = False
-    for report in reports_in(later):
-        if (day := stated_day_of(report)) is not None and day < before:
-            ledger.reports[report.key], taken = report, True
-    return taken
+    """From the entries after a day, take those that are not dated later. Returns whether any is."""
+    taken = {each.key: each for each in reports_in(later) if is_before(stated_day_of(each), before)}
+    ledger.reports |= taken
+    return bool(taken)
 
 
-def undated_notes(reports: Iterable[Filed], fate: str) -> list[str]:
-    """On those of these, which were entered after a data cut, that it cannot place."""
-    latest = {each.key: each for each in reports}.values()
-    standing = (each for each in latest if any(each.values.values()) and not each.is_retracted)
-    topics = Counter(each.topic for each in standing if stated_day_of(each) is None)
+def undated_notes(cut: InMemoryView, last_entry: int) -> list[str]:
+    """On the reports in a data cut that it cannot place: those after the last entry of its day."""
+    later = (each for each in cut.reports.values() if each.first > last_entry)
+    undated = (each for each in later if stated_day_of(each) is None and any(each.values.values()))
+    topics = Counter(each.topic for each in _standing(undated, cut))
     what = listing(counted(n, NOUNS[topic]) for topic, n in topics.items())
-    return (
-        [f"Entered after the date of the data cut, and with no date: {what}. {fate}"]
-        if what
-        else []
-    )
+    note = f"Entered after the date of the data cut, and with no date: {what}. Those count in full."
+    return [note] if what else []
 
 
 def reports_before(ledger: InMemoryView, day: float) -> dict[str, Filed]:

@@ -48,7 +48,6 @@ from adaptrial.conduct.storage.stretches import (
     assignments_in,
     end_of,
     participants_in,
-    reports_in,
 )
 from adaptrial.conduct.storage.view import InMemoryView, OwnFunction
 from adaptrial.data.columns.propensities import Log
@@ -215,8 +214,7 @@ class LedgerReplayer:
         """From the entries after a date, take what their stated dates put before it."""
         ledger, self.as_of = self.ledger, as_of
         dating, assignments = self.dating(), assignments_in(later)
-        self.cut_notes = dispositions.undated_notes(reports_in(later), "This leaves those out.")
-        if dispositions.add_late_reports(ledger, later, before) or self.cut_notes:
+        if dispositions.add_late_reports(ledger, later, before):
             self.head = end_of(later[-1]).hash
         for identity, now in participants_in(later).items():
             then = ledger.participants.get(identity)
@@ -227,6 +225,7 @@ class LedgerReplayer:
             self.entered_late.append(identity)
             if then is None:
                 self._add_late_assignment(now.name, assignments[now.assignment_entry])
+        self.cut_notes = dispositions.undated_notes(ledger, ledger.last.number)
         self._add_late_versions(later)
         count_late_imports(self)
 
@@ -264,8 +263,7 @@ class LedgerReplayer:
 
         found = copy(self)
         found.ledger, found.current_look = cut, None
-        later = (each for each in cut.reports.values() if not cut.rules.has(None, each.number))
-        found.cut_notes = dispositions.undated_notes(later, "This counts those in full.")
+        found.cut_notes = dispositions.undated_notes(cut, cut.rules.cut.last_entry)
         found.looked = [*self.looked]
         found.remarks, found.look_times = [*self.remarks], dict(self.look_times)
         found.steps = [replace(step, event=clipped(step.event)) for step in self.steps]

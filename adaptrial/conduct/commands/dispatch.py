@@ -31,6 +31,7 @@ KINDS = {
     "cut": ("cut", "Freeze"),
     "recommend": ("recommend", "Recommend"),
     "decide": ("decide", "Decide"),
+    "redate_meeting": ("redate_meeting", "RedateMeeting"),
     "amend": ("amend", "Amend"),
     "unblind": ("access", "Unblind"),
     "disclose": ("access", "Disclose"),

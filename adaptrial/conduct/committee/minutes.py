@@ -114,7 +114,7 @@ class Minutes:
         note = (
             f"These are the data of the committee's frozen cut, as of {self.date}. The ledger has "
             f"{counted(ledger.counts.randomized, 'participant')} by now. For the latest data, give "
-            "today's date (--as-of)."
+            "today's date: adaptrial progress --as-of"
         )
         found.cut_notes = [note, *found.cut_notes]
         return found
