@@ -18,9 +18,9 @@ EVENT_COLUMNS: Mapping[str, Mapping[str, tuple[str, ...]]] = {
         "participant": ("USUBJID",),
         "term": ("AEDECOD", "AETERM"),
         "organ_class": ("AEBODSYS", "AESOC"),
-        "severity": ("AETOXGR", "AESEV"),
+        "severity": ("ATOXGR", "AETOXGR", "ASEV", "AESEV"),
         "serious": ("AESER",),
-        "onset": ("ASTDT", "AESTDTC"),
+        "onset": ("ASTDT", "ASTDTM", "AESTDTC"),
     },
     "deviations": {
         "participant": ("USUBJID",),

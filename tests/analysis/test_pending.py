@@ -87,3 +87,9 @@ def test_the_end_of_imputed_follow_up_is_stated():
     result = at.analyze(protocol, pd.DataFrame(columns), methods="primary", approximation="laplace")
     notes = " ".join(result.multiple_imputation(imputations=5).notes)
     assert "365 days, the longest that anyone has, or to the last date in the data if" in notes
+
+
+def test_nothing_is_said_of_a_delay_that_is_not_stated():
+    result = analyzed([])
+    assert "endpoint is pain." in " ".join(result.protocol.describe().split())
+    assert "at once" not in result.report().to_text()

@@ -51,6 +51,22 @@ def test_a_selection_of_events_is_counted_and_must_match(adsl, adae):
     assert analyzed([adsl, adae.head(0)], EMERGENT).adverse_events.empty
 
 
+@pytest.mark.parametrize("graded", [{"ASEV": "Severe"}, {"ATOXGR": "Grade 3", "AETOXGR": 1}])
+def test_the_severity_for_analysis_is_read(adsl, adae, graded):
+    result = analyzed([adsl, adae.assign(**graded)])
+    assert participants_with(result, "severity", "severity") == {"severe": 3}
+
+
+def test_a_term_is_counted_whole_under_one_organ_class(adsl):
+    columns = {"AEDECOD": "Rash", "AEBODSYS": ["General", "Skin", "", "Skin"], "AESER": "Y"}
+    result = analyzed([adsl, pd.DataFrame({"USUBJID": ["S0", "S0", "S1", "S2"], **columns})])
+    for category in ("term", "serious_term", "organ_class"):
+        assert participants_with(result, category, "organ_class") == {"Skin": 3}
+    notes = " ".join(result.disposition.adverse_event_notes)
+    assert "same term: 1 event" in notes
+    assert "several organ classes: 1 term" in notes
+
+
 def test_a_file_of_events_that_was_forgotten_is_noted(adsl):
     assert any("[data.adverse_events]" in note for note in analyzed(adsl, EMERGENT).notes)
     progress = at.progress(at.Protocol.from_toml(ADAM + EMERGENT), adsl)

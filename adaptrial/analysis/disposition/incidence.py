@@ -89,12 +89,11 @@ def adverse_event_rows(
     every = [event for own in dispositions for event in own.adverse_events]
     if not every:
         return ()
-    classes = common_spellings(event.organ_class for event in every)
-    terms = common_spellings(event.term for event in every)
+    terms, classes = common_spellings(event.term for event in every), _classes_by_term(every)
     has_classes = any(classes.values())
 
     def kinds_of(event: AdverseEvent) -> Iterator[EventKind]:
-        organ_class = classes[event.organ_class]
+        organ_class = next(iter(classes[terms[event.term]]), None)
         yield EventKind("any")
         if event.is_serious:
             yield EventKind("serious")
@@ -119,6 +118,30 @@ def adverse_event_rows(
         for line, kind in enumerate(kinds)
         for place, own in enumerate(table[line])
     )
+
+
+def _classes_by_term(events: Sequence[AdverseEvent]) -> dict[str | None, list[str]]:
+    """Those that its events state, with the commonest first. They all count under that one."""
+    terms = common_spellings(event.term for event in events)
+    classes = common_spellings(event.organ_class for event in events)
+    counts = {term: Counter[str]() for term in terms.values()}
+    for event in events:
+        if stated := classes[event.organ_class]:
+            counts[terms[event.term]][stated] += 1
+    return {
+        term: sorted(sorted(own, key=key), key=own.__getitem__, reverse=True)
+        for term, own in counts.items()
+    }
+
+
+def _class_notes(events: Sequence[AdverseEvent]) -> Iterator[str]:
+    terms, classes = common_spellings(event.term for event in events), _classes_by_term(events)
+    if blank := sum(not each.organ_class and bool(classes[terms[each.term]]) for each in events):
+        yield f"Given the organ class of others with the same term: {counted(blank, 'event')}."
+    if torn := sum(len(own) > 1 for own in classes.values()):
+        yield (
+            f"Counted whole under the commonest of several organ classes: {counted(torn, 'term')}."
+        )
 
 
 def _grade(kind: EventKind) -> int:
@@ -195,6 +218,7 @@ def adverse_event_notes(dispositions: Sequence[Disposition], safety: AnalysisSet
         )
     if ungraded:
         yield f"Seriousness is not recorded for {counted(ungraded, 'event')}."
+    yield from _class_notes([event for own in dispositions for event in own.adverse_events])
 
 
 def deviation_rows(

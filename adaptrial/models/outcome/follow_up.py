@@ -70,8 +70,8 @@ class FollowUp(ABC):
         """Until the assessment, in time or in participants. None if there is no such moment."""
 
     @abstractmethod
-    def describe_wait(self, schedule: "Schedule", time_unit: str | None) -> str:
-        """When the outcome is known: "known at once"."""
+    def describe_wait(self, schedule: "Schedule", time_unit: str | None) -> str | None:
+        """When the outcome is known, if that is stated: "known 28 days after randomization"."""
 
     @abstractmethod
     def time_limit(self, schedule: "Schedule") -> float | None:
@@ -146,12 +146,12 @@ class FixedFollowUp(FollowUp):
     def wait(self, schedule: "Schedule") -> float:
         return schedule.wait
 
-    def describe_wait(self, schedule: "Schedule", time_unit: str | None) -> str:
+    def describe_wait(self, schedule: "Schedule", time_unit: str | None) -> str | None:
         if schedule.delay:
             return f"known {schedule.delay:g} {time_unit} after randomization"
         if schedule.lag:
             return f"known once {schedule.lag:,} more have been randomized"
-        return "known at once"
+        return None
 
     def time_limit(self, schedule: "Schedule") -> None:
         return None

@@ -49,21 +49,23 @@ def _included(protocol: "Protocol", endpoint: str) -> Iterator[str]:
 def _visits(protocol: "Protocol", endpoint: str) -> Iterator[str]:
     outcome = protocol.outcomes[endpoint]
     names = zip(outcome.visit_names, visits.visit_endpoints(endpoint, outcome), strict=False)
-    if earlier := [
-        f"{visit}, which is {describe_wait(protocol.for_endpoint(name))}" for visit, name in names
-    ]:
+    if earlier := [f"{visit}{_which_is(protocol.for_endpoint(name))}" for visit, name in names]:
         yield f"It is the value at {outcome.visit_names[-1]}. Earlier visits: {'; '.join(earlier)}."
 
 
 def _describe_further(protocol: "Protocol", endpoint: Endpoint) -> Iterator[str]:
     view, label = protocol.for_endpoint(endpoint.name), protocol.label_of(endpoint.name)
     named = label if label == endpoint.name else f"{label} ({endpoint.name})"
-    yield f"{_ROLES[endpoint.role]} endpoint is {named}, which is {describe_wait(view)}."
+    yield f"{_ROLES[endpoint.role]} endpoint is {named}{_which_is(view)}."
     yield from model_prose.describe(view.model, is_named=True)
     yield f"Its contrasts are given as the {in_words(view.scale)}."
 
 
-def describe_wait(view: "Protocol") -> str:
+def _which_is(view: "Protocol") -> str:
+    return f", which is {wait}" if (wait := describe_wait(view)) else ""
+
+
+def describe_wait(view: "Protocol") -> str | None:
     return view.outcome.follow_up.describe_wait(view.schedule, view.outcome.unit)
 
 

@@ -34,11 +34,12 @@ def endpoints(document: Document, plan: DecisionPlan) -> None:
         "Endpoint": lambda row: capital(timed_label(protocol, row.endpoint)),
         "Role": lambda row: capital(role_of(protocol, row.endpoint)),
         "Family": family,
-        "Timing": of("timing", capital),
+        "Timing": of("timing", capital) if frame["timing"].notna().any() else None,
         "Measure": lambda row: capital(scale_name(protocol.for_endpoint(row.endpoint), row.scale)),
         "Posterior's model; prior": lambda row: f"{capital(row.model)}; {row.priors}",
     }
-    document.table("planned_endpoints", "The endpoints.", frame, columns, labels=len(columns))
+    labels = sum(map(bool, columns.values()))
+    document.table("planned_endpoints", "The endpoints.", frame, columns, labels=labels)
 
 
 def hypotheses(document: Document, plan: DecisionPlan) -> None:
