@@ -20,8 +20,9 @@ from adaptrial.conduct.storage import store
 from adaptrial.conduct.storage.entries import Entry
 from adaptrial.conduct.storage.keys import Key, is_absent
 from adaptrial.conduct.storage.staleness import check_whole, mismatch
+from adaptrial.conduct.storage.stored_view import StoredView
 from adaptrial.conduct.storage.stretches import Part, end_of
-from adaptrial.conduct.storage.view import OwnFunction, StoredView
+from adaptrial.conduct.storage.view import OwnFunction
 
 if TYPE_CHECKING:
     from adaptrial.analysis.replay.trial import LedgerRecord, Replay

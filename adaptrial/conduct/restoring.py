@@ -16,7 +16,7 @@ from adaptrial.conduct.storage.entries import Entry, Row
 from adaptrial.conduct.storage.failures import Damaged, NoLedger, journal_of
 from adaptrial.conduct.storage.keys import Key
 from adaptrial.conduct.storage.staleness import Mismatch, check_whole, mismatch
-from adaptrial.conduct.storage.view import StoredView
+from adaptrial.conduct.storage.stored_view import StoredView
 
 
 def restore(

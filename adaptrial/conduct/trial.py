@@ -25,7 +25,8 @@ from adaptrial.conduct.storage import store
 from adaptrial.conduct.storage.failures import has_foreign_journal
 from adaptrial.conduct.storage.keys import key_beside
 from adaptrial.conduct.storage.records import Values
-from adaptrial.conduct.storage.view import LedgerView, StoredView
+from adaptrial.conduct.storage.stored_view import StoredView
+from adaptrial.conduct.storage.view import LedgerView
 
 if TYPE_CHECKING:
     from adaptrial.analysis.replay.trial import LedgerRecord, Replay

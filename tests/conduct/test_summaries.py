@@ -29,7 +29,7 @@ NEVER = 10**9
 
 def set_span(monkeypatch, span):
     for module in (
-        *("storage.summaries", "storage.view", "audit.summary_check"),
+        *("storage.summaries", "storage.stored_view", "audit.summary_check"),
         *("commands.running_sums", "commands.running_rows"),
     ):
         monkeypatch.setattr(f"adaptrial.conduct.{module}.SPAN", span)
@@ -161,7 +161,7 @@ def test_a_trial_has_the_same_entries_with_summaries_as_without(
 def assert_history_is_the_chain(trial):
     with trial._reading() as ledger:
         ours, theirs = (vars(InMemoryView(each)) for each in (ledger.history(), ledger.chain()))
-    assert vars(ours.pop("_real_order")) == vars(theirs.pop("_real_order"))
+    assert vars(ours.pop("_assignment_order")) == vars(theirs.pop("_assignment_order"))
     assert ours == theirs
 
 

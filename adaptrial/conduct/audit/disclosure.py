@@ -12,7 +12,7 @@ from adaptrial.conduct.storage.codec import from_json
 from adaptrial.conduct.storage.entries import Entry
 from adaptrial.conduct.storage.keys import key_beside
 from adaptrial.conduct.storage.staleness import Mismatch, mismatch
-from adaptrial.conduct.storage.view import StoredView
+from adaptrial.conduct.storage.stored_view import StoredView
 
 
 def notes_on_copy(ledger: StoredView, key_path: Path, *, unlogged: bool) -> list[str] | None:

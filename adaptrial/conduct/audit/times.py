@@ -15,7 +15,7 @@ from adaptrial.conduct.storage.entries import Entry
 from adaptrial.conduct.storage.stretches import Part, Stretch
 
 if TYPE_CHECKING:
-    from adaptrial.conduct.storage.view import StoredView
+    from adaptrial.conduct.storage.stored_view import StoredView
 
 # A clock that is kept on time may be stepped back by this much.
 SLACK = timedelta(minutes=5)

@@ -12,7 +12,8 @@ from adaptrial.conduct.storage.entries import Change, Entry
 from adaptrial.conduct.storage.keys import NO_MARK, Key
 from adaptrial.conduct.storage.records import LedgerState
 from adaptrial.conduct.storage.staleness import Mismatch, mismatch
-from adaptrial.conduct.storage.view import LedgerView, StoredView
+from adaptrial.conduct.storage.stored_view import StoredView
+from adaptrial.conduct.storage.view import LedgerView
 
 if TYPE_CHECKING:
     from adaptrial.conduct.audit.replayer import LedgerReplayer

@@ -12,7 +12,8 @@ from adaptrial.conduct.intake.dates import as_moment
 from adaptrial.conduct.storage import entries
 from adaptrial.conduct.storage.entries import Change, Entry
 from adaptrial.conduct.storage.records import LedgerState
-from adaptrial.conduct.storage.view import LedgerView, StoredView
+from adaptrial.conduct.storage.stored_view import StoredView
+from adaptrial.conduct.storage.view import LedgerView
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,10 @@ from adaptrial.conduct.audit.participants import logged_allocation, participants
 from adaptrial.conduct.storage.codec import JsonObject
 from adaptrial.conduct.storage.entries import Entry
 from adaptrial.conduct.storage.records import Participant, Value
+from adaptrial.conduct.storage.stored_view import StoredView
 from adaptrial.conduct.storage.stretches import participants_in
 from adaptrial.conduct.storage.summaries import SPAN
-from adaptrial.conduct.storage.view import LedgerView, StoredView
+from adaptrial.conduct.storage.view import LedgerView
 
 NAME = "the columns that an update reads"  # of their summary
 # Entries for each row. To read so many costs about as much as to keep the columns again.

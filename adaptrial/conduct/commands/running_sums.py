@@ -18,9 +18,10 @@ from adaptrial.base.arrays import Floats
 from adaptrial.conduct.audit.participants import participants_of
 from adaptrial.conduct.commands.draws import usual_inferences
 from adaptrial.conduct.storage.records import Participant
+from adaptrial.conduct.storage.stored_view import StoredView
 from adaptrial.conduct.storage.stretches import participants_in
 from adaptrial.conduct.storage.summaries import SPAN
-from adaptrial.conduct.storage.view import LedgerView, StoredView
+from adaptrial.conduct.storage.view import LedgerView
 from adaptrial.data.events_only import could_be_only_events
 from adaptrial.data.follow_up import is_awaited
 from adaptrial.engine.events import Event

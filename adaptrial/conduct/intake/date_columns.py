@@ -11,7 +11,7 @@ from adaptrial.conduct.audit.times import Times, dated
 from adaptrial.conduct.intake import dates
 from adaptrial.conduct.storage import entries
 from adaptrial.conduct.storage.records import Participant, Value
-from adaptrial.conduct.storage.view import StoredView
+from adaptrial.conduct.storage.stored_view import StoredView
 from adaptrial.data.columns.timing import OutcomeReader
 from adaptrial.data.parsing.dates import are_dates, times
 from adaptrial.data.parsing.table import Table

@@ -26,7 +26,8 @@ from adaptrial.conduct.intake.outcome_columns import (
     read_endpoints,
 )
 from adaptrial.conduct.storage.records import Participant, Value, Values
-from adaptrial.conduct.storage.view import LedgerView, StoredView
+from adaptrial.conduct.storage.stored_view import StoredView
+from adaptrial.conduct.storage.view import LedgerView
 from adaptrial.data.columns.baseline import check_allowed, read_described
 from adaptrial.data.columns.covariates import read_planned
 from adaptrial.data.columns.flags import read_flags

@@ -9,7 +9,7 @@ from adaptrial.conduct.audit.participants import date_roles, with_endpoint
 from adaptrial.conduct.intake.date_columns import EntryDays, read_dates
 from adaptrial.conduct.intake.times_from_dates import has_only_ends, times_from_dates
 from adaptrial.conduct.storage.records import Participant, Value, Values
-from adaptrial.conduct.storage.view import StoredView
+from adaptrial.conduct.storage.stored_view import StoredView
 from adaptrial.data.columns.outcomes import Outcomes, check_blanks, outcome_columns, read_outcomes
 from adaptrial.data.further_endpoints import (
     check_missing_codes,

@@ -8,7 +8,7 @@ from adaptrial.conduct.commands.participants import has_outcome
 from adaptrial.conduct.commands.record import Record, in_words
 from adaptrial.conduct.commands.report import NOUNS, Report
 from adaptrial.conduct.commands.withdraw import Withdraw
-from adaptrial.conduct.intake.course_of_events import CourseOfEvents
+from adaptrial.conduct.intake.chronology import ChronologyCheck
 from adaptrial.conduct.intake.files import read_changes, table_of_outcomes
 from adaptrial.conduct.intake.reports import report_changes
 from adaptrial.conduct.storage.view import LedgerView
@@ -36,7 +36,7 @@ def record_files(writer: Writer, data: Data, reason: str | None) -> Entered:
         entered = record(writer, table_of_outcomes(ledger.protocol, others), reason, is_typed=False)
     for rows in files:
         reports = report_changes(ledger, rows, reason, is_typed=False)
-        CourseOfEvents(ledger, rows.table.source).check_reports(reports)
+        ChronologyCheck(ledger, rows.table.source).check_reports(reports)
         for report in reports:
             writer.add(report)
         entered = entered._replace(
@@ -73,7 +73,7 @@ def record(writer: Writer, table: Table, reason: str | None, *, is_typed: bool) 
         latest[each.participant] = (entry := writer.add(each)).participant
         corrections += each.result_in(entry).is_correction
     changed = ((each, latest[each.name]) for each in before if each.name in latest)
-    CourseOfEvents(writer.ledger, table.source).check_participants(changed)
+    ChronologyCheck(writer.ledger, table.source).check_participants(changed)
     news = [{PRIMARY_ENDPOINT: each.values, **(each.further or {})} for each in records]
     by_endpoint = {
         name: sum(has_outcome(own.get(name, {})) for own in news) if name in present else None

@@ -11,7 +11,7 @@ from adaptrial.conduct.commands.participants import LOST, is_lost
 from adaptrial.conduct.commands.report import KEYS, NOUNS, Report, corrections, prefix
 from adaptrial.conduct.intake.dates import as_text
 from adaptrial.conduct.storage.records import Value, Values
-from adaptrial.conduct.storage.view import StoredView
+from adaptrial.conduct.storage.stored_view import StoredView
 from adaptrial.data.disposition.event_rows import Event, EventRows
 from adaptrial.protocol.event_maps import EVENT_COLUMNS
 

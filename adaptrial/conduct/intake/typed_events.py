@@ -14,7 +14,7 @@ from adaptrial.conduct.commands.disposition import GROUPS, SetDisposition, corre
 from adaptrial.conduct.commands.participants import UNDATED, find, has_happened
 from adaptrial.conduct.commands.report import KEYS, NOUNS, Report, prefix
 from adaptrial.conduct.commands.wording import spelled
-from adaptrial.conduct.intake.course_of_events import CourseOfEvents
+from adaptrial.conduct.intake.chronology import ChronologyCheck
 from adaptrial.conduct.intake.disposition_columns import news_in, tells_treatment
 from adaptrial.conduct.intake.reports import held_reports, in_words, report_changes
 from adaptrial.conduct.storage.records import Participant, Values
@@ -95,7 +95,7 @@ def enter_report(
         return NO_NEWS
     (report,) = changes
     writer.add(report)
-    CourseOfEvents(writer.ledger, writer.ledger.name).check_reports(changes)
+    ChronologyCheck(writer.ledger, writer.ledger.name).check_reports(changes)
     return f"{'Corrected' if report.reason else 'Recorded'} the {NOUNS[topic]} {in_words(report)}."
 
 
@@ -137,7 +137,7 @@ def _retract_report(
 
 def _add(writer: Writer, before: Participant, command: SetDisposition) -> Participant:
     after = writer.add(command).participant
-    CourseOfEvents(writer.ledger, writer.ledger.name).check_participants([(before, after)])
+    ChronologyCheck(writer.ledger, writer.ledger.name).check_participants([(before, after)])
     return after
 
 

@@ -10,7 +10,8 @@ from adaptrial.conduct.commands.due import Due
 from adaptrial.conduct.commands.wording import with_outside_task
 from adaptrial.conduct.reader import Reader
 from adaptrial.conduct.receipts import Receipt
-from adaptrial.conduct.storage.view import LedgerView, StoredView
+from adaptrial.conduct.storage.stored_view import StoredView
+from adaptrial.conduct.storage.view import LedgerView
 from adaptrial.conduct.storage.writer import Writer, writing
 
 

@@ -202,9 +202,9 @@ class ParticipantEvents(TrialBase):
         with self._writing() as writer:
             now = writer.add(Withdraw(name, reason, day)).participant
             if day:
-                from adaptrial.conduct.intake.course_of_events import CourseOfEvents
+                from adaptrial.conduct.intake.chronology import ChronologyCheck
 
-                CourseOfEvents(writer.ledger, writer.ledger.name).check_participants([(now, now)])
+                ChronologyCheck(writer.ledger, writer.ledger.name).check_participants([(now, now)])
         return receipt_of(writer.ledger, f"{name} has withdrawn.")
 
     def withdraw_consent(

@@ -9,7 +9,7 @@ from adaptrial.base.prose import counted, listing
 from adaptrial.base.terminal import as_text
 from adaptrial.conduct.commands.imports import Mismatch, Reconcile, by_kind, counted_mismatches
 from adaptrial.conduct.outside.mismatch_error import MismatchError
-from adaptrial.conduct.outside.reading import Export, read_export
+from adaptrial.conduct.outside.reading import AssignmentFile, read_export
 from adaptrial.conduct.outside.reconciling import CLOSED_ARM, reconcile
 from adaptrial.conduct.storage.writer import Writer
 
@@ -53,7 +53,7 @@ def _refusal(ledger: str, mismatches: Sequence[Mismatch]) -> str:
     )
 
 
-def _summary(export: Export, mismatches: Sequence[Mismatch]) -> str:
+def _summary(export: AssignmentFile, mismatches: Sequence[Mismatch]) -> str:
     new = sum(each.held is None for each in export.news)
     parts = [f"Imported {counted(new, 'new assignment')}."]
     if updated := len(export.news) - new + len(export.additions):

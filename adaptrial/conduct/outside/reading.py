@@ -35,7 +35,7 @@ _USUAL = {"arm": ["arm", REDCAP_ARM], NUMBER: [NUMBER, REDCAP_NUMBER], VERSION: 
 _REQUIRED = ("participant", "arm", "enrolled")
 
 
-class Export(NamedTuple):
+class AssignmentFile(NamedTuple):
     news: list[Reported]  # the assignments that are new, or have changed
     additions: list[Record]  # baseline values that the others lacked
     differing: list[str]  # whose baseline values are not those that the ledger has
@@ -44,7 +44,9 @@ class Export(NamedTuple):
     notes: list[str]
 
 
-def read_export(ledger: InMemoryView, data: Data, disclose: Callable[[list[str]], None]) -> Export:
+def read_export(
+    ledger: InMemoryView, data: Data, disclose: Callable[[list[str]], None]
+) -> AssignmentFile:
     """`disclose` is told whose arms are about to be checked."""
     table = _table(ledger, data)
     is_assigned = np.any(
@@ -52,7 +54,7 @@ def read_export(ledger: InMemoryView, data: Data, disclose: Callable[[list[str]]
     )
     table = table.take(np.flatnonzero(is_assigned))
     rows = _rows(ledger, table, disclose)
-    found = Export([], [], [], int((~is_assigned).sum()), table.file_hash, table.notes)
+    found = AssignmentFile([], [], [], int((~is_assigned).sum()), table.file_hash, table.notes)
     versions = Versions(ledger)
     for row in rows:
         if (held := ledger.named(row.name)) is None:
@@ -129,8 +131,8 @@ def _days(table: Table) -> list[float]:
     undated = np.isnan(days) | (not are_dates(table, "enrolled"))
     if not table.problems:
         table.complain("enrolled", undated, "is no date. Give the assignment's, as 2024-03-31.")
-    tomorrow = entries.now().timestamp() / 86400 + 1  # it is, in some time zones
-    table.complain("enrolled", ~undated & (days > tomorrow), "is still to come. Correct it.")
+    is_future = ~undated & (days > entries.tomorrow())
+    table.complain("enrolled", is_future, "is still to come. Correct it.")
     return days.tolist()
 
 
@@ -153,7 +155,7 @@ def _check_known(ledger: InMemoryView, table: Table, names: list[str], arms: np.
     table.complain("participant", np.array(is_twice), problem)
 
 
-def _compare(found: Export, versions: Versions, row: Reported, held: Participant) -> None:
+def _compare(found: AssignmentFile, versions: Versions, row: Reported, held: Participant) -> None:
     """Baseline values are corrected by `record`, so here they only fill what is empty."""
     ledger, given = versions.ledger, row.values
     if held.forbids_data_use:

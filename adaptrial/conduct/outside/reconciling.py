@@ -11,7 +11,7 @@ from adaptrial.conduct.outside.closures import Closures
 from adaptrial.conduct.outside.lists import listed_arms
 from adaptrial.conduct.outside.slots import Stratum
 from adaptrial.conduct.outside.versions import Versions
-from adaptrial.conduct.storage.issues import real_order
+from adaptrial.conduct.storage.issues import assignment_order
 from adaptrial.conduct.storage.records import OutsideAssignment, Participant
 from adaptrial.conduct.storage.view import InMemoryView
 
@@ -74,7 +74,7 @@ def _check_lists(
 def _check_numbers(ledger: InMemoryView, settled: _Settled, new: list[Reported]) -> None:
     """Those that the other system made up, as it had only probabilities."""
     numbered = [each for each in new if each.number and not ledger.issues[each.version].listed]
-    earlier = sorted(chain(*settled.values()), key=real_order) if numbered else []
+    earlier = sorted(chain(*settled.values()), key=assignment_order) if numbered else []
     owners = {each.outside.number: each.name for each in earlier if each.outside}
     for each in numbered:
         if (owner := owners.setdefault(each.number, each.name)) != each.name:

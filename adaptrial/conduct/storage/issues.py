@@ -41,7 +41,7 @@ class Issue(NamedTuple):
         return from_json(cls, entry.content.arguments | entry.content.result)
 
 
-def real_order(participant: Participant) -> tuple[int, float, int, int, int, str]:
+def assignment_order(participant: Participant) -> tuple[int, float, int, int, int, str]:
     """A key for sorting. Those of one day go by their slots and then their names, never by rows."""
     if (own := participant.outside) is None:
         return participant.assignment_entry, 0.0, 0, 0, 0, ""
@@ -49,7 +49,7 @@ def real_order(participant: Participant) -> tuple[int, float, int, int, int, str
     return own.since, as_days(own.time), own.version, own.slot or 0, len(name), name
 
 
-class RealOrder:
+class AssignmentOrder:
     """Keeps a view's participants in the order of their assignments, whatever that of the entries.
 
     It moves only the rows from the earliest newcomer on.
@@ -67,7 +67,7 @@ class RealOrder:
         """Returns those who may have moved, with their rows."""
         tail = self._taken_from(view.participants)
         first = len(view.participants)
-        order = sorted(range(len(tail)), key=lambda place: real_order(tail[place]))
+        order = sorted(range(len(tail)), key=lambda place: assignment_order(tail[place]))
         moved = list(enumerate((tail[place] for place in order), start=first))
         view.participants.update((each.identity, each) for _, each in moved)
         view.assignments[first:] = [
@@ -87,9 +87,9 @@ class RealOrder:
 
     def _taken_from(self, participants: dict[str, Participant]) -> list[Participant]:
         unplaced, tail = self._unplaced, list[Participant]()
-        earliest = min(map(real_order, unplaced.values()), default=None)
+        earliest = min(map(assignment_order, unplaced.values()), default=None)
         while participants and earliest:
-            if not unplaced and real_order(next(reversed(participants.values()))) < earliest:
+            if not unplaced and assignment_order(next(reversed(participants.values()))) < earliest:
                 break
             tail.append(participants.popitem()[1])
             unplaced.pop(tail[-1].identity, None)

@@ -8,7 +8,7 @@ from enum import Enum
 from adaptrial.conduct.storage.failures import Damaged
 from adaptrial.conduct.storage.keys import Key
 from adaptrial.conduct.storage.store import Store
-from adaptrial.conduct.storage.view import StoredView
+from adaptrial.conduct.storage.stored_view import StoredView
 
 
 class Mismatch(Enum):

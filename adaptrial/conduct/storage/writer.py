@@ -14,7 +14,8 @@ from adaptrial.conduct.storage import store
 from adaptrial.conduct.storage.entries import Entry, Result
 from adaptrial.conduct.storage.keys import NO_MARK, Key, Mark
 from adaptrial.conduct.storage.staleness import check_whole, mismatch
-from adaptrial.conduct.storage.view import OwnFunction, StoredView
+from adaptrial.conduct.storage.stored_view import StoredView
+from adaptrial.conduct.storage.view import OwnFunction
 
 
 class Writer:

@@ -22,7 +22,7 @@ from adaptrial.conduct.intake.dates import stated_day
 from adaptrial.conduct.intake.reports import held_reports
 from adaptrial.conduct.storage import entries
 from adaptrial.conduct.storage.records import Participant
-from adaptrial.conduct.storage.view import StoredView
+from adaptrial.conduct.storage.stored_view import StoredView
 from adaptrial.data.disposition.columns import contradiction
 from adaptrial.data.disposition.consent import AFTER_CONSENT, is_after
 from adaptrial.data.disposition.values import is_before_enrollment
@@ -33,7 +33,7 @@ _EARLY = (
 )
 
 
-class CourseOfEvents:
+class ChronologyCheck:
     """Collects the problems of one source, to raise them at once."""
 
     def __init__(self, ledger: StoredView, source: str) -> None:
@@ -89,7 +89,7 @@ class CourseOfEvents:
 
     def _of_outcomes(self, before: Participant, now: Participant, consent: Floats) -> Iterator[str]:
         """A day of recording tells something only if the withdrawal was known by then."""
-        today = entries.now().timestamp() / 86400 if "withdrew_consent" in stated(before) else None
+        today = entries.days_now() if "withdrew_consent" in stated(before) else None
         for name, view in self.ledger.protocol.views.items():
             old, own = with_endpoint(before, name), with_endpoint(now, name)
             if own.outcome_entry is None:
