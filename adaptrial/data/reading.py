@@ -19,6 +19,7 @@ from adaptrial.data.columns.covariates import (
 )
 from adaptrial.data.columns.flags import read_flags, require_flags
 from adaptrial.data.columns.identifiers import check_identifiers, check_unmapped
+from adaptrial.data.columns.numeric_codes import check_codes
 from adaptrial.data.columns.outcomes import Outcomes, check_blanks
 from adaptrial.data.columns.paths import read_paths
 from adaptrial.data.columns.propensities import read_log
@@ -62,6 +63,7 @@ def read_participants(protocol: Protocol, data: Data) -> Participants:
     log = read_log(table, protocol.arm_names, arm)
     has_outcome = ~np.isnan(outcomes.as_given)
     check_allowed(table, protocol)
+    check_codes(table, protocol)
     covariates = _covariates(table, protocol, has_outcome)
     others = [name for name in protocol.described if name in table.columns]
     described = {name: read_described(table, protocol, name) for name in others}

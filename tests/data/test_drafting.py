@@ -238,3 +238,62 @@ def test_the_cdisc_pilot():
     """`coxph`, on the high and on the low dose with placebo."""
     found = estimates(pilot.FILES, parameter="TTDE", better="longer")
     assert found == pytest.approx([4.92021824, 4.07702742], rel=1e-8)
+
+
+def longitudinal(baseline="baseline", suffix="_arm_{}"):
+    """All are screened in REDCap's first arm, and record 99 goes no further."""
+    rows = [(99, "screening" + suffix.format(1), None)]
+    for record in range(1, 25):
+        own = suffix.format(1 + record % 2)
+        rows += [(record, "screening" + suffix.format(1), None)]
+        for step, event in enumerate([baseline, "week_4", "week_12"]):
+            rows += [(record, event + own, 50.5 + record + step)]
+    return pd.DataFrame(rows, columns=["record_id", "redcap_event_name", "pain"])
+
+
+PAIN = {"outcome": "pain", "visits": "week_12", "better": "lower", "control": 1}
+
+
+@pytest.mark.parametrize(
+    ("suffix", "options", "names"),
+    [
+        ("_arm_{}", {}, ("arm_1", "arm_2")),
+        ("_arm_{}", {"arm": "redcap_event_name", "visits": ["week_4", "week_12"]}, None),
+        (" (Arm {0}: Dose {0})", {}, ("Dose 1", "Dose 2")),
+    ],
+)
+def test_redcaps_own_arms_and_the_outcome_at_baseline(suffix, options, names):
+    data, options = longitudinal(suffix=suffix), PAIN | options | {"covariates": ["pain"]}
+    found, records = read(data, **options), np.arange(1, 25)
+    assert at.draft_protocol(data, **options).protocol.arm_names == (names or ("arm_1", "arm_2"))
+    np.testing.assert_equal(found.arm, records % 2)
+    np.testing.assert_equal(found.outcome, 52.5 + records)
+    np.testing.assert_equal(found.covariates["pain_at_baseline"].values, 50.5 + records)
+
+
+def test_a_baseline_visit_is_not_guessed():
+    fields = open_fields(longitudinal("first"), **PAIN, covariates=["pain"])
+    assert fields == {"data.baseline_where.redcap_event_name"}
+
+
+def test_a_likely_code_for_a_missing_value_is_open():
+    data = longitudinal()
+    data.loc[[2, 8], "pain"] = -99
+    assert open_fields(data, **PAIN) == {"data.missing"}
+    found = read(data, **PAIN, covariates=["pain"], missing=[-99])
+    assert np.isnan(found.outcome[1])
+    assert np.isnan(found.covariates["pain_at_baseline"].values[0])
+    counts = pd.DataFrame({"arm": ["Placebo", "Drug"] * 6, "outcome": [*range(11), -99]})
+    assert open_fields(counts, better="lower") == {"outcome.type", "data.missing"}
+
+
+def test_numbered_categories_are_settled_or_open():
+    data = pd.DataFrame({"arm": ["Placebo", "Drug"] * 15, "outcome": np.arange(30) + 0.5})
+    data = data.assign(SITEID=[701, 702, 710] * 10, stage=[1, 2, 3] * 10, sex=[1, 2, 2] * 10)
+    data = data.assign(years=np.arange(30), ward=np.arange(30).astype(str))
+    found = read(data, better="lower", outcome="outcome", covariates=["SITEID", "years"])
+    assert found.covariates["SITEID"].levels == ("701", "702", "710")
+    assert found.covariates["years"].levels is None
+    assert found.described["sex"].levels == ("1", "2")
+    for name in ("stage", "ward"):
+        assert open_fields(data, better="lower", covariates=[name]) == {"outcome.categorical"}

@@ -1,5 +1,6 @@
 """Baseline covariates: numbers, or categories."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -17,12 +18,25 @@ from adaptrial.protocol import Protocol
 
 MOST_LEVELS, MOST_COLUMNS = 200, 500
 FEW_LEVELS = 12
+_OF_CODES = re.compile(
+    r"(?:site|cent(?:er|re)|hospital|clinic|country|region|race|ethnic(?:ity)?|sex|gender|stratum)"
+    r"[ _]?(?:id|no|num|number|code|cd|gr)?\d*n?|invid|.+[ _](?:id|code)"
+)
 
 
 class CovariateColumn(NamedTuple):
     values: Floats  # a number, or a place in `levels`; NaN where it is missing
     levels: tuple[str, ...] | None
     labels: tuple[str, ...] | None = None  # the levels, as the file spells them
+
+
+def is_named_as_code(name: str) -> bool:
+    """Whether its name shows that its numbers stand for categories.
+
+    >>> [is_named_as_code(name) for name in ("SITEID", "SITEGR1", "RACEN", "sites", "lipid")]
+    [True, True, True, False, False]
+    """
+    return bool(_OF_CODES.fullmatch(key(name)))
 
 
 def read_covariate(

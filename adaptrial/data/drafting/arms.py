@@ -20,8 +20,9 @@ from adaptrial.data.drafting.files import (
     holder,
     named_like,
 )
+from adaptrial.data.joining import redcap_arms
 from adaptrial.data.joining.file import File, shown
-from adaptrial.data.joining.standards import NOT_RANDOMIZED
+from adaptrial.data.joining.standards import NOT_RANDOMIZED, is_event
 from adaptrial.protocol.arm import MOST_ARMS
 
 MOST_SLIPS, FAR_MORE = 2, 4  # so few, beside an arm that is so many times as large, may be mistyped
@@ -42,7 +43,9 @@ def find_arms(files: Sequence[File], stated: DraftOptions) -> Arms:
     """The `files` that have a row for each participant come first."""
     if stated.arm:
         file = holder(files, stated.arm, "arm")
-        arms = _arms_in(file, stated.arm)
+        if is_event(stated.arm) and redcap_arms.ARM not in file:
+            raise InputError("arm: these events are of one REDCap arm. Name the treatment's field.")
+        arms = _arms_in(file, redcap_arms.ARM if is_event(stated.arm) else stated.arm)
         if not 2 <= len(arms.codes) <= MOST_ARMS:
             raise InputError(
                 f"arm: a trial has 2 to {MOST_ARMS} arms, and column {arms.column!r} has "
@@ -52,6 +55,7 @@ def find_arms(files: Sequence[File], stated: DraftOptions) -> Arms:
     standard = [_arms_in(f, name) for f in files for name in STANDARD_ARMS if name in f][:1]
     likely = standard or [_arms_in(f, name) for f in files for name in named_like(f, ARM_WORDS)]
     likely = [each for each in likely if 2 <= len(each.codes) <= MOST_ARMS]
+    likely = likely or [_arms_in(f, redcap_arms.ARM) for f in files if redcap_arms.ARM in f]
     is_clear = len({key(each.column) for each in likely}) == 1
     return likely[0] if is_clear else Arms(files[0], None, [])
 
@@ -69,7 +73,8 @@ def arm_entries(arms: Arms, stated: DraftOptions) -> Iterator[Entry]:
         yield Entry("data.columns", "arm", Open(f"the column of the arms, from {among}"), "--arm")
         yield Entry("", "arms", Open("the arms, as an [[arms]] table for each"), "--arm")
         return
-    yield Entry("data.columns", "arm", arms.column, STATED if stated.arm else "by its name")
+    why = "REDCap's own arms, from its events" if arms.column == redcap_arms.ARM else "by its name"
+    yield Entry("data.columns", "arm", arms.column, STATED if stated.arm else why)
     labels = {identity(code): text for code, text in arms.file.labels(arms.column).items()}
     names = [labels.get(identity(code), "") for code in arms.codes]
     if not all(names) or len(set(map(key, names))) < len(names):
@@ -105,7 +110,7 @@ def _control(codes: list[str], names: list[str], stated: DraftOptions) -> tuple[
         return (found[0], f"by the name {found[0]}") if len(found) == 1 else (None, "")
     if stated.control is False:
         return None, ""
-    for spellings in (names, codes):
+    for spellings in (names, codes, [code.removeprefix("arm_") for code in codes]):
         if (place := Codebook(spellings).place(stated.control)) is not None:
             return names[place], STATED
     hint = suggestion(stated.control, names)

@@ -14,6 +14,7 @@ from adaptrial.base.files import write_text
 from adaptrial.base.prose import key, listing
 from adaptrial.data.drafting import participants
 from adaptrial.data.drafting.arms import arm_entries, find_arms
+from adaptrial.data.drafting.baseline import BaselineDraft
 from adaptrial.data.drafting.choices import DraftOptions
 from adaptrial.data.drafting.entries import (
     STATED,
@@ -216,19 +217,17 @@ def _entries(files: Sequence[File], every: Sequence[File], stated: DraftOptions)
         *participants.participant_entries(arms),
         *participants.adverse_event_entries(every),
     ]
-
-    def baseline(taken: Iterable[str]) -> list[Entry]:
-        return list(participants.baseline_entries(files, arms, stated, {*taken}))
-
-    unused = _unused(files, [*entries, *baseline(())])
+    unused = _unused(files, [*entries, *BaselineDraft(files, arms.file, stated).entries()])
     records = primary_records(files, stated, [n for n in unused if key(n) != key(stated.time)])
-    entries += OutcomeDraft(records, stated).entries()
-    return [*entries, *baseline(_columns_named(entries))]
+    outcome = OutcomeDraft(records, stated)
+    entries += outcome.entries()
+    baseline = BaselineDraft(files, arms.file, stated, {*_columns_named(entries)}, records.column)
+    return [*entries, *baseline.entries(), *outcome.missing(baseline.suspects)]
 
 
 def _columns_named(entries: Iterable[Entry]) -> Iterator[str]:
     for each in entries:
-        if each.table == "data.where":
+        if each.table in ("data.where", "data.baseline_where"):
             yield key(each.key)
         elif each.table == "data.columns":
             yield key(each.value)
@@ -269,9 +268,8 @@ def _further_endpoint(file: File, code: str) -> Iterator[Entry]:
     name = re.sub(r"[^a-z0-9]+", "_", key(code)).strip("_")
     name = name if name[:1].isalpha() else f"parameter_{name}"
     yield Entry("endpoints.0", "name", name)
-    for each in OutcomeDraft(
-        parameter_records(file, code, DraftOptions()), DraftOptions()
-    ).entries():
+    outcome = OutcomeDraft(parameter_records(file, code, DraftOptions()), DraftOptions())
+    for each in (*outcome.entries(), *outcome.missing({})):
         table = each.table.replace("data", f"data.endpoints.{name}")
         why = "" if each.is_open else each.why
         if each.key == "unit":

@@ -16,9 +16,9 @@ from adaptrial.base.spec import inside, pick
 from adaptrial.data.drafting.choices import FAMILIES, DraftOptions
 from adaptrial.data.drafting.entries import STATED, Entry, Open
 from adaptrial.data.drafting.files import codes_in, first_of, holder, named_like
+from adaptrial.data.drafting.missing import Suspects, as_numbers, missing_entries, suspects_in
 from adaptrial.data.drafting.records import EVENT_FLAGS, Records
 from adaptrial.data.joining.file import shown
-from adaptrial.data.parsing import cells
 from adaptrial.data.parsing.dates import are_dates, times
 from adaptrial.data.parsing.table import Table
 from adaptrial.models.outcome.coding import YES_NO_OR_DIGIT
@@ -48,8 +48,19 @@ class OutcomeDraft:
         yield from self.records.entries
         if self.records.column:
             yield from self._columns(family, self.records.column)
-        if self.stated.missing:
-            yield Entry("data", "missing", list(self.stated.missing), STATED)
+
+    def missing(self, at_baseline: Suspects) -> Iterator[Entry]:
+        """One entry serves the baseline columns too."""
+        role, suspects = "outcome", {"outcome": self._suspects_in(self.records.column)}
+        if self._family[0] == SURVIVAL:
+            role, suspects = "event", {"time": self._suspects_in(self._time, is_time=True)}
+        elif self._family[0] in ("binary", "ordinal"):
+            suspects = {}
+        return missing_entries(role, {**suspects, **at_baseline}, self.stated.missing or ())
+
+    def _suspects_in(self, column: str | None, *, is_time: bool = False) -> list[str]:
+        file, rows = self.records.file, self.records.rows
+        return suspects_in(file[column][rows], is_time=is_time) if column else []
 
     @cached_property
     def _codes(self) -> list[str]:
@@ -60,7 +71,7 @@ class OutcomeDraft:
     @cached_property
     def _numbers(self) -> Floats:
         """Of each code. NaN for a word."""
-        return _as_numbers(pd.Series(self._codes, dtype=object))
+        return as_numbers(pd.Series(self._codes, dtype=object))
 
     @cached_property
     def _time(self) -> str | None:
@@ -77,7 +88,7 @@ class OutcomeDraft:
         file = self.records.file
         if file.identifier is not None or "n" not in file or key(self.records.column) == "n":
             return False
-        events, sizes = (_as_numbers(file[name]) for name in (self.records.column or "", "n"))
+        events, sizes = (as_numbers(file[name]) for name in (self.records.column or "", "n"))
         return bool(
             ((events % 1 == 0) & (events >= 0) & (events <= sizes)).all() and events.max() > 1
         )
@@ -98,7 +109,10 @@ class OutcomeDraft:
         return self._family_of_values()
 
     def _family_of_values(self) -> tuple[str | Open, str]:
-        codes, numbers = self._codes, self._numbers[np.isfinite(self._numbers)]
+        suspects = Codebook(self._suspects_in(self.records.column))
+        is_value = np.array([code not in suspects for code in self._codes])
+        codes = [code for code, keeps in zip(self._codes, is_value, strict=True) if keeps]
+        numbers = self._numbers[is_value & np.isfinite(self._numbers)]
         if len(codes) <= 2:
             timed = [n for n in named_like(self.records.file, _TIME) if n != self.records.column]
             if timed:
@@ -149,7 +163,7 @@ class OutcomeDraft:
         table = Table("", {name: file[name] for name in ("startdt", "adt")}, file.table.rows)
         if not all(are_dates(table, name) for name in table.columns):
             return False
-        gap = (_as_numbers(file[self._time]) - times(table, "adt") + times(table, "startdt"))[rows]
+        gap = (as_numbers(file[self._time]) - times(table, "adt") + times(table, "startdt"))[rows]
         return bool(np.isin(gap, (0, 1)).any() and np.isin(gap[~np.isnan(gap)], (0, 1)).all())
 
     def _columns(self, family: str | Open, column: str) -> Iterator[Entry]:
@@ -221,9 +235,3 @@ def _answer(code: str) -> float | None:
     """Of "Y", or of "1_yes", whose parts agree."""
     answers = {YES_NO_OR_DIGIT.get(part) for part in re.split(r"[_ ,:=]+", key(code))}
     return YES_NO_OR_DIGIT.get(identity(code), answers.pop() if len(answers) == 1 else None)
-
-
-def _as_numbers(column: pd.Series) -> Floats:
-    """What cannot be read is NaN, and is left for the reader to explain."""
-    table = Table("", {"values": column}, np.arange(len(column)))
-    return cells.numbers(table, "values", "")

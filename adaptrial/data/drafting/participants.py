@@ -1,14 +1,13 @@
-"""What describes a participant: dates, baseline columns, disposition, sets and adverse events."""
+"""What describes a participant: dates, disposition, sets and adverse events."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from adaptrial.base.arrays import Mask
 from adaptrial.base.codes import Codebook
-from adaptrial.base.prose import key
 from adaptrial.data.drafting.arms import Arms
 from adaptrial.data.drafting.choices import DraftOptions
 from adaptrial.data.drafting.entries import STATED, Entry, Open
@@ -28,10 +27,6 @@ from adaptrial.protocol import analysis_sets
 _ENROLLED = re.compile(
     r"randdtm?|(?:rand[a-z]*|enroll?(?:ment)?)[ _]?(?:date|dt)"
     r"|date[ _](?:of[ _])?(?:rand|enrol)[a-z]*"
-)
-_BASELINE = re.compile(
-    r"age|sex|gender|race|ethnic|ethnicity|country|region\d?|bmi"
-    r"|(?:bmi|height|weight|.+[ _])bl|baseline(?:[ _].+)?|.+[ _]baseline"
 )
 _SETS = {
     "saffl": analysis_sets.SAFETY,
@@ -115,19 +110,6 @@ def _disposition(arms: Arms, randomized: Mask) -> Iterator[Entry]:
         found["discontinued"] = file.spelling("disconfl")
         found["discontinued_reason"] = first_of(file, ["dcreascd", "dctreas", "dcsreas"])
     yield from (Entry("data.columns", role, n, "ADaM's name") for role, n in found.items() if n)
-
-
-def baseline_entries(
-    files: Sequence[File], arms: Arms, stated: DraftOptions, taken: Collection[str]
-) -> Iterator[Entry]:
-    """Only by their names, as nothing else shows that a column precedes randomization."""
-    covariates = [holder(files, n, "covariates").spelling(n) for n in stated.covariates or ()]
-    if covariates:
-        yield Entry("outcome", "covariates", covariates, STATED)
-    taken = {*taken, *map(key, covariates)}
-    names = [name for name in named_like(arms.file, _BASELINE) if key(name) not in taken]
-    if names := [name for name in names if _is_constant(arms.file, name)]:
-        yield Entry("data", "baseline", names, "by their names; described, and not adjusted for")
 
 
 def adverse_event_entries(files: Sequence[File]) -> Iterator[Entry]:

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from adaptrial.base.prose import key
-from adaptrial.data.joining import standards
+from adaptrial.data.joining import redcap_arms, standards
 from adaptrial.data.joining.conditions import NoMatchError, Records, holders_of, select
 from adaptrial.data.joining.merging import AGREE, Cells, Column, merge
 from adaptrial.data.joining.selection import Selection
@@ -80,6 +80,8 @@ def _at_baseline(selection: Selection, name: str, found: list[Records]) -> list[
 def _remedy(selection: Selection, role: str) -> str:
     """For a participant who has two values."""
     protocol, name = selection.protocol, selection.protocol.column_names[role]
+    if role == "arm" and standards.is_event(name):
+        return f'For REDCap\'s own arms, write [data] columns = {{ arm = "{redcap_arms.ARM}" }}.'
     if standards.is_of_record(name) and len(owners_of(protocol, role)) > 1:
         return (
             "Each parameter has its own, so give each endpoint a covariate of its own name, "

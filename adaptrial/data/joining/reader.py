@@ -18,7 +18,7 @@ from adaptrial.base.recipe import frame_name, named_sources, sources_of
 from adaptrial.data.disposition.columns import set_aside_unrelated
 from adaptrial.data.disposition.event_files import event_columns, maps_events
 from adaptrial.data.formats.common import LARGEST_FILE, Sheet
-from adaptrial.data.joining import roster, standards
+from adaptrial.data.joining import redcap_arms, roster, standards
 from adaptrial.data.joining.conditions import TOP, select
 from adaptrial.data.joining.file import File
 from adaptrial.data.joining.join import join
@@ -96,6 +96,8 @@ def meaningful_part(frame: pd.DataFrame, protocol: Protocol, *, is_alone: bool) 
     names = [*protocol.column_names.values()]
     if "received" in (protocol.data.columns or ()):
         names.append(standards.TREATED)
+    if redcap_arms.ARM in map(key, names):
+        names += filter(standards.is_event, frame.columns)
     if (
         not is_alone
         or maps_events(protocol)

@@ -19,6 +19,7 @@ from adaptrial.base.prose import key, listing, suggestion
 from adaptrial.data.formats import read_sheet
 from adaptrial.data.formats.common import LARGEST_FILE, STATE_ENCODING, Sheet, Wanted, check_size
 from adaptrial.data.formats.workbook import UNCALCULATED
+from adaptrial.data.joining.redcap_arms import with_arms
 from adaptrial.data.parsing.headings import heading_rows
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.columns import how_to_map
@@ -225,6 +226,7 @@ def open_source(data: Data, wanted: Wanted) -> tuple[Table, Sheet]:
         )
     else:
         raise DataError(f"the data must be a path or a DataFrame (got {type(data).__name__}).")
+    sheet = with_arms(sheet, wanted)
     table.header = list(map(str, sheet.frame.columns))
     return table, sheet
 
