@@ -48,7 +48,7 @@ def spelled(value: Any) -> str:
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(spelled, value))}]"
     if isinstance(value, dict):
-        return f"{{ {', '.join(_pair(*each) for each in value.items())} }}"
+        return f"{{ {', '.join(_pair(*each) for each in value.items())} }}" if value else "{}"
     text = tomli_w.dumps({"v": value}).removeprefix("v = ").removesuffix("\n")
     return "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in text)
 
