@@ -234,7 +234,7 @@ def test_the_outcome_may_name_the_covariates():
 def test_the_outcome_model_sees_nothing_from_after_an_assignment():
     design, data = with_covariates(at.Normal(better="higher"))
     design = design.replace(schedule=at.Schedule([600], lag=25))
-    changed = data.assign(outcome=data.outcome.where(data.index < 300, 99.0))
+    changed = data.assign(outcome=data.outcome.where(data.index < 300, 100.0))
     runs = [replay(design, read_participants(design, d), (), True) for d in (data, changed)]
     before, after = (
         AnalysisInputs.of(run).cohorts.with_predictions().arms[0].prediction[0] for run in runs
