@@ -26,6 +26,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def out_of(events: float, size: float) -> str:
+    return f"{events:,.0f}/{size:,.0f}"
+
+
 def percent(fraction: float) -> str:
     return f"{100 * fraction:.5g}%"
 

@@ -43,7 +43,7 @@ class Estimate(NamedTuple):
     note: str | None = None
 
 
-class Count(NamedTuple):
+class ImputedCount(NamedTuple):
     arm: str
     randomized: int
     lost: int
@@ -100,7 +100,7 @@ class MultipleImputation(Result):
     notes: tuple[str, ...]
     protocol: Protocol  # as the endpoint sees it
     rows: tuple[Estimate, ...]
-    count_rows: tuple[Count, ...]
+    count_rows: tuple[ImputedCount, ...]
 
     @classmethod
     def of(cls, data: WeightedData, plan: Imputation) -> Self:
@@ -137,7 +137,7 @@ class MultipleImputation(Result):
             For each `arm`, those `randomized`; those imputed as `lost` and as `pending`; and
             `forbids_data_use`, who are left out.
         """
-        return pd.DataFrame(self.count_rows, columns=list(Count._fields))
+        return pd.DataFrame(self.count_rows, columns=list(ImputedCount._fields))
 
     def to_dict(self) -> dict[str, Any]:
         return as_json(
@@ -201,8 +201,8 @@ def _pooled(completed: CompletedData, rows: list[Estimate], found: Analyses) -> 
     ]
 
 
-def _counts(completed: CompletedData) -> Iterator[Count]:
+def _counts(completed: CompletedData) -> Iterator[ImputedCount]:
     missing, arm = completed.missing, completed.data.replay.participants.arm
     for k, name in enumerate(completed.data.protocol.arm_names):
         kinds = arm == k, missing.lost, missing.pending, missing.forbids_use
-        yield Count(name, *(int(each[arm == k].sum()) for each in kinds))
+        yield ImputedCount(name, *(int(each[arm == k].sum()) for each in kinds))

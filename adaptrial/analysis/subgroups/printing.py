@@ -6,7 +6,16 @@ from collections.abc import Iterator, Sequence
 from adaptrial.analysis.subgroups.effects import EVERYONE, LACKS_VALUE, Effect, Interaction
 from adaptrial.analysis.subgroups.result import SubgroupAnalysis
 from adaptrial.base.document import Printed, Table
-from adaptrial.base.prose import capital, decimals_of, interval, listing, number, percent, uncertain
+from adaptrial.base.prose import (
+    capital,
+    decimals_of,
+    interval,
+    listing,
+    number,
+    out_of,
+    percent,
+    uncertain,
+)
 from adaptrial.models.scales import in_words
 from adaptrial.protocol import Protocol
 
@@ -117,4 +126,4 @@ def _p(test: Interaction) -> str:
 
 
 def _counted(n: int, events: float) -> str:
-    return f"{n:,}" if math.isnan(events) else f"{events:,.0f}/{n:,}"
+    return f"{n:,}" if math.isnan(events) else out_of(events, n)

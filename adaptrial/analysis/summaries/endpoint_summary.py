@@ -24,7 +24,7 @@ from adaptrial.analysis.summaries.snapshot import credible_limits
 from adaptrial.base.arrays import ratio
 from adaptrial.base.document import Printed, Table
 from adaptrial.base.errors import FitError, fitting
-from adaptrial.base.prose import counted, decimals_of, interval, number, percent
+from adaptrial.base.prose import counted, decimals_of, interval, number, out_of, percent
 from adaptrial.models import Posterior
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.models.posteriors.posterior import Lazy
@@ -215,7 +215,7 @@ class EndpointSummary(PlannedSummaries):
         if arm.events is None:
             return number(arm.observed_mean, decimals)
         if self.run.protocol.outcome.is_proportion and arm.n:
-            return f"{arm.events:,}/{arm.n:,} ({arm.observed_mean:.1%})"
+            return f"{out_of(arm.events, arm.n)} ({arm.observed_mean:.1%})"
         return counted(arm.events, "event")
 
     def contrast_rows(self) -> Iterator[list[str]]:

@@ -19,6 +19,7 @@ from adaptrial.base.prose import (
     interval,
     listing,
     number,
+    out_of,
     percent,
     probability,
 )
@@ -202,7 +203,7 @@ def _observed(endpoint: "EndpointAnalysis") -> dict[str, str]:
             return f"{number(arm.value, decimals)} ({arm.outcomes:,.0f})"
         if "exposure" in endpoint.protocol.outcome.columns:
             return f"{counted(int(arm.events), 'event')} ({arm.outcomes:,.0f})"
-        return f"{arm.events:,.0f}/{arm.outcomes:,.0f}"
+        return out_of(arm.events, arm.outcomes)
 
     return {each.arm: shown(each) for each in endpoint.observed_rows if not each.versus}
 

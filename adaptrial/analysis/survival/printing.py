@@ -6,7 +6,7 @@ from itertools import groupby
 
 from adaptrial.analysis.survival.result import Quantile, SurvivalSummary
 from adaptrial.base.document import Printed, Table
-from adaptrial.base.prose import decimals_for, number, percent
+from adaptrial.base.prose import decimals_for, interval, number, out_of, percent
 from adaptrial.protocol import Protocol
 
 MOST_ROWS = 40  # of a terminal's table
@@ -18,7 +18,7 @@ def elements(protocol: Protocol, label: str, survival: SurvivalSummary) -> Itera
     if not (medians := [row for row in survival.quantile_rows if row.quantile == 0.5]):
         return
     places, level = decimals(survival), percent(protocol.analysis.level)
-    lines = [[str(row.arm), f"{row.events:,}/{row.n:,}", spelled(row, places)] for row in medians]
+    lines = [[str(row.arm), out_of(row.events, row.n), spelled(row, places)] for row in medians]
     yield Table([f"Kaplan–Meier{label}", "Events/N", f"Median ({level} CI)"], lines)
     if (
         protocol.analysis.landmarks
@@ -70,5 +70,4 @@ def landmark_table(protocol: Protocol, survival: SurvivalSummary) -> Table:
 
 
 def _in_percent(estimate: float, lower: float, upper: float) -> tuple[str, str]:
-    value, low, high = (number(100 * each, 1) for each in (estimate, lower, upper))
-    return value, "–" if math.isnan(lower) else f"{low} to {high}"
+    return number(100 * estimate, 1), interval(100 * lower, 100 * upper, 1)

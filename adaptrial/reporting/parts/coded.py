@@ -9,7 +9,7 @@ from adaptrial.analysis import CodedInterim
 from adaptrial.analysis.coded.codes import MASK
 from adaptrial.analysis.coded.result import NO_CONTRASTS, NOMINAL
 from adaptrial.analysis.survival import printing
-from adaptrial.base.prose import capital, decimals_for, percent
+from adaptrial.base.prose import capital, decimals_for, out_of, percent
 from adaptrial.protocol.endpoints.labels import title_of
 from adaptrial.reporting.cells import name_for, of, whole
 from adaptrial.reporting.document import Cell, Document
@@ -105,7 +105,7 @@ def _medians(document: Document, coded: CodedInterim) -> None:
         places = 0 if pd.isna(shortest) else decimals_for(shortest / 4)
         columns: dict[str, Cell] = {
             "Group": of("arm"),
-            "Events/N": lambda row: f"{row.events:,}/{row.n:,}",
+            "Events/N": lambda row: out_of(row.events, row.n),
             f"Median ({percent(protocol.analysis.level)} CI)": partial(
                 printing.spelled, places=places
             ),

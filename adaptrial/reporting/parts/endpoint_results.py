@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from adaptrial.analysis.summaries.descriptive import ParticipantSummary
-from adaptrial.base.prose import capital, counted, decimals_for, listing, number
+from adaptrial.base.prose import capital, counted, decimals_for, listing, number, out_of
 from adaptrial.models.scales import is_ratio
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.endpoints.labels import role_of, timed_label, title_of
@@ -92,7 +92,7 @@ class EndpointResult:
             return "–"
         if self.view.outcome.is_indicator:
             share = percentage(arm.mean) if 0 < arm.mean < 1 else f"{arm.mean:.0%}"
-            return f"{arm.events:,.0f}/{arm.n:,} ({share})"
+            return f"{out_of(arm.events, arm.n)} ({share})"
         if self.view.outcome.sums_to_events:
             return f"{arm.events:,.0f} ({significant(arm.rate)})"
         return f"{number(arm.mean, decimals)} ({number(arm.sd, decimals)})"

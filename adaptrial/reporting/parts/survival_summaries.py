@@ -7,7 +7,7 @@ import pandas as pd
 from adaptrial.analysis import SurvivalSummary
 from adaptrial.analysis.result import TrialResult
 from adaptrial.analysis.survival import printing
-from adaptrial.base.prose import capital, listing, percent
+from adaptrial.base.prose import capital, listing, out_of, percent
 from adaptrial.protocol import Protocol
 from adaptrial.reporting.cells import contrast, name_for, of_primary
 from adaptrial.reporting.document import Document
@@ -47,7 +47,7 @@ def _quartiles(
         caption,
         frame,
         "Arm (events/N)",
-        row=lambda row: f"{'All' if pd.isna(row.arm) else row.arm} ({row.events:,}/{row.n:,})",
+        row=lambda row: f"{'All' if pd.isna(row.arm) else row.arm} ({out_of(row.events, row.n)})",
         column=lambda row: _QUARTILES[row.quantile],
         cell=partial(printing.spelled, places=printing.decimals(survival)),
         note=note,
