@@ -70,6 +70,7 @@ def resampled(protocol: Protocol, data: "Data", *, null: bool = False, **fields:
         columns=columns,
         baseline=None,
         baseline_where=None,
+        disposition=None,
         endpoints=None,
         missing={
             role: codes

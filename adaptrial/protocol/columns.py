@@ -12,6 +12,7 @@ from adaptrial.models.terms import PeriodEffects
 from adaptrial.protocol.data_map import COUNT_ROLES, propensity_column, roles
 from adaptrial.protocol.endpoints import columns as endpoint_columns
 from adaptrial.protocol.endpoints import visits
+from adaptrial.protocol.marks import check_marks
 
 if TYPE_CHECKING:
     from adaptrial.protocol.protocol import Protocol
@@ -47,6 +48,7 @@ def names_in_files(protocol: "Protocol") -> Mapping[str, str]:
     names = inside("data", data.column_names, outcome, protocol.arm_names, others)
     names |= endpoint_columns.further_names(protocol, names)
     in_use = set(map(key, (*names, *names.values())))
+    inside("data.disposition", check_marks, data.disposition or {}, in_use)
     return FrozenMap(names | {role: role for role in DISPOSITION_COLUMNS if role not in in_use})
 
 

@@ -26,6 +26,7 @@ from adaptrial.models import Outcome
 from adaptrial.protocol.assumptions import read_assumptions
 from adaptrial.protocol.baseline import Baseline, allowed_values, read_baseline
 from adaptrial.protocol.event_maps import EventMap, event_map
+from adaptrial.protocol.marks import Mark
 from adaptrial.protocol.where import Where, read_codes
 
 Spellings = Mapping[str, tuple[str, ...]]
@@ -132,6 +133,9 @@ class DataMap(Spec):
     baseline_where : mapping, optional
         The same for the records from which a baseline column is read, if it was measured again
         later.
+    disposition : mapping of str to table, optional
+        For "discontinued", "lost", "withdrew_consent" or "in_error": the values that mark it, as
+        `where`, and any columns of its `date` and its `reason`.
     adverse_events : table, optional
         The `columns`, `where` and `severities` of a file with a row for each adverse event.
     deviations : table, optional
@@ -164,6 +168,7 @@ class DataMap(Spec):
     ) = None
     where: Where | None = None
     baseline_where: Where | None = None
+    disposition: Annotated[Mapping[Name, Annotated[Mark, table(Mark)]], Frozen] | None = None
     adverse_events: Annotated[EventMap, event_map("adverse_events")] | None = None
     deviations: Annotated[EventMap, event_map("deviations")] | None = None
     screening: Annotated[EventMap, event_map("screening")] | None = None

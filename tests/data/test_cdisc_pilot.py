@@ -49,6 +49,12 @@ def test_cibic_at_week_24(result):
     assert found[1] == pytest.approx((0.3674242424, 0.0429686496, 0.6918798352), abs=1e-9)
 
 
+def test_disposition(result):
+    """`table` of ADSL's DCDECOD and DISCONFL."""
+    totals = result.flow.query("arm.isna()").groupby("category")["n"].sum()
+    assert totals[["lost", "withdrew_consent", "discontinued"]].tolist() == [2, 27, 144]
+
+
 def test_treatment_emergent_adverse_events(result):
     """`table` of the participants with TRTEMFL = Y, by TRTA."""
     table = result.adverse_events.dropna(subset="arm").set_index("arm")

@@ -33,6 +33,7 @@ from adaptrial.data.parsing import cells
 from adaptrial.data.parsing.table import Table
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.columns import disposition_columns, endpoint_roles, is_covariate
+from adaptrial.protocol.where import spelled_where
 
 # Files of earlier releases may have columns of these names that mean something else.
 EVERYDAY_WORDS = ("received", "discontinued", "lost")
@@ -223,6 +224,8 @@ def _read_occurrences(
     """A mapped column of reasons may have other entries too, such as "Completed"."""
     column, rows = REASON_COLUMNS[role], len(table.rows)
     reasons, has_happened, days = read_texts(table, column), np.zeros(rows, bool), np.zeros(rows)
+    if role in mapped and _has_statuses(table, role):
+        return [None] * rows
     if role in table.columns:
         has_happened, days = read_dated_answers(table, role)
     if column in table.columns and not (column in mapped and role in table.columns):
@@ -232,6 +235,22 @@ def _read_occurrences(
         Occurrence(day, reason) if has else None
         for has, day, reason in zip(has_happened.tolist(), optional(days), reasons, strict=True)
     ]
+
+
+def _has_statuses(table: Table, role: str) -> bool:
+    """It complains of words such as "COMPLETED", in a column that has no date."""
+    if role not in table.columns:
+        return False
+    is_other, (codes, spelled) = answers_in(table, role)[1], cells.texts(table, role)
+    if not is_other.any() or spelled[codes[is_other]].str.contains(r"\d\D+\d|\d{4}").any():
+        return False
+    where = spelled_where({str(table.columns[role].name): ["..."]})
+    problem = (
+        "must be a date, yes or no. Or say which values mark the event, in place of this mapping: "
+        f"[data.disposition] {role} = {{ where = {where} }}."
+    )
+    table.complain(role, is_other, problem)
+    return True
 
 
 def _check_consistent(table: Table, each: list[Disposition]) -> None:

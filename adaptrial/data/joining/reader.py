@@ -22,6 +22,7 @@ from adaptrial.data.joining import redcap_arms, roster, standards
 from adaptrial.data.joining.conditions import TOP, select
 from adaptrial.data.joining.file import File
 from adaptrial.data.joining.join import join
+from adaptrial.data.joining.marks import check_marked, marking_columns, with_marks
 from adaptrial.data.joining.selection import Selection
 from adaptrial.data.parsing import cells
 from adaptrial.data.parsing.table import FRAME_NAME, IDENTIFIERS, Data, Source, Table, read_source
@@ -46,8 +47,9 @@ def read_data(
         files = [_opened(each, protocol, wanted) for each in sources]
     else:
         files = [_opened(sources[0], protocol, required)]
-        if not _needs_joining(files[0], protocol):
-            return files[0].table
+    check_marked(files, protocol, partial=partial)
+    if len(files) == 1 and not _needs_joining(files[0], protocol):
+        return files[0].table
     for file in files:
         file.table.raise_problems()
     if len(files) == 1 and _has_anonymous_rows(files[0], protocol):
@@ -93,7 +95,7 @@ def file_hashes(sources: Sequence[Source]) -> dict[str, str | None]:
 
 def meaningful_part(frame: pd.DataFrame, protocol: Protocol, *, is_alone: bool) -> pd.DataFrame:
     """A copy with the columns that could change what is read, and no others."""
-    names = [*protocol.column_names.values()]
+    names = [*protocol.column_names.values(), *marking_columns(protocol)]
     if "received" in (protocol.data.columns or ()):
         names.append(standards.TREATED)
     if redcap_arms.ARM in map(key, names):
@@ -110,11 +112,12 @@ def meaningful_part(frame: pd.DataFrame, protocol: Protocol, *, is_alone: bool) 
 
 
 def _opened(source: Source, protocol: Protocol, required: Sequence[str]) -> File:
-    more = [*standards.steering_columns(protocol), standards.TREATED]
+    more = [*standards.steering_columns(protocol), standards.TREATED, *marking_columns(protocol)]
     table, sheet = read_source(source, protocol, required, more)
     table.notes += set_aside_unrelated(table, protocol)
     if "received" in table.columns and "received" in (protocol.data.columns or ()):
         sheet = _with_untreated(table, sheet)
+    sheet = with_marks(table, sheet, protocol)
     return File(table, sheet)
 
 

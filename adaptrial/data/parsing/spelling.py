@@ -7,6 +7,7 @@ import pandas as pd
 
 from adaptrial.base.arrays import Integers, Mask
 from adaptrial.base.codes import Codebook, identity, is_missing
+from adaptrial.base.disposition import REASON_COLUMNS
 from adaptrial.base.errors import DataError
 from adaptrial.base.prose import key, listing
 from adaptrial.data.columns.placeholders import settle_placeholders
@@ -128,6 +129,9 @@ def as_in_file(frame: pd.DataFrame, protocol: Protocol) -> pd.DataFrame:
     If the endpoints differ in their `where`, each participant has a row for each.
     """
     frame = frame.copy()
+    for marked in protocol.data.disposition or ():  # by this pair, a reader seeks no marks
+        for column in (marked, REASON_COLUMNS[marked]):
+            frame[column] = frame.get(column)
     _encode(frame, "arm", mapped_codes(protocol, "arm"))
     for name, view in protocol.views.items():
         role = view.outcome.columns[0]
