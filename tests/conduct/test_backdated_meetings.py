@@ -64,6 +64,7 @@ def test_the_open_report_has_the_frozen_cut(harmed):
     assert at.progress(protocol, harmed).pooled.randomized == 50
 
 
+@pytest.mark.end_to_end
 def test_a_meeting_can_be_dated_again(tmp_path):
     trial = appointed(tmp_path)
     enroll(trial, 50, FUTILE)
@@ -92,6 +93,7 @@ def test_a_meeting_can_be_dated_again(tmp_path):
     assert trial.verify(key=True).ok
 
 
+@pytest.mark.end_to_end
 def test_late_imports_go_by_the_corrected_date(tmp_path):
     trial, vendor = appointed(tmp_path, sequential(allocation=at.Fixed())), Vendor()
     vendor.load(*issued(trial, day(0), 100))
