@@ -205,6 +205,12 @@ class Replay:
             allocation=self.allocation.of_first(len(participants)),
         )
 
+    @property
+    def looks_in_effect(self) -> Integers:
+        """For each participant, how many looks had taken effect when they were assigned."""
+        starts = sorted(step.event.in_effect_from for step in self.looks)
+        return np.searchsorted(starts, np.arange(len(self.participants)), side="right")
+
     def allocation_probabilities(
         self, rows: Integers | slice, arms: Integers | int | slice = slice(None)
     ) -> Floats:

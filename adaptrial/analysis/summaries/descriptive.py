@@ -214,15 +214,14 @@ class ParticipantSummary:
 
 def _enrollment_stages(replay: Replay) -> tuple[Integers, list[str]]:
     """Each participant's, and their names. They end at looks, and at few of them."""
-    size = len(replay.participants)
-    changes = (step.event.in_effect_from for step in replay.looks)
-    cuts = np.unique([change for change in changes if change < size])
+    size, after_looks = len(replay.participants), replay.looks_in_effect
+    cuts = np.cumsum(np.unique(after_looks, return_counts=True)[1])[:-1]
     if len(cuts) >= MOST_STAGES:
         even = np.arange(1, MOST_STAGES) * size / MOST_STAGES
         cuts = np.unique(cuts[np.abs(cuts[:, None] - even).argmin(axis=0)])
-    edges = zip([0, *cuts], [*cuts, size], strict=True)
-    names = [f"{first + 1:,} to {last:,}" for first, last in edges]
-    return np.searchsorted(cuts, np.arange(size), side="right"), names
+    stage = np.searchsorted(np.sort(after_looks)[cuts], after_looks, side="right")
+    numbers = (np.flatnonzero(stage == each) + 1 for each in range(len(cuts) + 1))
+    return stage, [f"{own[0]:,} to {own[-1]:,}" for own in numbers]
 
 
 def baseline(

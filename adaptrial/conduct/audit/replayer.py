@@ -38,7 +38,7 @@ from adaptrial.conduct.commands.randomize import Randomized
 from adaptrial.conduct.commands.wording import outside_task
 from adaptrial.conduct.committee.cut_view import CutView, before_cut
 from adaptrial.conduct.committee.minutes import Minutes
-from adaptrial.conduct.outside.late_imports import count_late_imports
+from adaptrial.conduct.outside.late_imports import Intervention, count_by_dates
 from adaptrial.conduct.storage.codec import JsonObject, from_json
 from adaptrial.conduct.storage.entries import Entry, legible
 from adaptrial.conduct.storage.records import Counts, LedgerState
@@ -68,6 +68,13 @@ class LedgerReplay(Replay):
     counts_at: Mapping[Event, Counts] = field(default_factory=dict)
     # The rows of those whom the last look saw, if others have been imported in among them.
     seen_rows: Integers | None = None
+    stages: Integers | None = None  # the looks in effect for each row, if another system assigned
+
+    @property
+    def looks_in_effect(self) -> Integers:
+        if self.stages is None:
+            return super().looks_in_effect
+        return self.stages[: len(self.participants)]
 
     def limited_to(self, event: Event) -> Replay:
         if self.seen_rows is None or self.whole is not None:
@@ -79,6 +86,7 @@ class LedgerReplay(Replay):
             allocation=record,
             changes=self._changes_at_last_look,
             seen_rows=None,
+            stages=self.looks_in_effect[self.seen_rows],
         )
         return seen.limited_to(event)
 
@@ -129,6 +137,8 @@ class LedgerReplayer:
     steps: list[Step] = field(default_factory=list)
     looks_as_recorded: list[int] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
+    interventions: dict[int, Intervention] = field(default_factory=dict)  # by their remarks' places
+    stages: dict[str, int] | None = None  # as in `LedgerReplay`, by identity
     at_last_look: Participants | None = None
     seen_at_last_look: list[str] = field(default_factory=list)  # the identities of those
     current_look: int | None = None  # the latest, if nothing that matters has happened since
@@ -159,7 +169,7 @@ class LedgerReplayer:
                 self._follow_stretch(part)
             else:
                 self._follow_entry(part)
-        count_late_imports(self)
+        count_by_dates(self)
         return self
 
     def _follow_stretch(self, stretch: Stretch) -> None:
@@ -188,6 +198,11 @@ class LedgerReplayer:
         self.events.append(event)
         self.counts_at[event] = self.ledger.counts
 
+    def replace_events(self, new: Mapping[Event, Event]) -> None:
+        self.events = [new.get(event, event) for event in self.events]
+        self.counts_at |= {after: self.counts_at[before] for before, after in new.items()}
+        self.steps = [replace(step, event=new.get(step.event, step.event)) for step in self.steps]
+
     def add_look(self, entry: Entry, event: Event) -> None:
         assert event.look is not None
         self.add_event(event)
@@ -207,8 +222,9 @@ class LedgerReplayer:
         self, entry: Entry, what: str, reason: str, day: str | None = None
     ) -> None:
         day = day or self.times.text(entry.number)[:10]
-        randomized = counted(self.ledger.counts.randomized, "participant")
-        self.remarks.append(f"On {day}, with {randomized}, {what} ({legible(reason)}).")
+        intervention = Intervention(entry, day, f"{what} ({legible(reason)})")
+        self.interventions[len(self.remarks)] = intervention
+        self.remarks.append(intervention.remark(self.ledger.counts.randomized))
 
     def add_late(self, later: Sequence[Part], as_of: AsOf, before: float) -> None:
         """From the entries after a date, take what their stated dates put before it."""
@@ -227,7 +243,7 @@ class LedgerReplayer:
                 self._add_late_assignment(now.name, assignments[now.assignment_entry])
         self.cut_notes = dispositions.undated_notes(ledger, ledger.last.number)
         self._add_late_versions(later)
-        count_late_imports(self)
+        count_by_dates(self)
 
     def _add_late_versions(self, later: Sequence[Part]) -> None:
         """Those that were issued after the date, for the assignments that were made before it."""
@@ -363,6 +379,7 @@ class LedgerReplayer:
             at_last_look=self.at_last_look,
             counts_at=self.counts_at,
             seen_rows=self._seen_rows(),
+            stages=np.array([self.stages[e] for e in ledger.participants]) if self.stages else None,
         )
 
     def ledger_record(self) -> LedgerRecord:

@@ -9,6 +9,7 @@ import pandas as pd
 from adaptrial.analysis.summaries import meetings
 from adaptrial.analysis.summaries.sequential_test import arm_test_columns
 from adaptrial.analysis.summaries.trial_history import TrialConduct
+from adaptrial.analysis.summaries.weighted_tests import where_weighted
 from adaptrial.base.prose import beside, capital, threshold
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.protocol import Protocol
@@ -86,18 +87,22 @@ def rule_evaluations(document: Document, conduct: TrialConduct, looks: Sequence[
     others = [
         row.look in looks and (row.look, row.rule) not in tested for row in rules.itertuples()
     ]
-    _tests(document, protocol, tests[tests["look"].isin(looks)], len(looks))
+    weighted = {each.look or 0: each.weighted for each in conduct.snapshots if each.look in looks}
+    shown = tests[tests["look"].isin(looks)]
+    _tests(document, protocol, shown, len(looks), where_weighted(weighted))
     _probabilities(document, protocol, rules.loc[others], len(looks))
 
 
-def _tests(document: Document, protocol: Protocol, frame: pd.DataFrame, looks: int) -> None:
+def _tests(
+    document: Document, protocol: Protocol, frame: pd.DataFrame, looks: int, weighted: str
+) -> None:
     if frame.empty:
         return
     caption = (
         "The group-sequential test of each arm, beside the bounds at its observed information."
     )
     rows = list(frame.itertuples())
-    note = boundary_note(protocol, rows)
+    note = boundary_note(protocol, rows, weighted=weighted)
     if protocol.decisions.closed_test:
         caption = "The combination test of each arm, beside the bounds at the planned information."
         if len(protocol.arms) > 2:

@@ -76,7 +76,10 @@ def baseline(document: Document, result: TrialResult) -> None:
         document.text("No baseline column is named. List any in the protocol's [data] baseline.")
     if len(summary.stages) == 1:
         return
-    note = "A stage ends as a look takes effect, and is named by its participants' numbers."
+    note = (
+        "A stage ends as a look's allocation comes into use, and is named by "
+        "its participants' numbers."
+    )
     if summary.characteristics:
         caption = "Baseline characteristics, by stage."
         describe(document, "baseline_by_stage", caption, summary.baseline_by_stage)
