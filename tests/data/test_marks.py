@@ -81,6 +81,12 @@ def test_a_ledger_records_them_and_its_export_reads_back(files, tmp_path):
     assert_as_marked(read(tmp_path / "data.csv"))
 
 
+@pytest.mark.parametrize("date", [0, "no", "NA"])
+def test_a_mark_stands_without_its_date(files, date):
+    found = read([files[0].assign(EOSDT=date), files[1]]).dispositions[1]
+    assert found.withdrew_consent == Occurrence()
+
+
 def test_simulated_data_read_back():
     frame = pd.DataFrame({"participant": NAMES, "arm": "Drug", "time": 1, "event": 1})
     assert len(read(as_in_file(frame, at.Protocol.from_toml(ADAM + MARKS)))) == 4

@@ -8,6 +8,7 @@ import pandas as pd
 from adaptrial.base.arrays import Mask
 from adaptrial.base.disposition import REASON_COLUMNS
 from adaptrial.base.errors import DataError
+from adaptrial.data.disposition.values import answers_in
 from adaptrial.data.formats.common import Sheet
 from adaptrial.data.joining import standards
 from adaptrial.data.joining.conditions import holders_of
@@ -58,7 +59,9 @@ def _of_parameter(file: File, mark: Mark, protocol: Protocol) -> Mask:
 def _columns(file: File, role: str, mark: Mark, is_marked: Mask) -> Iterator[tuple[str, pd.Series]]:
     when = pd.Series("yes", range(len(file)), object)
     if mark.date:
-        when = file[mark.date].astype(object).where(file.filled(mark.date), "yes")
+        answers = answers_in(file.table.with_columns({role: file[mark.date]}), role)
+        is_dated = answers[1]  # so that a 0 or a "no" in place of a date unmarks nobody
+        when = file[mark.date].astype(object).where(is_dated, "yes")
     yield role, when.where(is_marked)
     if mark.reason:
         reasons, labels = file[mark.reason].astype(object), file.labels(mark.reason)
