@@ -17,6 +17,7 @@ from adaptrial.analysis.disposition.summary import (
 from adaptrial.analysis.replay.looks_by_time import elapsed
 from adaptrial.analysis.replay.sources import Ledger, recipe_of
 from adaptrial.analysis.replay.trial import LedgerRecord
+from adaptrial.analysis.subgroups.factors import characteristics
 from adaptrial.analysis.summaries.descriptive import baseline
 from adaptrial.analysis.summaries.provenance import Provenance
 from adaptrial.base.arrays import Floats, Integers
@@ -63,7 +64,7 @@ class Pooled:
                 lists = protocol.analysis.baseline_lists.items()
                 fields = (field for field, names in lists if name in names)
                 raise ProtocolError(next(fields, "data.baseline"), problem)
-        time = None
+        time, columns = None, characteristics(protocol, participants)
         if schedule.by == "time":
             time = ledger_record.elapsed if ledger_record else elapsed(protocol, participants)
         return cls(
@@ -74,7 +75,7 @@ class Pooled:
             time,
             None if participants.withdrawn is None else int(participants.withdrawn.sum()),
             None if days is None else np.sort(np.floor(days + 1e-6)),
-            {n: c._replace(values=np.sort(c.values)) for n, c in participants.baseline.items()},
+            {n: c._replace(values=np.sort(c.values)) for n, c in columns.items()},
             {name: int(own.has_outcome.sum()) for name, own in participants.further.items()},
             DispositionSummary.of(protocol, participants, is_pooled=True)
             if has_dispositions(protocol, participants)

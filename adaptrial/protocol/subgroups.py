@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import PlainValidator
 
+from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import key, listing
 from adaptrial.base.spec import (
     Name,
@@ -44,6 +45,9 @@ class Subgroup(Spec):
         The baseline column. Without `cuts`, each of its values is a level.
     cuts : sequence of float, optional
         Rising numbers that divide a numeric column. A value at a cut belongs to the level above.
+    blank : str, optional
+        The level of those whose cell is empty, such as "N". By default they are missing, unless
+        the column has only one value, as a flag that is Y or blank does.
 
     Examples
     --------
@@ -55,6 +59,11 @@ class Subgroup(Spec):
     column: Name
     _: KW_ONLY
     cuts: Annotated[Sequence[float], PlainValidator(read_rising)] | None = None
+    blank: Name | None = None
+
+    def __post_init__(self) -> None:
+        if self.cuts and self.blank:
+            raise ProtocolError("blank", "is for categories, and not for cuts. Remove one.")
 
     @property
     def ranges(self) -> list[str]:
@@ -65,6 +74,8 @@ class Subgroup(Spec):
         return [f"< {cuts[0]}", *between, f"≥ {cuts[-1]}"]
 
     def describe(self) -> str:
+        if self.blank:
+            return f"{self.column} (where an empty cell counts as {self.blank})"
         return f"{self.column} ({', '.join(self.ranges)})" if self.cuts else self.column
 
 

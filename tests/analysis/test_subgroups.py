@@ -222,3 +222,34 @@ def test_reports_have_each_contrasts_table_and_divide_a_long_forest_plot():
         pd.testing.assert_frame_equal(report.tables["interactions"], result.subgroups.interactions)
     labels = report.figures["subgroup_effects_part_3"].axes[0].get_yticklabels()
     assert labels[-1].get_text() == "<b>29 (N = 6)"
+
+
+FLAGGED = by_level(Y=(10, 40, 20, 40), N=(15, 50, 12, 50))
+
+
+@pytest.mark.parametrize(
+    ("spelled", "factor", "levels"),
+    [
+        ({"N": ""}, "g", {"Y", "(blank)"}),
+        ({"Y": "1", "N": ""}, "g", {"1", "(blank)"}),
+        ({"N": ""}, {"column": "g", "blank": "No"}, {"Y", "No"}),
+        ({"Y": "701", "N": "900"}, "g", {"701", "900"}),
+    ],
+)
+def test_flags_and_codes_are_levels_here_and_at_baseline(spelled, factor, levels):
+    found = analyzed(FLAGGED.replace({"g": spelled}), [factor])
+    assert set(found.subgroups.effects["level"][1:]) == levels
+    expected = analyzed(FLAGGED, ["g"]).subgroups.interactions["statistic"].item()
+    assert found.subgroups.interactions["statistic"].item() == pytest.approx(expected)
+    assert set(found.participants.baseline["level"].dropna()) == levels
+
+
+def test_blanks_may_join_a_level_or_be_missing():
+    some = FLAGGED.assign(g=FLAGGED["g"].mask((FLAGGED["g"] == "N") & (FLAGGED["arm"] == "A"), ""))
+    joined = analyzed(some, [{"column": "g", "blank": "n"}]).subgroups.effects
+    pd.testing.assert_frame_equal(joined, analyzed(FLAGGED, ["g"]).subgroups.effects)
+    plan = design(len(FLAGGED), ["g"]).replace(data={"missing": {"g": ""}})
+    found = at.analyze(plan, FLAGGED.replace({"g": {"N": ""}}), methods="concurrent_ipw")
+    assert list(found.subgroups.effects["level"][1:]) == ["Y", "(missing)"]
+    with pytest.raises(at.ProtocolError, match="would take in"):
+        design(9, [{"column": "g", "blank": "N"}]).replace(data={"missing": {"g": "U"}})

@@ -7,6 +7,7 @@ import pytest
 import adaptrial as at
 from adaptrial.data.columns.numeric_codes import likely_codes
 from adaptrial.data.reading import read_participants
+from tests.conduct.trials import started
 from tests.helpers import REAL_DATA, protocol, with_control
 
 SCORES = np.arange(35.0, 85)
@@ -74,3 +75,12 @@ def test_it_is_refused_until_the_protocol_says_what_it_is(column, mapping):
         own = found.covariates["age"].values if column == "age" else None
         own = found.for_endpoint(column).outcome if own is None else own
         np.testing.assert_equal(own[3], expected)
+
+
+def test_a_ledger_refuses_the_same_file(tmp_path):
+    trial = started(tmp_path, protocol(with_control("AB"), [50], outcome=at.Normal(better="lower")))
+    names = [f"P{number}" for number in range(12)]
+    for name in names:
+        trial.randomize(name)
+    with pytest.raises(at.DataError, match="looks like a code"):
+        trial.record(pd.DataFrame({"participant": names, "outcome": [*SCORES[:11], -99]}))

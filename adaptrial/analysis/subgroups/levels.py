@@ -8,7 +8,6 @@ from adaptrial.data.columns.covariates import CovariateColumn
 from adaptrial.protocol import Subgroup
 
 MOST_LEVELS = 50
-MOST_CODES = 20  # distinct whole numbers that are taken for categories
 
 
 def levels_of(factor: Subgroup, column: CovariateColumn) -> dict[str, Mask]:
@@ -19,9 +18,7 @@ def levels_of(factor: Subgroup, column: CovariateColumn) -> dict[str, Mask]:
     if factor.cuts:
         place = np.where(np.isnan(numbers), -1, np.searchsorted(factor.cuts, numbers, "right"))
         return {name: place == index for index, name in enumerate(factor.ranges)}
-    if column.levels is not None:
-        return dict(sorted(categories(column).items(), key=lambda level: float(level[0])))
-    return {f"{value:.15g}": numbers == value for value in _distinct(numbers)}
+    return dict(sorted(categories(column).items(), key=lambda level: float(level[0])))
 
 
 def categories(column: CovariateColumn) -> dict[str, Mask]:
@@ -38,9 +35,12 @@ def why_no_levels(factor: Subgroup, column: CovariateColumn | None) -> str | Non
         has_words = _numbers(column) is None
         return "it has cuts, but not every value is a number. Correct one" if has_words else None
     values = _distinct(column.values)
-    if column.levels is None and (len(values) > MOST_CODES or (values % 1).any()):
+    if column.levels is None:
         example = f'{{ column = "{factor.column}", cuts = [...] }}'
-        return f"it is a number with {len(values):,} values. Give its cuts: {example}"
+        return (
+            f"it is a number with {len(values):,} values. Give its cuts: {example}. If they are "
+            "codes, list them in [data] baseline"
+        )
     if len(values) > MOST_LEVELS:
         return f"it has {len(values):,} categories, and the limit is {MOST_LEVELS}. Group them"
     return None

@@ -17,7 +17,9 @@ from adaptrial.analysis.subgroups.effects import (
     Level,
     interactions,
 )
+from adaptrial.analysis.subgroups.factors import characteristics_of
 from adaptrial.analysis.subgroups.levels import levels_of, why_no_levels
+from adaptrial.data.columns.covariates import CovariateColumn
 from adaptrial.estimators import ConcurrentIpw
 from adaptrial.protocol import Subgroup
 
@@ -80,13 +82,12 @@ class SubgroupAnalysis:
             return cls((), (why,), (), ())
         everyone = Level(data, np.ones(len(data.replay.participants), bool))
         effects, tests, omitted = list(everyone.effects(EVERYONE, EVERYONE)), [], []
+        columns = characteristics_of(data.replay)
         for factor in data.protocol.analysis.subgroups or ():
-            if problem := why_no_levels(
-                factor, data.replay.participants.baseline.get(factor.column)
-            ):
+            if problem := why_no_levels(factor, columns.get(factor.column)):
                 omitted.append(f"There are no subgroups by {factor.column}, as {problem}.")
                 continue
-            own, tested = _by_factor(data, factor)
+            own, tested = _by_factor(data, factor, columns[factor.column])
             effects += own
             tests += tested
         return cls(tuple(_notes(data)), tuple(omitted), tuple(effects), tuple(tests))
@@ -127,8 +128,9 @@ class SubgroupAnalysis:
         }
 
 
-def _by_factor(data: WeightedData, factor: Subgroup) -> tuple[list[Effect], list[Interaction]]:
-    column = data.replay.participants.baseline[factor.column]
+def _by_factor(
+    data: WeightedData, factor: Subgroup, column: CovariateColumn
+) -> tuple[list[Effect], list[Interaction]]:
     levels = {name: Level(data, members) for name, members in levels_of(factor, column).items()}
     has_outcomes = any(level.estimator for level in levels.values())
     tests = list(interactions(factor.column, levels)) if has_outcomes else []

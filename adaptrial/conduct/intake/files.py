@@ -31,6 +31,7 @@ from adaptrial.conduct.storage.view import LedgerView
 from adaptrial.data.columns.baseline import check_allowed, read_described
 from adaptrial.data.columns.covariates import read_planned
 from adaptrial.data.columns.flags import read_flags
+from adaptrial.data.columns.numeric_codes import check_codes
 from adaptrial.data.columns.outcomes import outcome_columns
 from adaptrial.data.columns.paths import read_step
 from adaptrial.data.disposition.columns import DispositionColumns, read_dispositions
@@ -66,6 +67,7 @@ def read_new_participants(ledger: StoredView, data: Data) -> list[tuple[str, Val
     respell(table, protocol)
     names = participant_names(table, ledger)
     participants = _participants_named(ledger, names)
+    check_codes(table, protocol)
     columns = baseline_values(table, ledger) | read_dates(table, ledger, protocol, participants)
     table.raise_problems()
     # A value that is left empty may be recorded later.
@@ -114,6 +116,7 @@ def read_changes(
     barred = _forbidding(participants, stated) & (not is_typed)  # which is refused instead
     for each in (as_written, table):
         withhold(each, protocol, barred)
+    check_codes(table, protocol)
     baseline = baseline_values(table, ledger)
     excused = np.array([bool(each and each.withdrawn) for each in participants], bool)
     excused |= False if stated.has_left is None else stated.has_left
