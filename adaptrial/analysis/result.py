@@ -39,6 +39,7 @@ from adaptrial.base.errors import fitting
 from adaptrial.base.prose import counted, listing
 from adaptrial.base.recipe import Recipe
 from adaptrial.base.spec import inside, pick
+from adaptrial.data.columns.numeric_codes import outcome_notes
 from adaptrial.data.parsing.table import Data
 from adaptrial.data.participants import Participants
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
@@ -396,6 +397,7 @@ def shared_notes(replay: Replay, fitted: FittedModel) -> Iterator[str]:
     if "exposure" in outcome.columns and participants.exposure is None:
         column = column_of(replay.endpoint, "exposure")
         yield f"The data have no column {column!r}, so every count is taken to have the same, 1."
+    yield from outcome_notes(replay.protocol, participants.outcome)
     for name in outcome.covariates or ():
         yield from _covariate_notes(name, participants)
     yield from outcome.fit_warnings(fitted.rows)

@@ -48,7 +48,8 @@ from adaptrial.protocol.columns import disposition_columns, is_covariate
 from adaptrial.protocol.endpoints.visits import own_columns
 
 
-def read_participants(protocol: Protocol, data: Data) -> Participants:
+def read_participants(protocol: Protocol, data: Data, *, checks_codes: bool = True) -> Participants:
+    """Values that a ledger has already accepted are not checked for likely missing codes."""
     sources, events, hashes = _files(protocol, data)
     table, batches = _table(protocol, sources)
     as_written = table.with_columns(dict(table.columns))
@@ -63,7 +64,8 @@ def read_participants(protocol: Protocol, data: Data) -> Participants:
     log = read_log(table, protocol.arm_names, arm)
     has_outcome = ~np.isnan(outcomes.as_given)
     check_allowed(table, protocol)
-    check_codes(table, protocol)
+    if checks_codes:
+        check_codes(table, protocol)
     covariates = _covariates(table, protocol, has_outcome)
     others = [name for name in protocol.described if name in table.columns]
     described = {name: read_described(table, protocol, name) for name in others}

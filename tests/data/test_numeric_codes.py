@@ -77,10 +77,15 @@ def test_it_is_refused_until_the_protocol_says_what_it_is(column, mapping):
         np.testing.assert_equal(own[3], expected)
 
 
-def test_a_ledger_refuses_the_same_file(tmp_path):
+def test_a_ledger_refuses_such_a_file_and_notes_a_single_value(tmp_path):
     trial = started(tmp_path, protocol(with_control("AB"), [50], outcome=at.Normal(better="lower")))
     names = [f"P{number}" for number in range(12)]
     for name in names:
         trial.randomize(name)
     with pytest.raises(at.DataError, match="looks like a code"):
         trial.record(pd.DataFrame({"participant": names, "outcome": [*SCORES[:11], -99]}))
+    trial.record(pd.DataFrame({"participant": names[:11], "outcome": SCORES[:11]}))
+    trial.record(pd.DataFrame({"participant": names[11:], "outcome": -99}))
+    for data in (trial, trial.export()[0]):
+        notes = at.analyze(trial.protocol, data, methods="primary").notes
+        assert any("is -99 for 1 participant" in note for note in notes)

@@ -69,7 +69,10 @@ class ExportedTrial:
             tables = [data_file(replayer), *report_frames(replayer.ledger).values()]
         in_force = replayer.ledger.protocol
         try:
-            given, own = (read_participants(in_force, each) for each in (list(sources), tables))
+            given, own = (
+                read_participants(in_force, each, checks_codes=False)
+                for each in (list(sources), tables)
+            )
         except DataError:
             return False
         return _have_same_values(given, own) and _have_same_events(given, own)

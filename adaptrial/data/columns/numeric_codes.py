@@ -7,6 +7,7 @@ import numpy as np
 
 from adaptrial.base.arrays import Floats
 from adaptrial.base.codes import Codebook
+from adaptrial.base.prose import counted
 from adaptrial.data.columns.covariates import is_named_as_code
 from adaptrial.data.parsing import cells
 from adaptrial.data.parsing.table import Table
@@ -65,6 +66,17 @@ def check_codes(table: Table, protocol: Protocol) -> None:
                 _check(table, column_of(own, role), view, role, heading)
     for name in _baseline_numbers(protocol):
         _check(table, name, protocol, name, "[data]")
+
+
+def outcome_notes(view: Protocol, outcomes: Floats) -> Iterator[str]:
+    """For what a ledger took singly, when there was nothing to compare it with."""
+    is_accepted = "" in view.data.missing_codes(view.outcome).get("outcome", ())
+    for code in () if is_accepted or view.outcome.value_names else likely_codes(outcomes):
+        whom = counted(int((outcomes == code).sum()), "participant")
+        yield (
+            f"The outcome is {code:.15g} for {whom}, "
+            "apart from the others. If that is a code for a missing value, correct the records."
+        )
 
 
 def _baseline_numbers(protocol: Protocol) -> Iterator[str]:

@@ -42,7 +42,7 @@ class BaselineDraft:
             if name != column:
                 yield Entry("data.columns", name, column, "the outcome's column, at baseline")
         if names := self._described:
-            listed = {name: self._numbered_categories(name) or {} for name in names}
+            listed: dict[str, object] = {n: self._numbered_categories(n) or {} for n in names}
             why = "by their names; described, and not adjusted for"
             yield Entry("data", "baseline", listed if any(listed.values()) else names, why)
 
