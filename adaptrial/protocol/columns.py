@@ -32,6 +32,7 @@ def names_in_files(protocol: "Protocol") -> Mapping[str, str]:
         raise ProtocolError("data.baseline", f"{twice[0]!r} is no baseline column. Remove it.")
     _check_analysis_columns(protocol, {*map(key, taken), *mapped})
     _check_spelled_as_covariates(protocol)
+    _check_blanks(protocol)
     others = [*covariates, *protocol.described]
     structure = protocol.model.structure
     if later := [*_later_columns(protocol), *structure.later_propensity_columns]:
@@ -69,6 +70,18 @@ def _check_spelled_as_covariates(protocol: "Protocol") -> None:
         if (spelled := covariates.get(key(name), name)) != name:
             problem = f"{name!r} is spelled {spelled!r} elsewhere. Write that."
             raise ProtocolError("data.baseline", problem)
+
+
+def _check_blanks(protocol: "Protocol") -> None:
+    """Once it is read, a missing code cannot be told from an empty cell."""
+    missing = protocol.data.missing_codes(protocol.outcome)
+    for factor in protocol.analysis.subgroups or ():
+        if factor.blank and any(missing.get(factor.column, ())):
+            problem = (
+                f"the level {factor.blank!r} would take in the missing codes of {factor.column}. "
+                "Remove those from [data] missing, which makes them levels of their own."
+            )
+            raise ProtocolError("analysis.subgroups", problem)
 
 
 def _check_analysis_columns(protocol: "Protocol", taken: set[str]) -> None:

@@ -9,6 +9,7 @@ import pandas as pd
 from pydantic import Field
 
 from adaptrial.analysis.replay.trial import Replay
+from adaptrial.analysis.subgroups.factors import characteristics_of
 from adaptrial.analysis.summaries.trial_history import as_date
 from adaptrial.base.arrays import Floats, Integers
 from adaptrial.base.spec import Number, inside, parse
@@ -154,8 +155,10 @@ class ParticipantSummary:
             For each `group` and `characteristic`, the `mean` and `sd` of a number, or the `count`
             and `share` of each `level`. The row with no characteristic counts the group.
         """
-        participants = self._replay.participants
-        return baseline(participants.baseline, participants.arm, self._replay.protocol.arm_names)
+        replay = self._replay
+        return baseline(
+            characteristics_of(replay), replay.participants.arm, replay.protocol.arm_names
+        )
 
     @property
     def baseline_by_stage(self) -> pd.DataFrame:
@@ -166,7 +169,7 @@ class ParticipantSummary:
         pandas.DataFrame
             As `baseline`.
         """
-        return baseline(self._replay.participants.baseline, *_enrollment_stages(self._replay))
+        return baseline(characteristics_of(self._replay), *_enrollment_stages(self._replay))
 
     @property
     def baseline_by_arm_and_stage(self) -> pd.DataFrame:
@@ -181,7 +184,7 @@ class ParticipantSummary:
         stage, stages = _enrollment_stages(self._replay)
         groups = pd.MultiIndex.from_product([arms, stages], names=["arm", "stage"])
         group = participants.arm * len(stages) + stage
-        frame = baseline(participants.baseline, group, range(len(groups)))
+        frame = baseline(characteristics_of(self._replay), group, range(len(groups)))
         return groups.to_frame(index=False).join(frame.set_index("group"))
 
     def kaplan_meier(self, times: Sequence[float] | None = None) -> pd.DataFrame:
