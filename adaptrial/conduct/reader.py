@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from adaptrial.analysis.replay.trial import LedgerRecord, Replay
     from adaptrial.conduct.audit.as_recorded import Withheld
     from adaptrial.conduct.audit.replayer import LedgerReplayer
+    from adaptrial.conduct.committee.cut_view import CutView
     from adaptrial.data.cut import AsOf
     from adaptrial.data.participants import Participants
     from adaptrial.protocol import Protocol
@@ -142,11 +143,16 @@ class Reader:
             )
 
     def _replayer(
-        self, protocol: "Protocol", upto: int | None, as_of: "AsOf", repeats_looks: bool = True
+        self,
+        protocol: "Protocol",
+        upto: int | None,
+        as_of: "AsOf",
+        repeats_looks: bool = True,
+        cut: "CutView | None" = None,
     ) -> "LedgerReplayer":
         named = protocol.user_function
         model = self.model or (named.function if named else None)
-        return replayer_of(self._reading(), model, upto, as_of, repeats_looks)
+        return replayer_of(self._reading(), model, upto, as_of, repeats_looks, cut=cut)
 
     def _entries(self, upto: int | None = None) -> Iterator[Entry]:
         """A page at a time, so that no writer waits for what is done with them."""
@@ -202,7 +208,9 @@ def replayer_of(
     as_of: "AsOf",
     repeats_looks: bool,
     withheld: "Withheld | None" = None,
+    cut: "CutView | None" = None,
 ) -> "LedgerReplayer":
+    """A `cut` that is at hand is not made again."""
     from adaptrial.conduct.audit.as_recorded import Withheld
     from adaptrial.conduct.audit.replayer import LedgerReplayer
     from adaptrial.conduct.commands.redate_meeting import corrected_dates, with_dates
@@ -222,7 +230,9 @@ def replayer_of(
                 later = ledger.history(decided, upto)
             history = ledger.history(upto=decided or count)
     history = with_dates(history, meetings)
-    replayer = LedgerReplayer(times, model, repeats_looks, withheld or Withheld()).follow(history)
+    replayer = LedgerReplayer(times, model, repeats_looks, withheld or Withheld())
+    replayer.minutes.at_hand = cut
+    replayer.follow(history)
     if moment:
         replayer.add_late(later, as_of, moment.before)
         replayer = as_dated(replayer, count, moment.before) if decided else replayer

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -183,9 +184,11 @@ def _counts(
     partition: str, places: list[Place], arm: Integers, names: Sequence[str]
 ) -> Iterator[FlowCount]:
     """A row for each arm and for all, of each category and reason that anyone has."""
-    spellings = common_spellings(reason for _, reason in places)
-    places = [(category, spellings[reason]) for category, reason in places]
-    totals, by_arm = Counter(places), Counter(zip(places, arm.tolist(), strict=True))
+    spellings = common_spellings(map(itemgetter(1), places))
+    totals, by_arm = Counter[Place](), Counter[tuple[Place, int]]()
+    for ((category, reason), place), n in Counter(zip(places, arm.tolist(), strict=True)).items():
+        totals[category, spellings[reason]] += n
+        by_arm[(category, spellings[reason]), place] += n
     for category in labels_of(partition):
         reasons = [(reason, n) for (own, reason), n in totals.items() if own == category]
         for reason, total in sorted(reasons, key=_most_first):

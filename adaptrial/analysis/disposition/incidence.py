@@ -3,6 +3,8 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from itertools import compress
+from operator import attrgetter
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -46,40 +48,44 @@ class RiskDifference(NamedTuple):
 ADVERSE_EVENT_COLUMNS = [*EventKind._fields, *Incidence._fields, *RiskDifference._fields]
 DEVIATION_COLUMNS = ["category", "deviation", "major", *Incidence._fields]
 
-# Of one participant: the kinds under which they count, and the kinds of each of their events.
-Counted = tuple[Iterable[Kind], Iterable[Kind]]
-
 
 def _tally(
-    each: Iterable[Counted[Kind]], arm: Integers, names: Sequence[str]
+    events: Mapping[Kind, list[int]],
+    arm: Integers,
+    names: Sequence[str],
+    counted_under: Mapping[Kind, list[int]] | None = None,
 ) -> dict[Kind, list[Incidence]]:
-    """By kind, on each named arm and then on all."""
-    participants, events = (
-        defaultdict[Kind, Counter[int]](Counter),
-        defaultdict[Kind, Counter[int]](Counter),
-    )
-    for (own, happened), place in zip(each, arm.tolist(), strict=True):
-        for counts, kinds in ((participants, own), (events, happened)):
-            for kind in kinds:
-                counts[kind][place] += 1
+    """By kind, on each named arm and then on all. Each event is given as its participant's row.
+
+    Whoever had one counts under its kind, unless `counted_under` says who does.
+    """
     sizes = np.bincount(arm, minlength=len(names)).tolist()
 
     def incidence(name: str | None, size: int, n: int, count: int) -> Incidence:
         return Incidence(name, size, n, n / size if size else math.nan, count)
 
-    def rows(had: Counter[int], count: Counter[int]) -> list[Incidence]:
+    def rows(happened: list[int], whose: list[int]) -> list[Incidence]:
+        people = list(set(whose))
+        had, count = (
+            np.bincount(arm[r], minlength=len(names)).tolist() for r in (people, happened)
+        )
         by_arm = [incidence(name, sizes[k], had[k], count[k]) for k, name in enumerate(names)]
-        return [*by_arm, incidence(None, len(arm), had.total(), count.total())]
+        return [*by_arm, incidence(None, len(arm), len(people), len(happened))]
 
-    kinds = dict.fromkeys([*participants, *events])
-    found = {kind: rows(participants[kind], events[kind]) for kind in kinds}
-    return defaultdict(lambda: rows(Counter(), Counter()), found)
+    found = {kind: rows(own, (counted_under or {}).get(kind, own)) for kind, own in events.items()}
+    return defaultdict(lambda: rows([], []), found)
 
 
-def _emergent(own: Disposition) -> list[AdverseEvent]:
-    """An event is left out only if it is known to have begun before the day of first treatment."""
-    start = -math.inf if own.first_treated is None else math.floor(own.first_treated)
-    return [each for each in own.adverse_events if each.onset is None or each.onset >= start]
+def _emergent(members: Iterable[Disposition]) -> list[tuple[int, AdverseEvent]]:
+    """With their rows: all but those known to have begun before the day of first treatment."""
+    return [
+        (row, each)
+        for row, own in enumerate(members)
+        for each in own.adverse_events
+        if each.onset is None
+        or own.first_treated is None
+        or each.onset >= math.floor(own.first_treated)
+    ]
 
 
 def adverse_event_rows(
@@ -92,24 +98,25 @@ def adverse_event_rows(
     terms, classes = common_spellings(event.term for event in every), _classes_by_term(every)
     has_classes = any(classes.values())
 
-    def kinds_of(event: AdverseEvent) -> Iterator[EventKind]:
-        organ_class = next(iter(classes[terms[event.term]]), None)
+    def kinds_of(term: str | None, is_serious: bool | None) -> Iterator[EventKind]:
+        organ_class = next(iter(classes[term]), None)
         yield EventKind("any")
-        if event.is_serious:
+        if is_serious:
             yield EventKind("serious")
-            yield EventKind("serious_term", None, organ_class, None, terms[event.term])
+            yield EventKind("serious_term", None, organ_class, None, term)
         if has_classes:
             yield EventKind("organ_class", None, organ_class)
-        yield EventKind("term", None, organ_class, terms[event.term])
+        yield EventKind("term", None, organ_class, term)
 
-    def counted_as(events: list[AdverseEvent]) -> Counted[EventKind]:
-        kinds = [kind for event in events for kind in kinds_of(event)]
-        grades = [EventKind("severity", event.severity) for event in events]
-        return [*set(kinds), *sorted(grades, key=_grade)[-1:]], [*kinds, *grades]
-
-    rows = np.flatnonzero(safety.members)
-    each = (counted_as(_emergent(dispositions[row])) for row in rows.tolist())
-    tally = _tally(each, safety.arm[rows], () if is_pooled else protocol.arm_names)
+    alike = defaultdict[tuple[str, bool | None, str | None], list[int]](list)
+    for row, event in _emergent(compress(dispositions, safety.members.tolist())):
+        alike[event.term, event.is_serious, event.severity].append(row)
+    events = defaultdict[EventKind, list[int]](list)
+    for (term, is_serious, severity), rows in alike.items():
+        for kind in (*kinds_of(terms[term], is_serious), EventKind("severity", severity)):
+            events[kind] += rows
+    names = () if is_pooled else protocol.arm_names
+    tally = _tally(events, safety.arm[safety.members], names, _by_worst_severity(events))
     kinds = _in_order(tally, every)
     table = [tally[kind] for kind in kinds]
     compared = {} if is_pooled else _risk_differences(protocol, table)
@@ -120,14 +127,23 @@ def adverse_event_rows(
     )
 
 
+def _by_worst_severity(events: Mapping[EventKind, list[int]]) -> dict[EventKind, list[int]]:
+    found, worse = {}, set[int]()
+    grades = (kind for kind in events if kind.category == "severity")
+    for kind in sorted(grades, key=_grade, reverse=True):
+        found[kind] = list(set(events[kind]) - worse)
+        worse.update(events[kind])
+    return found
+
+
 def _classes_by_term(events: Sequence[AdverseEvent]) -> dict[str | None, list[str]]:
     """Those that its events state, with the commonest first. They all count under that one."""
     terms = common_spellings(event.term for event in events)
     classes = common_spellings(event.organ_class for event in events)
     counts = {term: Counter[str]() for term in terms.values()}
-    for event in events:
-        if stated := classes[event.organ_class]:
-            counts[terms[event.term]][stated] += 1
+    for (term, organ_class), n in Counter(map(attrgetter("term", "organ_class"), events)).items():
+        if stated := classes[organ_class]:
+            counts[terms[term]][stated] += n
     return {
         term: sorted(sorted(own, key=key), key=own.__getitem__, reverse=True)
         for term, own in counts.items()
@@ -201,12 +217,14 @@ def _summary(count: Floats, size: float) -> WeightedArmSummary:
 
 def adverse_event_notes(dispositions: Sequence[Disposition], safety: AnalysisSet) -> Iterator[str]:
     """On the events that the table leaves out, or may place wrongly."""
-    members = [own for own, is_in in zip(dispositions, safety.members, strict=True) if is_in]
-    events = [(event, own) for own in members for event in _emergent(own)]
+    members = list(compress(dispositions, safety.members.tolist()))
+    events = _emergent(members)
     of_members = sum(len(own.adverse_events) for own in members)
     outside = sum(len(own.adverse_events) for own in dispositions) - of_members
-    undated = sum(event.onset is None or own.first_treated is None for event, own in events)
-    ungraded = sum(event.is_serious is None for event, _ in events)
+    undated = sum(
+        event.onset is None or members[row].first_treated is None for row, event in events
+    )
+    ungraded = sum(event.is_serious is None for _, event in events)
     if outside:
         yield f"Left out: {counted(outside, 'event')} of participants outside the safety set."
     if earlier := of_members - len(events):
@@ -230,15 +248,14 @@ def deviation_rows(
     texts = common_spellings(one.description for own in dispositions for one in own.deviations)
     overall, major = ("any", None, None), ("major", None, True)
 
-    def counted_as(own: Disposition) -> Counted[tuple[str, str | None, bool | None]]:
-        kinds: list[tuple[str, str | None, bool | None]] = []
+    events = defaultdict[tuple[str, str | None, bool | None], list[int]](list)
+    for row, own in enumerate(dispositions):
         for one in own.deviations:
-            kinds += [overall, ("deviation", texts[one.description], one.is_major)]
+            events[overall].append(row)
+            events["deviation", texts[one.description], one.is_major].append(row)
             if one.is_major:
-                kinds.append(major)
-        return set(kinds), kinds
-
-    tally = _tally(map(counted_as, dispositions), arm, names)
+                events[major].append(row)
+    tally = _tally(events, arm, names)
     listed = [kind for kind in tally if kind[0] == "deviation"]
     listed.sort(key=lambda kind: (not kind[2], -tally[kind][-1].participants, key(kind[1])))
     return tuple((*kind, *own) for kind in (overall, major, *listed) for own in tally[kind])

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import pandas as pd
@@ -44,8 +45,9 @@ def with_dispositions(participants: Participants, ledger: InMemoryView) -> Parti
         participants = replace(participants, screening=screening)
     if not (reports or any(each.disposition for each in people)):
         return participants
-    arms = (each.arm for each in people)
-    found = list(map(disposition_of, _spelled_alike(map(stated, people)), arms))
+    alike = cache(lambda items, arm: disposition_of(dict(items), arm))  # as many are
+    items = (tuple(each.items()) for each in _spelled_alike(map(stated, people)))
+    found = list(map(alike, items, (each.arm for each in people)))
     place = {each.name: row for row, each in enumerate(people)}
     for topic, rows in reports.items():
         read, gathered = _READERS[topic], dict[int, list[Any]]()
@@ -107,7 +109,7 @@ _NOTHING = Disposition()
 def standing_reports(ledger: InMemoryView) -> dict[str, list[tuple[str | None, Values]]]:
     """Those that stand and may be used, with their participants, for each topic ever reported."""
     found: dict[str, list[Filed]] = {each.topic: [] for each in ledger.reports.values()}
-    for report in _standing(ledger.reports.values(), ledger):
+    for report in standing(ledger.reports.values(), ledger):
         found[report.topic].append(report)
     return {
         topic: list(
@@ -117,7 +119,7 @@ def standing_reports(ledger: InMemoryView) -> dict[str, list[tuple[str | None, V
     }
 
 
-def _standing(reports: Iterable[Filed], ledger: InMemoryView) -> Iterator[Filed]:
+def standing(reports: Iterable[Filed], ledger: InMemoryView) -> Iterator[Filed]:
     people = {each.name: each for each in ledger.participants.values()} if ledger.reports else {}
     for report in reports:
         whose = people.get(report.participant or "")
@@ -129,9 +131,11 @@ def _standing(reports: Iterable[Filed], ledger: InMemoryView) -> Iterator[Filed]
 def _spelled_alike(each: Iterable[Values]) -> list[Values]:
     """As in a file, spellings that differ only by accident become one."""
     rows = list(each)
-    for name in set(_FREE_TEXT).intersection(name for row in rows for name in row):
-        labels = category_labels(str(row[name]) for row in rows if name in row)
-        rows = [row | {name: labels[str(row[name])]} if name in row else row for row in rows]
+    for name in set(_FREE_TEXT).intersection(set[str]().union(*rows)):
+        texts = {row[name] for row in rows if name in row}
+        labels = category_labels(map(str, texts))
+        if any(labels[str(text)] != text for text in texts):
+            rows = [row | {name: labels[str(row[name])]} if name in row else row for row in rows]
     return rows
 
 
@@ -146,7 +150,7 @@ def undated_notes(cut: InMemoryView, last_entry: int) -> list[str]:
     """On the reports in a data cut that it cannot place: those after the last entry of its day."""
     later = (each for each in cut.reports.values() if each.first > last_entry)
     undated = (each for each in later if stated_day_of(each) is None and any(each.values.values()))
-    topics = Counter(each.topic for each in _standing(undated, cut))
+    topics = Counter(each.topic for each in standing(undated, cut))
     what = listing(counted(n, NOUNS[topic]) for topic, n in topics.items())
     note = f"Entered after the date of the data cut, and with no date: {what}. Those count in full."
     return [note] if what else []

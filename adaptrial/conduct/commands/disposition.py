@@ -118,9 +118,8 @@ def latest_day(participant: Participant) -> float | None:
     """After it, `disposition_before` leaves them as they are. None if nothing has a date."""
     if not (values := participant.disposition):
         return None
-    return max(
-        (day for name in GROUPS if (day := day_of(values.get(name))) is not None), default=None
-    )
+    days = [day for name in values if name in GROUPS and (day := day_of(values[name])) is not None]
+    return max(days) if days else None
 
 
 def disposition_before(

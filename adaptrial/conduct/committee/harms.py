@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from adaptrial.base.prose import counted
-from adaptrial.conduct.audit.dispositions import standing_reports
+from adaptrial.conduct.audit.dispositions import standing
 from adaptrial.conduct.commands.report import KEYS
 from adaptrial.conduct.committee.cut_view import CutView
 from adaptrial.conduct.committee.receipts import Query
@@ -12,9 +12,10 @@ from adaptrial.conduct.storage.view import InMemoryView
 
 def undated_reports(cut: CutView) -> Iterator[Query]:
     """One query for each participant and topic."""
-    for topic, rows in standing_reports(cut).items():
-        names = (name for name, values in rows if name and not values.get(KEYS[topic][1]))
-        yield from (Query(name, topic, "unplaced") for name in dict.fromkeys(names))
+    undated = (each for each in cut.reports.values() if not each.values.get(KEYS[each.topic][1]))
+    whose = dict.fromkeys((each.participant, each.topic) for each in standing(undated, cut))
+    for topic in dict.fromkeys(each.topic for each in cut.reports.values()):
+        yield from (Query(name, own, "unplaced") for name, own in whose if name and own == topic)
 
 
 def later_harms(cut: CutView) -> Iterator[str]:
@@ -27,5 +28,5 @@ def later_harms(cut: CutView) -> Iterator[str]:
 
 
 def _serious(ledger: InMemoryView) -> int:
-    events = standing_reports(ledger).get("adverse_events", ())
-    return sum(values.get("serious") == "yes" for _, values in events)
+    events = (each for each in ledger.reports.values() if each.values.get("serious") == "yes")
+    return sum(each.topic == "adverse_events" for each in standing(events, ledger))

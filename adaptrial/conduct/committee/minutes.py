@@ -38,6 +38,7 @@ class Minutes:
     meetings: list[Meeting] = field(default_factory=list)
     date: str | None = None  # of the cut that is frozen
     pending: _Computed | None = None
+    at_hand: CutView | None = None  # one that the command has just made from the same entries
 
     def add_cut(self, date: str) -> Iterator[str]:
         """This and the next yield remarks."""
@@ -62,7 +63,7 @@ class Minutes:
             recommendation=_in_words(result, ledger),
         )
         self.meetings.append(meeting)
-        cut = CutView.of(ledger) if replayer.repeats_looks else None
+        cut = self._cut_of(ledger) if replayer.repeats_looks else None
         step = None
         if cut and result.looked and result.state:
             step = replayer.repeated(cut, result.looked, result.state)
@@ -73,6 +74,10 @@ class Minutes:
                 f"computed again, after its results had been seen: from {_spelled(earlier)} to "
                 f"{_spelled(meeting)}."
             )
+
+    def _cut_of(self, ledger: LedgerView) -> CutView:
+        cut = self.at_hand
+        return cut if cut and cut.last.hash == ledger.last.hash else CutView.of(ledger)
 
     def add_decision(self, decide: "Decide", replayer: "LedgerReplayer") -> None:
         assert self.pending is not None

@@ -16,6 +16,7 @@ from adaptrial.conduct.storage.writer import Writer
 
 if TYPE_CHECKING:
     from adaptrial.analysis import Interim
+    from adaptrial.conduct.committee.cut_view import CutView
 
 IN_FORCE = "The decision is recorded, and in force."
 
@@ -87,11 +88,12 @@ class Monitoring(Coding):
             protocol, state = writer.ledger.protocol.as_planned, writer.ledger.state
             if as_of is not None or (state.committee and not state.has_ended):
                 _freeze(writer, as_of)
-                _recommend(writer, final)
+                cut = _recommend(writer, final)
             else:
+                cut = None
                 _look(writer, final)
         with self._named():
-            replayer = self._replayer(protocol, writer.ledger.last.number, None)
+            replayer = self._replayer(protocol, writer.ledger.last.number, None, cut=cut)
             run = replayer.minutes.on_cut(replayer).replay(None)
         return interim_of(run, Recipe("interim", protocol, {"as_of": None}, self))
 
@@ -263,7 +265,7 @@ def _look(writer: Writer, final: bool) -> None:
         writer.add(Unblind("look"))
 
 
-def _recommend(writer: Writer, final: bool) -> None:
+def _recommend(writer: Writer, final: bool) -> "CutView":
     from adaptrial.conduct.commands.recommend import Recommend
     from adaptrial.conduct.committee.cleaning import check_dated_alike
     from adaptrial.conduct.committee.cut_view import CutView
@@ -273,3 +275,4 @@ def _recommend(writer: Writer, final: bool) -> None:
     check_dated_alike(view)
     check_before_look(writer, view, decides=is_due)
     writer.add(Recommend(final))
+    return view

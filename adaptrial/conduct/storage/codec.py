@@ -9,8 +9,10 @@ store a record among the fields of another.
 """
 
 import dataclasses
-from collections.abc import Callable, Sequence
-from functools import cache
+import json
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
+from itertools import count
 from types import NoneType, UnionType
 from typing import Annotated, Any, NamedTuple, TypeVar, Union, get_args, get_origin
 
@@ -41,18 +43,21 @@ def from_json(record_type: type[Record], stored: JsonObject) -> Record:
 
 
 def to_columns(record_type: type[Record], records: Sequence[Record]) -> list[Any]:
-    """Named tuples that have nothing inline, as a list for each field, which is quicker to read."""
-    columns: list[Any] = list(zip(*records, strict=True))
-    for position, encode, _ in _codec(record_type).in_columns if records else ():
-        columns[position] = [None if each is None else encode(each) for each in columns[position]]
-    return columns
+    """Named tuples that have nothing inline, as a column for each field, which loads faster."""
+    if not records:
+        return []
+    converters, columns = _codec(record_type).in_columns, zip(*records, strict=True)
+    return [encode(column) for (encode, _), column in zip(converters, columns, strict=True)]
 
 
-def from_columns(record_type: type[Record], columns: list[Any]) -> list[Record]:
-    columns = list(columns)
-    for position, _, decode in _codec(record_type).in_columns if columns else ():
-        columns[position] = [None if each is None else decode(each) for each in columns[position]]
-    return list(map(record_type, *columns)) if columns else []
+def from_columns(record_type: type[Record], stored: list[Any]) -> list[Record]:
+    """Records may share the values that are equal, so none may be changed in place."""
+    if not stored:
+        return []
+    converters = _codec(record_type).in_columns
+    columns = [decode(column) for (_, decode), column in zip(converters, stored, strict=True)]
+    make: _Convert = partial(tuple.__new__, record_type)  # which runs no Python code
+    return list(map(make, zip(*columns, strict=True)))
 
 
 class _Codec:
@@ -65,7 +70,7 @@ class _Codec:
         self.required: set[str] = set()
         self.optional: list[tuple[str, int]] = []  # with the position of the field that decides
         self.nested: list[tuple[int, _Convert, _Convert]] = []
-        self.in_columns: list[tuple[int, _Convert, _Convert]] = []  # the same fields
+        self.in_columns: list[tuple[_Convert, _Convert]] = []  # for each field
         self.inline: list[tuple[int, _Codec]] = []
         for position, (name, hint) in enumerate(hints.items()):
             hint, stored = get_args(hint) if get_origin(hint) is Annotated else (hint, Stored())
@@ -79,7 +84,7 @@ class _Codec:
                 self.required.add(key)
             if converters := _converters(hint):
                 self.nested.append((position, *converters))
-                self.in_columns.append((position, *(_without_keys(hint) or converters)))
+            self.in_columns.append(_column_converters(hint))
 
     def encode(self, record: object) -> JsonObject:
         values = record if isinstance(record, tuple) else [getattr(record, n) for n in self.names]
@@ -136,12 +141,51 @@ def _converters(hint: Any) -> tuple[_Convert, _Convert] | None:
     return None
 
 
-def _without_keys(hint: Any) -> tuple[_Convert, _Convert] | None:
-    """To a list and back, for an optional named tuple that has no record within it."""
+def _column_converters(hint: Any) -> tuple[_Convert, _Convert]:
+    """A column of optional named tuples is stored as columns too."""
+    if (converters := _converters(hint)) is None:
+        return _packed, _unpacked
     own = get_args(hint)[0] if get_origin(hint) in (Union, UnionType) else None
-    if own is None or not hasattr(own, "_make") or _codec(own).nested or _codec(own).inline:
-        return None
-    return list, own._make
+    if own is not None and hasattr(own, "_fields") and not _codec(own).inline:
+        return partial(_nested, own), partial(_unnested, own)
+    encode, decode = (_for_each_item(_unless_none(each)) for each in converters)
+    return lambda column: _packed(encode(column)), lambda stored: decode(_unpacked(stored))
+
+
+def _nested(record_type: type, column: Sequence[Any]) -> list[Any]:
+    present = [each for each in column if each is not None]
+    return [_packed([each is not None for each in column]), to_columns(record_type, present)]
+
+
+def _unnested(record_type: type, stored: list[Any]) -> list[Any]:
+    records: Iterator[Any] = iter(from_columns(record_type, stored[1]))
+    return [next(records) if is_present else None for is_present in _unpacked(stored[0])]
+
+
+def _packed(column: Sequence[Any]) -> Any:
+    """If values recur, each is stored once. They are compared as text, in which 1 is not 1.0."""
+    if all(each is column[0] for each in column):
+        return {"value": column[0], "size": len(column)}
+    values = json.loads(json.dumps(column))  # as a reader of the entries would have them
+    distinct = dict(zip(texts := list(map(repr, values)), values, strict=True))
+    if len(distinct) == 1:
+        return {"value": values[0], "size": len(values)}
+    if 2 * len(distinct) > len(values):
+        return values
+    codes = dict(zip(distinct, count()))
+    return {"values": list(distinct.values()), "codes": [codes[text] for text in texts]}
+
+
+def _unpacked(stored: Any) -> list[Any]:
+    if isinstance(stored, list):
+        return stored
+    if "codes" in stored:
+        return list(map(stored["values"].__getitem__, stored["codes"]))
+    return [stored["value"]] * stored["size"]
+
+
+def _unless_none(convert: _Convert) -> _Convert:
+    return lambda item: None if item is None else convert(item)
 
 
 def _for_each_item(convert: _Convert) -> _Convert:

@@ -41,7 +41,10 @@ class Issue(NamedTuple):
         return from_json(cls, entry.content.arguments | entry.content.result)
 
 
-def assignment_order(participant: Participant) -> tuple[int, float, int, int, int, str]:
+Order = tuple[int, float, int, int, int, str]
+
+
+def assignment_order(participant: Participant) -> Order:
     """A key for sorting. Those of one day go by their slots and then their names, never by rows."""
     if (own := participant.outside) is None:
         return participant.assignment_entry, 0.0, 0, 0, 0, ""
@@ -56,22 +59,22 @@ class AssignmentOrder:
     """
 
     def __init__(self) -> None:
-        self._unplaced: dict[str, Participant] = {}
+        self._unplaced: dict[str, Order] = {}
         self._starts: dict[int, int] = {}  # the number randomized before each version's first
 
     def note(self, before: Participant | None, after: Participant) -> None:
         if before is None or before.outside != after.outside:
-            self._unplaced[after.identity] = after
+            self._unplaced[after.identity] = assignment_order(after)
 
     def restore(self, view: "InMemoryView") -> list[tuple[int, Participant]]:
         """Returns those who may have moved, with their rows."""
-        tail = self._taken_from(view.participants)
-        first = len(view.participants)
-        order = sorted(range(len(tail)), key=lambda place: assignment_order(tail[place]))
-        moved = list(enumerate((tail[place] for place in order), start=first))
-        view.participants.update((each.identity, each) for _, each in moved)
+        tail, keys = self._taken_from(view.participants)
+        first, order = len(view.participants), sorted(range(len(tail)), key=keys.__getitem__)
+        moved = list(enumerate(map(tail.__getitem__, order), start=first))
+        view.participants.update({each.identity: each for _, each in moved})
+        results = {number: {"propensities": own.allocation} for number, own in view.issues.items()}
         view.assignments[first:] = [
-            {"propensities": view.issues[own.version].allocation}
+            results[own.version]
             if (own := tail[place].outside)
             else view.assignments[first + place]
             for place in order
@@ -85,23 +88,27 @@ class AssignmentOrder:
                 insort(view.changes, row)
         return moved
 
-    def _taken_from(self, participants: dict[str, Participant]) -> list[Participant]:
-        unplaced, tail = self._unplaced, list[Participant]()
-        earliest = min(map(assignment_order, unplaced.values()), default=None)
-        while participants and earliest:
-            if not unplaced and assignment_order(next(reversed(participants.values()))) < earliest:
+    def _taken_from(self, people: dict[str, Participant]) -> tuple[list[Participant], list[Order]]:
+        unplaced, tail, keys = self._unplaced, list[Participant](), list[Order]()
+        earliest = min(unplaced.values(), default=None)
+        while people and earliest:
+            if not unplaced and assignment_order(next(reversed(people.values()))) < earliest:
                 break
-            tail.append(participants.popitem()[1])
-            unplaced.pop(tail[-1].identity, None)
-        return tail[::-1]
+            identity, participant = people.popitem()
+            tail.append(participant)
+            keys.append(unplaced.pop(identity, None) or assignment_order(participant))
+        return tail[::-1], keys[::-1]
 
     def _recount(self, view: "InMemoryView", first: int, order: list[int]) -> None:
         """A count goes on to include all whom it had, and so any newcomer who came before them."""
         rows = sorted(range(len(order)), key=order.__getitem__)
-        counts = {
-            old: first + row + 1 for old, row in enumerate(accumulate(rows, max), start=first + 1)
-        }
+        reach = list(accumulate(rows, max))
+
+        def recounted(count: int) -> int:
+            is_within = first < count <= first + len(reach)
+            return first + reach[count - first - 1] + 1 if is_within else count
+
         for version in [each for each, start in self._starts.items() if start >= first]:
             view.changes.remove(self._starts.pop(version))
-        view.changes[:] = [counts.get(count, count) for count in view.changes]
-        view.randomized_at_look |= {k: counts.get(n, n) for k, n in view.randomized_at_look.items()}
+        view.changes[:] = map(recounted, view.changes)
+        view.randomized_at_look |= {k: recounted(n) for k, n in view.randomized_at_look.items()}

@@ -17,7 +17,8 @@ from adaptrial.conduct.storage.reports import Filed
 
 SPAN = 256  # entries in each summary of the history. A shorter ledger has no summary.
 # With what may change between two releases, as for someone who installs from the repository.
-_LAYOUT = Participant._fields, OutsideAssignment._fields, Filed._fields, sorted(ROUTINE)
+_ENCODING = 2  # of columns, in `codec.py`
+_LAYOUT = _ENCODING, Participant._fields, OutsideAssignment._fields, Filed._fields, sorted(ROUTINE)
 VERSION = f"{__version__}+{zlib.crc32(repr(_LAYOUT).encode()):x}"
 
 
