@@ -13,7 +13,7 @@ SECTIONS = {
     ),
     "Interim analyses": "look defer overrule decode",
     "Data monitoring committee": "appoint cut decide redate-meeting",
-    "Randomization in another system": "list allocation import retire",
+    "Randomization in another system": "list allocation import rename void retire",
     "Audit and recovery": "verify export backup restore recover redate",
 }
 

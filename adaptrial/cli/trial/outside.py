@@ -13,6 +13,7 @@ from adaptrial.cli.trial.group import app
 from adaptrial.cli.trial.options import Ledger, Reason, Unfitted
 
 Out = Annotated[Path, Argument(metavar="OUT.csv", help="Only its owner can read it.")]
+Imported = Annotated[str, Argument(metavar="PARTICIPANT", help="The identifier, as imported.")]
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,25 @@ def import_(
 ) -> None:
     """Import and reconcile another system's assignments, all or none. It is logged."""
     show(ledger.open().import_assignments(data, reason=reason), as_json)
+
+
+@command(app)
+def rename(
+    *,
+    ledger: Ledger,
+    participant: Imported,
+    new: Annotated[str, Argument(metavar="NEW", help="The right identifier.")],
+    reason: Reason,
+    as_json: AsJson = False,
+) -> None:
+    """Correct the identifier of an imported participant."""
+    show(ledger.open().rename(participant, new, reason=reason), as_json)
+
+
+@command(app)
+def void(*, ledger: Ledger, participant: Imported, reason: Reason, as_json: AsJson = False) -> None:
+    """Take back an imported assignment that was never made, or is there twice."""
+    show(ledger.open().void(participant, reason=reason), as_json)
 
 
 @command(app)

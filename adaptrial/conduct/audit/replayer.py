@@ -39,6 +39,7 @@ from adaptrial.conduct.commands.wording import outside_task
 from adaptrial.conduct.committee.cut_view import CutView, before_cut
 from adaptrial.conduct.committee.minutes import Minutes
 from adaptrial.conduct.outside.late_imports import Intervention, count_by_dates
+from adaptrial.conduct.outside.voiding import correct_by
 from adaptrial.conduct.storage.codec import JsonObject, from_json
 from adaptrial.conduct.storage.entries import Entry, legible
 from adaptrial.conduct.storage.records import Counts, LedgerState
@@ -229,6 +230,8 @@ class LedgerReplayer:
     def add_late(self, later: Sequence[Part], as_of: AsOf, before: float) -> None:
         """From the entries after a date, take what their stated dates put before it."""
         ledger, self.as_of = self.ledger, as_of
+        if correct_by(self, later):
+            self.head, self.current_look = end_of(later[-1]).hash, None
         dating, assignments = self.dating(), assignments_in(later)
         if dispositions.add_late_reports(ledger, later, before):
             self.head = end_of(later[-1]).hash

@@ -42,6 +42,9 @@ KINDS = {
     "retire": ("issue", "Retire"),
     "import": ("imports", "Import"),
     "reconcile": ("imports", "Reconcile"),
+    "void": ("void", "Void"),
+    "vacate": ("void", "Vacate"),
+    "rename": ("void", "Rename"),
 }
 # Each alters one participant or report, sets no state and has no `replay`. It is read in a stretch.
 ROUTINE = frozenset(

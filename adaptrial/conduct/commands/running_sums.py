@@ -17,6 +17,7 @@ import numpy as np
 from adaptrial.base.arrays import Floats
 from adaptrial.conduct.audit.participants import participants_of
 from adaptrial.conduct.commands.draws import usual_inferences
+from adaptrial.conduct.storage.entries import VACATING, Entry
 from adaptrial.conduct.storage.records import Participant
 from adaptrial.conduct.storage.stored_view import StoredView
 from adaptrial.conduct.storage.stretches import participants_in
@@ -93,12 +94,14 @@ class RunningSums:
 
     @classmethod
     def _brought_forward(cls, ledger: StoredView) -> Self:
-        """An amendment may change what is summed, so the sums then begin afresh."""
+        """They begin afresh after an entry that may change what is summed, or over whom."""
         kept = ledger.summary(NAME)
-        if kept is None or kept.number < ledger.state.design.protocol_entry:
+        since = ledger.history(after=kept.number) if kept else []
+        is_vacated = any(isinstance(each, Entry) and each.kind in VACATING for each in since)
+        if kept is None or kept.number < ledger.state.design.protocol_entry or is_vacated:
             return cls.of(ledger, ledger.in_memory().participants.values())
         arms = [ArmSums(*map(Fraction, each)) for each in json.loads(kept.text)]
-        if changed := participants_in(ledger.history(after=kept.number)).values():
+        if changed := participants_in(since).values():
             earlier = (each for each in changed if each.assignment_entry <= kept.number)
             before = (ledger.participant(each.identity, upto=kept.number) for each in earlier)
             added, removed = cls.of(ledger, changed), cls.of(ledger, filter(None, before))

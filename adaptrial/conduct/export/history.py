@@ -93,7 +93,9 @@ class HistoryWriter:
 
     def __init__(self, barred: Mapping[str, Participant], looks: Mapping[int, Statistics]) -> None:
         """By name, the latest version of each one who forbids the use of their data."""
-        self._barred, self._packer = barred, zlib.compressobj(level=1, wbits=31)
+        self._by_entry = {each.assignment_entry: each for each in barred.values()}
+        self.barred: dict[str, Participant] = {}  # by their names as of the entry last taken
+        self._packer = zlib.compressobj(level=1, wbits=31)
         # As text, since JSON has no infinity.
         texts = {k: {n: x.astype(str).tolist() for n, x in own.items()} for k, own in looks.items()}
         heading = json.dumps({"adaptrial_history": FORMAT, "looks": texts})
@@ -101,6 +103,10 @@ class HistoryWriter:
 
     def taking(self, entries: Iterable[Entry]) -> Iterator[Entry]:
         for entry in entries:
+            if person := entry.content.participant:
+                self.barred.pop(person.name, None)
+                if latest := self._by_entry.get(person.assignment_entry):
+                    self.barred[person.name] = latest
             self._parts.append(self._packer.compress(f"{self._line(entry)}\n".encode()))
             yield entry
 
@@ -109,9 +115,9 @@ class HistoryWriter:
 
     def _line(self, entry: Entry) -> str:
         person, given = entry.content.participant, entry.content.arguments
-        if person and person.name in self._barred:
-            body = _without_values(entry, self._barred[person.name])
-        elif given.get("topic") == "adverse_events" and given["participant"] in self._barred:
+        if person and person.name in self.barred:
+            body = _without_values(entry, self.barred[person.name])
+        elif given.get("topic") == "adverse_events" and given["participant"] in self.barred:
             body = _without_event(entry)
         else:
             return entry.row.text

@@ -57,7 +57,7 @@ def exported(entries: Iterable[Entry], parts: Sequence[Part], replayer: LedgerRe
         data_file(replayer),
         HistoryWriter(barred, _statistics(parts, replayer) if barred else {}),
     )
-    found = Export((data, audit_trail(writer.taking(entries), barred)))
+    found = Export((data, audit_trail(writer.taking(entries), writer.barred)))
     history = writer.finished()
     data[course.COLUMN] = str(course.Course.of_ledger(replayer))
     data[held_looks.COLUMN] = pd.Series(held_looks.spellings(replayer), dtype=object)

@@ -175,6 +175,51 @@ class OutsideRandomization(TrialBase):
             done = import_assignments(writer, data, reason)
         return receipt_of(writer.ledger, done)
 
+    def rename(self, participant: str, new: str, *, reason: str) -> Receipt:
+        """Correct the identifier of an imported participant, who keeps their slot and their data.
+
+        Parameters
+        ----------
+        participant : str
+            The identifier that was imported.
+        new : str
+            The right one, which the ledger does not have yet.
+        reason : str
+            Why, for the audit trail and the analysis's notes.
+
+        Returns
+        -------
+        Receipt
+        """
+        from adaptrial.conduct.commands.void import Rename
+        from adaptrial.conduct.intake.new_participants import name_of
+
+        command = Rename(name_of(new, "new"), name_of(participant, "participant"), reason)
+        return self._add(command, f"{command.former} is now {command.participant}.")
+
+    def void(self, participant: str, *, reason: str) -> Receipt:
+        """Take back an imported assignment that was never made, or is there twice.
+
+        It no longer counts as randomized, and its slot is free. Earlier looks stand. One who was
+        really randomized, however wrongly, stays in the trial: see `mark_in_error`.
+
+        Parameters
+        ----------
+        participant : str
+            The identifier that was imported. It has to have no outcome.
+        reason : str
+            Why, for the audit trail and the analysis's notes.
+
+        Returns
+        -------
+        Receipt
+        """
+        from adaptrial.conduct.commands.void import Void
+        from adaptrial.conduct.intake.new_participants import name_of
+
+        command = Void(name_of(participant, "participant"), reason)
+        return self._add(command, f"Voided the assignment of {command.participant}.")
+
     def retire(self, *, reason: str) -> Receipt:
         """Record that the other system assigns nobody more, so that `randomize` works again.
 

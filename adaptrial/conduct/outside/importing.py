@@ -1,6 +1,6 @@
 """Entering another system's assignments, or refusing them with every mismatch."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from adaptrial.base.document import Table
@@ -15,6 +15,12 @@ from adaptrial.conduct.storage.writer import Writer
 
 if TYPE_CHECKING:
     from adaptrial.data.parsing.table import Data
+
+DOUBLES = ("slot used twice", "number used twice")
+SLIP = (
+    "If an identifier was imported wrongly, correct it first: adaptrial trial rename LEDGER WRONG "
+    "RIGHT. If an assignment was never made, or is there twice: adaptrial trial void."
+)
 
 
 def import_assignments(writer: Writer, data: "Data", reason: str | None) -> str:
@@ -31,7 +37,7 @@ def import_assignments(writer: Writer, data: "Data", reason: str | None) -> str:
     if mismatches and not (reason or "").strip():
         if any(each.kind == CLOSED_ARM for each in mismatches):
             writer.disclose_refusal("import", LedgerError("an assignment is to a closed arm."))
-        raise MismatchError(_refusal(writer.ledger.name, mismatches), mismatches)
+        raise MismatchError(_refusal(writer.ledger.name, export, mismatches), mismatches)
     for addition in export.additions:
         writer.add(addition)
     for command in imports:
@@ -41,12 +47,15 @@ def import_assignments(writer: Writer, data: "Data", reason: str | None) -> str:
     return _summary(export, mismatches)
 
 
-def _refusal(ledger: str, mismatches: Sequence[Mismatch]) -> str:
+def _refusal(ledger: str, export: AssignmentFile, mismatches: Sequence[Mismatch]) -> str:
+    may_be_slip = export.absent or any(each.kind in DOUBLES for each in mismatches)
+    remedy = " ".join([*_absent(export), SLIP]) + "\n\n" if may_be_slip else ""
     rows = [[name or "(all)", kind, detail] for name, kind, detail in mismatches]
     return (
         f"{ledger}: nothing was imported, as the assignments have "
         f"{counted_mismatches(len(rows))}.\n\n"
         f"{as_text([Table(['Participant', 'Mismatch', 'Detail'], rows, labels=3)])}\n\n"
+        f"{remedy}"
         "Correct the export if it is wrong. If a version came into use at another time than the "
         "ledger has, state that (--version N --used-from TIME, on list or allocation). To accept "
         "what really happened, give a reason (--reason)."
@@ -67,4 +76,11 @@ def _summary(export: AssignmentFile, mismatches: Sequence[Mismatch]) -> str:
             f"The baseline values of {listing(export.differing, most=6)} differ from the "
             "ledger's, which stand. To correct those, record them with a reason."
         )
+    if export.absent:
+        parts += [*_absent(export), SLIP]
     return " ".join([*parts, *export.notes])
+
+
+def _absent(export: AssignmentFile) -> Iterator[str]:
+    if export.absent:
+        yield f"The file lacks {listing(export.absent, most=6)}, whom the ledger has imported."

@@ -13,6 +13,7 @@ from adaptrial.conduct.commands.record import Record
 from adaptrial.conduct.intake import dates
 from adaptrial.conduct.intake.files import baseline_values, participant_names
 from adaptrial.conduct.intake.new_participants import is_same
+from adaptrial.conduct.outside.absentees import absent_from, flag_doubles
 from adaptrial.conduct.outside.assignments import Reported
 from adaptrial.conduct.outside.versions import Versions
 from adaptrial.conduct.storage import entries
@@ -42,6 +43,7 @@ class AssignmentFile(NamedTuple):
     unassigned: int  # rows with no arm, as of those who were only screened
     file_hash: str | None
     notes: list[str]
+    absent: list[str]  # who was imported before, if the file is cumulative and lacks them
 
 
 def read_export(
@@ -54,13 +56,17 @@ def read_export(
     )
     table = table.take(np.flatnonzero(is_assigned))
     rows = _rows(ledger, table, disclose)
-    found = AssignmentFile([], [], [], int((~is_assigned).sum()), table.file_hash, table.notes)
+    absent, unassigned = absent_from(ledger, rows), int((~is_assigned).sum())
+    found = AssignmentFile(
+        [], [], [], unassigned, table.file_hash, table.notes, [e.name for e in absent]
+    )
     versions = Versions(ledger)
     for row in rows:
         if (held := ledger.named(row.name)) is None:
             found.news.append(row)
         else:
             _compare(found, versions, row, held)
+    flag_doubles(found.news, absent)
     return found
 
 

@@ -14,6 +14,8 @@ from adaptrial.conduct.storage.records import Block, Counts, LedgerState, Margin
 NO_HASH = "0" * 64
 ENVELOPE = ("number", "previous", "time", "operator", "versions", "inode")
 _COMMON = frozenset((*ENVELOPE, "kind", "given", "tally", "block", "margins", "person", "regime"))
+# The kinds after which nobody has their participant's identifier, and those that change the rows.
+VACATING, REIDENTIFYING = ("void", "vacate"), ("void", "rename")
 
 Result = TypeVar("Result")
 

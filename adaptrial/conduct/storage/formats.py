@@ -37,7 +37,7 @@ ADDITIONS = {
     ),
     4: Additions(
         fields=("regime.committee", "person.disposition", "regime.allowed_values"),
-        kinds=("issue", "disposition", "report", "redate_meeting"),
+        kinds=("issue", "void", "vacate", "rename", "disposition", "report", "redate_meeting"),
     ),
 }
 

@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 
 from adaptrial.base.errors import LedgerError
 from adaptrial.conduct.storage import stretches
-from adaptrial.conduct.storage.entries import NO_HASH, Entry, Row
+from adaptrial.conduct.storage.entries import NO_HASH, VACATING, Entry, Row
 from adaptrial.conduct.storage.failures import Damaged
 from adaptrial.conduct.storage.keys import Key
 from adaptrial.conduct.storage.records import Block, Margin, Participant
@@ -63,7 +63,8 @@ class StoredView(LedgerView):
         if self._memory and upto >= self.last.number:
             return self._memory.participant(identity)
         row = self.store.latest(f"{PARTICIPANT} = ? AND number <= ?", identity, upto)
-        return self._checked(row).participant if row else None
+        entry = self._checked(row) if row else None
+        return entry.participant if entry and entry.kind not in VACATING else None
 
     def block(self, stratum: str) -> Block | None:
         row = self.store.latest(f"{STRATUM} = ?", stratum)

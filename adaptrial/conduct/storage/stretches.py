@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 from adaptrial.conduct.commands.dispatch import ROUTINE, command_in
 from adaptrial.conduct.storage.codec import JsonObject, from_columns, to_columns
-from adaptrial.conduct.storage.entries import Entry
+from adaptrial.conduct.storage.entries import VACATING, Entry
 from adaptrial.conduct.storage.records import Block, Margin, Participant
 from adaptrial.conduct.storage.reports import Filed
 
@@ -90,6 +90,8 @@ def participants_in(parts: Iterable[Part]) -> dict[str, Participant]:
     for part in parts:
         if isinstance(part, Stretch):
             found |= {each.identity: each for each in part.participants}
+        elif part.kind in VACATING:
+            found.pop(part.participant.identity, None)
         elif part.content.participant:
             found[part.participant.identity] = part.participant
     return found

@@ -15,7 +15,7 @@ from typing import Protocol as Interface
 from adaptrial.conduct.audit.times import Dated, dated
 from adaptrial.conduct.commands.dispatch import command_in
 from adaptrial.conduct.storage.codec import JsonObject
-from adaptrial.conduct.storage.entries import Entry
+from adaptrial.conduct.storage.entries import REIDENTIFYING, Entry
 from adaptrial.conduct.storage.formats import Codes, codes_of
 from adaptrial.conduct.storage.issues import AssignmentOrder, Issue
 from adaptrial.conduct.storage.keys import Key
@@ -167,7 +167,9 @@ class InMemoryView(LedgerView):
     def add(self, entry: Entry) -> None:
         content = entry.content
         self.dated += dated(entry)
-        if content.participant:
+        if entry.kind in REIDENTIFYING:
+            self.reidentify(entry)
+        elif content.participant:
             self.put(content.participant)
         if entry.is_assignment:
             self.assignments.append(content.result)
@@ -206,6 +208,26 @@ class InMemoryView(LedgerView):
                 self._assignment_order.note(self.participants.get(each.identity), each)
             self.participants[each.identity] = each
         self._changed += [each.identity for each in participants]
+
+    def assigned_in(self, entry: int) -> Participant | None:
+        return next((e for e in self.participants.values() if e.assignment_entry == entry), None)
+
+    def reidentify(self, entry: Entry) -> None:
+        """Take out a participant who was voided, or leave one in their row under another name."""
+        new, old = entry.participant, self.assigned_in(entry.participant.assignment_entry)
+        assert old is not None
+        if entry.kind == "void":
+            row = self._all_rows()[old.identity]
+            del self.participants[old.identity], self.assignments[row]
+            self.at_cut.pop(old.identity, None)
+            self._real_order.take_out(self, old.identity, row)
+        else:
+            self.participants = _renamed(self.participants, old.identity, new)
+            self.at_cut = _renamed(self.at_cut, old.identity, new)
+            self.seen_in_cuts = {
+                new.identity if e == old.identity else e for e in self.seen_in_cuts
+            }
+        self._rows, self._changed, self._columns, self._latest_search = {}, [], {}, (None, [])
 
     def _all_rows(self) -> dict[str, int]:
         known = len(self._rows)
@@ -266,6 +288,14 @@ class InMemoryView(LedgerView):
 
     def in_memory(self) -> "InMemoryView":
         return self
+
+
+def _renamed(people: dict[str, Participant], old: str, new: Participant) -> dict[str, Participant]:
+    found = (
+        each._replace(identity=new.identity, name=new.name) if identity == old else each
+        for identity, each in people.items()
+    )
+    return {each.identity: each for each in found}
 
 
 def _latest(number: int, items: Reversible[Item]) -> list[Item]:
