@@ -101,8 +101,7 @@ def test_a_later_correction_holds_of_an_earlier_date(tmp_path, monkeypatch):
 
 def test_an_update_forgets_one_who_was_voided(tmp_path, monkeypatch):
     set_span(monkeypatch, 5)
-    plan = protocol(with_control("AB"), [40], allocation=at.Thompson())
-    plan = plan.replace(schedule=plan.schedule.replace(update_every=4))
+    plan = protocol(with_control("AB"), [40], allocation=at.Thompson(update_every=4))
     rows, typo = assigned(trial := started(tmp_path, plan), size=None)
     trial.import_assignments(typo), trial.record(outcomes(typo.head(4)))
     trial.void("V20", reason="a slip"), trial.rename("V1", "W1", reason="a slip")
@@ -132,7 +131,7 @@ def test_refusals(tmp_path):
 
 
 def test_forbidden_data_are_withheld_under_a_former_name(tmp_path):
-    plan = protocol(with_control("AB"), [40], outcome=at.Continuous(better="higher"))
+    plan = protocol(with_control("AB"), [40], outcome=at.Normal(better="higher"))
     _, typo = assigned(trial := started(tmp_path, plan))
     trial.import_assignments(typo)
     trial.record(outcomes(typo).assign(outcome=[100.125 + n for n in range(14)]))

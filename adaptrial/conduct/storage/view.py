@@ -220,7 +220,7 @@ class InMemoryView(LedgerView):
             row = self._all_rows()[old.identity]
             del self.participants[old.identity], self.assignments[row]
             self.at_cut.pop(old.identity, None)
-            self._real_order.take_out(self, old.identity, row)
+            self._assignment_order.take_out(self, old.identity, row)
         else:
             self.participants = _renamed(self.participants, old.identity, new)
             self.at_cut = _renamed(self.at_cut, old.identity, new)
