@@ -136,7 +136,7 @@ def test_forbidden_data_are_withheld_under_a_former_name(tmp_path):
     trial.import_assignments(typo)
     trial.record(outcomes(typo).assign(outcome=[100.125 + n for n in range(14)]))
     trial.rename("V20", "V8", reason="a slip")
-    trial.withdraw_consent("V8", forbids_data_use=True)
+    trial.withdraw_consent("V8", forbid_data_use=True)
     export = trial.export()
     for text in (gzip.decompress(export.history).decode(), export[1].to_csv()):
         assert "106.125" in text
