@@ -88,6 +88,13 @@ class AssignmentOrder:
                 insort(view.changes, row)
         return moved
 
+    def take_out(self, view: "InMemoryView", identity: str, row: int) -> None:
+        """Each count that had this row loses it."""
+        self._unplaced.pop(identity, None)
+        self._starts = {version: n - (n > row) for version, n in self._starts.items()}
+        view.changes[:] = [n - (n > row) for n in view.changes]
+        view.randomized_at_look |= {k: n - (n > row) for k, n in view.randomized_at_look.items()}
+
     def _taken_from(self, people: dict[str, Participant]) -> tuple[list[Participant], list[Order]]:
         unplaced, tail, keys = self._unplaced, list[Participant](), list[Order]()
         earliest = min(unplaced.values(), default=None)
