@@ -153,3 +153,34 @@ def test_a_copy_whose_key_was_apart_has_to_be_called_one(tmp_path):
     with pytest.warns(UserWarning, match="not logged"):
         at.Trial(copy, unlogged=True).export()
     assert copy.read_bytes() == trial.path.read_bytes()
+
+
+def test_a_cumulative_file_is_logged_by_runs_of_entries(tmp_path):
+    trial = started(tmp_path, design([900]))
+    trial.write_list(tmp_path / "list.csv", size=300, used_from="2024-01-01")
+    names = [f"P{n:03}" for n in range(300)]
+    export = pd.read_csv(tmp_path / "list.csv")[:300]
+    export = export.assign(participant=names, enrolled="2024-01-02")
+    trial.import_assignments(export[:200])
+    trial.import_assignments(export[:280])
+    second = at.Trial(trial.path, operator="second")
+    second.import_assignments(export[:290].drop([0, 250]))
+    with pytest.raises(at.InputError):
+        second.import_assignments(export[1:292].assign(enrolled="2023-01-02"))
+    bodies = trail_of(trial)
+    entry = {b["given"]["participant"]: b["number"] for b in bodies if b["kind"] == "import"}
+    logged = [b["given"] for b in bodies if b["kind"] == "disclose"]
+    shown = [(own["participants"], own.get("assigned_in")) for own in logged]
+    assert shown == [
+        (names[:200], None),
+        (names[200:280], [[entry["P000"], entry["P199"]]]),
+        (names[280:290], [[entry["P001"], entry["P249"]], [entry["P251"], entry["P279"]]]),
+        (names[290:292], [[entry["P001"], entry["P289"]]]),
+    ]
+    rows = trial.participant_data(trial.protocol, None)[2].unblindings
+    assert [action for _, _, action in rows if action.startswith("import")] == [
+        f"import, from then on: the arm of {count} participants" for count in (280, 291)
+    ]
+    details = f"the arm of everyone assigned in entries {entry['P001']} to {entry['P289']}, P290, "
+    assert trial.export()[1].details.str.contains(details).sum() == 1
+    assert trial.verify(key=True).ok

@@ -13,6 +13,7 @@ from adaptrial.conduct.storage.entries import Entry
 from adaptrial.conduct.storage.keys import key_beside
 from adaptrial.conduct.storage.staleness import Mismatch, mismatch
 from adaptrial.conduct.storage.stored_view import StoredView
+from adaptrial.conduct.storage.view import InMemoryView
 
 
 def notes_on_copy(ledger: StoredView, key_path: Path, *, unlogged: bool) -> list[str] | None:
@@ -57,6 +58,7 @@ class Disclosures:
     times: Times
     results: list[tuple[str, str, str]] = field(default_factory=list)
     arms: dict[tuple[str, str], tuple[str, set[str]]] = field(default_factory=dict)
+    _searched: dict[tuple[str, str], bytearray] = field(default_factory=dict)  # by entry number
 
     def add_results(self, entry: Entry, action: str) -> None:
         self.results.append((self.times.text(entry.number), entry.operator, action))
@@ -65,6 +67,21 @@ class Disclosures:
         first = self.times.text(entry.number), set[str]()
         _, names = self.arms.setdefault((entry.operator, action), first)
         names.update(participants)
+
+    def add_runs(
+        self, entry: Entry, action: str, runs: list[list[int]], ledger: InMemoryView
+    ) -> None:
+        """Those assigned in these runs of entries. Whoever an earlier run had is passed over."""
+        import numpy as np
+
+        searched = self._searched.setdefault((entry.operator, action), bytearray())
+        searched += bytes(entry.number - len(searched))
+        entries = np.array(ledger.column("assigned in", lambda each: each.assignment_entry), int)
+        before = np.array(searched)[entries]
+        for first, last in runs:
+            searched[first : last + 1] = b"\1" * (last + 1 - first)
+        everyone, rows = [*ledger.participants.values()], np.array(searched)[entries] > before
+        self.add_arms(entry, action, [everyone[row].name for row in np.flatnonzero(rows).tolist()])
 
     def rows(self) -> tuple[tuple[str, str, str], ...]:
         """When, who, and by what."""

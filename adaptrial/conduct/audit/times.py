@@ -4,7 +4,6 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
 from adaptrial.base.prose import listing
@@ -40,24 +39,23 @@ def clock_problem(ledger: "StoredView") -> str | None:
 
 
 # All that an entry says about time: its own, and any true time of a span of earlier entries.
-Dated = tuple[str, tuple[slice, datetime] | None]
+Dated = str | tuple[str, slice, datetime]
 
 
-def dated(*history: Part) -> Iterator[Dated]:
+def dated(*history: Part) -> list[Dated]:
+    found: list[Dated] = []
     for part in history:
-        if isinstance(part, Stretch):
-            yield from zip(part.times, repeat(None))
-        else:
-            yield part.time, _correction(part)
+        found += part.times if isinstance(part, Stretch) else [_with_correction(part)]
+    return found
 
 
-def _correction(entry: Entry) -> tuple[slice, datetime] | None:
+def _with_correction(entry: Entry) -> Dated:
     if entry.kind != "redate":
-        return None
+        return entry.time
     from adaptrial.conduct.commands.redate import Redate
 
     redate = from_json(Redate, entry.content.arguments)
-    return slice(redate.first - 1, redate.last), as_moment(redate.time)
+    return entry.time, slice(redate.first - 1, redate.last), as_moment(redate.time)
 
 
 @dataclass(frozen=True)
@@ -73,7 +71,7 @@ class Times:
         """An entry that is out of order takes a neighbor's time, and moves no other."""
         entered = list(chain)
         stated = corrected_times(entered)
-        is_redated = any(correction for _, correction in entered)
+        is_redated = tuple in set(map(type, entered))
         if stated == sorted(stated):
             return cls(stated, [], is_redated)
         each: list[datetime] = []
@@ -106,11 +104,11 @@ class Times:
 
 def corrected_times(chain: Iterable[Dated]) -> list[datetime]:
     stated: list[datetime] = []
-    for time, correction in chain:
-        if correction:
-            span, true_time = correction
+    for each in chain:
+        if isinstance(each, tuple):
+            each, span, true_time = each
             stated[span] = [true_time for _ in stated[span]]
-        stated.append(as_moment(time))
+        stated.append(as_moment(each))
     return stated
 
 

@@ -46,7 +46,7 @@ class Writer:
         if names:
             from adaptrial.conduct.commands.access import Disclose
 
-            disclosure = Disclose(action, list(dict.fromkeys(names)))
+            disclosure = Disclose.of_arms(self.ledger, action, names)
             self.add(disclosure)
             if even_if_refused:
                 self.if_refused.append(disclosure)
