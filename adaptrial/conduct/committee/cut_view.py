@@ -31,7 +31,7 @@ class CutView(InMemoryView):
         self.rows: list[int] = np.flatnonzero(is_in).tolist()
         to_cut = np.flatnonzero(is_in & ~self.rules.evidently_whole()).tolist()
         altered = {row: self.rules.within(self.everyone[row]) for row in to_cut}
-        self.put(*[altered.get(row) or self.everyone[row] for row in self.rows])
+        self.hold([altered.get(row) or self.everyone[row] for row in self.rows])
         self.assignments = list(compress(whole.assignments, is_in.tolist()))
         self.reports = reports_before(whole, self.rules.day + 1)
         self.changes = [self._among(count) for count in whole.changes if count <= self.reach]

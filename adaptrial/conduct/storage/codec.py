@@ -12,7 +12,7 @@ import dataclasses
 import json
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
-from itertools import count
+from itertools import count, repeat
 from types import NoneType, UnionType
 from typing import Annotated, Any, NamedTuple, TypeVar, Union, get_args, get_origin
 
@@ -56,8 +56,8 @@ def from_columns(record_type: type[Record], stored: list[Any]) -> list[Record]:
         return []
     converters = _codec(record_type).in_columns
     columns = [decode(column) for (_, decode), column in zip(converters, stored, strict=True)]
-    make: _Convert = partial(tuple.__new__, record_type)  # which runs no Python code
-    return list(map(make, zip(*columns, strict=True)))
+    make: Callable[..., Any] = tuple.__new__  # which runs no Python code
+    return list(map(make, repeat(record_type), zip(*columns, strict=True)))
 
 
 class _Codec:

@@ -36,7 +36,12 @@ ADDITIONS = {
         )
     ),
     4: Additions(
-        fields=("regime.committee", "person.disposition", "regime.allowed_values"),
+        fields=(
+            "regime.committee",
+            "person.disposition",
+            "regime.allowed_values",
+            "given.assigned_in",
+        ),
         kinds=("issue", "void", "vacate", "rename", "disposition", "report", "redate_meeting"),
     ),
 }

@@ -103,7 +103,8 @@ class AssignmentOrder:
                 break
             identity, participant = people.popitem()
             tail.append(participant)
-            keys.append(unplaced.pop(identity, None) or assignment_order(participant))
+            is_new = identity in unplaced
+            keys.append(unplaced.pop(identity) if is_new else assignment_order(participant))
         return tail[::-1], keys[::-1]
 
     def _recount(self, view: "InMemoryView", first: int, order: list[int]) -> None:

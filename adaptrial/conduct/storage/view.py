@@ -9,6 +9,7 @@ from array import array
 from collections.abc import Callable, Iterable, Reversible
 from functools import lru_cache
 from itertools import count, islice
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeVar
 from typing import Protocol as Interface
 
@@ -156,7 +157,10 @@ class InMemoryView(LedgerView):
     def extend(self, stretch: Stretch) -> None:
         """The same as to add each of its entries."""
         self.dated += dated(stretch)
-        self.put(*stretch.participants)
+        if "import" in stretch.kinds:  # no other kind of entry sets an outside assignment
+            self.put(*stretch.participants)
+        else:
+            self.hold(stretch.participants)
         self.assignments += stretch.assignments
         self.reports |= {report.key: report for report in stretch.reports}
         self.blocks |= {block.stratum: block for block in stretch.blocks}
@@ -228,6 +232,12 @@ class InMemoryView(LedgerView):
                 new.identity if e == old.identity else e for e in self.seen_in_cuts
             }
         self._rows, self._changed, self._columns, self._latest_search = {}, [], {}, (None, [])
+
+    def hold(self, participants: list[Participant]) -> None:
+        """As `put`, for those whose rows need no rearranging."""
+        identities = list(map(attrgetter("identity"), participants))
+        self.participants.update(zip(identities, participants, strict=True))
+        self._changed += identities
 
     def _all_rows(self) -> dict[str, int]:
         known = len(self._rows)
