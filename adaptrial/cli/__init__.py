@@ -11,10 +11,17 @@ from adaptrial.base.files import cause, remedy
 from adaptrial.cli.commands import app
 
 
+def _spare_searches(*_: object) -> None:
+    """So many new objects come only of reading a long ledger, which the command goes on to use."""
+    if gc.get_count()[0] > 500_000:
+        gc.freeze()
+    gc.set_threshold(50_000)
+
+
 def main() -> None:
     # Imports make many objects and no garbage. Searching them would take a third of a short run.
     gc.set_threshold(200_000)  # until the first search, which a command such as `check` never needs
-    gc.callbacks.append(lambda *_: gc.set_threshold(50_000))
+    gc.callbacks.append(_spare_searches)
     atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
