@@ -33,7 +33,7 @@ from adaptrial.estimators.cohorts import Cohorts
 from adaptrial.models.outcome.measure import Measure
 from adaptrial.models.posteriors.posterior import Deferred
 from adaptrial.protocol import Protocol
-from adaptrial.protocol.imputation import asked_for
+from adaptrial.protocol.analysis_plan.imputation import asked_for
 
 
 @dataclass(frozen=True, repr=False, eq=False)

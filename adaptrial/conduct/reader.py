@@ -211,10 +211,10 @@ def replayer_of(
     cut: "CutView | None" = None,
 ) -> "LedgerReplayer":
     """A `cut` that is at hand is not made again."""
+    from adaptrial.conduct.audit.as_of import add_late, as_dated, last_decision
     from adaptrial.conduct.audit.as_recorded import Withheld
     from adaptrial.conduct.audit.replayer import LedgerReplayer
     from adaptrial.conduct.commands.redate_meeting import corrected_dates, with_dates
-    from adaptrial.conduct.committee.as_of import as_dated, last_decision
     from adaptrial.data.cut import read_moment
 
     moment = None if as_of is None else read_moment(as_of, "as_of")
@@ -234,7 +234,7 @@ def replayer_of(
     replayer.minutes.at_hand = cut
     replayer.follow(history)
     if moment:
-        replayer.add_late(later, as_of, moment.before)
+        add_late(replayer, later, as_of, moment.before)
         replayer = as_dated(replayer, count, moment.before) if decided else replayer
     # A bundle contains the entries up to the head, and must have all that the result rests on.
     if later and (replayer.entered_late or times.is_corrected or meetings):

@@ -15,10 +15,10 @@ from adaptrial.estimators.intervals.boundary import ONE_LOOK, Boundary
 from adaptrial.estimators.intervals.multiplicity import Bonferroni, Sidak
 from adaptrial.models import Outcome
 from adaptrial.models.scales import Scale, in_words
-from adaptrial.protocol.analysis_sets import read_sets
-from adaptrial.protocol.imputation import Imputation
-from adaptrial.protocol.landmarks import read_landmarks
-from adaptrial.protocol.subgroups import Subgroup, read_subgroups
+from adaptrial.protocol.analysis_plan.analysis_sets import read_sets
+from adaptrial.protocol.analysis_plan.imputation import Imputation
+from adaptrial.protocol.analysis_plan.landmarks import read_landmarks
+from adaptrial.protocol.analysis_plan.subgroups import Subgroup, read_subgroups
 
 Multiplicity = Literal["sidak", "bonferroni", "none"]
 DegreesOfFreedom = Literal["kenward_roger", "satterthwaite"]

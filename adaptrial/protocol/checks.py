@@ -5,14 +5,8 @@ from typing import TYPE_CHECKING
 from adaptrial.base.errors import Problems, ProtocolError
 from adaptrial.decisions import Resize, Superiority
 from adaptrial.decisions.checks import check as check_rules
-from adaptrial.protocol import (
-    allocating,
-    combination,
-    imputation,
-    incompatibilities,
-    landmarks,
-    limits,
-)
+from adaptrial.protocol import allocating, combination, incompatibilities, limits
+from adaptrial.protocol.analysis_plan import imputation, landmarks
 from adaptrial.protocol.endpoints import composites, visits
 from adaptrial.protocol.endpoints import views as endpoint_views
 from adaptrial.protocol.multiplicity import checks as multiplicity_checks

@@ -24,10 +24,10 @@ from adaptrial.base.spec import (
 )
 from adaptrial.models import Outcome
 from adaptrial.protocol.assumptions import read_assumptions
-from adaptrial.protocol.baseline import Baseline, allowed_values, read_baseline
-from adaptrial.protocol.event_maps import EventMap, event_map
+from adaptrial.protocol.data_options.baseline import Baseline, allowed_values, read_baseline
+from adaptrial.protocol.data_options.event_maps import EventMap, event_map
+from adaptrial.protocol.data_options.where import Where, read_codes
 from adaptrial.protocol.marks import Mark
-from adaptrial.protocol.where import Where, read_codes
 
 Spellings = Mapping[str, tuple[str, ...]]
 

@@ -7,7 +7,7 @@ from adaptrial.base.disposition import OCCURRENCES, REASON_COLUMNS
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import suggestion
 from adaptrial.base.spec import Name, Spec, spec
-from adaptrial.protocol.where import Where
+from adaptrial.protocol.data_options.where import Where
 
 
 @spec

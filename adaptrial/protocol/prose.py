@@ -6,18 +6,11 @@ from typing import TYPE_CHECKING
 from adaptrial.allocation import Minimization
 from adaptrial.base.prose import counted, listing
 from adaptrial.estimators import BiasCorrected, ConcurrentIpw
-from adaptrial.protocol import (
-    analysis_sets,
-    baseline,
-    error_rates,
-    features,
-    imputation,
-    landmarks,
-    limits,
-    subgroups,
-)
+from adaptrial.protocol import error_rates, features, limits
+from adaptrial.protocol.analysis_plan import analysis_sets, imputation, landmarks, subgroups
 from adaptrial.protocol.boundaries import weighting_note
 from adaptrial.protocol.combination import selects_by_stages
+from adaptrial.protocol.data_options import baseline
 from adaptrial.protocol.endpoints import early_outcomes, visits
 from adaptrial.protocol.endpoints import prose as endpoint_prose
 from adaptrial.protocol.multiplicity import prose as multiplicity_prose

@@ -12,7 +12,7 @@ from adaptrial.base.prose import counted, listing
 from adaptrial.data.parsing.where import matching
 from adaptrial.data.participants import Participants
 from adaptrial.protocol import Protocol
-from adaptrial.protocol.analysis_sets import (
+from adaptrial.protocol.analysis_plan.analysis_sets import (
     INTENTION_TO_TREAT,
     MODIFIED,
     PER_PROTOCOL,
@@ -22,7 +22,7 @@ from adaptrial.protocol.analysis_sets import (
     in_words,
     title_of,
 )
-from adaptrial.protocol.where import Conditions
+from adaptrial.protocol.data_options.where import Conditions
 
 UNTREATED, UNRECORDED = -1, -2  # in place of an arm
 

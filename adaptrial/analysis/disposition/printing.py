@@ -19,7 +19,7 @@ from adaptrial.base.prose import (
     probability,
 )
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
-from adaptrial.protocol.analysis_sets import SAFETY, title_of
+from adaptrial.protocol.analysis_plan.analysis_sets import SAFETY, title_of
 
 ALL_ARMS = "All arms"
 OVERALL = {"any": "Any adverse event", "serious": "Any serious adverse event"}

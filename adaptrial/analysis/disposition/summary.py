@@ -18,7 +18,7 @@ from adaptrial.analysis.disposition.membership import (
 from adaptrial.base.disposition import Disposition
 from adaptrial.data.participants import Participants
 from adaptrial.protocol import Protocol
-from adaptrial.protocol.analysis_sets import SAFETY, definition
+from adaptrial.protocol.analysis_plan.analysis_sets import SAFETY, definition
 
 Lines = Sequence[Sequence[Any]]
 

@@ -21,13 +21,13 @@ from adaptrial.estimators.intervals.deviates import critical_deviate, t_of_devia
 from adaptrial.estimators.intervals.wald import WaldFit
 from adaptrial.models.rows import Rows
 from adaptrial.models.scales import relink
-from adaptrial.protocol.endpoints.visits import visit_endpoints
-from adaptrial.protocol.imputation import (
+from adaptrial.protocol.analysis_plan.imputation import (
     AT_RANDOM,
     JUMP_TO_REFERENCE,
     Imputation,
     earlier_endpoints,
 )
+from adaptrial.protocol.endpoints.visits import visit_endpoints
 
 NUMBERS_AT_ONCE = 4_000_000  # imputations × participants × columns
 # An arm can bear a model of its own with so many outcomes, and so many more for each column.

@@ -11,7 +11,7 @@ from adaptrial.base.arrays import Mask
 from adaptrial.base.prose import counted, listing
 from adaptrial.estimators import ConcurrentIpw
 from adaptrial.models.scales import in_words, is_ratio
-from adaptrial.protocol.imputation import JUMP_TO_REFERENCE, earlier_endpoints
+from adaptrial.protocol.analysis_plan.imputation import JUMP_TO_REFERENCE, earlier_endpoints
 
 
 def describe(completed: CompletedData) -> Iterator[str]:

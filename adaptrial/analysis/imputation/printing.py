@@ -16,7 +16,7 @@ from adaptrial.base.prose import (
 )
 from adaptrial.models.scales import in_words, is_ratio
 from adaptrial.protocol import Protocol
-from adaptrial.protocol.imputation import assumption_in_words
+from adaptrial.protocol.analysis_plan.imputation import assumption_in_words
 
 if TYPE_CHECKING:
     from adaptrial.analysis.imputation.result import Estimate, MultipleImputation

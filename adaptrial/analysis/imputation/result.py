@@ -20,7 +20,7 @@ from adaptrial.base.errors import FitError
 from adaptrial.estimators.intervals.wald import WaldFit, contrast_bounds
 from adaptrial.models.scales import is_ratio
 from adaptrial.protocol import Imputation, Protocol
-from adaptrial.protocol.imputation import Delta, delta_in_words
+from adaptrial.protocol.analysis_plan.imputation import Delta, delta_in_words
 
 NOT_FINITE = "some completed data sets have no finite estimate or interval"
 

@@ -13,7 +13,7 @@ from adaptrial.analysis.survival.result import SurvivalSummary
 from adaptrial.base.document import Printed
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.protocol import Protocol
-from adaptrial.protocol.landmarks import has_curves
+from adaptrial.protocol.analysis_plan.landmarks import has_curves
 
 
 class PlannedSummaries(ABC):

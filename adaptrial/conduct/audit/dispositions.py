@@ -32,7 +32,7 @@ from adaptrial.conduct.storage.view import InMemoryView
 from adaptrial.data.disposition.event_files import map_of, spellings
 from adaptrial.data.participants import Participants
 from adaptrial.protocol.columns import disposition_columns
-from adaptrial.protocol.event_maps import EVENT_COLUMNS
+from adaptrial.protocol.data_options.event_maps import EVENT_COLUMNS
 
 _FREE_TEXT = ("term", "organ_class", "deviation", "reason", *REASON_COLUMNS.values())
 

@@ -1,54 +1,46 @@
 """A ledger as the analysis reads a trial: with the looks, cuts and allocations that really were."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from adaptrial.analysis.replay.outcome_order import order_for
 from adaptrial.analysis.replay.recorded import (
-    all_rows,
     all_sums,
     further_inferences,
     rows_by_endpoint,
 )
-from adaptrial.analysis.replay.timeline import Timeline
-from adaptrial.analysis.replay.trial import LedgerRecord, Replay
+from adaptrial.analysis.replay.trial import LedgerRecord
 from adaptrial.base.arrays import Integers
 from adaptrial.base.errors import LedgerError
-from adaptrial.base.prose import counted, listing
 from adaptrial.conduct.audit import dispositions
 from adaptrial.conduct.audit.as_recorded import NOTHING_WITHHELD, Withheld, as_recorded
 from adaptrial.conduct.audit.dating import Datings
 from adaptrial.conduct.audit.disclosure import Disclosures
+from adaptrial.conduct.audit.ledger_replay import LedgerReplay
 from adaptrial.conduct.audit.participants import (
     described_columns,
     flags_of,
     participants_of,
-    recorded_values,
 )
+from adaptrial.conduct.audit.remarks import remarks_on
 from adaptrial.conduct.audit.times import Times, dated
 from adaptrial.conduct.commands import steps
 from adaptrial.conduct.commands.dispatch import ROUTINE, command_in, command_type
-from adaptrial.conduct.commands.due import Due
-from adaptrial.conduct.commands.imports import Reconcile, note_on
+from adaptrial.conduct.commands.imports import Reconcile
 from adaptrial.conduct.commands.look import Looked, repeated_step
 from adaptrial.conduct.commands.randomize import Randomized
-from adaptrial.conduct.commands.wording import outside_task
 from adaptrial.conduct.committee.cut_view import CutView, before_cut
 from adaptrial.conduct.committee.minutes import Minutes
 from adaptrial.conduct.outside.late_imports import Intervention, count_by_dates
-from adaptrial.conduct.outside.voiding import correct_by
 from adaptrial.conduct.storage.codec import JsonObject, from_json
 from adaptrial.conduct.storage.entries import Entry, legible
 from adaptrial.conduct.storage.records import Counts, LedgerState
 from adaptrial.conduct.storage.stretches import (
     Part,
     Stretch,
-    assignments_in,
     end_of,
-    participants_in,
 )
 from adaptrial.conduct.storage.view import InMemoryView, OwnFunction
 from adaptrial.data.columns.propensities import Log
@@ -60,62 +52,7 @@ from adaptrial.engine.step import Step
 from adaptrial.engine.table.allocation_record import AllocationRecord
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT, ByEndpoint
 from adaptrial.models.inference import Inference
-from adaptrial.models.rows import ObservedData, Rows
-
-
-@dataclass(frozen=True)
-class LedgerReplay(Replay):
-    at_last_look: Participants | None = None  # with every endpoint
-    counts_at: Mapping[Event, Counts] = field(default_factory=dict)
-    # The rows of those whom the last look saw, if others have been imported in among them.
-    seen_rows: Integers | None = None
-    stages: Integers | None = None  # the looks in effect for each row, if another system assigned
-
-    @property
-    def looks_in_effect(self) -> Integers:
-        if self.stages is None:
-            return super().looks_in_effect
-        return self.stages[: len(self.participants)]
-
-    def limited_to(self, event: Event) -> Replay:
-        if self.seen_rows is None or self.whole is not None:
-            return super().limited_to(event)
-        record = replace(self.allocation, period=self.allocation.period[:, self.seen_rows])
-        seen = replace(
-            self,
-            participants=self.participants.take(self.seen_rows),
-            allocation=record,
-            changes=self._changes_at_last_look,
-            seen_rows=None,
-            stages=self.looks_in_effect[self.seen_rows],
-        )
-        return seen.limited_to(event)
-
-    @property
-    def _changes_at_last_look(self) -> Sequence[int]:
-        if self.seen_rows is None:
-            return self.changes
-        return np.searchsorted(np.sort(self.seen_rows), self.changes).tolist()
-
-    def rows_at(self, event: Event) -> Rows:
-        return self._rows_at(event, self.endpoint)
-
-    def _rows_at(self, event: Event, endpoint: str) -> Rows:
-        """Only the latest look is ever asked for."""
-        assert self.at_last_look is not None
-        protocol = (self.whole or self).looks[-1].protocol.for_endpoint(endpoint)
-        return all_rows(
-            protocol, self.at_last_look.for_endpoint(endpoint), self._changes_at_last_look
-        )
-
-    def _timeline_for(self, endpoint: str) -> Timeline:
-        """By the ledger's counts at the time."""
-        unit, events = self.protocol.outcomes[endpoint].follow_up.unit, []
-        for event in self.timeline.events:
-            own = self.counts_at[event].of_endpoint(endpoint)
-            events.append(event._replace(outcomes=getattr(own, unit)))
-        order = order_for(self.protocol, self.participants, endpoint)
-        return replace(self.timeline, outcome_order=order, events=events, times=order.cut_times({}))
+from adaptrial.models.rows import ObservedData
 
 
 @dataclass
@@ -227,52 +164,6 @@ class LedgerReplayer:
         self.interventions[len(self.remarks)] = intervention
         self.remarks.append(intervention.remark(self.ledger.counts.randomized))
 
-    def add_late(self, later: Sequence[Part], as_of: AsOf, before: float) -> None:
-        """From the entries after a date, take what their stated dates put before it."""
-        ledger, self.as_of = self.ledger, as_of
-        if correct_by(self, later):
-            self.head, self.current_look = end_of(later[-1]).hash, None
-        dating, assignments = self.dating(), assignments_in(later)
-        if dispositions.add_late_reports(ledger, later, before):
-            self.head = end_of(later[-1]).hash
-        for identity, now in participants_in(later).items():
-            then = ledger.participants.get(identity)
-            if (participant := dating.as_dated(then, now, before)) is None or participant == then:
-                continue
-            ledger.put(participant)
-            self.current_look = None
-            self.entered_late.append(identity)
-            if then is None:
-                self._add_late_assignment(now.name, assignments[now.assignment_entry])
-        self.cut_notes = dispositions.undated_notes(ledger, ledger.last.number)
-        self._add_late_versions(later)
-        count_by_dates(self)
-
-    def _add_late_versions(self, later: Sequence[Part]) -> None:
-        """Those that were issued after the date, for the assignments that were made before it."""
-        ledger = self.ledger
-        for part in later:
-            if isinstance(part, Entry) and part.kind == "issue":
-                ledger.add_issue(part)
-        late = (ledger.participants[identity].outside for identity in self.entered_late)
-        for version in sorted({own.version for own in late if own} - self.version_periods.keys()):
-            self.version_periods[version] = len(self.allocations)
-            self.allocations.append(ledger.issues[version].allocation)
-        ledger.rearrange()
-
-    def _add_late_assignment(self, name: str, result: JsonObject) -> None:
-        design = self.ledger.state.design
-        probabilities = from_json(Randomized, result).probabilities
-        if len(probabilities) > len(design.arms):
-            raise LedgerError(
-                f"as_of: participant {name!r} enrolled by then, but was "
-                "randomized after a later amendment added an arm. Give a later date."
-            )
-        if not design.is_covariate_adjusted and probabilities != self.allocations[-1]:
-            self.allocations.append(probabilities)
-        self.add_assignments([result])
-        self.ledger.assignments.append(result)
-
     def within(self, cut: CutView) -> "LedgerReplayer":
         """With only the participants and values of a data cut."""
 
@@ -372,7 +263,7 @@ class LedgerReplayer:
             allocation=self.allocation_record(),
             changes=ledger.changes,
             ledger_record=self.ledger_record(),
-            remarks=tuple(self._remarks()),
+            remarks=tuple(remarks_on(self)),
             is_off_plan=is_off_plan,
             only_closed_arms=self.has_closed_arm and not self.is_off_plan,
             is_repeatable=self.dating().primary.is_repeatable and not is_altered,
@@ -396,50 +287,3 @@ class LedgerReplayer:
             meetings=tuple(self.minutes.meetings),
             cut_date=self.cut_date,
         )
-
-    def _remarks(self) -> Iterator[str]:
-        counts, due = self.ledger.counts, Due.of(self.ledger)
-        yield from self.remarks
-        if self.reconciled:
-            yield note_on(self.reconciled)
-        yield from self.times.notes()
-        if self.entered_late:
-            yield (
-                f"The data of {counted(len(self.entered_late), 'participant')} reached the ledger "
-                f"after {self.as_of}, and count here by their stated dates."
-            )
-        is_numbered = [isinstance(each, float) for each in recorded_values(self.ledger, "enrolled")]
-        if any(is_numbered) and not all(is_numbered):
-            yield (
-                f"Enrollment is a plain number for only {sum(is_numbered):,} of "
-                f"{len(is_numbered):,} participants, so the times of their entries are used "
-                "instead."
-            )
-        if self.corrections:
-            yield (
-                f"The ledger holds {counted(self.corrections, 'correction')}. Each look saw the "
-                "values of its time."
-            )
-        if counts.withdrawn:
-            yield (
-                f"Withdrawn or lost: {counted(counts.withdrawn, 'participant')}. Their recorded "
-                "outcomes count."
-            )
-        yield from dispositions.remarks(self.ledger.participants.values())
-        if self.looks_as_recorded:
-            yield (
-                f"The export lacks those data, so look {listing(sorted({*self.looks_as_recorded}))}"
-                " has its information, its z and its verdicts as recorded. Its counts by arm, "
-                "posteriors and estimates are computed again without those data, and so are the "
-                "stages of any combination test. Those may differ from the ledger's."
-            )
-        if self.cut_date:
-            return
-        if self.ledger.state.is_issue_due:
-            yield outside_task(self.ledger.state)
-        if self.ledger.state.frozen_cut and not self.ledger.state.has_ended:
-            yield f"{due.describe()} Until then, nothing of it is in force."
-        elif due.look:
-            yield f"{due.describe()} Take it with: adaptrial trial look"
-        elif due.is_waiting:
-            yield due.describe()

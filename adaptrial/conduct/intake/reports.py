@@ -13,7 +13,7 @@ from adaptrial.conduct.intake.dates import as_text
 from adaptrial.conduct.storage.records import Value, Values
 from adaptrial.conduct.storage.stored_view import StoredView
 from adaptrial.data.disposition.event_rows import Event, EventRows
-from adaptrial.protocol.event_maps import EVENT_COLUMNS
+from adaptrial.protocol.data_options.event_maps import EVENT_COLUMNS
 
 _NEEDED = "needed"  # stands for a reason, until it is known whether one was given
 _Spelling = tuple[str | None, ...]

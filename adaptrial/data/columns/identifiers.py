@@ -8,7 +8,7 @@ from adaptrial.base.codes import identity, participant_identity
 from adaptrial.base.prose import listing
 from adaptrial.data.parsing import cells
 from adaptrial.data.parsing.table import IDENTIFIERS, PARAMETER, SITES, VISITS, Table
-from adaptrial.protocol.where import spelled_where
+from adaptrial.protocol.data_options.where import spelled_where
 
 MOSTLY = 0.9  # of the identifiers that repeat
 

@@ -33,7 +33,7 @@ from adaptrial.data.parsing import cells
 from adaptrial.data.parsing.table import Table
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.columns import disposition_columns, endpoint_roles, is_covariate
-from adaptrial.protocol.where import spelled_where
+from adaptrial.protocol.data_options.where import spelled_where
 
 # Files of earlier releases may have columns of these names that mean something else.
 EVERYDAY_WORDS = ("received", "discontinued", "lost")

@@ -10,8 +10,8 @@ from adaptrial.data.disposition.event_table import INSTRUMENT, REQUIRED, SHARED_
 from adaptrial.data.formats.common import Sheet, Wanted
 from adaptrial.data.parsing.table import Source, Table, open_source
 from adaptrial.protocol import Protocol
+from adaptrial.protocol.data_options.event_maps import EVENT_COLUMNS, EventMap
 from adaptrial.protocol.endpoints.columns import column_of
-from adaptrial.protocol.event_maps import EVENT_COLUMNS, EventMap
 
 # A REDCap export has every instrument's rows in one file.
 _OF_REDCAP = ("redcap_event_name", "event name", *INSTRUMENT)

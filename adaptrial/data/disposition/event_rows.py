@@ -12,7 +12,7 @@ from adaptrial.base.prose import listing
 from adaptrial.data.disposition.values import optional, read_answers, read_days, read_texts
 from adaptrial.data.parsing import cells
 from adaptrial.data.parsing.table import Table
-from adaptrial.protocol.event_maps import EventMap
+from adaptrial.protocol.data_options.event_maps import EventMap
 
 MOST_EXCLUDED = 10**9
 TREATMENT = "trta"  # ADAE's column of the treatment under which an event is counted

@@ -13,8 +13,8 @@ from adaptrial.data.formats.common import Sheet
 from adaptrial.data.parsing import cells
 from adaptrial.data.parsing.table import Table
 from adaptrial.data.parsing.where import matching
-from adaptrial.protocol.event_maps import EVENT_COLUMNS, EventMap
-from adaptrial.protocol.where import Conditions, spelled_where
+from adaptrial.protocol.data_options.event_maps import EVENT_COLUMNS, EventMap
+from adaptrial.protocol.data_options.where import Conditions, spelled_where
 
 # The first column of each kind tells such a file from any other.
 REQUIRED = {

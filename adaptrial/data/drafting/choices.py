@@ -9,7 +9,7 @@ from pydantic import PlainValidator
 from adaptrial.base.spec import Choices, Name, Spec, one_of, parse, spec
 from adaptrial.models import OUTCOMES
 from adaptrial.models.outcome.settings import Unit
-from adaptrial.protocol.where import read_codes
+from adaptrial.protocol.data_options.where import read_codes
 
 FAMILIES = Choices(lambda: [family.tag[1] for family in OUTCOMES if family.tag])
 

@@ -19,7 +19,7 @@ from adaptrial.data.joining.reader import checked_sources
 from adaptrial.data.parsing.headings import heading_rows
 from adaptrial.data.parsing.table import IDENTIFIERS, Data, Source, Table, open_source
 from adaptrial.protocol import DataMap, Protocol
-from adaptrial.protocol.event_maps import EVENT_COLUMNS
+from adaptrial.protocol.data_options.event_maps import EVENT_COLUMNS
 
 # In order of preference. ADaM's actual treatment, TRT01A, is not the one that was randomized.
 STANDARD_ARMS = ("trt01p", "trtp", "arm", "armcd")

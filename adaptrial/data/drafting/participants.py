@@ -22,7 +22,7 @@ from adaptrial.data.drafting.files import (
 from adaptrial.data.joining import standards
 from adaptrial.data.joining.file import File
 from adaptrial.data.parsing.dates import are_dates
-from adaptrial.protocol import analysis_sets
+from adaptrial.protocol.analysis_plan import analysis_sets
 
 _ENROLLED = re.compile(
     r"randdtm?|(?:rand[a-z]*|enroll?(?:ment)?)[ _]?(?:date|dt)"

@@ -9,7 +9,7 @@ from adaptrial.base.arrays import Mask
 from adaptrial.base.errors import DataError
 from adaptrial.base.prose import suggestion
 from adaptrial.data.joining.file import File, names_of, shown
-from adaptrial.protocol.where import Conditions, spelled_where
+from adaptrial.protocol.data_options.where import Conditions, spelled_where
 
 TOP = "[data] where"
 

@@ -20,9 +20,9 @@ from adaptrial.data.visits import has_row_for_each_visit, with_visits_as_endpoin
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.columns import endpoint_roles
+from adaptrial.protocol.data_options.where import Conditions, spelled_where
 from adaptrial.protocol.endpoints.columns import column_of
 from adaptrial.protocol.endpoints.visits import VISIT, visit_columns, visit_endpoints
-from adaptrial.protocol.where import Conditions, spelled_where
 
 
 def lead_column(protocol: Protocol, endpoint: str, file: File) -> str | None:

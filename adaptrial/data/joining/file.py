@@ -17,7 +17,7 @@ from adaptrial.data.joining.standards import EVENT, INSTRUMENT
 from adaptrial.data.parsing import cells
 from adaptrial.data.parsing.table import Table
 from adaptrial.data.parsing.where import matching
-from adaptrial.protocol.where import Conditions
+from adaptrial.protocol.data_options.where import Conditions
 
 
 class File:

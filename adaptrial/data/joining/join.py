@@ -17,7 +17,7 @@ from adaptrial.data.joining.selection import Selection
 from adaptrial.data.parsing import cells
 from adaptrial.data.parsing.table import Table
 from adaptrial.protocol.columns import endpoint_roles
-from adaptrial.protocol.where import spelled_where
+from adaptrial.protocol.data_options.where import spelled_where
 
 NO_RECORD = "N/A"  # in a binary outcome's column, where an empty cell may mean no
 

@@ -15,8 +15,8 @@ from adaptrial.data.joining.conditions import holders_of
 from adaptrial.data.joining.file import File, names_of, shown
 from adaptrial.data.parsing.table import Table
 from adaptrial.protocol import Protocol
+from adaptrial.protocol.data_options.where import spelled_where
 from adaptrial.protocol.marks import Mark
-from adaptrial.protocol.where import spelled_where
 
 
 def marking_columns(protocol: Protocol) -> list[str]:

@@ -13,8 +13,8 @@ from adaptrial.data.joining.selection import Selection
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.columns import baseline_roles, endpoint_roles, owners_of
+from adaptrial.protocol.data_options.where import spelled_where
 from adaptrial.protocol.endpoints.visits import VISIT, estimated_endpoints, has_visits
-from adaptrial.protocol.where import spelled_where
 
 BASELINE = "[data] baseline_where"
 

@@ -27,7 +27,7 @@ from adaptrial.data.joining.selection import Selection
 from adaptrial.data.parsing import cells
 from adaptrial.data.parsing.table import FRAME_NAME, IDENTIFIERS, Data, Source, Table, read_source
 from adaptrial.protocol import Protocol
-from adaptrial.protocol.where import spelled_where
+from adaptrial.protocol.data_options.where import spelled_where
 
 MOST_FILES = 100
 

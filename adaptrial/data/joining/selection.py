@@ -17,8 +17,8 @@ from adaptrial.data.parsing import cells
 from adaptrial.data.parsing.where import matching
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
 from adaptrial.protocol import Protocol
+from adaptrial.protocol.data_options.where import Conditions
 from adaptrial.protocol.endpoints.visits import VISIT, estimated_endpoints, has_visits
-from adaptrial.protocol.where import Conditions
 
 
 class Selection:

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from adaptrial.base.prose import key
 from adaptrial.protocol import Protocol
-from adaptrial.protocol.where import Conditions
+from adaptrial.protocol.data_options.where import Conditions
 
 PARAMETER, DERIVATION = "paramcd", "dtype"
 EVENT, INSTRUMENT, INSTANCE = (

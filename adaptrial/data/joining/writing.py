@@ -8,8 +8,8 @@ from adaptrial.base.prose import key
 from adaptrial.data.joining import standards
 from adaptrial.protocol import Protocol
 from adaptrial.protocol.columns import baseline_roles, endpoint_roles, owners_of
+from adaptrial.protocol.data_options.where import Conditions
 from adaptrial.protocol.endpoints.visits import estimated_endpoints
-from adaptrial.protocol.where import Conditions
 
 
 def record_frames(frame: pd.DataFrame, protocol: Protocol) -> Iterator[pd.DataFrame]:

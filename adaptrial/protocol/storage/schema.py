@@ -28,11 +28,11 @@ from adaptrial.decisions import (
 from adaptrial.decisions.rule import DecisionRule
 from adaptrial.models import OUTCOMES, Outcome
 from adaptrial.models.priors import Prior
+from adaptrial.protocol.analysis_plan.subgroups import Subgroup
 from adaptrial.protocol.arm import Arm
 from adaptrial.protocol.endpoints.endpoint import Endpoint
 from adaptrial.protocol.protocol import Protocol
 from adaptrial.protocol.storage.migration import FORMAT
-from adaptrial.protocol.subgroups import Subgroup
 
 Schema = dict[str, Any]
 

@@ -7,7 +7,7 @@ import pandas as pd
 from adaptrial.analysis import FinalAnalysis
 from adaptrial.analysis.disposition.printing import METHOD, SUPPORTIVE, analyzed, heading_of
 from adaptrial.base.prose import listing, probability
-from adaptrial.protocol.analysis_sets import title_of
+from adaptrial.protocol.analysis_plan.analysis_sets import title_of
 from adaptrial.reporting.cells import EstimateFormatter, contrast, endpoint_measure, name_for, of
 from adaptrial.reporting.document import Document
 from adaptrial.reporting.parts.contrasts import pairs

@@ -11,7 +11,7 @@ from adaptrial.analysis.disposition.printing import ALL_ARMS, OVERALL, with_shar
 from adaptrial.analysis.disposition.summary import DispositionTables
 from adaptrial.base.prose import capital, number, percent
 from adaptrial.protocol import Protocol
-from adaptrial.protocol.analysis_sets import SAFETY, title_of
+from adaptrial.protocol.analysis_plan.analysis_sets import SAFETY, title_of
 from adaptrial.reporting.cells import contrast, of, whole
 from adaptrial.reporting.document import MOST_ROWS, Document
 

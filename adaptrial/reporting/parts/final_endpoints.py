@@ -9,7 +9,7 @@ from adaptrial.analysis import EndpointAnalysis, FinalAnalysis
 from adaptrial.analysis.summaries.printing import NOMINAL
 from adaptrial.base.prose import capital, listing, percent, uncertain
 from adaptrial.models.by_endpoint import PRIMARY_ENDPOINT
-from adaptrial.protocol.analysis_sets import SAFETY
+from adaptrial.protocol.analysis_plan.analysis_sets import SAFETY
 from adaptrial.protocol.boundaries import small_probability
 from adaptrial.reporting.cells import METHODS, VALID, contrast, of, yes_or_no
 from adaptrial.reporting.document import Document

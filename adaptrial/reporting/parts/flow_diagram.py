@@ -7,7 +7,12 @@ import pandas as pd
 
 from adaptrial.analysis.disposition.flow import SET, count_of
 from adaptrial.analysis.result import TrialResult
-from adaptrial.protocol.analysis_sets import INTENTION_TO_TREAT, MODIFIED, PER_PROTOCOL, SAFETY
+from adaptrial.protocol.analysis_plan.analysis_sets import (
+    INTENTION_TO_TREAT,
+    MODIFIED,
+    PER_PROTOCOL,
+    SAFETY,
+)
 from adaptrial.reporting.cells import of_primary
 from adaptrial.reporting.document import Document
 from adaptrial.reporting.figures import flow as figures

@@ -10,7 +10,7 @@ from adaptrial.base.disposition import SEVERITIES
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import key, suggestion
 from adaptrial.base.spec import Frozen, Name, Spec, from_table, spec
-from adaptrial.protocol.where import Where
+from adaptrial.protocol.data_options.where import Where
 
 # Each kind of file's columns, with ADaM's and SDTM's names for them in order of preference.
 EVENT_COLUMNS: Mapping[str, Mapping[str, tuple[str, ...]]] = {

@@ -7,7 +7,7 @@ from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import listing
 from adaptrial.base.spec import Positive
 from adaptrial.models import Outcome
-from adaptrial.protocol.subgroups import read_rising
+from adaptrial.protocol.analysis_plan.subgroups import read_rising
 
 if TYPE_CHECKING:
     from adaptrial.protocol.protocol import Protocol

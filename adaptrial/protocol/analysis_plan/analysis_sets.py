@@ -6,7 +6,7 @@ from typing import Any
 from adaptrial.base.errors import ProtocolError
 from adaptrial.base.prose import key, listing
 from adaptrial.base.spec import FrozenMap, Name, inside, parse, refusal
-from adaptrial.protocol.where import Conditions, read_where
+from adaptrial.protocol.data_options.where import Conditions, read_where
 
 INTENTION_TO_TREAT = "intention_to_treat"
 MODIFIED = "modified_intention_to_treat"

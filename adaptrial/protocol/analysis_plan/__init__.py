@@ -1,0 +1,1 @@
+"""The parts of `[analysis]` beyond the primary one: sets, subgroups, landmarks and imputation."""

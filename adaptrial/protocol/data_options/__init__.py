@@ -1,0 +1,1 @@
+"""The parts of `[data]` that select rows, check baseline values and map files of events."""
