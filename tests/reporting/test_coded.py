@@ -244,7 +244,7 @@ def test_the_command_line_prints_only_codes(run, tmp_path):
     status, printed, error = run("trial", "look", "trial.db", "--coded")
     assert status == 0
     assert "Group A against Group B" in printed
-    assert "Nothing changes" in printed
+    assert "Nothing changes" in " ".join(printed.split())
     assert_names_no_arm(printed + error + run("trial", "look", "trial.db", "--coded", "--json")[1])
     assert sorted(json.loads(run("trial", "decode", "trial.db", "--json")[1])["arms"].values()) == (
         sorted(ARMS)
