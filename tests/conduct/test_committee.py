@@ -344,7 +344,7 @@ def test_the_command_line(run, tmp_path):
     assert "Recommendation" in run("trial", "look", "trial.db")[1]
     assert run("trial", "decide", "trial.db")[0] == 2
     code, out, _ = run("trial", "decide", "trial.db", "--continue", "--reason", "why")
-    assert (code, "Look 2 is due at 80" in out) == (0, True)
+    assert (code, "Look 2 is due at 80" in " ".join(out.split())) == (0, True)
     assert "1 data cut, 1 recommendation and 1 decision" in run("trial", "verify", "trial.db")[1]
 
 
