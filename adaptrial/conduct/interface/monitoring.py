@@ -149,7 +149,7 @@ class Monitoring(Coding):
         day = read_day(date, "date")
         done = f"{IN_FORCE} Its meeting is dated {day}."
         if date is None:
-            done += " If it was on another day, correct that: adaptrial trial redate-meeting"
+            done += " If it was on another day, correct that (adaptrial trial redate-meeting)."
         return self._add(Decide(decision, day, reason, keep, close), done)
 
     def redate_meeting(
