@@ -216,7 +216,7 @@ def test_forbidden_data_leave_all_that_follows(tmp_path):
     refused(trial, "forbids", trial.report_adverse_event, "P0", "Flu")
     exported = trial.export()
     assert not re.search(
-        "Secret|77.125", "".join(map(to_csv, [*exported, *exported.events.values()]))
+        r"Secret|77\.125", "".join(map(to_csv, [*exported, *exported.events.values()]))
     )
     assert not exported[1].query("participant == 'P0'").details.str.contains("outcome ").any()
     later = at.interim(trial.protocol, trial)
