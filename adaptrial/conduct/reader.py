@@ -22,7 +22,7 @@ from adaptrial.conduct.storage.keys import Key, is_absent
 from adaptrial.conduct.storage.staleness import check_whole, mismatch
 from adaptrial.conduct.storage.stored_view import StoredView
 from adaptrial.conduct.storage.stretches import Part, end_of
-from adaptrial.conduct.storage.view import OwnFunction
+from adaptrial.conduct.storage.view import OwnFunction, own_function
 
 if TYPE_CHECKING:
     from adaptrial.analysis.replay.trial import LedgerRecord, Replay
@@ -150,8 +150,7 @@ class Reader:
         repeats_looks: bool = True,
         cut: "CutView | None" = None,
     ) -> "LedgerReplayer":
-        named = protocol.user_function
-        model = self.model or (named.function if named else None)
+        model = self.model or own_function(protocol)
         return replayer_of(self._reading(), model, upto, as_of, repeats_looks, cut=cut)
 
     def _entries(self, upto: int | None = None) -> Iterator[Entry]:

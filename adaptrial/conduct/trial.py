@@ -4,13 +4,11 @@ import getpass
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from datetime import date
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from adaptrial.base.errors import InputError
-from adaptrial.base.files import drafted
 from adaptrial.conduct.commands.due import Due
 from adaptrial.conduct.intake.assigning import Assigned, assign, assign_later_stage
 from adaptrial.conduct.intake.new_participants import covariates_of, name_of
@@ -19,14 +17,13 @@ from adaptrial.conduct.interface.base import TrialBase, check_anyone_randomized,
 from adaptrial.conduct.interface.monitoring import Monitoring
 from adaptrial.conduct.interface.outside import OutsideRandomization
 from adaptrial.conduct.interface.participant_events import ParticipantEvents
+from adaptrial.conduct.interface.safekeeping import Safekeeping
 from adaptrial.conduct.reader import Where
 from adaptrial.conduct.receipts import Assignment, Receipt
-from adaptrial.conduct.storage import store
-from adaptrial.conduct.storage.failures import has_foreign_journal
 from adaptrial.conduct.storage.keys import key_beside
 from adaptrial.conduct.storage.records import Values
 from adaptrial.conduct.storage.stored_view import StoredView
-from adaptrial.conduct.storage.view import LedgerView
+from adaptrial.conduct.storage.view import LedgerView, own_function
 
 if TYPE_CHECKING:
     from adaptrial.analysis.replay.trial import LedgerRecord, Replay
@@ -38,7 +35,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, init=False)
-class Trial(Monitoring, OutsideRandomization, ParticipantEvents, TrialBase):
+class Trial(Monitoring, OutsideRandomization, ParticipantEvents, Safekeeping, TrialBase):
     """A running trial's ledger: its protocol, and every assignment, outcome and decision.
 
     Each command opens the file anew, so processes and threads may use it at once. A command that is
@@ -116,8 +113,8 @@ class Trial(Monitoring, OutsideRandomization, ParticipantEvents, TrialBase):
         from adaptrial.conduct.starting import create_files
         from adaptrial.protocol import Protocol
 
-        named = Protocol.given(protocol).user_function
-        trial = cls(path, key=key, operator=operator, model=named.function if named else None)
+        model = own_function(Protocol.given(protocol))
+        trial = cls(path, key=key, operator=operator, model=model)
         create_files(trial.path, trial.key, protocol, trial.operator, committee=committee)
         return trial
 
@@ -289,116 +286,6 @@ class Trial(Monitoring, OutsideRandomization, ParticipantEvents, TrialBase):
         migration.check_keeps_former_defaults(*tables, closes_arms=bool(close))
         command = Amend(new.to_toml(defaults=True), close, reason)
         return self._add(command, "The amendment is in force.")
-
-    def redate(
-        self, first: int, last: int | None = None, *, time: str | date, reason: str
-    ) -> Receipt:
-        """Give the true time of entries that were made while the clock was wrong.
-
-        The audit trail keeps both.
-
-        Parameters
-        ----------
-        first : int
-            The number of the first such entry.
-        last : int, optional
-            That of the last. By default there is only the first.
-        time : str or date
-            Their true time, in UTC.
-        reason : str
-            Why, for the audit trail.
-
-        Returns
-        -------
-        Receipt
-        """
-        from adaptrial.conduct.commands.redate import Redate
-
-        last = first if last is None else last
-        with self._writing(mending="clock") as writer:
-            writer.add(Redate.requested(writer.ledger, first, last, time, reason))
-        return receipt_of(writer.ledger, f"Entries redated: {last - first + 1:,}.")
-
-    def backup(self, path: Where) -> Receipt:
-        """Write a checked copy, even while others use the ledger. It is logged.
-
-        Parameters
-        ----------
-        path : str or path
-            A new file.
-
-        Returns
-        -------
-        Receipt
-        """
-        from adaptrial.conduct.commands.access import Backup
-
-        store.check_unused(copy := Path(path))
-        with drafted(copy, overwrite=False, private=True) as draft:
-            receipt = self._add(Backup(copy.name), f"Wrote {copy}.")
-            store.fill(draft, copy, (entry.row for entry in self._entries()))
-        return receipt
-
-    def restore(
-        self, backup: Where, *, reason: str, head: str | None = None, lost: Iterable[str] = ()
-    ) -> Receipt:
-        """Put a backup in the place of a ledger that is lost or damaged, and `recover` from it.
-
-        A file that is there is set aside with its journal, and any later entries that can still be
-        read from it are kept.
-
-        Parameters
-        ----------
-        backup : str or path
-            The backup's file.
-        reason : str
-            Why, for the audit trail.
-        head : str, optional
-            As for `recover`.
-        lost : iterable of str, default ()
-            As for `recover`.
-
-        Returns
-        -------
-        Receipt
-        """
-        from adaptrial.conduct.restoring import restore
-
-        def recover(draft: Path) -> Receipt:
-            copy = Trial(draft, key=self.key, operator=self.operator, model=self.model)
-            return copy.recover(reason=reason, head=head, lost=lost)
-
-        return restore(self.path, self.key, Path(backup), recover)
-
-    def recover(self, *, reason: str, head: str | None = None, lost: Iterable[str] = ()) -> Receipt:
-        """Go on, with fresh random numbers, from a restored ledger or a restored key.
-
-        Parameters
-        ----------
-        reason : str
-            Why, for the audit trail.
-        head : str, optional
-            The head on the last receipt, which shows whether entries were lost.
-        lost : iterable of str, default ()
-            Participants who have a receipt. Any whom the ledger lacks are never randomized again.
-
-        Returns
-        -------
-        Receipt
-        """
-        from adaptrial.conduct.audit.verify import read_head
-        from adaptrial.conduct.commands.recover import requested
-        from adaptrial.conduct.restoring import set_aside
-
-        head = read_head(head)
-        if has_foreign_journal(self.path):
-            set_aside(self.path, only_journal=True)
-        with self._writing(mending="copy") as writer:
-            names = dict.fromkeys(name_of(name, "lost") for name in listed(lost))
-            absent = [name for name in names if not writer.ledger.named(name)]
-            command, loss = requested(writer.ledger, writer.key, reason, head, absent)
-            writer.add(command)
-        return receipt_of(writer.ledger, f"This copy is now the ledger, with fresh draws. {loss}")
 
     def export(self) -> "Export":
         """Export the data and the audit trail. They unblind, so this is logged.

@@ -16,7 +16,7 @@ from adaptrial.conduct.export.history import History
 from adaptrial.conduct.export.tables import data_file
 from adaptrial.conduct.reader import data_to_pool, replay_for, replayer_of
 from adaptrial.conduct.storage.stretches import Part, packed
-from adaptrial.conduct.storage.view import OwnFunction
+from adaptrial.conduct.storage.view import own_function
 from adaptrial.data.cut import AsOf
 from adaptrial.data.parsing.table import Source
 from adaptrial.data.participants import Participants
@@ -55,7 +55,7 @@ class ExportedTrial:
     def recorded(self, protocol: Protocol, course: Course) -> LedgerReplayer:
         """Its entries as the export followed them, which must have had this course."""
         with self._blamed():
-            replayer = LedgerReplayer.of(self.history(), _model_of(protocol))
+            replayer = LedgerReplayer.of(self.history(), own_function(protocol))
             if course != Course.of_ledger(replayer):
                 raise DataError(
                     f"{self.path}: is the history of another export than these data. Give the one "
@@ -82,7 +82,7 @@ class ExportedTrial:
     ) -> LedgerReplayer:
         if not self.was_run_under(protocol):
             raise DataError(f"{self.path}: was not run under this protocol. Give its own.")
-        model = _model_of(protocol)
+        model = own_function(protocol)
         return replayer_of(nullcontext(self), model, None, as_of, repeats_looks, self._withheld)
 
     @contextmanager
@@ -93,10 +93,6 @@ class ExportedTrial:
             raise
         except MALFORMED as error:
             raise DataError(f"{self.path}: has been altered. Export the ledger again.") from error
-
-
-def _model_of(protocol: Protocol) -> OwnFunction:
-    return protocol.user_function.function if protocol.user_function else None
 
 
 def _have_same_values(one: Participants, other: Participants) -> bool:

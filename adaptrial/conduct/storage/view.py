@@ -28,6 +28,13 @@ if TYPE_CHECKING:
     from adaptrial.protocol import Protocol
 
 OwnFunction = Callable[..., Any] | None
+
+
+def own_function(protocol: "Protocol") -> OwnFunction:
+    """The user's model or allocation rule, if the protocol has been given it."""
+    return protocol.user_function.function if protocol.user_function else None
+
+
 Item = TypeVar("Item")
 
 
